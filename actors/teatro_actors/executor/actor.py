@@ -50,6 +50,7 @@ class Executor(CallRunner):
         self._briefs: dict[str, Brief] = {}
         self._dotenv_files: dict[str, DotenvFiles] = {}
         self._exports: dict[str, Exports] = {}  # by task, once a command changed them; a brief's may be older
+        self._warned: dict[str, set[str]] = {}  # by task
         self._sessions: dict[str, dict[type, Any]] = {}
         self._closed: dict[str, dict[type, Any]] = {}
 
@@ -80,6 +81,7 @@ class Executor(CallRunner):
                 brief = self._briefs.pop(message.task, None)
                 self._exports.pop(message.task, None)
                 self._dotenv_files.pop(message.task, None)
+                self._warned.pop(message.task, None)
                 self._launcher.end_task(message.task, message.kill)
                 if message.kill:
                     self.cancel_work(message.task)
@@ -142,14 +144,19 @@ class Executor(CallRunner):
         self.deliver(result, results)
 
     def _completed(self, output: Output, request: RunCall, workspace: Workspace) -> Output:
-        """A tool's output with what every result carries: the jobs that have ended, and changed `.env` files."""
+        """A tool's output with what every result carries: ended jobs, changed `.env` files and warnings."""
         shown, diff = _true_sources(workspace, output.text, output.diff)
         spec = self._catalogue.specs.get(request.call.name)
         if spec and not spec.hidden:
             shown = with_notes(shown, self._commands.ended_jobs(request.session))
         if dotenv_files := self._dotenv_files.get(request.task):
             shown = dotenv_files.news() + shown
-        return replace(output, text=shown, diff=diff)
+        notices = output.notices
+        if workspace.warnings and request.task in self._briefs:
+            warned = self._warned.setdefault(request.task, set())
+            notices += tuple(text for text in dict.fromkeys(workspace.warnings) if text not in warned)
+            warned.update(notices)
+        return replace(output, text=shown, diff=diff, notices=notices)
 
     async def _perform(self, request: RunCall, workspace: Workspace) -> Output:
         tool, arguments = self._parse(request.call)

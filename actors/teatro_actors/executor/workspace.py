@@ -47,6 +47,11 @@ class Workspace(Struct):
     changes_nothing: bool = False
     tool_keys: dict[str, str] = {}
     commands: "Commands | None" = None
+    warnings: list[str] = []
+
+    def warn(self, text: str) -> None:
+        """Tell the user, after this call's result. The same words are shown once in a task."""
+        self.warnings.append(text)
 
     def resolve(self, path: str) -> str:
         """The real path that a tool's argument names. It need not exist."""

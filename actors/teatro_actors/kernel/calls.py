@@ -91,10 +91,16 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer) -> Ev
             return [e.PictureTaken(r.call_id, r.text, r.images)] if slot.started and not slot.picture else []
         case CallResult() as r if slot.started and not slot.picture:
             result = replace(
-                _result(slot, r.text, r.error), diff=r.diff, images=r.images, folder=r.folder, exported=r.exported
+                _result(slot, r.text, r.error),
+                diff=r.diff,
+                images=r.images,
+                folder=r.folder,
+                exported=r.exported,
+                exit_code=r.exit_code,
             )
             unannounced = [slot.started] if slot.is_on_offer else []  # a restart lost the worker's word
-            return [*unannounced, result, *_consequences(slot, result, task)]
+            notices = [e.SystemNotice(text) for text in r.notices]
+            return [*unannounced, result, *notices, *_consequences(slot, result, task)]
         case Inspection(offer="begun") if slot.started and slot.is_on_offer:
             return [replace(slot.started, intent=stimulus.intent)]
         case Inspection(offer="returned") if slot.is_on_offer:

@@ -219,7 +219,18 @@ class Redactor(Actor):
         self._uses.get(raw.task, {}).pop(raw.call_id, None)
         output, folder = raw.output, raw.folder and scope.scrub(raw.folder)
         text, diff = scope.render(output.text), scope.render(output.diff)
-        return tools.CallResult(raw.session, raw.call_id, text, output.error, diff, output.images, folder, exported)
+        return tools.CallResult(
+            session=raw.session,
+            call_id=raw.call_id,
+            text=text,
+            error=output.error,
+            diff=diff,
+            images=output.images,
+            folder=folder,
+            exported=exported,
+            exit_code=output.exit_code,
+            notices=tuple(map(scope.redact, output.notices)),
+        )
 
     def _start(self, prepared: tasks.Prepared, client: str, submit: tasks.Submit) -> None:
         handle = self._hold(submit)

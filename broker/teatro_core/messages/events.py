@@ -236,7 +236,10 @@ class ToolStarted(Journaled, frozen=True):
 
 
 class ToolResult(Journaled, frozen=True):
-    """A call's one result. `blocked` says what would have allowed a call that nobody was there to approve."""
+    """A call's one result. `blocked` says what would have allowed a call that nobody was there to approve.
+
+    `exit_code` is given when a command ran to its end.
+    """
 
     call_id: str
     tool_name: str
@@ -248,6 +251,7 @@ class ToolResult(Journaled, frozen=True):
     folder: str | None = None
     exported: tuple[str, ...] = ()
     errand: bool = False
+    exit_code: int | None = None
 
 
 class HistoryMasked(Journaled, frozen=True):

@@ -47,12 +47,17 @@ Text = tuple[Excerpt, ...]
 
 
 class Output(Record, frozen=True):
-    """A tool's result before redaction. The model gets `text`, joined as it is, and `images`; clients show `diff`."""
+    """A tool's result before redaction. The model gets `text`, joined as it is, and `images`; clients show `diff`.
+
+    `exit_code` is given when a command ran to its end. `notices` are for the user, and the model does not get them.
+    """
 
     text: Text
     error: bool = False
     diff: Text = ()
     images: tuple[Image, ...] = ()
+    exit_code: int | None = None
+    notices: tuple[str, ...] = ()
 
 
 class Intent(Record, frozen=True):
@@ -187,6 +192,8 @@ class CallResult(Message, frozen=True):
     images: tuple[Image, ...] = ()
     folder: str | None = None
     exported: tuple[str, ...] = ()
+    exit_code: int | None = None
+    notices: tuple[str, ...] = ()
 
 
 class Announce(Message, frozen=True):

@@ -144,13 +144,14 @@ class Commands:
             output = await self._start_job(command, workspace)
         else:
             output = await self._run(command, workspace, seconds)
-        return Output(text(*notes, *output.text), output.error) if notes else output
+        return replace(output, text=text(*notes, *output.text)) if notes else output
 
     async def _run(self, command: str, workspace: Workspace, seconds: float) -> Output:
         shell = self.launcher.start(command, workspace)
         notes = []
         failed = not await shell.wait(seconds) or bool(shell.status)
-        if shell.status is None:
+        exit_code = shell.status
+        if exit_code is None:
             await self.launcher.kill(shell)
             notes.append(f"Killed after {seconds:g} s. Give a longer timeout, or run it with background.")
         else:
@@ -162,7 +163,7 @@ class Commands:
                     workspace.folder = os.path.realpath(shell.report.folder)
         shown = head_and_tail(self.spools, shell.output, workspace.output_limit)
         notes += self._sandbox_notes(workspace, shown, shell.status, self.launcher.confines(workspace))
-        return Output(with_notes(shown, notes if shown or notes else ["No output"]), error=failed)
+        return Output(with_notes(shown, notes if shown or notes else ["No output"]), error=failed, exit_code=exit_code)
 
     async def _start_job(self, command: str, workspace: Workspace) -> Output:
         jobs = self._jobs.setdefault(workspace.session, {})
@@ -215,7 +216,7 @@ class Commands:
         shown = head_and_tail(self.spools, output, workspace.output_limit, job.shown, end)
         job.shown = end
         notes += self._sandbox_notes(workspace, shown, status, self.launcher.confines(workspace) and not job.unconfined)
-        return Output(with_notes(shown, notes), error=bool(status))
+        return Output(with_notes(shown, notes), error=bool(status), exit_code=status)
 
     def _sandbox_notes(self, workspace: Workspace, shown: Text, status: int | None, confined: bool) -> list[str]:
         notes = self.launcher.undo_forbidden_changes(workspace)
