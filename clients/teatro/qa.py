@@ -31,7 +31,7 @@ class QaTask:
             raise UsageError(f"--url: {error}") from None
         self.arguments = arguments.copy()
         self.arguments.update({"enable": [ISOLATED_BROWSER], "target_origins": targets, "mode": "agent", "lean": False})
-        self.arguments.update({"one_shot": True, "rejoin": False})
+        self.arguments.update({"one_shot": True, "rejoin": False, "background": True})
         self.runs = Runs(operations.home, operations.project)
         self._id = self.runs.new_id()
         resolved = operations.resolve(objective, self.arguments)

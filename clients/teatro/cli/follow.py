@@ -12,11 +12,11 @@ from teatro.cli.output import Output
 from teatro.render import events as render
 from teatro.render.replies import choices, reply_to
 from teatro.sdk.result import Result
+from teatro.sdk.signals import ENDING_SIGNALS
 from teatro.sdk.sync import Session
 from teatro_core.errors import NotFoundError
 from teatro_core.messages import events as e
 
-_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 NOBODY_TO_ASK = "The task has a question, and no terminal to ask it on. Use --detach for a task that is to wait."
 
 
@@ -43,7 +43,7 @@ class Signals:
 
     @property
     def ending(self) -> bool:
-        return not self.received.isdisjoint(_ENDING_SIGNALS)
+        return not self.received.isdisjoint(ENDING_SIGNALS)
 
 
 class Asker:
@@ -107,7 +107,7 @@ class Asker:
 
 def follow(session: Session, output: Output, terminal: int | None, owner: bool) -> Result:
     """Until the task ends. An interrupt cancels the task of an `owner`, and for a visitor raises KeyboardInterrupt."""
-    with Signals((signal.SIGCONT, *(_ENDING_SIGNALS if owner else ()))) as signals:
+    with Signals((signal.SIGCONT, *(ENDING_SIGNALS if owner else ()))) as signals:
         asker, listening = Asker(session, terminal, output, signals), True
         try:
             while True:

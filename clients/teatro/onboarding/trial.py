@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client, Session
 from teatro_core.errors import TeatroError
 from teatro_core.messages.limits import Limits
@@ -22,8 +23,11 @@ def try_model(client: Client, arguments: Mapping[str, Any]) -> None:
     model = replace(resolved.options.models[0], retries=0, idle_seconds=PATIENCE_SECONDS)
     options = replace(resolved.options, models=(model,), hooks=(), limits=Limits())
     resolved = replace(resolved, options=options, notices=())
-    session = Session(client, *client.complete(client.operations.start(QUESTION, False, resolved, memory=True)))
-    result = session.result()
+    with cancel_on_signals(client.operations):
+        session = Session(client, *client.complete(client.operations.start(QUESTION, False, resolved, memory=True)))
+        result = session.result()
     session.leave()
+    if client.operations.interrupt.received:
+        raise KeyboardInterrupt
     if result.status != "done":
         raise TeatroError(result.error or f"The trial call was {result.status}.")

@@ -89,7 +89,7 @@ class Review:
         operations, memory = self._operations, bool(self._arguments.get("memory"))
         title = self._arguments.get("title") or "Review"
         feed, task = yield from operations.start(
-            goal, False, self._resolved, data=part, memory=memory, title=title, rejoin=False
+            goal, False, self._resolved, data=part, memory=memory, title=title, rejoin=False, background=True
         )
         try:
             result = yield from operations.result(feed, task)

@@ -35,11 +35,26 @@ _ACCEPTS = decoders(
 )
 
 
+class Interrupt:
+    """What a signal handler shares with the connection. `cancelled` holds the tasks that the signal has cancelled."""
+
+    def __init__(self) -> None:
+        self.has_submitted = self.received = False
+        self.cancelled: set[str] = set()
+
+
 class Connection:
     """`environment` is lent to a followed task whose supervisor died. `notify` gets lines meant for the user."""
 
-    def __init__(self, home: Home, environment: Mapping[str, str], notify: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        home: Home,
+        environment: Mapping[str, str],
+        notify: Callable[[str], None],
+        interrupt: Interrupt | None = None,
+    ) -> None:
         self.home, self.environment, self.notify = home, environment, notify
+        self._interrupt = interrupt or Interrupt()
         self.feeds: dict[tuple[str, str], Feed] = {}
         self.boot = ""
         self.received = 0
@@ -88,6 +103,8 @@ class Connection:
 
     def wait(self, needed: bool = True) -> Operation[None]:
         """Take in one message, waiting a little if none is there. With `needed`, a dead supervisor is replaced."""
+        if self._interrupt.received:
+            self._cancel_own_tasks()
         if not self.link.has_message():
             yield
         if self.link.has_message():
@@ -101,6 +118,12 @@ class Connection:
                 startup.ensure_running(self.home)
         if self._refusal:
             raise TeatroError(f"{self._refusal} Run `teatro daemon stop --all`, then try again.")
+
+    def _cancel_own_tasks(self) -> None:
+        for feed in self.feeds.values():
+            if tasks := feed.grants.keys() - feed.ends.keys() - self._interrupt.cancelled:
+                self._interrupt.cancelled |= tasks
+                self.link.send("kernel", r.Cancel(project=feed.project, session=feed.ref))
 
     def _await_broker(self, is_ready: Callable[[], bool]) -> Operation[None]:
         began, told = time.monotonic(), False

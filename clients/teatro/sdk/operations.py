@@ -1,5 +1,6 @@
 """Everything that a client can do, once, for the blocking and the asyncio API alike."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
@@ -8,7 +9,7 @@ from msgspec.json import encode as encode_json
 from msgspec.structs import replace
 
 from teatro.sdk import inputs
-from teatro.sdk.connection import Connection, Operation
+from teatro.sdk.connection import Connection, Interrupt, Operation
 from teatro.sdk.feed import Feed
 from teatro.sdk.result import Result, result_of
 from teatro_core.errors import NotFoundError, UsageError
@@ -88,11 +89,12 @@ class Operations:
         self.home = Home(self.environment.get("TEATRO_HOME") or os.path.join(user_home, ".teatro"))
         self.project = find_project(self.folder, user_home)
         self.notify = notify or (lambda _: None)
+        self.interrupt = Interrupt()
         self._connection: Connection | None = None
 
     @property
     def connection(self) -> Connection:
-        self._connection = self._connection or Connection(self.home, self.environment, self.notify)
+        self._connection = self._connection or Connection(self.home, self.environment, self.notify, self.interrupt)
         return self._connection
 
     def close(self) -> None:
@@ -144,7 +146,14 @@ class Operations:
 
             yield from ensure_serving(self.connection, resolved)
         submission = replace(submission, options=replace(submission.options, umask=_umask(), client_pid=os.getpid()))
+        if self.interrupt.received:
+            raise KeyboardInterrupt
+        self.interrupt.has_submitted = True
         page: r.Page = yield from self.connection.request("redactor", submission)
+        if self.interrupt.received and submission.options.detached:  # nobody follows it to see it end
+            with contextlib.suppress(NotFoundError):
+                yield from self.ask(r.Cancel(), page.session)
+            raise KeyboardInterrupt
         return page
 
     def start_call(

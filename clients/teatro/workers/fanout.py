@@ -91,7 +91,7 @@ async def fan_out(
     else:
         goals = [goal_for(template, item) for item in items]
     label, operations = arguments.get("on") or ANY_WORKER, client.operations
-    arguments = arguments | {"on": label, "one_shot": True, "rejoin": False}
+    arguments = arguments | {"on": label, "one_shot": True, "rejoin": False, "background": True}
     resolved = operations.resolve(template, arguments, "bash" if is_command else "")
     for notice in resolved.notices:
         operations.notify(notice)
@@ -104,6 +104,8 @@ async def fan_out(
 
     async def work(numbers: Iterator[int]) -> None:
         for number in numbers:
+            if operations.interrupt.received:
+                return
             results[number] = await _run(
                 client, operations.start(goals[number], False, resolved, **arguments), items[number]
             )
@@ -117,6 +119,8 @@ async def fan_out(
             ended, running = await asyncio.wait(lanes, timeout=RECOUNT_SECONDS, return_when=asyncio.FIRST_EXCEPTION)
             for lane in ended:
                 lane.result()
+            if operations.interrupt.received and not running:
+                raise KeyboardInterrupt
             if running and not at_once:
                 with suppress(TeatroError):
                     room = _capacity((await client.complete(worker_list(operations))).workers, label)

@@ -12,7 +12,6 @@ from teatro.repository.findings import Finding, read_findings
 from teatro_core.errors import TeatroError
 from tests.support.model import Refusal, Reply, bash, call
 from tests.support.repository import commit, git, plant_programs, start_repository, write
-from tests.support.stage import eventually
 
 FOUND = {"file": "a.txt", "line": 1, "severity": "high", "title": "Wrong word", "detail": "Say one."}
 ANSWER, NOTHING = json.dumps({"findings": [FOUND]}), '{"findings": []}'
@@ -65,8 +64,7 @@ def test_an_interrupt_cancels_the_review(stage, model):
     model.await_requests(1)
     process.send_signal(signal.SIGINT)
     stage.finish(process, expect=130)
-    # An interrupt that comes before the command follows its task leaves that to end for want of a client.
-    eventually(lambda: stage.json("sessions", "list")[0]["status"] == "cancelled")
+    assert stage.events(1)[-1]["error"] == "Cancelled by the user."
     gate.set()
 
 
@@ -148,3 +146,11 @@ def test_parts_fit_and_keep_every_line_at_its_number(rows, limit):
         assert int(re.match(patch.HUNK, hunk)[2]) == 9 + sum(line[0] != "-" for line in seen)
         seen += lines
     assert seen == body
+
+
+def test_a_review_does_not_become_the_active_session(stage, model):
+    write(start_repository(stage), {"a.txt": "uno\n"})
+    model.play(NOTHING)
+    stage.run("my own work")
+    stage.run("review")
+    assert stage.json("go on", "--continue")["sessionId"] == 1

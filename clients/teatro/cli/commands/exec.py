@@ -21,6 +21,7 @@ from teatro.cli.piped import read_piped
 from teatro.cli.suggestions import check_habits, check_near_miss
 from teatro.sdk.operations import Operations
 from teatro.sdk.result import Result
+from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client, Session
 from teatro_core.errors import TeatroError, UsageError
 from teatro_core.settings.resolve import Resolved
@@ -123,6 +124,7 @@ def _run(text: str, flags: TaskFlags, worktree: bool, pr: bool, resolved: Resolv
         terminal = None if flags.no_interaction else handover.open_terminal()
         interactive = not flags.no_interaction and (flags.detach or terminal is not None)
         handover.release_caller(meanwhile=lambda: client.operations.connection)
+        stack.enter_context(cancel_on_signals(client.operations))
         session = Session(client, *client.complete(client.operations.start(text, interactive, resolved, **arguments)))
         if flags.detach:
             print(session.id) if style.format == "text" else print_json({"status": "running", "sessionId": session.id})

@@ -6,6 +6,7 @@ import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_json, warn
 from teatro.render.plain import printable
+from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client
 from teatro_core.browser import LISTEN_TOOL, pairing
 from teatro_core.errors import TeatroError, UsageError
@@ -36,7 +37,8 @@ def extension(
         home, settings = client.operations.home, client.operations.resolve("", {}, LISTEN_TOOL).settings
         if unpair:
             pairing.save_key(home, "")
-        listening = client.call(LISTEN_TOOL)
+        with cancel_on_signals(client.operations):
+            listening = client.call(LISTEN_TOOL)
     if listening.status != "done":
         raise TeatroError(listening.error or listening.final)
     is_paired, is_connected = bool(pairing.load(home).key), listening.final == "connected"

@@ -40,6 +40,7 @@ def fanout(
     import asyncio
 
     from teatro.sdk.aio import AsyncClient
+    from teatro.sdk.signals import cancel_on_signals
     from teatro.workers.fanout import fan_out, items_in
 
     _check(flags, is_command)
@@ -57,7 +58,8 @@ def fanout(
 
     async def run() -> "list[ItemResult]":
         async with AsyncClient(flags.folder, notify=None if flags.quiet else warn) as client:
-            return await fan_out(client, template, chosen, flags.arguments(), is_command, parallel, show)
+            with cancel_on_signals(client.operations):
+                return await fan_out(client, template, chosen, flags.arguments(), is_command, parallel, show)
 
     results = asyncio.run(run())
     if form != "jsonl":

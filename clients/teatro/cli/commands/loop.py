@@ -1,6 +1,6 @@
 """`teatro loop "goal"`: one long task, unattended."""
 
-import contextlib
+import signal
 from typing import Annotated
 
 import typer
@@ -12,8 +12,8 @@ from teatro.cli.follow import follow
 from teatro.cli.output import Output, style_of
 from teatro.cli.piped import read_piped
 from teatro.looping import start_loop
+from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client
-from teatro_core.errors import NotFoundError
 
 app = typer.Typer(add_completion=False)
 
@@ -29,17 +29,14 @@ def loop(
         resolved = resolve_or_set_up(client.operations, text, arguments, False)
         style = style_of(flags, resolved.settings)
         arguments["data"] = b"" if flags.no_stdin else read_piped()
-        session = start_loop(client, text, resolved, **arguments)
-        if flags.detach:
-            print(session.id) if style.format == "text" else print_json({"status": "running", "sessionId": session.id})
-            return 0
-        output = Output(style)
-        try:
+        with cancel_on_signals(client.operations, [signal.SIGINT]):  # a hangup leaves the task running
+            session = start_loop(client, text, resolved, **arguments)
+            if flags.detach:
+                started = {"status": "running", "sessionId": session.id}
+                print(session.id) if style.format == "text" else print_json(started)
+                return 0
+            output = Output(style)
             client.operations.notify(f"Ctrl+C cancels. If this terminal closes, go on with: teatro attach {session.id}")
-            result = follow(session, output, None, owner=False)  # an owner's hangup would cancel the task
-        except KeyboardInterrupt:
-            with contextlib.suppress(NotFoundError):  # it has just ended by itself
-                session.cancel()
             result = follow(session, output, None, owner=False)
         output.finish(result)
         return result.exit_code

@@ -10,6 +10,7 @@ from teatro.cli.handover import require_own_process
 from teatro.cli.settings_common import GlobalFlag, ProjectFlag, say, scope_of
 from teatro.mcp_server.command import mcp
 from teatro.mcp_servers import Servers, SignInStatus, open_last_word
+from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client
 from teatro_core.errors import UsageError
 from teatro_core.mcp.config import Entry, OAuth
@@ -76,7 +77,7 @@ def remove(name: Name, project: ProjectFlag = False, in_home: GlobalFlag = False
 @app.command(epilog="Example: teatro mcp status --json")
 def status(as_json: JsonFlag = False, trust: TrustFlag = False, folder: FolderOption = None) -> None:
     """Connect to each server, and show its state and what it offers."""
-    with Client(folder) as client:
+    with Client(folder) as client, cancel_on_signals(client.operations):
         rows = client.complete(Servers(client.operations, trust).status())
     print_listing(
         rows,
@@ -112,7 +113,7 @@ def auth(
         if not no_browser:
             open_last_word(line)
 
-    with Client(folder) as client:
+    with Client(folder) as client, cancel_on_signals(client.operations):
         client.complete(Servers(client.operations, trust).sign_in(name, show))
     say(f"Signed in to {name}.")
 

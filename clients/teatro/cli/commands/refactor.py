@@ -15,6 +15,7 @@ from teatro.refactoring import split_goal
 from teatro.render.diff import colour_diff
 from teatro.render.plain import printable, wants_colour
 from teatro.sdk.result import EXIT_CODES, Result
+from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client
 from teatro_core.messages import events as e
 
@@ -101,7 +102,7 @@ class _Diffs(Output):
 
 
 def _refactor(arguments: dict[str, object], yes: bool, dry_run: bool, session: str | None, folder: str | None) -> int:
-    with Client(folder, notify=warn) as client:
+    with Client(folder, notify=warn) as client, cancel_on_signals(client.operations):
         terminal = None if yes or dry_run else handover.open_terminal()
         if not dry_run and (yes or terminal is not None):
             call = client.start_call("refactor", arguments, not yes, yolo=yes, session=session)

@@ -14,6 +14,7 @@ from teatro.render.events import usage_line
 from teatro.render.plain import printable
 from teatro.repository.findings import Report, Severity
 from teatro.repository.review import Review
+from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client
 from teatro_core.errors import TeatroError, UsageError
 
@@ -39,7 +40,9 @@ def review(
         _check(flags)
         with Client(flags.folder, notify=None if flags.quiet else warn) as client:
             piped = None if base is not None or flags.no_stdin else _piped()
-            report = client.complete(Review(client.operations, flags.arguments(), base, piped).run(security))
+            prepared = Review(client.operations, flags.arguments(), base, piped)
+            with cancel_on_signals(client.operations):
+                report = client.complete(prepared.run(security))
     except TeatroError as error:
         report = Report("failed", error=str(error), exit_code=error.exit_code)
     if fail_on and report.reaches(fail_on):

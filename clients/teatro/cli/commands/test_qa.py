@@ -15,6 +15,7 @@ from teatro.cli.follow import follow
 from teatro.cli.output import Output, style_of
 from teatro.qa import QaTask
 from teatro.render.plain import one_line, printable
+from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client, Session
 from teatro_core.browser.report import tally
 from teatro_core.browser.runs import Severity
@@ -39,7 +40,7 @@ def run_qa(
     _check(flags, words := " ".join(objective).strip())
     if report:
         os.makedirs(report, exist_ok=True)  # a bad place must not cost a whole run
-    with Client(flags.folder, notify=None if flags.quiet else warn) as client:
+    with Client(flags.folder, notify=None if flags.quiet else warn) as client, cancel_on_signals(client.operations):
         task = QaTask(client.operations, words, url, flags.arguments())
         terminal = None if flags.no_interaction else handover.open_terminal()
         starting = client.operations.start(task.goal, terminal is not None, task.resolved, **task.arguments)

@@ -13,6 +13,7 @@ from teatro.cli.follow import follow
 from teatro.cli.output import Output, Style, style_of
 from teatro.sdk.operations import Operations
 from teatro.sdk.result import Result
+from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client
 from teatro_core.errors import UsageError
 from teatro_core.messages.events import Event
@@ -83,7 +84,7 @@ def _run(goal: str, names: set[str], flags: TaskFlags, output: Output, terminal:
     arguments = flags.arguments()
     arguments["data"] = f"These files have changed:\n{_listed(names, MOST_NAMED, chr(10))}\n"
     arguments["one_shot"] = True
-    with Client(flags.folder, notify=None if flags.quiet else warn) as client:
+    with Client(flags.folder, notify=None if flags.quiet else warn) as client, cancel_on_signals(client.operations):
         result = follow(client.start(goal, terminal is not None, **arguments), output, terminal, True)
     output.finish(result)
     return result
