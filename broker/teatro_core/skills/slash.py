@@ -37,15 +37,37 @@ def expand(command: CustomCommand, arguments: str) -> str:
     words = list(re.finditer(_WORD, arguments))
     values = {str(number): word[word.lastindex or 0] for number, word in enumerate(words[:9], 1)}
     values["ARGUMENTS"] = arguments
-    used = [key for escaped, key in re.findall(_PLACEHOLDER, command.template) if not escaped]
+    template = _with_code_escaped(command.template, len(words))
+    used = [key for escaped, key in re.findall(_PLACEHOLDER, template) if not escaped]
     if sum(len(values.get(key, "")) for key in used) > LONGEST_PROMPT:
         raise UsageError(f"/{command.name} would grow past {LONGEST_PROMPT:,} characters. Give it less text.")
-    prompt = re.sub(_PLACEHOLDER, lambda at: at[0][1:] if at[1] else values.get(at[2], ""), command.template)
+    prompt = re.sub(_PLACEHOLDER, lambda at: at[0][1:] if at[1] else values.get(at[2], ""), template)
     taken = set(used)
     rest = [word[0] for number, word in enumerate(words, 1) if str(number) not in taken]
     if "ARGUMENTS" in taken or not rest:
         return prompt
     return f"{prompt}\n\n{' '.join(rest) if taken else arguments}"
+
+
+def _with_code_escaped(template: str, given: int) -> str:
+    """In code, $1 is usually the code's own, as in awk '{print $1}'. $ARGUMENTS never is."""
+    from markdown_it import MarkdownIt
+
+    def in_span(span: re.Match[str]) -> str:
+        parts = span[0].split("'")  # every second part is in single quotes
+        return "'".join(_escaped(part, 0 if number % 2 else given) for number, part in enumerate(parts))
+
+    fences = [token.map for token in MarkdownIt().parse(template) if token.type == "fence" and token.map]
+    fenced = {number for start, end in fences for number in range(start, end)}
+    lines = re.split(r"(?<=\n)|(?<=\r)(?!\n)", template)
+    return "".join(
+        _escaped(line, 0) if number in fenced else re.sub("`[^`]+`", in_span, line) for number, line in enumerate(lines)
+    )
+
+
+def _escaped(code: str, given: int) -> str:
+    """Escapes the numbered placeholders above `given`."""
+    return re.sub(_PLACEHOLDER, lambda at: f"\\${at[2]}" if at[2].isdigit() and int(at[2]) > given else at[0], code)
 
 
 def _command(entry: Entry) -> CustomCommand:

@@ -42,8 +42,6 @@ def inline(source: str, style: str = "") -> Row:
                 add(f" ({target})")
         elif token.type == "image":
             add(f"[image: {token.content}] ({token.attrs['src']})")
-        elif token.markup == "__":
-            add("__")  # in talk about code this is __init__.py far more often than bold
         elif token.nesting > 0:
             styles.append(_STYLES[token.tag])
         elif token.nesting < 0:
@@ -57,8 +55,10 @@ def inline(source: str, style: str = "") -> Row:
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
+    from teatro.render.signs import keep_signs
+
     class Parser(MarkdownIt):
         def normalizeLink(self, url: str) -> str:
             return url  # targets are shown, not followed, so they stay as written
 
-    return Parser("commonmark", {"html": False}).enable("strikethrough")
+    return Parser("commonmark", {"html": False}).enable("strikethrough").use(keep_signs)

@@ -41,6 +41,26 @@ def test_blocks(source, shown):
     assert render(source) == shown
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "src/*.ts and lib/*.ts",
+        "*.py and test_*",
+        "**/node_modules/** and src/**/*.js",
+        "a*b*c is 2**10 or 3**2",
+        "_private_ and __all__",
+        r"\\host\.git and \d+\.\(x\)",
+    ],
+)
+def test_code_and_names_keep_their_signs(code):
+    assert render(code, width=80) == code + "\n"
+
+
+def test_emphasis_around_words_is_still_emphasis():
+    source = r"**.env**, (*so*) **yes**/**no** **Note:**see ***all*** _two words_ 是**点**的 \*a\*"
+    assert render(source, width=80) == ".env, (so) yes/no Note:see all two words 是点的 *a*\n"
+
+
 def test_a_table_too_wide_for_columns_becomes_records():
     assert render("a|b\n-|-\nfirst value|second value", width=16) == "a: first value\nb: second value\n"
 

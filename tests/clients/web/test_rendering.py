@@ -94,3 +94,8 @@ def test_no_output_stops_the_emulator(pieces):
     emulator.feed(b"".join(pieces))
     emulator.feed(b"\x18\x1bcfine")
     assert text_of(emulator.changes().rows[0]) == "fine"
+
+
+def test_code_and_names_keep_their_signs():
+    shown = as_html("**See** src/*.ts, lib/*.ts and __init__.py")
+    assert shown == "<p><strong>See</strong> src/*.ts, lib/*.ts and __init__.py</p>\n"

@@ -195,6 +195,9 @@ def test_commands_come_from_the_project_then_the_home(folders):
         (r"$100, $1.50, \$1 and !`date`", "", "$100, $1.50, $1 and !`date`"),
         ("Review", "one\n  two", "Review\n\none\n  two"),
         ("Fix $1", "12 and be quick", "Fix 12\n\nand be quick"),
+        ("```sh\nawk '{print $1}'\n```", "", "```sh\nawk '{print $1}'\n```"),
+        ('$1\r\n~~~\r\nf "$1" \\$2 $ARGUMENTS\r\n~~~\r\n$1', "a", 'a\r\n~~~\r\nf "$1" $2 a\r\n~~~\r\na'),
+        ("Run `awk '{print $1}' $1 $2`", "log", "Run `awk '{print $1}' log $2`"),
     ],
 )
 def test_a_command_expands(template, arguments, prompt):

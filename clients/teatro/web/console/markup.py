@@ -12,6 +12,7 @@ from markdown_it.token import Token
 from teatro.render import palette
 from teatro.render.highlight import highlight
 from teatro.render.plain import printable
+from teatro.render.signs import keep_signs
 
 LONGEST_MARKDOWN = 200_000
 MOST_HIGHLIGHTED_LINES = 2000
@@ -72,4 +73,5 @@ def _image_as_link(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str
 
 
 _MARKDOWN = MarkdownIt("commonmark", {"html": False, "highlight": _code}).enable(["table", "strikethrough"])
+_MARKDOWN.use(keep_signs)
 _MARKDOWN.add_render_rule("image", _image_as_link)
