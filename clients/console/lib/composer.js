@@ -102,10 +102,12 @@ export class Composer {
     event.preventDefault();
   }
 
-  #accept([name, usage], go) {
+  /** Only a harmless command runs from a part of its name. Any other is put in, for the user to read and send. */
+  #accept([name, usage, , isHarmless], go) {
+    const isNamed = isHarmless || this.field.value.toLowerCase() === `/${name}`;
     this.field.value = `/${name} `;
     this.#edited();
-    if (go && (!usage || usage.startsWith("["))) this.#send(false);
+    if (go && isNamed && (!usage || usage.startsWith("["))) this.#send(false);
     this.field.focus();
   }
 
@@ -115,7 +117,7 @@ export class Composer {
     field.style.height = `${field.scrollHeight}px`;
     const typed = /^\/([\w:-]*)$/.exec(field.value)?.[1].toLowerCase();
     const matches = typed === undefined ? [] : this.commands.filter(([name]) => name.startsWith(typed));
-    this.#drawMenu(0, matches);
+    this.#drawMenu(Math.max(0, matches.findIndex(([name]) => name === typed)), matches);
     this.onDraft(field.value);
   }
 

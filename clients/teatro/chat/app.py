@@ -217,7 +217,7 @@ class Chat(TerminalHost):
 
     def _press_in_menu(self, key: str) -> bool:
         completion = self.completion
-        if not completion.menu.options or (key == "enter" and completion.is_typed_out):
+        if not completion.menu.options or (key == "enter" and not completion.takes_enter):
             return False
         if key == "escape":
             completion.close()

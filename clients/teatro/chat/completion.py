@@ -39,12 +39,14 @@ class Completion:
         self.menu = Menu(())
 
     def accept(self) -> bool:
-        """Put the chosen option in. Returns whether the text is now a command that needs no more words."""
+        """Put the chosen option in. Returns whether the text is now a command that Enter may run."""
         assert self.menu.chosen
         value, buffer = self.menu.chosen.value, self._editor.buffer
         if self._word.startswith("/"):
+            typed = self._word[1:].lower()
+            is_named = value == typed or (value in registry.HARMLESS and value.startswith(typed))
             self._editor.set(f"/{value} ")
-            return self._commands[value].usage[:1] in ("", "[")
+            return is_named and self._commands[value].usage[:1] in ("", "[")
         buffer.delete_before_cursor(len(self._word))
         buffer.insert_text(mentions.mention(value) + " " * (not value.endswith("/")))
         return False
@@ -57,8 +59,13 @@ class Completion:
         return f"{name} {command.usage} · {command.purpose}" if command and command.usage else ""
 
     @property
-    def is_typed_out(self) -> bool:
-        return self.menu.chosen is not None and self._word == f"@{self.menu.chosen.value}"
+    def takes_enter(self) -> bool:
+        """A command that only its description matches is not what the user typed, unless they have moved to it."""
+        if self.menu.chosen is None:
+            return False
+        if self._word.startswith("/"):
+            return self.menu.has_moved or self.menu.chosen.value.startswith(self._word[1:].lower())
+        return self._word != f"@{self.menu.chosen.value}"
 
     def _typed_word(self) -> str:
         before = self._editor.buffer.document.text_before_cursor

@@ -30,6 +30,7 @@ def matching(options: Sequence[Option], query: str) -> list[Option]:
 class Menu:
     def __init__(self, options: Sequence[Option], current: str = "", numbered: bool = False) -> None:
         self.options, self.numbered = options, numbered
+        self.has_moved = False
         self._index = next((n for n, option in enumerate(options) if option.value == current), 0)
 
     @property
@@ -41,6 +42,7 @@ class Menu:
         step = {"up": -1, "c-p": -1, "down": 1, "c-n": 1, "pageup": -8, "pagedown": 8}.get(key)
         if step and self.options:
             self._index = (self._index + step) % len(self.options)
+            self.has_moved = True
         return bool(step and self.options)
 
     def rows(self, width: int, most: int) -> list[Row]:

@@ -23,6 +23,9 @@ class Command(NamedTuple):
     usage: str = ""
 
 
+# Enter runs these from the start of their names. With no text after them, they only show something or open a menu.
+HARMLESS = ("audit", "changes", "context", "cost", "diff", "help", "mode", "model", "sessions", "usage", "workers")
+
 Source = Callable[[Conversation], Iterable[Command]]
 
 _built_in: dict[str, Command] = {}

@@ -263,3 +263,21 @@ def test_a_limit_pauses_and_the_books_can_be_read(own_tmux, model):
     assert "✗" not in terminal.text
     terminal.send("/limit daily 90%")
     terminal.await_text("no allowance")
+
+
+def test_enter_runs_no_command_by_its_description_and_none_that_acts_by_a_part_of_its_name(chat):
+    terminal = chat()
+
+    def enter(word, listed):
+        terminal.type(word)
+        terminal.await_text(listed)
+        terminal.press("Enter")
+
+    enter("/stop", "▸ /yolo")
+    assert "unasked" not in terminal.await_that(lambda text: "no command /stop" in text or "unasked" in text)
+    terminal.press("C-u")
+    enter("/yo", "▸ /yolo")
+    terminal.await_text("/yolo [on|off]")
+    terminal.press("C-u")
+    enter("/hel", "▸ /help")
+    assert "run unasked" not in terminal.await_text("/security-review")

@@ -314,3 +314,14 @@ def test_leaving_a_session_does_not_cancel_a_task_that_a_terminal_follows(page, 
         expect(page.get_by_role("heading", name="New session")).to_be_visible()
         assert client.find(session.id).status == "running"
         client.cancel(session.id)
+
+
+def test_enter_only_fills_in_a_command_that_acts(page, served):
+    sign_in(page, served)
+    field = page.get_by_role("textbox", name="Message")
+    for typed, name in (("/y", "/yolo"), ("/und", "/undo")):
+        field.fill(typed)
+        page.get_by_role("option", name=name).wait_for()
+        field.press("Enter")
+        assert field.input_value() == f"{name} "
+    button(page, "Approvals: asks first").wait_for()

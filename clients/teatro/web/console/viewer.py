@@ -61,7 +61,10 @@ class Viewer:
 
     async def _list_commands(self) -> None:
         commands = await asyncio.to_thread(slash.available, self._seat.conversation)
-        listed = [(each.name, each.usage, one_line(each.purpose, 200)) for each in commands.values()]
+        listed = [
+            (each.name, each.usage, one_line(each.purpose, 200), each.name in slash.HARMLESS)
+            for each in commands.values()
+        ]
         await sockets.send(self._socket, {"commands": listed})
         await asyncio.Future()
 
