@@ -16,7 +16,7 @@ from teatro_core.home import Home
 from teatro_core.log import log_failure
 from teatro_core.messages import events as e
 from teatro_core.messages.hooks import HOOK_TOOL
-from teatro_core.messages.model import Model, ToolCall
+from teatro_core.messages.model import Model, ToolCall, Usage
 from teatro_core.usage import UsageLedger
 
 
@@ -57,13 +57,18 @@ class Books:
             if isinstance(event, e.ToolResult) and self._store and event.tool_name != FIND_TOOL:
                 audit.append(self._store, self._entry(event, catalogue))
             elif isinstance(event, e.AssistantComplete | e.SummaryWritten) and self._model:
-                # A run kept in memory counts towards the day, but leaves no trace of where it ran.
-                place = (self._project, self._session) if self._store else ("", "")
                 calls = len(event.calls) if isinstance(event, e.AssistantComplete) else 0
-                self._ledger.add(*place, f"{self._model.provider}/{self._model.name}", event.usage, calls)
+                self._count(f"{self._model.provider}/{self._model.name}", event.usage, calls)
+            elif isinstance(event, e.UsageAdded):
+                self._count(event.model, event.usage, 0)
         except (OSError, sqlite3.Error, TeatroError) as error:  # the journal has the event, so the task may go on
             log_failure("kernel", error)
         self.follow(event)
+
+    def _count(self, model: str, usage: Usage, calls: int) -> None:
+        """A run kept in memory counts towards the day, but leaves no trace of where it ran."""
+        place = (self._project, self._session) if self._store else ("", "")
+        self._ledger.add(*place, model, usage, calls)
 
     def _entry(self, result: e.ToolResult, catalogue: Catalogue) -> audit.AuditEntry:
         step = self._steps.get(result.call_id)

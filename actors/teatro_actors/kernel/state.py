@@ -147,7 +147,7 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
             )
         case e.AssistantComplete():
             return replace(state, spoke=event.seq, usage=add_usage(state.usage, event.usage))
-        case e.SubagentFinished():
+        case e.SubagentFinished() | e.UsageAdded():
             return replace(state, usage=add_usage(state.usage, event.usage))
         case e.SummaryWritten():
             return replace(state, heard=event.seq, usage=add_usage(state.usage, event.usage))
@@ -260,6 +260,8 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
             return with_slot(task, event.call_id, subagent=event.session)
         case e.SubagentFinished():
             return with_slot(replace(task, usage=add_usage(task.usage, event.usage)), event.call_id, report=event)
+        case e.UsageAdded():
+            return replace(task, usage=add_usage(task.usage, event.usage))
         case e.ContextOverflowed():
             return replace(task, overflow=event.text, overflows=task.overflows + 1)
         case e.HistoryMasked() | e.HistoryCompacted():

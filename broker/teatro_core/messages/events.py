@@ -99,6 +99,13 @@ class AssistantComplete(Journaled, frozen=True):
     cut_short: bool = False
 
 
+class UsageAdded(Journaled, frozen=True):
+    """What an attempt used that gave no reply, because it failed or was called back. `model` is provider/name."""
+
+    model: str
+    usage: Usage
+
+
 class AssistantMessage(Journaled, frozen=True):
     """The model told the user of progress, or with `final` gave its answer, through the `message` tool."""
 
@@ -431,5 +438,6 @@ JournaledEvent = (
     | WorkerSynced
     | WorkerLost
     | EndDeferred
+    | UsageAdded
 )
 Event = JournaledEvent | Delta | Presence | WorkOffered

@@ -6,7 +6,7 @@ from teatro_core.messages import events as e
 from teatro_core.messages.model import Model
 from teatro_core.messages.requests import ContextReport
 
-_SPENDING = (e.AssistantComplete, e.SubagentFinished, e.SummaryWritten)
+_SPENDING = (e.AssistantComplete, e.SubagentFinished, e.SummaryWritten, e.UsageAdded)
 
 
 class Standing:
