@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 import zmq
+from zmq.utils.monitor import parse_monitor_message
 
+from teatro_broker.attempts import Attempts
 from teatro_broker.routes import Peer
 from teatro_core.errors import TeatroError
 from teatro_core.link import decode_envelope
@@ -30,7 +32,7 @@ NOTE_SEEN_SECONDS = 3600
 MOST_PEERS = 2000
 LARGEST_TO_BROKER = 16 * 1024
 REVOKED = "This machine's access was revoked. It needs a new ticket from `teatro invite`."
-_decode = msgspec.msgpack.Decoder(m.Hello | m.Enrol | m.Pong | m.OpenRelay).decode
+_decode = msgspec.msgpack.Decoder(m.Hello | m.Enrol | m.Pong | m.Goodbye | m.OpenRelay).decode
 
 
 class Listener:
@@ -48,6 +50,8 @@ class Listener:
         self._closes_at: float | None = None
         self._old: zmq.Socket[bytes] | None = None
         self._old_until = 0.0
+        self._attempts = Attempts()
+        self._accepted: zmq.Socket[bytes] | None = None  # It announces each new connection.
         # ZeroMQ asks here about every key. Without an answer CURVE would admit any.
         self._zap = broker.context.socket(zmq.REP)
         self._zap.bind("inproc://zeromq.zap.01")
@@ -76,6 +80,7 @@ class Listener:
 
     def tick(self, now: float) -> None:
         stalled, self.ticked = now - self.ticked > 2, now
+        self._attempts.tick(now)
         for peer in list(self.peers.values()):
             if stalled:  # the silence was the broker's own, as when the machine slept
                 peer.heard = now
@@ -113,22 +118,29 @@ class Listener:
         router.set(zmq.HANDSHAKE_IVL, 10_000)
         for option, value in DEAD_LINK_OPTIONS.items():
             router.set(option, value)
+        accepted = router.get_monitor_socket(zmq.EVENT_ACCEPTED, f"inproc://accepted-{time.monotonic_ns()}")
         try:
             found = str(min(socket.getaddrinfo(host, port))[4][0])  # IPv4 first, which is what peers try for a name
             router.set(zmq.IPV6, ":" in found)
             _bind(router, join_address(found, port), self._released + 0.2)
         except (OSError, UnicodeError, zmq.ZMQError) as error:
             router.close()
+            accepted.close()
             raise TeatroError(f"Cannot listen on {address}: {getattr(error, 'strerror', error)}.") from None
         bound = join_address(host, split_address(router.get_string(zmq.LAST_ENDPOINT))[1])
         self._release(f"Its broker has moved to {bound}. Add it again with a new ticket from `teatro invite client`.")
         self.socket, self._bound, self.address = router, address, bound
+        self._accepted = accepted
         self.broker.watch(router, self._receive)
+        self.broker.watch(accepted, self._count_attempts)
 
     def _release(self, reason: str = "") -> None:
         """With a `reason`, remote commands are told not to wait for the port. Workers always try again."""
         if not (router := self.socket):
             return
+        router.disable_monitor()
+        self.broker.unwatch(self._accepted)
+        self._accepted = None
         told = [peer for peer in self.peers.values() if reason and peer.hello.role == "remote"]
         for peer in list(self.peers.values()):
             self.broker.remove(peer)
@@ -159,11 +171,20 @@ class Listener:
 
             self.metrics = MetricsServer(address, self)
 
+    def _count_attempts(self) -> None:
+        if self._accepted:
+            descriptor = parse_monitor_message(self._accepted.recv_multipart())["value"]
+            if not self._attempts.accept(descriptor, split_address(self.address)[1]):
+                self.refused += 1
+
     def _authenticate(self) -> None:
-        version, request, _, _, _, mechanism, *credentials = self._zap.recv_multipart()
+        version, request, _, address, _, mechanism, *credentials = self._zap.recv_multipart()
         key = credentials[0].hex() if mechanism == b"CURVE" else ""
         admitted = self._entry(key) is not None
-        self.refused += not admitted
+        if admitted:
+            self._attempts.admitted(address.decode())
+        else:
+            self.refused += 1
         self._zap.send_multipart([version, request, b"200" if admitted else b"400", b"", key.encode(), b""])
 
     def _entry(self, key: str) -> registry.Entry | None:
@@ -203,6 +224,10 @@ class Listener:
         match message:
             case m.Pong() | m.OpenRelay() if not sender:
                 self.broker.send(self.socket, route, m.Identify())
+            case m.Goodbye(token=token):
+                if worker := self.broker.by_name.get(peer_name("worker", key, token)):
+                    self.broker.remove(worker)
+                self.broker.send(self.socket, route, m.Refused("This worker has ended."))
             case m.Hello() | m.Enrol() | m.OpenRelay() if self._closes_at:
                 pass
             case m.OpenRelay() if sender:

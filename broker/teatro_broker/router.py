@@ -27,7 +27,6 @@ ToBroker = m.Hello | m.Hold | m.ListProcesses | m.GiveWay | m.Load | m.ListWorke
 TICK_SECONDS = 0.25
 PING_SECONDS = 1
 RETURN_SECONDS = 5  # how long the workers of a restarted broker are given to come back
-CUT_SECONDS = 4  # a connection that ends after this much silence was cut, not closed, so its peer keeps its lease
 _NO_WAIT, _MORE, _READABLE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE), int(zmq.POLLIN)
 
 
@@ -275,7 +274,7 @@ class Broker:
         failure = None if peer.lagging else _send(peer.socket, peer.route, frame)
         if failure == zmq.EAGAIN:
             peer.lagging = True
-        elif failure and not (peer.key and time.monotonic() - peer.heard > CUT_SECONDS):
+        elif failure and peer.hello.role != "worker":  # A worker may reconnect until its lease ends.
             self.remove(peer)
 
     def send(self, socket: Any, route: bytes, message: Message) -> None:

@@ -26,6 +26,7 @@ from teatro_core.messages.broker import (
     Ready,
     Refused,
     Reloaded,
+    Revoked,
     WorkerList,
     Workers,
 )
@@ -37,7 +38,7 @@ _READABLE, _NO_WAIT, _EVENTS = int(zmq.POLLIN), int(zmq.DONTWAIT), zmq.EVENTS
 encode = msgspec.msgpack.Encoder().encode
 decode_envelope = msgspec.msgpack.Decoder(Envelope).decode
 _from_broker = msgspec.msgpack.Decoder(
-    Identify | Refused | Ready | Ping | Hold | Left | Processes | Workers | WorkerList | Enrolled | Reloaded
+    Identify | Refused | Ready | Ping | Hold | Left | Processes | Workers | WorkerList | Enrolled | Reloaded | Revoked
 )
 
 

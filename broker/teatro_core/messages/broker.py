@@ -67,6 +67,18 @@ class Pong(Message, frozen=True):
     """The answer to a `Ping` from another machine. Any message renews the sender's lease."""
 
 
+class Goodbye(Message, frozen=True):
+    """The worker whose `Hello` had this `token` has ended, so the broker need not wait for its lease to end."""
+
+    token: str
+
+
+class Revoked(Message, frozen=True):
+    """Tells the kernel and the relays the ids of all revoked clients, whose tasks and commands must end."""
+
+    peers: frozenset[str]
+
+
 class Left(Message, frozen=True):
     """Tells the kernel that a client's connection has ended, or a remote command that its relay is not there."""
 

@@ -14,7 +14,7 @@ from teatro_core.errors import TeatroError, UsageError
 from teatro_core.home import Home
 from teatro_core.link import Link, decoders, seal
 from teatro_core.messages.base import Role
-from teatro_core.messages.broker import PROTOCOL_VERSION, Enrol, Enrolled, Hello, Pong, Refused
+from teatro_core.messages.broker import PROTOCOL_VERSION, Enrol, Enrolled, Goodbye, Hello, Pong, Refused
 from teatro_core.peers.keys import peer_name, public_key, secret_key
 from teatro_core.peers.tickets import Key, PeerRole, Ticket
 
@@ -23,6 +23,7 @@ Accepts = Mapping[str, msgspec.msgpack.Decoder[Any]]
 WIRE_ROLES: dict[PeerRole, Role] = {"client": "remote", "worker": "worker"}
 UNKNOWN_KEY = "The broker does not know this machine's key, or has revoked it. Get a new ticket with `teatro invite`."
 PATIENCE_SECONDS = 10
+GOODBYE_SECONDS = 2
 # A cut link says nothing. These make the system give such a connection up, and ZeroMQ then opens a new one.
 DEAD_LINK_OPTIONS = {zmq.TCP_KEEPALIVE: 1, zmq.TCP_KEEPALIVE_IDLE: 3, zmq.TCP_KEEPALIVE_INTVL: 1}
 DEAD_LINK_OPTIONS |= {zmq.TCP_KEEPALIVE_CNT: 5, zmq.TCP_MAXRT: 8000}
@@ -51,8 +52,11 @@ class RemoteLink(Link):
     a key that is turned away, so a user of it also checks `has_message` every second or so.
     """
 
-    def __init__(self, credentials: Credentials, accepts: Accepts, labels: Sequence[str] = (), capacity: int = 0):
-        role, session, public = WIRE_ROLES[credentials.role], os.urandom(16).hex(), public_key(credentials.secret)
+    def __init__(
+        self, credentials: Credentials, accepts: Accepts, labels: Sequence[str] = (), capacity: int = 0, token: str = ""
+    ) -> None:
+        role, public = WIRE_ROLES[credentials.role], public_key(credentials.secret)
+        session = self._token = token or os.urandom(16).hex()
         name = peer_name(role, public.hex(), session)
         hello = Hello(role, name, session, os.getpid(), PROTOCOL_VERSION, VERSION, tuple(labels), capacity, _machine())
         socket = self._open(hello, accepts)
@@ -82,6 +86,11 @@ class RemoteLink(Link):
             return "broker", Refused(UNKNOWN_KEY)
         return received
 
+    def close(self) -> None:
+        if self.name.startswith("worker:") and not self._socket.closed:
+            self.send("broker", Goodbye(self._token))
+        super().close()
+
     def _is_denied(self) -> bool:
         return bool(self._denials.get(zmq.EVENTS) & int(zmq.POLLIN))  # type: ignore[operator]
 
@@ -110,13 +119,33 @@ def enrol(home: Home, ticket: Ticket, patience: float = PATIENCE_SECONDS) -> Cre
     raise UsageError(f"This ticket {fate}. Make a new one with `teatro invite {ticket.role}`.")
 
 
+def fork_watcher(credentials: Credentials) -> str:
+    """Starts a process that says goodbye for this one, however it ends. Returns the token for this one's link.
+
+    The broker cannot tell a killed worker from a reset connection, so without it a task would wait for a whole lease.
+    Call it before any thread or ZeroMQ context exists.
+    """
+    token, (reader, writer) = os.urandom(16).hex(), os.pipe()
+    if os.fork():
+        os.close(reader)
+        return token
+    try:
+        os.setsid()  # Ctrl+C is for the worker.
+        for descriptor in (writer, 0, 1, 2):
+            os.close(descriptor)
+        os.read(reader, 1)
+        _ask(credentials, Goodbye(token), GOODBYE_SECONDS)
+    finally:
+        os._exit(0)
+
+
 def unreachable(address: str) -> UnreachableError:
     return UnreachableError(
         f"No broker with the expected key answers at {address}. Check the network, and `teatro broker status` there."
     )
 
 
-def _ask(credentials: Credentials, request: Enrol, patience: float) -> Enrolled | Refused:
+def _ask(credentials: Credentials, request: Enrol | Goodbye, patience: float) -> Enrolled | Refused:
     link, deadline = RemoteLink(credentials, decoders({})), time.monotonic() + patience
     link._hello = seal(("broker",), request)  # so that it answers every greeting, and no worker is announced
     try:

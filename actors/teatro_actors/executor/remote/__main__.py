@@ -16,19 +16,20 @@ from teatro_core.errors import TeatroError
 from teatro_core.git.program import checkouts_folder, find_program
 from teatro_core.home import Home
 from teatro_core.link import decoders
-from teatro_core.peers.link import RemoteLink
+from teatro_core.peers.link import RemoteLink, fork_watcher
 from teatro_core.peers.worker import WorkerSetup
 
 
 def main() -> int:
     with open(int(sys.argv[1]), "rb") as pipe:
         setup = msgspec.msgpack.decode(pipe.read(), type=WorkerSetup)
+    token = fork_watcher(setup.credentials)
     home = _free_home(Home())
     folder = checkouts_folder("workers", home, home.path, os.environ)
     find_program("git", os.environ, folder)
     shutil.rmtree(folder, ignore_errors=True)
     os.makedirs(folder, 0o700)
-    link = RemoteLink(setup.credentials, decoders(Worker.accepts), setup.labels, setup.capacity)
+    link = RemoteLink(setup.credentials, decoders(Worker.accepts), setup.labels, setup.capacity, token)
     boot = Boot(link.name, home.path, "", startup.fingerprint(), lifeline=os.pipe()[0])
     worker = Worker(boot, link, Copies(folder, setup.root, dict(os.environ)), dict(os.environb), setup.private)
     worker.run()
