@@ -40,6 +40,7 @@ class Listener:
         self.broker = broker
         self.settings: registry.Listening | None = None
         self.entries: registry.Entries = {}
+        self.revoked_clients: frozenset[str] = frozenset()
         self.peers: dict[bytes, Peer] = {}
         self.socket: zmq.Socket[bytes] | None = None
         self.metrics: MetricsServer | None = None
@@ -62,9 +63,8 @@ class Listener:
         self._reloaded, problem = time.monotonic(), ""
         try:
             self.settings = registry.read_listening(self.broker.home)
-            if self.settings:
-                self.entries = registry.read_entries(self.broker.home)
-                self._cut_off_revoked()
+            self.entries = registry.read_entries(self.broker.home)
+            self._cut_off_revoked()
             self._listen(self.settings.address if self.settings else "")
             self._serve_metrics(self.settings.metrics if self.settings else "")
         except TeatroError as error:
@@ -231,7 +231,7 @@ class Listener:
             case m.Hello() | m.Enrol() | m.OpenRelay() if self._closes_at:
                 pass
             case m.OpenRelay() if sender:
-                self.broker.open_relay(sender)
+                self.broker.open_relay(sender, registry.id_of(key))
             case m.Hello():
                 self._admit(route, key, message)
             case m.Enrol():
@@ -263,6 +263,8 @@ class Listener:
         for peer in [peer for peer in self.peers.values() if not self._entry(peer.key)]:
             self.broker.remove(peer)
             self.broker.send(peer.socket, peer.route, m.Refused(REVOKED))
+        self.revoked_clients = frozenset(e.id for e in self.entries.values() if e.revoked and e.role == "client")
+        self.broker.report_revoked(list(self.broker.by_name.values()))
 
     def _note_seen(self) -> None:
         self._noted = time.monotonic()

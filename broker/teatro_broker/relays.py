@@ -20,14 +20,15 @@ class Relays:
         self._pids: dict[str, int] = {}
         self._spare: tuple[int, int] | None = None  # its process, and the pipe on which it awaits its name
 
-    def start(self, name: str) -> None:
+    def start(self, name: str, peer_id: str) -> None:
+        """`peer_id` is empty for a caller that came over ssh."""
         if name in self._pids or len(self._pids) >= MOST_RELAYS:
             return
         spare, self._spare = self._spare, None
         try:
             self._pids[name], pipe = spare or _spawn()
             with open(pipe, "w") as naming:
-                naming.write(name)
+                naming.write(f"{peer_id} {name}")
         except OSError as error:  # the caller asks again
             log("broker", f"cannot start a relay: {error.strerror}")
         with contextlib.suppress(OSError):

@@ -210,6 +210,13 @@ class Broker:
             self._tell(peer, m.Ready(self.boot.id, stale))
             if peer.hello.role == "redactor":
                 self._report_workers()
+        self.report_revoked(concerned)
+
+    def report_revoked(self, peers: list[Peer]) -> None:
+        if self.listener and (revoked := self.listener.revoked_clients):
+            for peer in peers:
+                if peer.hello.role in ("kernel", "relay"):
+                    self._tell(peer, m.Revoked(revoked))
 
     def workers(self) -> tuple[m.WorkerInfo, ...]:
         peers = list(self.listener.peers.values()) if self.listener else ()
@@ -235,12 +242,12 @@ class Broker:
         self.listener.reload()
         return self.listener
 
-    def open_relay(self, remote: Peer) -> None:
+    def open_relay(self, remote: Peer, peer_id: str = "") -> None:
         from teatro_broker.relays import Relays
 
         if remote.hello.role == "remote" and _partner(remote) not in self.by_name:
             self.relays = self.relays or Relays()
-            self.relays.start(remote.id)
+            self.relays.start(remote.id, peer_id)
 
     def _tick(self, now: float) -> bool:
         """Look after slow and departed peers. Returns whether the broker is still needed."""

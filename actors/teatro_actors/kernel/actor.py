@@ -15,7 +15,7 @@ from teatro_actors.kernel.write_offs import WriteOffs
 from teatro_core.actor import Actor, Boot
 from teatro_core.messages import requests as r
 from teatro_core.messages.base import Role
-from teatro_core.messages.broker import Left
+from teatro_core.messages.broker import Left, Revoked
 from teatro_core.messages.model import HistoryNeeded, ModelDelta, ModelFailed, ModelNotice, ModelReplied
 from teatro_core.messages.tasks import Granted, Stage, StartTask
 from teatro_core.messages.tools import CallResult, Inspection
@@ -78,6 +78,10 @@ class Kernel(Actor):
             case HistoryNeeded() if session := self.library.live.get(message.session):
                 session.forget_requests()
                 self._running.feed(session, loop.Resume())
+            case Revoked(peers=peers):
+                for session in list(self.library.live.values()):
+                    if session.state.task and session.state.task.options.peer in peers:
+                        self._running.feed(session, loop.Stop("cancelled", "The machine that began it was revoked."))
             case Left(client=client):
                 for session in [s for s in self.library.live.values() if client in s.watchers]:
                     session.dismiss(client)

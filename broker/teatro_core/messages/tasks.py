@@ -14,6 +14,7 @@ from teatro_core.messages.tools import Text, ToolSpec
 
 CompactLevel = Literal["concise", "standard", "extended", "large", "max"]
 ShellKind = Literal["bash", "zsh", "powershell"]
+PEER_VARIABLE = "TEATRO_PEER"  # A relay sets it for the command that it runs for another machine.
 SHELL_NAMES = {"bash": "bash", "zsh": "zsh", "powershell": "PowerShell"}
 
 
@@ -30,6 +31,7 @@ class TaskOptions(Record, frozen=True):
     A `one_shot` task stops at its turn limit and budget, where another pauses. A `direct` task asks no model: it calls
     the tool of that name, with the prompt as its JSON arguments. A subagent names its `parent` task.
     With `on`, its tools run on a worker that has that label. The kernel sets `beside`.
+    `peer` is the id of the other machine whose command began the task.
     """
 
     project: str
@@ -68,6 +70,7 @@ class TaskOptions(Record, frozen=True):
     policy: Policy = Policy()
     sandbox: Sandbox = Sandbox()
     shell: ShellKind = "bash"
+    peer: str = ""
 
     def shell_of(self, in_bash: bool) -> ShellKind:
         """What reads a call of `bash`. Only the model's own lines are written for `shell`."""

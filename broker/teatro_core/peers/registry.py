@@ -40,13 +40,17 @@ class Entry(msgspec.Struct, rename="camel"):
 
     @property
     def id(self) -> str:
-        return self.key[:12]
+        return id_of(self.key)
 
     def is_valid(self) -> bool:
         return not self.revoked and (self.kind == "peer" or time.time() < self.expires)
 
 
 Entries = dict[str, Entry]
+
+
+def id_of(key: str) -> str:
+    return key[:12]
 
 
 def listening_path(home: Home) -> str:

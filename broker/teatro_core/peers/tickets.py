@@ -53,7 +53,7 @@ def read_ticket(source: str | None) -> Ticket:
     source = (source or inherited).strip()
     if not source:
         raise UsageError(f"Give a ticket, or a file that holds one, or set {VARIABLE}. `teatro invite` makes one.")
-    if source.startswith(PREFIX) and not os.path.exists(source):
+    if _is_text(source):
         return parse_ticket(source)
     try:
         with open(0 if source == "-" else os.path.expanduser(source), "rb", closefd=source != "-") as file:
@@ -62,6 +62,20 @@ def read_ticket(source: str | None) -> Ticket:
         raise UsageError(
             f"That is neither a ticket, which starts with {PREFIX}, nor a file to read one from ({error.strerror})."
         ) from None
+
+
+def argument_warning(argument: str | None) -> str:
+    """What to tell a user who gave the ticket itself as an argument. It is empty for a file's name."""
+    if not argument or not _is_text(argument.strip()):
+        return ""
+    return (
+        "A ticket in the arguments shows in the process list and stays in your shell's history. "
+        "Give the name of a file that holds it, or pipe it in and write -."
+    )
+
+
+def _is_text(source: str) -> bool:
+    return source.startswith(PREFIX) and not os.path.exists(source)
 
 
 def parse_ticket(text: str) -> Ticket:

@@ -12,7 +12,7 @@ from teatro_core.settings.keys import clean_key
 from teatro_core.settings.presets import PRESETS
 from teatro_core.settings.providers import BARE_ADDRESS, Provider, Registry
 from teatro_core.settings.trust import KEYS, PROVIDERS
-from teatro_core.settings.values import origin_of
+from teatro_core.settings.values import names_secret, origin_of
 
 Changes = Mapping[Path, Any]
 
@@ -26,12 +26,26 @@ def save_provider(registry: Registry, scope: Scope, name: str, changes: Changes)
         raise UsageError(f"There is no preset {preset!r}. {suggest(preset, PRESETS)}")
     if name not in registry.names and not preset and ("baseUrl",) not in changes:
         raise UsageError(f"{name} is not a preset, so it needs --base-url. {suggest(name, PRESETS)}")
+    if scope.is_project:
+        _refuse_secret_headers(name, changes)
     path = ("providers", name)
     with editing(scope, PROVIDERS) as document:
         _apply(document, path, changes)
     if address := changes.get(("baseUrl",)):
         _bind_saved_key(scope, document.get((*path, "apiKeyRef"), name), origin_of(address))
     return document.path
+
+
+def _refuse_secret_headers(name: str, changes: Changes) -> None:
+    from teatro_core.secrets.detect import detect
+
+    for path, value in changes.items():
+        if path[0] == "headers" and value and (names_secret(path[-1]) or detect(value.encode())):
+            raise UsageError(
+                f"The header {path[-1]} looks like a secret, and git would commit the project's {PROVIDERS}. "
+                f"Leave out --project, or save it with `teatro keys set {name} --project` "
+                f"and name its header with --option keyHeader={path[-1]}."
+            )
 
 
 def _apply(document: Document, path: Path, changes: Changes) -> None:

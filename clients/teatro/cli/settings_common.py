@@ -19,6 +19,9 @@ from teatro_core.settings.fields import Path, Section, checked, find_field
 from teatro_core.settings.layers import Loaded, load_settings
 
 LONGEST_KEY = 64 * 1024
+VALUE_IN_ARGUMENTS = (
+    "--value shows in the process list and stays in your shell's history. Leave it out, and type or pipe the value in."
+)
 
 ProjectFlag = Annotated[bool, typer.Option("--project", help="Use the project's .teatro/ instead of the home.")]
 GlobalFlag = Annotated[bool, typer.Option("--global", help="Use the home, which is the default.")]

@@ -91,10 +91,11 @@ def peers(home: Home) -> list[PeerRow]:
 
 
 def revoke(home: Home, which: str) -> list[PeerRow]:
-    """Returns once the broker has cut them off."""
+    """Returns once the broker has cut them off. Their tasks end too, even if it no longer listens."""
     with registry.editing(home) as entries:
         revoked = registry.revoke(entries, which)
-    _reload_if_listening(home)
+    if startup.supervisor_pid(home) is not None:
+        _reload()
     return [_row(entry, False) for entry in revoked]
 
 

@@ -18,7 +18,8 @@ from teatro_core.home import Home
 from teatro_core.link import Link, decoders
 from teatro_core.log import log_failure
 from teatro_core.messages import relay as m
-from teatro_core.messages.broker import Hold, Ready
+from teatro_core.messages.broker import Hold, Ready, Revoked
+from teatro_core.messages.tasks import PEER_VARIABLE
 
 ABANDONED_SECONDS = 24 * 3600
 UNUSED_SECONDS = 600
@@ -29,7 +30,8 @@ LAST_READS = 64  # bounds the output that is awaited from what a command leaves 
 
 
 class Relay:
-    def __init__(self, home: Home, name: str, store: str) -> None:
+    def __init__(self, home: Home, name: str, store: str, peer_id: str) -> None:
+        self.peer_id = peer_id
         self.home, self.caller, self.store = home, f"remote:{name}", store
         self.login: tuple[dict[str, str], int] | TeatroError
         try:
@@ -103,6 +105,8 @@ class Relay:
                 self.channel.beat()
             case _, Hold(busy=True):
                 self.task_ran = time.monotonic()
+            case _, Revoked(peers=peers) if self.peer_id in peers:
+                sys.exit()  # `close` then hangs up on the command.
             case _, m.Farewell():
                 self.left = True
             case _, m.Segment() | m.Progress() as message:
@@ -154,7 +158,8 @@ class Relay:
         if not os.path.isdir(folder):
             raise NotFoundError(f"{os.uname().nodename} has no folder {folder}. Change it with `teatro remote folder`.")
         environment, umask = self.login
-        self.command = Command(start, arguments, folder, environment | {"TEATRO_HOME": self.home.path}, umask)
+        environment = environment | {"TEATRO_HOME": self.home.path, PEER_VARIABLE: self.peer_id}
+        self.command = Command(start, arguments, folder, environment, umask)
 
     def _fail(self, error: TeatroError) -> None:
         self.channel.put(m.StreamData("stderr", os.fsencode(f"teatro: {error}\n")))
@@ -196,7 +201,7 @@ class Relay:
         return bool(data) or discarded
 
 
-def main(name: str) -> None:
+def main(peer_id: str, name: str) -> None:
     home = Home()
     store = home.file("run", "relays", name)
     try:
@@ -204,7 +209,7 @@ def main(name: str) -> None:
     except FileExistsError:  # a broker that has since been restarted began one already
         return
     try:
-        with contextlib.closing(Relay(home, name, store)) as relay:
+        with contextlib.closing(Relay(home, name, store, peer_id)) as relay:
             relay.run()
     except Exception as error:
         log_failure("relay", error)
@@ -214,4 +219,4 @@ def main(name: str) -> None:
 
 if __name__ == "__main__":
     if given := sys.stdin.read():  # the broker starts this ahead of time, and names the caller once there is one
-        main(given)
+        main(*given.split(" ", 1))

@@ -19,7 +19,7 @@ from teatro_core.messages import requests as r
 from teatro_core.messages.broker import ListProcesses, Process
 from teatro_core.messages.model import Effort, Protocol
 from teatro_core.messages.sandbox import SandboxMode
-from teatro_core.messages.tasks import CompactLevel, SessionChoice, Submit
+from teatro_core.messages.tasks import PEER_VARIABLE, CompactLevel, SessionChoice, Submit
 from teatro_core.messages.tools import ToolSpec
 from teatro_core.project import find_project, working_folder
 from teatro_core.settings.resolve import Overrides, Resolved, resolve_direct, resolve_task
@@ -145,7 +145,9 @@ class Operations:
             from teatro.onboarding.local import ensure_serving
 
             yield from ensure_serving(self.connection, resolved)
-        submission = replace(submission, options=replace(submission.options, umask=_umask(), client_pid=os.getpid()))
+        peer = os.environ.get(PEER_VARIABLE, "")
+        options = replace(submission.options, umask=_umask(), client_pid=os.getpid(), peer=peer)
+        submission = replace(submission, options=options)
         if self.interrupt.received:
             raise KeyboardInterrupt
         self.interrupt.has_submitted = True

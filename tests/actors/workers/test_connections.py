@@ -67,7 +67,9 @@ def test_a_worker_keeps_its_task_through_a_reset_and_a_closed_connection(stage, 
             eventually(lambda: relay.turned_away)
             return bash("cat result.txt")
 
-        held = f"echo once >> {tmp_path}/starts; until [ -e {tmp_path}/open ]; do sleep 0.02; done; echo ran > result.txt"
+        held = (
+            f"echo once >> {tmp_path}/starts; until [ -e {tmp_path}/open ]; do sleep 0.02; done; echo ran > result.txt"
+        )
         model.play(bash(held), while_closed, "Done.")
         session = client.start("go ahead", on=worker.id, yolo=True)
         eventually((tmp_path / "starts").exists)

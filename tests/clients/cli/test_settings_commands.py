@@ -219,7 +219,9 @@ def test_a_servers_own_list_gives_windows_and_prices(place, server, monkeypatch,
 def test_no_listing_shows_a_secret_and_no_key_from_the_environment_is_written(place, monkeypatch):
     header, variable = new_key(), new_key()
     monkeypatch.setenv("XAI_API_KEY", variable)
-    run(f"provider add openai --header X-Token={header} --project --current")
+    place.project_file(json.dumps({"providers": {"openai": {"headers": {"X-Token": header}}}}), "providers.json")
+    run("trust --yes")
+    run("provider add openai --project --current")
     run("keys set openai --project", stdin=KEY)
     lines = ("config", "config show", "info", "provider list", "model list", "model show", "keys list", "auth status")
     for line in (*lines, "trust"):

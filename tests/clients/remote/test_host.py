@@ -168,6 +168,21 @@ def test_a_revoked_client_is_cut_off_and_its_ticket_is_spent(machines):
     assert "does not know this machine's key" in laptop.run("--host", "spare", "status", expect=1).stderr
 
 
+def test_the_tasks_of_a_revoked_client_end_and_those_of_others_go_on(machines):
+    desk, laptop, model = machines
+    pair(desk, laptop, "lost")
+    model.play(Reply("Done.", gate=(gate := threading.Event())))
+    laptop.run("--host", "lost", "--detach", "--session", "detached", "answer")
+    laptop.start("--host", "lost", "--session", "followed", "answer")
+    desk.run("--detach", "--session", "own", "answer")
+    model.await_requests(3)
+    desk.run("peers", "revoke", "lost")
+    with desk.client() as client:
+        gate.set()
+        ends = [client.attach(name).result().status for name in ("detached", "followed", "own")]
+    assert ends == ["cancelled", "cancelled", "done"]
+
+
 def test_a_task_waits_at_its_approval_after_the_window_is_closed(machines):
     desk, laptop, model = machines
     gate = threading.Event()

@@ -6,6 +6,7 @@ import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn
 from teatro.cli.settings_common import (
+    VALUE_IN_ARGUMENTS,
     GlobalFlag,
     ProjectFlag,
     open_chooser,
@@ -59,6 +60,8 @@ def set_(
     """Save a key, typed unseen or piped in."""
     scope, registry = scope_of(folder, project, in_home), open_chooser(folder).registry
     origin = checked_origin(origin, "--origin") if origin else manage.origin_for_key(registry, scope, name)
+    if value is not None:
+        warn(VALUE_IN_ARGUMENTS)
     store(scope, name, read_key(name) if value is None else value, origin, folder)
     if origin is None and name not in KEY_VARIABLES.values():
         near = suggest(name, registry.names)

@@ -38,6 +38,6 @@ def list_peers(as_json: JsonFlag = False) -> None:
 
 @app.command(epilog="Example: teatro peers revoke laptop")
 def revoke(which: Annotated[str, typer.Argument(metavar="ID|NAME", help="A peer, a ticket or a pool.")]) -> None:
-    """Take a key off the list, and cut its connections off. A pool takes its workers with it."""
+    """Take a key off the list, cut its connections off and cancel its tasks. A pool takes its workers with it."""
     for row in access.revoke(Home(), which):
         print(f"Revoked {row.id} {one_line(row.name, 80)}".rstrip())

@@ -4,12 +4,13 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import JsonFlag, print_listing
+from teatro.cli.common import JsonFlag, print_listing, warn
 from teatro.remote import hosts
 from teatro_core.errors import UsageError
 from teatro_core.home import Home
+from teatro_core.peers.tickets import argument_warning
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, epilog="Example: teatro remote add desk TICKET")
+app = typer.Typer(add_completion=False, no_args_is_help=True, epilog="Example: teatro remote add desk desk.ticket")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="What --host calls it.")]
 
@@ -19,7 +20,7 @@ def remote() -> None:
     """Name the machines that `teatro --host NAME` drives."""
 
 
-@app.command(epilog="Example: teatro remote add desk TICKET -C code/shop")
+@app.command(epilog="Example: teatro remote add desk desk.ticket -C code/shop")
 def add(
     name: Name,
     ticket: Annotated[
@@ -31,6 +32,8 @@ def add(
     ] = "",
 ) -> None:
     """Enrol with another machine's broker, and save it under a name."""
+    if warning := argument_warning(ticket):
+        warn(warning)
     host = hosts.add(Home(), name, ticket, folder)
     print(f"Added {name} at {host.address}. Try: teatro --host {name} status")
 

@@ -9,8 +9,9 @@ from typing import Annotated
 import msgspec
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_listing, working_folder
+from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn, working_folder
 from teatro.cli.handover import require_own_process
+from teatro.cli.settings_common import VALUE_IN_ARGUMENTS
 from teatro.render.plain import printable
 from teatro_core.errors import NotFoundError, UsageError
 from teatro_core.home import Home
@@ -48,6 +49,8 @@ def add(
             value = getpass.getpass("Value (hidden): ")
     elif value is None:
         value = sys.stdin.buffer.read(2 * LONGEST_VALUE).decode("utf-8-sig", "surrogateescape")
+    else:
+        warn(VALUE_IN_ARGUMENTS)
     replaced = Vault(Home()).add(name, value.strip())
     print(f"{'Replaced' if replaced else 'Added'} {name}. The model sees it as {placeholder(name)}.")
 

@@ -4,7 +4,9 @@ from typing import Annotated
 
 import typer
 
+from teatro.cli.common import warn
 from teatro.cli.handover import require_own_process
+from teatro_core.peers.tickets import argument_warning
 
 app = typer.Typer(add_completion=False)
 
@@ -29,4 +31,6 @@ def worker(
     require_own_process()
     from teatro.workers.starting import become_worker
 
+    if warning := argument_warning(ticket):
+        warn(warning)
     become_worker(ticket, labels or (), root, capacity)
