@@ -12,7 +12,8 @@ from teatro_core.messages.tools import Effect, ToolSpec
 PathArgument = Annotated[str, Meta(extra={"kind": "path"})]
 CommandArgument = Annotated[str, Meta(extra={"kind": "command"})]
 UrlArgument = Annotated[str, Meta(extra={"kind": "url"})]
-UnlistedFlag = Annotated[bool, Meta(extra={"kind": "unlisted"})]  # for Teatro's own calls: the model is not told of it
+UNLISTED = Meta(extra={"kind": "unlisted"})  # for Teatro's own calls: the model is not told of it
+UnlistedFlag = Annotated[bool, UNLISTED]
 
 
 class Arguments(Struct, frozen=True, forbid_unknown_fields=True):

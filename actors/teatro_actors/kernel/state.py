@@ -12,7 +12,7 @@ from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Inspection
 from teatro_core.policy import EXIT_PLAN_TOOL
 
-OPTIONAL = "optional:"  # opens the purpose of an errand that a task can do without
+OPTIONAL = "optional:"  # in older journals, opens the purpose of an errand that does not block its task
 CHECKS_FAILED = "The project's checks ran after your answer, and some failed."
 
 
@@ -94,6 +94,8 @@ class Task(Struct, frozen=True):
     unhurried: tuple[str, ...] = ()  # reminders that wait for the next reply, so as not to call a request back
     repairs: tuple[int, ...] = ()
     notices: tuple[str, ...] = ()
+    has_failed_call: bool = False  # among those of the latest reply
+    not_started: tuple[str, ...] = ()  # the ids of the calls since that reply which were refused or declined
     stay: Stay = Stay()
 
     def slot(self, call_id: str) -> Slot | None:
@@ -209,6 +211,8 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
                 replies=task.replies + 1,
                 calls=task.calls + len(calls),
                 errands={},
+                has_failed_call=False,
+                not_started=(),
                 notices=(),
                 overflows=0,
                 reminders=task.reminders + task.unhurried,
@@ -283,6 +287,8 @@ def _fold_result(task: Task, result: e.ToolResult) -> Task:
         slots=tuple(other for other in task.slots if other is not slot),
         blocked=(*task.blocked, result.blocked) if result.blocked and not is_optional else task.blocked,
         errands=task.errands | {slot.errand.purpose: result} if slot.errand else task.errands,
+        has_failed_call=task.has_failed_call or (result.error and not slot.errand),
+        not_started=task.not_started if slot.started else (*task.not_started, result.call_id),
         progress=task.progress if slot.errand else task.progress.after(slot.call, result, task.turn),
         plan_refused=result.error if result.tool_name == EXIT_PLAN_TOOL else task.plan_refused and not result.diff,
     )

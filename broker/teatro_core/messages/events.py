@@ -10,6 +10,7 @@ from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Effect, Intent, Premise
 
 Status = Literal["done", "failed", "stopped", "blocked", "cancelled", "interrupted"]
+CheckStatus = Literal["passed", "failed", "failed_before", "skipped"]
 
 
 class Journaled(Message, frozen=True, kw_only=True):
@@ -307,6 +308,15 @@ class SummaryWritten(Journaled, frozen=True):
     usage: Usage = Usage()
 
 
+class CheckResult(Record, frozen=True):
+    """How one of the project's checks ended after the answer. `folder` is relative to the project."""
+
+    kind: str
+    command: str
+    folder: str
+    status: CheckStatus
+
+
 class TaskTerminated(Journaled, frozen=True):
     """A task's end. `misconfigured` marks a failure that a wrong key, address or model name caused."""
 
@@ -319,6 +329,7 @@ class TaskTerminated(Journaled, frozen=True):
     iteration_count: int = 0
     tool_call_count: int = 0
     elapsed_ms: int = 0
+    checks: tuple[CheckResult, ...] = ()
 
 
 class WorkerAssigned(Journaled, frozen=True):

@@ -2,7 +2,7 @@
 
 from teatro_core.errors import UsageError
 from teatro_core.messages.base import Record
-from teatro_core.messages.events import TaskTerminated
+from teatro_core.messages.events import CheckResult, TaskTerminated
 
 EXIT_CODES = {"done": 0, "failed": 1, "stopped": 2, "blocked": 5, "cancelled": 130}
 
@@ -27,6 +27,7 @@ class Result(Record, frozen=True):
     elapsed_ms: int = 0
     error: str | None = None
     exit_code: int = 0
+    checks: tuple[CheckResult, ...] = ()
 
 
 def result_of(end: TaskTerminated, session_id: int | None) -> Result:
@@ -35,4 +36,4 @@ def result_of(end: TaskTerminated, session_id: int | None) -> Result:
     usage = TotalUsage(used.prompt_tokens, used.completion_tokens, total, used.cached_tokens, used.cost_usd)
     code = UsageError.exit_code if end.misconfigured else EXIT_CODES[status]
     counts = (end.iteration_count, end.tool_call_count, end.elapsed_ms)
-    return Result(status, end.final, session_id, usage, *counts, end.error or None, code)
+    return Result(status, end.final, session_id, usage, *counts, end.error or None, code, end.checks)

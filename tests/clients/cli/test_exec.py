@@ -98,6 +98,7 @@ def test_json_describes_the_run(stage, model):
         "sessionId": 1,
         "usage": usage | {"cachedTokens": 0, "costUsd": None},
         "iterationCount": 2,
+        "checks": [],
         "toolCallCount": 1,
         "error": None,
         "exitCode": 0,
