@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from teatro_actors.executor.excerpts import cut_before, excerpt
 from teatro_actors.executor.spool import Whole
 from teatro_actors.executor.tool import ToolError, text
+from teatro_actors.executor.web.charset import page_text
 from teatro_actors.executor.web.markdown import to_markdown
 from teatro_actors.executor.web.transfer import online, send
 from teatro_actors.executor.workspace import Workspace
@@ -88,7 +89,7 @@ def _target(redirect: httpx.Response, guard: Guard) -> httpx.URL:
 
 async def _readable(response: httpx.Response, raw: bool) -> bytes:
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    content = response.text.removeprefix("\ufeff")
+    content = page_text(response.content, response.charset_encoding, kind)
     if "\0" in content or kind == "application/pdf":
         raise ToolError(
             f"The answer (status {response.status_code}, {kind or 'no type'}, {len(response.content)} bytes) "

@@ -171,3 +171,21 @@ def test_a_task_fetches_only_with_approval_and_no_redirect_passes_a_rule(own_sta
     model.play(call("web_fetch", url=f"{site.url}/b"), "Done.")
     own_stage.run("--yolo", "read it")
     assert [request.path for request in site.requests] == ["/a", "/b"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "head", "codec"),
+    [
+        ("text/html", '<!-- <meta charset="utf-8"> --><META CHARSET=gbk>', "gbk"),
+        ("text/html", '<meta http-equiv="Content-Type" content="text/html; charset=Shift_JIS">', "shift_jis"),
+        ("application/rss+xml", "<?xml version='1.0' encoding='Big5'?>", "big5"),
+        ("text/html; charset=utf-8", '<meta charset="gbk">', "utf-8"),
+        ("text/html", '\ufeff<meta charset="gbk">', "utf-8"),
+        ("text/plain", '<meta charset="gbk">', "utf-8"),
+        ("text/html", '<meta charset="utf-16">', "utf-8"),
+        ("text/html", '<meta charset="rot13"><![x y', "utf-8"),
+    ],
+)
+def test_a_page_is_decoded_as_it_declares(site, get, kind, head, codec):
+    site.put("/page", f"{head}<p>速度</p>".encode(codec), kind)
+    assert "速度" in get("/page", raw=codec != "gbk")
