@@ -2,7 +2,7 @@
 
 from teatro_actors.executor.files.changes import Plan, writing_tool
 from teatro_actors.executor.files.encoding import decode, encode, readable, split_lines
-from teatro_actors.executor.files.matching import MatchError, find_lines
+from teatro_actors.executor.files.matching import MatchError, check_structure, find_lines
 from teatro_actors.executor.files.patch_format import FilePatch, Hunk, parse_patch
 from teatro_actors.executor.files.paths import entry, real, shown
 from teatro_actors.executor.files.rewrite import Rewriter, as_seen, ending_near, with_ending
@@ -90,6 +90,8 @@ def _patched(path: str, before: bytes, hunks: list[Hunk]) -> tuple[bytes, bool]:
                 side[:1] = [line.removeprefix("\ufeff") for line in side[:1]]
         try:
             start, exact = _locate(view, hunk, at, drift)
+            if not exact:
+                check_structure(view[start : start + len(hunk.old)], hunk.old, hunk.new)
         except MatchError as error:
             raise error.explained(path, readable(before), f"Hunk {number} of {path} failed.") from None
         stop = start + len(hunk.old)
@@ -103,7 +105,7 @@ def _patched(path: str, before: bytes, hunks: list[Hunk]) -> tuple[bytes, bool]:
     result += lines[at:]
     if result and not ended:
         result[-1] = with_ending(result[-1], "")
-    return encode("".join(result), before), all_exact
+    return encode(path, "".join(result), before), all_exact
 
 
 def _locate(view: list[str], hunk: Hunk, at: int, drift: int) -> tuple[int, bool]:

@@ -43,7 +43,7 @@ def plan(args: EditFile, workspace: Workspace) -> Plan:
         places += count
         if not exact:
             notes += f" Edit {number} matched only with whitespace ignored; the file's indentation was kept."
-    after = encode(content, before)
+    after = encode(path, content, before)
     if after == before:
         raise ToolError("These edits would leave the file as it is.")
     summary = f"Edited {shown(path, workspace)} in {places} place{'s' * (places > 1)}.{notes}{stale}"

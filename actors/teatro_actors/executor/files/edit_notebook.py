@@ -57,7 +57,7 @@ def plan(args: EditNotebook, workspace: Workspace) -> Plan:
         new = lead + _dump(dict(sorted(cell.items())), lead)
         start = end = inside if at_top else spans[index][1]
         new = new + "," * bool(spans) if at_top else "," + new
-    after = encode(content[:start] + new + content[end:], before)
+    after = encode(path, content[:start] + new + content[end:], before)
     verb = {"replace": "Replaced", "insert": "Inserted", "delete": "Deleted"}[args.action]
     summary = f"{verb} cell {name} in {shown(path, workspace)}."
     return Plan([Write(path, before, after, keep=args.action != "insert")], summary)

@@ -3,10 +3,10 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
-from teatro_actors.executor.files.encoding import size_of, split_lines
-from teatro_actors.executor.files.rewrite import Rewriter, as_seen, ending_near
+from teatro_actors.executor.files.encoding import check_span, size_of, split_lines
+from teatro_actors.executor.files.rewrite import Rewriter, as_seen, ending_near, indentation, indenter
 from teatro_actors.executor.tool import ToolError, clip, text
 from teatro_core.messages.tools import Text
 
@@ -44,6 +44,8 @@ def replace_text(path: str, content: str, find: str, replacement: str, every: bo
         places = ", ".join(str(view.count("\n", 0, start) + 1) for start, _ in spans[:10])
         remedy = "Quote more context, or set all" if exact else "Only whitespace differs; quote one of them exactly"
         raise MatchError(f"Its `find` text fits {len(spans)} places, starting at lines {places}. {remedy}.")
+    if not exact:
+        check_structure(split_lines(view[spans[0][0] : spans[0][1]] + "\n")[: len(old)], old, new)
     returns = [match.start() - index for index, match in enumerate(re.finditer("\r\n", content))]
     rewriter, at = Rewriter(path, content), 0
     parts: list[str] = []
@@ -51,6 +53,7 @@ def replace_text(path: str, content: str, find: str, replacement: str, every: bo
     rewritten: dict[tuple[str, str], str] = {}
     for span in spans:
         start, end = (position + bisect_left(returns, position) for position in span)
+        check_span(path, content, start, end)
         if start > feed:  # once a line, as a line may be very long and hold many matches
             ending, feed = ending_near(content, start), content.find("\n", start) % (len(content) + 1)
         key = content[start:end], ending
@@ -61,6 +64,23 @@ def replace_text(path: str, content: str, find: str, replacement: str, every: bo
         parts += content[at:start], rewritten[key]
         at = end
     return "".join(parts) + content[at:], len(spans), exact
+
+
+def check_structure(actual: list[str], old: list[str], new: list[str]) -> None:
+    """Refuses a loose match unless lines that were sent level with each other, or deeper, are so in the file too."""
+    indent = indenter(actual, old, new)
+    pairs = [*zip(old, actual, strict=True), *((line, indent(line)) for line in new)]
+    depths = sorted({(_depth(sent), _depth(line)) for sent, line in pairs if sent.strip()})
+    if any(low[0] == high[0] or low[1] >= high[1] for low, high in pairwise(depths)):
+        raise MatchError(
+            "Its lines are nested differently in the file, so a line would move into or out of a block. "
+            "Quote them with the file's own indentation.",
+            old,
+        )
+
+
+def _depth(line: str) -> int:
+    return len(indentation(line).expandtabs())
 
 
 def find_lines(lines: list[str], wanted: list[str], loosely: bool) -> list[int]:

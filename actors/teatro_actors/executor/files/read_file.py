@@ -9,7 +9,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from teatro_actors.executor.files import notebook
-from teatro_actors.executor.files.encoding import is_binary, split_lines
+from teatro_actors.executor.files.encoding import is_binary, is_utf8, split_lines
 from teatro_actors.executor.files.excerpts import cut, open_text, skip_lines
 from teatro_actors.executor.files.list_directory import listing
 from teatro_actors.executor.files.paths import real
@@ -25,6 +25,7 @@ from teatro_core.tool_spec import Arguments, PathArgument
 MOST_LINES = 2000
 LONGEST_LINE = 2000
 NUMBER_COST = 6  # of a line's number, towards the limit on output
+NOT_UTF8 = "[This file is not UTF-8, so characters outside ASCII show wrongly. Only its ASCII can be edited.]\n"
 
 
 class ReadFile(Arguments, frozen=True):
@@ -72,6 +73,8 @@ def read(args: ReadFile, workspace: Workspace, budget: int) -> Output:
             total = content.count(b"\n") + (content[-1:] not in (b"", b"\n"))
             for run in lines:
                 workspace.state(Seen).shown(path, data, run, total)
+    if not is_utf8(head[: 1 << 18] if data is None else content, is_whole=data is not None):
+        shown = text(NOT_UTF8) + shown
     if path.lower().endswith(IMAGE_SUFFIXES):
         shown = text("[Despite its name, this file is not an image.]\n") + shown
     return Output(shown)

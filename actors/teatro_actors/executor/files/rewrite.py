@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from teatro_actors.executor.files.diff import changed_blocks
-from teatro_actors.executor.tool import ToolError
+from teatro_actors.executor.files.encoding import not_utf8
 
 UNREADABLE = "\ufffd"
 _FOREIGN = "[\udc80-\udcff]"
@@ -36,11 +36,10 @@ class Rewriter:
     def __init__(self, path: str, text: str) -> None:
         self._path = path
         self._foreign = not text.isascii() and bool(re.search(_FOREIGN, text))
-        self._legacy = self._foreign and re.sub(_FOREIGN, "", text).isascii()
 
     def lines(self, actual: list[str], old: list[str], new: list[str], ending: str) -> list[str]:
         """`new`, in the file's style. `actual` are the file's lines that `old` matched; those that stay are reused."""
-        indent = _indenter(actual, old, new)
+        indent = indenter(actual, old, new)
         words = self._words(actual)
         result, at = [], 0
         for start, stop, new_start, new_stop in changed_blocks(old, new):
@@ -67,33 +66,25 @@ class Rewriter:
             if UNREADABLE not in match[0]:
                 return match[0]
             if len(originals := words.get(match[0], set())) != 1:
-                raise self._refusal(f"{UNREADABLE} stands for a byte that cannot be worked out here")
+                raise not_utf8(self._path, f"{UNREADABLE} stands for a byte that cannot be worked out here")
             return next(iter(originals))
 
-        if self._legacy and not line.replace(UNREADABLE, "").isascii():
-            raise self._refusal("new characters outside ASCII would mix two encodings")
         return re.sub(_WORD, restore, line)
 
-    def _refusal(self, reason: str) -> ToolError:
-        return ToolError(
-            f"{self._path} is not UTF-8, and {reason}. Nothing was changed. "
-            "Edit only its ASCII parts, or convert it first with iconv."
-        )
 
-
-def _indentation(line: str) -> str:
+def indentation(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def _indenter(actual: list[str], old: list[str], new: list[str]) -> Callable[[str], str]:
+def indenter(actual: list[str], old: list[str], new: list[str]) -> Callable[[str], str]:
     """Maps the model's indentation to the file's, as the matched lines show it."""
     known: dict[str, str] = {}
     for sent, line in zip(old, actual, strict=True):
         if sent.strip():
-            known.setdefault(_indentation(sent), _indentation(line))
+            known.setdefault(indentation(sent), indentation(line))
     if all(sent == had for sent, had in known.items()):
         return lambda line: line
-    sent_unit = next((_indentation(line)[0] for line in old + new if line.strip() and _indentation(line)), " ")
+    sent_unit = next((indentation(line)[0] for line in old + new if line.strip() and indentation(line)), " ")
     unit = max(known.values(), key=len)[:1] or sent_unit
     low, high = min(known, key=len), max(known, key=len)
     if len(high) > len(low):
@@ -108,7 +99,7 @@ def _indenter(actual: list[str], old: list[str], new: list[str]) -> Callable[[st
     def indent(line: str) -> str:
         if not line.strip():
             return line
-        sent = _indentation(line)
+        sent = indentation(line)
         nearest = min(known, key=lambda other: abs(len(other) - len(sent)))
         width = len(known[nearest]) + round((len(sent) - len(nearest)) * scale)
         return known.get(sent, unit * width) + line[len(sent) :]

@@ -3,7 +3,7 @@
 import re
 
 from teatro_actors.executor.files.changes import Plan, writing_tool
-from teatro_actors.executor.files.encoding import decode, encode
+from teatro_actors.executor.files.encoding import check_span, decode, encode
 from teatro_actors.executor.files.paths import real, shown
 from teatro_actors.executor.files.store import Write, store_of
 from teatro_actors.executor.tool import ToolError
@@ -38,8 +38,10 @@ def plan(args: ScaffoldFile, workspace: Workspace) -> Plan:
             raise ToolError(f"The template does not hold the `find` text of substitution {number}.")
     if table:  # one pass, longest first, so that no replacement is replaced again
         pattern = "|".join(map(re.escape, sorted(table, key=len, reverse=True)))
+        for match in re.finditer(pattern, content):
+            check_span(template, content, *match.span())
         content = re.sub(pattern, lambda match: table[match[0]], content)
-    return Plan([Write(path, None, encode(content, data))], f"Created {shown(path, workspace)}.")
+    return Plan([Write(path, None, encode(template, content, data))], f"Created {shown(path, workspace)}.")
 
 
 TOOL = writing_tool(

@@ -44,7 +44,7 @@ def plan(args: WriteFile, workspace: Workspace) -> Plan:
         lines = [
             with_ending(line, ending_near(sent, 0)) for line, sent in zip(lines, split_lines(content), strict=True)
         ]
-    after = encode("".join(lines), before)
+    after = encode(path, "".join(lines), before)
     if after == before:
         return Plan([], f"{name} already holds this content.")
     return Plan([Write(path, before, after, keep=True)], f"Replaced {name}.")

@@ -67,7 +67,7 @@ class Source:
                 raise ToolError("The language server proposed edits that overlap, so nothing was changed.")
             parts += [self.text[done:start], re.sub(r"\r?\n", ending, edit.new_text)]
             done = self.offset(edit.range.end)
-        return Source(self.path, encode("".join([*parts, self.text[done:]]), self.data or b""))
+        return Source(self.path, encode(self.path, "".join([*parts, self.text[done:]]), self.data or b""))
 
     def quote(self, line: int) -> Excerpt:
         """A numbered line, without its ending."""

@@ -35,7 +35,9 @@ def test_every_way_to_write_keeps_mark_encoding_and_endings(desk, mark, codec, e
 
     desk.put("a", saved("first\ncafé = 1\n"))
     seen = "caf\ufffd" if codec == "latin-1" else "café"
-    assert desk.call("read_file", path="a").replace("\r", "") == f"1|first\n2|{seen} = 1\n"
+    note, _, lines = desk.call("read_file", path="a").replace("\r", "").partition("1|")
+    assert lines == f"first\n2|{seen} = 1\n"
+    assert "not UTF-8" in note if codec == "latin-1" else not note
     desk.edit("a", f"first\n{seen} = 1", f"1st\n{seen} = 2")
     assert desk.get("a") == saved("1st\ncafé = 2\n")
     desk.call("apply_patch", patch=f"--- a\n+++ a\n@@ -1,2 +1,2 @@\n-1st\n+top\n {seen} = 2\n")
