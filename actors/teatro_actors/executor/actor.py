@@ -1,6 +1,7 @@
 """The executor: answers each request of the redactor, and runs each call exactly once."""
 
 import contextlib
+import os
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
@@ -21,7 +22,17 @@ from teatro_core.messages.broker import Ready
 from teatro_core.messages.hosts import Parcel
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import Brief, CloseSession, EndTask, Prepare, Prepared, Roster
-from teatro_core.messages.tools import Announce, InspectCall, Intent, Output, RawInspection, RawResult, RunCall, Text
+from teatro_core.messages.tools import (
+    Announce,
+    InspectCall,
+    Intent,
+    Output,
+    RawInspection,
+    RawResult,
+    RunCall,
+    Text,
+    call_key,
+)
 from teatro_core.policy import EXIT_PLAN_TOOL
 from teatro_core.sandbox_support import Mechanism, available_mechanism
 from teatro_core.tool_host import CallRunner, Results
@@ -56,6 +67,11 @@ class Executor(CallRunner):
 
     async def open(self) -> None:
         self._launcher.end_leftovers()
+        with contextlib.suppress(FileNotFoundError):
+            if os.listdir(self.home.file("run", "changes")):
+                from teatro_actors.executor.files.rollback import recover
+
+                recover(self.home)
 
     def close(self, deliberate: bool) -> None:
         super().close(deliberate)
@@ -194,6 +210,8 @@ class Executor(CallRunner):
             staged=request.staged and request.call.name != EXIT_PLAN_TOOL,
             tool_keys=brief.tool_keys,
             commands=self._commands,
+            call_key=call_key(request.turn, request.call.id),
+            visible_calls=request.visible_calls,
         )
 
     def _state(self, name: str) -> dict[type, Any]:

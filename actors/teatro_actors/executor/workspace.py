@@ -48,6 +48,8 @@ class Workspace(Struct):
     tool_keys: dict[str, str] = {}
     commands: "Commands | None" = None
     warnings: list[str] = []
+    call_key: str = ""
+    visible_calls: frozenset[str] | None = None  # See `RunCall`.
 
     def warn(self, text: str) -> None:
         """Tell the user, after this call's result. The same words are shown once in a task."""

@@ -26,6 +26,7 @@ class World(Struct, frozen=True):
     catalogue: Catalogue
     now: float
     elsewhere: limits.Elsewhere = limits.Elsewhere()
+    folder_lost: str = ""  # why the task's folder can no longer be worked in
 
 
 class Begin(Struct, frozen=True):
@@ -156,6 +157,8 @@ def _advance(state: State, task: Task, world: World) -> Events:
     now = world.now
     if task.stay.ending:
         return hosting.release(task)
+    if world.folder_lost:
+        return _react(state, Stop("failed", world.folder_lost), world)
     if task.slots:
         return calls.advance(state, task, world.catalogue)
     if task.pause:

@@ -7,12 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from teatro_actors.kernel import calls, compaction, limits, loop, snapshot
 from teatro_actors.kernel.books import Books
 from teatro_actors.kernel.catalogue import Catalogue
 from teatro_actors.kernel.journal import Journal
 from teatro_actors.kernel.outbox import Outbox
+from teatro_actors.kernel.project_folder import ProjectFolder
 from teatro_actors.kernel.recall import RecallHistory, recall
 from teatro_actors.kernel.state import fold
 from teatro_actors.kernel.subagents import RunSubagent
@@ -22,10 +24,10 @@ from teatro_core.link import encode
 from teatro_core.messages import events as e
 from teatro_core.messages.hosts import HostAnswer, OfferTools, Sync
 from teatro_core.messages.limits import Limits
-from teatro_core.messages.model import AskModel, ModelDelta, Usage
+from teatro_core.messages.model import AskModel, ModelDelta, ToolCall, Usage
 from teatro_core.messages.requests import Published
 from teatro_core.messages.tasks import EndTask, GrantHandle, TaskOptions
-from teatro_core.messages.tools import CallResult
+from teatro_core.messages.tools import CallResult, InspectCall, RunCall
 from teatro_core.usage import UsageLedger
 
 LONGEST_RECALL = 50_000
@@ -85,6 +87,7 @@ class Session:
         self._services, self._send = services, services.send
         self._books = Books(services.home, services.ledger, project, ref, self.state.model)
         self._asked: set[tuple[type, str]] = set()
+        self._folder: ProjectFolder | None = None  # while a task runs
         self._gateway_has = (0, 0)  # epoch and entries
         for event in journal.events(number, self.state.seq):
             self.state = fold(self.state, event)
@@ -157,7 +160,13 @@ class Session:
         elsewhere = limits.Elsewhere()
         if options and options.limits != Limits():
             elsewhere = limits.Elsewhere(services.ledger.today(), services.spent_by_relatives(self))
-        state, events = loop.step(self.state, stimulus, loop.World(self.catalogue(options), time.time(), elsewhere))
+        if options and (isinstance(stimulus, loop.Begin) or (self.state.task and not self._folder)):
+            self._folder = ProjectFolder(options)
+        why_lost = self._folder.why_lost() if self._folder else ""
+        world = loop.World(self.catalogue(options), time.time(), elsewhere, folder_lost=why_lost)
+        state, events = loop.step(self.state, stimulus, world)
+        if state.task is None:
+            self._folder = None
         bodies = [encode(event) for event in events]
         if events:
             self.journal.append(self.number, events, bodies)
@@ -239,8 +248,15 @@ class Session:
                     most = min(LONGEST_RECALL, self.state.model.context_window if self.state.model else LONGEST_RECALL)
                     result = CallResult(self.key, owed.call.id, *recall(owed.call, self.journal, self.number, most))
                     self._services.chores.append((self, result))
+                case InspectCall() | RunCall() if self._is_models_write(owed.call):
+                    self._send("redactor", replace(owed, visible_calls=self.transcript.visible_calls()))
                 case _:
                     self._send("redactor", owed)
+
+    def _is_models_write(self, call: ToolCall) -> bool:
+        spec = self.catalogue(self.state.options).specs.get(call.name)
+        slot = self.state.task.slot(call.id) if self.state.task else None
+        return bool(spec and spec.effect == "write" and slot and not slot.errand)
 
     def _model_request(self, request: str) -> AskModel:
         state, epoch, entries = self.state, self.transcript.epoch, self.transcript.entries

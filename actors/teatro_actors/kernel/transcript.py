@@ -7,6 +7,7 @@ from teatro_actors.kernel.recall import handle_of
 from teatro_core.link import encode
 from teatro_core.messages import events as e
 from teatro_core.messages.model import AssistantEntry, Entry, ToolEntry, UserEntry
+from teatro_core.messages.tools import call_key
 
 BYTES_PER_TOKEN = 4
 TOKENS_PER_ENTRY, TOKENS_PER_IMAGE = 16, 1_500
@@ -103,6 +104,19 @@ class Transcript(Struct):
                 self._rebuild(event.seq)
             case e.ContextOverflowed():
                 self.ceiling = int(self.size * AFTER_OVERFLOW)
+
+    def visible_calls(self) -> frozenset[str]:
+        """The reads whose results the model has before it, and its writes, whose content is in their arguments."""
+        done = (
+            call_key(turn.seq, result.started.call_id)
+            for turn in self.turns
+            for result in turn.results
+            if result.started
+            and not result.entry.error
+            and (result.started.effect == "write" or (result.started.effect == "read" and not result.masked))
+        )
+        under_way = (call_key(self.turns[-1].seq, x.call_id) for x in self._started.values() if x.effect == "write")
+        return frozenset((*done, *under_way))
 
     def list_entries(self) -> None:
         """The entries follow from the turns."""

@@ -13,6 +13,11 @@ Effect = Literal["none", "read", "write", "execute"]
 OfferAnswer = Literal["begun", "returned"]
 
 
+def call_key(turn: int, call_id: str) -> str:
+    """Names a call within its session. Some providers use the same ids in every reply."""
+    return f"{turn}:{call_id}"
+
+
 class ToolSpec(Record, frozen=True):
     """A tool as its host announces it. `paths`, `commands` and `urls` name the arguments of each kind.
 
@@ -100,6 +105,7 @@ class InspectCall(Message, frozen=True):
     words: tuple[str, ...] = ()
     staged: bool = False
     address: str = "executor"
+    visible_calls: frozenset[str] | None = None
 
 
 class RawInspection(Message, frozen=True):
@@ -133,6 +139,7 @@ class RunCall(Message, frozen=True):
     it. A host that is not `host` has restarted: it repeats a read, and reports any other outcome as unknown.
     A command runs outside the sandbox only with `unconfined`, which the gate alone sets. With `staged`, changes to
     files are held back for the user's approval. With `verbatim`, placeholders stay as they are.
+    A model's write comes with `visible_calls`: the reads and writes that its history still holds, each as `TURN:ID`.
     """
 
     session: str
@@ -147,6 +154,7 @@ class RunCall(Message, frozen=True):
     verbatim: bool = False
     address: str = "executor"
     changes_nothing: bool = False
+    visible_calls: frozenset[str] | None = None
 
 
 class Premise(Record, frozen=True):

@@ -28,10 +28,11 @@ _LOCKS = [threading.Lock() for _ in range(64)]
 
 
 class Plan(Struct, frozen=True):
-    """What a call would change, and what the model is told once it has."""
+    """What a call would change, and what the model is told once it has. With `is_whole`, it gave all the content."""
 
     changes: list[Change]
     summary: str
+    is_whole: bool = False
 
 
 def writing_tool(
@@ -63,7 +64,7 @@ def writing_tool(
                 note = STAGED if planned.changes else ""
             else:
                 note = apply_to_disk(planned.changes, workspace)
-            _follow(planned.changes, workspace.state(Seen))
+            _follow(planned, Seen(workspace))
         return Output(text(planned.summary + note), diff=diff_of(planned.changes, workspace))
 
     return Tool(
@@ -88,7 +89,7 @@ def apply_to_disk(changes: Sequence[Change], workspace: Workspace) -> str:
     from teatro_actors.executor.files.disk import apply
 
     note = _keep(changes, workspace)
-    apply(changes, workspace.options.umask)
+    apply(changes, workspace)
     return note
 
 
@@ -129,9 +130,9 @@ def _keep(changes: Sequence[Change], workspace: Workspace) -> str:
     return f"\nTo get old content back, call recall with its handle:\n{listing}"
 
 
-def _follow(changes: list[Change], seen: Seen) -> None:
-    for change in changes:
+def _follow(plan: Plan, seen: Seen) -> None:
+    for change in plan.changes:
         if isinstance(change, Write):
-            seen.written(change.path, change.before, change.after)
+            seen.written(change.path, change.before, change.after, plan.is_whole)
         elif isinstance(change, Move):
             seen.moved(change.path, change.target)

@@ -31,7 +31,7 @@ def plan(args: EditFile, workspace: Workspace) -> Plan:
         raise ToolError(f"{path} does not exist. Create it with write_file.")
     if not args.edits or not all(edit.find for edit in args.edits):
         raise ToolError("Give at least one edit, each with text to `find`. To fill an empty file, use write_file.")
-    changed = workspace.state(Seen).state(path, before) == "changed"
+    changed = Seen(workspace).state(path, before) == "changed"
     stale = " The file had changed since you read it." if changed else ""
     content, places, notes = decode(path, before), 0, ""
     for number, edit in enumerate(args.edits, 1):

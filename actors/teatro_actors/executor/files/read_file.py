@@ -71,8 +71,7 @@ def read(args: ReadFile, workspace: Workspace, budget: int) -> Output:
         shown, lines = _window(file, path, *span)
         if data is not None:
             total = content.count(b"\n") + (content[-1:] not in (b"", b"\n"))
-            for run in lines:
-                workspace.state(Seen).shown(path, data, run, total)
+            Seen(workspace).shown(path, data, lines, total)
     if not is_utf8(head[: 1 << 18] if data is None else content, is_whole=data is not None):
         shown = text(NOT_UTF8) + shown
     if path.lower().endswith(IMAGE_SUFFIXES):

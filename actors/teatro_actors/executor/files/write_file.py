@@ -12,6 +12,7 @@ from teatro_core.tool_spec import Arguments, PathArgument
 
 _REFUSALS = {
     "unread": "exists, and you have not read it",
+    "forgotten": "exists, and its content is not in your context now",
     "part": "holds more than you have read",
     "changed": "has changed since you read it",
 }
@@ -30,7 +31,7 @@ def plan(args: WriteFile, workspace: Workspace) -> Plan:
     before = store_of(workspace).read(path)
     if before is None:
         return Plan([Write(path, None, args.content.encode())], f"Created {name}.")
-    state = workspace.state(Seen).state(path, before)
+    state = Seen(workspace).state(path, before)
     if before and state != "whole":
         raise ToolError(
             f"{name} {_REFUSALS[state]}, so it was not replaced. Read all of it first, or use edit_file. "
@@ -47,7 +48,7 @@ def plan(args: WriteFile, workspace: Workspace) -> Plan:
     after = encode(path, "".join(lines), before)
     if after == before:
         return Plan([], f"{name} already holds this content.")
-    return Plan([Write(path, before, after, keep=True)], f"Replaced {name}.")
+    return Plan([Write(path, before, after, keep=True)], f"Replaced {name}.", is_whole=True)
 
 
 TOOL = writing_tool("write_file", WriteFile, lambda args, workspace: [real(args.path, workspace)], plan)

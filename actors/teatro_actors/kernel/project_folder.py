@@ -1,0 +1,39 @@
+"""Notices when a task's folder is renamed, deleted or replaced under it. No file in it is opened."""
+
+import os
+import weakref
+from contextlib import suppress
+
+from teatro_core.messages.tasks import TaskOptions
+
+
+class ProjectFolder:
+    """It holds the folder open, since a file system may give a deleted folder's inode to the next new one."""
+
+    def __init__(self, options: TaskOptions) -> None:
+        self._project, self._folder = options.project, options.folder
+        self._original: os.stat_result | None = None
+        with suppress(OSError):
+            descriptor = os.open(self._project, os.O_DIRECTORY | getattr(os, "O_PATH", os.O_RDONLY))
+            weakref.finalize(self, os.close, descriptor)
+            self._original = os.fstat(descriptor)
+
+    def why_lost(self) -> str:
+        """Why the task cannot go on, or nothing if it can."""
+        try:
+            status = os.stat(self._project)
+            if self._folder != self._project:
+                os.stat(self._folder)
+        except (FileNotFoundError, NotADirectoryError) as error:
+            return (
+                f"The folder {error.filename} was renamed or deleted while the task ran, so the task stopped. "
+                "Put it back and use --continue, or start again where it is now."
+            )
+        except OSError:  # The tools report any other error with their own calls.
+            return ""
+        if self._original and not os.path.samestat(status, self._original):
+            return (
+                f"The folder {self._project} was replaced by another while the task ran, so the task stopped. "
+                "Use --continue to go on in the new one."
+            )
+        return ""
