@@ -21,13 +21,16 @@ from teatro_core.log import log_failure
 from teatro_core.messages.base import Message
 from teatro_core.messages.model import (
     AskModel,
+    AssistantEntry,
     Credentials,
     FailureKind,
     ModelDelta,
     ModelFailed,
     ModelNotice,
     ModelReplied,
+    ModelSpent,
     Replay,
+    Usage,
 )
 
 LONGEST_WAIT = 120
@@ -36,6 +39,7 @@ LARGEST_ERROR = 64 << 10
 ERROR_SECONDS = 5
 KEEP_ALIVE_FACTOR = 3  # how many idle periods a server may fill with nothing but keep-alives
 UNREACHABLE_WAITS = (0.2, 0.5)
+BYTES_PER_TOKEN = 4
 
 
 class Shared:
@@ -123,7 +127,7 @@ class Call:
                 transcript = history.transcript(self._session, plan.model, plan.omissions)
                 body = transcript.body(history.entries, self._count)
             try:
-                replied = self._try(transcript, body)
+                replied = self._try_and_count(transcript, body)
             except _ToolsIgnored:
                 self._hang_up()
                 plan = with_text_tools(plan)
@@ -163,6 +167,43 @@ class Call:
         self._cancelled.wait(seconds)
         return seconds
 
+    def _try_and_count(self, transcript: Transcript, body: Body) -> ModelReplied:
+        """A provider bills an attempt that fails halfway or is called back, so the limits must count it too."""
+        try:
+            replied = self._try(transcript, body)
+            if self._cancelled.is_set():
+                raise _Cancelled
+        except Exception:
+            self._flush()
+            if self._reply.size or self._reply.usage != Usage():
+                model = f"{self._model.provider}/{self._model.name}"
+                self._shared.post("kernel", ModelSpent(self._session, self.task, model, self._usage(body)))
+            raise
+        return replied
+
+    def _usage(self, body: Body) -> Usage:
+        """If the server has counted nothing, the sizes give an estimate, or no budget would ever be reached."""
+        usage = self._reply.usage
+        if usage == Usage():
+            entries = self._history.entries[: self._count]
+            images = [image for entry in entries if not isinstance(entry, AssistantEntry) for image in entry.images]
+            text_bytes = sum(map(len, body.parts)) - sum(len(image.data) * 4 // 3 for image in images)
+            usage = Usage(max(0, text_bytes) // BYTES_PER_TOKEN, self._reply.size // BYTES_PER_TOKEN)
+        return priced(usage, self._model.prices)
+
+    def _warn_of_ignored_tools(self, transcript: Transcript) -> None:
+        """A server that drops the tools, or cuts the prompt, shows it only by counting far too few tokens."""
+        counted, prefix = self._reply.usage.prompt_tokens, transcript.wire.prefix
+        if self._lessons.prompt_size_checked or not (counted and prefix.tools):
+            return
+        self._lessons.prompt_size_checked = True
+        expected = len(msgspec.json.encode(prefix)) // BYTES_PER_TOKEN
+        if counted < expected // 2 and not self._reply.drafts:
+            self._notify(
+                f"The server counted {counted:,} tokens where Teatro sent over {expected:,}, so {self._model.name} may "
+                "not have been shown its tools. If it never calls one, use --text-tools."
+            )
+
     def _try(self, transcript: Transcript, body: Body) -> ModelReplied:
         reply = self._start_attempt()
         if transcript.model.text_tools and transcript.names:
@@ -191,6 +232,8 @@ class Call:
         if not reply.finished and not (self._model.options.get("finishOptional") and (reply.size or reply.ended)):
             raise broken("closed the stream before the reply was whole")
         self._flush(last=True)
+        self._notify(reply.warning)
+        self._warn_of_ignored_tools(transcript)
         replay = None if transcript.model.text_tools and reply.drafts else reader.replay()  # it would hold markup
         return ModelReplied(
             self._session,
@@ -198,7 +241,7 @@ class Call:
             "".join(reply.text.shown),
             reply.calls(transcript.names),
             "".join(reply.reasoning.shown),
-            priced(reply.usage, self._model.prices),
+            self._usage(body),
             Replay(transcript.origin, _encode_replay(replay)) if replay else None,
             reply.cut_short,
         )

@@ -67,6 +67,7 @@ class Lessons(msgspec.Struct):
     """What has been learned of one model at one endpoint."""
 
     tools_checked: bool = False
+    prompt_size_checked: bool = False
     text_tools: bool = False
     no_temperature: bool = False
     most_output: int | None = None

@@ -114,6 +114,10 @@ class CallFilter:
             end = self._read_call(text, start)
             position = text.find(OPEN, end)
             if position < 0 or _RESULT in text[end:position]:  # what follows a made-up result is worthless
+                if text[end:].replace(CLOSE, "").strip("` \n"):
+                    self._reply.warning = (
+                        "The model wrote on after its call, before it had the result. That is left out."
+                    )
                 return
         raise too_long()
 

@@ -1,5 +1,6 @@
 """The kernel's process: it takes each message to its session, or to the server of requests."""
 
+import sqlite3
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -13,10 +14,13 @@ from teatro_actors.kernel.serving import Server
 from teatro_actors.kernel.session import Services
 from teatro_actors.kernel.write_offs import WriteOffs
 from teatro_core.actor import Actor, Boot
+from teatro_core.errors import TeatroError
+from teatro_core.log import log_failure
 from teatro_core.messages import requests as r
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Left, Revoked
-from teatro_core.messages.model import HistoryNeeded, ModelDelta, ModelFailed, ModelNotice, ModelReplied
+from teatro_core.messages.events import UsageAdded
+from teatro_core.messages.model import HistoryNeeded, ModelDelta, ModelFailed, ModelNotice, ModelReplied, ModelSpent
 from teatro_core.messages.tasks import Granted, Stage, StartTask
 from teatro_core.messages.tools import CallResult, Inspection
 from teatro_core.policy.plain import split_plain
@@ -26,7 +30,7 @@ class Kernel(Actor):
     role = "kernel"
     accepts: ClassVar[Mapping[Role, Any]] = {
         "client": r.PlainRequest,
-        "gateway": ModelDelta | ModelReplied | HistoryNeeded,
+        "gateway": ModelDelta | ModelReplied | ModelSpent | HistoryNeeded,
         "redactor": Stage
         | StartTask
         | Granted
@@ -59,6 +63,8 @@ class Kernel(Actor):
             case ModelReplied() | CallResult() | Inspection() | ModelNotice() | ModelFailed():
                 if (session := self.library.live.get(message.session)) and session.grant:
                     self._running.feed(session, message)
+            case ModelSpent():
+                self._count(message)
             case Stage():
                 self._resume_all(message)
             case _ if not self.services.catalogue.host:  # until the stage is set, it is not known which tasks run
@@ -95,6 +101,19 @@ class Kernel(Actor):
             self._running.stop_all()
             self.library.close()
             self.services.ledger.close()
+
+    def _count(self, spent: ModelSpent) -> None:
+        """A cancelled task has ended by the time its last attempt is reported, so only the ledger can take that."""
+        session = self.library.live.get(spent.session)
+        if session and session.grant and session.grant.task == spent.task:
+            self._running.feed(session, UsageAdded(model=spent.model, usage=spent.usage))
+            return
+        project, _, ref = spent.session.rpartition("#")
+        place = (project, ref) if ref.isdigit() else ("", "")
+        try:
+            self.services.ledger.add(*place, spent.model, spent.usage, calls=0)
+        except (OSError, sqlite3.Error, TeatroError) as error:
+            log_failure("kernel", error)
 
     def _resume_all(self, stage: Stage) -> None:
         self.services.catalogue = Catalogue(stage.tools, stage.host, stage.sandbox)

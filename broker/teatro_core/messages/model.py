@@ -42,6 +42,7 @@ class Model(Record, frozen=True):
     retries: int = 5
     patience: float = 0
     options: dict[str, str | bool] = {}
+    window_is_assumed: bool = False
 
 
 class Credentials(Record, frozen=True):
@@ -171,6 +172,15 @@ class ModelReplied(Message, frozen=True):
     usage: Usage = Usage()
     replay: Replay | None = None
     cut_short: bool = False
+
+
+class ModelSpent(Message, frozen=True):
+    """What an attempt used that gave no reply, because it failed or was called back. `model` is provider/name."""
+
+    session: str
+    task: str
+    model: str
+    usage: Usage
 
 
 class ModelNotice(Message, frozen=True):

@@ -1,6 +1,8 @@
 """Runs a real gateway process, and stands in for the broker, the redactor and the kernel around it."""
 
+import functools
 import itertools
+import operator
 import os
 import subprocess
 import sys
@@ -22,6 +24,7 @@ from teatro_core.messages.model import (
     ModelFailed,
     ModelNotice,
     ModelReplied,
+    ModelSpent,
     Prefix,
     ToolDefinition,
     ToolEntry,
@@ -44,11 +47,12 @@ Gateway(Boot("boot", sys.argv[1], "token", "fingerprint", 0)).run()
 _ADDRESSEES = {
     ModelDelta: "kernel",
     ModelReplied: "kernel",
+    ModelSpent: "kernel",
     HistoryNeeded: "kernel",
     ModelNotice: "redactor",
     ModelFailed: "redactor",
 }
-_decode = msgspec.msgpack.Decoder(ModelDelta | ModelReplied | HistoryNeeded | ModelNotice | ModelFailed).decode
+_decode = msgspec.msgpack.Decoder(functools.reduce(operator.or_, _ADDRESSEES)).decode
 _numbers = itertools.count()
 
 
@@ -107,7 +111,7 @@ class Conversation:
         self.gateway.send(self.last)
 
     def next(self):
-        while (message := self.gateway.receive()).session != self.session:
+        while (message := self.gateway.receive()).session != self.session or isinstance(message, ModelSpent):
             pass
         if isinstance(message, ModelDelta):
             self.deltas.append(message)

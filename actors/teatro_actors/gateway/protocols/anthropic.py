@@ -160,8 +160,11 @@ class MessagesReader(Reader[Event]):
             raise declined(reason)
         if reason == "schema_enforcement_failed":
             raise broken("could not form a valid tool call")
-        self.reply.finished = True
-        self.reply.cut_short = reason in ("max_tokens", "model_context_window_exceeded", "pause_turn")
+        self.finish(
+            reason,
+            whole=("end_turn", "tool_use", "stop_sequence"),
+            cut_short=("max_tokens", "model_context_window_exceeded", "pause_turn"),
+        )
 
     def _count(self, latest: Counts) -> None:
         """Counts are totals so far, and an event may leave out those that have not changed."""

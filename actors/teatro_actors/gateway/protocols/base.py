@@ -3,6 +3,7 @@
 import binascii
 import functools
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
@@ -142,6 +143,13 @@ class Reader(ABC, Generic[Event]):
             self.translate(events)
         except (ValueError, RecursionError) as error:  # in a part whose shape depends on the rest
             raise broken("sent an event that cannot be read", str(error)) from None
+
+    def finish(self, reason: str, whole: Collection[str], cut_short: Collection[str]) -> None:
+        """Ends the reply. Any other reason fails the attempt, since half an answer would pass for a whole one."""
+        if reason not in whole and reason not in cut_short:
+            raise broken("did not finish its reply", f"the reason that it gave is {reason!r}")
+        self.reply.finished = True
+        self.reply.cut_short |= reason in cut_short
 
     def payloads(self, data: bytes) -> list[bytes]:
         payloads = [line[5:] for line in self.lines(data) if line and line[:5] == b"data:"]

@@ -221,8 +221,11 @@ class ConverseReader(Reader[Event]):
             raise declined(reason)
         if reason.startswith("malformed"):
             raise broken("could not form a valid reply", reason)
-        self.reply.finished = True
-        self.reply.cut_short = reason in ("max_tokens", "model_context_window_exceeded")
+        self.finish(
+            reason,
+            whole=("end_turn", "tool_use", "stop_sequence"),
+            cut_short=("max_tokens", "model_context_window_exceeded"),
+        )
 
     def replay(self) -> Any:
         return self._blocks.replay(unsigned=False)

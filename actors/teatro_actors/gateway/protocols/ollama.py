@@ -94,10 +94,10 @@ class OllamaReader(Reader[Line]):
                     if function := call.function:
                         reply.add_arguments(reply.open_call(call.id, function.name), function.arguments or "")
             if line.done:
-                reply.finished = reply.ended = True
-                reply.cut_short = line.done_reason == "length"
                 cached = line.prompt_eval_cached_count or 0
                 reply.usage = Usage(line.prompt_eval_count or 0, line.eval_count or 0, cached)
+                self.finish(line.done_reason or "stop", whole=("stop",), cut_short=("length",))
+                reply.ended = True
 
     def replay(self) -> Any:
         return "".join(self.reply.reasoning.shown)

@@ -206,7 +206,7 @@ class ChatReader(Reader[Chunk]):
                         self._add_to_call(part)
             if choice.usage:
                 self._count(choice.usage)
-            if choice.finish_reason:
+            if choice.finish_reason and choice.finish_reason != "null":  # Some servers write null as a string.
                 self._stop(choice)
 
     def _split_chunks(self, chunks: list[Piece]) -> str:
@@ -270,13 +270,17 @@ class ChatReader(Reader[Chunk]):
         )
 
     def _stop(self, choice: Choice) -> None:
-        reason = choice.finish_reason
+        reason = (choice.finish_reason or "").lower()
         if reason in ("error", "network_error", "insufficient_system_resource"):
             raise stream_error(choice.error) if choice.error else broken("failed in the middle of its reply", reason)
         if reason in ("content_filter", "sensitive"):
             raise declined(reason)
-        self.reply.finished = True
-        self.reply.cut_short |= reason in ("length", "model_length", "model_context_window_exceeded")
+        self.finish(
+            reason,
+            # After OpenAI's own come those of Together, of TGI, and of proxies that pass Anthropic's on.
+            whole=("stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "end_turn", "tool_use"),
+            cut_short=("length", "model_length", "max_tokens", "model_context_window_exceeded"),
+        )
 
     def replay(self) -> Any:
         kept: Json = {}

@@ -97,6 +97,7 @@ class Counts(Shape):
 
 
 class Response(Shape):
+    status: str | None = None
     usage: Counts | None = None
     error: Any = None
     incomplete_details: Details | None = None
@@ -178,13 +179,7 @@ class ResponsesReader(Reader[Event]):
         self._items.append(whole)
 
     def _stop(self, kind: str, response: Response) -> None:
-        if kind == "response.failed":
-            raise stream_error(response.error or {"message": "The response failed."})
-        if response.incomplete_details and response.incomplete_details.reason == "content_filter":
-            raise declined("content_filter")
         reply = self.reply
-        reply.finished = reply.ended = True
-        reply.cut_short = kind == "response.incomplete"
         if counts := response.usage:
             details = counts.input_tokens_details or Details()
             reply.usage = Usage(
@@ -194,6 +189,13 @@ class ResponsesReader(Reader[Event]):
                 details.cache_write_tokens or details.cache_creation_input_tokens or 0,
                 reported_cost(counts.cost, counts.is_byok and counts.cost_details),
             )
+        if kind == "response.failed":
+            raise stream_error(response.error or {"message": "The response failed."})
+        if response.incomplete_details and response.incomplete_details.reason == "content_filter":
+            raise declined("content_filter")
+        status = "incomplete" if kind == "response.incomplete" else response.status or "completed"
+        self.finish(status, whole=("completed",), cut_short=("incomplete",))
+        reply.ended = True
 
     def replay(self) -> Any:
         items = [item for item in self._items if item.get("type")]

@@ -1,0 +1,31 @@
+"""All that a provider bills counts towards the limits, also when no reply came of it."""
+
+import threading
+
+from teatro import events
+from tests.support.model import Reply
+from tests.support.stage import eventually
+
+
+def requests_counted(stage):
+    return sum(row["requests"] for row in stage.json("stats", "--by", "project") if row["name"] == str(stage.project))
+
+
+def test_attempts_that_fail_halfway_count_towards_the_budget(stage, model):
+    model.play(Reply("word " * 4000, finish="error"))
+    result = stage.json("--budget", "5000", "go on for ever", expect=2)
+    assert "the limit is 5,000" in result["error"]
+    assert result["usage"]["completionTokens"] == 5000
+    assert requests_counted(stage) == len(model.requests) == 1
+
+
+def test_a_reply_that_is_cancelled_halfway_is_in_the_ledger(stage, model):
+    gate = threading.Event()
+    model.play(Reply("word " * 400, pieces=2, gate=gate))
+    with stage.client() as client:
+        session = client.start("write a lot")
+        next(event for event in session if isinstance(event, events.AssistantContentDelta))
+        session.cancel()
+        assert session.result().status == "cancelled"
+    eventually(lambda: requests_counted(stage) == 1, "the ledger")
+    gate.set()
