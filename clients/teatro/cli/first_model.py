@@ -12,7 +12,7 @@ MISSING = (NoModelError, NoKeyError)
 def set_up_model(operations: Operations, arguments: Mapping[str, Any], ask: bool) -> None:
     from teatro.onboarding import ensure_model
 
-    ensure_model(operations.folder, operations.environment, overrides_from(arguments), ask)
+    ensure_model(operations.folder, operations.environment, overrides_from(arguments), ask, operations.notify)
 
 
 def resolve_or_set_up(operations: Operations, goal: str, arguments: Mapping[str, Any], ask: bool) -> Resolved:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from teatro.onboarding import local
 from teatro.onboarding.status import ANSWER_SECONDS, broker_state
-from teatro.onboarding.trial import try_model
+from teatro.onboarding.trial import LimitReachedError, try_model
 from teatro.sdk.sync import Client
 from teatro_core import sandbox_support
 from teatro_core.errors import TeatroError, UsageError
@@ -133,6 +133,8 @@ def _connection(choice: Choice, environment: Mapping[str, str]) -> Check:
 def _key(client: Client) -> Check:
     try:
         try_model(client, {})
+    except LimitReachedError as error:
+        return Check("key", "skipped", f"No call was made. {error}")
     except TeatroError as error:
         return Check("key", "fault", str(error), "`teatro setup --no-chat` sets another key or model.")
     return Check("key", "ok", "The model answered a real call.")

@@ -1,6 +1,6 @@
 """Settles on a model when a task finds none."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from teatro.onboarding.dialogue import Dialogue, open_dialogue
 from teatro.onboarding.servers import running_servers, served_models
@@ -14,8 +14,11 @@ from teatro_core.settings.providers import BARE_ADDRESS
 from teatro_core.settings.resolve import Overrides, chooser_for
 
 
-def settle(folder: str, environment: Mapping[str, str], overrides: Overrides, ask: bool) -> None:
-    chooser = chooser_for(Operations(folder, environment, None).home, folder, environment, overrides)
+def settle(
+    folder: str, environment: Mapping[str, str], overrides: Overrides, ask: bool, notify: Callable[[str], None] | None
+) -> None:
+    operations = Operations(folder, environment, notify)
+    chooser = chooser_for(operations.home, folder, environment, overrides)
     try:
         chooser.require_key(chooser.choose())
     except NoKeyError as error:
@@ -32,7 +35,7 @@ def settle(folder: str, environment: Mapping[str, str], overrides: Overrides, as
         if not named and (overrides.api_key or environment.get(GENERAL_VARIABLE, "").strip()):
             raise  # the key is meant for some other place, and the error says how to name it
         dialogue = open_dialogue() if ask else None
-        if _use_what_is_ready(chooser, dialogue):
+        if _use_what_is_ready(chooser, dialogue, operations.notify):
             return
         if dialogue is None:
             raise
@@ -40,7 +43,7 @@ def settle(folder: str, environment: Mapping[str, str], overrides: Overrides, as
         Wizard(dialogue, folder, environment).run(named)
 
 
-def _use_what_is_ready(chooser: Chooser, dialogue: Dialogue | None) -> bool:
+def _use_what_is_ready(chooser: Chooser, dialogue: Dialogue | None, notify: Callable[[str], None]) -> bool:
     named, wanted = chooser.selection()
     scope, candidates = home_scope(chooser.loaded.home), () if named else chooser.candidates()
     if candidates and dialogue is None:
@@ -53,6 +56,11 @@ def _use_what_is_ready(chooser: Chooser, dialogue: Dialogue | None) -> bool:
     if len(servers) == 1 and not candidates and (dialogue is None or len(options) == 1):
         name, models = servers.popitem()
         manage.save_model(scope, chooser.registry.get(name), models[0], {})  # which makes it the only candidate
+        if len(models) > 1:
+            notify(
+                f"{name} serves {len(models)} models, and nobody is there to choose, so Teatro takes the first, "
+                f"{models[0]}. Pass --model, or choose for good with `teatro setup`."
+            )
         return True
     if not options:
         return False

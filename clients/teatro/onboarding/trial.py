@@ -8,20 +8,23 @@ from msgspec.structs import replace
 from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client, Session
 from teatro_core.errors import TeatroError
-from teatro_core.messages.limits import Limits
 
 QUESTION = "Reply with the word OK."
 PATIENCE_SECONDS = 90
 
 
+class LimitReachedError(TeatroError):
+    """A spending limit kept the call from being made, which says nothing about the key."""
+
+
 def try_model(client: Client, arguments: Mapping[str, Any]) -> None:
     """Raises `TeatroError` with the provider's complaint. No fallback or retry hides it, and no hook runs.
 
-    A spending limit does not stop it, or a spent day would pass for a bad key.
+    Raises `LimitReachedError`, with no call made, once the day's limit is spent.
     """
     resolved = client.operations.resolve(QUESTION, {**arguments, "mode": "chat", "lean": True})
     model = replace(resolved.options.models[0], retries=0, idle_seconds=PATIENCE_SECONDS)
-    options = replace(resolved.options, models=(model,), hooks=(), limits=Limits())
+    options = replace(resolved.options, models=(model,), hooks=())
     resolved = replace(resolved, options=options, notices=())
     with cancel_on_signals(client.operations):
         session = Session(client, *client.complete(client.operations.start(QUESTION, False, resolved, memory=True)))
@@ -29,5 +32,7 @@ def try_model(client: Client, arguments: Mapping[str, Any]) -> None:
     session.leave()
     if client.operations.interrupt.received:
         raise KeyboardInterrupt
+    if result.status == "stopped" and not result.iteration_count:
+        raise LimitReachedError(result.error or "")
     if result.status != "done":
         raise TeatroError(result.error or f"The trial call was {result.status}.")

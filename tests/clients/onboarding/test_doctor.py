@@ -65,7 +65,9 @@ def test_neither_a_spent_limit_nor_a_broken_vault_is_blamed_on_the_key(own_stage
     own_stage.run("config", "set", "limits.dailyTokens", "1")
     own_stage.run("say hello")
     own_stage.run("say hello", expect=2)
-    assert checks(own_stage)["key"]["status"] == "ok"
+    key = checks(own_stage)["key"]
+    assert key["status"] == "skipped" and "the limit is 1" in key["detail"]
+    assert len(own_stage.model.requests) == 1
     (own_stage.home / "vault.json").write_text("{broken")
     found = checks(own_stage, expect=1)
     assert "vault.json" in found["settings"]["detail"] and found["key"]["status"] == "skipped"
