@@ -11,6 +11,7 @@ from teatro_core.messages.model import Credentials, Image, Model
 from teatro_core.messages.policy import Mode, Policy
 from teatro_core.messages.sandbox import Sandbox
 from teatro_core.messages.tools import Text, ToolSpec
+from teatro_core.process_limits import ProcessLimits
 
 CompactLevel = Literal["concise", "standard", "extended", "large", "max"]
 ShellKind = Literal["bash", "zsh", "powershell"]
@@ -38,6 +39,7 @@ class TaskOptions(Record, frozen=True):
     folder: str
     models: tuple[Model, ...]
     umask: int = 0o022
+    process_limits: ProcessLimits | None = None
     client_pid: int = 0
     yolo: bool = False
     interactive: bool = True

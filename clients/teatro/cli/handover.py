@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from teatro.cli import front
 from teatro.cli.aside import Aside, exit_with
-from teatro_core import startup
+from teatro_core import process_limits, startup
 from teatro_core.home import Home
 
 LARGEST_REQUEST = 16 * 2**20
@@ -117,7 +117,7 @@ def serve(listener: _socket.socket, lifeline: int, fingerprint: str, taken: Call
 
 
 def _receive(caller: _socket.socket, token: str, fingerprint: str) -> Request | None:
-    """Take on the caller's descriptors, and return the rest of its request, or None to decline."""
+    """Take on the caller's descriptors and limits, and return the rest of its request, or None to decline."""
     global _terminal
     if sys.platform != "linux":
         raise NotImplementedError
@@ -130,6 +130,11 @@ def _receive(caller: _socket.socket, token: str, fingerprint: str) -> Request | 
     )
     if (its_token, its_fingerprint) != (token, fingerprint):
         return None
+    credentials = caller.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
+    its_limits = process_limits.limits_of(int.from_bytes(credentials[:4], sys.byteorder))
+    if process_limits.limits_of().is_tighter_than(its_limits):
+        return None
+    process_limits.take_on(its_limits)
     descriptors = memoryview(rights[0][2]).cast("i").tolist()
     for number, descriptor in enumerate(descriptors[:3]):
         os.dup2(descriptor, number)

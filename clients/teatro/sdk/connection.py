@@ -1,6 +1,7 @@
 """A client's side of the protocol. It never blocks: an operation is a generator that yields while it must wait."""
 
 import itertools
+import sys
 import time
 from collections.abc import Callable, Generator, Mapping
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from teatro_core.messages.broker import GiveWay, Ready, Refused
 from teatro_core.messages.events import Attendee
 from teatro_core.messages.schedules import FromScheduler
 from teatro_core.messages.tasks import Adopt, Submit
+from teatro_core.process_limits import ProcessLimits, limits_of
 from teatro_core.settings.resolve import resolve_grant
 
 T = TypeVar("T")
@@ -91,6 +93,21 @@ class Connection:
     def await_current_broker(self) -> Operation[None]:
         """A new task waits for a broker that runs the same code as this client."""
         yield from self._await_broker(lambda: bool(self.boot) and not self._stale)
+
+    def replace_tighter_supervisor(self, limits: ProcessLimits) -> Operation[None]:
+        """A supervisor that was started under `ulimit` or `nice` cannot undo that, so an idle one gives way."""
+        if sys.platform != "linux" or not (pid := startup.supervisor_pid(self.home)):
+            return
+        try:
+            if not limits_of(pid).is_tighter_than(limits):
+                return
+        except OSError:  # It has just ended, or runs in another namespace.
+            return
+        live: r.Live = yield from self.request("kernel", r.ListLive())
+        if not live.sessions:
+            old = self.boot
+            self.link.send("broker", GiveWay())
+            yield from self._await_broker(lambda: self.boot not in ("", old))
 
     def catch_up(self, feed: Feed) -> Operation[None]:
         """Fetch the next page of a feed that is behind."""

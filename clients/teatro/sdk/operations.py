@@ -21,7 +21,9 @@ from teatro_core.messages.model import Effort, Protocol
 from teatro_core.messages.sandbox import SandboxMode
 from teatro_core.messages.tasks import PEER_VARIABLE, CompactLevel, SessionChoice, Submit
 from teatro_core.messages.tools import ToolSpec
+from teatro_core.process_limits import limits_of
 from teatro_core.project import find_project, working_folder
+from teatro_core.settings.facts import assumed_window_notice
 from teatro_core.settings.resolve import Overrides, Resolved, resolve_direct, resolve_task
 
 TaskMode = Literal["agent", "code", "plan", "ask", "review", "chat", "auto"]
@@ -133,20 +135,24 @@ class Operations:
         task, choice = os.urandom(8).hex(), _choice(given, resolved.rejoin)
         for notice in resolved.notices:
             self.notify(notice)
+        if options.models and (assumption := assumed_window_notice(self.home, options.models[0])):
+            self.notify(assumption)
         submission = Submit(0, task, goal, choice, options, resolved.grant, attachments, images)
         feed = self._feed((yield from self.submit(submission, resolved)), follow=not detached)
         feed.grants[task], feed.boot = resolved.grant, self.connection.boot
         return feed, task
 
     def submit(self, submission: Submit, resolved: Resolved) -> Operation[r.Page]:
-        """Hand a task in with this process's id and umask, once the broker and any local model are up."""
+        """Hand a task in with this process's id, umask and limits, once the broker and any local model are up."""
+        limits = limits_of()
         yield from self.connection.await_current_broker()
+        yield from self.connection.replace_tighter_supervisor(limits)
         if any(model.provider == LOCAL_PROVIDER for model in submission.options.models):
             from teatro.onboarding.local import ensure_serving
 
             yield from ensure_serving(self.connection, resolved)
         peer = os.environ.get(PEER_VARIABLE, "")
-        options = replace(submission.options, umask=_umask(), client_pid=os.getpid(), peer=peer)
+        options = replace(submission.options, umask=_umask(), process_limits=limits, client_pid=os.getpid(), peer=peer)
         submission = replace(submission, options=options)
         if self.interrupt.received:
             raise KeyboardInterrupt
