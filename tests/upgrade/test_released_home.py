@@ -115,6 +115,6 @@ def test_the_plan_secrets_rules_and_schedule_still_work(old, model):
     assert "Refused" in model.requests[-1].results[1]
 
     model.play("Still nothing new.")
-    old.run("daemon", "start")
+    old.run("daemon", "start", "--port", 0)  # Another test run may hold the port that was stored.
     assert old.run("schedule", "run", "brief", "--wait").stdout == "Still nothing new.\n"
     assert "Sum up the year" in json.dumps(model.requests[0])
