@@ -140,7 +140,7 @@ class Executor(CallRunner):
             seen = await preview(tool, self._catalogue.specs[tool.name], arguments, workspace)
             intent = replace(seen.intent, reads=seen.intent.reads + resolve_words(words, workspace))
             diff, failure = _true_sources(workspace, seen.diff, seen.failure)
-            return replace(answer, intent=intent, diff=diff, failure=failure)
+            return replace(answer, intent=intent, diff=diff, failure=failure, published=seen.published)
         except Exception as error:
             return replace(answer, failure=explain(error))
 

@@ -6,7 +6,7 @@ from typing import Generic
 from msgspec import Struct
 
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tools import Effect, Intent, Output, Text
+from teatro_core.messages.tools import Effect, Intent, Output, Passage, Text
 from teatro_core.tool_spec import A
 from teatro_core.tool_text import ToolError, clip, text
 
@@ -19,6 +19,7 @@ class Preview(Struct, frozen=True):
     intent: Intent
     diff: Text = ()
     failure: Text = ()
+    published: tuple[Passage, ...] = ()
 
 
 class Tool(Struct, Generic[A], frozen=True):

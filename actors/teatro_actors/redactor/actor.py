@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from teatro_actors.redactor.grants import GrantStore, Held
+from teatro_actors.redactor.screening import secret_places
 from teatro_core.actor import Actor, Boot
 from teatro_core.errors import TeatroError
 from teatro_core.log import log_failure
@@ -207,9 +208,11 @@ class Redactor(Actor):
         if isinstance(raw, tools.RawInspection):
             uses = self._uses[raw.task][raw.call_id]
             reads, writes = (tuple(map(scope.scrub, paths)) for paths in (raw.intent.reads, raw.intent.writes))
-            intent = replace(raw.intent, reads=reads, writes=writes)
+            addresses = tuple(map(scope.scrub, raw.intent.addresses))
+            intent = replace(raw.intent, reads=reads, writes=writes, addresses=addresses)
             diff, failure = scope.render(raw.diff), scope.render(raw.failure)
-            return tools.Inspection(raw.session, raw.call_id, intent, diff, failure, uses, raw.offer)
+            leaks = secret_places(raw.published, scope) if raw.published else ()
+            return tools.Inspection(raw.session, raw.call_id, intent, diff, failure, uses, raw.offer, leaks)
         exported: tuple[str, ...] = ()
         if raw.exports is not None:
             scope.learn(raw.exports)
@@ -219,6 +222,8 @@ class Redactor(Actor):
         self._uses.get(raw.task, {}).pop(raw.call_id, None)
         output, folder = raw.output, raw.folder and scope.scrub(raw.folder)
         text, diff = scope.render(output.text), scope.render(output.diff)
+        if output.screened:
+            text += "".join(f"{place}: a secret\n" for place in secret_places(output.screened, scope))
         return tools.CallResult(
             session=raw.session,
             call_id=raw.call_id,

@@ -51,6 +51,18 @@ class Excerpt(Record, frozen=True):
 Text = tuple[Excerpt, ...]
 
 
+class Passage(Record, frozen=True):
+    """Raw text that must hold no secret, since it is to be committed or published. Only the redactor reads it.
+
+    In a piece of a patch, `lines` holds the number of each line in its file, or 0 for a line that is only context.
+    """
+
+    name: str
+    data: bytes
+    lines: tuple[int, ...] = ()
+    source: str = ""
+
+
 class Output(Record, frozen=True):
     """A tool's result before redaction. The model gets `text`, joined as it is, and `images`; clients show `diff`.
 
@@ -63,12 +75,14 @@ class Output(Record, frozen=True):
     images: tuple[Image, ...] = ()
     exit_code: int | None = None
     notices: tuple[str, ...] = ()
+    screened: tuple[Passage, ...] = ()  # the redactor adds a line to `text` for each secret in these
 
 
 class Intent(Record, frozen=True):
     """The real paths that a call would touch. `digest` stands for the content that its diff was made from.
 
     `sites` are the origins that a browser would read or act on. An `unredactable` result is a picture.
+    `addresses` are those of its pages that a deny or require-confirm rule names.
     """
 
     reads: tuple[str, ...] = ()
@@ -76,6 +90,7 @@ class Intent(Record, frozen=True):
     digest: str = ""
     sites: tuple[str, ...] = ()
     unredactable: bool = False
+    addresses: tuple[str, ...] = ()
 
 
 class SecretUse(Record, frozen=True):
@@ -118,10 +133,11 @@ class RawInspection(Message, frozen=True):
     diff: Text = ()
     failure: Text = ()
     offer: OfferAnswer | None = None
+    published: tuple[Passage, ...] = ()
 
 
 class Inspection(Message, frozen=True):
-    """`RawInspection`, redacted, with the secrets that the call would use."""
+    """`RawInspection`, redacted, with the secrets that the call would use. `leaks` are where it would publish one."""
 
     session: str
     call_id: str
@@ -130,6 +146,7 @@ class Inspection(Message, frozen=True):
     failure: str = ""
     secrets: tuple[SecretUse, ...] = ()
     offer: OfferAnswer | None = None
+    leaks: tuple[str, ...] = ()
 
 
 class RunCall(Message, frozen=True):

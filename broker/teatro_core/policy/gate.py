@@ -18,10 +18,12 @@ from teatro_core.policy.verdict import Findings, Standing, Verdict
 from teatro_core.project import is_within
 from teatro_core.tool_spec import BadArgumentsError
 
-__all__ = ["Standing", "Verdict", "has_placeholder", "is_disabled", "judge", "words_to_inspect"]
+__all__ = ["Standing", "Verdict", "has_placeholder", "is_disabled", "judge", "url_spellings", "words_to_inspect"]
 
 PLACEHOLDER_START = "[REDACTED:"
 WEB_TOOLS = ("web_fetch", "web_search")  # they ask, since data leaves, but change nothing
+PUBLISHING_TOOLS = ("git_push", "git_create_pr")
+MAX_LEAKS_NAMED = 5
 
 
 class _ShellOptions(msgspec.Struct, frozen=True):
@@ -42,7 +44,7 @@ def words_to_inspect(
     check = _check(spec, call, options, standing)
     if check.is_browser:  # only its host knows which site it concerns
         return None if check.findings.refusals else ()
-    if check.words:
+    if check.words or (check.publishes and not check.findings.refusals):
         return check.words
     # The host words the error for bad arguments.
     return () if spec.paths or spec.effect == "write" or check.values is None or has_placeholder(call) else None
@@ -97,6 +99,7 @@ class _Check:
         self.spec, self.options, self.standing = spec, options, standing
         self.is_shell = spec.definition.name == "bash"
         self.is_browser = spec.definition.name.partition("_")[0] == "browser" and "__" not in spec.definition.name
+        self.publishes = spec.definition.name in PUBLISHING_TOOLS
         self.findings = Findings()
         self.words: tuple[str, ...] = ()
         self.must_stay_inside = self.changes_nothing = self.is_git = self.is_unread = False
@@ -123,6 +126,7 @@ class _Check:
         for text in self.texts(spec.commands):
             line = LineCheck(text, rules, options, standing, shell.unsandboxed, bool(shell.job), dialect)
             line.run()
+            self.publishes |= line.pushes
             self.is_unread = dialect != "bash" and bool(line.line.unparsed)
             self.changes_nothing = self.is_shell and not shell.job and line.changes_nothing
             reads += line.reads
@@ -153,6 +157,8 @@ class _Check:
             self.check_command_paths(intent, findings)
         else:
             self.check_tool(intent, findings, bool(failure))
+        if inspection and inspection.leaks:
+            self.check_leaks(inspection.leaks, findings)
         for secret in inspection.secrets if inspection else ():
             goes_home = (
                 bool(intent.writes) and self.spec.effect == "write" and set(intent.writes) <= set(secret.sources)
@@ -165,6 +171,15 @@ class _Check:
         if failure and not findings.refusals and not findings.firm:
             return Verdict("allow", "it only reports a failure")
         return replace(findings.verdict(self.options.yolo), changes_nothing=self.changes_nothing)
+
+    def check_leaks(self, leaks: tuple[str, ...], findings: Findings) -> None:
+        places = ", ".join(leaks[:MAX_LEAKS_NAMED])
+        if len(leaks) > MAX_LEAKS_NAMED:
+            places += f" and {len(leaks) - MAX_LEAKS_NAMED} more places"
+        if self.is_shell:  # which commits a shell line pushes is not known for sure, so the user decides
+            findings.insist(f"it may publish a secret, in {places}")
+        else:
+            findings.refuse(f"it would publish a secret, in {places}")
 
     def check_command_paths(self, intent: Intent, findings: Findings) -> None:
         options = self.options
@@ -184,7 +199,7 @@ class _Check:
         rules = ToolRules(spec, options.policy, findings)
         urls = self.texts(spec.urls)
         if rules.restrictions:
-            hosts = [spelling for url in map(_plain_url, urls) for spelling in (url, url.partition("://")[2])]
+            hosts = [spelling for url in (*urls, *intent.addresses) for spelling in url_spellings(url)]
             real = [spelling for path in intent.reads + intent.writes for spelling in _spellings(path, options)]
             marked = spec.paths + spec.urls + spec.commands
             others = _strings(self.values) if spec.effect == "read" or not (marked or real) else self.texts(marked)
@@ -268,6 +283,12 @@ def _spellings(path: str, options: TaskOptions) -> list[str]:
     if home and is_within(path, home):
         spellings.append("~" + path[len(home) :])
     return spellings + [spelling + "/" for spelling in spellings]
+
+
+def url_spellings(url: str) -> tuple[str, str]:
+    """A rule may write an address with its scheme or without."""
+    plain = _plain_url(url)
+    return plain, plain.partition("://")[2]
 
 
 def _host_of(url: str) -> str:

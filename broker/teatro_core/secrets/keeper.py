@@ -70,6 +70,10 @@ class Scope:
                 own += [self._mask(excerpt, finding) for finding in found]
         return "".join(show(excerpt, sorted(own)) for excerpt, own in zip(text, masks, strict=True))
 
+    def locate(self, text: Text) -> list[list[Finding]]:
+        """For each excerpt, the secrets that `render` would mask."""
+        return self._find(text)
+
     def redact(self, text: str) -> str:
         return self.render((Excerpt(_encode(text)),))
 

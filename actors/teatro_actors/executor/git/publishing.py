@@ -1,0 +1,70 @@
+"""What a push or a pull request would publish, for the gate and the redactor to judge before it runs."""
+
+import asyncio
+from contextlib import suppress
+
+from teatro_actors.executor.git.reading import repository_of
+from teatro_actors.executor.git.screening import commit_passages
+from teatro_actors.executor.tool import Preview, ToolError
+from teatro_actors.executor.workspace import Workspace
+from teatro_core.errors import TeatroError
+from teatro_core.git import calls
+from teatro_core.git.program import Git
+from teatro_core.messages.tools import Intent, Passage
+from teatro_core.policy.git import split_git
+from teatro_core.policy.hazards import is_push
+from teatro_core.policy.paths import is_hidden
+from teatro_core.policy.shell import parse_line
+
+
+async def preview_push(call: calls.Push, workspace: Workspace) -> Preview:
+    return await asyncio.to_thread(_preview_push, call, repository_of(workspace), workspace)
+
+
+async def preview_pull_request(call: calls.CreatePullRequest, workspace: Workspace) -> Preview:
+    passages = [Passage("its title", call.title.encode()), Passage("its body", call.body.encode())]
+    if not call.title:
+        passages += await asyncio.to_thread(_messages_of_branch, repository_of(workspace))
+    return Preview(Intent(), published=tuple(passages))
+
+
+async def preview_shell_line(line: str, workspace: Workspace) -> Preview:
+    """Covers the commits that exist already, on the current branch and on those that a push in the line names."""
+    pushes = [split_git(command.words[1:])[1][1:] for command in parse_line(line).commands if is_push(command)]
+    if not pushes or workspace.options.on:  # a worker's copy has no history and no remote
+        return Preview(Intent())
+    words = [word.text for push in pushes for word in push]
+    revisions = [word.removeprefix("+").partition(":")[0] for word in words if word[:1].isalnum() or word[:1] == "+"]
+    if not {"--all", "--branches", "--mirror"}.isdisjoint(words):
+        revisions.append("--branches")
+    if not {"--tags", "--mirror"}.isdisjoint(words):
+        revisions.append("--tags")
+    with suppress(TeatroError, ToolError):  # the line may push another repository, so it is not held up by this one
+        unpushed = ["--ignore-missing", "HEAD", *filter(None, revisions), "--not", "--remotes"]
+        passages = await asyncio.to_thread(commit_passages, repository_of(workspace), unpushed)
+        return Preview(Intent(), published=tuple(passages))
+    return Preview(Intent())
+
+
+def _preview_push(call: calls.Push, git: Git, workspace: Workspace) -> Preview:
+    """The intent holds the commit, so that nothing is pushed if the branch moves after the check."""
+    name = f"refs/heads/{call.branch}" if call.same_name else call.branch
+    target = git.value("rev-parse", "--quiet", "--verify", "--end-of-options", name)
+    if not target or not git.commit(target):
+        raise ToolError(f"{call.branch} names no commit, so there is nothing to push.")
+    try:
+        passages = commit_passages(git, [target, "--not", f"--remotes={call.remote}/*"])
+    except ToolError as error:
+        raise ToolError(*error.text, " Nothing was pushed. The user can push them by hand.") from None
+    if git.value("cat-file", "-t", target) == "tag":
+        passages.append(Passage("the tag's message", git.run("cat-file", "tag", target)))
+    # The gate refuses a call that reads a secret path, and a push of one is no different.
+    added = {each.source for each in passages if each.source and (any(each.lines) or not each.lines)}
+    secret_paths = sorted(path for path in added if is_hidden(path, workspace.options))
+    return Preview(Intent(reads=tuple(secret_paths), digest=target), published=tuple(passages))
+
+
+def _messages_of_branch(git: Git) -> list[Passage]:
+    """gh writes the title and the body from these. Those that another remote branch holds are not this one's."""
+    revisions = ["HEAD", "--not", f"--exclude=*/{git.branch()}", "--remotes"]
+    return commit_passages(git, revisions, with_patches=False)

@@ -1,0 +1,35 @@
+"""Asks the executor's hidden tools, for the clients' own use."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from teatro.sdk.connection import Operation
+from teatro.sdk.operations import Operations
+from teatro_core.errors import RequestCancelledError, TeatroError
+from teatro_core.messages.events import SystemNotice, TaskTerminated
+from teatro_core.messages.requests import Leave
+from teatro_core.tool_spec import Arguments
+
+
+def ask_executor(
+    operations: Operations,
+    tool: str,
+    arguments: Arguments,
+    task_arguments: Mapping[str, Any] = {},
+    failure: type[TeatroError] = TeatroError,
+) -> Operation[str]:
+    """Returns the tool's redacted answer, and passes its warnings on. Its error is raised as `failure`."""
+    given = {name: task_arguments[name] for name in ("sandbox", "trust") if name in task_arguments}
+    feed, task = yield from operations.start_call(tool, msgspec.to_builtins(arguments), False, memory=True, **given)
+    while (event := (yield from operations.next_event(feed))) and not isinstance(event, TaskTerminated):
+        if isinstance(event, SystemNotice):
+            operations.notify(event.text)
+    result = yield from operations.result(feed, task)
+    yield from operations.tell(feed, Leave())
+    if result.status == "cancelled":
+        raise RequestCancelledError(result.error or "Cancelled.")
+    if result.status != "done":
+        raise failure(result.error or result.final)
+    return result.final
