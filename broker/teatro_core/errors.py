@@ -17,3 +17,9 @@ class NotFoundError(TeatroError):
     """What was named does not exist."""
 
     exit_code = 4
+
+
+class RequestCancelledError(TeatroError):
+    """Teatro was stopped, or someone cancelled the request."""
+
+    exit_code = 130

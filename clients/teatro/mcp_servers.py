@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from teatro.sdk.connection import Operation
 from teatro.sdk.operations import Operations
-from teatro_core.errors import TeatroError, UsageError
+from teatro_core.errors import RequestCancelledError, TeatroError, UsageError
 from teatro_core.mcp import desk
 from teatro_core.mcp.config import configured_servers, find_server, slug
 from teatro_core.mcp.servers import Server, prepare_servers
@@ -19,10 +19,6 @@ from teatro_core.messages import requests as r
 from teatro_core.messages.base import Record
 from teatro_core.settings.layers import Loaded, load_settings
 from teatro_core.tool_spec import Arguments
-
-
-class RequestCancelledError(TeatroError):
-    """Teatro was stopped, or someone cancelled the request."""
 
 
 class SignInStatus(Record, frozen=True):

@@ -9,11 +9,13 @@ from msgspec.structs import replace
 
 from teatro.sdk.connection import Operation
 from teatro.sdk.feed import Feed
+from teatro.sdk.hidden import ask_executor
 from teatro.sdk.operations import Operations
 from teatro.sdk.result import Result
 from teatro.sdk.sync import Client, Session
-from teatro_core.checks import FIND_TOOL, LONGEST_SECONDS, Check, Ending, decode_found, ending_of
-from teatro_core.errors import TeatroError
+from teatro_core.checks import FIND_TOOL, LONGEST_SECONDS, Check, Ending, decode_found
+from teatro_core.errors import RequestCancelledError, TeatroError, UsageError
+from teatro_core.git.queries import PATCH_PROBLEMS_TOOL, PatchProblems
 from teatro_core.messages import events as e
 from teatro_core.messages.base import Record
 from teatro_core.messages.requests import Leave
@@ -81,9 +83,8 @@ def preflight(
     for check in client.complete(_find(operations, arguments)):
         session = Session(client, *client.complete(_start(operations, check, follow is not None, arguments)))
         result = follow(session) if follow else session.result()
-        session.leave()
-        outcomes.append(_outcome(check, result))
-    return Report(tuple(outcomes), _patch_problems(operations, arguments, base))
+        outcomes.append(client.complete(_outcome(operations, check, session.feed, result)))
+    return Report(tuple(outcomes), client.complete(_patch_problems(operations, arguments, base)))
 
 
 async def run_checks(
@@ -108,9 +109,8 @@ async def run_checks(
             if session.feed.running:
                 await session.cancel()
             raise
-        outcomes.append(_outcome(check, await session.result()))
-        await session.leave()
-    problems = await asyncio.to_thread(_patch_problems, operations, arguments, None) if with_patch else None
+        outcomes.append(await client.complete(_outcome(operations, check, session.feed, await session.result())))
+    problems = await client.complete(_patch_problems(operations, arguments, None)) if with_patch else None
     return Report(tuple(outcomes), problems)
 
 
@@ -141,18 +141,24 @@ def _start(
     return operations.start_call("bash", call, interactive, **_own(arguments))
 
 
-def _outcome(check: _Command, result: Result) -> Outcome:
+def _outcome(operations: Operations, check: _Command, feed: Feed, result: Result) -> Operation[Outcome]:
+    """A check was skipped if its command never started, which the session's events tell."""
+    stored, has_started = (yield from operations.attach(feed.ref, 0, follow=False)), False
+    while event := (yield from operations.next_event(stored)):
+        has_started |= isinstance(event, e.ToolStarted) and event.tool_name == "bash"
+    yield from operations.tell(feed, Leave())
     if result.status == "cancelled":
-        raise TeatroError("The checks were cancelled.")
+        raise RequestCancelledError("The checks were cancelled.")
     output = result.error or result.final
-    ending = ending_of(result.status != "done", output)
-    if ending == "skipped":
-        output = re.sub(r" Do not try .*", "", output)  # advice for a model
-    return Outcome(check.label, ending, output)
+    if result.status == "done":
+        return Outcome(check.label, "passed", output)
+    if has_started:
+        return Outcome(check.label, "failed", output)
+    return Outcome(check.label, "skipped", re.sub(r" Do not try .*", "", output))  # that advice is for a model
 
 
-def _patch_problems(operations: Operations, arguments: Mapping[str, Any], base: str | None) -> tuple[str, ...]:
-    from teatro.patch_problems import problems_of
-
-    options = operations.resolve("", _own(arguments), FIND_TOOL).options
-    return tuple(problems_of(options, operations.environment, base))
+def _patch_problems(
+    operations: Operations, arguments: Mapping[str, Any], base: str | None
+) -> Operation[tuple[str, ...]]:
+    answer = yield from ask_executor(operations, PATCH_PROBLEMS_TOOL, PatchProblems(base=base), arguments, UsageError)
+    return tuple(answer.splitlines())

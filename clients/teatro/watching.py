@@ -6,14 +6,10 @@ from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 import watchfiles
-from msgspec.structs import replace
 
 from teatro_core.errors import TeatroError
 from teatro_core.git.program import Git
 from teatro_core.messages import events as e
-from teatro_core.messages.tasks import TaskOptions
-from teatro_core.policy.as_bash import judge_command
-from teatro_core.policy.gate import Standing
 from teatro_core.project import is_within
 
 QUIET_MS = 200
@@ -38,11 +34,10 @@ class Authorship:
     def __init__(self) -> None:
         self._spans: list[_Span] = []
         self._open: dict[str, e.ToolStarted] = {}
-        self._options: TaskOptions | None = None
 
     def note(self, event: e.Event) -> None:
         if isinstance(event, e.TaskStarted):
-            self._options, self._spans = event.options, self._spans[-1000:]
+            self._spans = self._spans[-1000:]
         elif isinstance(event, e.ToolStarted) and self._can_write(event):
             self._open[event.call_id] = event
         elif isinstance(event, e.ToolResult) and (call := self._open.pop(event.call_id, None)):
@@ -64,9 +59,8 @@ class Authorship:
         return os.path.basename(path) in span.command
 
     def _can_write(self, call: e.ToolStarted) -> bool:
-        if call.tool_name == "bash" and self._options:
-            reading = replace(self._options, mode="ask", sandbox=replace(self._options.sandbox, mode="workspace"))
-            return judge_command(call.summary, reading, Standing(reading.folder, "any")).action == "deny"
+        if call.changes_nothing:
+            return False
         return call.effect not in ("none", "read") or call.tool_name.startswith("subagent_")
 
 

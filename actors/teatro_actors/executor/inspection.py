@@ -19,6 +19,10 @@ async def preview(tool: Tool[Any], spec: ToolSpec, arguments: Any, workspace: Wo
     if tool.preview:
         return await tool.preview(arguments, workspace)
     values = msgspec.to_builtins(arguments)
+    if "push" in (line := "\n".join(values.get(name, "") for name in spec.commands)):
+        from teatro_actors.executor.git.publishing import preview_shell_line
+
+        return await preview_shell_line(line, workspace)
     named = [values[name] for name in spec.paths if values.get(name) is not None]
     paths = tuple(workspace.resolve(path) for value in named for path in ([value] if isinstance(value, str) else value))
     return Preview(Intent(writes=paths) if tool.effect == "write" else Intent(reads=paths))

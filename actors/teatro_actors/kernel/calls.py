@@ -22,6 +22,7 @@ from teatro_core.policy.gate import Verdict, judge, words_to_inspect
 from teatro_core.tool_spec import BadArgumentsError, parse_arguments
 
 MOST_AT_ONCE = 16
+OWN_CALL = "teatro"  # what allows a call that does not pass the gate
 FOR_THE_VISION_MODEL = ("browser_describe_screenshot", "browser_judge")
 Events = list[e.JournaledEvent]
 Owed = InspectCall | RunCall | RecallHistory | subagents.RunSubagent
@@ -164,6 +165,8 @@ def _consequences(slot: Slot, result: e.JournaledEvent, task: Task) -> Events:
         purpose = slot.errand.purpose
         if purpose.startswith("role:") and result.content.strip() and not result.error:
             return [e.ReminderQueued(f"A checklist for this phase:\n{result.content}")]
+        if slot.call.name == task.options.direct and slot.started and slot.started.allowed_by != OWN_CALL:
+            return events + hooks.hook_errand(task.options, "afterTool", slot.call, result.content)
         return hooks.aftermath(purpose, result) if purpose.startswith("hook:") else events
     if result.error and (after := task.progress.after(slot.call, result, task.turn)) != task.progress:
         events += [e.ReminderQueued(progress.WARNING.format(count=after.repeats))] * (after.repeats == progress.WARN_AT)
@@ -204,7 +207,7 @@ def _move(slot: Slot, state: State, task: Task, catalogue: Catalogue) -> Events:
         return [_result(slot, f"The arguments are not a whole JSON object, so nothing ran: {error}.")]
     is_users_own = slot.errand and spec.hidden and task.options.direct
     if slot.errand and (is_users_own or not slot.errand.gated):
-        return [_start(slot, spec, task, place, Verdict("allow", "teatro"), None)]
+        return [_start(slot, spec, task, place, Verdict("allow", OWN_CALL), None)]
     return _pass_gate(slot, spec, task, place)
 
 

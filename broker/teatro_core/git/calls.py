@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from teatro_core.tool_spec import Arguments, PathArgument
+from teatro_core.tool_spec import Arguments, PathArgument, UnlistedFlag
 
 # Git would take a leading `-` for an option, and `+` or `:` for a forced push, a deletion or a file's content.
 Name = Annotated[str, Meta(pattern=r"^[^-+:\s][^:\s]*$")]
@@ -83,6 +83,7 @@ class Push(GitCall, frozen=True):
     remote: Name = "origin"
     branch: Name = "HEAD"
     force: bool = False
+    same_name: UnlistedFlag = False  # no setting may send the branch to one of another name
 
     def words(self) -> list[str]:
         return _given("git", "push", self.force and "--force-with-lease", self.remote, self.branch, "--set-upstream")
@@ -112,15 +113,18 @@ class Restore(GitCall, frozen=True):
 
 
 class CreatePullRequest(GitCall, frozen=True):
-    """Open a GitHub pull request for the current branch. Call git_push first."""
+    """Open a GitHub pull request for the current branch. Call git_push first. With no title, the commits give the
+    title and body."""
 
-    title: Annotated[str, Meta(min_length=1)]
+    title: str = ""
     body: str = ""
     base: Name | None = None
     draft: bool = False
 
     def words(self) -> list[str]:
         options = _given(self.base and f"--base={self.base}", self.draft and "--draft")
+        if not self.title:
+            return _given("gh", "pr", "create", *options, "--fill", self.body and f"--body={self.body}")
         return ["gh", "pr", "create", *options, f"--title={self.title}", f"--body={self.body}"]
 
 

@@ -14,7 +14,7 @@ def warnings_for_changes(git: Git, paths: Sequence[str] = ()) -> list[str]:
     """Says what a status or a diff of `paths`, or of the whole work tree, leaves out or gets wrong."""
 
     def is_asked_about(name: str) -> bool:
-        return not paths or any(os.path.commonpath([name, path]) in (name, os.path.commonpath([path])) for path in paths)
+        return not paths or any(path == "." or os.path.commonpath([name, path]) in (name, path) for path in paths)
 
     warnings = []
     if changed := list(filter(is_asked_about, _changed_submodules(git))):
@@ -35,7 +35,7 @@ def warnings_for_checkout(git: Git) -> list[str]:
         warnings.append(f"These submodules are empty there: {_named(submodules)}.")
     if git.disabled_filters and (filtered := _filtered(git, git.names("ls-files", "-z"))):
         warnings.append(
-            f"Teatro runs no filter that a repository defines, so these are there as git stores them: {_named(filtered)}."
+            f"Teatro runs no filter that a repository defines, so these are unfiltered there: {_named(filtered)}."
         )
     return warnings
 

@@ -3,7 +3,9 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from teatro_core.errors import TeatroError, UsageError
@@ -47,14 +49,27 @@ class Finished(NamedTuple):
 Launch = Callable[[list[str], str, Mapping[str, str], bytes], Finished]
 
 
-def launch_directly(command: list[str], folder: str, environment: Mapping[str, str], feed: bytes = b"") -> Finished:
-    try:
-        ended = subprocess.run(
-            command, cwd=folder, env=environment, input=feed, capture_output=True, timeout=LONGEST_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise TeatroError(f"{os.path.basename(command[0])} was stopped after {LONGEST_SECONDS} s.") from None
-    return Finished(ended.returncode, ended.stdout, ended.stderr)
+def launch_directly(
+    command: list[str], folder: str, environment: Mapping[str, str], feed: bytes = b"", max_output: int | None = None
+) -> Finished:
+    """With `max_output`, the output goes to a file and no more of it is read, since a history can be of any size."""
+    with nullcontext() if max_output is None else tempfile.TemporaryFile() as file:
+        try:
+            ended = subprocess.run(
+                command,
+                cwd=folder,
+                env=environment,
+                input=feed,
+                stdout=file or subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                timeout=LONGEST_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise TeatroError(f"{os.path.basename(command[0])} was stopped after {LONGEST_SECONDS} s.") from None
+        if file is None:
+            return Finished(ended.returncode, ended.stdout, ended.stderr)
+        file.seek(0)
+        return Finished(ended.returncode, file.read(max_output or 0), ended.stderr)
 
 
 def find_program(name: str, environment: Mapping[str, str], project: str) -> str:
@@ -90,6 +105,18 @@ class Git:
         kept = {name: value for name, value in environment.items() if name in INHERITED or name[:4] != "GIT_"}
         self._plain = kept | VARIABLES | {"GIT_DIR": self.folder, "GIT_WORK_TREE": root}
         self._guarded: dict[str, str] = {}
+        self._disabled_filters: list[str] | None = None
+
+    def nested(self, path: str) -> "Git":
+        """A repository inside this one, under the same guards."""
+        return Git(os.path.join(self.root, path), self._plain, launch=self._launch)
+
+    @property
+    def disabled_filters(self) -> list[str]:
+        """The filters that the repository defines, which are never run."""
+        if self._disabled_filters is None:
+            self._disabled_filters = self._repository_filters()
+        return self._disabled_filters
 
     def attempt(self, *arguments: str, feed: bytes = b"") -> Finished:
         return self._launch([self.program, "--no-pager", *arguments], self.root, self._environment, feed)
@@ -122,7 +149,10 @@ class Git:
         return self._guarded
 
     def _guarded_environment(self) -> dict[str, str]:
-        return self._with_settings(SETTINGS | dict.fromkeys(self._filter_settings(), ""))
+        """No option switches all filters off, so each is emptied by name."""
+        keys = ("clean", "smudge", "process", "required")
+        emptied = {f"filter.{name}.{key}": "" for name in self.disabled_filters for key in keys}
+        return self._with_settings(SETTINGS | emptied)
 
     def _with_settings(self, settings: Mapping[str, str]) -> dict[str, str]:
         variables = self._plain | {"GIT_CONFIG_COUNT": str(len(settings))}
@@ -130,8 +160,7 @@ class Git:
             variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         return variables
 
-    def _filter_settings(self) -> list[str]:
-        """Those of each filter that the repository defines. No option switches all filters off."""
+    def _repository_filters(self) -> list[str]:
         command = [self.program, "--no-pager", "config", "-z", "--show-scope", "--get-regexp", r"^filter\..*\."]
         ended = self._launch(command, self.root, self._with_settings({PROBE: "false"}), b"")
         if ended.status in (0, 1, WRONG_OPTION) and f"command\0{PROBE}\n".encode() not in ended.output:
@@ -143,5 +172,5 @@ class Git:
         for scope, entry in zip(fields[::2], fields[1::2], strict=True):
             key, _, value = entry.partition("\n")
             if scope not in ("system", "global") and value not in HARMLESS_VALUES:
-                filters.add(key.rpartition(".")[0])
-        return [f"{name}.{key}" for name in sorted(filters) for key in ("clean", "smudge", "process", "required")]
+                filters.add(key.rpartition(".")[0].removeprefix("filter."))
+        return sorted(filters)

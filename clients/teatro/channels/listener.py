@@ -8,11 +8,11 @@ import signal
 from collections.abc import Callable, Iterator
 
 from teatro.channels.turn import Turn
-from teatro.mcp_servers import RequestCancelledError, Servers
+from teatro.mcp_servers import Servers
 from teatro.render.plain import one_line
 from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.operations import TaskArguments
-from teatro_core.errors import TeatroError, UsageError
+from teatro_core.errors import RequestCancelledError, TeatroError, UsageError
 from teatro_core.mcp import desk
 from teatro_core.mcp.servers import prepare_servers
 

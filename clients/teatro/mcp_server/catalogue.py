@@ -11,7 +11,7 @@ from teatro.sdk.operations import Operations
 from teatro_core.browser.tools import ISOLATED_TOOLS, OWN_TOOLS, specs
 from teatro_core.messages.base import Record
 from teatro_core.messages.tools import Effect
-from teatro_core.policy.gate import is_disabled
+from teatro_core.policy.rules import is_disabled
 from teatro_core.tool_spec import Arguments, describe
 
 TASK_TOOL = "run_task"

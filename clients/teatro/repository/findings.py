@@ -26,13 +26,17 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 class Report(Record, frozen=True):
-    """`skipped` says, for each file that the model did not see, why. `status` is as for a task."""
+    """`skipped` says, for each file that the model did not see, why. `status` is as for a task.
+
+    `warnings` say what else limits the review.
+    """
 
     status: str
     findings: tuple[Finding, ...] = ()
     files: int = 0
     parts: int = 0
     skipped: dict[str, str] = {}
+    warnings: tuple[str, ...] = ()
     usage: TotalUsage = TotalUsage()
     error: str | None = None
     exit_code: int = 0

@@ -1,110 +1,103 @@
-"""`--pr`: a pull request for what a task committed."""
+"""`--pr`: a pull request for what a task committed, made with the same tools and gate as the model's own."""
 
-import shlex
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from teatro.sdk.hidden import ask_executor
 from teatro.sdk.result import Result
-from teatro_core.errors import TeatroError, UsageError
-from teatro_core.git.changes import status
-from teatro_core.git.program import Git, find_program, launch_directly
+from teatro.sdk.sync import Client, Session
+from teatro_core.errors import RequestCancelledError, TeatroError, UsageError
+from teatro_core.git import calls
+from teatro_core.git.queries import BRANCH_STATE_TOOL, BranchState, DescribeBranch
+from teatro_core.messages.policy import Rule
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.policy.as_bash import judge_command
-from teatro_core.policy.gate import Standing
 
 INSTRUCTION = (
     "\n\nWhen the work is done and checked, commit all of it on the current branch. "
     "Do not push or open a pull request: that is done for you afterwards."
 )
+NOT_OPENED = "Nothing was pushed and no pull request was opened"
+Follow = Callable[[Session], Result]
 
 
 class PullRequest:
     """Made before the task, which it refuses with `UsageError` if no pull request could follow.
 
-    The flag is the user's approval of the push, so git and gh run here, with the user's credentials and hooks.
+    `arguments` are those of the task.
     """
 
-    def __init__(self, options: TaskOptions, environment: Mapping[str, str], detached: bool = False) -> None:
-        if detached or options.dry_run or options.mode not in ("agent", "plan"):
+    def __init__(self, client: Client, options: TaskOptions, arguments: Mapping[str, Any] = {}) -> None:
+        if arguments.get("detach") or options.dry_run or options.mode not in ("agent", "plan"):
             raise UsageError("--pr waits for a task that commits. Leave out --detach, --dry-run and read-only modes.")
-        self._environment = {**environment, "GIT_TERMINAL_PROMPT": "0", "GH_PROMPT_DISABLED": "1"}
-        git = self._git = Git(options.project, environment)
-        self._gh = find_program("gh", environment, options.project)
-        self._branch, self._start = git.branch(), git.commit()
-        if not self._branch or self._branch in ("main", "master"):
-            raise self._needs_branch()
-        if status(git):
-            raise UsageError("--pr needs a clean work tree, so that it holds only this task. Commit or stash first.")
-        keys = (f"branch.{self._branch}.pushRemote", "remote.pushDefault", f"branch.{self._branch}.remote")
-        named = (git.value("config", "--get", key) for key in keys)
-        self._remote = next((name for name in named if name not in ("", ".")), "origin")
-        self._address = self._push_address()
-        if not self._address:
-            raise UsageError(f"--pr needs a remote to push to. Add one: git remote add {self._remote} URL")
-        self._push = ["push", self._remote, self._branch, "--set-upstream"]
-        self._create = ["pr", "create", "--fill"]
-        _check_rules([["git", *self._push], ["gh", *self._create]], options)
-        try:
-            default = self._run(
-                self._gh, "repo", "view", "--json", "defaultBranchRef", "--jq", ".defaultBranchRef.name"
-            )
-        except TeatroError as error:
-            raise UsageError(f"--pr cannot reach the repository. Try `gh auth login`. {error}") from None
-        if self._branch == default:
-            raise self._needs_branch()
+        self._client = client
+        self._arguments = {name: arguments[name] for name in ("sandbox", "trust", "memory") if name in arguments}
+        self._before = self._state(before_task=True)
 
-    def open(self, result: Result, preflight: Callable[[str], bool]) -> str:
-        """Push, and return the pull request's address. `preflight` says if the work since a commit is sound."""
-        if result.status != "done":
-            raise _not_opened(f"the task's status is {result.status}")
-        head = self._committed()
-        if head == self._start:
-            raise _not_opened("the task made no commit")
-        if not preflight(self._start):
-            raise _not_opened("the project's checks did not pass")
-        if self._committed() != head:
-            raise _not_opened("the branch moved while the checks ran")
-        if self._push_address() != self._address:
-            raise _not_opened(f"the address of {self._remote} changed during the task")
-        # In full, so that no setting sends the branch to another one.
-        whole = f"refs/heads/{self._branch}"
-        self._run(self._git.program, "push", "--set-upstream", "--", self._remote, f"{whole}:{whole}")
+    def open(self, result: Result, preflight: Callable[[str], bool], follow: Follow | None = None) -> Result:
+        """Returns the task's result, with the pull request's address after its answer, or with why there is none.
+
+        `preflight` says if the work since a commit is sound. `follow` drives a call, and answers its approval.
+        """
         try:
-            return self._run(self._gh, *self._create).rpartition("\n")[2]
+            self._check(result, preflight)
         except TeatroError as error:
-            raise TeatroError(f"The branch {self._branch} is pushed, but {error}") from None
+            status = "cancelled" if isinstance(error, RequestCancelledError) else "failed"
+            return replace(result, status=status, error=str(error), exit_code=error.exit_code)
+        branch = self._before.branch
+        push = calls.Push(remote=self._before.remote, branch=branch, same_name=True)
+        steps: list[tuple[str, calls.GitCall, str]] = [
+            ("git_push", push, "The push did not succeed, so no pull request was opened."),
+            ("git_create_pr", calls.CreatePullRequest(), f"The branch {branch} is pushed, but gh did not succeed."),
+        ]
+        for tool, call, failure in steps:
+            ended = self._call(tool, call, result.session_id, follow)
+            if ended.status != "done":
+                reason = (ended.error or "").removesuffix(" Do not try to get around this.")
+                return replace(result, status=ended.status, error=f"{failure} {reason}", exit_code=ended.exit_code)
+        lines = ended.final.strip().splitlines()
+        address = next((line for line in reversed(lines) if line.startswith("http")), ended.final.strip())
+        return replace(result, final=f"{result.final}\n\n{address}")
+
+    def _check(self, result: Result, preflight: Callable[[str], bool]) -> None:
+        if result.status != "done":
+            raise TeatroError(f"{NOT_OPENED}: the task's status is {result.status}.")
+        head = self._committed()
+        if head == self._before.commit:
+            raise TeatroError(f"{NOT_OPENED}: the task made no commit.")
+        if not preflight(self._before.commit):
+            raise TeatroError(f"{NOT_OPENED}: the project's checks did not pass.")
+        if self._committed() != head:
+            raise TeatroError(f"{NOT_OPENED}: the branch moved while the checks ran.")
 
     def _committed(self) -> str:
-        if self._git.branch() != self._branch:
-            raise _not_opened(f"the task left the branch {self._branch}")
-        if left := status(self._git):
-            raise _not_opened(f"some changes are not committed, such as {left[0].path}")
-        return self._git.commit()
+        before, now = self._before, self._state()
+        if now.branch != before.branch:
+            raise TeatroError(f"{NOT_OPENED}: the task left the branch {before.branch}.")
+        if now.first_uncommitted:
+            raise TeatroError(f"{NOT_OPENED}: some changes are not committed, such as {now.first_uncommitted}.")
+        if (now.remote, now.address_digest) != (before.remote, before.address_digest):
+            raise TeatroError(f"{NOT_OPENED}: the address of {before.remote} changed during the task.")
+        return now.commit
 
-    def _push_address(self) -> str:
-        return self._git.value("remote", "get-url", "--push", "--all", "--", self._remote)
+    def _state(self, before_task: bool = False) -> BranchState:
+        failure = UsageError if before_task else TeatroError
+        query = DescribeBranch(before_task=before_task)
+        asking = ask_executor(self._client.operations, BRANCH_STATE_TOOL, query, self._arguments, failure)
+        return msgspec.json.decode(self._client.complete(asking), type=BranchState)
 
-    def _needs_branch(self) -> UsageError:
-        place = f"the branch {self._branch}" if self._branch else "a detached HEAD"
-        return UsageError(f"--pr needs a feature branch, not {place}. Run `git switch -c NAME`, or add --worktree.")
-
-    def _run(self, program: str, *arguments: str) -> str:
-        ended = launch_directly([program, *arguments], self._git.root, self._environment)
-        if ended.status:
-            raise TeatroError(f"{program.rpartition('/')[2]} {arguments[0]} failed: {ended.reason}")
-        return ended.output.decode(errors="replace").strip()
-
-
-def _not_opened(reason: str) -> TeatroError:
-    return TeatroError(f"Nothing was pushed and no pull request was opened: {reason}.")
-
-
-def _check_rules(commands: list[list[str]], options: TaskOptions) -> None:
-    """A rule that denies these commands holds for the flag too."""
-    policy = msgspec.structs.replace(options.policy, disabled=())
-    acting = msgspec.structs.replace(options, mode="agent", policy=policy)
-    for words in commands:
-        verdict = judge_command(shlex.join(words), acting, Standing(options.folder))
-        if verdict.action == "deny":
-            raise UsageError(f"--pr would run `{' '.join(words[:2])}`, which is refused because {verdict.reason}.")
+    def _call(self, tool: str, call: calls.GitCall, session_id: int | None, follow: Follow | None) -> Result:
+        """The flag counts as an allow rule for this one call, so it lifts no more than such a rule would."""
+        operations = self._client.operations
+        resolved = operations.resolve("", self._arguments, tool)
+        policy = resolved.options.policy
+        approval = Rule(tool=tool, action="allow", pattern=" ".join(call.words()), source="--pr")
+        options = replace(resolved.options, mode="agent", policy=replace(policy, rules=(approval, *policy.rules)))
+        goal, resolved = msgspec.json.encode(call).decode(), replace(resolved, options=options)
+        starting = operations.start(goal, follow is not None, resolved, resume=session_id, **self._arguments)
+        session = Session(self._client, *self._client.complete(starting))
+        ended = follow(session) if follow else session.result()
+        session.leave()
+        return ended

@@ -1,23 +1,24 @@
 """A read-only review of a diff, in as many tasks as the model's window calls for."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 from msgspec.structs import astuple
 
-from teatro.repository import patch
+from teatro.render.plain import one_line
 from teatro.repository.findings import Finding, Report, read_findings, worst_first
 from teatro.sdk.connection import Operation
+from teatro.sdk.hidden import ask_executor
 from teatro.sdk.operations import Operations
 from teatro.sdk.result import Result, TotalUsage
 from teatro_core.errors import NotFoundError, TeatroError, UsageError
-from teatro_core.git.changes import Patches
-from teatro_core.git.program import Git
+from teatro_core.git import patch
+from teatro_core.git.queries import REVIEW_DIFF_TOOL, DiffNotes, ReviewDiff
 from teatro_core.messages.requests import Cancel, Leave
-from teatro_core.policy.paths import is_hidden
 
 LARGEST_PART = 80_000  # bytes; with a smaller window, a byte for each token leaves two thirds of it free
+MAX_FILES_NAMED = 10
 GENERAL = "bugs, lost data, security holes, broken callers and missing tests"
 SECURITY = (
     "security holes alone: injection, missing authentication or authorisation, leaked secrets, path traversal, "
@@ -36,39 +37,31 @@ Your last message must be one JSON object in this form, whose list is empty if y
 class Review:
     """Of `piped` if it is given, else of the work tree against the merge base with `base`, or against HEAD.
 
-    Making one reads settings and runs git. It raises `NotFoundError` if there is nothing to review.
+    Making one reads the settings.
     """
 
     def __init__(
         self, operations: Operations, arguments: Mapping[str, Any], base: str | None = None, piped: bytes | None = None
     ) -> None:
-        self._operations = operations
+        self._operations, self._base, self._piped = operations, base, piped
         self._arguments: dict[str, Any] = {**arguments, "mode": "review", "dry_run": False}
         self._resolved = operations.resolve("review", self._arguments)
         self._skipped: dict[str, str] = {}
-        files = []
-        for file in patch.parse(self._from_git(base) if piped is None else piped):
-            name = (file.names or [file.header[0].strip()])[-1]
-            if any(self._is_secret(os.path.join(operations.project, each)) for each in file.names):
-                self._skipped[name] = "a secret path"
-            elif file.is_binary:
-                self._skipped[name] = "binary, too large, or marked -diff"
-            else:
-                files.append(file)
-        if not files:
-            skipped = "".join(f" {name} is {why}." for name, why in list(self._skipped.items())[:10])
-            advice = "To review the work tree, add --no-stdin." if piped is not None else "For commits, give a base."
-            raise NotFoundError(f"There is nothing to review.{skipped or ' The diff is empty. ' + advice}")
-        self._files = len(files)
-        windows = (model.context_window for model in self._resolved.options.models)
-        self._parts = patch.divide(files, min(LARGEST_PART, *windows))
+        self._warnings: list[str] = []
 
     def run(self, security: bool = False) -> Operation[Report]:
-        """A part that fails ends the review, whose report keeps the findings so far."""
+        """A part that fails ends the review, whose report keeps the findings so far.
+
+        Raises `NotFoundError` if there is nothing to review.
+        """
+        files = yield from self._files_to_review()
+        windows = (model.context_window for model in self._resolved.options.models)
+        parts = patch.divide(files, min(LARGEST_PART, *windows))
+        self._warn(files, len(parts))
         findings: list[Finding] = []
         results: list[Result] = []
-        status, error, code, count = "done", None, 0, len(self._parts)
-        for number, part in enumerate(self._parts, 1):
+        status, error, code, count = "done", None, 0, len(parts)
+        for number, part in enumerate(parts, 1):
             which = f" (part {number} of {count})" if count > 1 else ""
             self._operations.notify(f"Reviewing{which}.")
             result = yield from self._ask(GOAL.format(part=which, focus=SECURITY if security else GENERAL), part)
@@ -83,7 +76,17 @@ class Review:
             if code:
                 error = f"The review{which} did not finish. {error or ''}".strip()
                 break
-        return Report(status, worst_first(findings), self._files, count, self._skipped, _total(results), error, code)
+        return Report(
+            status=status,
+            findings=worst_first(findings),
+            files=len(files),
+            parts=count,
+            skipped=self._skipped,
+            warnings=tuple(self._warnings),
+            usage=_total(results),
+            error=error,
+            exit_code=code,
+        )
 
     def _ask(self, goal: str, part: str) -> Operation[Result]:
         operations, memory = self._operations, bool(self._arguments.get("memory"))
@@ -99,28 +102,49 @@ class Review:
         yield from operations.tell(feed, Leave())
         return result
 
-    def _is_secret(self, path: str) -> bool:
-        return is_hidden(os.path.normpath(path), self._resolved.options)
+    def _files_to_review(self) -> Operation[list[patch.FilePatch]]:
+        """Takes note of those that are left out."""
+        if self._piped is None:
+            notes, diff = yield from self._ask_executor(ReviewDiff(base=self._base))
+            found = patch.parse(diff.encode())
+            self._skipped = dict.fromkeys(notes.secret_paths, "a secret path")
+        else:
+            found = patch.parse(self._piped)
+            names = tuple(name for file in found for name in file.names)
+            notes, _ = yield from self._ask_executor(ReviewDiff(piped_names=names))
+        self._warnings += notes.warnings
+        files = []
+        for file in found:
+            name = (file.names or [file.header[0].strip()])[-1]
+            if not set(file.names).isdisjoint(notes.secret_paths):
+                self._skipped[name] = "a secret path"
+            elif file.is_binary:
+                self._skipped[name] = "binary, too large, or marked -diff"
+            else:
+                files.append(file)
+        if not files:
+            reasons = [f"{name} is {why}." for name, why in list(self._skipped.items())[:MAX_FILES_NAMED]]
+            advice = "For commits, give a base." if self._piped is None else "To review the work tree, add --no-stdin."
+            reasons = [*reasons, *self._warnings] or ["The diff is empty.", advice]
+            raise NotFoundError(f"There is nothing to review. {' '.join(reasons)}")
+        return files
 
-    def _from_git(self, base: str | None) -> bytes:
-        git = Git(self._operations.project, self._operations.environment)
-        patches = Patches(git, self._is_secret)
-        data = patches.since(patches.head() if base is None else _merge_base(git, base)) + patches.untracked()
-        for name in sorted(patches.left_out):
-            self._skipped[name.encode(errors="replace").decode()] = "a secret path"
-        return data
+    def _ask_executor(self, query: ReviewDiff) -> Operation[tuple[DiffNotes, str]]:
+        answer = yield from ask_executor(self._operations, REVIEW_DIFF_TOOL, query, self._arguments, UsageError)
+        notes, _, diff = answer.partition("\n")
+        return msgspec.json.decode(notes, type=DiffNotes), diff
 
-
-def _merge_base(git: Git, base: str) -> str:
-    commit = git.commit(base)
-    if commit and (common := git.value("merge-base", commit, "HEAD")):
-        return common
-    problem = f"{base!r} and HEAD have no commit in common here." if commit else f"{base!r} names no commit here."
-    if git.value("rev-parse", "--is-shallow-repository") == "true":
-        advice = "This clone is shallow: run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`."
-    else:
-        advice = "Give the branch that this one started from, such as origin/main, and fetch it first."
-    raise UsageError(f"{problem} {advice}")
+    def _warn(self, files: list[patch.FilePatch], parts: int) -> None:
+        """Says what the review cannot see, before any time or money is spent on it."""
+        if moved := [file.names[-1] for file in files if file.is_submodule]:
+            self._warnings.append(f"Of these submodules, only the change of commit is reviewed: {', '.join(moved)}.")
+        if parts > 1:
+            self._warnings.append(f"The diff is reviewed in {parts} parts, so a fault that spans two may be missed.")
+        if self._skipped:
+            names = ", ".join(one_line(name, 200) for name in list(self._skipped)[:MAX_FILES_NAMED])
+            self._operations.notify(f"The review leaves out {len(self._skipped)} of the changed files: {names}.")
+        for warning in self._warnings:
+            self._operations.notify(one_line(warning, 1000))
 
 
 def _total(results: list[Result]) -> TotalUsage:

@@ -10,10 +10,9 @@ from msgspec.structs import replace
 from teatro.sdk.operations import Operations
 from teatro_core.errors import TeatroError, UsageError
 from teatro_core.git.changes import status
+from teatro_core.git.gaps import warnings_for_checkout
 from teatro_core.git.program import Git, checkouts_folder
-from teatro_core.policy.paths import PROJECT_KEYS
-from teatro_core.policy.search import find_hidden
-from teatro_core.project import is_within
+from teatro_core.settings.relocate import relocated
 from teatro_core.settings.resolve import Resolved
 
 # Ignored files count as work, but for these, which a program makes again.
@@ -37,7 +36,8 @@ class Worktree(Operations):
         path = os.path.join(checkouts_folder("worktrees", origin.home, origin.project, origin.environment), name)
         self.branch = f"teatro/{name}"
         left_behind = " Your uncommitted changes are not in it." if status(self._git) else ""
-        self.greeting = f"Working in {path}, on the branch {self.branch}.{left_behind}"
+        place = f"Working in {path}, on the branch {self.branch}.{left_behind}"
+        self.greeting = " ".join([place, *warnings_for_checkout(self._git)])
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         self._git.run("worktree", "add", "--quiet", "-b", self.branch, path, self._start)
         super().__init__(path, origin.environment, origin.notify)
@@ -45,16 +45,7 @@ class Worktree(Operations):
     def resolve(self, goal: str, arguments: Mapping[str, Any], tool: str = "") -> Resolved:
         """Settings, keys and trust are the project's, committed or not. Paths in them are carried over."""
         resolved = self.origin.resolve(goal, arguments, tool)
-        policy, sandbox = resolved.options.policy, resolved.options.sandbox
-        policy = replace(
-            policy,
-            hidden=policy.hidden + self._moved(policy.hidden),
-            writable=tuple(patterns + self._moved(patterns) for patterns in policy.writable),
-        )
-        found = find_hidden(list(policy.hidden), self.project)[0] if policy.hidden else []
-        hidden = (*sandbox.hidden, *self._moved(sandbox.hidden), *found, self.origin.project + PROJECT_KEYS)
-        sandbox = replace(sandbox, hidden=tuple(dict.fromkeys(hidden)))
-        options = replace(resolved.options, project=self.project, folder=self.folder, policy=policy, sandbox=sandbox)
+        options = relocated(resolved.options, self.project, self.folder)
         return replace(resolved, options=options, rejoin=False)
 
     def finish(self, in_use: bool = False) -> str:
@@ -79,10 +70,6 @@ class Worktree(Operations):
             return "it has uncommitted changes"
         made = [each.path for each in entries if set(each.path.split("/")).isdisjoint(CACHES)]
         return f"it has ignored files, such as {made[0]}" if made else ""
-
-    def _moved(self, paths: tuple[str, ...]) -> tuple[str, ...]:
-        old = self.origin.project
-        return tuple(self.project + path[len(old) :] for path in paths if is_within(path, old))
 
 
 @contextmanager

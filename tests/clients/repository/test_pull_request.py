@@ -2,7 +2,7 @@ import pytest
 
 from teatro.repository.pull_request import PullRequest
 from teatro.sdk.result import Result
-from teatro_core.errors import TeatroError, UsageError
+from teatro_core.errors import UsageError
 from tests.support.model import bash
 from tests.support.repository import add_remote, commit, git, stand_in_gh, start_repository, write
 
@@ -15,16 +15,17 @@ def project(stage):
     return project
 
 
-def prepare(stage):
+@pytest.fixture
+def prepare(stage, project):
     with stage.client() as client:
-        return PullRequest(client.operations.resolve("go", {}).options, stage.env)
+        yield lambda: PullRequest(client, client.operations.resolve("go", {}).options)
 
 
-def test_committed_and_checked_work_is_pushed_and_proposed(stage, project):
-    request = prepare(stage)
+def test_committed_and_checked_work_is_pushed_and_proposed(stage, project, prepare):
+    request = prepare()
     commit(project, {"b.txt": "two\n"})
     start = git(project, "rev-parse", "main")
-    assert request.open(Result("done"), start.__eq__) == "https://github.example/o/r/pull/7"
+    assert request.open(Result("done"), start.__eq__).final.strip() == "https://github.example/o/r/pull/7"
     assert git(stage.remote, "rev-parse", "topic") == git(project, "rev-parse", "@{upstream}")
     assert stage.called.read_text().split() == ["pr", "create", "--fill"]
 
@@ -41,10 +42,10 @@ def test_committed_and_checked_work_is_pushed_and_proposed(stage, project):
         (lambda project: commit(project, {".teatro/policy.json": '{"blockedCommands": ["git push"]}'}), "deny rule"),
     ],
 )
-def test_preconditions_are_checked_before_the_task(stage, project, change, reason):
+def test_preconditions_are_checked_before_the_task(stage, project, prepare, change, reason):
     change(project)
     with pytest.raises(UsageError, match=reason):
-        prepare(stage)
+        prepare()
 
 
 @pytest.mark.parametrize(
@@ -58,12 +59,12 @@ def test_preconditions_are_checked_before_the_task(stage, project, change, reaso
         (lambda project: git(project, "remote", "set-url", "origin", project / "elsewhere"), "done", True, "address"),
     ],
 )
-def test_nothing_is_pushed_unless_they_hold_after_it(stage, project, change, status, passes, reason):
-    request = prepare(stage)
+def test_nothing_is_pushed_unless_they_hold_after_it(stage, project, prepare, change, status, passes, reason):
+    request = prepare()
     commit(project, {"b.txt": "two\n"})
     change(project)
-    with pytest.raises(TeatroError, match=reason):
-        request.open(Result(status), lambda _: passes)
+    result = request.open(Result(status), lambda _: passes)
+    assert result.exit_code == 1 and reason in result.error
     assert git(stage.remote, "for-each-ref") == "" and not stage.called.exists()
 
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from teatro.repository import patch
 from teatro.repository.findings import Finding, read_findings
 from teatro_core.errors import TeatroError
+from teatro_core.git import patch
 from tests.support.model import Refusal, Reply, bash, call
 from tests.support.repository import commit, git, plant_programs, start_repository, write
 

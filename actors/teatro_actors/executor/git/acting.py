@@ -15,6 +15,8 @@ async def act(call: calls.GitCall, workspace: Workspace) -> Output:
     words, project = call.words(), workspace.options.project
     # Hooks may need an activated environment, but nothing that a command exported follows git out of the sandbox.
     environment = ({} if workspace.unconfined else workspace.exports) | NOBODY_TO_ASK
+    if isinstance(call, calls.Push) and call.same_name:
+        words[-2] = f"refs/heads/{call.branch}:refs/heads/{call.branch}"
     if isinstance(call, calls.Add | calls.Restore):
         environment[b"GIT_NOGLOB_PATHSPECS"] = b"1"  # or `[id].tsx` would name `i.tsx` too
         hidden = [path[len(project) + 1 :] for path in workspace.options.sandbox.hidden if is_within(path, project)]

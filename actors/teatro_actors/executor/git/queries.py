@@ -3,12 +3,14 @@
 import asyncio
 import hashlib
 import os
+from collections.abc import Sequence
 
 import msgspec
 from msgspec.structs import replace
 
 from teatro_actors.executor.git import screening
 from teatro_actors.executor.git.reading import environment_of, repository_of
+from teatro_actors.executor.prepare import INSTRUCTION_FILES
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.git import calls, gaps, patch
@@ -36,13 +38,24 @@ def _review_diff(query: ReviewDiff, workspace: Workspace) -> Output:
     options = workspace.options
     if query.piped_names is not None:
         paths = {name: os.path.normpath(os.path.join(options.project, name)) for name in query.piped_names}
-        return Output(text(_json_line(DiffNotes(tuple(name for name in paths if is_hidden(paths[name], options))))))
+        secret = tuple(name for name, path in paths.items() if is_hidden(path, options))
+        return Output(text(_json_line(DiffNotes(secret_paths=secret, warnings=_steering(query.piped_names)))))
     git = repository_of(workspace)
     patches = Patches(git, lambda path: is_hidden(path, options))
     start = patches.head() if query.base is None else _merge_base(git, query.base)
     diff = screening.within_limit(patches.since(start) + patches.untracked())
-    notes = DiffNotes(tuple(map(_valid, sorted(patches.left_out))), tuple(gaps.warnings_for_changes(git)))
+    names = [name for file in patch.parse(diff) for name in file.names]
+    notes = DiffNotes(
+        secret_paths=tuple(map(_valid, sorted(patches.left_out))),
+        warnings=(*gaps.warnings_for_changes(git), *_steering(names)),
+    )
     return Output(text(_json_line(notes), Excerpt(diff)))
+
+
+def _steering(names: Sequence[str]) -> tuple[str, ...]:
+    """The reviewing model obeys the project's instruction files, so a diff that changes one speaks to it."""
+    changed = [each for each in INSTRUCTION_FILES if any(f"/{name}".endswith(f"/{each}") for name in names)]
+    return tuple(f"The diff changes {name}, whose instructions can steer this review." for name in changed)
 
 
 def _merge_base(git: Git, base: str) -> str:

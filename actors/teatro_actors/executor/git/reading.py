@@ -4,27 +4,37 @@ import asyncio
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 from teatro_actors.executor.files.paths import entry, is_left_out, printable
 from teatro_actors.executor.tool import ToolError, clip, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.git import calls
+from teatro_core.git import calls, gaps
 from teatro_core.git.changes import Patches, literal, status
-from teatro_core.git.program import LONGEST_SECONDS, Finished, Git, Launch
+from teatro_core.git.program import LONGEST_SECONDS, Finished, Git, Launch, launch_directly
 from teatro_core.messages.tasks import FIRST
 from teatro_core.messages.tools import Output
 from teatro_core.project import is_within
+
+MAX_PATCH_BYTES = 32 * 2**20
 
 
 def environment_of(workspace: Workspace) -> dict[str, str]:
     return {os.fsdecode(name): os.fsdecode(value) for name, value in workspace.environment.items()}
 
 
+def repository_of(workspace: Workspace) -> Git:
+    """For Teatro's own questions, whose answers may be longer than the output that is kept of a command."""
+    launch = partial(launch_directly, max_output=MAX_PATCH_BYTES + 1)
+    return Git(workspace.options.project, environment_of(workspace), launch=launch)
+
+
 async def read(call: calls.Status | calls.Diff | calls.Log, workspace: Workspace) -> Output:
     with _through_launcher(workspace) as launch:
         git = Git(workspace.options.project, environment_of(workspace), launch=launch)
         data, left_out = await asyncio.to_thread(_gather, call, git, workspace)
-    limit, notes = workspace.output_limit, []
+        warnings = await asyncio.to_thread(_warnings, call, git, workspace)
+    limit, notes = workspace.output_limit, [f"[{warning}]\n" for warning in warnings]
     end = len(data) if len(data) <= limit else data.rfind(b"\n", 0, limit) + 1 or limit
     if end < len(data):
         notes.append(f"[Cut after {end} of {len(data)} bytes. Ask for fewer paths to see the rest.]\n")
@@ -32,21 +42,33 @@ async def read(call: calls.Status | calls.Diff | calls.Log, workspace: Workspace
         notes.append(f"[Secret paths left out: {left_out}]\n")
     if workspace.options.folder != git.root and not isinstance(call, calls.Log):
         notes.append(f"[These paths start from {git.root}.]\n")
-    return Output(text(clip(data, 0, end), *notes))
+    return Output(text(clip(data, 0, end), *notes), notices=tuple(warnings))
 
 
 def _gather(call: calls.Status | calls.Diff | calls.Log, git: Git, workspace: Workspace) -> tuple[bytes, int]:
     """The text, and how many secret paths it leaves out."""
     if isinstance(call, calls.Status):
         return _status(git, workspace)
-    paths = [entry(path, workspace) for path in call.paths]
-    if outside := [path for path in paths if not is_within(path, git.root)]:
-        raise ToolError(f"{outside[0]} is outside the repository.")
-    paths = [os.path.relpath(path, git.root) for path in paths]
+    paths = _relative(call.paths, git, workspace)
     if isinstance(call, calls.Log):
         return _log(call, git, paths), 0
     patches = Patches(git, lambda path: is_left_out(path, workspace), paths)
     return _diff(call, git, patches), len(patches.left_out)
+
+
+def _warnings(call: calls.Status | calls.Diff | calls.Log, git: Git, workspace: Workspace) -> list[str]:
+    if isinstance(call, calls.Status):
+        return gaps.warnings_for_changes(git)
+    if isinstance(call, calls.Diff) and not call.staged:
+        return gaps.warnings_for_changes(git, _relative(call.paths, git, workspace))
+    return []
+
+
+def _relative(names: tuple[str, ...], git: Git, workspace: Workspace) -> list[str]:
+    paths = [entry(name, workspace) for name in names]
+    if outside := [path for path in paths if not is_within(path, git.root)]:
+        raise ToolError(f"{outside[0]} is outside the repository.")
+    return [os.path.relpath(path, git.root) for path in paths]
 
 
 def _status(git: Git, workspace: Workspace) -> tuple[bytes, int]:

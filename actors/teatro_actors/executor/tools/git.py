@@ -1,4 +1,4 @@
-"""The `git_*` tools, and the hidden pair that gives a subagent a checkout of its own."""
+"""The `git_*` tools, the hidden ones for clients, and the pair that gives a subagent a checkout of its own."""
 
 from importlib import import_module
 from typing import Annotated, Any
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from teatro_actors.executor.files.changes import writing_tool
 from teatro_actors.executor.tool import Tool
+from teatro_core.git import queries
 from teatro_core.git.calls import ACTING, READING
 from teatro_core.tool_spec import Arguments
 
@@ -25,10 +26,20 @@ def _later(module: str, function: str) -> Any:
 
 _merge = writing_tool("merge_checkout", CheckoutName, _later("merging", "targets"), _later("merging", "plan"))
 _merge_and_remove = _later("merging", "merge_and_remove")
+_PREVIEWS = {
+    "git_push": _later("publishing", "preview_push"),
+    "git_create_pr": _later("publishing", "preview_pull_request"),
+}
+_QUERIES: dict[str, type[Arguments]] = {
+    queries.REVIEW_DIFF_TOOL: queries.ReviewDiff,
+    queries.PATCH_PROBLEMS_TOOL: queries.PatchProblems,
+    queries.BRANCH_STATE_TOOL: queries.DescribeBranch,
+}
 
 TOOLS: tuple[Tool[Any], ...] = (
     *(Tool(name, arguments, "read", _later("reading", "read")) for name, arguments in READING.items()),
-    *(Tool(name, arguments, "execute", _later("acting", "act")) for name, arguments in ACTING.items()),
+    *(Tool(name, kind, "execute", _later("acting", "act"), _PREVIEWS.get(name)) for name, kind in ACTING.items()),
+    *(Tool(name, kind, "read", _later("queries", "answer"), hidden=True) for name, kind in _QUERIES.items()),
     Tool("open_checkout", CheckoutName, "read", _later("checkout", "open_checkout"), hidden=True),
     replace(_merge, run=lambda args, workspace: _merge_and_remove(_merge, args, workspace), hidden=True),
 )

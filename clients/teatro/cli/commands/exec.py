@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from msgspec.structs import replace
 
 from teatro.cli import app as cli
 from teatro.cli import handover
@@ -23,7 +22,7 @@ from teatro.sdk.operations import Operations
 from teatro.sdk.result import Result
 from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client, Session
-from teatro_core.errors import TeatroError, UsageError
+from teatro_core.errors import UsageError
 from teatro_core.settings.resolve import Resolved
 
 if TYPE_CHECKING:
@@ -116,10 +115,7 @@ def _run(text: str, flags: TaskFlags, worktree: bool, pr: bool, resolved: Resolv
         if pr:
             from teatro.repository.pull_request import INSTRUCTION, PullRequest
 
-            request, text = (
-                PullRequest(resolved.options, client.operations.environment, flags.detach),
-                text + INSTRUCTION,
-            )
+            request, text = PullRequest(client, resolved.options, arguments), text + INSTRUCTION
         style = style_of(flags, resolved.settings)
         terminal = None if flags.no_interaction else handover.open_terminal()
         interactive = not flags.no_interaction and (flags.detach or terminal is not None)
@@ -148,15 +144,13 @@ def _open_pull_request(
     """The task's answer is kept either way, followed by the request's address if there is one."""
     from teatro.quality import preflight
 
+    output = Output(Style("json", flags.quiet))  # progress on stderr, and nothing on stdout
+    asking = None if terminal is None else lambda session: follow(session, output, terminal, owner=True)
+
     def passes(start: str) -> bool:
-        output = Output(Style("json", flags.quiet))  # progress on stderr, and nothing on stdout
-        asking = None if terminal is None else lambda session: follow(session, output, terminal, owner=True)
         report = preflight(client, {**flags.arguments(), "beside": result.session_id}, start, asking)
         if not report.passed:
             warn(report.as_text())
         return report.passed
 
-    try:
-        return replace(result, final=f"{result.final}\n\n{request.open(result, passes)}")
-    except TeatroError as error:
-        return replace(result, status="failed", error=str(error), exit_code=error.exit_code)
+    return request.open(result, passes, asking)

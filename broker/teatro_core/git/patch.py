@@ -21,6 +21,10 @@ class FilePatch(NamedTuple):
         return not self.body and any(line.startswith(("Binary files ", "GIT binary patch")) for line in self.header)
 
     @property
+    def is_submodule(self) -> bool:
+        return bool(self.names) and any(re.fullmatch(r"(index|\w+ file mode) .*160000\n", line) for line in self.header)
+
+    @property
     def names(self) -> list[str]:
         """Each path that the header may mean, with and without a prefix such as `b/`. The last is the likeliest."""
         found = [line[len(start) :] for line in self.header for start in NAMING if line.startswith(start)]
