@@ -57,7 +57,7 @@ def build_policy(loaded: Loaded) -> BuiltPolicy:
     for layer in loaded.layers:
         if POLICY_FILE not in layer.files:
             continue
-        source = layer.path(POLICY_FILE)
+        source = layer.source(POLICY_FILE)
         values = flatten(PolicyFile, layer.document(POLICY_FILE), source)
         short = _short(source, loaded)
         rules += [Rule(COMMAND_TOOLS, "deny", text, short) for text in values.get(("blockedCommands",), ())]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from typing import Any
 
@@ -13,6 +13,7 @@ from teatro_core.home import Home
 from teatro_core.settings import jsonc
 from teatro_core.settings.fields import Path, Section, dotted, flatten
 from teatro_core.settings.files import read_text, settings_lock, write_text
+from teatro_core.settings.kept import KeptRules, Restriction, config_restrictions
 from teatro_core.settings.layers import PROJECT_DIRECTORY, Layer, is_trusted, project_of, read_layer
 from teatro_core.settings.schema import Providers, Settings
 from teatro_core.settings.trust import CONFIG, KEYS, PROVIDERS, content_hash, forget_trust, guarded_values, record_trust
@@ -116,6 +117,28 @@ def editing(scope: Scope, name: str = CONFIG, template: str = "") -> Iterator[Do
         if before:
             values = flatten(Settings, document.content, path) if name == CONFIG else before.values
             record_trust(scope.home, scope.directory, content_hash(values, before.files | {name: new_text}))
+        if scope.is_project and name == CONFIG:
+            _keep_edit(scope, original, document)
+
+
+def _keep_edit(scope: Scope, original: dict[str, Any], document: Document) -> None:
+    """The user made this edit, so it holds at once. What others removed before it still waits for trust."""
+    old = _restrictions_in(original)
+    new = _restrictions_in(document.content)
+    removed = set(old) - set(new)
+    replaced = {each.path for each in set(new) - set(old) if not isinstance(each.value, tuple)}
+    kept = KeptRules(scope.home)
+    others = [each for each in kept.of(scope.directory) if each not in removed and each.path not in replaced]
+    kept.save(scope.directory, [*others, *(each for each in new if document.trusted or not each.is_hook)])
+
+
+def _restrictions_in(content: dict[str, Any]) -> list[Restriction]:
+    """A file with a mistake can be edited too, so each top-level key is read by itself."""
+    found: list[Restriction] = []
+    for name, part in content.items():
+        with suppress(UsageError):
+            found += config_restrictions(flatten(Settings, part, CONFIG, (name,)), with_hooks=True)
+    return found
 
 
 def _refuse_link(scope: Scope, path: str) -> None:
@@ -144,9 +167,13 @@ def ignore_keys(scope: Scope) -> None:
 
 
 def grant_trust(home: Home, layers: list[Layer]) -> None:
-    """Trusts project layers exactly as they were loaded."""
+    """Trusts project layers exactly as they were loaded, and accepts what was removed from them."""
     with settings_lock(home):
+        kept = KeptRules(home)
         for layer in layers:
+            kept.save(layer.directory, layer.restrictions(with_hooks=True))
+            if layer.removed:
+                kept.save_root(os.path.dirname(layer.directory), os.path.dirname(layer.directory))
             record_trust(home, layer.directory, content_hash(layer.values, layer.files))
 
 
@@ -154,3 +181,4 @@ def revoke_trust(home: Home, project: str) -> None:
     """Withdraws trust from every `.teatro/` in a project, whatever is in it now."""
     with settings_lock(home):
         forget_trust(home, project)
+        KeptRules(home).forget_hooks(project)

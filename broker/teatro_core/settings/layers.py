@@ -4,40 +4,53 @@ import os
 from collections.abc import Mapping
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from teatro_core.errors import UsageError
 from teatro_core.home import Home
 from teatro_core.project import find_project, folders_down, is_within
 from teatro_core.settings.fields import Path, checked, dotted, find_field, flatten, value_at, with_values
-from teatro_core.settings.files import parse_document, read_text
+from teatro_core.settings.files import parse_document, read_text, settings_lock
+from teatro_core.settings.kept import KeptRules, Restriction, config_restrictions, missing_from, policy_restrictions
 from teatro_core.settings.schema import Providers, Settings
-from teatro_core.settings.trust import CONFIG, GUARDED_FILES, KEYS, PROVIDERS, content_hash, trusted_hash
+from teatro_core.settings.trust import CONFIG, GUARDED_FILES, KEYS, POLICY, PROVIDERS, content_hash, trusted_hash
 
 PROJECT_DIRECTORY = ".teatro"
 CONFIG_VARIABLE = "TEATRO_CONFIG"
-MOST_NAMED = 8
+MAX_NAMED = 8
 VARIABLES: dict[str, Path] = {"TEATRO_PROVIDER": ("provider",), "TEATRO_MODEL": ("model",)}
 
 
 class Layer(Struct, frozen=True):
     """One source of settings. `files` holds the very texts that `trusted` was decided on.
 
-    The layer of `TEATRO_CONFIG` has one `file`, and no directory.
+    The layer of `TEATRO_CONFIG` has one `file`, and no directory. A project's `removed` are the restrictions that have
+    left its files without the user's consent. Each stays in force through a layer of the kind `kept`.
+    Its `kept_hooks` were trusted and are still there, so they run even after another change has ended trust.
     """
 
-    kind: Literal["home", "project", "file", "environment", "flags"]
+    kind: Literal["home", "project", "kept", "file", "environment", "flags"]
     directory: str = ""
     values: dict[Path, Any] = {}
     files: dict[str, str] = {}
     trusted: bool = True
     file: str = ""
+    removed: tuple[Restriction, ...] = ()
+    kept_hooks: tuple[Restriction, ...] = ()
+
+    @property
+    def waits_for_trust(self) -> bool:
+        return not self.trusted or bool(self.removed)
 
     def path(self, name: str) -> str:
         return os.path.join(self.directory, name)
 
     def source(self, name: str = CONFIG) -> str:
         """Where a value of this layer is written, for the user."""
+        if self.kind == "kept":
+            return f"{self.path(name)} (removed, and kept until `teatro trust`)"
         return self.path(name) if self.directory else self.file or self.kind
 
     def document(self, name: str) -> dict[str, Any]:
@@ -49,9 +62,15 @@ class Layer(Struct, frozen=True):
     def provider_values(self) -> dict[Path, Any]:
         return flatten(Providers, self.document(PROVIDERS), self.path(PROVIDERS))
 
+    def restrictions(self, *, with_hooks: bool) -> list[Restriction]:
+        return [*config_restrictions(self.values, with_hooks=with_hooks), *policy_restrictions(self.document(POLICY))]
+
 
 class Waiting(Struct, frozen=True):
-    """What an untrusted layer sets and is left out: a value of its config.json, or with no `path` a whole file."""
+    """What an untrusted layer sets and is left out: a value of its config.json, or with no `path` a whole file.
+
+    For a `kept` layer, it is the removal that waits.
+    """
 
     layer: Layer
     file: str
@@ -73,7 +92,8 @@ class Loaded(Struct, frozen=True):
     @property
     def paths(self) -> list[str]:
         """Every file that was read."""
-        return [path for layer in self.layers for path in (*map(layer.path, layer.files), layer.file) if path]
+        layers = (layer for layer in self.layers if layer.kind != "kept")
+        return [path for layer in layers for path in (*map(layer.path, layer.files), layer.file) if path]
 
     def source_of(self, path: Path) -> str:
         return ", ".join(layer.source() for layer in self.sources.get(path, ())) or "built-in"
@@ -81,13 +101,21 @@ class Loaded(Struct, frozen=True):
     def trust_notice(self) -> str | None:
         if not self.waiting:
             return None
-        unique = list(dict.fromkeys(dotted(item.path)[:80] or item.file for item in self.waiting))
-        more = f" and {len(unique) - MOST_NAMED} more" if len(unique) > MOST_NAMED else ""
-        names = ", ".join(unique[:MOST_NAMED]) + more
+        sentences = []
+        if kept := [item for item in self.waiting if item.layer.kind == "kept"]:
+            sentences.append(f"Changes to this project's settings loosen {_names(kept)}, so the earlier rules hold.")
+        if left_out := [item for item in self.waiting if item.layer.kind != "kept"]:
+            sentences.append(f"This project is not trusted, so its {_names(left_out)} did not apply.")
         remedy = "`teatro trust` shows and accepts them."
         if any(item.layer.file for item in self.waiting):
             remedy = f"{CONFIG_VARIABLE} names a file inside it, which needs --trust, or a place outside the project."
-        return f"This project is not trusted, so its {names} did not apply. {remedy}"
+        return " ".join([*sentences, remedy])
+
+
+def _names(waiting: list[Waiting]) -> str:
+    unique = list(dict.fromkeys(dotted(item.path)[:80] or item.file for item in waiting))
+    more = f" and {len(unique) - MAX_NAMED} more" if len(unique) > MAX_NAMED else ""
+    return ", ".join(unique[:MAX_NAMED]) + more
 
 
 def read_layer(directory: str, kind: Literal["home", "project"]) -> Layer:
@@ -115,10 +143,49 @@ def is_trusted(home: Home, layer: Layer) -> bool:
     return recorded is not None and recorded == content_hash(layer.values, layer.files)
 
 
-def project_directories(home: Home, project: str, folder: str) -> list[str]:
-    """Each `.teatro/` from the project's root down to `folder`."""
-    directories = (os.path.join(each, PROJECT_DIRECTORY) for each in folders_down(project, folder))
-    return [each for each in directories if os.path.isdir(each) and os.path.realpath(each) != home.path]
+def _project_layers(home: Home, project: str, folder: str, trust: bool) -> list[Layer]:
+    """Each `.teatro/` from the project's root down to `folder`, with what the home keeps of it."""
+    kept_rules, layers = KeptRules(home), []
+    for each in folders_down(project, folder):
+        directory = os.path.join(each, PROJECT_DIRECTORY)
+        places = folders_down(kept_rules.root_of(project), project) if each == project else [each]
+        kept = [rule for place in places for rule in kept_rules.of(os.path.join(place, PROJECT_DIRECTORY))]
+        if os.path.isdir(directory) and os.path.realpath(directory) != home.path:
+            layer = read_layer(directory, "project")
+        elif kept:
+            layer = Layer("project", directory)
+        else:
+            continue
+        if not trust:
+            removed = missing_from(layer.restrictions(with_hooks=True), kept) if kept else []
+            hooks = tuple(each for each in kept if each.is_hook and each not in removed)
+            layer = replace(layer, trusted=is_trusted(home, layer), removed=tuple(removed), kept_hooks=hooks)
+        layers += [layer, *(_kept_layer(directory, restriction) for restriction in layer.removed)]
+    return layers
+
+
+def _kept_layer(directory: str, restriction: Restriction) -> Layer:
+    """It is not trusted, so that it can only tighten. A hook is kept only if it was trusted."""
+    if restriction.file == POLICY:
+        text = msgspec.json.encode({restriction.path[0]: restriction.value}).decode()
+        return Layer("kept", directory, files={POLICY: text}, trusted=False)
+    return Layer("kept", directory, values={restriction.path: restriction.value}, trusted=restriction.is_hook)
+
+
+def keep_restrictions(loaded: Loaded) -> None:
+    """Copies the project's restrictions to the home, before a task could remove them."""
+    layers = [layer for layer in loaded.layers if layer.kind == "project"]
+    if not layers:
+        return
+    present = {layer.directory: layer.restrictions(with_hooks=is_trusted(loaded.home, layer)) for layer in layers}
+    with settings_lock(loaded.home):
+        kept = KeptRules(loaded.home)
+        for directory, restrictions in present.items():
+            if not set(restrictions) <= set(kept.of(directory)):
+                kept.save(directory, [*missing_from(restrictions, kept.of(directory)), *restrictions])
+        if any(present.values()):
+            for folder in folders_down(loaded.project, loaded.folder)[1:]:
+                kept.save_root(folder, kept.root_of(loaded.project))
 
 
 def project_of(folder: str, environment: Mapping[str, str]) -> str:
@@ -135,10 +202,7 @@ def load_settings(
 ) -> Loaded:
     """`folder` is a real path, `flags` are checked values, and `trust` trusts the project for this load alone."""
     project = project_of(folder, environment)
-    layers = [read_layer(home.path, "home")]
-    for directory in project_directories(home, project, folder):
-        layer = read_layer(directory, "project")
-        layers.append(Layer("project", directory, layer.values, layer.files, trust or is_trusted(home, layer)))
+    layers = [read_layer(home.path, "home"), *_project_layers(home, project, folder, trust)]
     if named := environment.get(CONFIG_VARIABLE, "").strip():
         layers.append(_named_layer(named, folder, project, trust))
     given = {
@@ -162,11 +226,22 @@ def _merge(layers: list[Layer]) -> tuple[Settings, dict[Path, list[Layer]], tupl
             adds_nothing = not new if how != "replace" else not layer.trusted and new == old
             if not field.is_value or adds_nothing:
                 continue
-            if not layer.trusted and not field.key.untrusted.allows(new, old):
+            if not layer.trusted and (hooks := [each.value[0] for each in layer.kept_hooks if each.path == path]):
+                if any(hook not in hooks for hook in new):
+                    waiting.append(Waiting(layer, CONFIG, path))
+                merged[path] = tuple(dict.fromkeys((*old, *hooks)))
+                sources[path] = [*sources.get(path, ()), layer]
+                continue
+            applies = layer.trusted or field.key.untrusted.allows(new, old)
+            waits = applies if layer.kind == "kept" else not applies
+            if waits:
                 waiting.append(Waiting(layer, CONFIG, path))
+            if not applies:
                 continue
             merged[path] = tuple(dict.fromkeys(old + new)) if how == "union" else new
             sources[path] = [layer] if how == "replace" else [*sources.get(path, ()), layer]
-        if not layer.trusted:
+        if layer.kind == "kept":
+            waiting += [Waiting(layer, name) for name in layer.files]
+        elif not layer.trusted:
             waiting += [Waiting(layer, name) for name in (PROVIDERS, KEYS, "mcp.json") if name in layer.files]
     return with_values(defaults, merged), sources, tuple(waiting)

@@ -236,7 +236,7 @@ def trust_subjects(layer: Layer) -> list[str]:
         if file not in (PROVIDERS, KEYS):
             parts = _without_secrets(layer.document(file))
             lines += [f"{file}: {name!r} = {as_text(part)}" for name, part in parts.items()]
-    return lines
+    return lines + [f"{each.file}: no longer {each.describe()}" for each in layer.removed]
 
 
 def _without_secrets(value: Any, name: str = "") -> Any:

@@ -17,7 +17,7 @@ from teatro_core.settings.choice import Candidate, Choice, Chooser, NoKeyError, 
 from teatro_core.settings.facts import model_facts
 from teatro_core.settings.fields import Path, checked, find_field
 from teatro_core.settings.grant import build_grant
-from teatro_core.settings.layers import Layer, Loaded, load_settings
+from teatro_core.settings.layers import Layer, Loaded, keep_restrictions, load_settings
 from teatro_core.settings.modes import choose_mode
 from teatro_core.settings.options import task_options
 from teatro_core.settings.providers import BARE_ADDRESS
@@ -103,6 +103,7 @@ def resolve_task(
             notices.append(f"The fallback {ref} is left out. {error}")
     models = tuple(build_model(loaded, choice, overrides, first=choice is first) for choice in chain.values())
     built = build_policy(loaded)
+    keep_restrictions(loaded)
     mode, mode_notice = choose_mode(settings.mode, bool(overrides.dry_run), prompt)
     options = replace(task_options(loaded, models, built), mode=mode, dry_run=bool(overrides.dry_run))
     configured = [name for name, skill in settings.skills.items() if skill.enabled]
@@ -130,6 +131,7 @@ def resolve_direct(
     # A mode that changes nothing holds here too. No answer follows that could bring a plan up for approval.
     mode = choose_mode(loaded.settings.mode, bool(overrides.dry_run), "")[0]
     options = task_options(loaded, (), build_policy(loaded))
+    keep_restrictions(loaded)
     options = replace(options, direct=tool, lean=False, mode="agent" if mode == "agent" else "ask")
     resolved = Resolved(options, build_grant((), chooser.keyring), settings=loaded.settings, layers=loaded.layers)
     resolved = _with_browser(resolved, overrides, chooser, [])

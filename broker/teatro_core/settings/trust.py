@@ -18,7 +18,8 @@ from teatro_core.settings.schema import Settings
 CONFIG = "config.json"
 PROVIDERS = "providers.json"
 KEYS = "keys.json"
-GUARDED_FILES = (PROVIDERS, KEYS, "mcp.json", "policy.json")
+POLICY = "policy.json"
+GUARDED_FILES = (PROVIDERS, KEYS, "mcp.json", POLICY)
 
 
 def guarded_values(values: Mapping[Path, Any]) -> dict[Path, Any]:
@@ -44,24 +45,24 @@ def _trusted_hashes(home: Home) -> dict[str, str]:
 
 
 def trusted_hash(home: Home, path: str) -> str | None:
-    return _trusted_hashes(home).get(_entry_name(path))
+    return _trusted_hashes(home).get(entry_name(path))
 
 
 def record_trust(home: Home, path: str, digest: str) -> None:
     """The caller holds the settings lock."""
-    _save(home, _trusted_hashes(home) | {_entry_name(path): digest})
+    _save(home, _trusted_hashes(home) | {entry_name(path): digest})
 
 
 def forget_trust(home: Home, project: str) -> None:
     """The caller holds the settings lock."""
     hashes = _trusted_hashes(home).items()
-    _save(home, {name: digest for name, digest in hashes if not is_within(name, _entry_name(project))})
+    _save(home, {name: digest for name, digest in hashes if not is_within(name, entry_name(project))})
 
 
 def _save(home: Home, hashes: dict[str, str]) -> None:
     write_text(home.file("trust.json"), msgspec.json.format(msgspec.json.encode(hashes)).decode() + "\n", private=True)
 
 
-def _entry_name(directory: str) -> str:
+def entry_name(directory: str) -> str:
     """A folder's name need not be valid UTF-8, but a JSON key must."""
     return directory.encode("unicode_escape").decode()

@@ -18,7 +18,8 @@ from teatro_core.project import is_within, working_folder
 from teatro_core.settings.choice import Choice
 from teatro_core.settings.files import settings_lock, write_text
 from teatro_core.settings.grant import AWS_SECRETS
-from teatro_core.settings.layers import CONFIG_VARIABLE, Loaded, is_trusted
+from teatro_core.settings.kept import KEPT_FILE, KeptRules
+from teatro_core.settings.layers import CONFIG_VARIABLE, Loaded, is_trusted, keep_restrictions
 from teatro_core.settings.providers import BARE_ADDRESS
 from teatro_core.settings.resolve import Overrides, chooser_for
 from teatro_core.settings.trust import CONFIG, KEYS, PROVIDERS, content_hash, record_trust
@@ -126,7 +127,9 @@ def _read_only_mounts(loaded: Loaded, choice: Choice) -> list[tuple[str, str]]:
         CONFIG: {key: value for key, value in config.items() if key not in ("provider", "model", "fallbacks")},
         PROVIDERS: {"providers": {} if name == BARE_ADDRESS else {name: choice.provider.entry}},
         "trust.json": {},
+        KEPT_FILE: {},
     }
+    keep_restrictions(loaded)
     with settings_lock(home):
         for file, content in files.items():
             write_text(staged.file(file), msgspec.json.encode(content).decode(), private=True)
@@ -143,6 +146,7 @@ def _project_mounts(loaded: Loaded, staged: Home) -> list[tuple[str, str]]:
     for layer in loaded.layers:
         if layer.kind == "project":
             guarded.append(layer.directory)
+            KeptRules(staged).save(layer.directory, [*layer.removed, *KeptRules(loaded.home).of(layer.directory)])
             files = dict(layer.files)
             if KEYS in files and os.path.realpath(layer.path(KEYS)) == layer.path(KEYS):
                 files[KEYS] = NO_KEYS

@@ -21,7 +21,8 @@ async def settle_trust(conversation: Conversation) -> None:
     if conversation.arguments.get("trust") or not conversation.interactive:
         return
     layers = load_settings(home, operations.folder, operations.environment).layers
-    doubted = [each for each in layers if not each.trusted and trusted_hash(home, each.directory) != NEVER]
+    waiting = [each for each in layers if each.kind == "project" and each.waits_for_trust]
+    doubted = [each for each in waiting if trusted_hash(home, each.directory) != NEVER]
     if not doubted:
         return
     from teatro_core.settings.report import trust_subjects
