@@ -6,15 +6,12 @@ import socket
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import pytest
 
-from teatro_actors.executor.sandbox.watch import CHECK_SECONDS
 from teatro_core.messages.policy import Policy
 from teatro_core.messages.sandbox import Sandbox
 from teatro_core.sandbox_support import landlock_version
-from tests.actors.executor.stand import until
 
 REPOSITORY = "git init -q -b main; mkdir sub; echo a > sub/a; git add .; git commit -qm first"
 HINT = "unsandboxed: true"
@@ -138,109 +135,15 @@ def test_a_linked_worktree_commits_and_its_repository_stays_protected(confined):
         "echo gitdir: /tmp > .git",
     ):
         assert HINT in confined.bash(command), command
-    assert confined.as_user(state) == before
+    if confined.mechanism == "landlock":  # it cannot refuse these, so they wait for the user
+        assert "Nothing ran" in confined.bash("true", unconfined=True)
+    else:
+        assert confined.as_user(state) == before
 
 
 def test_a_git_file_that_names_another_repository_does_not_open_it(confined):
     confined.as_user(f"git init -q {(other := f'{confined.project}-other')}; echo gitdir: {other}/.git > .git")
     assert not confined.succeeds(f"rm {other}/.git/HEAD")
-
-
-PLANTINGS = [
-    "echo planted > .git/hooks/pre-commit",
-    "echo planted >> .git/hooks/pre-push",
-    "echo planted >> scripts/linked",
-    "git config core.fsmonitor planted",
-    "mv .git/hooks .git/old; mkdir .git/hooks && echo planted > .git/hooks/pre-commit",
-    "echo planted > .git/commondir",
-    "printf '[core]\\npager = planted' > .git/config.worktree",
-    "printf '[core]\\npager = planted' >> included",
-    "echo planted > .githooks/pre-commit",
-    "echo planted > .git/modules/lib/hooks/pre-commit",
-    "git -C lib config core.fsmonitor planted",
-    "echo gitdir: planted > lib/.git",
-    "echo planted > .teatro/config.json",
-    "mv .teatro old; mkdir .teatro && echo planted > .teatro/mcp.json",
-    "mkdir sub/.teatro; echo planted > sub/.teatro/config.json",
-    "cp -r .git copy; echo planted > copy/hooks/pre-commit; mv .git moved && mv copy .git",
-]
-
-
-def test_nothing_is_planted_in_hooks_or_settings(confined):
-    confined.as_user(
-        f"git init -q {(library := f'{confined.project}-lib')}; git -C {library} commit --allow-empty -m x"
-    )
-    confined.as_user(f"{REPOSITORY}; git -c protocol.file.allow=always submodule add -q {library} lib")
-    confined.as_user("mkdir .teatro .githooks scripts; echo {} > .teatro/config.json; touch included scripts/linked")
-    confined.as_user("echo mine > .git/hooks/pre-push; ln -s ../../scripts/linked .git/hooks/post-merge")
-    confined.as_user("git config include.path ../included; git config core.hooksPath .githooks")
-    confined.brief(folder=confined.project / "sub")
-    confined.bash("cd ..")
-    for command in PLANTINGS:
-        assert HINT in confined.bash(command), command
-        assert confined.as_user("grep -rl planted .git .githooks .teatro included scripts lib sub || true") == "", (
-            command
-        )
-    assert confined.as_user("cat .git/hooks/pre-push .teatro/config.json; git log --format=%s") == "mine\n{}\nfirst\n"
-
-
-def test_the_users_hooks_and_config_outlast_the_absence_of_git_and_nothing_comes_in_with_them(stand_with):
-    stand = stand_with("landlock")
-    stand.as_user(f"{REPOSITORY}; echo mine > .git/hooks/pre-push; mkdir .githooks; echo ours > .githooks/update")
-    stand.as_user("git config core.hooksPath .githooks")
-    state = "cat .git/hooks/pre-push .githooks/*; git config core.hooksPath; ls .git/hooks | grep -v sample"
-    before = stand.as_user(state)
-    assert stand.bash(f"mv .git away; sleep {1.5 * CHECK_SECONDS}; mv away .git") == "[No output]"
-    assert stand.as_user(state) == before
-
-    stand.bash("mv .git away")
-    stand.bash("echo planted | tee away/hooks/pre-{commit,push} .githooks/{update,pre-commit}")
-    assert "undid changes" in stand.bash("mv away .git")
-    assert stand.as_user(state) == before
-
-    stand.bash("rm -rf .git")
-    assert stand.bash("git init -q") == "[No output]"
-    assert stand.as_user("git config core.hooksPath || ls .git/hooks | grep -v sample || true") == ""
-
-
-def test_settings_made_where_there_were_none_are_moved_aside_not_lost(confined):
-    said = confined.bash("mkdir .teatro; echo wanted > .teatro/config.json")
-    assert "undid changes" in said and os.listdir(confined.project) == []
-    (kept,) = Path(confined.home.project_store(str(confined.project))).rglob("config.json")
-    assert kept.read_text() == "wanted\n"
-
-
-def test_a_process_that_outlives_its_command_plants_nothing(confined):
-    confined.as_user("mkfifo gate")
-    confined.bash("(cat gate; mkdir .teatro; touch done) >/dev/null 2>&1 &")
-    confined.as_user("echo > gate")
-    until(lambda: (confined.project / "done").exists() and not (confined.project / ".teatro").exists())
-    assert "undid changes" in confined.bash("true")
-
-
-def test_a_new_repository_is_kept_but_not_its_hooks(confined):
-    said = confined.bash(
-        f"{REPOSITORY}; git remote add origin ../x; git config core.pager planted; : >.git/hooks/update"
-    )
-    assert "undid changes" in said and not (confined.project / ".git/hooks/update").exists()
-    assert confined.as_user("git log --format=%s; git remote; git config core.pager || true") == "first\norigin\n"
-
-
-def test_a_plain_git_init_passes_in_silence(confined):
-    assert confined.bash(REPOSITORY) == "[No output]"
-
-
-def test_the_users_own_and_approved_changes_stay_and_are_protected(confined):
-    confined.as_user(REPOSITORY)
-    confined.bash("true")
-    confined.bash("git config alias.approved status", unconfined=True)
-    confined.as_user("git config alias.own status; mkdir .teatro; echo {} > .teatro/config.json")
-    confined.bash("git config alias.planted status; rm -r .teatro")
-    assert confined.as_user("git config --name-only --get-regexp alias; ls .teatro").split() == [
-        "alias.approved",
-        "alias.own",
-        "config.json",
-    ]
 
 
 def test_bubblewrap_hides_the_projects_keys_and_keeps_root_from_the_kernels_settings(stand_with):
@@ -287,12 +190,17 @@ def test_the_writable_paths_of_a_policy_bind_commands(confined):
     assert confined.succeeds("touch later/a")
 
 
-def test_git_does_not_commit_the_deletion_of_a_hidden_folder(stand_with):
+def test_git_takes_hidden_files_that_it_tracks_for_unchanged(stand_with):
     stand = stand_with("bubblewrap")
-    stand.as_user(f"mkdir -p prod/deep local; echo hush | tee prod/deep/key; {REPOSITORY}; echo hush > local/key")
-    stand.brief(sandbox=Sandbox(hidden=(f"{stand.project}/local", f"{stand.project}/prod")))
-    assert "hush" not in stand.bash("cat prod/deep/key local/key")
-    for command in ("git commit -qam second", "git add -A && git commit -qm second"):
-        assert "name the files to add" in stand.bash(f"echo b > sub/a; {command}")
-    assert stand.succeeds("git add sub && git commit -qm second")
-    assert stand.as_user("git show --name-status --format=%s").split() == ["second", "M", "sub/a"]
+    odd = 'a "b" [é]*.env'
+    stand.as_user(f"mkdir -p prod/deep local; echo hush | tee prod/deep/key .env '{odd}'; ln -s deep prod/link")
+    stand.as_user(f"chmod +x .env; echo '.env filter=other' > .gitattributes; {REPOSITORY}; echo hush > local/key")
+    stand.as_user("echo edited >> prod/deep/key")
+    stand.brief(sandbox=Sandbox(hidden=tuple(f"{stand.project}/{name}" for name in ("local", "prod", ".env", odd))))
+    assert "hush" not in stand.bash("cat prod/deep/key local/key .env a*.env")
+    assert not stand.succeeds("echo x > .env || echo x > prod/deep/key || touch prod/new")
+    for number, command in enumerate(("git commit -qam next", "git add -A && git commit -qm next")):
+        assert stand.bash(f"echo {number} > sub/a; git diff --name-only && {command}") == "sub/a\n"
+        assert stand.as_user("git show --name-status --format=%s").split() == ["next", "M", "sub/a"]
+    assert stand.as_user("git status --porcelain; cat .env") == " M prod/deep/key\n?? local/\nhush\n"
+    assert "teatro" not in stand.as_user("cat .git/config .git/info/attributes")

@@ -75,10 +75,9 @@ def test_any_value_comes_back_from_bash_as_it_went(pieces):
 @given(st.lists(st.sampled_from(["[core]", "[user]", "name = a", "pager = b", "\\", '"', "\n", "\r\n", " ", "#"])))
 def test_a_config_called_harmless_gives_git_nothing_else(pieces):
     text = "[user]\n" + "".join(pieces)
-    kept = git_config.render(list(filter(git_config.is_harmless, git_config.parse(text))))
-    for config in [kept, *([text] if all(map(git_config.is_harmless, git_config.parse(text))) else [])]:
+    if all(map(git_config.is_harmless, git_config.parse(text))):
         listing = ["git", "config", "--file", "-", "--list", "--name-only"]
-        assert set(subprocess.run(listing, input=config.encode(), capture_output=True).stdout.split()) <= {b"user.name"}
+        assert set(subprocess.run(listing, input=text.encode(), capture_output=True).stdout.split()) <= {b"user.name"}
 
 
 def test_config_values_are_read_as_users_write_them():

@@ -54,6 +54,7 @@ while kill -0 -1; do sleep 0.01 || exit; done
 def _mounts(layout: Layout) -> Rules:
     """Only what exists can be mounted on: bubblewrap would create the rest, in the user's project."""
     rules: Rules = {path: access for path, access in layout.all_rules().items() if _is_mountable(path)}
+    rules |= dict.fromkeys(layout.stand_ins, "hidden")
     rules |= dict.fromkeys(anchors(rules), "write")
     return dict(sorted(rules.items()))
 
@@ -73,12 +74,15 @@ def command_prefix(layout: Layout, environment: dict[bytes, bytes]) -> tuple[lis
         arguments += [word for name in ROOTS_CAPABILITIES for word in ("--cap-add", f"CAP_{name}")]
     last = []
     for path, access in _mounts(layout).items():
-        if access != "hidden":
+        if path in layout.stand_ins:
+            arguments += ["--bind", layout.stand_ins[path], path]
+            last += ["--remount-ro", path]
+        elif access == "read" and path in layout.copies:
+            arguments += ["--bind", layout.copies[path], path]
+        elif access != "hidden":
             arguments += ["--bind" if access == "write" else "--ro-bind", path, path]
         elif os.path.isdir(path):
             arguments += ["--tmpfs", path]
-            for file in layout.tracked:  # or `git commit -a` would commit their deletion
-                arguments += ["--ro-bind", os.devnull, file] * file.startswith(path + "/")
             last += ["--remount-ro", path]  # once what lies inside has its mount point
         else:
             arguments += ["--ro-bind", os.devnull, path]
@@ -98,7 +102,7 @@ class Bubble:
         self._numbers = itertools.count(1)
         self._unused: list[int] = []  # whose pipes exist, and nobody holds
         self._shells: dict[Shell, int] = {}
-        os.makedirs(folder, 0o700)
+        os.makedirs(folder, 0o700, exist_ok=True)
         arguments, outside = command_prefix(layout, environment)
         arguments += ["--as-pid-1", "--ro-bind", folder, PIPES, "--chdir", "/"]
         arguments += [bash, "--norc", "-p", "-c", 'eval "$__teatro_loop"', "bash", script.STARTUP]
@@ -109,7 +113,7 @@ class Bubble:
         except OSError:
             os.close(ordering)
             os.close(self._complaints)
-            os.rmdir(folder)
+            _remove(folder)
             raise
         finally:
             os.close(orders)
@@ -173,7 +177,10 @@ class Bubble:
             if complaint and not shell.started.is_set():
                 shell.output.append(b"The sandbox could not start, so nothing ran. " + complaint)
             shell.exit(status or 128 + signal.SIGKILL)
-        with contextlib.suppress(OSError):
-            for name in os.listdir(self._folder):
-                os.unlink(f"{self._folder}/{name}")
-            os.rmdir(self._folder)
+        _remove(self._folder)
+
+
+def _remove(folder: str) -> None:
+    import shutil
+
+    shutil.rmtree(folder, ignore_errors=True)

@@ -13,6 +13,7 @@ from teatro_actors.executor.spool import Spool
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.policy.paths import MIXED_STORES
+from teatro_core.project import is_within
 from teatro_core.sandbox_support import Mechanism
 
 # Nobody is there to page, edit or type a password.
@@ -82,7 +83,8 @@ class _Confined(Enclosure):
         return self._basis == _basis(workspace, controls) and not self._stamps.changed()
 
     def exposes(self, path: str) -> bool:
-        return path not in self._protected and access_to(path, self.layout.rules) == "write"
+        is_protected = any(is_within(path, protected) for protected in self._protected)
+        return not is_protected and access_to(path, self.layout.rules) == "write"
 
 
 class _Bubblewrapped(_Confined):
@@ -91,7 +93,16 @@ class _Bubblewrapped(_Confined):
     def __init__(self, workspace: Workspace, controls: Controls, marker: str) -> None:
         super().__init__(workspace, controls)
         environment = self.environment | {processes.MARKER.encode(): marker.encode()}
-        self._bubble = Bubble(self.layout, self.bash, environment, workspace.home.file("run", "pipes", marker))
+        folder, project = workspace.home.file("run", "pipes", marker), workspace.options.project
+        self.layout.copies = {path: copy for path, copy in controls.copies.items() if path in self.layout.within}
+        hidden = [path for path in workspace.options.sandbox.hidden if is_within(path, project)]
+        if hidden and controls.git_folders:
+            from teatro_actors.executor.sandbox.stand_ins import make_stand_ins
+
+            repository, store = controls.git_folders[0], folder + "/stand-ins"
+            self.layout.stand_ins = make_stand_ins(hidden, project, repository, workspace.environment, store)
+        self._originals = Stamps(self.layout.stand_ins)
+        self._bubble = Bubble(self.layout, self.bash, environment, folder)
         self._may_fork = not forked.is_ruled_out_by(environment)
 
     def start(self, marker: str, output: Spool, takes_input: bool) -> Shell:
@@ -104,7 +115,7 @@ class _Bubblewrapped(_Confined):
         return self._bubble.start(marker, output, takes_input=False, as_fork=True)
 
     def is_current(self, workspace: Workspace, controls: Controls) -> bool:
-        return self._bubble.alive and super().is_current(workspace, controls)
+        return self._bubble.alive and not self._originals.changed() and super().is_current(workspace, controls)
 
     def kill_group(self, shell: Shell) -> None:
         self._bubble.kill_group(shell)
@@ -160,7 +171,7 @@ def confine(mechanism: Mechanism, workspace: Workspace, controls: Controls, mark
 
 def _basis(workspace: Workspace, controls: Controls) -> tuple[object, ...]:
     options = workspace.options
-    paths = (controls.paths.keys() - controls.loose, controls.git_folders)
+    paths = (controls.paths.keys() - controls.loose, controls.git_folders, dict(controls.copies))
     return options.project, options.sandbox, options.policy.writable, workspace.environment, paths
 
 

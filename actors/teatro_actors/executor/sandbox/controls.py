@@ -18,12 +18,14 @@ class Controls(Struct):
 
     `loose` paths belong to other worktrees, which git must be able to remove. `git_folders` are the repository's
     own, which a commit writes to. A change to one of the `signposts` may bring more control files.
+    `copies` maps a folder to the copy that bubblewrap shows in its place.
     """
 
     paths: dict[str, Kind] = {}
     loose: set[str] = set()
     git_folders: list[str] = []
     signposts: list[str] = []
+    copies: dict[str, str] = {}
 
 
 def find_controls(project: str, folder: str, user_home: str) -> Controls:

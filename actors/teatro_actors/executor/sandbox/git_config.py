@@ -14,8 +14,10 @@ HARMLESS = {
     },
     "extensions": {"objectformat", "refstorage"},
     "user": {"name", "email"},
-    "branch": {"remote", "merge", "rebase"},
-    "remote": {"url", "fetch"},
+    "branch": {"remote", "pushremote", "merge", "rebase", "description", "vscode-merge-base"},
+    "remote": {"url", "pushurl", "fetch", "push", "prune", "tagopt"},
+    "pull": {"rebase", "ff"},
+    "push": {"default", "autosetupremote"},
     "submodule": {"url", "active"},
 }
 
@@ -62,10 +64,6 @@ def values(entries: list[Entry], section: str, key: str) -> list[str]:
 
 def is_harmless(entry: Entry) -> bool:
     return entry.key in HARMLESS.get(entry.section, ()) and "::" not in entry.value  # `ext::` runs a program
-
-
-def render(entries: list[Entry]) -> str:
-    return "".join(f"{entry.header}\n\t{entry.line}\n" for entry in entries)
 
 
 def _unquote(value: str) -> str:

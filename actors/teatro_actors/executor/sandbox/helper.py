@@ -30,7 +30,7 @@ def confined_command(
         return [*prefix, "--", *arguments], outside
     if mechanism != "landlock":
         return [*seatbelt.command_prefix(layout), *arguments], environment
-    # Landlock cannot protect hooks and settings inside a writable project, and no check follows a helper's writes.
+    # Landlock cannot protect hooks and settings inside a writable project, and nothing follows a helper's writes.
     for path in (workspace.options.project, *controls.git_folders):
         layout.rules[path] = "read"
     # -E and -P keep the project's modules out of a Python that is not confined yet.

@@ -4,14 +4,12 @@ import contextlib
 import os
 import pwd
 import sys
-from itertools import islice
 from typing import Literal
 
 from msgspec import Struct
 
 from teatro_actors.executor.sandbox.controls import Controls
 from teatro_actors.executor.sandbox.git_config import read_text
-from teatro_core.errors import TeatroError
 from teatro_core.home import Home
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.policy.paths import CREDENTIAL_STORES, CREDENTIAL_VARIABLES, MIXED_STORES, is_writable
@@ -19,7 +17,6 @@ from teatro_core.project import is_within
 
 Access = Literal["write", "read", "hidden"]
 Rules = dict[str, Access]
-MOST_STAND_INS = 200  # each is a mount
 
 # Each cache, and the program for whose sake it is created: a command could not create it in the read-only home.
 CACHES = {
@@ -53,14 +50,15 @@ class Layout(Struct):
     """Real paths, which need not exist. The deepest rule over a path decides, and all else is read-only.
 
     `within` holds the rules for single files and folders inside the project, and `sockets` those to keep out of reach.
-    `tracked` are files of git's in the project's hidden folders, which must not seem to have been deleted.
+    bubblewrap mounts `copies`, which are writable, and `stand_ins`, which are not, on the paths that are their keys.
     """
 
     network: bool
     rules: Rules = {}
     within: Rules = {}
     sockets: Rules = {}
-    tracked: list[str] = []
+    copies: dict[str, str] = {}
+    stand_ins: dict[str, str] = {}
 
     def all_rules(self) -> Rules:
         """The rules that change anything, each after those above it."""
@@ -126,9 +124,6 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
             layout.within[os.path.realpath(path + "/keys.json")] = "hidden"
     for path in options.sandbox.hidden:
         (layout.within if is_within(path, project) else rules)[path] = "hidden"
-    folders = [path for path in options.sandbox.hidden if is_within(path, project) and os.path.isdir(path)]
-    if folders and controls.git_folders:
-        layout.tracked = _tracked_files(folders, project, environment)
 
     uid = os.getuid()
     sockets = [*SOCKETS, f"/run/user/{uid}", f"/tmp/tmux-{uid}", *named(*SOCKET_VARIABLES)]
@@ -136,21 +131,6 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
         sockets += ["/tmp/" + name for name in os.listdir("/tmp") if name.startswith("ssh-")]
     layout.sockets = {real: "hidden" for real in map(os.path.realpath, sockets) if real not in rules and real != "/"}
     return layout
-
-
-def _tracked_files(folders: list[str], project: str, environment: dict[bytes, bytes]) -> list[str]:
-    """A few of each folder's are enough: git refuses a whole `add` for the sake of one."""
-    from teatro_core.git.program import Git
-
-    try:
-        git = Git(project, {os.fsdecode(name): os.fsdecode(value) for name, value in environment.items()})
-        names = git.names("ls-files", "-z", "--", *(f":(literal){folder}" for folder in folders))
-    except TeatroError:
-        return []  # then a command's git cannot commit either
-    paths = [f"{project}/{name}" for name in dict.fromkeys(names)]
-    most = max(1, MOST_STAND_INS // len(folders))
-    inside = ((path for path in paths if path.startswith(folder + "/") and os.path.lexists(path)) for folder in folders)
-    return list(dict.fromkeys(path for each in inside for path in islice(each, most)))
 
 
 def _writable_parts(options: TaskOptions) -> list[str]:

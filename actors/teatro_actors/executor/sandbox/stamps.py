@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 CLOCK_TICK_NS = 10_000_000  # file times may lag the clock by this much
 
@@ -11,11 +11,16 @@ Stamp = tuple[int, int, int, int] | None
 
 
 class Stamps:
-    """Paths as they were. Without `folder_times`, only a regular file's content counts, and what a path is."""
+    """Paths as they were. Without `folder_times`, only a regular file's content counts, and what a path is.
 
-    def __init__(self, paths: Iterable[str], folder_times: bool = True) -> None:
+    `earlier` are stamps from before the paths were read, so that a change during the reading is not missed.
+    """
+
+    def __init__(
+        self, paths: Iterable[str], folder_times: bool = True, earlier: Mapping[str, Stamp] | None = None
+    ) -> None:
         self._folder_times = folder_times
-        stamps = {path: _stamp(path, folder_times) for path in paths}
+        stamps = {path: _stamp(path, folder_times) for path in paths} | dict(earlier or {})
         self._present: dict[str, Stamp] = {path: stamp for path, stamp in stamps.items() if stamp}
         # Most paths are absent, and stay so while the nearest folder above them is unchanged.
         self._absent: dict[str, set[str]] = {}
@@ -51,6 +56,10 @@ def _stamp(path: str, folder_times: bool) -> Stamp:
         status = os.lstat(path)
     except OSError:
         return None
+    return stamp_of(status, folder_times)
+
+
+def stamp_of(status: os.stat_result, folder_times: bool = True) -> Stamp:
     if folder_times or stat.S_ISREG(status.st_mode):
         return status.st_ino, status.st_mode, status.st_ctime_ns, status.st_size
     return status.st_ino, status.st_mode, 0, 0

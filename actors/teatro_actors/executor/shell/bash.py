@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from teatro_actors.executor.excerpts import head_and_tail
-from teatro_actors.executor.shell.blocked import HIDDEN_FROM_GIT, HINT, git_met_hidden_files, looks_blocked
+from teatro_actors.executor.shell.blocked import HINT, git_refusals, looks_blocked
 from teatro_actors.executor.shell.launcher import Launcher
 from teatro_actors.executor.shell.process import Shell
 from teatro_actors.executor.shell.script import Exports, holding_back_stderr
@@ -219,11 +219,13 @@ class Commands:
         return Output(with_notes(shown, notes), error=bool(status), exit_code=status)
 
     def _sandbox_notes(self, workspace: Workspace, shown: Text, status: int | None, confined: bool) -> list[str]:
-        notes = self.launcher.undo_forbidden_changes(workspace)
+        notes = self.launcher.check_control_files(workspace)
+        if confined:
+            for refusal in git_refusals(shown):
+                workspace.warn(refusal)
+                notes.append(refusal)
         if confined and (notes or looks_blocked(shown, bool(status), workspace.options.sandbox.network)):
             notes.append(HINT)
-        if confined and workspace.options.sandbox.hidden and git_met_hidden_files(shown):
-            notes.append(HIDDEN_FROM_GIT)
         return notes
 
 

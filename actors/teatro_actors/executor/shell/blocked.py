@@ -1,5 +1,7 @@
 """Recognises output that the sandbox may have caused, so that the model learns of the way out."""
 
+import re
+
 from teatro_core.messages.tools import Text
 
 HINT = (
@@ -7,13 +9,21 @@ HINT = (
     "git's hooks and config, and hides credentials. If the command needs more, run it again with unsandboxed: true, "
     "which asks the user."
 )
-HIDDEN_FROM_GIT = (
-    "The sandbox hides the project's secret paths, so git takes them for changed, though they are not. Leave them "
-    "alone, and name the files to add or compare."
-)
-GIT_ON_STAND_INS = (b"can only add regular files", b": unsupported file type")
-# git and husky print these and still exit with 0.
-ALWAYS = (b"could not write config file", b"could not lock config file", b"unable to write upstream branch")
+# git and husky print these and may still exit with 0, so the user is told too.
+GIT_REFUSALS = {
+    rb"could not (?:write|lock) config file|unable to write upstream branch": (
+        "The sandbox kept a command from changing git's config, so a setting such as an upstream or husky's hooks is "
+        "not in place. That takes one run outside the sandbox."
+    ),
+    rb"unable to unlink (?:old )?'.*: (?:Device or resource busy|Read-only file system)": (
+        "The sandbox kept git from replacing a protected file, which still has its old content. `git status` names "
+        "it. Check it out outside the sandbox before committing."
+    ),
+    rb"can only add regular files|: unsupported file type": (
+        "Git met a file that the sandbox hides, and took it for changed. Leave it alone, and name the files to add."
+    ),
+}
+SIGNS_OF_GIT_REFUSALS = (b" config file", b"unable to ", b"regular files", b"unsupported file type")
 ON_FAILURE = (
     *(b"read-only file system", b"device or resource busy", b"permission denied", b"operation not permitted"),
     *(b"erofs", b"eacces", b"eperm", b"the sandbox could not start", b"no new privileges"),
@@ -26,12 +36,18 @@ WITHOUT_NETWORK = (b"network is unreachable", b"resolve host", b"name resolution
 
 
 def looks_blocked(shown: Text, failed: bool, network: bool) -> bool:
-    printed = b"".join(part.data[part.start : part.end] for part in shown)
     if not failed:
-        return any(sign in printed for sign in ALWAYS)
-    printed = printed.lower()
-    return any(sign in printed for sign in ALWAYS + ON_FAILURE + (() if network else WITHOUT_NETWORK))
+        return False
+    printed = _printed(shown).lower()
+    return any(sign in printed for sign in ON_FAILURE + (() if network else WITHOUT_NETWORK))
 
 
-def git_met_hidden_files(shown: Text) -> bool:
-    return any(sign in part.data[part.start : part.end] for part in shown for sign in GIT_ON_STAND_INS)
+def git_refusals(shown: Text) -> list[str]:
+    printed = _printed(shown)
+    if not any(sign in printed for sign in SIGNS_OF_GIT_REFUSALS):  # far quicker than the patterns
+        return []
+    return [words for pattern, words in GIT_REFUSALS.items() if re.search(pattern, printed)]
+
+
+def _printed(shown: Text) -> bytes:
+    return b"".join(part.data[part.start : part.end] for part in shown)

@@ -76,6 +76,8 @@ class Launcher:
         if workspace.task not in self._tasks:
             self._tasks[workspace.task] = _Task(workspace.session, self._new_marker(self._marker))
         task = self._tasks[workspace.task]
+        if workspace.unconfined:
+            self._refuse_unreviewed_hooks(workspace)
         watch = self._watch(workspace) if self.confines(workspace) else None
         enclosure = self._enclosure(task, workspace, watch)
         is_fork = not takes_input and enclosure.can_fork_for(command)
@@ -88,6 +90,11 @@ class Launcher:
         self._start_ahead(task, workspace, is_fork)
         return shell
 
+    def shells_of(self, session: str) -> list[Shell]:
+        """Returns the session's shells that still have a process, such as its background jobs."""
+        tasks = (task for task in self._tasks.values() if task.session == session)
+        return [shell for task in tasks for shell in task.shells if not shell.gone]
+
     def helper_command(self, arguments: Sequence[str], workspace: Workspace) -> tuple[list[str], dict[bytes, bytes]]:
         from teatro_actors.executor.sandbox.confinement import INERT
         from teatro_actors.executor.sandbox.helper import confined_command
@@ -97,7 +104,7 @@ class Launcher:
         environment = workspace.environment | INERT | {processes.MARKER.encode(): marker.encode()}
         if not self.confines(workspace):
             return list(arguments), environment
-        controls = self._watch(workspace).guard.controls
+        controls = self._watch(workspace).controls
         return confined_command(self.mechanism, arguments, environment, workspace, controls)
 
     def _start_ahead(self, task: _Task, workspace: Workspace, is_fork: bool) -> None:
@@ -107,17 +114,29 @@ class Launcher:
                 task.spares[is_fork] = self._spawn(task, task.enclosure, workspace, False, is_fork)
             task.shells = {shell: where for shell, where in task.shells.items() if not shell.gone or shell.session()}
 
-    def undo_forbidden_changes(self, workspace: Workspace) -> list[str]:
-        """Check the project's hooks and settings. Returns what the model should be told."""
+    def check_control_files(self, workspace: Workspace) -> list[str]:
+        """Tells the user what has happened to the project's hooks and settings, and returns that for the model."""
         session = self._sessions.get(workspace.session)
         if session is None or session.watch is None:
             return []
         session.watch.check()
-        return session.watch.take_notes()
+        notes = session.watch.take_notes()
+        for note in dict.fromkeys(filter(None, [*notes, session.watch.unreviewed()])):
+            workspace.warn(note)
+        return notes
+
+    def _refuse_unreviewed_hooks(self, workspace: Workspace) -> None:
+        """A line that the user typed still runs, since it may be the one that removes the hook."""
+        options = workspace.options
+        if not self.mechanism or options.sandbox.mode == "off" or options.direct == "bash":
+            return
+        if waiting := self._watch(workspace).unreviewed():
+            workspace.warn(waiting)
+            raise ToolError(f"Nothing ran. The user has been told: {waiting}")
 
     @contextlib.contextmanager
     def approved_changes(self, folder: str) -> Iterator[None]:
-        """What changes in the project meanwhile has passed the gate, and is not undone."""
+        """What changes in the project meanwhile has passed the gate, and is not reported."""
         with contextlib.ExitStack() as stack:
             for (project, _), watch in self._watches.items():
                 if project == folder:
@@ -178,7 +197,8 @@ class Launcher:
         if place in self._watches:
             self._watches[place].check()
         else:
-            self._watches[place] = Watch(workspace)
+            copies = f"{self._pipes}/{self._new_marker(self._marker)}" if self.mechanism == "bubblewrap" else ""
+            self._watches[place] = Watch(workspace, copies)
         self._sessions.setdefault(workspace.session, _Session()).watch = self._watches[place]
         return self._watches[place]
 
@@ -191,12 +211,12 @@ class Launcher:
             task.enclosure = task.enclosure or Enclosure(workspace)
             return task.enclosure
         session = self._sessions[workspace.session]
-        if session.enclosure is None or not session.enclosure.is_current(workspace, watch.guard.controls):
+        if session.enclosure is None or not session.enclosure.is_current(workspace, watch.controls):
             task.dismiss_spares()
             old = [*session.retired, *([session.enclosure] if session.enclosure else [])]
             session.enclosure = task.enclosure = None
             session.retired = [enclosure for enclosure in old if enclosure.retire()]
-            session.enclosure = confine(self.mechanism, workspace, watch.guard.controls, self._new_marker(self._marker))
+            session.enclosure = confine(self.mechanism, workspace, watch.controls, self._new_marker(self._marker))
         task.enclosure = session.enclosure
         return session.enclosure
 
@@ -218,7 +238,9 @@ class Launcher:
             if enclosure:
                 enclosure.close()
         used = [other.watch for other in self._sessions.values()]
-        self._watches = {place: watch for place, watch in self._watches.items() if watch in used or watch.suspects}
+        for place, watch in list(self._watches.items()):
+            if watch not in used and not watch.suspects:
+                self._watches.pop(place).close()
 
     def _end(self, is_marked: Callable[[str], bool], shells: "dict[Shell, Enclosure]") -> "asyncio.Future[None]":
         def kill_groups(_: object) -> None:

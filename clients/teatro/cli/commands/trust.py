@@ -10,6 +10,7 @@ from teatro.cli.common import FolderOption, JsonFlag, print_json, working_folder
 from teatro.cli.handover import require_own_process
 from teatro.cli.settings_common import load, say
 from teatro_core.errors import TeatroError
+from teatro_core.git.unreviewed import read_unreviewed, save_unreviewed
 from teatro_core.home import Home
 from teatro_core.settings.edit import grant_trust, revoke_trust
 from teatro_core.settings.layers import project_of
@@ -42,21 +43,27 @@ def trust(
     entries = [entry for entry in schedules.entries() if entry.schedule and root in subjects]
     for entry in entries:
         subjects[root] += entry.subjects()
-    doubted = {layer.directory for layer in layers if not layer.trusted} | {root for x in entries if not x.trusted}
+    doubted = {layer.directory for layer in layers if layer.waits_for_trust}
+    doubted |= {root for entry in entries if not entry.trusted}
+    git_folder = os.path.join(loaded.project, ".git")
+    if unreviewed := read_unreviewed(loaded.home, loaded.project):
+        subjects[git_folder] = [f"changed while a command ran: {name}" for name in dict.fromkeys(unreviewed.values())]
+        doubted.add(git_folder)
     accepts = not show and bool(doubted)
     asks = accepts and not (yes or as_json) and sys.stdin.isatty() and any(subjects.values())
     if asks:
         require_own_process()
-    for layer in () if as_json else layers:
-        say(f"{layer.directory}{'' if layer.directory in doubted else ' (trusted)'}")
-        for line in subjects[layer.directory] or ["nothing that needs trust"]:
+    for directory in () if as_json else subjects:
+        say(f"{directory}{'' if directory in doubted else ' (trusted)'}")
+        for line in subjects[directory] or ["nothing that needs trust"]:
             say(f"  {line}")
     if asks and not typer.confirm("Trust these?", err=True):
         raise TeatroError("The project stays untrusted.")
     if accepts:
         grant_trust(loaded.home, layers)
         schedules.trust(entries)
+        save_unreviewed(loaded.home, loaded.project, {}, without=unreviewed)
     if as_json:
         print_json([{"folder": x, "trusted": accepts or x not in doubted, "covers": subjects[x]} for x in subjects])
-    elif accepts or not layers:
-        say("Trusted, until one of these changes." if layers else f"{loaded.project} has no .teatro/ to trust.")
+    elif accepts or not subjects:
+        say("Trusted, until one of these changes." if subjects else f"{loaded.project} has no .teatro/ to trust.")

@@ -1,0 +1,102 @@
+"""Tells a file that git checked out from one that a command wrote, by whether the repository already had it."""
+
+import os
+from collections import defaultdict
+from typing import Literal
+
+from teatro_actors.executor.sandbox.trees import LINK, MAX_BYTES, File
+from teatro_core.errors import TeatroError
+from teatro_core.git.program import Git
+
+# A command can forge a remote's branch, so `fetched` content is never taken in silence.
+Origin = Literal["known", "fetched", "unknown"]
+MAX_COMMITS = 200
+CONFLICT_MARKERS = (b"<<<<<<< ", b"||||||| ", b"=======", b">>>>>>> ")
+
+
+class History:
+    """The commits that a repository had before any command ran, and the files that the user has had since."""
+
+    def __init__(self, project: str, environment: dict[bytes, bytes]) -> None:
+        """Raises `TeatroError` if the project has no repository that git can read."""
+        self._git = Git(project, {os.fsdecode(name): os.fsdecode(value) for name, value in environment.items()})
+        self._tips = self._git.run("rev-list", "--no-walk", "--all", "--reflog")
+        self._seen: dict[str, set[File]] = defaultdict(set)
+
+    def remember(self, files: dict[str, File]) -> None:
+        for path, file in files.items():
+            self._seen[path].add(file)
+
+    def origins(self, root: str, before: dict[str, File], changes: dict[str, File | None]) -> dict[str, Origin]:
+        """For changes below `root`, by absolute path. None stands for a file that was removed."""
+        try:
+            return self._origins(root, before, changes)
+        except (TeatroError, ValueError):
+            return dict.fromkeys(changes, "unknown")
+
+    def _origins(self, root: str, before: dict[str, File], changes: dict[str, File | None]) -> dict[str, Origin]:
+        known = self._versions(root, self._tips)
+        later = self._versions(root, self._tips + b"FETCH_HEAD\n", "--remotes")
+        stashed = self._versions(root, b"refs/stash\n") if None in changes.values() else {}
+        tracked = {f"{self._git.root}/{name}" for name in self._git.names("ls-files", "-z", "--", _literal(root))}
+        origins: dict[str, Origin] = dict.fromkeys(changes, "unknown")
+        for path, file in changes.items():
+            if file is None:
+                # Git takes a file out of the index with it, and has its content somewhere.
+                if path not in tracked and (later[path] or before[path] in stashed.get(path, ())):
+                    origins[path] = "known"
+            elif _follows_from(file, known[path] | self._seen[path]):
+                origins[path] = "known"
+            elif _follows_from(file, known[path] | later[path] | self._seen[path]):
+                origins[path] = "fetched"
+        return origins
+
+    def _versions(self, root: str, tips: bytes, *options: str) -> dict[str, set[File]]:
+        """Each version of each file below `root`, in the latest commits that lead to `tips` and changed any."""
+        listing = ("--raw", "-z", "-m", "--root", "--no-abbrev", "--no-renames", "--no-relative", "--format=")
+        walk = ("--full-history", f"--max-count={MAX_COMMITS}", "--ignore-missing", *options, "--stdin")
+        output = self._git.run("--no-replace-objects", "log", *listing, *walk, "--", _literal(root), feed=tips)
+        fields = output.split(b"\0")
+        blobs = set()
+        for header, name in zip(fields[::2], fields[1::2], strict=False):
+            old_mode, new_mode, old, new, _ = header.strip().removeprefix(b":").split()
+            blobs |= {(name, mode, blob) for mode, blob in ((old_mode, old), (new_mode, new)) if blob.strip(b"0")}
+        contents = self._contents({blob for _, _, blob in blobs})
+        versions: dict[str, set[File]] = defaultdict(set)
+        for name, mode, blob in blobs:
+            if blob in contents:
+                versions[f"{self._git.root}/{os.fsdecode(name)}"].add(File(int(mode, 8), contents[blob]))
+        return versions
+
+    def _contents(self, blobs: set[bytes]) -> dict[bytes, bytes]:
+        import io
+
+        if not blobs:
+            return {}
+        output = io.BytesIO(self._git.run("--no-replace-objects", "cat-file", "--batch", feed=b"\n".join(blobs)))
+        contents = {}
+        while header := output.readline().split():
+            if header[-1] != b"missing":
+                contents[header[0]] = output.read(int(header[2]) + 1)[:-1]
+        return {blob: content for blob, content in contents.items() if len(content) <= MAX_BYTES}
+
+
+def _literal(path: str) -> str:
+    return f":(literal){path}"
+
+
+def _follows_from(file: File, versions: set[File]) -> bool:
+    """Whether a file is one of `versions`, or could be a merge of them, whatever its line endings.
+
+    A merge has every line that all versions share, and none that no version has.
+    """
+    if file in versions:
+        return True
+    texts = [version.content.splitlines() for version in versions if version.mode != LINK]
+    if file.mode == LINK or all(version.mode != file.mode for version in versions):
+        return False
+    if file.content.splitlines() in texts:
+        return True
+    lines = {line for line in file.content.splitlines() if not line.startswith(CONFLICT_MARKERS)}
+    shared = {line for line in set(texts[0]).intersection(*texts) if not line.startswith(CONFLICT_MARKERS)}
+    return len(texts) > 1 and shared <= lines <= set[bytes]().union(*texts)

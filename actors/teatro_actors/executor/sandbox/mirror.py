@@ -1,0 +1,70 @@
+"""The copy of a control folder that bubblewrap shows to commands in its place.
+
+Git must be able to write tracked files in `.teatro/` or `.husky/`, and a command must not. With a copy, the author of
+each change is certain: the user writes to the folder, and commands to the copy.
+"""
+
+import contextlib
+import os
+
+from teatro_actors.executor.sandbox.history import History, Origin
+from teatro_actors.executor.sandbox.stamps import Stamps
+from teatro_actors.executor.sandbox.trees import File, put_file, read_tree
+from teatro_core.settings.trust import KEYS
+
+
+class Mirror:
+    def __init__(self, folder: str, copy: str, history: History) -> None:
+        self.folder, self.copy, self._history = folder, copy, history
+        os.makedirs(copy)
+        self._agreed: dict[str, File] = {}  # what both sides last held, by its path in the folder
+        self._stamps = Stamps([copy])
+
+    def copy_in(self, files: dict[str, File]) -> None:
+        """Gives commands what has changed in the folder. It replaces whatever they made of those files."""
+        changes = _changes(self._agreed, {path: file for path, file in files.items() if self._is_copied(path)})
+        for path, file in changes.items():
+            with contextlib.suppress(OSError):  # a command has put something in the way, which `copy_out` removes
+                self._put(self.copy, path, file)
+            self._agree(path, file)
+
+    def copy_out(self) -> dict[str, Origin]:
+        """Carries over what git checked out in the copy, and takes back all else there. Returns what had changed."""
+        if not self._stamps.changed():
+            return {}
+        tree = read_tree(self.copy)
+        self._stamps = Stamps((), earlier=tree.stamps)
+        files = {self.folder + path.removeprefix(self.copy): file for path, file in tree.files.items()}
+        changes = _changes(self._agreed, {path: file for path, file in files.items() if self._is_copied(path)})
+        origins = self._history.origins(self.folder, self._agreed, changes) if changes else {}
+        for path, file in changes.items():
+            # The user may have saved the file while git was asked, and then theirs stands.
+            if origins[path] != "unknown" and read_tree(path).files.get(path) == self._agreed.get(path):
+                try:
+                    self._put(self.folder, path, file)
+                    self._agree(path, file)
+                except OSError:
+                    origins[path] = "unknown"
+        refused = [path for path in changes if origins[path] == "unknown"]
+        for path in sorted(refused, key=lambda path: path in self._agreed):
+            with contextlib.suppress(OSError):
+                self._put(self.copy, path, self._agreed.get(path))
+        return origins
+
+    def _is_copied(self, path: str) -> bool:
+        return path != f"{self.folder}/{KEYS}"
+
+    def _put(self, root: str, path: str, file: File | None) -> None:
+        put_file(root, path.removeprefix(self.folder + "/"), file)
+
+    def _agree(self, path: str, file: File | None) -> None:
+        if file is None:
+            del self._agreed[path]
+        else:
+            self._agreed[path] = file
+
+
+def _changes(old: dict[str, File], new: dict[str, File]) -> dict[str, File | None]:
+    """Removals come first, since a folder may take a file's place."""
+    removed: dict[str, File | None] = dict.fromkeys(sorted(old.keys() - new.keys()))
+    return removed | {path: file for path, file in new.items() if old.get(path) != file}
