@@ -121,10 +121,11 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer) -> Ev
 def abandon(task: Task, status: e.Status) -> Events:
     """A result for each open call, so that the history stays whole."""
     ran = f"The task ended as {status} while this call ran. Its outcome is unknown: check before you repeat it."
-    return [
+    results = [
         _result(slot, ran if slot.started else f"The task ended as {status} before this call ran.")
         for slot in task.slots
     ]
+    return [*results, *(notice for slot in task.slots for notice in subagents.unmerged(slot.call, task.errands))]
 
 
 def summarise(spec: ToolSpec, call: ToolCall, intent: Intent | None = None, project: str = "") -> str:

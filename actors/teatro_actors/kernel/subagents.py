@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from teatro_actors.kernel.errands import errand
 from teatro_core.messages import events as e
+from teatro_core.messages.hosts import KEPT_DAYS
 from teatro_core.messages.limits import Limits
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import TaskOptions
@@ -100,6 +101,15 @@ def checkout_of(call: ToolCall, errands: dict[str, e.ToolResult]) -> str | None:
     return opened.content.strip() if opened and not opened.error else None
 
 
+def unmerged(call: ToolCall, errands: dict[str, e.ToolResult]) -> list[e.JournaledEvent]:
+    """Tells the user where the work is, if an editing subagent's call ends without a merge."""
+    checkout, merged = checkout_of(call, errands), errands.get(f"merge:{call.id}")
+    if not checkout or (merged and not merged.error):
+        return []
+    text = f"A subagent's work was not merged. What it changed is in {checkout}, for at least {KEPT_DAYS} days."
+    return [e.SystemNotice(text)]
+
+
 def advance(
     call: ToolCall, name: str, finished: e.SubagentFinished | None, errands: dict[str, e.ToolResult]
 ) -> list[e.JournaledEvent]:
@@ -115,11 +125,9 @@ def advance(
     if call.name != EDITOR:
         return [result]
     if finished.error:
-        return [
-            replace(
-                result, content=f"{finished.text}\n\nNothing was merged. Its work is in {checkout_of(call, errands)}."
-            )
-        ]
+        content = f"{finished.text}\n\nNothing was merged. Its work is in {checkout_of(call, errands)}."
+        return [*unmerged(call, errands), replace(result, content=content)]
     if merged := errands.get(f"merge:{call.id}"):
-        return [replace(result, content=f"{finished.text}\n\n{merged.content}", error=merged.error)]
+        content = f"{finished.text}\n\n{merged.content}"
+        return [*unmerged(call, errands), replace(result, content=content, error=merged.error)]
     return [errand(f"merge:{call.id}", "merge_checkout", gated=True, name=name.replace(".", "-"))]

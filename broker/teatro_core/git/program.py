@@ -18,6 +18,7 @@ OLDEST_GIT = "2.31"
 # An older git ignores settings that come in variables, and with them every guard. It would not list this one.
 PROBE = "filter.teatro.required"
 WRONG_OPTION = 129
+CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".venv", "node_modules")
 SETTINGS = {
     "core.fsmonitor": "",  # before 2.36, git takes `false` for the name of a program
     "core.hooksPath": os.devnull,

@@ -4,6 +4,7 @@ from teatro_core.messages.base import Message, Record
 from teatro_core.messages.tools import ToolSpec
 
 AT_HOME = "home"  # as a label, it stands for no worker
+KEPT_DAYS = 30  # How long work that was not merged stays on disk, once the user has been told of it.
 
 
 class HostUse(Record, frozen=True):
@@ -81,6 +82,7 @@ class Sync(Message, frozen=True):
     `collect` brings its changes home, `refresh` sends it those made at home, and `stop` first ends the task's
     processes there. The answer has the same `mark`. `edit` is a call that is sent next: if it runs at once, the `Sync`
     after its result takes the place of this one, so that a row of edits goes home together.
+    `writable` are the paths in the project that the worker may change, or null for any that a command could.
     """
 
     session: str
@@ -94,6 +96,7 @@ class Sync(Message, frozen=True):
     edit: str = ""
     label: str = ""
     beside: str = ""
+    writable: tuple[str, ...] | None = None
 
 
 class Synced(Message, frozen=True):

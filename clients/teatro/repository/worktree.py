@@ -11,12 +11,11 @@ from teatro.sdk.operations import Operations
 from teatro_core.errors import TeatroError, UsageError
 from teatro_core.git.changes import status
 from teatro_core.git.gaps import warnings_for_checkout
-from teatro_core.git.program import Git, checkouts_folder
+from teatro_core.git.program import CACHES, Git, checkouts_folder
 from teatro_core.settings.relocate import relocated
 from teatro_core.settings.resolve import Resolved
 
 # Ignored files count as work, but for these, which a program makes again.
-CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".venv", "node_modules")
 
 
 class Worktree(Operations):
