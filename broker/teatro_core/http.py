@@ -49,7 +49,7 @@ class Transport(httpx.BaseTransport):
         self._routes: dict[tuple[str, bytes], httpx.HTTPTransport] = {}
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        origin = request.url.scheme, request.url.netloc
+        origin = _origin(request.url)
         if origin not in self._routes:
             proxy = proxy_for(request.url, self._variables)
             self._routes[origin] = _route(httpx.HTTPTransport, request.url, proxy, self._variables)
@@ -64,7 +64,11 @@ def _route(kind: type[_Route], url: httpx.URL, proxy_address: str | None, variab
     # Even an empty context sets up all of OpenSSL, so plain HTTP gets none. httpcore's own, if it made one, verifies.
     context: Any = trusted_roots(variables) if url.scheme == "https" else None
     if proxy_address is None:
-        return kind(context, limits=_LIMITS)
+        # In a container, `ORIGIN=PATH` names the socket file that leads to a model on the host.
+        origin, _, path = variables.get("TEATRO_MODEL_SOCKET", "").partition("=")
+        return kind(
+            context, limits=_LIMITS, uds=path if origin and _origin(httpx.URL(origin)) == _origin(url) else None
+        )
     try:
         proxy = httpx.Proxy(
             proxy_address, ssl_context=trusted_roots(variables) if proxy_address.startswith("https:") else None
@@ -76,6 +80,10 @@ def _route(kind: type[_Route], url: httpx.URL, proxy_address: str | None, variab
         raise UsageError(
             f"{url.scheme.upper()}_PROXY or ALL_PROXY is not a proxy's address. Write it as http://host:port."
         ) from None
+
+
+def _origin(url: httpx.URL) -> tuple[str, bytes]:
+    return url.scheme, url.netloc
 
 
 def async_transport(url: httpx.URL, variables: Mapping[str, str]) -> httpx.AsyncHTTPTransport:
