@@ -12,7 +12,7 @@ from teatro.sdk.operations import Operations
 from teatro_core.errors import RequestCancelledError, TeatroError, UsageError
 from teatro_core.mcp import desk
 from teatro_core.mcp.config import configured_servers, find_server, slug
-from teatro_core.mcp.servers import Server, prepare_servers
+from teatro_core.mcp.servers import Server, prepare_servers, with_only
 from teatro_core.mcp.sign_ins import SignInFile
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
@@ -31,6 +31,13 @@ class SignInStatus(Record, frozen=True):
     scopes: tuple[str, ...] = ()
 
 
+class SignedOut(Record, frozen=True):
+    """`not_revoked` says why the tokens may still work at the server. It is empty if the server revoked them."""
+
+    had_sign_in: bool
+    not_revoked: str
+
+
 class Servers:
     """The servers of one folder. A client's `complete` drives the methods that return an `Operation`."""
 
@@ -41,10 +48,14 @@ class Servers:
         place = self._operations
         return load_settings(place.home, place.folder, place.environment, trust=self._trust)
 
-    def ask(self, request: Arguments, kind: Any, notify: Callable[[str], None] | None = None) -> Operation[Any]:
-        """Calls a hidden tool, and returns its answer as `kind`."""
+    def ask(
+        self, request: Arguments, kind: Any, notify: Callable[[str], None] | None = None, only: Server | None = None
+    ) -> Operation[Any]:
+        """Calls a hidden tool, and returns its answer as `kind`. With `only`, no other server is started."""
         operations, arguments = self._operations, msgspec.to_builtins(request)
         resolved = operations.resolve("", {"trust": self._trust}, desk.TOOL_NAMES[type(request)])
+        if only:
+            resolved = with_only(resolved, only)
         goal = msgspec.json.encode(arguments).decode()
         feed, task = yield from operations.start(goal, False, replace(resolved, notices=()))
         try:
@@ -81,9 +92,19 @@ class Servers:
         """`show` gets a line that ends with the address to open."""
         yield from self.ask(desk.SignIn(self._remote(name).name), None, show)
 
-    def sign_out(self, name: str) -> bool:
-        """Whether there was a sign-in. The host reads the file for each request, so this takes effect at once."""
-        return SignInFile(self._operations.home, self._remote(name).entry.url).remove()
+    def sign_out(self, name: str) -> Operation[SignedOut]:
+        """The tokens are deleted here whatever the server says."""
+        server = self._remote(name)
+        file = SignInFile(self._operations.home, server.entry.url)
+        if file.read() is None:
+            return SignedOut(had_sign_in=file.remove(), not_revoked="Their file was damaged.")
+        try:
+            problem = yield from self.ask(desk.SignOut(server.name), str, only=server)
+        except TeatroError as error:
+            problem = str(error)
+        finally:
+            file.remove()
+        return SignedOut(had_sign_in=True, not_revoked=problem)
 
     def sign_ins(self) -> list[SignInStatus]:
         rows = []

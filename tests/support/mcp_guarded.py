@@ -20,7 +20,7 @@ class Guarded(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.origin = f"http://127.0.0.1:{self.server_port}"
         self.access = self.refresh = self.asked = self.secret_in_form = None
-        self.is_down, self.about = False, {}
+        self.is_down, self.about, self.revoked = False, {}, []
         self.grants, self.registrations, self.declines = [], 0, False
 
 
@@ -63,6 +63,9 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(201, json.loads(body) | {"client_id": "a-client"})
         elif self.path == "/o/token":
             self.issue(dict(parse_qsl(body)))
+        elif self.path == "/o/revocation":
+            server.revoked.append(dict(parse_qsl(body))["token"])
+            self.reply(503 if server.is_down else 200)
         elif self.headers["Authorization"] != f"Bearer {server.access}":
             self.reply(401, WWW_Authenticate="Bearer")
         elif "id" not in (request := json.loads(body)):

@@ -116,6 +116,8 @@ class McpHost(ToolHost):
         match request:
             case desk.SignIn():
                 await self._connection(caller.task, request.server).sign_in(caller.tell)
+            case desk.SignOut():
+                return await self._connection(caller.task, request.server).sign_out()
             case desk.GetPrompt():
                 return await calls.get_prompt(self._connection(caller.task, request.server), request, caller)
             case desk.NextEvents():

@@ -19,7 +19,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from teatro_actors.mcp_host import forms, listing
 from teatro_actors.mcp_host.caller import Caller
-from teatro_actors.mcp_host.oauth import BrowserVisit, SavedAuth, explained
+from teatro_actors.mcp_host.oauth import BrowserVisit, SavedAuth, explained, sign_out
 from teatro_actors.mcp_host.remote import Route, remote_streams
 from teatro_actors.mcp_host.stdio import Program
 from teatro_core import VERSION
@@ -131,6 +131,17 @@ class Connection:
         except Exception as error:
             raise TeatroError(f"Cannot sign in to {self.server.name}. {cause_of(error)}") from None
         self.wake()
+
+    async def sign_out(self) -> str:
+        """Returns why the tokens may still work at the server, if they may."""
+        self._known_tokens()  # noted now, since a refusal may quote them after their file is gone
+        try:
+            is_revoked = await sign_out(self.server.entry, self.sign_in_file)
+        except TimeoutError:
+            return "The server did not answer."
+        except Exception as error:
+            return self.without_token(cause_of(error))
+        return "" if is_revoked else "The server offers no way to revoke them."
 
     def without_token(self, words: str) -> str:
         """The redactor never sees the saved tokens, so it would not know them."""

@@ -20,6 +20,7 @@ from teatro_core.mcp.sign_ins import SignIn, SignInFile
 from teatro_core.settings.values import LOOPBACK_NAMES, origin_of
 
 PATIENCE_SECONDS = 300
+REVOKING_SECONDS = 15
 _STEPS = sdk.OAuthSteps()
 # By file. A refresh token may be good for one use only, so connections to one address take turns.
 _renewing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -66,6 +67,23 @@ def explained(error: sdk.OAuthError) -> str:
     if error.reason == "access_denied":
         return f"The sign-in was declined: {error.description or error.error_code}"
     return re.sub(r"\. [^.]*ServerSettings.*", "", str(error))
+
+
+async def sign_out(entry: Entry, file: SignInFile) -> bool:
+    """Deletes the saved tokens, and returns whether the server revoked them (RFC 7009). Raises if it refuses."""
+    async with asyncio.timeout(REVOKING_SECONDS):
+        async with _renewing[file.path]:  # a renewal that is under way brings the tokens that count
+            tokens = _read(file)
+            file.remove()
+        if tokens is None:
+            return False
+        context = _context(entry, tokens.authorization_server.issuer)
+        if not await _STEPS.revoke(context, tokens):
+            return False
+        if tokens.refresh_token and not tokens.expired:
+            # A server need not end the access token along with the refresh token.
+            await _STEPS.revoke(context, tokens.model_copy(update={"refresh_token": None}))
+        return True
 
 
 class SavedAuth(httpx2.Auth):

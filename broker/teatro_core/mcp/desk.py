@@ -28,6 +28,12 @@ class SignIn(Arguments, frozen=True):
     server: str
 
 
+class SignOut(Arguments, frozen=True):
+    """Deletes a server's tokens and revokes them. Answers with why they may still work, or with an empty string."""
+
+    server: str
+
+
 class GetPrompt(Arguments, frozen=True):
     """Answers with a prompt's text."""
 
@@ -68,6 +74,7 @@ class RelayQuestion(Arguments, frozen=True):
 TOOL_NAMES: dict[type[Arguments], str] = {
     Status: "mcp_status",
     SignIn: "mcp_sign_in",
+    SignOut: "mcp_sign_out",
     GetPrompt: "mcp_get_prompt",
     NextEvents: "mcp_next_events",
     TakeEvent: "mcp_take_event",

@@ -77,6 +77,12 @@ def with_servers(resolved: Resolved, entries: Mapping[str, Mapping[str, object]]
     return _lend(resolved, servers)
 
 
+def with_only(resolved: Resolved, server: Server) -> Resolved:
+    """Gives a task this server, even if it is switched off, and starts no other."""
+    others = {address: value for address, value in resolved.grant.host_settings.items() if address != ADDRESS}
+    return _lend(replace(resolved, grant=replace(resolved.grant, host_settings=others)), [server])
+
+
 def _lend(resolved: Resolved, added: Iterable[Server]) -> Resolved:
     options, grant = resolved.options, resolved.grant
     earlier = servers_of(grant.host_settings.get(ADDRESS, b""))

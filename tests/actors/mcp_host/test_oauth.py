@@ -45,9 +45,23 @@ def test_a_sign_in_is_saved_renewed_and_ended(stage, client, guarded):
     assert guarded.grants == ["authorization_code", "refresh_token"]
     assert guarded.refresh in saved.read_text()
 
-    stage.run("mcp", "logout", "safe")
+    assert "offers no way to revoke" in stage.run("mcp", "logout", "safe").stderr
     assert not saved.exists()
     assert "teatro mcp auth safe" in client.call("safe__whoami", yolo=True).error
+
+
+def test_a_logout_revokes_both_tokens_or_says_that_it_could_not(stage, client, guarded):
+    guarded.about["revocation_endpoint"] = f"{guarded.origin}/o/revocation"
+    sign_in(stage)
+    ended = stage.run("mcp", "logout", "safe")
+    assert guarded.revoked == [guarded.refresh, guarded.access]
+    assert "has revoked" in ended.stdout and not ended.stderr
+
+    sign_in(stage)
+    guarded.is_down = True
+    set_servers(stage, safe={"url": f"{guarded.origin}/mcp", "disabled": True})
+    assert "may work until they expire" in stage.run("mcp", "logout", "safe").stderr
+    assert guarded.refresh in guarded.revoked and not stage.json("mcp", "auth-status")[0]["signedIn"]
 
 
 def test_a_client_secret_goes_where_the_server_takes_it(stage, client, guarded):

@@ -299,7 +299,8 @@ def test_logout_removes_the_saved_key_and_nothing_else(place, monkeypatch):
     run("auth login xai", stdin=new_key())
     assert place.target()[::3] == ("anthropic", KEY)
     monkeypatch.setenv("ANTHROPIC_API_KEY", new_key())
-    assert "ANTHROPIC_API_KEY is not Teatro's to remove" in run("logout").stderr
+    told = run("logout").stderr
+    assert "ANTHROPIC_API_KEY is not Teatro's to remove" in told and "cannot revoke" in told
     assert [(row["ref"], row["layer"]) for row in ask("keys list")] == [("xai", "home"), ("anthropic", "environment")]
     assert ask("config get provider") == "anthropic"
 

@@ -97,7 +97,9 @@ def logout(
     for key in saved:
         scope = home_scope(home) if key.kind == "home" else Scope(home, os.path.dirname(key.source))
         say(f"Removed the key {key.ref} from {manage.remove_key(scope, key.ref)}.")
-    if not saved:
+    if saved:
+        warn("Teatro cannot revoke an API key. It works until you delete it in your account at the provider.")
+    else:
         say(f"No key is saved{f' for {ref}' if ref else ''}.")
     for row in report.key_rows(open_chooser(folder)):
         if ref in (None, row.ref):

@@ -120,10 +120,16 @@ def auth(
 
 @app.command(epilog="Example: teatro mcp logout docs")
 def logout(name: Name, trust: TrustFlag = False, folder: FolderOption = None) -> None:
-    """Delete a server's saved tokens."""
-    with Client(folder) as client:
-        had_one = Servers(client.operations, trust).sign_out(name)
-    say(f"Signed out of {name}." if had_one else f"There was no sign-in to {name}.")
+    """Delete a server's saved tokens, and revoke them at the server."""
+    with Client(folder) as client, cancel_on_signals(client.operations):
+        ended = client.complete(Servers(client.operations, trust).sign_out(name))
+    if not ended.had_sign_in:
+        say(f"There was no sign-in to {name}.")
+    elif ended.not_revoked:
+        say(f"Signed out of {name}.")
+        warn(f"Its tokens are deleted here, but may work until they expire: revoke them there. {ended.not_revoked}")
+    else:
+        say(f"Signed out of {name}. The server has revoked its tokens.")
 
 
 @app.command("auth-status", epilog="Example: teatro mcp auth-status --json")
