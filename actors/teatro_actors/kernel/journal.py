@@ -29,6 +29,7 @@ MIGRATIONS = (
 )
 PAGE_EVENTS, PAGE_BYTES = 2_000, 2**20
 RECEIPTS_KEPT = 1_000
+RESTORATIONS_KEPT = 20
 SEARCHED_LENGTH = 4_000  # of each message and answer
 MOST_SEARCH_WORDS = 20
 _AFTER = "SELECT body FROM events WHERE session = ? AND seq > ? ORDER BY seq"
@@ -74,6 +75,15 @@ class Journal:
 
     def activate(self, session: int) -> None:
         self._db.execute("INSERT OR REPLACE INTO project VALUES ('active', ?)", (session,))
+
+    def restorations(self) -> list[tuple[float, str]]:
+        """The time of each of the project's latest undos, redos and reverts, and what a model is told of it."""
+        row = self._db.execute("SELECT value FROM project WHERE key = 'restorations'").fetchone()
+        return msgspec.msgpack.decode(row[0], type=list[tuple[float, str]]) if row else []
+
+    def add_restoration(self, now: float, text: str) -> None:
+        kept = msgspec.msgpack.encode([*self.restorations(), (now, text)][-RESTORATIONS_KEPT:])
+        self._db.execute("INSERT OR REPLACE INTO project VALUES ('restorations', ?)", (kept,))
 
     def rename(self, session: int, title: str) -> None:
         self._db.execute("UPDATE sessions SET title = ? WHERE id = ?", (title, session))
@@ -165,6 +175,10 @@ class Journal:
             for table, columns in (("events", "body"), ("said", "words"), ("snapshots", "code, body")):
                 select = f"SELECT ?, seq, {columns} FROM {table} WHERE session = ? AND seq < ?"
                 self._db.execute(f"INSERT INTO {table} {select}", (copy, source.id, end))
+            # The mode and model are those of now, or going back could make a session that only reads act.
+            if later := [event for event in self.events(source.id or 0, end - 1) if isinstance(event, e.ChoiceMade)]:
+                body = msgspec.msgpack.encode(msgspec.structs.replace(later[-1], seq=end))
+                self._db.execute("INSERT INTO events VALUES (?, ?, ?)", (copy, end, body))
             self.activate(copy)
             self._sign(copy)
         return copy

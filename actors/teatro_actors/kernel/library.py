@@ -2,13 +2,16 @@
 
 import contextlib
 import os
+import sqlite3
 import time
 
 from msgspec.structs import replace
 
+from teatro_actors.kernel import recap
 from teatro_actors.kernel.journal import FILE_NAME, Journal, is_number
 from teatro_actors.kernel.session import Services, Session, session_key
 from teatro_core.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.log import log_failure
 from teatro_core.messages import requests as r
 from teatro_core.messages.tasks import StartTask
 
@@ -101,6 +104,20 @@ class Library:
         if not (start.options.direct or choice.background):
             journal.activate(number)
         return self.open(project, number)
+
+    def note_restoration(self, session: Session) -> None:
+        """The files are the project's, so every session that goes on must hear of an undo, wherever it came from."""
+        options, end = session.state.options, session.state.last_end
+        if options and end and (text := recap.of_restoration(options, end)):
+            try:
+                self.journal(session.project).add_restoration(end.ts, text)
+            except (OSError, sqlite3.Error, TeatroError) as error:  # the files have been restored all the same
+                log_failure("kernel", error)
+
+    def restored_since_last_task(self, session: Session) -> tuple[str, ...]:
+        since = session.state.briefed_at
+        journal = self.existing_journal(session.project) if since else None
+        return tuple(text for at, text in journal.restorations() if at > since) if journal else ()
 
     def open_child(self, parent: Session, task: str, title: str) -> Session:
         """A new session for a subagent, in its parent's journal."""

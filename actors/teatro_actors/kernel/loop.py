@@ -5,7 +5,7 @@ import time
 from msgspec import Struct
 from msgspec.structs import replace
 
-from teatro_actors.kernel import calls, finishing, hooks, hosting, limits, prompt
+from teatro_actors.kernel import calls, finishing, hooks, hosting, limits, prompt, recap
 from teatro_actors.kernel.catalogue import Catalogue
 from teatro_actors.kernel.state import State, Task, fold, with_slot
 from teatro_core.messages import events as e
@@ -18,6 +18,7 @@ from teatro_core.messages.tools import CallResult, Inspection
 MOST_OVERFLOWS = 3
 EMPTY_REPLY = "Your reply was empty. Go on with the task, or give your final answer."
 DIRECT = "direct"
+LEFT_OUT = "What was sent since the last reply is left out of later requests."
 
 
 class World(Struct, frozen=True):
@@ -30,7 +31,10 @@ class World(Struct, frozen=True):
 
 
 class Begin(Struct, frozen=True):
-    """A new task. A subagent takes its parent's `system` prompt in place of `instructions`."""
+    """A new task. A subagent takes its parent's `system` prompt in place of `instructions`.
+
+    `restored` tells of each undo, redo and revert in the project since the session's last task.
+    """
 
     task: str
     options: TaskOptions
@@ -41,11 +45,15 @@ class Begin(Struct, frozen=True):
     images: tuple[Image, ...] = ()
     system: str = ""
     granted: tuple[str, ...] = ()
+    restored: tuple[str, ...] = ()
 
 
 class Stop(Struct, frozen=True):
+    """With `refused`, the provider will not take what was sent since the last reply."""
+
     status: e.Status
     reason: str
+    refused: bool = False
 
 
 class Resume(Struct, frozen=True):
@@ -59,7 +67,7 @@ class NextReply(Struct, frozen=True):
 
 
 FromModel = ModelReplied | ModelFailed | ModelNotice
-FromUser = r.Decide | r.Answer | r.Steer | r.HandOver | r.Leave | r.Adjust | r.SetGoal
+FromUser = r.Decide | r.Answer | r.Steer | r.HandOver | r.Leave | r.Adjust | r.SetGoal | r.Choose
 # An event given as a stimulus was decided beside the loop, by compaction or by a subagent, and is recorded as it is.
 Stimulus = Begin | Stop | Resume | FromModel | FromUser | hosting.FromHost | Inspection | CallResult | e.JournaledEvent
 Events = list[e.JournaledEvent]
@@ -71,14 +79,21 @@ def step(state: State, stimulus: Stimulus, world: World) -> tuple[State, Events]
         state = replace(state, task=with_slot(state.task, stimulus.call_id, inspection=stimulus))
     recorded: Events = []
     events = _react(state, stimulus, world)
+
+    def record(event: e.JournaledEvent) -> State:
+        recorded.append(replace(event, seq=state.seq + 1, ts=world.now))
+        return fold(state, recorded[-1])
+
     while True:
         for event in events:
             if isinstance(event, e.ErrandBegun):  # a purpose can recur, but a call's id must not
                 event = replace(event, call=replace(event.call, id=f"errand-{state.seq + 1}"))
             elif isinstance(event, e.TaskTerminated):
                 event = hosting.at_end(state.task, event)
-            recorded.append(replace(event, seq=state.seq + 1, ts=world.now))
-            state = fold(state, recorded[-1])
+            if isinstance(event, e.TaskTerminated) and state.task:
+                for text in state.task.queued:
+                    state = record(recap.unread_notice(text))
+            state = record(event)
         events = _advance(state, state.task, world) if state.task else []
         if not events:
             return state, recorded
@@ -106,6 +121,8 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
             return _begin(state, stimulus, world)
         case e.Journaled():
             return [stimulus]
+        case r.Choose():
+            return [stimulus.choice]
         case r.SetGoal(text=goal):
             return [e.GoalSet(goal), *([e.ReminderQueued(prompt.goal_reminder(goal))] if task else [])]
         case _ if task is None or (
@@ -143,6 +160,8 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
             return changed if mode not in (None, task.options.mode) else changed[:1]
         case r.Leave(detach=True) if not task.options.detached:
             return [e.TaskDetached()]
+        case Stop(refused=True):
+            return _refused(state, task, stimulus.reason, world.now)
         case Stop():
             unwritten = [e.SummaryWritten("")] if task.summarising else []
             return [
@@ -171,7 +190,8 @@ def _advance(state: State, task: Task, world: World) -> Events:
         "deny",
         "error",
     ):
-        return [ended(task, "failed", now, f"A taskStart hook stopped the task: {hooks.decision_of(result)[1]}")]
+        reason = f"A taskStart hook stopped the task: {hooks.decision_of(result)[1]}"
+        return [e.InputRefused(), ended(task, "failed", now, reason)]
     if task.summarising:
         return []
     if task.queued:
@@ -202,6 +222,9 @@ def _begin(state: State, begin: Begin, world: World) -> Events:
     if (options.models[0], prefix) != (state.model, state.prefix):
         events.append(e.EpochStarted(options.models[0], prefix))
     context = prompt.context_for(options, time.strftime("%Y-%m-%d", time.localtime(world.now)), state.goal)
+    events += [e.UserMessage(text) for text in state.unread]
+    if told := "\n".join(filter(None, (state.untold, *begin.restored))):
+        events.append(e.RecapGiven(told))
     message = e.UserMessage(begin.goal, begin.images, "" if context == state.context else context, begin.attached)
     return [*events, message, *hooks.hook_errand(options, "taskStart", text=begin.goal)]
 
@@ -214,7 +237,14 @@ def _after_failure(state: State, task: Task, failure: ModelFailed, now: float) -
     if fallbacks and state.prefix and failure.kind in ("outage", "quota"):
         notice = f"{failure.text} Switching to {fallbacks[0].provider}/{fallbacks[0].name}."
         return [e.SystemNotice(notice), e.EpochStarted(fallbacks[0], state.prefix)]
+    if failure.kind in ("rejected", "overflow"):
+        return _refused(state, task, failure.text, now)
     return [replace(ended(task, "failed", now, failure.text), misconfigured=failure.kind == "configuration")]
+
+
+def _refused(state: State, task: Task, reason: str, now: float) -> Events:
+    """After a second refusal in a row, the cause may be what an earlier task left unanswered."""
+    return [e.InputRefused(earlier=state.refused > state.spoke), ended(task, "failed", now, f"{reason} {LEFT_OUT}")]
 
 
 def _concluded(task: Task, now: float) -> e.TaskTerminated:

@@ -113,6 +113,7 @@ class Running:
                 raise
             self._abort(session, self.explain(error))
         if task and session.state.task is None:
+            self.library.note_restoration(session)
             for relative, news in self._delegation.after_end(session):
                 self.feed(relative, news)
         if session.state.task is None or task is None or isinstance(stimulus, loop.Resume):

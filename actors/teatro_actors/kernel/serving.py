@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from teatro_actors.kernel import compaction, loop
 from teatro_actors.kernel.hosting import placed
@@ -67,7 +68,9 @@ class Server:
                 session.fresh |= start.choice.afresh
                 options = options if start.choice.beside else placed(options, session.state)
                 given = (start.instructions, start.attached, start.images)
-                recorded += session.record(loop.Begin(start.grant.task, options, start.prompt, session.fresh, *given))
+                restored = self.library.restored_since_last_task(session)
+                begin = loop.Begin(start.grant.task, options, start.prompt, session.fresh, *given, restored=restored)
+                recorded += session.record(begin)
         except Exception:
             # Its state may be ahead of the journal. One in memory that a client follows could not be opened again.
             if session and not session.grant and not (session.watchers and is_unjournaled(start)):
@@ -114,6 +117,7 @@ class Server:
                 | r.HandOver()
                 | r.Adjust()
                 | r.SetGoal()
+                | r.Choose()
                 | r.Compact()
                 | r.DescribeContext()
             ):
@@ -131,6 +135,9 @@ class Server:
             case r.Compact() | r.DescribeContext():
                 if isinstance(request, r.Compact):
                     session.compact()
+                return _context_report(request.request, session)
+            case r.Choose():
+                self._running.feed(session, request)
                 return _context_report(request.request, session)
             case r.Leave():
                 session.dismiss(client)
@@ -177,4 +184,5 @@ def _context_report(request: int, session: Session) -> r.ContextReport:
     window = state.model.context_window if state.model else 0
     budget = compaction.budget_for(state.options, state.model) if state.options and state.model else 0
     parts = compaction.breakdown(session.transcript)
-    return r.ContextReport(request, window, budget, parts, state.usage, state.goal, state.model, state.seq)
+    report = r.ContextReport(request, window, budget, parts, state.usage, state.goal, state.model, state.seq)
+    return replace(report, choice=state.choice, attended_mode=state.attended_mode)

@@ -122,7 +122,7 @@ class Session:
             shrinking = compaction.due(self.transcript, self.state)
             if shrinking is None and not task.overflow:
                 break
-            recorded += self._step(shrinking or loop.Stop("failed", task.overflow))
+            recorded += self._step(shrinking or loop.Stop("failed", task.overflow, refused=True))
         return recorded
 
     def compact(self) -> None:

@@ -3,11 +3,13 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from teatro_actors.kernel import recap
 from teatro_actors.kernel.progress import Progress
 from teatro_actors.kernel.tools.toolbox import unwrap
 from teatro_core.messages import events as e
 from teatro_core.messages.hosts import Site
 from teatro_core.messages.model import Model, Prefix, ToolCall, Usage
+from teatro_core.messages.policy import Mode
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Inspection
 from teatro_core.policy import EXIT_PLAN_TOOL
@@ -125,6 +127,12 @@ class State(Struct, frozen=True):
     last_end: e.TaskTerminated | None = None
     worker: str = ""  # the latest, which the next task prefers
     changed_on: str = ""  # the worker where a call may have changed files, or left a job that does
+    choice: e.ChoiceMade | None = None
+    attended_mode: Mode = "agent"
+    unread: tuple[str, ...] = ()  # steers that the last task did not get to
+    untold: str = ""  # what the model has yet to hear of the last task's end
+    briefed_at: float = 0  # when the model's last task began
+    refused: int = 0  # the number of the last `input_refused`
 
 
 def fold(state: State, event: e.JournaledEvent) -> State:
@@ -160,12 +168,22 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
                 )
             if event.fresh or (event.options.folder != state.start_folder and not event.options.on):
                 state = replace(state, start_folder=event.options.folder, folder=event.options.folder)
+            if not event.options.direct:
+                state = replace(state, unread=(), untold="", briefed_at=event.ts)
+            state = _with_mode(state, event.options, event.options.mode)
             return replace(state, task=Task(event.task, event.options, event.ts), options=event.options)
         case e.TaskTerminated():
             ending = state.task
             # A note that the model never got is given again in the next task.
             notes = {} if ending and (ending.reminders or ending.unhurried) else state.host_notes
-            return replace(state, task=None, last_end=event, host_notes=notes)
+            if ending and event.status == "cancelled" and not ending.options.direct:
+                state = replace(state, untold=recap.after_cancelling(ending.replies))
+            unread = state.unread + (ending.queued if ending else ())
+            return replace(state, task=None, last_end=event, host_notes=notes, unread=unread)
+        case e.InputRefused():  # the date, the mode and the hosts' notes may have gone with it
+            return replace(state, refused=event.seq, untold=recap.LEFT_OUT, context="", host_notes={})
+        case e.ChoiceMade():
+            return replace(state, choice=event)
         case e.EpochStarted():
             return replace(state, heard=event.seq, model=event.model, prefix=event.prefix)
         case e.UserMessage():
@@ -189,9 +207,16 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
         case e.GoalSet():
             return replace(state, goal=event.text, context="")
         case e.OptionsChanged():
+            state = _with_mode(state, state.options, event.mode)
             return replace(state, context="")  # it names the mode, so the next task states it anew
         case e.PauseEnded():
             return replace(state, ceilings=state.ceilings | event.session_ceilings)
+    return state
+
+
+def _with_mode(state: State, options: TaskOptions | None, mode: Mode) -> State:
+    if options and options.interactive and not (options.one_shot or options.direct):
+        return replace(state, attended_mode=mode)
     return state
 
 

@@ -12,6 +12,7 @@ from teatro_core.messages.tools import call_key
 BYTES_PER_TOKEN = 4
 TOKENS_PER_ENTRY, TOKENS_PER_IMAGE = 16, 1_500
 CORRECTION_RANGE = (0.5, 4.0)
+REFUSED_RESULT = "[The call ran, but its result is left out: the provider refused a request that held it.]"
 AFTER_OVERFLOW = 0.7  # of the size that was refused
 
 
@@ -27,13 +28,17 @@ class Result(Struct):
 
 
 class Turn(Struct):
-    """A message with the results of its calls. `spoken` is what the user said, if it is theirs."""
+    """A message with the results of its calls. `spoken` is what the user said, if it is theirs.
+
+    A `lasting` one is Teatro's account of the past, which a refusal does not remove.
+    """
 
     seq: int
     entry: UserEntry | AssistantEntry
     tokens: int
     spoken: str = ""
     results: list[Result] = []
+    lasting: bool = False
 
     @property
     def all_tokens(self) -> int:
@@ -52,6 +57,7 @@ class Transcript(Struct):
     digest: e.Digest = e.Digest()
     digest_seq: int = 0
     task_seq: int = 0
+    reply_seq: int = 0
     tokens: int = 0
     prefix_tokens: tuple[int, int] = (0, 0)  # the system prompt and the tools
     correction: float = 1.0
@@ -71,6 +77,7 @@ class Transcript(Struct):
             case e.ToolResult(errand=False):
                 self._add_result(event)
             case e.AssistantComplete():
+                self.reply_seq = event.seq
                 if event.usage.prompt_tokens:
                     low, high = CORRECTION_RANGE
                     self.correction = min(high, max(low, event.usage.prompt_tokens / max(1, self.size)))
@@ -81,6 +88,12 @@ class Transcript(Struct):
                 self._add_turn(event.seq, UserEntry(text, event.images), event.text)
             case e.SystemReminder() | e.SummaryRequested():
                 self._add_turn(event.seq, UserEntry(f"[{event.text}]"))
+            case e.RecapGiven():
+                self._add_turn(event.seq, UserEntry(f"[{event.text}]"))
+                self.turns[-1].lasting = True
+            case e.InputRefused():
+                self._leave_out(self.reply_seq if event.earlier else max(self.reply_seq, self.task_seq))
+                self._recount(event.seq)
             case e.TaskStarted():
                 self.task_seq = event.seq
             case e.EpochStarted():
@@ -95,7 +108,8 @@ class Transcript(Struct):
                 self._rebuild(event.seq)
             case e.HistoryCompacted():
                 kept, opening = set(event.kept), UserEntry(event.text)
-                self.turns = [Turn(event.seq, opening, _tokens_of(opening)), *(t for t in self.turns if t.seq in kept)]
+                digest = Turn(event.seq, opening, _tokens_of(opening), lasting=True)
+                self.turns = [digest, *(turn for turn in self.turns if turn.seq in kept)]
                 self.digest, self.digest_seq, self.summary = event.digest, event.seq, None
                 self._rebuild(event.seq)
             case e.SummaryWritten():
@@ -149,13 +163,23 @@ class Transcript(Struct):
             )
             result.tokens, result.masked = _tokens_of(result.entry), True
 
+    def _leave_out(self, after: int) -> None:
+        """Only the end changes, so the provider's cache and the signed reasoning before it stay valid."""
+        self.turns = [turn for turn in self.turns if turn.seq <= after or turn.lasting]
+        for result in (result for turn in self.turns for result in turn.results if result.seq > after):
+            result.entry = replace(result.entry, text=REFUSED_RESULT, images=())
+            result.tokens, result.masked = _tokens_of(result.entry), True
+
     def _rebuild(self, epoch: int) -> None:
         """Signed reasoning is bound to all that came before it, which has just changed, so it is dropped."""
-        self.epoch = epoch
         for turn in self.turns:
             if isinstance(turn.entry, AssistantEntry) and turn.entry.replay:
                 turn.entry = replace(turn.entry, replay=None)
                 turn.tokens = _tokens_of(turn.entry)
+        self._recount(epoch)
+
+    def _recount(self, epoch: int) -> None:
+        self.epoch = epoch
         self.list_entries()
         self.tokens = sum(turn.all_tokens for turn in self.turns)
 

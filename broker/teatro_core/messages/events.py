@@ -43,6 +43,18 @@ class OptionsChanged(Journaled, frozen=True):
     yolo: bool
 
 
+class ChoiceMade(Journaled, frozen=True):
+    """The mode and model that a user chose for the session's next tasks. An empty one is left to the settings.
+
+    Either may be `auto`. `base_url` is where the model was, so that a client can tell if it has the same one.
+    """
+
+    mode: str = ""
+    model: str = ""
+    provider: str = ""
+    base_url: str = ""
+
+
 class GoalSet(Journaled, frozen=True):
     """The session's standing goal, which every later task and fork keeps. Empty clears it."""
 
@@ -75,6 +87,18 @@ class SystemReminder(Journaled, frozen=True):
     """Teatro's own words to the model."""
 
     text: str
+
+
+class RecapGiven(Journaled, frozen=True):
+    """The model is told what happened since its last task, such as a cancellation or an undo."""
+
+    text: str
+
+
+class InputRefused(Journaled, frozen=True):
+    """This task's messages and results since the last reply leave the history. With `earlier`, other tasks' do too."""
+
+    earlier: bool = False
 
 
 class ReminderQueued(Journaled, frozen=True):
@@ -428,6 +452,9 @@ JournaledEvent = (
     | ToolResult
     | TaskTerminated
     | OptionsChanged
+    | ChoiceMade
+    | RecapGiven
+    | InputRefused
     | GoalSet
     | ReminderQueued
     | PauseEnded

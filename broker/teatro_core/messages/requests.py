@@ -3,7 +3,7 @@
 from typing import Literal
 
 from teatro_core.messages.base import Message, Record
-from teatro_core.messages.events import Attendee, Event, Status
+from teatro_core.messages.events import Attendee, ChoiceMade, Event, Status
 from teatro_core.messages.model import Model, Usage
 from teatro_core.messages.policy import Mode
 from teatro_core.messages.tools import ToolSpec
@@ -44,6 +44,12 @@ class Adjust(Request, frozen=True):
 
     mode: Mode | None = None
     yolo: bool | None = None
+
+
+class Choose(Request, frozen=True):
+    """Keeps a mode and a model with the session. The reply is a `ContextReport`."""
+
+    choice: ChoiceMade
 
 
 class Compact(Request, frozen=True):
@@ -135,7 +141,7 @@ class RenameSession(Worded, frozen=True):
 WordedRequest = Decide | Answer | Steer | SetGoal | HandOver | RenameSession
 PlainRequest = (
     Attach | Leave | Cancel | ListSessions | FindSession | SwitchSession | ForkSession | DeleteSession | MoveSessions
-) | (ListTools | ListLive | Adjust | Compact | DescribeContext)
+) | (ListTools | ListLive | Adjust | Choose | Compact | DescribeContext)
 
 
 class Relayed(Message, frozen=True):
@@ -182,7 +188,7 @@ class Tools(Message, frozen=True):
 class ContextReport(Message, frozen=True):
     """The answer to `DescribeContext`. `parts` are estimated tokens by kind; `usage` is the whole session's.
 
-    All of it stands as of the event `seq`.
+    All of it stands as of the event `seq`. `attended_mode` is that of the last task that was no one-shot.
     """
 
     request: int
@@ -193,6 +199,8 @@ class ContextReport(Message, frozen=True):
     goal: str
     model: Model | None = None
     seq: int = 0
+    choice: ChoiceMade | None = None
+    attended_mode: Mode = "agent"
 
 
 class LiveSession(Record, frozen=True):

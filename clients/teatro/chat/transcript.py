@@ -174,8 +174,6 @@ class Transcript:
         self._asked.clear()
         if plan := standing.plan:
             self._rows("", paragraph(plan.goal, BOLD, self._width) + plan_rows(plan, self._width, len(plan.phases)))
-        for text in standing.steering:
-            self.say(f"The task ended before it read: {text}", "quiet")
         if end.status == "cancelled":
             self._rows("", paragraph(end.error, DIM, self._width, ("■ ", RED)))
         elif end.status != "done":

@@ -143,9 +143,6 @@ class Seat:
 
     async def show(self, event: e.Event) -> None:
         self.transcript.take(event)
-        if isinstance(event, e.TaskTerminated):
-            for text in self.conversation.standing.steering:
-                self.say(f"The task ended before it read: {text}", "quiet")
 
     def begin(self) -> None:
         self.transcript = Transcript()
