@@ -1,6 +1,6 @@
 """A task that goes on, with no user and no client, until the project's checks pass."""
 
-from typing import Unpack
+from typing import Unpack, cast
 
 from msgspec.structs import replace
 
@@ -19,6 +19,9 @@ def start_loop(
 ) -> Session:
     """Start the task, detached, and follow it."""
     resolved = resolved or client.operations.resolve(goal, arguments)
+    if kept := client.complete(client.operations.kept_arguments(resolved, arguments)):
+        arguments = cast(TaskArguments, arguments | kept)
+        resolved = client.operations.resolve(goal, arguments)
     options = resolved.options
     if options.mode != "agent":
         raise UsageError(f"A loop changes files and runs checks, which {options.mode} mode does not. Use --mode agent.")

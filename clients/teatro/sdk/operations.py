@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from msgspec.json import encode as encode_json
 from msgspec.structs import replace
 
-from teatro.sdk import inputs
+from teatro.sdk import choices, inputs
 from teatro.sdk.connection import Connection, Interrupt, Operation
 from teatro.sdk.feed import Feed
 from teatro.sdk.result import Result, result_of
@@ -119,6 +119,8 @@ class Operations:
         """The session's feed, and the new task's id."""
         goal = (inputs.checked_arguments if resolved and resolved.options.direct else inputs.checked_goal)(goal)
         resolved = resolved or self.resolve(goal, given)
+        if kept := (yield from self.kept_arguments(resolved, given)):
+            resolved = self.resolve(goal, {**given, **kept})
         data = given.get("data", b"")
         piped = data.encode(errors="replace") if isinstance(data, str) else data
         attachments, images = inputs.gather(piped, given.get("attach", ()), self.folder)
@@ -141,6 +143,26 @@ class Operations:
         feed = self._feed((yield from self.submit(submission, resolved)), follow=not detached)
         feed.grants[task], feed.boot = resolved.grant, self.connection.boot
         return feed, task
+
+    def kept_arguments(self, resolved: Resolved, given: TaskArguments) -> Operation[dict[str, Any]]:
+        """The mode and model of the session that a task is about to join, where `given` names none."""
+        wanted = _choice(given, resolved.rejoin)
+        if resolved.options.direct or given.get("memory") or not (wanted.ref or wanted.rejoin):
+            return {}
+        yield from self.connection.await_current_broker()
+        try:
+            report = yield from self.context(wanted.ref or (yield from self.ask_one(r.FindSession(), "")).id or "")
+        except NotFoundError:  # the task makes the session, or reports that there is none
+            return {}
+        changes, told = choices.restore(choices.overruled(report.choice or e.ChoiceMade(), given), given, self.resolve)
+        if told:
+            self.notify(told)
+        return changes
+
+    def choose(self, session: Ref, choice: e.ChoiceMade) -> Operation[r.ContextReport]:
+        request = r.Choose(choice, project=self.project, session=str(session))
+        report: r.ContextReport = yield from self.connection.request("kernel", request)
+        return report
 
     def submit(self, submission: Submit, resolved: Resolved) -> Operation[r.Page]:
         """Hand a task in with this process's id, umask and limits, once the broker and any local model are up."""

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from teatro.sdk import choices
 from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.operations import Ref
 from teatro.sdk.sync import Client
 from teatro.slash.host import Host
 from teatro.slash.standing import Standing
-from teatro_core.errors import NotFoundError, TeatroError
+from teatro_core.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.limits import Limits
@@ -72,6 +73,8 @@ class Conversation:
         self._attendee = e.Attendee(label, takes_work=True)
         self._own_tasks: dict[str, Draft] = {}
         self._briefed = ""
+        self._choice = e.ChoiceMade()  # the session's, as of the event `_choice_seq`
+        self._choice_seq = 0
         self._told: set[str] = set()
         self._starting = asyncio.Lock()
         self._pump: asyncio.Task[None] | None = None
@@ -113,6 +116,12 @@ class Conversation:
         self.host.changed()
         return self.resolved
 
+    async def choose(self, **changes: Any) -> Resolved:
+        """Change the mode or the model, for this chat and for whoever opens its session."""
+        resolved = await self.resolve(**changes)
+        await self._keep_choice(resolved)
+        return resolved
+
     def name_skills(self) -> None:
         """Before the first message, so that the user knows what will steer it."""
         if self.resolved and self.resolved.options.skills:
@@ -128,19 +137,25 @@ class Conversation:
         if given.get("memory") or (ref is None and not given.get("rejoin") and not by_default):
             return
         try:
-            await self.join(ref or "")
+            await self.join(ref or "", flags_win=True)
         except NotFoundError:
             if given.get("resume") is not None or str(ref).isdigit():
                 raise
 
-    async def join(self, ref: Ref, replay: bool = True) -> None:
+    async def join(self, ref: Ref, replay: bool = True, flags_win: bool = False) -> None:
+        """The session's mode and model come back, but with `flags_win` not over those in the arguments."""
         self.operations.connection.attendee = self._attendee
         if self.session and self.session.id == ref:
             return
         session = await self.client.attach(ref, latest=self.replayed if replay else 1)
-        report = await self.client.context(session.feed.ref) if session.feed.skipped else None
+        report = await self.client.context(session.feed.ref)
         await self.part()
-        if report:
+        self._choice, self._choice_seq = report.choice or e.ChoiceMade(), report.seq
+        choice = self._choice
+        if report.choice is None and report.attended_mode != "agent":  # as in a session from an earlier version
+            choice = e.ChoiceMade(mode=report.attended_mode)
+        await self._adopt(choices.overruled(choice, self.arguments) if flags_win else choice)
+        if session.feed.skipped:
             self.standing.begin_from(report)
             if replay:
                 line = self.shell_line("sessions", "show", "--all", session.feed.ref)
@@ -159,6 +174,7 @@ class Conversation:
                 await session.leave(detach)
         self._give_back_queue()
         self.standing, self._briefed = Standing(), ""
+        self._choice, self._choice_seq = e.ChoiceMade(), 0
         self.host.begin()
 
     async def renew(self) -> None:
@@ -265,7 +281,34 @@ class Conversation:
             self._follow(AsyncSession(self.client, feed))
             if earlier:
                 await earlier.leave()
+        self.spawn(self._keep_choice(resolved))
         return None
+
+    async def _keep_choice(self, task: Resolved) -> None:
+        """`task` has the settings of a task, whose mode may be its own alone."""
+        session = self.session
+        if session is None or session.id is None or self.resolved is None:
+            return
+        choice = choices.choice_of(self.arguments, self.resolved.options.models[0])
+        if not choice.mode and task.options.mode != "agent":
+            choice = replace(choice, mode="auto" if task.settings.mode == "auto" else self.mode)
+        if not choice.model:  # the session's own may only be missing here
+            choice = replace(self._choice, mode=choice.mode or self._choice.mode)
+        if (choice := replace(choice, seq=0, ts=0)) != replace(self._choice, seq=0, ts=0):
+            self._choice = choice
+            report = await self.client.complete(self.operations.choose(session.id, choice))
+            if session is self.session:
+                self._choice_seq = max(self._choice_seq, report.seq)
+
+    async def _adopt(self, choice: e.ChoiceMade) -> None:
+        if choice.mode or choice.model:
+            changes, told = await asyncio.to_thread(choices.restore, choice, self.arguments, self.operations.resolve)
+            is_news = any(self.arguments.get(name) != value for name, value in changes.items())
+            self.arguments |= changes
+            with contextlib.suppress(UsageError):  # watching and approving need no model
+                await self.resolve()
+            if is_news or (choice.model and "model" not in changes):
+                self.host.say(told, "quiet")
 
     def _follow(self, session: AsyncSession) -> None:
         if self._pump:
@@ -290,6 +333,11 @@ class Conversation:
                 async with self._starting:  # by its end, it is known whether the task is this client's
                     pass
             await self.host.show(event)
+            if isinstance(event, e.ChoiceMade) and event.seq > self._choice_seq:
+                is_own = replace(event, seq=0, ts=0) == self._choice
+                self._choice, self._choice_seq = event, event.seq
+                if not is_own:
+                    await self._adopt(event)
             self._react(event)
             self.standing.add(event)
             self.host.changed()
@@ -302,7 +350,7 @@ class Conversation:
                 self.on_own_message(event.text)
             case e.OptionsChanged() if draft and not draft.arguments and self.mode not in (event.mode, "auto"):
                 self.arguments["mode"] = event.mode  # a plan that began or was approved outlasts its task
-                self.spawn(self.resolve())
+                self.spawn(self.choose())
             case e.WorkOffered():
                 text = heading_of(event.sender, event.question) + event.text
                 only_reads = event.question and self.mode != "chat"

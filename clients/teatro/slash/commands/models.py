@@ -3,13 +3,13 @@
 import asyncio
 from typing import Any
 
+from teatro.sdk.choices import OF_ONE_PROVIDER
 from teatro.slash.conversation import Conversation
 from teatro.slash.host import Option
 from teatro.slash.registry import command
 from teatro_core.settings.choice import AUTO, Chooser
 from teatro_core.settings.resolve import Overrides, chooser_for
 
-_OF_ONE_PROVIDER = ("base_url", "api_key", "protocol")
 _ANOTHER = ""
 
 
@@ -20,7 +20,7 @@ async def model(conversation: Conversation, name: str) -> None:
 
     operations, host = conversation.operations, conversation.host
     flags: dict[str, Any] = {
-        key: conversation.arguments.get(key) for key in (*_OF_ONE_PROVIDER, "provider", "model", "trust")
+        key: conversation.arguments.get(key) for key in (*OF_ONE_PROVIDER, "provider", "model", "trust")
     }
     chooser = chooser_for(operations.home, conversation.settings_folder, operations.environment, Overrides(**flags))
     if not name:
@@ -32,10 +32,8 @@ async def model(conversation: Conversation, name: str) -> None:
     provider = chooser.split(name.strip(), before)[0]
     changes: dict[str, Any] = {"model": name.strip(), "context_window": None}
     if provider and (before is None or provider.name != before.name):
-        changes |= dict.fromkeys(_OF_ONE_PROVIDER) | {
-            "provider": provider.name
-        }  # a key must not follow to another host
-    now = (await conversation.resolve(**changes)).options.models[0]
+        changes |= dict.fromkeys(OF_ONE_PROVIDER) | {"provider": provider.name}  # a key must not follow to another host
+    now = (await conversation.choose(**changes)).options.models[0]
     described = "picked for each message" if name == AUTO else f"{now.name} at {now.base_url}"
     host.say(f"From the next task on, the model is {described}.", "quiet")
 

@@ -25,7 +25,7 @@ async def mode(conversation: Conversation, text: str) -> None:
     name = "agent" if name == "code" else name
     if name not in MODES:
         raise UsageError(f"There is no mode {text!r}. Give one of: {', '.join(MODES)}.")
-    resolved = await conversation.resolve(mode=name)
+    resolved = await conversation.choose(mode=name)
     if conversation.session and conversation.busy and name != "auto":
         await conversation.session.adjust(mode=resolved.options.mode)
     conversation.host.say(f"Mode {name}: it {MODES[name]}.", "quiet")
