@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import os
 import signal
 from collections.abc import Iterator, Mapping
@@ -13,15 +12,15 @@ import acp
 from acp import schema as s
 
 from teatro.acp import controls
+from teatro.acp.buffers import Buffers
 from teatro.acp.content import Block, McpServer, read_prompt, server_entries, user_id
+from teatro.acp.ids import NAME_PREFIX, Ids
 from teatro.acp.thread import Thread
 from teatro.sdk.aio import AsyncClient
 from teatro_core import VERSION
 from teatro_core.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.json_lines import LARGEST_MESSAGE, accepted_lines
-from teatro_core.messages.requests import SessionInfo
 
-NAME_PREFIX = "editor-"
 LISTED_AT_ONCE = 1_000
 GREETING_SECONDS = 0.05  # the SDK does not say when it has sent an answer
 FAREWELL_SECONDS = 2  # for the editor to read what is still unsent
@@ -36,6 +35,7 @@ class Agent:
         self._folder, self._arguments = folder, arguments
         self._threads: dict[str, Thread] = {}
         self._folders: dict[str, str] = {}  # of each session that was opened or listed
+        self._reads_buffers = False
 
     def on_connect(self, conn: acp.Client) -> None:
         self._editor = conn
@@ -43,7 +43,11 @@ class Agent:
     async def close(self) -> None:
         await asyncio.gather(*(thread.close() for thread in self._threads.values()))
 
-    async def initialize(self, protocol_version: int, **_: Any) -> s.InitializeResponse:
+    async def initialize(
+        self, protocol_version: int, client_capabilities: s.ClientCapabilities | None = None, **_: Any
+    ) -> s.InitializeResponse:
+        files = client_capabilities.fs if client_capabilities else None
+        self._reads_buffers = bool(files and files.read_text_file)
         sessions = s.SessionCapabilities(
             list=s.SessionListCapabilities(),
             resume=s.SessionResumeCapabilities(),
@@ -94,7 +98,7 @@ class Agent:
                 raise UsageError("Teatro announces no cursors, and forks a session at its end. Leave cursorId out.")
             async with AsyncClient(cwd) as client:
                 copy = await client.fork(stored)
-        name = _id_of(copy, client.operations.project)
+            name = Ids(client.operations).of(copy)
         return s.ForkSessionResponse(session_id=name, **await self._open(name, cwd, mcp_servers, meta, copy.id))
 
     async def close_session(self, session_id: str, **_: Any) -> s.CloseSessionResponse:
@@ -111,8 +115,9 @@ class Agent:
             await self.close_session(session_id)
         with _as_protocol_errors():
             async with AsyncClient(folder) as client:
+                ids = Ids(client.operations)
                 for each in await client.sessions():
-                    if each.id and session_id == _id_of(each, client.operations.project):
+                    if each.id and session_id == ids.of(each):
                         await client.delete(each.id)
         return s.DeleteSessionResponse()
 
@@ -124,12 +129,12 @@ class Agent:
             if cwd and not os.path.isdir(_absolute(cwd)):
                 return s.ListSessionsResponse(sessions=[])
             async with AsyncClient(cwd or self._folder) as client:
-                place, found = client.operations, await client.sessions()
+                place, ids, found = client.operations, Ids(client.operations), await client.sessions()
         found = [each for each in found if (each.updated, each.id or 0) < below]
         found, rest = found[:LISTED_AT_ONCE], found[LISTED_AT_ONCE:]
         rows = [
             s.SessionInfo(
-                session_id=_id_of(each, place.project),
+                session_id=ids.of(each),
                 cwd=cwd or place.folder,
                 title=each.title,
                 updated_at=datetime.fromtimestamp(each.updated, UTC).isoformat(),
@@ -170,9 +175,11 @@ class Agent:
     async def _find(self, cwd: str, session_id: str) -> int:
         with _as_protocol_errors():
             async with AsyncClient(_absolute(cwd)) as client:
-                for each in await client.sessions():
-                    if each.id and session_id in (_id_of(each, client.operations.project), each.name, str(each.id)):
-                        return each.id
+                ids, stored = Ids(client.operations), await client.sessions()
+            found = [each for each in stored if session_id == ids.of(each)]
+            found += [each for each in stored if session_id in (each.name, str(each.id))]
+            if found and found[0].id:
+                return found[0].id
             raise NotFoundError(f"There is no session {session_id!r} in {cwd}. One is stored with its first message.")
 
     async def _open(
@@ -187,6 +194,8 @@ class Agent:
         with _as_protocol_errors():
             arguments = {**self._arguments, "session": session_id if stored is None else None}
             thread = Thread(self._editor, session_id, _absolute(cwd), arguments, server_entries(servers), user_id(meta))
+            if self._reads_buffers:
+                thread.buffers = Buffers(self._editor, session_id, thread.conversation)
             try:
                 fields = await thread.open(stored, replay)
             except BaseException:
@@ -251,13 +260,6 @@ def _place_of(cursor: str | None) -> tuple[float, int]:
         return float(updated), int(number)
     except ValueError:
         raise UsageError("That cursor did not come from session/list. Leave it out to start again.") from None
-
-
-def _id_of(session: SessionInfo, project: str) -> str:
-    """Each project numbers its own sessions, and an editor needs ids that differ across projects."""
-    if session.name.startswith(NAME_PREFIX):
-        return session.name
-    return f"{session.id}@{hashlib.sha256(os.fsencode(project)).hexdigest()[:10]}"
 
 
 @contextlib.contextmanager

@@ -23,23 +23,26 @@ LONGEST_USER_ID = 200
 
 
 class Said(NamedTuple):
-    """`context` holds the texts that came with the words, such as a selection."""
+    """`context` holds the texts that came with the words, such as a selection. `linked` are files' paths."""
 
     text: str
     context: list[str]
     images: list[bytes]
+    linked: list[str]
 
 
 def read_prompt(blocks: Iterable[Block]) -> Said:
     """A linked file is only named, so that the model reads it under the project's policy."""
     words: list[str] = []
-    context, images = [], []
+    context, images, linked = [], [], []
     for block in blocks:
         match block:
             case s.TextContentBlock():
                 words.append(block.text)
             case s.ResourceContentBlock():
                 words.append(_name(block.uri))
+                if block.uri.startswith("file:///"):
+                    linked.append(unquote(urlsplit(block.uri).path))
             case s.EmbeddedResourceContentBlock(resource=s.TextResourceContents() as resource):
                 words.append(_name(resource.uri))
                 context.append(f"{words[-1]}, as the editor has it:\n{resource.text}")
@@ -51,7 +54,7 @@ def read_prompt(blocks: Iterable[Block]) -> Said:
                 raise UsageError("Teatro takes text, files and images, but no audio.")
     pairs = zip(["", *words], words, strict=False)
     text = "".join(" " * bool(before[-1:].strip() and word[:1].strip()) + word for before, word in pairs)
-    return Said(text if text.strip() or not images else "See the image.", context, images)
+    return Said(text if text.strip() or not images else "See the image.", context, images, linked)
 
 
 def server_entries(servers: Iterable[McpServer] | None) -> dict[str, dict[str, object]]:

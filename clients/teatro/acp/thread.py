@@ -13,8 +13,10 @@ import acp
 from acp import schema as s
 
 from teatro.acp import controls
+from teatro.acp.buffers import Buffers
 from teatro.acp.content import Said
 from teatro.acp.conversation import EditorConversation, Servers
+from teatro.acp.ids import Ids
 from teatro.acp.updates import Translator, Update, fenced
 from teatro.render.replies import reply_to
 from teatro.slash import registry
@@ -36,6 +38,7 @@ class Thread:
     ) -> None:
         self._editor, self.id = editor, id
         self.conversation = EditorConversation(self, folder, arguments, servers, user)
+        self.buffers: Buffers | None = None
         self._translator = Translator(self.conversation.operations.folder)
         self._outbox: asyncio.Queue[Update] = asyncio.Queue()
         self._stirred = asyncio.Event()
@@ -163,12 +166,23 @@ class Thread:
         conversation.arguments["attach"] = [*attached, *map(self._store, said.images)]
         try:
             if is_command:
-                await controls.run_command(conversation, said.text)
+                await self._run_command(said.text)
             else:
+                if self.buffers:
+                    conversation.data += await self.buffers.context(said.linked)
                 await conversation.send(Draft(said.text.strip()), later=True)
         except BaseException:
             conversation.data, conversation.arguments["attach"] = data, attached
             raise
+
+    async def _run_command(self, line: str) -> None:
+        conversation, left = self.conversation, self.conversation.session
+        try:
+            await controls.run_command(conversation, line)
+        finally:
+            joined = conversation.session
+            if left and joined and left.id != joined.id and left.feed.project == joined.feed.project:
+                Ids(conversation.operations).swap(left.feed.info, joined.feed.info)
 
     def _store(self, image: bytes) -> str:
         self._uploads = self._uploads or tempfile.TemporaryDirectory(prefix="teatro-acp-")
@@ -262,6 +276,8 @@ class Thread:
             session = self.conversation.session
             if self._outbox.qsize() >= MOST_UNSENT or not (session and session.feed.queue):
                 await self._outbox.join()
+        if self.buffers:
+            self.buffers.follow(event, is_live=self._in_turn)
         if isinstance(event, e.Journaled):
             self._seq = event.seq or self._seq
 
