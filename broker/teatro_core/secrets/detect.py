@@ -6,7 +6,7 @@ from typing import Any
 
 import re2
 
-from teatro_core.secrets import assignments, private_keys
+from teatro_core.secrets import assignments, places, private_keys
 from teatro_core.secrets.finding import Finding
 from teatro_core.secrets.regex import fixed, options
 from teatro_core.secrets.shapes import SHAPES
@@ -17,9 +17,9 @@ Detector = Callable[[bytes, int], tuple[list[Finding], int]]
 _DETECTORS: tuple[tuple[str, Detector], ...] = (
     *((shape.lead, shape.find) for shape in SHAPES),
     (private_keys.MARKER, private_keys.find),
-    (assignments.VARIABLE, assignments.find_variable),
-    (assignments.SETTING, assignments.find_setting),
-    (assignments.URL, assignments.find_url_password),
+    ("|".join(assignments.LEADS), assignments.find_named),
+    (places.URL, places.find_url_password),
+    *((place.lead, place.find) for place in places.PLACES),
 )
 _ANY_LEAD = "|".join(sorted(lead for lead, _ in _DETECTORS))
 _LONGEST_LEAD = 512

@@ -12,7 +12,7 @@ from teatro_core.home import Home
 from teatro_core.messages.tasks import Grant
 from teatro_core.messages.tools import Excerpt, SecretUse, Text
 from teatro_core.project import is_within
-from teatro_core.secrets import assignments, judging, placeholders
+from teatro_core.secrets import assignments, disguises, judging, placeholders
 from teatro_core.secrets.detect import detect
 from teatro_core.secrets.excerpts import Mask, show
 from teatro_core.secrets.finding import Finding
@@ -27,24 +27,28 @@ __all__ = ["Keeper", "PlaceholderError", "Scope"]
 
 
 class Keeper:
-    """The secrets of one home. Without `durable` it neither reads nor writes the map, and numbers labels afresh."""
+    """The secrets of one home. Without `durable` it leaves the map alone, and numbers labels afresh."""
 
     def __init__(self, home: Home, *, durable: bool = True) -> None:
-        self._memory = Memory(Vault(home), Ledger(home.file("secrets.db") if durable else None))
+        stored = Ledger(home.file("secrets.db"))
+        self._memory = Memory(Vault(home), stored if durable else Ledger(None), stored)
 
     def scope(self, grant: Grant, project: str, folder: str, *, store: bool = True) -> "Scope":
         """What one task redacts with. Without `store`, no value that it finds is written to the disk."""
         patterns = [_user_pattern(pattern) for pattern in grant.redact_patterns]
         self._memory.refresh()
         self._memory.learn_provider_keys(_encode(key.strip()) for key in _provider_keys(grant))
-        self._memory.learn_variables(grant.environment.items())
-        self._memory.learn_variables((_encode(name), _encode(text)) for name, text in grant.host_variables)
-        for credentials in grant.credentials.values():
-            self._memory.learn_variables((_encode(name), _encode(text)) for name, text in credentials.variables.items())
+        texts = [
+            *grant.host_variables,
+            *(pair for each in grant.credentials.values() for pair in each.variables.items()),
+        ]
+        variables = [*grant.environment.items(), *((_encode(name), _encode(text)) for name, text in texts)]
+        self._memory.learn_variables(variables, project)
         return Scope(self._memory, patterns, project, store)
 
     def close(self) -> None:
         self._memory.ledger.close()
+        self._memory.stored.close()
 
 
 class Scope:
@@ -59,7 +63,7 @@ class Scope:
 
     def render(self, text: Text) -> str:
         """The spans of the excerpts, joined. What is found in any of them is masked in all."""
-        secrets = self._find(text)
+        secrets = self.find(text)
         lookalikes = [_lookalikes(excerpt.data, found) for excerpt, found in zip(text, secrets, strict=True)]
         if not any(secrets) and not any(lookalikes):
             return "".join(show(excerpt, []) for excerpt in text)
@@ -70,10 +74,6 @@ class Scope:
                 own += [self._mask(excerpt, finding) for finding in found]
         return "".join(show(excerpt, sorted(own)) for excerpt, own in zip(text, masks, strict=True))
 
-    def locate(self, text: Text) -> list[list[Finding]]:
-        """For each excerpt, the secrets that `render` would mask."""
-        return self._find(text)
-
     def redact(self, text: str) -> str:
         return self.render((Excerpt(_encode(text)),))
 
@@ -81,7 +81,7 @@ class Scope:
         """Masks what is left in text that is already redacted, and leaves its placeholders alone."""
         while True:  # a new placeholder can turn what follows it into a word of its own, and so into a secret
             excerpt = Excerpt(_encode(text))
-            (found,) = self._find((excerpt,), redacted=True)
+            (found,) = self.find((excerpt,), redacted=True)
             if not found:
                 return show(excerpt, [])
             with self._ledger.transaction():
@@ -94,7 +94,8 @@ class Scope:
         self._memory.refresh()
         with self._ledger.transaction():
             values = {label: self._value(label) for label in re.findall(placeholders.PATTERN, arguments)}
-            return tuple(self._use(label, value, tool, arguments) for label, value in values.items() if value)
+            secrets = {label: value for label, value in values.items() if value and not self._is_forgotten(value)}
+            return tuple(self._use(label, value, tool, arguments) for label, value in secrets.items())
 
     def restore(self, arguments: str) -> str:
         """A call's JSON with the values back. A placeholder spelled with escapes is text."""
@@ -108,32 +109,45 @@ class Scope:
 
     def learn(self, variables: Mapping[bytes, bytes | None]) -> None:
         """Takes note of the variables that a command exported."""
-        self._memory.learn_variables((name, value) for name, value in variables.items() if value)
+        self._memory.learn_variables(((name, value) for name, value in variables.items() if value), self._project)
 
     def close(self) -> None:
         """Ends the task. Its secrets stay known, since a later task may print them."""
         self._patterns = []
 
-    def _find(self, text: Text, *, redacted: bool = False) -> list[list[Finding]]:
+    def find(self, text: Text, *, redacted: bool = False) -> list[list[Finding]]:
         """For each excerpt, the stretches to mask, in order."""
         memory = self._memory
         memory.refresh()
         detected = []
         for excerpt in text:
             if excerpt.source and assignments.is_dotenv(excerpt.source):
-                memory.learn_dotenv(excerpt.source, excerpt.data)
+                memory.learn_dotenv(excerpt.source, excerpt.data, self._project)
             found = detect(excerpt.data) + self._match_patterns(excerpt.data)
             if redacted and found:
                 found = disjoint(excerpt.data, found, memory.origin, _placeholder_spans(excerpt.data))
                 found = [finding for finding in found if finding.end - finding.start == len(finding.secret)]
-            memory.learn_findings(found)
+            elif not redacted:
+                found += disguises.coloured(excerpt.data, detect)
+            memory.learn_findings(found, self._project)
             detected.append(found)
         stretches = []
         for excerpt, found in zip(text, detected, strict=True):
-            found = memory.find(excerpt.data) + found
+            data = excerpt.data
+            found += self._find_known(data)
+            if not redacted:
+                found += disguises.coloured(data, self._find_known)
+                found += disguises.dumped(data, lambda dumped: self._find_known(dumped) + detect(dumped))
+            found = [each for each in found if not memory.is_forgotten(data[each.start : each.end], each.secret)]
             kept = _placeholder_spans(excerpt.data) if redacted and found else []
             stretches.append(disjoint(excerpt.data, found, memory.origin, kept))
         return stretches
+
+    def _find_known(self, data: bytes) -> list[Finding]:
+        return self._memory.find(data, self._project)
+
+    def _is_forgotten(self, text: bytes) -> bool:
+        return self._memory.is_forgotten(text, self._memory.secret_of(text))
 
     def _match_patterns(self, data: bytes) -> list[Finding]:
         matches = (match for pattern in self._patterns for match in pattern.finditer(data))
@@ -145,7 +159,7 @@ class Scope:
         if excerpt.source:
             self._ledger.saw(text, excerpt.source, is_file=True)
         elif self._memory.origin(finding.secret) == Origin.TEXT:
-            self._ledger.saw(finding.secret, self._project, is_file=False)
+            self._ledger.saw(finding.secret, self._project, is_file=False, again=_is_guessable(finding.secret))
         return Mask(finding.start, finding.end, placeholder(label))
 
     def _escape(self, lookalike: re.Match[bytes]) -> Mask:
@@ -195,7 +209,9 @@ class Scope:
             return SecretUse(name, "vault", sources, self._is_allowed(name, tool, arguments))
         sightings = own + self._ledger.sightings(secret)
         files = [path for is_file, path in sightings if is_file]
-        shown_here = origin == Origin.TEXT and not files and (False, self._project) in sightings
+        shown_here = (
+            origin == Origin.TEXT and (not files or _is_guessable(secret)) and (False, self._project) in sightings
+        )
         in_project = shown_here or any(is_within(path, self._project) for path in files)
         return SecretUse(label, "project" if in_project else "elsewhere", sources)
 
@@ -211,6 +227,11 @@ class Scope:
 
 def _encode(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
+
+
+def _is_guessable(secret: bytes) -> bool:
+    """Two projects may well have chosen such a value, and then it is each one's own."""
+    return judging.reach(secret) != "everywhere"
 
 
 def _provider_keys(grant: Grant) -> Iterator[str]:

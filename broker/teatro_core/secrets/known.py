@@ -1,4 +1,4 @@
-"""Finds known values, and the forms that encoding gives them."""
+"""Finds known values, their long pieces, and the forms that encoding gives them."""
 
 import binascii
 import json
@@ -6,10 +6,14 @@ import re
 
 from teatro_core.secrets import judging, private_keys
 from teatro_core.secrets.finding import Finding
+from teatro_core.secrets.randomness import is_generated
 from teatro_core.secrets.regex import Regex, any_of
 
 LONG_ANCHOR = 8
 SHORT_ANCHOR = 5  # half the base64 of the shortest value
+SHORTEST_PIECE = 12
+PIECE_STRIDE = 9  # with anchors this far apart, any 16 characters of a value hold a whole one
+MAX_PIECED_LENGTH = 2048
 
 # Costs, in the time that `bytes.find` takes for a byte.
 _CALL_COST = 300
@@ -34,6 +38,7 @@ class KnownValues:
         self.forms: dict[bytes, list[bytes]] = {}  # to the values that have this form
         self._values: set[bytes] = set()
         self._places: dict[bytes, set[tuple[int, int, bool]]] = {}  # offset, the form's length, whether it may wrap
+        self._pieces: dict[bytes, dict[bytes, tuple[bytes, int]]] = {}  # by anchor and value: its line and offset
         self._uncompiled: list[bytes] = []
         self._spent = 0
         self._automata: list[Regex] = []
@@ -45,17 +50,29 @@ class KnownValues:
         for form in _spellings(value):
             offset = _rare_place(form, (len(form) - LONG_ANCHOR) // 3, len(form) - LONG_ANCHOR)
             self._index(form, value, offset, LONG_ANCHOR, wraps=False)
-        for form in _base64_forms(value):
+        digits = value.hex().encode()
+        for form in (*_base64_forms(value), digits):
             # A line break can split one of two nearby anchors, but not both.
             size = LONG_ANCHOR if len(form) >= 2 * LONG_ANCHOR else SHORT_ANCHOR
             last = len(form) - size
             first = _rare_place(form, (last - size) // 4, last - size)
             for offset in (first, _rare_place(form, first + size, min(last, first + _NEARBY))):
                 self._index(form, value, offset, size, wraps=True)
+        self._index(digits.upper(), value, 0, LONG_ANCHOR, wraps=True)
+        for offset in (0, 3):  # as `od -An -tx1` writes it
+            self._index(digits, value, 2 * offset, LONG_ANCHOR, wraps=True, anchor=value[offset:][:3].hex(" ").encode())
+        if len(value) <= MAX_PIECED_LENGTH and b"PRIVATE KEY" not in value:
+            for line in value.splitlines():
+                self._index_pieces(line, value)
 
     def find(self, data: bytes) -> list[Finding]:
+        if not self._values:
+            return []
         found: set[Finding] = set()
         for at in self._anchors_in(data):
+            for value, (line, offset) in self._pieces.get(data[at : at + LONG_ANCHOR], {}).items():
+                if span := _piece(data, at, line, offset):
+                    found.add(Finding(*span, value))
             for size in (LONG_ANCHOR, SHORT_ANCHOR):
                 for offset, length, wraps in self._places.get(data[at : at + size], ()):
                     start, end = max(0, at - offset), at - offset + length
@@ -66,15 +83,24 @@ class KnownValues:
                     found.update(Finding(start, min(end, len(data)), value) for value in self.forms.get(form, ()))
         return list(found)
 
-    def _index(self, form: bytes, value: bytes, offset: int, size: int, *, wraps: bool) -> None:
+    def _index(self, form: bytes, value: bytes, offset: int, size: int, *, wraps: bool, anchor: bytes = b"") -> None:
         values = self.forms.setdefault(form, [])
         if value not in values:
             values.append(value)
-        anchor = form[offset : offset + size]
+        anchor = anchor or form[offset : offset + size]
+        self._search_for(anchor)
+        self._places[anchor].add((offset, len(form), wraps))
+
+    def _index_pieces(self, line: bytes, value: bytes) -> None:
+        for offset in range(0, len(line) - LONG_ANCHOR + 1, PIECE_STRIDE):
+            if len(set(anchor := line[offset : offset + LONG_ANCHOR])) > 3:
+                self._search_for(anchor)
+                self._pieces.setdefault(anchor, {}).setdefault(value, (line, offset))
+
+    def _search_for(self, anchor: bytes) -> None:
         if anchor not in self._places:
             self._places[anchor] = set()
             self._uncompiled.append(anchor)
-        self._places[anchor].add((offset, len(form), wraps))
 
     def _anchors_in(self, data: bytes) -> list[int]:
         self._spent += len(self._uncompiled) * (len(data) + _CALL_COST)
@@ -95,6 +121,21 @@ class KnownValues:
         return positions
 
 
+def _piece(data: bytes, at: int, value: bytes, offset: int) -> tuple[int, int] | None:
+    """The stretch around an anchor that agrees with a value, unless it is short, or words such as a token's prefix."""
+    start = at - _agreement(data[max(0, at - offset) : at][::-1], value[:offset][::-1])
+    end = at + _agreement(data[at : at + len(value) - offset], value[offset:])
+    is_long = SHORTEST_PIECE <= end - start < len(value)
+    return (start, end) if is_long and is_generated(data[start:end]) else None
+
+
+def _agreement(first: bytes, second: bytes) -> int:
+    """The length of the common start."""
+    if second.startswith(first):
+        return len(first)
+    return next(at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+
+
 def _rare_place(form: bytes, first: int, last: int) -> int:
     """Anchors that start with a byte that is rare in text keep the automaton in few states, and so in the cache."""
     return first + max(0, form[first : last + 1].translate(_RARE).find(1))
@@ -110,8 +151,8 @@ def _skip(data: bytes, at: int, count: int, step: int) -> int:
 
 
 def _spellings(value: bytes) -> set[bytes]:
-    """A value as it is, URL-encoded, JSON-escaped and in HTML, and each of its lines."""
-    forms = {value}
+    """A value as it is, backwards, URL-encoded, JSON-escaped and in HTML, and each of its lines."""
+    forms = {value} if b"\n" in value else {value, value[::-1]}
     if not value.translate(None, b"-_.").isalnum():
         from urllib.parse import quote, quote_plus, unquote_to_bytes
 

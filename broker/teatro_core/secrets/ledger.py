@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from teatro_core.errors import TeatroError
+from teatro_core.settings.files import read_text, write_text
 
 if TYPE_CHECKING:
     import sqlite3
@@ -37,8 +38,10 @@ class Ledger:
 
     def __init__(self, path: str | None) -> None:
         self._path = path
+        self._count_path = path and os.path.splitext(path)[0] + ".count"
         self._connection: sqlite3.Connection | None = None
         self._salt = b""
+        self._last_number = self._kept_number = 0
         self._labels: dict[bytes, str] = {}
         self._sighted: set[tuple[bytes, bool, str]] = set()
 
@@ -50,6 +53,7 @@ class Ledger:
         try:
             yield
             if self._connection:
+                self._keep_count()
                 self._connection.commit()
         except BaseException as error:
             if self._connection:
@@ -60,7 +64,7 @@ class Ledger:
                 raise
             raise TeatroError(
                 f"Cannot use the map of secrets, {self._path}: {error}. Check the disk; if the file is damaged, "
-                "run `teatro daemon stop --all`, remove it and start new sessions."
+                "run `teatro daemon stop --all` and remove it."
             ) from error
 
     def exists(self) -> bool:
@@ -80,6 +84,10 @@ class Ledger:
         row = self._db().execute("SELECT digest, value FROM labels WHERE label = ?", (label,)).fetchone()
         return Entry(*row) if row else None
 
+    def label_of(self, value: bytes) -> str | None:
+        row = self._db().execute("SELECT label FROM labels WHERE digest = ?", (self.digest(value),)).fetchone()
+        return row[0] if row else None
+
     def reserve(self, label: str) -> bool:
         """Keeps a label from ever standing for a secret. False if it already does."""
         if entry := self.entry(label):
@@ -89,9 +97,8 @@ class Ledger:
 
     def label(self, value: bytes, *, store: bool, spreads: bool) -> str:
         if value not in self._labels:
-            digest = self.digest(value)
-            row = self._db().execute("SELECT label FROM labels WHERE digest = ?", (digest,)).fetchone()
-            self._labels[value] = row[0] if row else self._allocate(digest, value if store else None, spreads)
+            known = self.label_of(value)
+            self._labels[value] = known or self._allocate(self.digest(value), value if store else None, spreads)
         return self._labels[value]
 
     def erase(self, value: bytes) -> None:
@@ -100,11 +107,11 @@ class Ledger:
         if self._db().execute("SELECT 1 FROM labels WHERE digest = ? AND value NOTNULL", (digest,)).fetchone():
             self._write("UPDATE labels SET value = NULL WHERE digest = ?", digest)
 
-    def saw(self, value: bytes, path: str, *, is_file: bool) -> None:
-        """Records a file that holds a value, or the project that showed a value never seen before."""
+    def saw(self, value: bytes, path: str, *, is_file: bool, again: bool = False) -> None:
+        """Records a file that holds a value, or a project that showed it: only the first one, without `again`."""
         if (value, is_file, path) not in self._sighted:
             self._sighted.add((value, is_file, path))
-            if is_file or not self.sightings(value):
+            if is_file or again or not self.sightings(value):
                 row = (self.digest(value), is_file, os.fsencode(path))
                 self._write("INSERT OR IGNORE INTO sightings VALUES (?, ?, ?)", *row)
 
@@ -119,11 +126,23 @@ class Ledger:
 
     def _allocate(self, digest: bytes, value: bytes | None, spreads: bool) -> str:
         while True:
-            self._write("UPDATE state SET last_number = last_number + 1")
-            (number,) = self._db().execute("SELECT last_number FROM state").fetchone()
-            if not self.entry(label := f"secret-{number}"):
+            self._write("UPDATE state SET last_number = max(last_number, ?) + 1", self._kept_number)
+            (self._last_number,) = self._db().execute("SELECT last_number FROM state").fetchone()
+            if not self.entry(label := f"secret-{self._last_number}"):
                 self._write("INSERT INTO labels VALUES (?, ?, ?, ?)", label, digest, value, spreads)
                 return label
+
+    def _keep_count(self) -> None:
+        """The last number outlives the map, so that a placeholder of an old session never names another secret."""
+        if self._count_path and self._last_number > self._kept_number:
+            write_text(self._count_path, f"{self._last_number}\n", private=True)
+            self._kept_number = self._last_number
+
+    def _read_count(self) -> int:
+        text = (read_text(self._count_path) or "0").strip() if self._count_path else "0"
+        if not (text.isascii() and text.isdigit() and len(text) < 16):
+            raise TeatroError(f"{self._count_path} must hold the number of the last placeholder. Repair or remove it.")
+        return int(text)
 
     def _write(self, statement: str, *parameters: object) -> None:
         self._db().execute(statement, parameters)
@@ -132,6 +151,7 @@ class Ledger:
         if self._connection is None:
             import sqlite3
 
+            self._kept_number = self._read_count()
             if self._path:
                 os.makedirs(os.path.dirname(self._path), mode=0o700, exist_ok=True)
                 os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
@@ -143,6 +163,6 @@ class Ledger:
                 raise TeatroError(f"{self._path} was written by a newer Teatro. Upgrade Teatro to go on.")
             if version < FORMAT_VERSION:
                 connection.executescript(_SCHEMA)
-            (self._salt,) = connection.execute("SELECT salt FROM state").fetchone()
+            self._salt, self._last_number = connection.execute("SELECT salt, last_number FROM state").fetchone()
             self._connection = connection
         return self._connection

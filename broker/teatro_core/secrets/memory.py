@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from itertools import islice
 
+from teatro_core.project import is_within
 from teatro_core.secrets import assignments, judging
 from teatro_core.secrets.detect import detect
 from teatro_core.secrets.finding import Finding
@@ -24,9 +25,22 @@ class Origin(IntEnum):
     PROVIDER = 3
 
 
+class _Guessable:
+    """A project's own secrets, which would match by chance in any other."""
+
+    def __init__(self) -> None:
+        self.known = KnownValues()
+        self.assigned = assignments.OrdinaryValues()
+        self.variables: set[tuple[bytes, bytes]] = set()
+        self.dotenv_files: dict[str, bytes] = {}
+
+
 class Memory:
-    def __init__(self, vault: Vault, ledger: Ledger) -> None:
+    """`stored` is the map on the disk, in which forgotten labels are looked up. It is `ledger`, except in a preview."""
+
+    def __init__(self, vault: Vault, ledger: Ledger, stored: Ledger) -> None:
         self.ledger = ledger
+        self.stored = stored
         self.entries: dict[str, Entry] = {}
         self.vault_names: dict[bytes, str] = {}
         self._vault = vault
@@ -34,9 +48,10 @@ class Memory:
         self._origins: dict[bytes, Origin] = {}
         self._spreading: set[bytes] = set()
         self._known = KnownValues()
-        self._ordinary = assignments.OrdinaryValues()
-        self._variables: set[tuple[bytes, bytes]] = set()
-        self._dotenv_files: dict[str, bytes] = {}
+        self._short_keys = assignments.OrdinaryValues()
+        self._projects: dict[str, _Guessable] = {}
+        self._guessable: dict[bytes, list[str]] = {}  # for those of earlier runs, the files and projects that held them
+        self._forgotten: set[bytes] = set()  # digests
         self._masked: dict[bytes, bytes] = {}  # each text that got a label, to the secret that it is or is part of
 
     def refresh(self) -> None:
@@ -46,8 +61,13 @@ class Memory:
             return
         if self._vault_stamp is None and self.ledger.exists():
             with self.ledger.transaction():
-                self._spreading.update(self.ledger.spreading_values(MOST_REMEMBERED))
-        self.entries = self._vault.read()
+                for value in self.ledger.spreading_values(MOST_REMEMBERED):
+                    if judging.reach(value) == "everywhere":
+                        self._spreading.add(value)
+                    else:
+                        self._guessable[value] = [path for _, path in self.ledger.sightings(value)]
+        contents = self._vault.contents()
+        self.entries, self._forgotten = contents.entries, self._digests(contents.forgotten)
         names = {entry.value.encode(): name for name, entry in reversed(self.entries.items())}
         if removed := self.vault_names.keys() - names.keys():
             self._known = KnownValues()
@@ -70,36 +90,47 @@ class Memory:
         self._erase(new)
         for key in new:
             self._origins[key] = Origin.PROVIDER
-            self._learn(key, everywhere=len(key) >= judging.SHORTEST)
+            if len(key) < judging.SHORTEST:
+                self._short_keys.add(key)
+            elif len(key) <= LONGEST_VALUE:
+                self._spreading.add(key)
+                self._known.add(key)
 
-    def learn_variables(self, variables: Iterable[tuple[bytes, bytes]]) -> None:
-        new = set(variables) - self._variables
+    def learn_variables(self, variables: Iterable[tuple[bytes, bytes]], project: str) -> None:
+        own = self._own(project)
+        new = set(variables) - own.variables
         if not new:
             return
-        secrets = {found.secret: found.spreads for found in detect(b"\n".join(value for _, value in new))}
-        for name, value in new:
-            if judging.is_secret_in_environment(name, value := value.strip()):
-                secrets[value] = not judging.is_ordinary(value)
+        secrets = {found.secret for found in detect(b"\n".join(value for _, value in new))}
+        secrets.update(value.strip() for name, value in new if judging.is_secret_in_environment(name, value.strip()))
         self._erase(secrets)
-        for secret, spreads in secrets.items():
+        for secret in secrets:
             self._origins.setdefault(secret, Origin.ENVIRONMENT)
-            self._learn(secret, everywhere=spreads)
-        self._variables |= new
+            self._learn(secret, own)
+        own.variables |= new
 
-    def learn_dotenv(self, path: str, data: bytes) -> None:
-        if self._dotenv_files.get(path) != data:
+    def learn_dotenv(self, path: str, data: bytes, project: str) -> None:
+        own = self._own(project)
+        if own.dotenv_files.get(path) != data:
             for secret in assignments.dotenv_secrets(data):
-                self._learn(secret, everywhere=not judging.is_ordinary(secret))
-            self._dotenv_files[path] = data
+                self._learn(secret, own)
+            own.dotenv_files[path] = data
 
-    def learn_findings(self, findings: Iterable[Finding]) -> None:
+    def learn_findings(self, findings: Iterable[Finding], project: str) -> None:
         # A form of a known secret is no secret of its own.
         new = (found.secret for found in findings if found.spreads and found.secret not in self._known.forms)
         for secret in islice(dict.fromkeys(new), MOST_REMEMBERED):
-            self._learn(secret, everywhere=True)
+            self._learn(secret, self._own(project))
 
-    def find(self, data: bytes) -> list[Finding]:
-        return self._known.find(data) + self._ordinary.find(data)
+    def find(self, data: bytes, project: str) -> list[Finding]:
+        own = self._own(project)
+        return self._known.find(data) + self._short_keys.find(data) + own.known.find(data) + own.assigned.find(data)
+
+    def is_forgotten(self, text: bytes, secret: bytes) -> bool:
+        """Whether the user has dropped a secret, or this form of it. Vault entries and provider keys stay masked."""
+        if not self._forgotten or self.origin(secret) >= Origin.VAULT:
+            return False
+        return not self._forgotten.isdisjoint(map(self.stored.digest, {text, secret}))
 
     def label(self, text: bytes, secret: bytes, *, store: bool) -> str:
         """The label for `text`, which is `secret` or a form or a part of it."""
@@ -108,7 +139,8 @@ class Memory:
         if self.origin(secret) >= self.origin(self._masked.get(text, secret)):
             self._masked[text] = secret
         store = store and self.origin(secret) == Origin.TEXT
-        return self.ledger.label(text, store=store, spreads=text == secret and text in self._spreading)
+        is_remembered = text == secret and (text in self._spreading or text in self._guessable)
+        return self.ledger.label(text, store=store, spreads=is_remembered)
 
     def recall(self, digest: bytes) -> bytes | None:
         """The text with this digest, for a label whose value is not on the disk."""
@@ -120,14 +152,32 @@ class Memory:
         related = (self._masked.get(text, text), *(found.secret for found in self._known.find(text)), text)
         return max(related, key=self.origin)
 
-    def _learn(self, secret: bytes, *, everywhere: bool) -> None:
-        if len(secret) > LONGEST_VALUE:
+    def _own(self, project: str) -> _Guessable:
+        if project not in self._projects:
+            self._projects[project] = own = _Guessable()
+            for value, paths in list(self._guessable.items()):
+                if any(is_within(path, project) for path in paths):
+                    self._learn(value, own)
+        return self._projects[project]
+
+    def _learn(self, secret: bytes, own: _Guessable) -> None:
+        if len(secret) > LONGEST_VALUE or secret in self._spreading:
             return
-        if everywhere and len(secret) >= judging.SHORTEST:
-            self._spreading.add(secret)
-            self._known.add(secret)
-        else:
-            self._ordinary.add(secret)
+        match judging.reach(secret):
+            case "everywhere":
+                self._spreading.add(secret)
+                self._known.add(secret)
+            case "project":
+                self._guessable.setdefault(secret, [])
+                own.known.add(secret)
+            case "assignments":
+                own.assigned.add(secret)
+
+    def _digests(self, labels: list[str]) -> set[bytes]:
+        if not labels or not self.stored.exists():
+            return set()
+        with self.stored.transaction():
+            return {entry.digest for entry in map(self.stored.entry, labels) if entry and entry.digest}
 
     def _erase(self, secrets: Iterable[bytes]) -> None:
         """A value may have been found in text, and stored, before it was known to be one that stays off the disk."""

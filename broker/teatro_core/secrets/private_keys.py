@@ -3,8 +3,8 @@
 import re
 
 from teatro_core.messages.tools import MARGIN
-from teatro_core.secrets import judging
 from teatro_core.secrets.finding import Finding
+from teatro_core.secrets.randomness import is_wordy
 
 MARKER = "-----(?:BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 
@@ -95,7 +95,7 @@ def _tail(data: bytes, start: int, end: int) -> list[Span]:
         if runs and data[runs[0][0] - 1 : runs[0][0]] == b"=" and runs[0][1] - runs[0][0] == 4:
             continue  # OpenPGP's checksum
         if not runs or not (_is_full(data, runs[0]) or (not body and _is_last(data, runs[0]))):
-            if body and runs and runs[0] == (0, line[1]) and not judging.is_wordy(data[: line[1]]):
+            if body and runs and runs[0] == (0, line[1]) and not is_wordy(data[: line[1]]):
                 body += runs  # the text starts in the middle of a line
             break
         body += runs

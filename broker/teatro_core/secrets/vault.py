@@ -29,8 +29,11 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     allow: tuple[Allowance, ...] = ()
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
+class Contents(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """`forgotten` are the labels of the false finds that the user has dropped."""
+
     entries: dict[str, Entry] = {}
+    forgotten: list[str] = []
 
 
 class Vault:
@@ -49,58 +52,67 @@ class Vault:
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def read(self) -> dict[str, Entry]:
+        return self.contents().entries
+
+    def contents(self) -> Contents:
         text = read_text(self.path, LARGEST_FILE)
         if text is None:
-            return {}
+            return Contents()
         from teatro_core.settings import jsonc
 
         try:
-            entries = msgspec.convert(jsonc.parse(text, self.path), _File).entries
-            for name, entry in entries.items():
+            contents = msgspec.convert(jsonc.parse(text, self.path), Contents)
+            for name, entry in contents.entries.items():
                 _check(name, entry)
         except (msgspec.ValidationError, UsageError) as error:
             cause = str(error).removeprefix(self.path).lstrip(", ").rstrip(".")
             raise UsageError(f"Cannot use {self.path}: {cause}. No task runs until it is repaired.") from None
-        return entries
+        return contents
 
     def add(self, name: str, value: str) -> bool:
         """Returns whether it replaced an earlier value, whose allowances stay."""
-        with self._editing() as entries:
-            earlier = entries.get(name)
-            entries[name] = _check(name, Entry(value, earlier.allow if earlier else ()))
+        with self._editing() as contents:
+            earlier = contents.entries.get(name)
+            contents.entries[name] = _check(name, Entry(value, earlier.allow if earlier else ()))
         return earlier is not None
 
     def remove(self, name: str) -> None:
-        with self._editing(name) as entries:
-            del entries[name]
+        with self._editing(name) as contents:
+            del contents.entries[name]
+
+    def forget(self, label: str, *, undo: bool = False) -> None:
+        with self._editing() as contents:
+            contents.forgotten = [other for other in contents.forgotten if other != label]
+            if not undo:
+                contents.forgotten.append(label)
 
     def allow(self, name: str, allowance: Allowance) -> None:
-        with self._editing(name) as entries:
-            entry = entries[name]
-            entries[name] = _check(name, Entry(entry.value, tuple(dict.fromkeys((*entry.allow, allowance)))))
+        with self._editing(name) as contents:
+            entry = contents.entries[name]
+            contents.entries[name] = _check(name, Entry(entry.value, tuple(dict.fromkeys((*entry.allow, allowance)))))
 
     def revoke(self, name: str, allowance: Allowance) -> int:
         """Removes the allowances that agree with the fields given, and returns how many there were."""
-        with self._editing(name) as entries:
-            entry = entries[name]
+        with self._editing(name) as contents:
+            entry = contents.entries[name]
             kept = tuple(
                 own
                 for own in entry.allow
                 if allowance.tool not in ("", own.tool) or allowance.pattern not in ("", own.pattern)
             )
-            entries[name] = Entry(entry.value, kept)
+            contents.entries[name] = Entry(entry.value, kept)
         return len(entry.allow) - len(kept)
 
     @contextmanager
-    def _editing(self, existing: str | None = None) -> Iterator[dict[str, Entry]]:
+    def _editing(self, existing: str | None = None) -> Iterator[Contents]:
         from teatro_core.settings import jsonc
 
         with settings_lock(self._home):
-            entries = self.read()
-            if existing is not None and existing not in entries:
+            contents = self.contents()
+            if existing is not None and existing not in contents.entries:
                 raise NotFoundError("The vault has no entry of that name. `teatro vault list` shows the names.")
-            yield entries
-            wanted = msgspec.json.decode(msgspec.json.encode(_File(entries)))
+            yield contents
+            wanted = {"entries": {}} | msgspec.json.decode(msgspec.json.encode(contents))
             text = jsonc.rewrite(read_text(self.path, LARGEST_FILE) or "", wanted)
             if len(text.encode()) > LARGEST_FILE:
                 raise UsageError(f"The vault is full, at {LARGEST_FILE // 1024**2} MiB. Remove an entry first.")

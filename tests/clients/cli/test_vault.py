@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from contextlib import closing
 
 import pytest
 from typer.testing import CliRunner
@@ -8,6 +9,8 @@ from typer.testing import CliRunner
 from teatro.cli.commands.vault import app
 from teatro_core.errors import NotFoundError, UsageError
 from teatro_core.home import Home
+from teatro_core.messages.tasks import Grant
+from teatro_core.secrets.keeper import Keeper
 from teatro_core.secrets.vault import Vault
 from tests.core.secrets.samples import generate, masked, token
 from tests.support.terminal import on_a_pty
@@ -105,3 +108,28 @@ def test_trying_text_uses_every_layer_and_stores_nothing(vault, tmp_path, monkey
     (tmp_path / "project/.teatro/config.json").write_text('{"safety": {"redactPatterns": ["ACME-[0-9]+"]}}')
     assert masked(vault("test", stdin=f"{token()} {key} {variable} {dotenv} ACME-12 plain")) == "# # # # # plain"
     assert not (tmp_path / "home/secrets.db").exists()
+
+
+@pytest.mark.parametrize("given", ["secret-1", "[REDACTED:secret-1]", token()])
+def test_a_false_find_is_forgotten_at_once_and_its_placeholder_still_restores(vault, given):
+    with closing(Keeper(Home())) as keeper:
+        scope = keeper.scope(Grant({}, {}), "/project", "/project")
+        shown = json.dumps(scope.redact(token()))
+        vault("forget", given)
+        text = f"{token()} {token(1)}"
+        assert masked(scope.redact(text)) == masked(vault("test", stdin=text)) == f"{token()} #"
+        assert (scope.uses(shown), scope.restore(shown)) == ((), json.dumps(token()))
+        vault("forget", given, "--undo")
+        assert masked(scope.redact(text)) == "# #"
+
+
+def test_a_provider_key_a_vault_entry_or_an_unknown_label_is_not_forgotten(vault):
+    with pytest.raises(NotFoundError):
+        vault("forget", "secret-1")
+    vault("add", "db", "--value", VALUE)
+    with pytest.raises(UsageError, match="vault remove"):
+        vault("forget", "db")
+    with closing(Keeper(Home())) as keeper:
+        scope = keeper.scope(Grant({}, {}, (token(),)), "/project", "/project")
+        assert "unless it is a provider's key" in vault("forget", scope.redact(token()))
+        assert masked(scope.redact(token())) == "#"

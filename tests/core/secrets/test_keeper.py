@@ -158,3 +158,17 @@ def test_a_map_from_a_newer_version_is_refused(start, secrets_home):
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(TeatroError, match="newer Teatro"):
         start()
+
+
+@pytest.mark.parametrize("loss", ["removed", "put back from a backup"])
+def test_an_old_placeholder_never_names_another_secret(start, secrets_home, loss):
+    path = Path(secrets_home.file("secrets.db"))
+    start().redact(token(1))
+    backup, shown = path.read_bytes(), start().redact(token(2))
+    path.unlink()
+    if loss != "removed":
+        path.write_bytes(backup)
+    later = start()
+    assert shown not in later.redact(f"{token(3)} {token(4)}")
+    with pytest.raises(PlaceholderError):
+        restored(later, shown)

@@ -1,6 +1,8 @@
 import base64
 import json
 import os
+import subprocess
+from contextlib import closing
 from pathlib import Path
 from unicodedata import normalize
 from urllib.parse import quote, quote_plus
@@ -12,6 +14,7 @@ from teatro_core.messages.model import Credentials
 from teatro_core.messages.tasks import Grant
 from teatro_core.messages.tools import Excerpt
 from teatro_core.secrets.keeper import Keeper, PlaceholderError
+from teatro_core.secrets.ledger import Ledger
 from teatro_core.secrets.vault import Vault
 from tests.core.secrets.samples import generate, masked, private_key, restored, token
 
@@ -182,3 +185,73 @@ def test_a_users_pattern_matches_whole_characters(start):
 def test_a_bad_pattern_is_refused(start):
     with pytest.raises(UsageError, match="redactPatterns"):
         start(patterns=["(?<=a)b"])
+
+
+def test_a_long_piece_hex_and_a_reversal_of_a_known_value_are_masked(start):
+    value = generate("<a40>")
+    scope, digits = start({"A_TOKEN": value}), value.encode().hex()
+    pieces = [value[at : at + 16] for at in range(25)]
+    for form in (*pieces, value[3:], value[::-1], digits, digits.upper(), f"{digits[:60]}\n{digits[60:]}"):
+        shown = scope.redact(f"<{form}>")
+        assert (masked(shown), restored(scope, shown)) == ("<#>", f"<{form}>")
+
+
+def test_the_words_that_a_secret_starts_with_are_no_piece_of_it(start):
+    scope = start({"SECRET_KEY": generate("django-insecure-<s50>")})
+    assert scope.redact("startswith('django-insecure-')") == "startswith('django-insecure-')"
+
+
+@pytest.mark.parametrize("escape", ["\x1b", "^["])
+def test_colours_inside_a_secret_do_not_hide_it(start, escape):
+    scope = start({"A_TOKEN": PLAIN})
+    for secret in (PLAIN, token()):
+        text = f"a {secret[:9]}{escape}[01;31m{escape}[K{secret[9:18]}{escape}[m{secret[18:]} b"
+        assert masked(scope.redact(text)) == "a # b"
+
+
+@pytest.mark.parametrize("command", ["od -c", "od", "od -x", "od -tx1", "od -Ax -tx1z", "od -An -tx1"])
+def test_the_rows_of_a_dump_that_hold_a_secret_are_masked(start, command):
+    def dump(value):
+        text = f"{'.' * 37}{value}{'-' * 20}the end"
+        return subprocess.run(command.split(), input=text, capture_output=True, text=True, check=True).stdout
+
+    other = generate("<a24>", 1)
+    scope = start({"A_TOKEN": PLAIN, "B_TOKEN": other})
+    shown = masked(scope.redact(dump(PLAIN)))
+    assert shown == masked(scope.redact(dump(other)))
+    assert shown.split("\n")[0] == dump(PLAIN).split("\n")[0]
+
+
+@pytest.mark.parametrize("value", ["elasticsearch", "recipe-planner-2", "postgres15", "one-two-three-four"])
+@pytest.mark.parametrize("source", ["dotenv", "environment"])
+def test_a_guessable_value_is_masked_only_in_its_project(secrets_home, value, source):
+    for _ in ("this run", "a later one"):
+        with closing(Keeper(secrets_home)) as keeper:
+            environment = {b"DB_PASSWORD": value.encode()} if source == "environment" else {}
+            here = keeper.scope(Grant(environment, {}), "/project", "/project")
+            teach(here, f"DB_PASSWORD={value}\n" if source == "dotenv" else "")
+            assert masked(here.redact(f'db_password = "{value}"')) == 'db_password = "#"'
+            assert keeper.scope(Grant({}, {}), "/other", "/other").redact(f"image: {value}") == f"image: {value}"
+
+
+def test_a_word_is_masked_only_where_it_is_assigned_and_a_setting_nowhere(scope):
+    teach(scope, "ELASTIC_PASSWORD=elasticsearch\nAUTH_ORIGIN=http://localhost:3000\nTOKEN_AUDIENCE=my-api-v2\n")
+    text = "import elasticsearch\nAUTH_ORIGIN=http://localhost:3000 my-api-v2\n"
+    assert masked(scope.redact(text + "<password>elasticsearch</password>")) == text + "<password>#</password>"
+
+
+def test_two_projects_may_each_use_the_same_word(start):
+    teach(start(), "DB_PASSWORD=swordfish\n")
+    other = start(project="/other")
+    assert [use.kind for use in other.uses(json.dumps(other.redact("DB_PASSWORD=swordfish")))] == ["project"]
+
+
+def test_a_word_that_an_earlier_version_stored_no_longer_spreads_and_still_restores(start, secrets_home):
+    words = ["elasticsearch", "http://localhost:3000"]
+    with closing(Ledger(secrets_home.file("secrets.db"))) as ledger, ledger.transaction():
+        for value in (*words, PLAIN):
+            ledger.label(value.encode(), store=True, spreads=True)
+            ledger.saw(value.encode(), "/project/.env", is_file=True)
+    for scope in (start(), start(project="/other")):
+        assert masked(scope.redact(" ".join([*words, PLAIN]))) == " ".join([*words, "#"])
+        assert restored(scope, "[REDACTED:secret-1] [REDACTED:secret-2]") == " ".join(words)
