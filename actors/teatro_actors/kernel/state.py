@@ -127,6 +127,7 @@ class State(Struct, frozen=True):
     last_end: e.TaskTerminated | None = None
     worker: str = ""  # the latest, which the next task prefers
     changed_on: str = ""  # the worker where a call may have changed files, or left a job that does
+    writable_there: tuple[str, ...] | None = ()  # The paths that calls on `worker` could change. None is any.
     choice: e.ChoiceMade | None = None
     attended_mode: Mode = "agent"
     unread: tuple[str, ...] = ()  # steers that the last task did not get to

@@ -30,3 +30,4 @@ class Features(Record, frozen=True):
     private_origins: tuple[str, ...] = ()
     vision: Model | None = None
     qa_run: str = ""
+    send_secrets: bool = False

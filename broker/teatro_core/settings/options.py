@@ -115,5 +115,6 @@ def _features(settings: Settings) -> Features:
         search_url=settings.search.url or "",
         fetch_seconds=settings.tools.web_fetch.timeout_ms / 1000,
         fetch_bytes=settings.tools.web_fetch.max_bytes,
+        send_secrets=settings.worker.send_secrets,
         private_origins=settings.tools.target_origin,
     )

@@ -213,6 +213,12 @@ class Update(Section, frozen=True):
     url: Annotated[Word | None, Key("Where to look for a newer release. Off until set.")] = None
 
 
+class WorkerSettings(Section, frozen=True):
+    send_secrets: Annotated[bool, Key("Workers get the secrets in ordinary files, not stand-ins.", SWITCHED_OFF)] = (
+        False
+    )
+
+
 class Settings(Section, frozen=True):
     """config.json"""
 
@@ -239,6 +245,7 @@ class Settings(Section, frozen=True):
     skills: dict[str, SkillSettings] = {}
     task: Task = Task()
     tools: Tools = Tools()
+    worker: WorkerSettings = WorkerSettings()
     update: Update = Update()
 
 
