@@ -11,6 +11,7 @@ from teatro_actors.kernel.finishing import DECLINED_WITH_REASON
 from teatro_actors.kernel.recall import RecallHistory, is_recall_of_history
 from teatro_actors.kernel.state import Slot, State, Task
 from teatro_actors.kernel.tools import OWN_TOOLS
+from teatro_actors.kernel.tools.message import is_result
 from teatro_actors.kernel.tools.own import Context
 from teatro_core.messages import events as e
 from teatro_core.messages.hooks import HOOK_TOOL
@@ -145,8 +146,12 @@ def summarise(spec: ToolSpec, call: ToolCall, intent: Intent | None = None, proj
 
 
 def _eligible(task: Task, catalogue: Catalogue) -> Iterator[Slot]:
-    """Reads run together. Anything else waits for all before it, and holds back all after it."""
-    for position, slot in enumerate(task.slots[:MOST_AT_ONCE]):
+    """Reads run together. Anything else waits for all before it, and holds back all after it.
+
+    An answer comes last, since it stands only if the other calls succeed.
+    """
+    slots = sorted(task.slots, key=lambda slot: is_result(slot.call))
+    for position, slot in enumerate(slots[:MOST_AT_ONCE]):
         spec = catalogue.specs.get(slot.call.name)
         is_read = spec is not None and spec.effect == "read" and not slot.errand
         if is_read or position == 0:
@@ -197,7 +202,7 @@ def _move(slot: Slot, state: State, task: Task, catalogue: Catalogue) -> Events:
     try:
         _decode_object(call.arguments)
         if own := OWN_TOOLS.get(call.name):
-            context = Context(call, task.options, catalogue.usable(task.options), state.plan)
+            context = Context(call, task.options, catalogue.usable(task.options), state.plan, task.has_failed_call)
             events = own.run(parse_arguments(call.arguments, own.arguments), context)
             return [replace(x, errand=bool(slot.errand)) if isinstance(x, e.ToolResult) else x for x in events]
         if subagents.is_subagent(call.name):

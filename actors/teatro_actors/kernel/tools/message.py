@@ -6,7 +6,8 @@ from msgspec import field
 
 from teatro_actors.kernel.tools.own import Context
 from teatro_core.messages.events import AskUser, AssistantMessage, JournaledEvent
-from teatro_core.tool_spec import Arguments
+from teatro_core.messages.model import ToolCall
+from teatro_core.tool_spec import Arguments, BadArgumentsError, parse_arguments
 
 
 class Say(Arguments, frozen=True):
@@ -25,7 +26,16 @@ class SayUnattended(Arguments, frozen=True):
     text: str
 
 
+def is_result(call: ToolCall) -> bool:
+    try:
+        return call.name == "message" and parse_arguments(call.arguments, Say).type == "result"
+    except BadArgumentsError:
+        return False
+
+
 def run(say: Say, context: Context) -> list[JournaledEvent]:
+    if say.type == "result" and context.has_failed_call:
+        return [context.result("Not delivered: a call of this reply failed. Read its result, then go on.", error=True)]
     if say.type != "ask":
         return [AssistantMessage(say.text, final=say.type == "result"), context.result("Delivered.")]
     if context.options.interactive:

@@ -17,6 +17,7 @@ class Context(Struct, frozen=True):
     options: TaskOptions
     usable: Mapping[str, ToolSpec]
     plan: PlanUpdated | None
+    has_failed_call: bool = False  # among those of the same reply
 
     def result(self, text: str, error: bool = False) -> ToolResult:
         return ToolResult(self.call.id, self.call.name, text, error)
