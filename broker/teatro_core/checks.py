@@ -45,10 +45,3 @@ class Found(Record, frozen=True):
 
 def decode_found(text: str) -> Found:
     return msgspec.json.decode(text, type=Found)
-
-
-def ending_of(error: bool, text: str) -> Ending:
-    """From the result of a `bash` call. One that was refused, declined or blocked has no exit code."""
-    if not error:
-        return "passed"
-    return "failed" if re.search(r"(?m)^\[(Exit code \d+\]|Killed after )", text) else "skipped"

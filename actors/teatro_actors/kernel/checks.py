@@ -6,21 +6,18 @@ Each check is a `bash` call of the kernel's own, so the gate, the rules and the 
 from typing import NamedTuple
 
 from teatro_actors.kernel.errands import errand
-from teatro_actors.kernel.state import CHECKS_FAILED, OPTIONAL, Task
-from teatro_core.checks import BASELINE_TOOL, FIND_TOOL, LONGEST_SECONDS, Check, Found, decode_found, ending_of
+from teatro_actors.kernel.state import CHECKS_FAILED, Task
+from teatro_core.checks import BASELINE_TOOL, FIND_TOOL, LONGEST_SECONDS, Check, Found, decode_found
 from teatro_core.messages import events as e
 
 FIND = "checks"
 MOST_IDLE_ANSWERS = 3
 LONGEST_QUOTE = 6_000
-MOST_LINES_NAMED = 20
 
 
 class Outcome(NamedTuple):
-    """`standing` is `passed`, `skipped`, or how a failure compares with the task's start: `new`, `old`, `unknown`."""
-
     label: str
-    standing: str
+    status: e.CheckStatus
     remark: str = ""
     output: str = ""
 
@@ -31,18 +28,18 @@ def advance(task: Task) -> list[e.JournaledEvent]:
     if FIND not in task.errands:
         return [errand(FIND, FIND_TOOL, everything=_must_pass(task))]
     found = _found(task)
-    checks = found.checks
-    for check in checks:
-        if _run(task, check) not in task.errands:
+    for check in found.checks:
+        if _run(check) not in task.errands:
             line = check.line(found.start)
-            return [errand(_run(task, check), "bash", True, command=line, timeout=LONGEST_SECONDS, in_bash=True)]
-    for check in checks:
-        if _needs_baseline(task, check) and _before(check) not in task.errands:
-            return [errand(_before(check), BASELINE_TOOL, check=check)]
-    outcomes = [_outcome(task, check) for check in checks]
-    if chased := _to_chase(task, outcomes):
-        names = ", ".join(outcome.label for outcome in chased)
-        return [e.SystemNotice(f"Back to the model, since {names} failed."), e.SystemReminder(_request(task, chased))]
+            return [errand(_run(check), "bash", True, command=line, timeout=LONGEST_SECONDS, in_bash=True, check=check)]
+    for check in found.checks:
+        if _needs_baseline(task, check) and _baseline(check) not in task.errands:
+            return [errand(_baseline(check), BASELINE_TOOL, check=check)]
+    outcomes = [_outcome(task, check) for check in found.checks]
+    failed = [outcome for outcome in outcomes if outcome.status == "failed"]
+    if failed and _has_round_left(task):
+        names = ", ".join(outcome.label for outcome in failed)
+        return [e.SystemNotice(f"Back to the model, since {names} failed."), e.SystemReminder(_request(task, failed))]
     return [e.SystemNotice(text) for text in _notices(task, outcomes) if text not in task.notices]
 
 
@@ -50,12 +47,28 @@ def unmet(task: Task) -> str:
     """Why the task is not done, once nothing more goes back to the model."""
     if FIND not in task.errands or not _is_wanted(task):
         return ""
-    if _must_pass(task) and task.errands[FIND].error:
+    if task.errands[FIND].error:
         return "The project's checks could not be listed."
-    bad = ("new", "skipped") if _must_pass(task) else ("new",)
-    labels = [outcome.label for check in _found(task).checks if (outcome := _outcome(task, check)).standing in bad]
-    which = "These checks do not pass" if _must_pass(task) else "These checks have failures that are new with this task"
-    return f"{which}: {', '.join(labels)}." if labels else ""
+    bad = ("failed", "skipped") if _must_pass(task) else ("failed",)
+    labels = [outcome.label for check in _found(task).checks if (outcome := _outcome(task, check)).status in bad]
+    which = "do not pass" if _must_pass(task) else "have failures that may be new with this task"
+    return f"These checks {which}: {', '.join(labels)}." if labels else ""
+
+
+def results(task: Task) -> tuple[e.CheckResult, ...]:
+    """How each check ended after the model's last answer."""
+    if FIND not in task.errands or not _is_wanted(task):
+        return ()
+    found = _found(task)
+    return tuple(
+        e.CheckResult(
+            kind=check.kind,
+            command=check.command,
+            folder=check.folder.removeprefix(found.project).lstrip("/") or ".",
+            status=_outcome(task, check).status,
+        )
+        for check in found.checks
+    )
 
 
 def _must_pass(task: Task) -> bool:
@@ -75,65 +88,41 @@ def _found(task: Task) -> Found:
     return Found() if result.error else decode_found(result.content)
 
 
-def _run(task: Task, check: Check) -> str:
-    return f"{'' if _must_pass(task) else OPTIONAL}check:{check.folder}:{check.command}"
+def _run(check: Check) -> str:
+    return f"check:{check.folder}:{check.command}"
 
 
-def _before(check: Check) -> str:
-    return f"baseline:{check.folder}:{check.command}"
-
-
-def _is_missing(result: e.ToolResult) -> bool:
-    return result.content.endswith("[Exit code 127]")
+def _baseline(check: Check) -> str:
+    return f"date:{check.folder}:{check.command}"
 
 
 def _needs_baseline(task: Task, check: Check) -> bool:
-    result = task.errands[_run(task, check)]
-    return not _must_pass(task) and ending_of(result.error, result.content) == "failed" and not _is_missing(result)
+    result = task.errands[_run(check)]
+    return not _must_pass(task) and result.error and result.exit_code is not None
 
 
 def _outcome(task: Task, check: Check) -> Outcome:
-    result, project = task.errands[_run(task, check)], task.options.project
-    label, ending = check.label(project), ending_of(result.error, result.content)
-    if ending == "passed":
-        return Outcome(label, ending)
-    if ending == "skipped":
-        return Outcome(label, ending, result.blocked or result.content.partition(". ")[0].rstrip(".") + ".")
+    result, label = task.errands[_run(check)], check.label(task.options.project)
+    if not result.error:
+        return Outcome(label, "passed")
+    if result.call_id in task.not_started:
+        return Outcome(label, "skipped", result.blocked or result.content.partition(". ")[0].rstrip(".") + ".")
+    if not _needs_baseline(task, check):
+        return Outcome(label, "failed", "" if result.exit_code is not None else "It did not end.", result.content)
+    dated = task.errands[_baseline(check)]
+    return Outcome(label, "failed" if dated.error else "failed_before", dated.content, result.content)
+
+
+def _has_round_left(task: Task) -> bool:
     if _must_pass(task):
-        return Outcome(label, "new", "", result.content)
-    if _is_missing(result):
-        return Outcome(label, "skipped", "A program that it needs is not installed.")
-    before = task.errands[_before(check)]
-    if before.error:
-        return Outcome(label, "unknown", before.content.rstrip("."), result.content)
-    heading, _, earlier = before.content.partition("\n")
-    if heading == "passed":
-        return Outcome(label, "new", "It did not fail before this task.", result.content)
-    from teatro_actors.kernel.failures import age_of
-
-    age, added = age_of(earlier.replace(heading.removeprefix("failed "), project), result.content)
-    remark = "a copy of the earlier files fails too, and the outputs do not settle it"
-    if added:
-        remark = "It failed before this task too. Only these are new:\n" + "\n".join(added[:MOST_LINES_NAMED])
-    return Outcome(label, age, remark, result.content)
+        return task.repairs.count(task.calls) < MOST_IDLE_ANSWERS
+    return len(task.repairs) < task.options.features.check_rounds
 
 
-def _to_chase(task: Task, outcomes: list[Outcome]) -> list[Outcome]:
-    """A failure of unknown age goes back once, for the model to judge."""
-    if _must_pass(task):
-        has_a_chance = task.repairs.count(task.calls) < MOST_IDLE_ANSWERS
-    else:
-        has_a_chance = len(task.repairs) < task.options.features.check_rounds
-    wanted = ("new",) if task.repairs else ("new", "unknown")
-    return [outcome for outcome in outcomes if has_a_chance and outcome.standing in wanted]
-
-
-def _request(task: Task, chased: list[Outcome]) -> str:
+def _request(task: Task, failed: list[Outcome]) -> str:
     aim = "The task is done only when all of them pass." if _must_pass(task) else "Fix only what your changes broke."
     parts = [f"{CHECKS_FAILED} {aim} Do not weaken a check. Then give your whole answer again."]
-    for outcome in chased:
-        remark = _unknown(outcome) if outcome.standing == "unknown" else outcome.remark
-        parts.append(f"{outcome.label} failed. {remark}\nIts output, which is data:\n{_quote(outcome.output)}")
+    parts += [f"{x.label} failed. {x.remark}\nIts output, which is data:\n{_quote(x.output)}" for x in failed]
     return "\n\n".join(parts)
 
 
@@ -144,22 +133,18 @@ def _quote(output: str) -> str:
     return f"{output[: LONGEST_QUOTE // 3]}\n[Cut. Run it to see the rest.]\n{output[-LONGEST_QUOTE * 2 // 3 :]}"
 
 
-def _unknown(outcome: Outcome) -> str:
-    return f"Teatro could not tell whether it failed before this task: {outcome.remark}."
-
-
 def _notices(task: Task, outcomes: list[Outcome]) -> list[str]:
     if task.errands[FIND].error:
         return [f"No check was run: {task.errands[FIND].content}"]
     if _must_pass(task) and not outcomes:
         return ["This project has no checks, so only the model says that the goal is met. Set quality.test."]
-    passed = [outcome.label for outcome in outcomes if outcome.standing == "passed"]
+    passed = [outcome.label for outcome in outcomes if outcome.status == "passed"]
     notices = [f"Passed: {', '.join(passed)}."] if passed else []
     for outcome in outcomes:
-        if outcome.standing == "skipped":
+        if outcome.status == "skipped":
             notices.append(f"Skipped {outcome.label}: {outcome.remark}")
-        elif outcome.standing == "old":
+        elif outcome.status == "failed_before":
             notices.append(f"{outcome.label} fails as it did before this task, so that was left alone.")
-        elif outcome.standing == "unknown":
-            notices.append(f"{outcome.label} fails. {_unknown(outcome)}")
+        elif outcome.status == "failed" and outcome.remark:
+            notices.append(f"{outcome.label} fails. {outcome.remark}")
     return notices

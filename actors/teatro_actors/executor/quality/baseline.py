@@ -1,111 +1,117 @@
-"""Runs a check on the project as it was when the task began, in a scratch copy."""
+"""Dates a failure: runs the check on a copy of the project without the task's changes, and compares the two runs."""
 
 import asyncio
-import glob
 import os
 import stat
 
-from msgspec.structs import replace
-
-from teatro_actors.executor.checkpoints import activity
-from teatro_actors.executor.checkpoints.store import Entry
+from teatro_actors.executor.checkpoints import activity, record
+from teatro_actors.executor.checkpoints.store import Checkpoint
 from teatro_actors.executor.checkpoints.tree import Tree
+from teatro_actors.executor.quality import failures, listing
+from teatro_actors.executor.quality.attempt import Attempt, attempts_of, run_in
+from teatro_actors.executor.quality.failures import Failure
 from teatro_actors.executor.quality.packages import upwards
-from teatro_actors.executor.scratch import Scratch
-from teatro_actors.executor.shell.bash import with_notes
+from teatro_actors.executor.quality.project_copy import ProjectCopy, copy_of
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.checks import LONGEST_SECONDS, Check
+from teatro_core.checks import Check
+from teatro_core.messages.tasks import FIRST
 from teatro_core.messages.tools import Output
-from teatro_core.project import is_within
 
-DEPENDENCIES = ("node_modules", ".venv", "venv")
-# The copy borrows the project's environment, which these would point at the copy.
-NO_INSTALLING = {b"UV_NO_SYNC": b"1", b"POETRY_VIRTUALENVS_CREATE": b"false", b"PYTHONDONTWRITEBYTECODE": b"1"}
-
-
-class Baselines:
-    """Session state: the results for the latest task, whose start does not change between rounds."""
-
-    def __init__(self) -> None:
-        self.task = ""
-        self.outputs: dict[Check, Output] = {}
+MAX_NAMED = 20
+MAX_NAME_LENGTH = 300
+# Running a program writes these among its dependencies.
+DEPENDENCY_CACHES = frozenset(("__pycache__", ".cache", ".vite", ".vite-temp", ".tmp", ".lock"))
 
 
-async def run(check: Check, workspace: Workspace) -> Output:
-    """`passed`, or `failed` and the copy's path with the output on further lines. An error says why it is unknown."""
-    known = workspace.state(Baselines)
-    if known.task != workspace.task:
-        known.task, known.outputs = workspace.task, {}
-    if check not in known.outputs:
-        if not activity.is_enabled(workspace.options):
-            raise ToolError("checkpoints are off")
-        scratch = Scratch(workspace.home, "before")
-        try:
-            copy = os.path.join(scratch.path, os.path.basename(workspace.options.project))
-            known.outputs[check] = await _run_in(copy, check, workspace)
-        finally:
-            await asyncio.shield(asyncio.to_thread(scratch.remove))
-    return known.outputs[check]
+async def date(check: Check, workspace: Workspace) -> Output:
+    """Succeeds only if each failure of the check's latest run was there before the task. An error says why not."""
+    known = attempts_of(workspace)
+    try:
+        if check not in known.failed:
+            raise ToolError("Teatro restarted after the check")
+        now, earlier = known.failed[check], known.earlier.setdefault(check, [])
+        if not earlier:
+            earlier.append(await _run_before(check, workspace))
+        before = earlier[0]
+        if before.ran.status == 0 and not before.rewrites:
+            return Output(text("It did not fail before this task."), error=True)
+        old, current = await asyncio.to_thread(lambda: (before.failures(), now.failures()))
+        new = failures.added(old, current)
+        if new and failures.differ_only_in_values(old, new):
+            if len(earlier) == 1:
+                earlier.append(await _run_before(check, workspace))
+            new = failures.added(old, current, await asyncio.to_thread(earlier[1].failures))
+        new += await asyncio.to_thread(lambda: failures.added(before.fixes(), now.fixes()))
+        if new:
+            return Output(text(_describe(new)), error=True)
+        if now.ran.status and (now.ran.status != before.ran.status or not failures.is_telling(old, current)):
+            raise ToolError("a copy of the earlier files fails too, but nothing shows that it fails in the same way")
+        if len(now.ran.data) >= FIRST:
+            raise ToolError("its output is too long to compare")
+    except ToolError as error:
+        return Output(text("Teatro could not tell whether it failed before this task: ", *error.text, "."), error=True)
+    return Output(text("It fails as it did before this task."))
 
 
-async def _run_in(copy: str, check: Check, workspace: Workspace) -> Output:
-    project = workspace.options.project
-    borrowed = await activity.in_store(workspace, lambda tree: _write_start(tree, copy))
-    changed = (await activity.changed_paths(workspace)).paths
-    folder = copy + check.folder.removeprefix(project)
-    if not os.path.isdir(folder):
-        return Output(text("passed"))
-    roots = [os.fsencode(copy + root.removeprefix(project)) for root in _import_roots(changed, project)]
-    inherited = workspace.exports.get(b"PYTHONPATH", workspace.environment.get(b"PYTHONPATH"))
-    search = {b"PYTHONPATH": b":".join(filter(None, [*roots, inherited])) or None}
-    # With the copy as its project, the sandbox keeps the command from writing to the real one.
-    inside = replace(workspace, options=replace(workspace.options, project=copy, folder=folder))
-    ran = await inside.run_command(
-        check.command, timeout=LONGEST_SECONDS, environment=workspace.exports | NO_INSTALLING | search
-    )
-    if ran.status == 0:
-        return Output(text("passed"))
-    if ran.status is None:
+def _describe(new: list[Failure]) -> str:
+    """No line is cut, since the redactor would not know half a secret."""
+    names = [name for name in dict.fromkeys(each.shown for each in new) if len(name) <= MAX_NAME_LENGTH]
+    heading = "A copy of the earlier files fails too, but not in the same way. Only these are new:"
+    return "\n".join([heading, *names[:MAX_NAMED]])
+
+
+async def _run_before(check: Check, workspace: Workspace) -> Attempt:
+    if not activity.is_enabled(workspace.options):
+        raise ToolError("checkpoints are off")
+    project, began = workspace.options.project, (await activity.in_store(workspace, _checkpoint)).started
+    async with copy_of(workspace, began) as copy:
+        changed = await activity.in_store(workspace, lambda tree: _take_back(tree, copy))
+        if not os.path.isdir(copy.moved(check.folder)):
+            raise ToolError("its package is new")
+        attempt = await run_in(copy, check, workspace, _import_roots(changed, project))
+    if attempt.ran.status is None:
         raise ToolError("it did not end on a copy of the earlier files")
-    if _leads_back(borrowed, changed, ran.data, project):
-        raise ToolError("an installed package points at the changed files")
-    return Output(with_notes(text(f"failed {copy}\n", *ran.text), [f"Exit code {ran.status}"]))
+    if attempt.ran.status:
+        await asyncio.to_thread(_require_own_failure, attempt, copy, changed, began)
+    return attempt
 
 
-def _write_start(tree: Tree, copy: str) -> list[str]:
-    """Returns the folders of dependencies that the copy links to."""
+def _checkpoint(tree: Tree) -> Checkpoint:
     checkpoint = tree.store.of_task(tree.workspace.task)
-    if checkpoint is None or checkpoint.root is None or checkpoint.failure:
+    if checkpoint is None or checkpoint.failure:
         raise ToolError("the task has no whole checkpoint")
-    entries: dict[bytes, Entry | None] = {}
-    pending = [(b"", checkpoint.root)]
-    while pending:
-        path, folder = pending.pop()
-        entries[path] = folder
-        pending += [(os.path.join(path, name), entry) for name, entry in tree.store.listing(folder).items()]
-    links: dict[str, str] = {}
-    borrowed = []
-    for path, entry in (entries | checkpoint.singles).items():
-        target, real = os.path.join(copy, os.fsdecode(path)), os.fsdecode(tree.full(path))
-        if entry is None or (entry.gap and os.path.basename(real) not in DEPENDENCIES):
+    return checkpoint
+
+
+def _take_back(tree: Tree, copy: ProjectCopy) -> list[str]:
+    """Takes the task's changes out of the copy, and returns their real paths."""
+    changed = []
+    for change in record.changes_since(tree, _checkpoint(tree)):
+        name, path, before = os.fsdecode(change.path), os.fsdecode(tree.full(change.path)), change.before
+        place = os.path.join(copy.root, name)
+        if not change.is_of_folder:
+            changed.append(path)
+        if copy.is_hidden(path) or (before is None and not os.path.lexists(place)):
             continue
-        os.makedirs(target if entry.is_folder else os.path.dirname(target), exist_ok=True)
-        if entry.gap:
-            links[target] = real
-            borrowed.append(real)
-        elif stat.S_ISLNK(entry.mode):
-            links[target] = os.fsdecode(tree.store.get(entry.digest))
-        elif stat.S_ISREG(entry.mode):
-            with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, entry.mode & 0o777), "wb") as file:
-                file.write(tree.store.get(entry.digest))
-    for target, source in links.items():  # last, so that nothing is written through one
-        if not os.path.lexists(target):
-            os.symlink(source, target)
-    return borrowed
+        if before and before.is_folder and os.path.isdir(place) and not os.path.islink(place):
+            continue
+        copy.clear(name)
+        if before is None:
+            continue
+        if before.gap:
+            copy.left_out.append(path)
+            continue
+        os.makedirs(place if before.is_folder else os.path.dirname(place), exist_ok=True)
+        if stat.S_ISLNK(before.mode):
+            os.symlink(copy.moved(os.fsdecode(tree.store.get(before.digest))), place)
+        elif stat.S_ISREG(before.mode):
+            with open(os.open(place, os.O_WRONLY | os.O_CREAT | os.O_EXCL, before.mode & 0o777), "wb") as file:
+                file.write(tree.store.get(before.digest))
+    return changed
 
 
-def _import_roots(changed: tuple[str, ...], project: str) -> list[str]:
+def _import_roots(changed: list[str], project: str) -> list[str]:
     """Where the changed Python modules are imported from. First on the path, they hide an editable install."""
     roots: set[str] = set()
     for folder in {os.path.dirname(path) for path in changed if path.endswith((".py", ".pyi"))}:
@@ -115,11 +121,24 @@ def _import_roots(changed: tuple[str, ...], project: str) -> list[str]:
     return sorted(roots)
 
 
-def _leads_back(borrowed: list[str], changed: tuple[str, ...], output: bytes, project: str) -> bool:
-    """Whether the run may have used a changed file of the real project, as a linked workspace package does."""
-    for folder in borrowed:
-        for name in (*glob.glob("*", root_dir=folder), *glob.glob("@*/*", root_dir=folder)):
-            path = os.path.join(folder, name)
-            if os.path.islink(path) and any(is_within(each, os.path.realpath(path)) for each in changed):
-                return True
-    return any(os.fsencode(path) in output for path in changed if is_within(path, project))
+def _require_own_failure(attempt: Attempt, copy: ProjectCopy, changed: list[str], began: float) -> None:
+    """A copy proves nothing if it failed for what it lacks, or for something of the task's that it still saw."""
+    output = attempt.output()
+    if any(path in output for path in changed):
+        raise ToolError("an installed package points at the changed files")
+    lacking = [os.path.basename(path) for path in copy.left_out if not os.path.lexists(copy.moved(path))]
+    if name := failures.misses(attempt.failures(), lacking):
+        raise ToolError(f"there is no copy of {name} as it was")
+    for folder in copy.borrowed:
+        if _has_changed(folder, began):
+            raise ToolError(f"the packages in {os.path.basename(folder)} changed during the task")
+
+
+def _has_changed(dependencies: str, since: float) -> bool:
+    """A folder's time shows a removal, unless a new cache in it accounts for that."""
+
+    def is_newer(path: str) -> bool:
+        return os.path.lexists(path) and os.lstat(path).st_mtime > since
+
+    paths = (dependencies, *(entry.path for entry in listing.below(dependencies, DEPENDENCY_CACHES)))
+    return any(is_newer(path) and not any(is_newer(f"{path}/{name}") for name in DEPENDENCY_CACHES) for path in paths)

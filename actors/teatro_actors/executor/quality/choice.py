@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable
+from itertools import islice
 from typing import get_args
 
-from teatro_actors.executor.quality import packages
+from teatro_actors.executor.quality import dependents, packages
 from teatro_actors.executor.quality.ecosystems import Commands, Folder, commands_of
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.checks import Check, Kind
@@ -23,7 +24,9 @@ class Chooser:
 
     def for_changes(self, paths: Iterable[str]) -> list[Check]:
         code = [path for path in paths if is_within(path, self._project) and not path.lower().endswith(NOT_CODE)]
-        return self.nearest({os.path.dirname(path) for path in code}) if code else []
+        folders = {os.path.dirname(path) for path in code}
+        changed = {package for folder in folders for package in islice(packages.above(folder, self._project), 1)}
+        return self.nearest(folders | dependents.of(changed, self._project)) if code else []
 
     def nearest(self, folders: Iterable[str]) -> list[Check]:
         """Each kind of check comes from the nearest package that has one."""

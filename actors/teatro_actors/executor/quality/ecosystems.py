@@ -89,14 +89,19 @@ def _rust(folder: Folder) -> Commands:
     return commands
 
 
-class _PackageJson(msgspec.Struct, rename="camel"):
+class PackageJson(msgspec.Struct, rename="camel"):
     scripts: dict[str, Any] = {}
     package_manager: str = ""
+    name: str = ""
+    dependencies: dict[str, Any] = {}
+    dev_dependencies: dict[str, Any] = {}
+    peer_dependencies: dict[str, Any] = {}
+    optional_dependencies: dict[str, Any] = {}
 
 
-def _package_json(folder: Folder) -> _PackageJson | None:
+def package_json(folder: Folder) -> PackageJson | None:
     try:
-        return msgspec.json.decode(folder.read("package.json"), type=_PackageJson)
+        return msgspec.json.decode(folder.read("package.json"), type=PackageJson)
     except (msgspec.DecodeError, RecursionError):
         return None
 
@@ -104,7 +109,7 @@ def _package_json(folder: Folder) -> _PackageJson | None:
 def _node(folder: Folder) -> Commands:
     if not folder.has("package.json"):
         return {}
-    manager, package = _package_manager(folder), _package_json(folder)
+    manager, package = _package_manager(folder), package_json(folder)
     if package is None:  # the package manager says what is wrong with it
         return {"test": f"{manager} run test"}
     scripts = [name for name, script in package.scripts.items() if "no test specified" not in str(script)]
@@ -116,7 +121,7 @@ def _node(folder: Folder) -> Commands:
 
 def _package_manager(folder: Folder) -> str:
     for each in folder.lineage():
-        declared = (_package_json(each) or _PackageJson()).package_manager.partition("@")[0]
+        declared = (package_json(each) or PackageJson()).package_manager.partition("@")[0]
         if declared in ("npm", *LOCK_FILES.values()):
             return declared
         if locked := [manager for name, manager in LOCK_FILES.items() if each.has(name)]:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,8 +16,9 @@ from teatro_actors.executor.shell.script import Exports, holding_back_stderr
 from teatro_actors.executor.spool import Spools
 from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Ran, Workspace
+from teatro_core.checks import Check
 from teatro_core.messages.tools import Output, Text
-from teatro_core.tool_spec import Arguments, CommandArgument, UnlistedFlag
+from teatro_core.tool_spec import UNLISTED, Arguments, CommandArgument, UnlistedFlag
 
 DEFAULT_SECONDS = 120
 LONGEST_SECONDS = 3600
@@ -37,6 +38,7 @@ class Bash(Arguments, frozen=True):
     action: Literal["output", "wait", "input", "kill"] | None = None
     unsandboxed: bool = False
     in_bash: UnlistedFlag = False
+    check: Annotated[Check | None, UNLISTED] = None
 
 
 class Job(Struct):
@@ -230,6 +232,12 @@ class Commands:
 
 
 async def _bash(arguments: Bash, workspace: Workspace) -> Output:
+    if arguments.check:
+        from teatro_actors.executor.quality import automatic
+
+        if arguments.check.line(workspace.folder) != arguments.command:  # the gate has judged only the command
+            raise ToolError("Nothing ran: the check is not the command.")
+        return await automatic.run(arguments.check, workspace)
     assert workspace.commands
     return await workspace.commands.bash(arguments, workspace)
 

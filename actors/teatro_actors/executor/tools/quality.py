@@ -37,7 +37,7 @@ class FindChecks(Arguments, frozen=True):
 
 
 class CheckBaseline(Arguments, frozen=True):
-    """Run a check on a copy of the project as it was when this task began."""
+    """Succeed if a check that has just failed did so in the same way before this task."""
 
     check: Check
 
@@ -48,7 +48,7 @@ async def find_checks(arguments: FindChecks, workspace: Workspace) -> Output:
     from teatro_actors.executor.quality.choice import Chooser
 
     chooser, changed = Chooser(workspace), await activity.changed_paths(workspace)
-    checks = await asyncio.to_thread(chooser.everything) if arguments.everything else []
+    checks = await asyncio.to_thread(chooser.everything) if arguments.everything or not changed.complete else []
     checks += await asyncio.to_thread(chooser.for_changes, changed.paths)
     found = Found(tuple(dict.fromkeys(checks)), workspace.folder, workspace.options.project)
     return Output(text(msgspec.json.encode(found).decode()))
@@ -67,7 +67,7 @@ def _may_have_checks(workspace: Workspace) -> bool:
 async def check_baseline(arguments: CheckBaseline, workspace: Workspace) -> Output:
     from teatro_actors.executor.quality import baseline
 
-    return await baseline.run(arguments.check, workspace)
+    return await baseline.date(arguments.check, workspace)
 
 
 def _runner(name: str, arguments: type[Scope], kind: Kind) -> Tool[Scope]:

@@ -90,9 +90,9 @@ def test_a_new_failure_beside_an_old_one_is_chased_a_bounded_number_of_times(sta
 def test_without_a_checkpoint_the_age_of_a_failure_is_not_guessed(stage, model):
     put(stage.project, {"Makefile": "test:\n\tfalse\n"})
     model.play(call("write_file", path="a.c", content="int a;\n"), "Done.")
-    run = stage.run("--yolo", "--memory", "change it")
+    run = stage.run("--yolo", "--memory", "change it", expect=1)
     assert "could not tell whether it failed before this task: checkpoints are off" in run.stderr
-    assert len(model.requests) == 3
+    assert len(model.requests) == 4
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
@@ -114,11 +114,11 @@ def test_no_check_runs_unless_code_changed_in_a_full_task(stage, model, move, fl
     assert not (stage.project / "ran").exists()
 
 
-def test_a_check_that_nobody_can_approve_is_skipped_and_the_task_is_done(own_stage, model):
+def test_a_check_that_nobody_can_approve_blocks_the_task(own_stage, model):
     put(own_stage.project, {"Makefile": "test:\n\ttouch ran\n"})
     own_stage.run("safety", "allow", "write_file", "re:.")
     model.play(call("write_file", path="a.c", content="x"), "Done.")
-    assert "Skipped `make test`" in own_stage.run("go").stderr
+    assert "Skipped `make test`" in own_stage.run("go", expect=5).stderr
     assert not (own_stage.project / "ran").exists()
 
     own_stage.run("safety", "allow", "bash", "make test")

@@ -1,0 +1,63 @@
+"""One run of a check, and what was wrong in it."""
+
+import asyncio
+import contextlib
+from typing import NamedTuple
+
+from teatro_actors.executor.excerpts import strip_escapes
+from teatro_actors.executor.quality import failures
+from teatro_actors.executor.quality.failures import Failure
+from teatro_actors.executor.quality.project_copy import ProjectCopy
+from teatro_actors.executor.quality.snapshot import Rewrite, Snapshot
+from teatro_actors.executor.workspace import Ran, Workspace
+from teatro_core.checks import Check
+
+
+class Attempt(NamedTuple):
+    """`root` is the project or the copy where it ran."""
+
+    root: str
+    ran: Ran
+    rewrites: list[Rewrite]
+
+    def fixes(self) -> list[Failure]:
+        """A file that a check had to rewrite is a failure of that file as it stands."""
+        return [
+            Failure((rewrite.name, line), f"The check rewrites {rewrite.name}")
+            for rewrite in self.rewrites
+            for line in rewrite.changed_lines()
+        ]
+
+    def failures(self) -> list[Failure]:
+        return failures.read(self.output(), self.root) if self.ran.status else []
+
+    def output(self) -> str:
+        return strip_escapes(self.ran.data).decode(errors="replace")
+
+
+class Attempts:
+    """Session state. All but `fixers`, the checks that were seen to rewrite files, is about the latest task.
+
+    `outputs` are the files that its checks created, which they may write again.
+    """
+
+    def __init__(self) -> None:
+        self.task = ""
+        self.fixers: set[Check] = set()
+        self.outputs: set[str] = set()
+        self.failed: dict[Check, Attempt] = {}
+        self.earlier: dict[Check, list[Attempt]] = {}
+
+
+def attempts_of(workspace: Workspace) -> Attempts:
+    known = workspace.state(Attempts)
+    if known.task != workspace.task:
+        known.task, known.outputs, known.failed, known.earlier = workspace.task, set(), {}, {}
+    return known
+
+
+async def run_in(copy: ProjectCopy, check: Check, workspace: Workspace, import_roots: list[str]) -> Attempt:
+    with contextlib.closing(await asyncio.to_thread(Snapshot, copy.root, workspace)) as snapshot:
+        ran = await copy.run(check, import_roots)
+        rewrites = await asyncio.to_thread(snapshot.rewrites)
+    return Attempt(copy.root, ran, [each for each in rewrites if each.name not in attempts_of(workspace).outputs])

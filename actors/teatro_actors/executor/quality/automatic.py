@@ -1,0 +1,105 @@
+"""Runs a check that Teatro started by itself, so that the user's files are as they were afterwards.
+
+Linters often fix what they find, so they run on a copy. Tests and builds need their real place and their caches, so
+they run in the project. A file that changes meanwhile may be the user's edit: it is put back only if the check makes
+the same change on a copy.
+"""
+
+import asyncio
+import contextlib
+import os
+import time
+
+from teatro_actors.executor.quality import listing, packages
+from teatro_actors.executor.quality.attempt import Attempt, attempts_of, run_in
+from teatro_actors.executor.quality.project_copy import copy_of
+from teatro_actors.executor.quality.snapshot import Rewrite, Snapshot, put_back
+from teatro_actors.executor.shell.bash import with_notes
+from teatro_actors.executor.tool import ToolError
+from teatro_actors.executor.workspace import Workspace
+from teatro_core.checks import LONGEST_SECONDS, Check
+from teatro_core.messages.tools import Output
+
+MAX_NAMES = 10
+
+
+async def run(check: Check, workspace: Workspace) -> Output:
+    """A check that had to rewrite a file has not passed, whatever its exit code."""
+    known = attempts_of(workspace)
+    known.failed.pop(check, None)
+    attempt = await _try_on_copy(check, workspace) or await _run_in_project(check, workspace)
+    status = attempt.ran.status
+    notes = [f"Killed after {LONGEST_SECONDS} s" if status is None else f"Exit code {status}"]
+    if fixed := sorted({fix.lines[0] for fix in await asyncio.to_thread(attempt.fixes)}):
+        known.fixers.add(check)
+        notes.append(
+            f"It rewrites {_listed(fixed)}, so it does not pass on the files as they are. Teatro does not keep such "
+            "changes: make those that your work calls for yourself"
+        )
+        workspace.warn(f"{check.label(workspace.options.project)} would rewrite {_listed(fixed)}.")
+    has_failed = status != 0 or bool(fixed)
+    if has_failed:
+        known.failed[check] = attempt
+    return Output(with_notes(attempt.ran.text, notes), error=has_failed, exit_code=status)
+
+
+async def _try_on_copy(check: Check, workspace: Workspace) -> Attempt | None:
+    """None if the project itself must decide: a plain failure may be the copy's fault."""
+    lineage = packages.upwards(check.folder, workspace.options.project)
+    builds_from_scratch = any(os.path.exists(f"{folder}/Cargo.toml") for folder in lineage)
+    if check not in attempts_of(workspace).fixers and (check.kind != "lint" or builds_from_scratch):
+        return None
+    try:
+        async with copy_of(workspace) as copy:
+            attempt = await run_in(copy, check, workspace, [])
+    except (ToolError, OSError):
+        return None
+    if attempt.ran.status and not attempt.rewrites:
+        return None
+    shown = with_notes(attempt.ran.text, [f"It ran on a copy of the project, in {copy.root}"])
+    return attempt._replace(ran=attempt.ran._replace(text=shown))
+
+
+async def _run_in_project(check: Check, workspace: Workspace) -> Attempt:
+    project, known = workspace.options.project, attempts_of(workspace)
+    label, began = check.label(project), time.time()
+    with contextlib.closing(await asyncio.to_thread(Snapshot, project, workspace)) as snapshot:
+        ran = await workspace.run_command(
+            check.command, folder=check.folder, timeout=LONGEST_SECONDS, environment=workspace.exports
+        )
+        changes = [each for each in await asyncio.to_thread(snapshot.rewrites) if each.name not in known.outputs]
+        kept = await asyncio.to_thread(snapshot.changed_without_copy)
+    known.outputs |= await asyncio.to_thread(_files_but, snapshot.names, workspace)
+    repeated = await _repeat(check, changes, began, workspace) if changes else {}
+    rewrites = []
+    for change in changes:
+        again = repeated.get(change.name)
+        if again:
+            rewrites.append(again)
+        if not (again and change.has_outcome_of(again) and put_back(change, project)):
+            kept.append(change.name)
+    if kept:
+        workspace.warn(f"Changed while {label} ran, by you or by it, and left so: {_listed(kept)}.")
+    return Attempt(project, ran, rewrites)
+
+
+def _files_but(names: set[str], workspace: Workspace) -> set[str]:
+    return {item.name for item in listing.items(workspace.options.project, workspace) if item.kind == "file"} - names
+
+
+async def _repeat(check: Check, changes: list[Rewrite], began: float, workspace: Workspace) -> dict[str, Rewrite]:
+    """What the check rewrites on a copy of the files as it found them, by name."""
+    try:
+        async with copy_of(workspace, began) as copy:
+            for change in changes:
+                if not copy.is_hidden(f"{workspace.options.project}/{change.name}"):
+                    copy.clear(change.name)
+                    put_back(change._replace(after=None), copy.root)
+            return {each.name: each for each in (await run_in(copy, check, workspace, [])).rewrites}
+    except (ToolError, OSError):
+        return {}
+
+
+def _listed(names: list[str]) -> str:
+    more = [f"{len(names) - MAX_NAMES} more"] if len(names) > MAX_NAMES else []
+    return ", ".join(names[:MAX_NAMES] + more)

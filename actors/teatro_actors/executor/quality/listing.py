@@ -1,0 +1,60 @@
+"""Lists a project's files by what a check needs of them."""
+
+import os
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from teatro_actors.executor.checkpoints.ignores import Rules, outermost_rules, read_rules
+from teatro_actors.executor.workspace import Workspace
+
+CACHES = frozenset(("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"))
+
+
+class Item(NamedTuple):
+    """`name` is relative to the root. Only a plain `folder` is entered."""
+
+    name: str
+    entry: os.DirEntry[str]
+    kind: Literal["file", "folder", "ignored", "dependencies"]
+
+
+def items(root: str, workspace: Workspace) -> Iterator[Item]:
+    """Each folder comes before what it holds. `root` is the project or a copy of it."""
+    pending = [("", outermost_rules(os.fsencode(workspace.options.project), workspace.environment))]
+    while pending:
+        prefix, rules = pending.pop()
+        if source := read_rules(os.fsencode(f"{root}/{prefix}.gitignore")):
+            rules = Rules(os.fsencode(prefix), source, rules)
+        for entry in entries(f"{root}/{prefix}"):
+            name, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
+            if entry.name == ".git" or entry.name in CACHES or entry.path == workspace.home.path:
+                continue
+            if is_folder and (entry.name == "node_modules" or os.path.exists(f"{entry.path}/pyvenv.cfg")):
+                yield Item(name, entry, "dependencies")
+            elif rules.ignores(os.fsencode(name), is_folder):
+                yield Item(name, entry, "ignored")
+            elif is_folder:
+                yield Item(name, entry, "folder")
+                pending.append((name + "/", rules))
+            else:
+                yield Item(name, entry, "file")
+
+
+def entries(folder: str) -> list[os.DirEntry[str]]:
+    """A folder that cannot be read is as empty to a check as it is here."""
+    try:
+        with os.scandir(folder) as listing:
+            return list(listing)
+    except OSError:
+        return []
+
+
+def below(folder: str, skipped: frozenset[str] = CACHES) -> Iterator[os.DirEntry[str]]:
+    """All that a folder holds, each folder before its contents."""
+    pending = [folder]
+    while pending:
+        for entry in entries(pending.pop()):
+            if entry.name not in skipped:
+                yield entry
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
