@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from teatro_actors.executor.shell import processes
+from teatro_actors.executor.shell.limits import setup_lines
 from teatro_actors.executor.shell.process import Shell
 from teatro_actors.executor.spool import Spool, Spools
 from teatro_actors.executor.tool import ToolError
@@ -83,7 +84,7 @@ class Launcher:
         is_fork = not takes_input and enclosure.can_fork_for(command)
         spare = task.take_spare(is_fork) if task.enclosure is enclosure and not takes_input else None
         shell = spare or self._spawn(task, enclosure, workspace, takes_input, is_fork)
-        shell.run(command, workspace.folder, workspace.exports, workspace.options.umask)
+        shell.run(command, workspace.folder, workspace.exports, setup_lines(workspace))
         task.shells[shell] = enclosure
         if watch:
             watch.follow(shell, enclosure)

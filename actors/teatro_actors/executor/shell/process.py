@@ -94,9 +94,9 @@ class Shell:
         if pid is not None:
             processes.on_exit(pid, self.exit)
 
-    def run(self, command: str, folder: str, exports: script.Exports, umask: int) -> None:
+    def run(self, command: str, folder: str, exports: script.Exports, first_lines: list[str]) -> None:
         self._exports = exports
-        self._send(script.request(command, folder, exports, umask))
+        self._send(script.request(command, folder, exports, first_lines))
 
     def is_waiting(self) -> bool:
         """False if something killed the shell before it got a command."""

@@ -6,6 +6,7 @@ variables at the start, and its status, folder and variables at the end.
 
 import os
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 Exports = dict[bytes, bytes | None]
@@ -44,9 +45,9 @@ class Report(NamedTuple):
     exports: Exports
 
 
-def request(command: str, folder: str, exports: Exports, umask: int = 0o022) -> bytes:
+def request(command: str, folder: str, exports: Exports, first_lines: Sequence[str] = ()) -> bytes:
     """Variables are set by the shell and not in its environment, where `LD_PRELOAD` would reach the sandbox's tool."""
-    setup = [b"umask %03o" % umask, b"cd -- " + _quote(os.fsencode(folder)) + b" || exit"]
+    setup = [*map(str.encode, first_lines), b"cd -- " + _quote(os.fsencode(folder)) + b" || exit"]
     for name, value in exports.items():
         if not name.startswith(OWN_PREFIX):  # or one command could put another in the place of the next
             setup.append(b"unset -v " + _quote(name) if value is None else b"export " + _quote(name + b"=" + value))
