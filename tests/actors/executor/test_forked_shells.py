@@ -14,10 +14,11 @@ FORKED = [
     "true\nno-such-program",
     "ls /proc/self/fd",
     "grep -E 'Sig(Blk|Ign)' /proc/self/status",
-    "env | grep -v -e ^SHLVL= -e ^TEATRO_COMMAND= -e ^_= | sort",
+    "env | grep -v -e ^TEATRO_COMMAND= -e ^_= | sort",
     'echo "$HOME" $((6 * 7)) ~ *; cat',
     "echo $((7 / 2 - 0))\necho $SHELLOPTS",
     "sh -c 'kill -TERM $$'",
+    "sh -c 'kill -INT 0'",
     "yes | head -1; sh -c 'exit 7'",
     "cd /no/such/folder",
     "cd .; sh -c umask",
@@ -68,7 +69,7 @@ def test_a_fork_that_is_stopped_does_not_go_on_with_its_line(bubble):
     until(lambda: not running(first))
 
 
-@pytest.mark.parametrize(("signal", "status"), [("TERM", 143), ("KILL", 137)])
+@pytest.mark.parametrize(("signal", "status"), [("HUP", 129), ("TERM", 143), ("KILL", 137)])
 def test_a_fork_that_is_killed_has_failed(bubble, signal, status):
     said = bubble.bash(f"sh -c 'kill -{signal} $PPID'; sleep 0.1; echo went on")
     assert re.fullmatch(rf"\[Exit code {status}\]", said)

@@ -35,7 +35,7 @@ while TMOUT= read -r __verb __number __marker __input; do
   case $__verb in
   start)
     {{ trap : TERM INT HUP QUIT;
-      {processes.MARKER}=$__marker "$BASH" --norc -c "$1" bash <"$__input" {_OWN_PIPES};
+      {processes.MARKER}=$__marker SHLVL=$((SHLVL - 1)) "$BASH" --norc -c "$1" bash <"$__input" {_OWN_PIPES};
       printf '{script.EXIT_FORMAT}' $? >&{script.REPORT_PIPE};
     }} {_REPORT} </dev/null &
     __groups[__number]=$!; disown;;

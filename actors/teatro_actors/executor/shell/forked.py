@@ -26,6 +26,7 @@ _END = b"\0forked\0"
 # The trap runs after a signal, whose status bash does not always tell.
 SCRIPT = (
     f"{READ_REQUEST}; exec {COMMAND_PIPE}<&-; set +mp --; trap '__report \"$(($? ? $? : 143))\"' EXIT; "
+    "trap 'exit 129' HUP; trap 'exit 130' INT; "
     'eval "$__teatro_setup"; eval "$__teatro_command"; __report $?; trap - EXIT'
 )
 FUNCTIONS = f'__report() {{ printf \'%s\\0%s\\0forked\\0\' "$1" "${{PWD-}}" >&{REPORT_PIPE}; }}'
