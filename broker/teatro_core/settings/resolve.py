@@ -203,6 +203,7 @@ def build_model(loaded: Loaded, choice: Choice, overrides: Overrides, *, first: 
         idle_seconds=task.llm_idle_timeout_ms / 1000,
         retries=task.retries,
         options=provider.options(choice.model),
+        window_is_assumed=facts.window_source == "default",
     )
 
 
