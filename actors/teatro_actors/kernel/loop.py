@@ -5,7 +5,7 @@ import time
 from msgspec import Struct
 from msgspec.structs import replace
 
-from teatro_actors.kernel import calls, finishing, hooks, hosting, limits, prompt, recap
+from teatro_actors.kernel import calls, checks, finishing, hooks, hosting, limits, prompt, recap
 from teatro_actors.kernel.catalogue import Catalogue
 from teatro_actors.kernel.state import State, Task, fold, with_slot
 from teatro_core.messages import events as e
@@ -199,7 +199,7 @@ def _advance(state: State, task: Task, world: World) -> Events:
     if task.cut_short:
         return [ended(task, "stopped", now, "The reply reached the model's output limit. Continue with --continue.")]
     if task.final is not None:
-        return finishing.advance(task) or [_concluded(task, now)]
+        return finishing.advance(task) or [replace(_concluded(task, now), checks=checks.results(task))]
     if task.empty_replies > task.options.empty_retries:
         sent = "an empty reply" if task.empty_replies == 1 else f"{task.empty_replies} empty replies"
         return [ended(task, "failed", now, f"The model sent {sent}. Try another model.")]

@@ -73,7 +73,7 @@ def test_a_failure_that_predates_the_task_is_reported_and_not_chased(stage, mode
     model.play(edit(add="b + a", name="wrong"), "Done.")
     assert "fails as it did before this task" in stage.run("--yolo", "change it").stderr
     assert len(model.requests) == 2
-    assert os.listdir(stage.project / ".git") == []
+    assert set(os.listdir(stage.project / ".git")) <= {"hooks"}  # the sandbox needs that folder to guard it
 
 
 def test_a_new_failure_beside_an_old_one_is_chased_a_bounded_number_of_times(stage, model):
@@ -139,6 +139,7 @@ def test_a_declined_check_is_skipped(stage, model):
             elif isinstance(event, e.SystemNotice):
                 notices.append(event.text)
         assert session.result().status == "done"
+        assert [check.status for check in session.result().checks] == ["skipped"]
     assert (asked[1].diff, asked[2].summary) == ("$ make test\n", "make test")
     assert notices == ["Skipped `make test`: The user declined this call."]
     assert not (stage.project / "ran").exists()
