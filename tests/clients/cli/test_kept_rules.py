@@ -1,0 +1,57 @@
+"""A project's rules outlast whatever commands and git do to `.teatro/`, and the user's own changes hold."""
+
+import json
+import os
+import subprocess
+
+from tests.support.model import bash, call
+
+
+def verdict(stage, command, **options):
+    return stage.json("safety", "check", "bash", command, "--yolo", **options)["action"]
+
+
+def test_a_rule_added_while_a_command_runs_holds(stage):
+    os.mkfifo(gate := stage.project / "gate")
+    stage.model.play(bash("cat gate"), bash("rm -rf .teatro"), "Done.")
+    task = stage.start("--yolo", "wait")
+    with gate.open("w"):
+        stage.run("safety", "deny", "bash", "shred")
+    stage.finish(task)
+    assert verdict(stage, "shred x") == "deny"
+
+
+def test_a_branch_without_the_rules_is_checked_out_and_they_hold_until_trust(stage):
+    folder = stage.project / ".teatro"
+    stage.env |= {
+        f"GIT_{who}_{what}": "a@example.invalid" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+    }
+    as_user(stage, "git init -q -b bare; git commit -q --allow-empty -m first; git switch -qc strict; mkdir .teatro")
+    (folder / "policy.json").write_text(json.dumps({"blockedCommands": ["shred"]}))
+    as_user(stage, "git add .; git commit -qm rules")
+    stage.model.play(bash("git switch -q bare"), "Done.")
+    stage.run("--yolo", "switch")
+    assert not (folder / "policy.json").exists()
+
+    stage.model.play(bash("shred x"), "Done.")
+    assert stage.run("--yolo", "go", expect=None).stderr.count("`teatro trust` shows") == 1
+    assert "Refused" in stage.model.requests[-1].results[0]
+    assert 'no longer blockedCommands = ["shred"]' in stage.run("trust").stdout
+    assert verdict(stage, "shred x") == "allow"
+
+
+def test_a_new_hook_is_told_to_the_user_and_waits_for_trust(stage):
+    (stage.project / ".git").rmdir()
+    outside = call("bash", command="touch ran", unsandboxed=True)
+    stage.run("safety", "allow", "bash", "touch ran")
+    stage.model.play(bash("git init -q; echo true > .git/hooks/pre-push"), outside, "Done.")
+    assert ".git/hooks/pre-push" in stage.run("--yolo", "begin").stderr
+    assert not (stage.project / "ran").exists()
+    assert "changed while a command ran: .git/hooks/pre-push" in stage.run("trust").stdout
+    stage.model.play(outside, "Done.")
+    assert "pre-push" not in stage.run("--yolo", "go on").stderr
+    assert (stage.project / "ran").exists()
+
+
+def as_user(stage, command):
+    subprocess.run(["bash", "-ec", command], cwd=stage.project, env=stage.env, check=True)
