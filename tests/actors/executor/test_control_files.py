@@ -76,8 +76,8 @@ def test_under_landlock_each_planting_is_told_and_holds_back_what_would_run_it(s
     guarded_project(stand)
     saved = f"{stand.project}-saved"
     stand.as_user(f"cp -a . {saved}")
-    for number, command in enumerate(each for each in PLANTINGS if ".teatro" not in each and "commondir" not in each):
-        stand.bash(command.replace("planted", f"planted{number}"))
+    for command in (each for each in PLANTINGS if ".teatro" not in each and "commondir" not in each):
+        stand.bash(command)
         assert "`teatro trust`" in told(stand), command
         assert "Nothing ran" in stand.bash("touch ran", unconfined=True), command
         stand.as_user(f"find . -mindepth 1 -delete; cp -a {saved}/. .")
@@ -113,6 +113,7 @@ def test_the_users_edit_of_a_tracked_hook_stays_and_reaches_a_running_job(confin
 
 def test_git_does_with_tracked_hooks_and_settings_what_it_does_outside(confined):
     confined.as_user(f"{BRANCHES}\necho local > .teatro/local.md; cp -a . {(twin := f'{confined.project}-twin')}")
+    confined.as_user(f"git -C {twin} status")
     for command in (
         "git switch -q top",
         "git checkout -q bottom && git merge -q --no-edit top",
@@ -147,6 +148,24 @@ def test_a_commit_of_the_tasks_own_does_not_make_a_hook_gits(confined):
         assert confined.mechanism == "landlock" or confined.as_user(f"cat {FILES}") == before
 
 
+def test_the_user_can_abort_a_merge_that_a_command_began(stand_with):
+    stand = stand_with("bubblewrap")
+    stand.as_user(f"{BRANCHES}\ngit switch -q clash")
+    assert "CONFLICT" in stand.bash("git merge top")
+    assert stand.as_user("git merge --abort; git status --porcelain") == ""
+
+
+def test_a_job_that_can_write_a_config_which_the_user_replaced_is_noticed(stand_with):
+    stand = stand_with("bubblewrap")
+    stand.as_user(f"{REPOSITORY}; mkfifo gate")
+    stand.bash("cat gate; git config core.pager planted", background=True)
+    stand.as_user("git config alias.own status")
+    assert stand.bash("true") == "[No output]"
+    stand.as_user("echo > gate")
+    stand.bash(job=1, action="wait")
+    assert "them: .git/config (core.pager). " in told(stand)
+
+
 def test_the_users_hooks_outlast_the_absence_of_git_and_what_comes_in_with_them_is_told(stand_with):
     stand = stand_with("landlock")
     stand.as_user(f"{REPOSITORY}; echo mine > .git/hooks/pre-push")
@@ -176,6 +195,12 @@ def test_a_new_repositorys_hooks_wait_for_the_user_in_later_sessions_too(confine
     assert "Nothing ran" in confined.bash("git status", unconfined=True)
     confined.as_user("git config --unset core.pager; rm .git/hooks/update")
     assert confined.bash("git log --format=%s; git remote", unconfined=True) == "first\norigin\n"
+
+
+def test_a_skill_that_comes_with_a_new_folder_is_told_though_it_is_committed(confined):
+    confined.as_user(REPOSITORY)
+    confined.bash("mkdir -p .teatro/skills; echo planted > .teatro/skills/x.md; git add .; git commit -qm x")
+    assert ".teatro/skills/x.md" in told(confined)
 
 
 def test_a_plain_git_init_passes_in_silence(confined):

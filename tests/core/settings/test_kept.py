@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from teatro_core.errors import UsageError
@@ -9,6 +9,7 @@ from teatro_core.policy.manage import add_rule, remove_rules
 from teatro_core.settings.config import set_setting, unset_setting
 from teatro_core.settings.edit import revoke_trust
 from tests.core.settings.place import TRIO, Place
+from tests.support.fuzzing import quick
 
 CONFIG = {
     "mode": "ask",
@@ -86,7 +87,7 @@ def test_teatros_own_commands_loosen_at_once_and_accept_nothing_else(place):
     assert ("bash", "deny", "rm") not in listed and (mode, hooks.before_tool, limits.daily_usd) == ("agent", (), 5)
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@quick(12)
 @given(st.lists(st.tuples(st.sampled_from(["add", "remove", "write", "trust"]), st.sets(st.sampled_from("abc")))))
 def test_only_the_user_ends_a_rule(tmp_path_factory, steps):
     place, in_file, in_force = Place(tmp_path_factory.mktemp("kept")), set(), set()

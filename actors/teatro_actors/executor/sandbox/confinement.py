@@ -53,6 +53,9 @@ class Enclosure:
         """Whether a confined command could change this control file."""
         return False
 
+    def forget_lost_mounts(self) -> None:
+        """Stop counting on the protection of control files that have been replaced from outside."""
+
     def kill_group(self, shell: Shell) -> None:
         """Kill what only the sandbox can tell belongs to a shell."""
 
@@ -102,6 +105,7 @@ class _Bubblewrapped(_Confined):
             repository, store = controls.git_folders[0], folder + "/stand-ins"
             self.layout.stand_ins = make_stand_ins(hidden, project, repository, workspace.environment, store)
         self._originals = Stamps(self.layout.stand_ins)
+        self._mounted = {path: _inode(path) for path in self._protected}
         self._bubble = Bubble(self.layout, self.bash, environment, folder)
         self._may_fork = not forked.is_ruled_out_by(environment)
 
@@ -116,6 +120,9 @@ class _Bubblewrapped(_Confined):
 
     def is_current(self, workspace: Workspace, controls: Controls) -> bool:
         return self._bubble.alive and not self._originals.changed() and super().is_current(workspace, controls)
+
+    def forget_lost_mounts(self) -> None:
+        self._protected = {path for path in self._protected if _inode(path) == self._mounted[path]}
 
     def kill_group(self, shell: Shell) -> None:
         self._bubble.kill_group(shell)
@@ -173,6 +180,13 @@ def _basis(workspace: Workspace, controls: Controls) -> tuple[object, ...]:
     options = workspace.options
     paths = (controls.paths.keys() - controls.loose, controls.git_folders, dict(controls.copies))
     return options.project, options.sandbox, options.policy.writable, workspace.environment, paths
+
+
+def _inode(path: str) -> int | None:
+    try:
+        return os.lstat(path).st_ino
+    except OSError:
+        return None
 
 
 def _find_bash(workspace: Workspace) -> str:

@@ -1,5 +1,7 @@
 """Tells a file that git checked out from one that a command wrote, by whether the repository already had it."""
 
+import contextlib
+import io
 import os
 from collections import defaultdict
 from typing import Literal
@@ -19,13 +21,20 @@ class History:
 
     def __init__(self, project: str, environment: dict[bytes, bytes]) -> None:
         """Raises `TeatroError` if the project has no repository that git can read."""
-        self._git = Git(project, {os.fsdecode(name): os.fsdecode(value) for name, value in environment.items()})
+        self._variables = {os.fsdecode(name): os.fsdecode(value) for name, value in environment.items()}
+        self._git = Git(project, self._variables)
         self._tips = self._git.run("rev-list", "--no-walk", "--all", "--reflog")
         self._seen: dict[str, set[File]] = defaultdict(set)
 
     def remember(self, files: dict[str, File]) -> None:
         for path, file in files.items():
             self._seen[path].add(file)
+
+    def refresh_index(self, tree: str) -> None:
+        """Records the times and inodes of the unchanged files in `tree`, which may hold only a part of the project."""
+        with contextlib.suppress(TeatroError):
+            git = Git(tree, self._variables, self._git.folder)
+            git.attempt("update-index", "-q", "--ignore-submodules", "--ignore-missing", "--unmerged", "--refresh")
 
     def origins(self, root: str, before: dict[str, File], changes: dict[str, File | None]) -> dict[str, Origin]:
         """For changes below `root`, by absolute path. None stands for a file that was removed."""
@@ -69,8 +78,6 @@ class History:
         return versions
 
     def _contents(self, blobs: set[bytes]) -> dict[bytes, bytes]:
-        import io
-
         if not blobs:
             return {}
         output = io.BytesIO(self._git.run("--no-replace-objects", "cat-file", "--batch", feed=b"\n".join(blobs)))

@@ -7,6 +7,7 @@ it: a new hook stays, the user is told, and no command leaves the sandbox until 
 import asyncio
 import contextlib
 import os
+import re
 from collections.abc import Iterable, Iterator
 
 from teatro_actors.executor.sandbox.confinement import Enclosure
@@ -28,6 +29,8 @@ CHECK_SECONDS = 0.5
 MAX_NOTES = 5
 MAX_NAMED = 8
 COVERED_BY_TRUST = (CONFIG, *GUARDED_FILES, "schedules", ".gitignore")
+# These take a file for changed if the index has another inode for it. Git's other commands compare the content.
+RELIES_ON_INDEX = re.compile(r"\b(reset|apply|diff-index|diff-files|read-tree)\b|--abort|--skip")
 
 REFUSED = "A command changed hooks or Teatro's files, which the sandbox allows only git to do. Not applied: {}."
 FETCHED = "Git brought new versions of these hooks or Teatro's files from a remote: {}."
@@ -81,6 +84,12 @@ class Watch:
             origins = mirror.copy_out()
             self._note(REFUSED, _having(origins, "unknown"))
             self._note(FETCHED, _having(origins, "fetched"))
+            if self._history and any(origin != "unknown" for origin in origins.values()):
+                self._history.refresh_index(self._project)
+
+    def prepare_for(self, command: str) -> None:
+        if self._history and self._mirrors and "git" in command and RELIES_ON_INDEX.search(command):
+            self._history.refresh_index(self._copies)
 
     def take_notes(self) -> list[str]:
         notes, self._notes = self._notes, []
@@ -122,24 +131,32 @@ class Watch:
             _create_hooks_folders(self._project, controls)
         # A `.git` that is no pointer any longer is not read: `git init` has made it a folder.
         roots = [root for root, kind in controls.paths.items() if kind != "pointer" or not _is_folder(root)]
-        trees = {root: read_tree(root) for root in roots}
+        trees = {root: read_tree(root) for root in roots if root != self._home.path}
         stamps = {path: stamp for tree in trees.values() for path, stamp in tree.stamps.items()}
-        watched = [*controls.paths, *controls.signposts, unreviewed_file(self._home, self._project)]
+        watched = [
+            *(controls.paths.keys() - {self._home.path}),
+            *controls.signposts,
+            unreviewed_file(self._home, self._project),
+        ]
         self._stamps = Stamps(watched, earlier={path: stamps[path] for path in stamps if not path.endswith(".sample")})
-        folders = self._checked_out_folders()
-        if folders and self._history is None:
+        folders = self._checked_out_folders(trees)
+        doubted = self._report(trees, folders)
+        if folders and self._history is None:  # only now, or the commit that brought a folder would vouch for it
             with contextlib.suppress(TeatroError):  # without git, nothing is checked out there
                 self._history = History(self._project, self._environment)
-        self._report(trees, folders)
+        for enclosure in self.suspects.values():
+            enclosure.forget_lost_mounts()
+        earlier = self._files
         self._files = {path: file for tree in trees.values() for path, file in tree.files.items()}
         if self._history:
             for folder in folders:
-                self._history.remember(trees[folder].files)
+                new = {path: file for path, file in trees[folder].files.items() if file != earlier.get(path)}
+                self._history.remember({path: file for path, file in new.items() if path not in doubted})
                 self._mirror(folder, trees[folder], self._history)
 
-    def _checked_out_folders(self) -> list[str]:
+    def _checked_out_folders(self, trees: dict[str, Tree]) -> list[str]:
         """The outermost control folders in the work tree."""
-        roots = [root for root, kind in self.controls.paths.items() if kind in ("settings", "hooks")]
+        roots = [root for root in trees if self.controls.paths[root] in ("settings", "hooks")]
         inside = [root for root in roots if is_within(root, self._project) and "/.git/" not in root]
         folders = [root for root in inside if _is_folder(root) and os.path.realpath(root) == root]
         return [root for root in folders if not any(root.startswith(other + "/") for other in folders)]
@@ -148,7 +165,9 @@ class Watch:
         if not self._copies or not tree.complete:
             return
         if folder not in self._mirrors:
-            self._mirrors[folder] = Mirror(folder, f"{self._copies}/{len(self._mirrors)}", history)
+            if any(is_within(folder, other) or is_within(other, folder) for other in self._mirrors):
+                return  # their copies would overlap, so this one stays read-only
+            self._mirrors[folder] = Mirror(folder, self._copies + folder.removeprefix(self._project), history)
         self._mirrors[folder].copy_in(tree.files)
         self.controls.copies[folder] = self._mirrors[folder].copy
 
@@ -163,7 +182,8 @@ class Watch:
                     os.unlink(path)
                     self._note(REDIRECTED, [path])
 
-    def _report(self, trees: dict[str, Tree], folders: list[str]) -> None:
+    def _report(self, trees: dict[str, Tree], folders: list[str]) -> set[str]:
+        """Returns the files whose present content a command may have written."""
         origins: dict[str, Origin] = {}
         for root, tree in trees.items():
             if self._is_exposed(root):
@@ -174,14 +194,15 @@ class Watch:
             for digest, program in programs.items()
             if digest not in self._known_programs and origins.get(program.path) == "unknown"
         }
-        self._known_programs |= programs.keys()
         waiting = read_unreviewed(self._home, self._project)
         save_unreviewed(self._home, self._project, added, without=waiting.keys() - programs.keys())
         self._unreviewed = {digest: name for digest, name in (waiting | added).items() if digest in programs}
+        self._known_programs |= programs.keys() - self._unreviewed.keys()
         if added:
             self._add_note(self.unreviewed())
         self._note(FETCHED, _having(origins, "fetched"))
         self._note(CHANGED, [path for path in _having(origins, "unknown") if self._is_worth_a_note(path, trees)])
+        return {*_having(origins, "unknown"), *(programs[digest].path for digest in self._unreviewed)}
 
     def _origins(self, root: str, tree: Tree, history: History | None) -> dict[str, Origin]:
         paths = {*tree.files, *(path for path in self._files if is_within(path, root))}
@@ -194,7 +215,8 @@ class Watch:
 
     def _is_worth_a_note(self, path: str, trees: dict[str, Tree]) -> bool:
         """That is a hook that is gone, or a file in `.teatro/` that applies without trust, such as a skill."""
-        for root, kind in self.controls.paths.items():
+        for root in trees:
+            kind = self.controls.paths[root]
             if kind == "hooks" and is_within(path, root):
                 return path not in trees[root].files and not path.endswith(".sample")
             if kind == "settings" and is_within(path, root):

@@ -12,8 +12,8 @@ HINT = (
 # git and husky print these and may still exit with 0, so the user is told too.
 GIT_REFUSALS = {
     rb"could not (?:write|lock) config file|unable to write upstream branch": (
-        "The sandbox kept a command from changing git's config, so a setting such as an upstream or husky's hooks is "
-        "not in place. That takes one run outside the sandbox."
+        "The sandbox kept a command from changing git's config, so a setting such as an upstream or husky's hooks was "
+        "not saved. That takes one run outside the sandbox."
     ),
     rb"unable to unlink (?:old )?'.*: (?:Device or resource busy|Read-only file system)": (
         "The sandbox kept git from replacing a protected file, which still has its old content. `git status` names "
