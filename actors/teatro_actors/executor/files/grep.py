@@ -9,7 +9,6 @@ from msgspec import Meta
 
 from teatro_actors.executor.files.excerpts import cut, open_text, skip_lines
 from teatro_actors.executor.files.hits import (
-    BINARY_PROBE,
     LONGEST_LINE,
     Hit,
     Pattern,
@@ -19,7 +18,7 @@ from teatro_actors.executor.files.hits import (
 )
 from teatro_actors.executor.files.paths import shown
 from teatro_actors.executor.files.programs import Programs, with_programs
-from teatro_actors.executor.files.scope import Scope
+from teatro_actors.executor.files.scope import BINARY_PROBE, Scope
 from teatro_actors.executor.files.store import Store
 from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
@@ -74,9 +73,9 @@ def _search(args: Grep, workspace: Workspace, programs: Programs) -> Output:
             budget -= 0 if hit.path in files else len(shown(hit.path, workspace))
             files.setdefault(hit.path, []).append(hit)
     parts: list[str | Excerpt] = []
-    for path in sorted(files):
-        parts += shown(path, workspace) + "\n", *_quote(scope.store, path, files[path])
-    return Output(text(*(parts or [scope.no_match]), scope.notes(stopped)))
+    for path, found in files.items():
+        parts += shown(path, workspace) + "\n", *_quote(scope.store, path, found)
+    return Output(text(*(parts or [scope.no_match]), scope.notes(stopped, is_empty=not files)))
 
 
 def _quote(store: Store, path: str, hits: list[Hit]) -> Iterator[str | Excerpt]:

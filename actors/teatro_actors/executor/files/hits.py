@@ -1,5 +1,6 @@
 """The lines that match a regular expression, found by ripgrep or, without it, by RE2."""
 
+import heapq
 import io
 import os
 import re
@@ -11,13 +12,12 @@ from typing import Any, BinaryIO, NamedTuple
 
 from teatro_actors.executor.files.encoding import split_lines
 from teatro_actors.executor.files.excerpts import open_text
-from teatro_actors.executor.files.patterns import compile_regex
-from teatro_actors.executor.files.scope import Scope
+from teatro_actors.executor.files.patterns import compile_regex, with_unicode_classes
+from teatro_actors.executor.files.scope import BINARY_PROBE, Scope
 from teatro_actors.executor.files.store import LARGEST_FILE
 from teatro_actors.executor.tool import ToolError
 
 LONGEST_LINE = 500
-BINARY_PROBE = 1 << 16  # as far as ripgrep looks for a NUL before it reports a match
 
 # A path cannot hold a NUL, nor can a line of text. Notices about binary files have none, and are skipped.
 _RECORD = rb"(?:[^\0]*\(found \"\\0\" byte[^\n]*\n)?\./([^\0]+)\0(\d+)(?::(\d+):|-)([^\n]*)\n"
@@ -47,46 +47,55 @@ def _hit(path: str, line: int, column: int, content: bytes) -> Hit:
 
 
 def matching_lines(scope: Scope, pattern: Pattern, context: int, most: int) -> Generator[Hit, None, None]:
-    """The hits of one file come together, in order. No more than `most` will be taken."""
-    for _, hits in _beyond_ripgrep(scope, pattern, context):
-        yield from hits
+    """The hits in the order of their paths and lines. No more than `most` will be taken."""
+    found = (hit for _, hits in _beyond_ripgrep(scope, pattern, context) for hit in hits)
     if not scope.ripgrep or pattern.multiline:
+        yield from found
         return
+    # All threads find the files. One then goes through them in order, only until the result is full.
+    paths = scope.disk_files() if scope.only else _files_by_ripgrep(scope, pattern)
     flags = ["--with-filename", "--line-number", "--column", "--no-context-separator", f"--context={context}"]
-    flags += [f"--max-columns={2 * LONGEST_LINE}", f"--max-count={most}"]
-    with closing(_records(scope, _RECORD, *flags, *_search(pattern))) as records:
-        yield from (_hit(path, int(match[2]), int(match[3] or 1) - 1, match[4]) for path, match in records)
+    flags += [f"--max-columns={2 * LONGEST_LINE}", f"--max-count={most}", "--threads=1"]
+    with closing(scope.search_files(paths, *flags, *_search(pattern))) as output:
+        records = _records(scope, _RECORD, output)
+        hits = (_hit(path, int(match[2]), int(match[3] or 1) - 1, match[4]) for path, match in records)
+        yield from heapq.merge(found, hits, key=lambda hit: hit.path)
 
 
 def matching_files(scope: Scope, pattern: Pattern) -> Generator[str, None, None]:
-    yield from (path for path, hits in _beyond_ripgrep(scope, pattern) if any(hits))
-    if scope.ripgrep and not pattern.multiline:
-        yield from scope.ripgrep_files("--files-with-matches", *_search(pattern))
+    found = (path for path, hits in _beyond_ripgrep(scope, pattern) if any(hits))
+    yield from heapq.merge(found, _files_by_ripgrep(scope, pattern) if scope.ripgrep and not pattern.multiline else ())
 
 
 def counted_lines(scope: Scope, pattern: Pattern) -> Generator[tuple[str, int], None, None]:
     """Each file that has matching lines, with their number."""
-    yield from ((path, count) for path, hits in _beyond_ripgrep(scope, pattern) if (count := sum(1 for _ in hits)))
+    found = ((path, count) for path, hits in _beyond_ripgrep(scope, pattern) if (count := sum(1 for _ in hits)))
+    counts = {}
     if scope.ripgrep and not pattern.multiline:
-        with closing(_records(scope, _COUNT, "--with-filename", "--count", *_search(pattern))) as records:
-            yield from ((path, int(match[2])) for path, match in records)
+        output = scope.search("--with-filename", "--count", *_search(pattern))
+        counts = {path: int(match[2]) for path, match in _records(scope, _COUNT, output)}
+    yield from heapq.merge(found, sorted(counts.items()))
+
+
+def _files_by_ripgrep(scope: Scope, pattern: Pattern) -> Iterator[str]:
+    names = scope.names_in(scope.search("--files-with-matches", *_search(pattern)))
+    return filter(None, map(scope.admit, sorted(names)))
 
 
 def _search(pattern: Pattern) -> list[str]:
     return ["--crlf", f"--regexp={pattern.source}"]
 
 
-def _records(scope: Scope, form: bytes, *flags: str) -> Generator[tuple[str, re.Match[bytes]], None, None]:
+def _records(scope: Scope, form: bytes, output: Iterator[bytes]) -> Iterator[tuple[str, re.Match[bytes]]]:
     """What ripgrep prints of each file in the scope. The first group of `form` is the file's name."""
     record, rest = re.compile(form), b""
-    with closing(scope.run_ripgrep(*flags)) as output:
-        for chunk in output:
-            rest, at = rest + chunk, 0
-            while match := record.match(rest, at):
-                at = match.end()
-                if admitted := scope.admit(os.fsdecode(match[1])):
-                    yield admitted, match
-            rest = rest[at:]
+    for chunk in output:
+        rest, at = rest + chunk, 0
+        while match := record.match(rest, at):
+            at = match.end()
+            if admitted := scope.admit(os.fsdecode(match[1])):
+                yield admitted, match
+        rest = rest[at:]
 
 
 def _beyond_ripgrep(scope: Scope, pattern: Pattern, context: int = 0) -> Iterator[tuple[str, Iterator[Hit]]]:
@@ -94,7 +103,8 @@ def _beyond_ripgrep(scope: Scope, pattern: Pattern, context: int = 0) -> Iterato
     staged = scope.staged_files() if scope.ripgrep and not pattern.multiline else None
     if staged == []:
         return
-    regex = compile_regex((b"(?ms)" if pattern.multiline else b"(?m)") + pattern.source.encode())
+    source = with_unicode_classes(pattern.source, pattern.multiline)
+    regex = compile_regex((b"(?ms)" if pattern.multiline else b"(?m)") + source.encode())
     scan = _scan_whole if pattern.multiline else _scan
     with closing((path for path in staged) if staged else scope.files()) as paths:
         for path in paths:

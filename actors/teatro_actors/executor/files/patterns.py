@@ -7,6 +7,8 @@ from teatro_actors.executor.tool import ToolError
 from teatro_core.linear_regex import BadRegexError, compile_linear
 
 SPECIAL = set("*?[]{}\\")
+# What ripgrep means by these escapes. To RE2 they cover ASCII only.
+_CLASSES = {"w": r"\pL\pM\p{Nd}\p{Nl}\p{Pc}\x{200C}\x{200D}", "d": r"\p{Nd}", "s": r"\t-\r\x{85}\pZ"}
 # The names of each type that is more than one extension, and its extensions.
 _TYPES = {
     "py python": "py pyi",
@@ -42,6 +44,31 @@ def compile_regex(pattern: bytes) -> Any:
         raise ToolError(f"The pattern is not valid: {str(error).partition(':')[0]}.") from None
 
 
+def with_unicode_classes(pattern: str, multiline: bool) -> str:
+    """A regular expression for RE2 that matches the lines that `pattern` does in ripgrep, as far as RE2 allows."""
+
+    def member(escape: re.Match[str]) -> str:
+        return _CLASSES.get(escape[1], escape[0])
+
+    def translated(token: re.Match[str]) -> str:
+        if token[1] is None:
+            return re.sub(r"\\(.)", member, token[0])
+        if members := _CLASSES.get(token[1].lower()):
+            return f"[^{members}]" if token[1].isupper() else f"[{members}]"
+        return token[0]
+
+    # RE2 sees no boundary beside a letter outside ASCII. At the pattern's ends, the neighbour can stand for one.
+    if not multiline:
+        pattern = re.sub(r"^((?:\(\?i\))?)\\b(?=[^\W\0-\x7f](?![?*{]))", r"\1(?:^|\\W)", pattern)
+        pattern = re.sub(r"(?<=[^\W\0-\x7f])\\b$", r"(?:\\W|$)", pattern)
+    return re.sub(r"\\(.)|\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]", translated, pattern)
+
+
+def escaped(name: str) -> str:
+    """A glob that matches just this name."""
+    return re.sub(r"[][{}\\*?!]", r"\\\g<0>", name)
+
+
 class PathGlob:
     """Tests relative paths. As in `.gitignore`, a glob without a slash matches a name at any depth."""
 
@@ -71,6 +98,7 @@ def name_filter(glob: str) -> str:
     name = glob.rpartition("/")[2]
     inside_braces = glob[: len(glob) - len(name)].count("{") != glob[: len(glob) - len(name)].count("}")
     unusual = any(sign in name for sign in ("**", ":", "[", "\\", "{,", ",}", ",,")) or name.count("{") > 1
+    unusual = unusual or bool(re.search(r"\{[^,]*\}", name))
     name = re.sub(r"[*?]+", "*", name)  # to ripgrep ? is one byte, not one character
     return "" if glob.startswith("!") or inside_braces or unusual or name == "*" else name
 
@@ -87,7 +115,9 @@ def folder_filter(glob: str) -> str:
 
 
 def _translate(glob: str) -> str:
-    parts, index, braces = [], 0, 0
+    """Brackets, and braces without a comma, also match themselves: `[id]` and `{name}` are common in paths."""
+    parts, index = [], 0
+    closers: list[str] = []
     glob = glob.removeprefix("./")
     while index < len(glob):
         sign, width = glob[index], 1
@@ -97,18 +127,32 @@ def _translate(glob: str) -> str:
         elif at_name and glob[index : index + 3] in ("**", "**,", "**}"):
             part, width = r"[^\x00]*", 2
         elif sign == "[" and (end := glob.find("]", index + 2)) > 0:
-            members = glob[index + 1 : end].replace("\\", "\\\\").replace("[", "\\[")
-            part, width = f"[^\\x00/{members[1:]}]" if members[0] in "!^" else f"[{members}]", end + 1 - index
-        elif sign == "{" or (braces and sign in ",}"):
-            part = {"{": "(?:", ",": "|", "}": ")"}[sign]
-            braces += (sign == "{") - (sign == "}")
+            part, width = _bracket(glob[index : end + 1]), end + 1 - index
+        elif sign == "{":
+            is_choice = "," in glob[index:].partition("}")[0]
+            part = "(?:" if is_choice else r"(?:\{?"
+            closers.append(")" if is_choice else r"\}?)")
+        elif closers and sign in ",}":
+            part = "|" if sign == "," else closers.pop()
         elif sign in "*?":
             part = r"[^\x00/]*" if sign == "*" else r"[^\x00/]"
         else:
             width += sign == "\\" and index + 1 < len(glob)
-            part = f"\\x{{{ord(glob[index + width - 1]):x}}}"
+            part = _literal(glob[index + width - 1])
         parts.append(part)
         index += width
-    if braces:
+    if closers:
         raise ToolError("The glob has a { without its }.")
     return "".join(parts)
+
+
+def _bracket(source: str) -> str:
+    members = source[1:-1].replace("\\", "\\\\").replace("[", "\\[")
+    if any(low > high for low, high in re.findall("(.)-(.)", source[1:-1])):  # No set can be meant by `[user-id]`.
+        return _literal(source)
+    one_of = f"[^\\x00/{members[1:]}]" if members[0] in "!^" else f"[{members}]"
+    return f"(?:{one_of}|{_literal(source)})"
+
+
+def _literal(signs: str) -> str:
+    return "".join(f"\\x{{{ord(sign):x}}}" for sign in signs)

@@ -1,58 +1,130 @@
-"""The files that a search covers: regular ones below a folder, but for what git ignores. No link is followed."""
+"""The files that a search covers: regular ones below a folder, but for untracked ones that git ignores.
 
+No link is followed. Files come in the order of their paths, so that a search that is cut always shows the same ones.
+"""
+
+import heapq
 import os
+import re
 from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
+from itertools import islice
 
+from teatro_actors.executor.files.excerpts import open_text
+from teatro_actors.executor.files.ignores import Ignores
 from teatro_actors.executor.files.paths import is_left_out, real, shown
-from teatro_actors.executor.files.patterns import SPECIAL, PathGlob, folder_filter, name_filter, suffixes_of
+from teatro_actors.executor.files.patterns import PathGlob, escaped, folder_filter, name_filter, suffixes_of
 from teatro_actors.executor.files.programs import ProgramError, Programs
 from teatro_actors.executor.files.store import store_of
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Output
+from teatro_core.project import folders_down
 
 MOST_PATHS = 500
-NO_MATCH = "No match. Files that git ignores are left out, unless `path` names them.\n"
-_RIPGREP_FLAGS = ("--no-config", "--hidden", "--no-ignore-dot", "--glob=!.git", "--null")
-_GIT_FLAGS = ("--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null")
+MAX_NAMED = 5  # of the ignored paths, in a result's note
+FILES_AT_ONCE = 256  # on ripgrep's command line
+BINARY_PROBE = 1 << 16  # as far as ripgrep looks for a NUL before it reports a match
+NO_MATCH = "No match.\n"
+_RIPGREP_FLAGS = ("--no-config", "--hidden", "--no-ignore-dot", "--glob=!.git", "--null", "--no-mmap")
 
 
 class Scope:
-    """`only` is the name of the one file to search, if `path` named a file."""
+    """`only` is the name of the one file to search, if `path` named a file.
 
-    def __init__(self, path: str, glob: str, workspace: Workspace, programs: Programs, file_type: str = "") -> None:
+    An `unfiltered` scope also covers ignored and hidden files, so what it finds is not for the model.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        glob: str,
+        workspace: Workspace,
+        programs: Programs,
+        file_type: str = "",
+        unfiltered: bool = False,
+    ) -> None:
         self.workspace, self.programs, self.store = workspace, programs, store_of(workspace)
-        self.ripgrep = programs.find("rg")
+        self.ripgrep, self._ignores, self._unfiltered = programs.find("rg"), Ignores(programs, workspace), unfiltered
         self.folder, self.only, self.incomplete = real(path, workspace), "", False
         if self.store.kind(self.folder) != "folder":
             self.store.open(self.folder).close()
             self.folder, self.only = os.path.split(self.folder)
+        glob = self._enter(glob)
+        self._named = [glob.removeprefix("./")] if self._is_named(glob.removeprefix("./"), "file") else []
+        glob = escaped(glob) if self._named else glob
+        self._glob, self._names, self._folders = PathGlob(glob), name_filter(glob), folder_filter(glob)
+        self._suffixes, self.no_match = suffixes_of(file_type), NO_MATCH
+        if self._suffixes:
+            endings = ",".join(self._suffixes)
+            self._names = self._names or name_filter(f"*{{{endings}}}" if "," in endings else f"*{endings}")
+            self.no_match += f"The type stands for {', '.join(self._suffixes)}.\n"
+        start = os.path.join(self.folder, self.only)
+        self._is_on_disk = self.store.origin(start) == start if self.only else os.path.isdir(start)
+        self._ignored_staged: set[str] = set()
+        self._heeds_rules = not (unfiltered or self.only or self._is_ignored_as_a_whole())
+
+    def _enter(self, glob: str) -> str:
+        """Moves into the folders that the glob spells out, which saves a walk and reaches ignored ones."""
         if glob.startswith(self.folder + "/"):
             glob = "." + glob[len(self.folder) :]
         if glob.startswith(("/", "~/")) or ".." in glob.split("/") or "\0" in glob:
             raise ToolError("A glob is relative to `path` and stays below it. Give the folder as `path`.")
-        # Starting at the folders that the glob spells out saves a walk, and reaches into ignored ones.
-        while "/" in glob.removeprefix("./") and not self.only and not glob.startswith("!"):
+        while "/" in glob.removeprefix("./"):
             name, _, rest = glob.removeprefix("./").partition("/")
-            if SPECIAL & set(name) or name in ("", ".") or self.store.kind(os.path.join(self.folder, name)) != "folder":
+            if not self._is_named(name, "folder"):
                 break
             self.folder, glob = os.path.join(self.folder, name), "./" + (rest or "**")
-        self._glob, self._names, self._folders = PathGlob(glob), name_filter(glob), folder_filter(glob)
-        self._suffixes, self.no_match = suffixes_of(file_type), NO_MATCH
-        if self._suffixes:
-            self._names = self._names or name_filter(f"*{{{','.join(self._suffixes)}}}")
-            self.no_match += f"The type stands for {', '.join(self._suffixes)}.\n"
-        start = os.path.join(self.folder, self.only)
-        self._is_on_disk = self.store.origin(start) == start if self.only else os.path.isdir(start)
+        return glob
 
-    def notes(self, stopped: bool) -> str:
+    def _is_named(self, name: str, kind: str) -> bool:
+        """Whether a part of a glob is the name of something that exists, such as `[id]`."""
+        if self.only or name in ("", ".") or re.search(r"[*?/]", name):
+            return False
+        try:
+            return self.store.kind(os.path.join(self.folder, name)) == kind
+        except OSError:
+            return False
+
+    def _is_ignored_as_a_whole(self) -> bool:
+        """A search in such a folder asks for all that it holds. A repository's root is never one."""
+        if os.path.lexists(os.path.join(self.folder, ".git")):
+            return False
+        if self._ignores.git or not (self.ripgrep and self._is_on_disk):
+            return self._ignores.covers(self.folder)
+        with closing(self.run_ripgrep("--files", "--glob=!.gitignore", "./")) as output:
+            return not any(output)
+
+    def notes(self, stopped: bool, is_empty: bool) -> str:
         """What the end of a result must say about its gaps."""
-        more = "[There are more matches: narrow the search.]\n" * stopped
-        return more + "[Some files or folders could not be read.]\n" * self.incomplete
+        notes = "[There are more matches: narrow the search.]\n" if stopped else ""
+        if self.incomplete:
+            notes += "[Some files or folders could not be read.]\n"
+        return notes + self._note_on_ignored(is_empty) if self._heeds_rules else notes
+
+    def _note_on_ignored(self, is_empty: bool) -> str:
+        """To list all that is ignored takes a second walk, which only a search that found nothing is worth."""
+        names = self._ignores.untracked(self.folder) if is_empty else self._ignores.directly_in(self.folder)
+        names = [*{*names, *self._ignored_staged} - {*self._named}]
+        names.sort(key=lambda name: (name.rstrip("/").count("/"), name))
+        examples = [shown(os.path.join(self.folder, name), self.workspace) for name in filter(self._may_match, names)]
+        if examples:
+            return f"[Ignored by git, and searched only as `path`: {', '.join(examples[:MAX_NAMED])} and the like.]\n"
+        if is_empty == bool(self._ignores.git):  # Git has listed them all, or without it there is a match to go on.
+            return ""
+        folders = folders_down(self.workspace.options.project, self.folder)
+        if any(os.path.isfile(os.path.join(folder, ".gitignore")) for folder in folders):
+            return "[Ignored files are searched only as `path`.]\n"
+        return ""
+
+    def _may_match(self, name: str) -> bool:
+        if name.endswith("/"):
+            return not is_left_out(os.path.join(self.folder, name[:-1]), self.workspace)
+        return bool(self._wanted(name))
 
     def list_paths(self, paths: Generator[str | tuple[str, int], None, None]) -> Output:
-        """As many of `paths` as fit in a result, each with its count if it has one. The rest are never searched for."""
+        """As many of `paths` as fit in a result, each with its count if it has one."""
         names: list[str] = []
         budget, stopped = self.workspace.output_limit, False
         with closing(paths):
@@ -62,7 +134,7 @@ class Scope:
                 path, count = (found, "") if isinstance(found, str) else (found[0], f": {found[1]}")
                 names.append(f"{shown(path, self.workspace)}{count}\n")
                 budget -= len(names[-1])
-        return Output(text("".join(sorted(names)) or self.no_match, self.notes(stopped)))
+        return Output(text("".join(names) or self.no_match, self.notes(stopped, is_empty=not names)))
 
     def admit(self, name: str) -> str | None:
         """The real path of a file that was found on disk, unless it is left out or a staged change covers it."""
@@ -71,66 +143,106 @@ class Scope:
 
     def staged_files(self) -> list[str]:
         paths = self.store.staged_files(os.path.join(self.folder, self.only) if self.only else self.folder)
-        return [path for path in paths if self._wanted(os.path.relpath(path, self.folder))]
+        names = [name for path in paths if self._wanted(name := os.path.relpath(path, self.folder))]
+        if self._heeds_rules:
+            self._ignored_staged = self._ignores.among(self.folder, names) - {*self._named}
+        return [os.path.join(self.folder, name) for name in names if name not in self._ignored_staged]
 
     def _wanted(self, name: str) -> str | None:
         if not self._glob.matches(name) or (self._suffixes and not name.endswith(self._suffixes)):
             return None
         path = os.path.join(self.folder, name)
-        return None if is_left_out(path, self.workspace) else path
+        return path if self._unfiltered or not is_left_out(path, self.workspace) else None
+
+    def files(self) -> Generator[str, None, None]:
+        yield from heapq.merge(self.staged_files(), self.disk_files())
+
+    def disk_files(self) -> Iterator[str]:
+        if not self._is_on_disk:
+            return iter(())
+        names: set[str] = {self.only}
+        if not self.only:
+            tracked = self._ask_git()
+            if self.ripgrep:
+                names = self.names_in(self.run_ripgrep(*self._walk_flags(), "--files", "./"))
+            else:
+                names = set(self._by_git("") if self._heeds_rules else self._by_walk(""))
+            names.update(self._beyond_the_walk(tracked))
+        return filter(None, map(self.admit, sorted(names)))
+
+    def search(self, *flags: str) -> Generator[bytes, None, None]:
+        """What ripgrep prints for all the text files on disk, in no order. A file may come twice."""
+        if self.only:
+            yield from self.search_files(self.disk_files(), *flags)
+        elif self._is_on_disk:
+            tracked = self._ask_git()
+            yield from self.run_ripgrep(*self._walk_flags(), *flags, "./")
+            paths = (os.path.join(self.folder, name) for name in self._beyond_the_walk(tracked))
+            yield from self.search_files(filter(self._is_text, paths), *flags)
+
+    def search_files(self, paths: Iterable[str], *flags: str) -> Generator[bytes, None, None]:
+        remaining = iter(paths)
+        while batch := ["./" + os.path.relpath(path, self.folder) for path in islice(remaining, FILES_AT_ONCE)]:
+            yield from self.run_ripgrep(*flags, *batch)
+
+    def names_in(self, output: Iterable[bytes]) -> set[str]:
+        """Of the NUL-terminated names that ripgrep prints, at least those that the glob matches."""
+        return {os.fsdecode(name[2:]) for batch in _batches(output) for name in self._glob.candidates(batch)}
 
     def run_ripgrep(self, *arguments: str) -> Generator[bytes, None, None]:
         """Its output, in which each path starts with `./`."""
         assert self.ripgrep
-        if not self._is_on_disk:
-            return
-        # A file type narrows the search like --glob, but does not bring ignored files back.
-        narrowing = [f"--type-add=wanted:{self._names}", "--type=wanted"] if self._names else []
-        # Nor does an ignore file, since git's own rules come before it.
-        narrowing += ["--ignore-file=/dev/stdin"] * bool(self._folders)
-        command = [self.ripgrep, *_RIPGREP_FLAGS, *narrowing, *arguments, "./" + self.only]
+        command = [self.ripgrep, *_RIPGREP_FLAGS, *arguments]
         try:
             yield from self.programs.output(command, self.folder, {}, self._folders.encode())
         except ProgramError as error:
             if "(os error" not in str(error):
                 # Its other lines quote the pattern, in which part of a secret would go unrecognised.
                 reasons = [line for line in str(error).split("\n") if line.startswith(("error: ", "the literal"))]
-                hint = ". To match across lines, set multiline." * ("--multiline" in str(error))
+                hint = ". To match across lines, set multiline." if "--multiline" in str(error) else ""
                 raise ToolError(f"The pattern is not valid. {''.join(reasons[:1])}{hint}") from None
             self.incomplete = True
 
-    def files(self) -> Generator[str, None, None]:
-        yield from self.staged_files()
-        if not self._is_on_disk:
-            return
-        if self.only:
-            yield from filter(None, [self.admit(self.only)])
-        elif self.ripgrep:
-            yield from self.ripgrep_files("--files")
-        else:
-            with closing(self._by_git("")) as names:
-                yield from filter(None, map(self.admit, names))
+    def _walk_flags(self) -> list[str]:
+        flags = [] if self._heeds_rules else ["--no-ignore-vcs"]
+        if self._names:  # A file type narrows the search like --glob, but does not bring ignored files back.
+            flags += [f"--type-add=wanted:{self._names}", "--type=wanted"]
+        if self._folders:  # Nor does an ignore file, since git's own rules come before it.
+            flags.append("--ignore-file=/dev/stdin")
+        return flags
 
-    def ripgrep_files(self, *arguments: str) -> Generator[str, None, None]:
-        with closing(self.run_ripgrep(*arguments)) as output:
-            names = (name for batch in _batches(output) for name in self._glob.candidates(batch))
-            yield from filter(None, (self.admit(os.fsdecode(name[2:])) for name in names))
+    def _ask_git(self) -> Future[list[str]] | None:
+        """Has git list the tracked files that the walk will pass over, while the walk runs."""
+        if not (self._heeds_rules and self._ignores.git):
+            return None
+        threads = ThreadPoolExecutor(1)
+        tracked = threads.submit(lambda: list(self._ignores.tracked(self.folder)))
+        threads.shutdown(wait=False)
+        return tracked
 
-    def _by_git(self, below: str) -> Generator[str, None, None]:
-        """Without an index git takes every file for untracked, and so lists exactly those that are not ignored."""
-        folder, git = os.path.join(self.folder, below), self.programs.find("git")
-        variables = {b"GIT_INDEX_FILE": os.fsencode(self.workspace.home.file("run", "no-index"))}
-        with suppress(ProgramError):  # the folder is in no repository
-            if git and not b"".join(self.programs.output([git, *_GIT_FLAGS, "check-ignore", "."], folder, variables)):
-                command = [git, *_GIT_FLAGS, "ls-files", "-z", "--others", "--exclude-standard"]
-                with closing(self.programs.output(command, folder, variables)) as output:
-                    for name in (name for batch in _batches(output) for name in os.fsdecode(batch).split("\0")):
-                        if name.endswith("/"):  # a repository of its own
-                            yield from self._by_git(below + name)
-                        elif self.store.kind(os.path.join(folder, name)) == "file":
-                            yield below + name
-                return
-        yield from self._by_walk(below)
+    def _beyond_the_walk(self, tracked: Future[list[str]] | None) -> Iterator[str]:
+        """The files that are searched even if a rule ignores them. The index may name what is now a link, or gone."""
+        for name in {*self._named, *(tracked.result() if tracked else ())}:
+            if (path := self.admit(name)) and os.path.isfile(path) and os.path.realpath(path) == path:
+                yield name
+
+    def _is_text(self, path: str) -> bool:
+        """ripgrep searches a binary file that is named."""
+        with suppress(OSError, ToolError), open_text(self.store, path)[0] as file:
+            return b"\0" not in file.read(BINARY_PROBE)
+        self.incomplete = True
+        return False
+
+    def _by_git(self, below: str) -> Iterator[str]:
+        folder = os.path.join(self.folder, below)
+        names = self._ignores.unignored(folder)
+        if names is None:
+            yield from self._by_walk(below)
+        for name in names or ():
+            if name.endswith("/"):
+                yield from self._by_git(below + name)
+            elif self._wanted(below + name) and self.store.kind(os.path.join(folder, name)) == "file":
+                yield below + name
 
     def _by_walk(self, top: str) -> Iterator[str]:
         pending = [top]
@@ -142,7 +254,7 @@ class Scope:
             except OSError:
                 self.incomplete = True
                 continue
-            if below != top and any(entry.name == ".git" for entry in entries):
+            if self._heeds_rules and below != top and any(entry.name == ".git" for entry in entries):
                 yield from self._by_git(below)
                 continue
             for entry in entries:

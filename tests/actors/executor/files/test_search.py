@@ -12,13 +12,16 @@ from tests.actors.executor.files.desk import Desk
 
 @pytest.fixture(params=["rg", "git", "walk"])
 def desk(request, tmp_path):
-    """A project whose PATH holds only the program under test."""
+    """A project whose PATH holds only the programs under test."""
     folder = tmp_path / "bin"
     folder.mkdir()
-    if request.param != "walk":
-        program = shutil.which(request.param) or pytest.skip(f"{request.param} is not installed")
-        os.symlink(program, folder / request.param)
+    for name in set(request.param.split("+")) - {"walk"}:
+        os.symlink(shutil.which(name) or pytest.skip(f"{name} is not installed"), folder / name)
     return Desk(tmp_path, path=folder, policy=Policy(hidden=("*.private",)))
+
+
+def paths_in(answer):
+    return [line for line in answer.splitlines() if not line.startswith(("[Ignored", "[There", "No match"))]
 
 
 def make_repository(desk):
@@ -105,7 +108,7 @@ def test_links_hidden_files_pipes_and_the_home_are_left_out(desk):
     assert "keys.json" not in desk.call("grep", pattern="needle", path="..")
 
 
-@pytest.mark.parametrize("desk", ["rg", "git"], indirect=True)
+@pytest.mark.parametrize("desk", ["rg", "git", "rg+git"], indirect=True)
 def test_ignored_files_are_searched_only_when_named_and_git_runs_nothing(desk):
     git = make_repository(desk)
     for name in ("src/a.js", "src/b.log", "build/c.js", "nested/d.js"):
@@ -113,11 +116,11 @@ def test_ignored_files_are_searched_only_when_named_and_git_runs_nothing(desk):
     desk.put(".gitignore", "build/\n*.log\n")
     git("init", "nested")
     git("config", "core.fsmonitor", f": > {desk.root}/ran")
-    assert desk.call("glob", pattern="*").split() == [".gitignore", "nested/d.js", "src/a.js"]
+    assert paths_in(desk.call("glob", pattern="*")) == [".gitignore", "nested/d.js", "src/a.js"]
     assert desk.call("glob", pattern="*.log").startswith("No match")
-    assert desk.call("glob", pattern="*", path="src") == "src/a.js\n"
+    assert paths_in(desk.call("glob", pattern="*", path="src")) == ["src/a.js"]
     assert desk.call("glob", pattern="**/src/*.log").startswith("No match")
-    assert desk.call("glob", pattern="**/src/*") == "src/a.js\n"
+    assert paths_in(desk.call("glob", pattern="**/src/*")) == ["src/a.js"]
     assert desk.call("grep", pattern="needle", glob="**/build/*.js").startswith("No match")
     assert desk.call("glob", pattern="build/*.js") == "build/c.js\n"
     assert desk.call("grep", pattern="needle", path="src/b.log") == "src/b.log\n1|needle\n"
@@ -175,3 +178,119 @@ def test_a_multiline_match_shows_each_line_once(desk, ending):
 def test_an_escaped_line_break_names_multiline(desk):
     desk.put("a", "six\nseven\n")
     assert "set multiline" in desk.refusal("grep", pattern=r"six\nseven")
+
+
+def search(desk, glob="*", **arguments):
+    """The files that each kind of search covers, on which all must agree."""
+    listed = paths_in(desk.call("glob", pattern=glob, **arguments))
+    listed = [path for path in listed if not path.endswith((".gitignore", ".gitmodules"))]
+    arguments |= {"pattern": "needle", "glob": glob}
+    assert paths_in(desk.call("grep", files_only=True, **arguments)) == listed
+    assert paths_in(desk.call("grep", count=True, **arguments)) == [f"{path}: 1" for path in listed]
+    assert paths_in(desk.call("grep", **arguments))[::2] == listed
+    return listed
+
+
+@pytest.mark.parametrize("desk", ["rg+git", "git", "rg"], indirect=True)
+def test_a_named_folder_is_searched_whatever_ignores_it(desk):
+    make_repository(desk)
+    for name in ("env/lib/a.py", "vendor/x/dist/b.js", "src/c.log", "src/d.py"):
+        desk.put(name, "needle\n")
+    desk.put("env/.gitignore", "*\n")
+    desk.put(".gitignore", "vendor/\ndist/\n*.log\n")
+    assert search(desk, path="env/lib") == search(desk, path="env") == search(desk, "env/**/*.py") == ["env/lib/a.py"]
+    assert search(desk, path="vendor/x") == ["vendor/x/dist/b.js"]
+    assert search(desk, "src/c.log") == ["src/c.log"]
+    assert search(desk, path="src") == ["src/d.py"]
+    assert desk.call("list_directory", path="env/lib") == "a.py"
+
+
+@pytest.mark.parametrize("desk", ["rg+git", "git"], indirect=True)
+def test_tracked_files_are_searched_and_what_is_left_out_is_named(desk):
+    git = make_repository(desk)
+    tracked = ["build/kept.js", "deps/sub/a.log", "inner/b.log", "kept.log"]
+    for name in (*tracked, "build/out.js", "cache/c", "new.log", "gone.log", "door/d.log", "../d.log", "key.private"):
+        desk.put(name, "needle\n")
+    desk.put(".gitignore", "build/\ncache/\n*.log\n*.private\n")
+    desk.put(".gitmodules", "")
+    for repository, name in (("deps/sub", "a.log"), ("inner", "b.log")):
+        desk.put(f"{repository}/.gitignore", "*.log\n")
+        git("init", repository)
+        git("-C", repository, "add", "-f", name)
+    git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},deps/sub")
+    git("add", "-f", "build/kept.js", "kept.log", "gone.log", "door/d.log")
+    os.unlink(desk.project / "gone.log")
+    shutil.rmtree(desk.project / "door")
+    os.symlink("..", desk.project / "door")
+    git("config", "core.fsmonitor", f": > {desk.root}/ran")
+    assert search(desk) == tracked
+    assert desk.call("grep", pattern="needle").endswith("`path`: cache/, new.log and the like.]\n")
+    assert desk.call("grep", pattern="needle", path="deps/sub").endswith(
+        "[Ignored files are searched only as `path`.]\n"
+    )
+    assert desk.call("glob", pattern="out.*").endswith("`path`: cache/, build/out.js and the like.]\n")
+    assert not (desk.root / "ran").exists()
+
+
+@pytest.mark.parametrize("desk", ["rg", "walk"], indirect=True)
+@pytest.mark.parametrize(
+    ("glob", "path"),
+    [
+        ("app/[id]/**", "app/[id]/page.tsx"),
+        ("app/[id].tsx", "app/[id].tsx"),
+        ("**/[user-id]/*", "app/[user-id]/a"),
+        ("**/[[...slug]].*", "app/[[...slug]].tsx"),
+        ("**/{{name}}.py", "app/{{name}}.py"),
+        ("!notes.md", "!notes.md"),
+    ],
+)
+def test_a_name_that_exists_is_taken_literally(desk, glob, path):
+    for name in (path, "app/i/page.tsx", "app/d.tsx"):
+        desk.put(name, "needle\n")
+    assert search(desk, glob) == [path]
+
+
+@pytest.mark.parametrize("desk", ["rg", "walk"], indirect=True)
+def test_a_search_that_is_cut_shows_the_first_paths(desk):
+    names = sorted(f"{number % 7}/{number}" for number in range(520))
+    for name in reversed(names):
+        desk.put(name, "needle\n")
+    assert paths_in(desk.call("glob", pattern="*")) == names[:500]
+    assert paths_in(desk.call("grep", pattern="needle", files_only=True)) == names[:500]
+    assert paths_in(desk.call("grep", pattern="needle", count=True)) == [f"{name}: 1" for name in names[:500]]
+    assert paths_in(desk.call("grep", pattern="needle"))[::2] == names[:250]
+
+
+@pytest.mark.parametrize("desk", ["rg", "walk"], indirect=True)
+def test_classes_cover_every_script(desk):
+    lines = ["été", "速度", "٣", "a\u00a0b", "\\w", "répété"]
+    desk.put("a", "\n".join(lines) + "\n")
+    expected = {
+        r"^\w{2,3}$": "12",
+        r"^\d$": "3",
+        r"a\sb": "4",
+        r"^[^\w]": "5",
+        r"\W": "45",
+        r"^[][:digit:]\d]$": "3",
+        r"\\w": "5",
+        r"\bété\b": "1",
+        r"\w{200}": "",
+    }
+    for pattern, numbers in expected.items():
+        assert "".join(line[0] for line in paths_in(desk.call("grep", pattern=pattern))[1:]) == numbers, pattern
+
+
+@pytest.mark.parametrize("desk", ["rg+git", "git"], indirect=True)
+def test_staged_files_are_found_as_they_will_be_on_disk(desk):
+    git = make_repository(desk)
+    desk.put(".gitignore", "build/\n*.log\n")
+    desk.put("b.txt", "needle\n")
+    desk.put("kept.log", "old\n")
+    git("add", "-f", "kept.log")
+    desk.workspace.staged = True
+    desk.edit("kept.log", "old", "needle")
+    for name in ("a.txt", "c.txt", "new.log", "build/d.txt"):
+        desk.call("write_file", path=name, content="needle\n")
+    assert search(desk) == ["a.txt", "b.txt", "c.txt", "kept.log"]
+    assert search(desk, path="build") == ["build/d.txt"]
+    assert desk.call("grep", pattern="needle").endswith("`path`: new.log, build/d.txt and the like.]\n")
