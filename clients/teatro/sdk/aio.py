@@ -31,6 +31,7 @@ class AsyncClient:
         self._waiters: list[asyncio.Future[None]] = []
         self._timer: asyncio.TimerHandle | None = None
         self._seen = 0
+        self._withdrawing: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -39,6 +40,9 @@ class AsyncClient:
         self.close()
 
     def close(self) -> None:
+        withdrawing, self._withdrawing = self._withdrawing, None
+        if withdrawing:
+            withdrawing.cancel()
         self._wake()
         self.operations.close()
 
@@ -126,9 +130,19 @@ class AsyncClient:
                 await self._change()
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
+        except asyncio.CancelledError:
+            operation.close()
+            self._finish_withdrawing()
+            raise
         finally:
             operation.close()
             self._share_news()
+
+    def _finish_withdrawing(self) -> None:
+        """A task whose start was cancelled must not run on, even if nothing else is waiting for messages."""
+        connection = self.operations.open_connection
+        if connection and connection.withdrawn and (self._withdrawing is None or self._withdrawing.done()):
+            self._withdrawing = asyncio.create_task(self.complete(connection.await_withdrawn()))
 
     def _change(self) -> asyncio.Future[None]:
         """Resolves when a message may have come, whichever operation takes it in."""

@@ -61,6 +61,7 @@ class Connection:
         self.boot = ""
         self.received = 0
         self.attendee = Attendee()  # how this client shows to the others on a session
+        self.withdrawn: set[int] = set()  # submissions whose caller gave up before the kernel answered
         self._stale = False
         self._refusal = ""
         self._numbers = itertools.count(1)
@@ -83,8 +84,15 @@ class Connection:
                 if only_leaves and startup.supervisor_pid(self.home) is None:
                     return r.Done(number)
                 yield from self.wait(needed=not only_leaves)
+        except GeneratorExit:
+            if isinstance(message, Submit) and number in self._open:
+                self.withdrawn.add(number)
+            elif isinstance(message, Submit):
+                self._cancel_withdrawn(self._replies.pop(number))
+            raise
         finally:
-            self._open.pop(number, None)
+            if number not in self.withdrawn:
+                self._open.pop(number, None)
         reply = self._replies.pop(number)
         if isinstance(reply, r.Failed):
             raise _ERRORS.get(reply.exit_code, TeatroError)(reply.text)
@@ -108,6 +116,11 @@ class Connection:
             old = self.boot
             self.link.send("broker", GiveWay())
             yield from self._await_broker(lambda: self.boot not in ("", old))
+
+    def await_withdrawn(self) -> Operation[None]:
+        """A withdrawn task can be cancelled only once the kernel has said where it runs."""
+        while self.withdrawn:
+            yield from self.wait(needed=False)
 
     def catch_up(self, feed: Feed) -> Operation[None]:
         """Fetch the next page of a feed that is behind."""
@@ -142,6 +155,12 @@ class Connection:
                 self._interrupt.cancelled |= tasks
                 self.link.send("kernel", r.Cancel(project=feed.project, session=feed.ref))
 
+    def _cancel_withdrawn(self, reply: r.Page | r.Failed) -> None:
+        if isinstance(reply, r.Page):
+            self.link.send("kernel", r.Cancel(project=reply.project, session=reply.session))
+            if (reply.project, reply.session) not in self.feeds:
+                self.link.send("kernel", r.Leave(project=reply.project, session=reply.session))
+
     def _await_broker(self, is_ready: Callable[[], bool]) -> Operation[None]:
         began, told = time.monotonic(), False
         while not is_ready():
@@ -167,6 +186,10 @@ class Connection:
             case Refused():
                 self._stale, self.boot = message.stale, ""
                 self._refusal = "" if message.stale else message.reason
+            case _ if message.request in self.withdrawn:
+                self.withdrawn.remove(message.request)
+                del self._open[message.request]
+                self._cancel_withdrawn(message)
             case _ if message.request in self._open:
                 asked = self._open.pop(message.request)[1]
                 self._replies[message.request] = message

@@ -99,6 +99,10 @@ class Operations:
         self._connection = self._connection or Connection(self.home, self.environment, self.notify, self.interrupt)
         return self._connection
 
+    @property
+    def open_connection(self) -> Connection | None:
+        return self._connection
+
     def close(self) -> None:
         if connection := self._connection:
             for project, ref in connection.feeds:

@@ -189,3 +189,22 @@ def test_a_lone_call_keeps_to_its_mode(stage, mode, status):
     with stage.client() as client:
         assert client.call("bash", {"command": "touch made"}, mode=mode, yolo=True).status == status
     assert (stage.project / "made").exists() == (status == "done")
+
+
+def test_a_start_that_is_cancelled_after_its_submission_leaves_no_task_running(stage, model):
+    model.play(bash("sleep 5"), "Slept.")
+
+    async def give_up():
+        async with teatro.AsyncClient(stage.project, stage.env) as client:
+            await client.sessions()
+            starting = asyncio.create_task(client.start("work", yolo=True))
+            await asyncio.sleep(0)  # one turn of the loop sends the task
+            starting.cancel()
+            return await asyncio.to_thread(ending)
+
+    def ending():
+        with stage.client() as other:
+            session = other.attach(eventually(other.sessions)[0].id)
+            return first(session, events.TaskTerminated)
+
+    assert asyncio.run(give_up()).error == "Cancelled by the user."
