@@ -3,11 +3,13 @@
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from teatro.onboarding import local
 from teatro.onboarding.status import ANSWER_SECONDS, broker_state
 from teatro.onboarding.trial import LimitReachedError, try_model
+from teatro.render.plain import paint, printable
+from teatro.sdk.operations import Operations, overrides_from
 from teatro.sdk.sync import Client
 from teatro_core import sandbox_support
 from teatro_core.errors import TeatroError, UsageError
@@ -18,9 +20,10 @@ from teatro_core.messages.base import Record
 from teatro_core.policy.load import build_policy
 from teatro_core.secrets.vault import Vault
 from teatro_core.settings.choice import Choice, Chooser
-from teatro_core.settings.layers import load_settings
+from teatro_core.settings.resolve import chooser_for
 
 CONNECT_SECONDS = 10
+STYLES = {"ok": "green", "warning": "bold", "fault": "red", "skipped": "dim"}
 STOP_ALL = "Run `teatro daemon stop --all`, which also cancels its tasks."
 BROKER_FAULTS = {
     "stale": "It runs another version of Teatro, and new tasks wait until its own have ended.",
@@ -37,34 +40,44 @@ class Check(Record, frozen=True):
     detail: str
     remedy: str = ""
 
+    def as_text(self, colour: bool = False) -> str:
+        remedy = f"\n{'':20}{self.remedy}" if self.remedy else ""
+        mark = paint(f"{self.status:8}", STYLES[self.status], colour)
+        return f"{mark} " + printable(f"{self.name:10} {self.detail}{remedy}")
+
 
 def examine(folder: str, environment: Mapping[str, str]) -> Iterator[Check]:
     """The slow checks come last, so that a caller can show each as it ends."""
     with Client(folder, environment) as client:
-        home = client.operations.home
-        settings, chooser = _settings(home, folder, environment)
-        yield settings
-        yield _sandbox(home, is_off=chooser is not None and chooser.loaded.settings.sandbox.mode == "off")
-        yield _program("git", "git", environment, "fault", "Searching and the git tools need it.")
-        yield _program("ripgrep", "rg", environment, "warning", "Searches are slower without it.")
-        yield (broker := _broker(home))
-        model, choice = _model(chooser) if chooser else (_skipped("model", "settings"), None)
-        yield model
-        yield (connection := _connection(choice, environment) if choice else _skipped("connection", "model"))
-        obstacle = next((check for check in (model, connection, broker) if check.status != "ok"), None)
-        yield _skipped("key", obstacle.name) if obstacle else _key(client)
+        yield from examine_with(client, {})
+
+
+def examine_with(client: Client, arguments: Mapping[str, Any]) -> Iterator[Check]:
+    """The same under a task's arguments, such as a chat's model."""
+    home, environment = client.operations.home, client.operations.environment
+    settings, chooser = _settings(client.operations, arguments)
+    yield settings
+    yield _sandbox(home, is_off=chooser is not None and chooser.loaded.settings.sandbox.mode == "off")
+    yield _program("git", "git", environment, "fault", "Searching and the git tools need it.")
+    yield _program("ripgrep", "rg", environment, "warning", "Searches are slower without it.")
+    yield (broker := _broker(home))
+    model, choice = _model(chooser) if chooser else (_skipped("model", "settings"), None)
+    yield model
+    yield (connection := _connection(choice, environment) if choice else _skipped("connection", "model"))
+    obstacle = next((check for check in (model, connection, broker) if check.status != "ok"), None)
+    yield _skipped("key", obstacle.name) if obstacle else _key(client, arguments)
 
 
 def _skipped(name: str, obstacle: str) -> Check:
     return Check(name, "skipped", f"It depends on the check of the {obstacle}.")
 
 
-def _settings(home: Home, folder: str, environment: Mapping[str, str]) -> tuple[Check, Chooser | None]:
+def _settings(place: Operations, arguments: Mapping[str, Any]) -> tuple[Check, Chooser | None]:
     try:
-        chooser = Chooser(loaded := load_settings(home, folder, environment))
-        build_policy(loaded)
+        chooser = chooser_for(place.home, place.folder, place.environment, overrides_from(arguments))
+        build_policy(loaded := chooser.loaded)
         chooser.keyring.saved  # noqa: B018 (reads each keys.json)
-        Vault(home).read()
+        Vault(place.home).read()
     except UsageError as error:
         return Check("settings", "fault", str(error), "Correct that, and run `teatro doctor` again."), None
     if notice := loaded.trust_notice():
@@ -130,9 +143,9 @@ def _connection(choice: Choice, environment: Mapping[str, str]) -> Check:
         return Check("connection", "fault", f"Cannot reach {provider.origin}: {cause}.", remedy)
 
 
-def _key(client: Client) -> Check:
+def _key(client: Client, arguments: Mapping[str, Any]) -> Check:
     try:
-        try_model(client, {})
+        try_model(client, {**arguments, "skills": None})
     except LimitReachedError as error:
         return Check("key", "skipped", f"No call was made. {error}")
     except TeatroError as error:
