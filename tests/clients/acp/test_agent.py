@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +16,7 @@ from teatro_actors.kernel.journal import Journal
 from teatro_core.home import Home
 from teatro_core.json_lines import LARGEST_MESSAGE
 from tests.support.model import Refusal, Reply, bash, call
+from tests.support.repository import start_repository, write
 from tests.support.stage import PATIENCE, TEATRO, Stage
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
@@ -41,6 +43,7 @@ class Editor:
     def __init__(self, process):
         self.process, self.numbers = process, itertools.count(1)
         self.updates, self.requests, self.decide = [], [], lambda _: "yes"
+        self.unsaved = {}
 
     def send(self, **message):
         print(json.dumps({"jsonrpc": "2.0", **message}), file=self.process.stdin, flush=True)
@@ -50,6 +53,9 @@ class Editor:
             message = json.loads(line)
             if message.get("method") == "session/update":
                 self.updates.append(message["params"]["update"])
+            elif message.get("method") == "fs/read_text_file":
+                path = Path(message["params"]["path"])
+                self.send(id=message["id"], result={"content": self.unsaved.get(path.name) or path.read_text()})
             elif message.get("method") == "session/request_permission":
                 self.requests.append(message["params"])
                 if option := self.decide(message["params"]):
@@ -90,7 +96,8 @@ def agent(shared_home, tmp_path_factory):
     model = ModelServer()
     stage = Stage(shared_home, tmp_path_factory.mktemp("start"), model)
     editor = Editor(stage.start("acp", stdin=subprocess.PIPE))
-    assert editor.ask("initialize", protocolVersion=1)["agentCapabilities"]["loadSession"]
+    abilities = {"fs": {"readTextFile": True}}
+    assert editor.ask("initialize", protocolVersion=1, clientCapabilities=abilities)["agentCapabilities"]["loadSession"]
     yield editor, model
     stage.finish(editor.process)
     model.close()
@@ -104,7 +111,7 @@ def model(agent):
 @pytest.fixture
 def editor(agent, stage):
     editor = agent[0]
-    editor.requests, editor.decide = [], lambda _: "yes"
+    editor.requests, editor.decide, editor.unsaved = [], lambda _: "yes", {}
     editor.open(stage)
     return editor
 
@@ -324,3 +331,78 @@ def test_a_folder_that_is_gone_has_no_sessions_and_a_relative_one_is_refused(edi
 def test_a_reply_at_the_models_limit_stops_for_tokens(editor, model):
     model.play(Reply("Half a", finish="length"))
     assert editor.say("go")["stopReason"] == "max_tokens"
+
+
+def chosen(opened):
+    return [option["currentValue"] for option in opened["configOptions"]]
+
+
+def test_a_mode_and_model_come_back_on_load_fork_and_continue_though_no_task_followed(editor, stage, model):
+    model.play("Hello.")
+    editor.say("hello")
+    place = {"sessionId": editor.session, "cwd": str(stage.project), "mcpServers": []}
+    editor.ask("session/set_mode", sessionId=editor.session, modeId="ask")
+    editor.ask("session/set_config_option", sessionId=editor.session, configId="model", value="other")
+    editor.say("/yolo on")
+    editor.ask("session/close", sessionId=editor.session)
+    assert chosen(editor.ask("session/load", **place)) == ["ask", "other"]
+    assert chosen(editor.ask("session/fork", **place)) == ["ask", "other"]
+
+    model.play(call("write_file", path="made", content="x"), "Tried.")
+    assert "keeps ask mode" in stage.run("--continue", "--yolo", "write", expect=None).stderr
+    assert (model.requests[0]["model"], (stage.project / "made").exists()) == ("other", False)
+    stage.run("--resume", 1, "--mode", "agent", "-m", "third", "--yolo", "write")
+    assert (model.requests[-1]["model"], (stage.project / "made").exists()) == ("third", True)
+    assert chosen(editor.ask("session/resume", **place)) == ["ask", "other"]
+
+    editor.say("/mode agent")
+    model.play(bash("touch more"), "Touched.")
+    editor.say("touch")
+    assert len(editor.requests) == 1
+
+
+def test_a_session_that_only_read_and_kept_no_choice_loads_in_that_mode(editor, stage, model):
+    model.play("Read.")
+    with stage.client() as client:
+        client.start("look", mode="plan").result()
+    assert chosen(editor.ask("session/load", sessionId="1", cwd=str(stage.project), mcpServers=[]))[0] == "plan"
+
+
+def test_a_thread_that_goes_on_in_a_copy_loads_the_copy_in_the_latest_mode(editor, stage, model):
+    start_repository(stage)
+    model.play("Noted.")
+    editor.say("the word is plum")
+    model.play(call("write_file", path="made", content="x"), "Made.")
+    editor.say("make pear")
+    editor.say("/mode ask")
+    editor.say("/undo --conversation")
+    loaded = editor.ask("session/load", sessionId=editor.session, cwd=str(stage.project), mcpServers=[])
+    assert (editor.text("user_message_chunk"), chosen(loaded)[0]) == ("the word is plum", "ask")
+    assert len({row["sessionId"] for row in editor.ask("session/list", cwd=str(stage.project))["sessions"]}) == 2
+
+
+def test_unsaved_text_of_linked_and_read_files_goes_along_once_if_the_rules_allow(editor, stage, model):
+    rules = json.dumps({"safety": {"toolRules": {"read_file": {"deny": ["re:private"]}}}})
+    write(stage.project, {"a.py": "a\n", "b.py": "b\n", "private.py": "p\n", ".teatro/config.json": rules})
+    editor.unsaved = {"a.py": "linked_edit", "b.py": "read_edit", "private.py": "private_edit"}
+    links = [
+        {"type": "resource_link", "name": name, "uri": (stage.project / name).as_uri()}
+        for name in ("a.py", "private.py")
+    ]
+    model.play(call("read_file", path="b.py"), "Read.")
+    editor.say("look at", *links)
+    assert b"linked_edit" in model.requests[0].body
+    if "b.py has unsaved" not in editor.text():
+        editor.read_until(lambda _: "b.py has unsaved" in editor.text())
+    model.play("Seen.")
+    editor.say("and now")
+    counts = [model.requests[0].body.count(text.encode()) for text in editor.unsaved.values()]
+    assert counts == [1, 1, 0]
+
+
+def test_doctor_checks_the_threads_own_model(editor, model):
+    model.play("OK")
+    editor.say("/model other")
+    editor.say("/doctor")
+    assert "/other" in editor.text()
+    assert [request["model"] for request in model.requests] == ["other"]
