@@ -2,7 +2,7 @@
 FROM python:3.13-slim
 
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl git jq make procps ripgrep \
+    && apt-get install --yes --no-install-recommends bubblewrap ca-certificates curl git jq make procps ripgrep tini \
     && rm -rf /var/lib/apt/lists/*
 
 COPY pyproject.toml README.md LICENSE /source/
@@ -13,6 +13,8 @@ COPY scripts/stamp_build.py /source/scripts/
 # For `teatro --version`: --build-arg TEATRO_COMMIT=$(git rev-parse HEAD)
 ARG TEATRO_COMMIT
 RUN pip install --no-cache-dir "/source[aws]" && rm -rf /source
+
+COPY deploy/teatro-worker /usr/local/bin/
 
 # `teatro docker run` replaces this user with the host's.
 RUN useradd --create-home --uid 1000 teatro

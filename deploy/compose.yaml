@@ -3,7 +3,6 @@ name: teatro
 
 x-teatro: &teatro
   image: teatro:0.1.0
-  init: true
   restart: unless-stopped
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -11,6 +10,7 @@ x-teatro: &teatro
 services:
   broker:
     <<: *teatro
+    init: true
     build: {context: .., dockerfile: deploy/Dockerfile}
     command: [broker, listen, "tcp://0.0.0.0:7411", --metrics, "9411", --foreground]
     ports: ["127.0.0.1:7411:7411"]
@@ -21,7 +21,8 @@ services:
 
   worker:
     <<: *teatro
-    command: [worker, --label, compose]
+    entrypoint: [teatro-worker] # It keeps the ticket out of every process's environment.
+    command: [--label, compose]
     environment:
       TEATRO_TICKET: ${TEATRO_TICKET:-}
     stop_grace_period: 10m # a worker finishes its calls on SIGTERM

@@ -4,17 +4,23 @@ import argparse
 import csv
 import io
 import os
+import sys
+import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from teatro.cli.container_helper import ModelRelay
 from teatro_core import VERSION
 from teatro_core.errors import UsageError
 from teatro_core.home import Home
 from teatro_core.project import is_within, working_folder
+from teatro_core.secrets.vault import Entry, Vault
 from teatro_core.settings.choice import Choice
 from teatro_core.settings.files import settings_lock, write_text
 from teatro_core.settings.grant import AWS_SECRETS
@@ -30,14 +36,23 @@ INNER_USER_HOME = "/user"
 NO_KEYS = "{}\n"
 TERMINAL_VARIABLES = ("TERM", "COLORTERM", "NO_COLOR", "TZ")
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+DESKTOP_HOST = "host.docker.internal"  # Docker Desktop leads this name to the host's loopback address.
+# No mount can guard these: an empty one would break git, and `.git` itself must stay writable.
+WATCHED = (".git", ".git/commondir", ".git/config.worktree")
 
 
 class Launch(Struct, frozen=True):
-    """`arguments` follow `docker`. `variables` go into its environment, so that no value shows in a process list."""
+    """`arguments` follow `docker`, and `variables` go into its environment. `docker inspect` shows both.
+
+    Secrets are therefore files in the `private` folder, which is to be removed afterwards. `watched` are the control
+    paths that the container could make or replace.
+    """
 
     arguments: list[str]
     variables: dict[str, str]
-    notices: list[str]
+    private: str
+    relay: ModelRelay | None
+    watched: list[str]
 
 
 def plan_launch(words: Sequence[str], home: Home, environment: Mapping[str, str], on_terminal: bool) -> Launch:
@@ -57,14 +72,31 @@ def plan_launch(words: Sequence[str], home: Home, environment: Mapping[str, str]
         raise UsageError(f"{loaded.project} holds your keys, so it is not mounted. Run this in a project's folder.")
     choice = chooser.choose()
     chooser.require_key(choice)
-    variables = _model_variables(choice, environment)
-    variables |= {name: environment[name] for name in TERMINAL_VARIABLES if name in environment}
-
     if environment.get(CONFIG_VARIABLE, "").strip():
         raise UsageError(
             f"The file in {CONFIG_VARIABLE} would not apply in the container. "
             "Unset the variable, and keep those settings in the home's or the project's config.json."
         )
+
+    address = urlsplit(choice.provider.base_url)
+    if address.hostname in LOOPBACK and sys.platform == "darwin":  # A socket file cannot be mounted there.
+        choice, passed = _at_desktop_host(choice, passed)
+    variables = _model_variables(choice, environment)
+    variables |= {name: environment[name] for name in TERMINAL_VARIABLES if name in environment}
+    secrets = _secret_files(choice, home, environment)
+    controls = _control_paths(loaded.project)
+    mounts = _read_only_mounts(loaded, choice, controls)
+
+    os.makedirs(home.run, 0o700, exist_ok=True)
+    private, relay = tempfile.mkdtemp(prefix="docker-", dir=home.run), None
+    for name, content in secrets.items():
+        write_text(os.path.join(private, name), content, private=True)
+        mounts.append((os.path.join(private, name), f"{INNER_HOME}/{name}"))
+    if address.hostname in LOOPBACK and sys.platform != "darwin":
+        port = address.port or (443 if address.scheme == "https" else 80)
+        relay = ModelRelay(os.path.join(private, "model"), address.hostname, port)
+        mounts.append((relay.path, f"{INNER_HOME}/model"))
+        variables["TEATRO_MODEL_SOCKET"] = f"{address.scheme}://{address.netloc}={INNER_HOME}/model"
 
     uid, gid = os.getuid(), os.getgid()
     arguments = ["run", "--rm", "--init", "-it" if on_terminal else "-i", "--user", f"{uid}:{gid}"]
@@ -72,18 +104,15 @@ def plan_launch(words: Sequence[str], home: Home, environment: Mapping[str, str]
     for name, folder in (("TEATRO_HOME", INNER_HOME), ("HOME", INNER_USER_HOME)):
         arguments += ["--tmpfs", f"{folder}:exec,uid={uid},gid={gid},mode=700", "--env", f"{name}={folder}"]
     arguments += _mount(loaded.project, loaded.project, writable=True)
-    for source, target in _read_only_mounts(loaded, choice):
+    for source, target in mounts:
         arguments += _mount(source, target)
     arguments += [part for name in variables for part in ("--env", name)]
-    notices = []
-    if urlsplit(choice.provider.base_url).hostname in LOOPBACK:
-        arguments += ["--network", "host"]
-        notices.append("The model is on this machine, so the container shares this machine's network.")
-    if os.path.exists(home.file("vault.json")):
-        notices.append("The vault stays outside the container, so its entries are not redacted there.")
     if image == DEFAULT_IMAGE:  # it is built here, and is on no registry
         arguments += ["--pull", "never"]
-    return Launch([*arguments, image, *passed, *words[dashes:]], variables, notices)
+    watched = [*(f"{loaded.project}/{name}" for name in WATCHED), *controls]
+    return Launch(
+        [*arguments, image, *passed, *words[dashes:]], variables, private, relay, list(dict.fromkeys(watched))
+    )
 
 
 def _take(words: Sequence[str], *options: list[str]) -> tuple[dict[str, Any], list[str]]:
@@ -103,11 +132,50 @@ def _model_variables(choice: Choice, environment: Mapping[str, str]) -> dict[str
     variables = {"TEATRO_BASE_URL": provider.base_url, "TEATRO_MODEL": choice.model}
     if provider.name != BARE_ADDRESS:
         variables["TEATRO_PROVIDER"] = provider.name
-    if choice.key:
-        variables["TEATRO_API_KEY"] = choice.key.value
-    elif provider.protocol == "bedrock":
-        variables |= {name: environment[name] for name in (*AWS_SECRETS, "AWS_REGION") if name in environment}
+    if provider.protocol == "bedrock" and not choice.key:
+        variables["AWS_SHARED_CREDENTIALS_FILE"] = f"{INNER_HOME}/aws-credentials"
+        if "AWS_REGION" in environment:
+            variables["AWS_REGION"] = environment["AWS_REGION"]
     return variables
+
+
+def _secret_files(choice: Choice, home: Home, environment: Mapping[str, str]) -> dict[str, str]:
+    """By their names in the container's home. The vault goes without its allowances, since it is there to redact."""
+    files, provider = {}, choice.provider
+    if choice.key:
+        keys = {provider.key_ref: {"key": choice.key.value, "origin": provider.origin}}
+        files[KEYS] = msgspec.json.encode(keys).decode()
+    elif provider.protocol == "bedrock":
+        lines = (f"{name.lower()} = {environment[name]}\n" for name in AWS_SECRETS if name in environment)
+        files["aws-credentials"] = "".join(("[default]\n", *lines))
+    if entries := {name: Entry(entry.value) for name, entry in Vault(home).read().items()}:
+        files["vault.json"] = msgspec.json.encode({"entries": entries}).decode()
+    return files
+
+
+def _at_desktop_host(choice: Choice, passed: list[str]) -> tuple[Choice, list[str]]:
+    provider, address = choice.provider, urlsplit(choice.provider.base_url)
+    host = f"{DESKTOP_HOST}:{address.port}" if address.port else DESKTOP_HOST
+    url = address._replace(netloc=host).geturl()
+    moved = replace(provider, base_url=url, entry=replace(provider.entry, base_url=url))
+    return replace(choice, provider=moved), [word.replace(f"//{address.netloc}", f"//{host}") for word in passed]
+
+
+def _control_paths(project: str) -> list[str]:
+    """What would later run on the host. One that is absent is made empty, since a mount needs a place."""
+    paths = [f"{project}/.teatro"]
+    if os.path.isfile(f"{project}/.git"):  # In a linked worktree it names the repository.
+        paths.append(f"{project}/.git")
+    elif os.path.isdir(f"{project}/.git"):
+        paths += [f"{project}/.git/hooks", f"{project}/.git/config"]
+    for path in paths:
+        if not os.path.lexists(path) and os.path.realpath(path) == path:
+            with suppress(OSError):  # Where the user cannot write, neither can the container.
+                if path.endswith("/config"):
+                    open(path, "a").close()
+                else:
+                    os.mkdir(path)
+    return paths
 
 
 def _mount(source: str, target: str, writable: bool = False) -> list[str]:
@@ -117,7 +185,7 @@ def _mount(source: str, target: str, writable: bool = False) -> list[str]:
     return ["--mount", row.getvalue().removesuffix("\r\n")]
 
 
-def _read_only_mounts(loaded: Loaded, choice: Choice) -> list[tuple[str, str]]:
+def _read_only_mounts(loaded: Loaded, choice: Choice, controls: list[str]) -> list[tuple[str, str]]:
     """The user's rules and the one provider, and what in the project would later run on the host."""
     home, name = loaded.home, choice.provider.name
     # Containers of one project and provider get the same files, so two that start at once do not disturb each other.
@@ -134,14 +202,14 @@ def _read_only_mounts(loaded: Loaded, choice: Choice) -> list[tuple[str, str]]:
         for file, content in files.items():
             write_text(staged.file(file), msgspec.json.encode(content).decode(), private=True)
         write_text(staged.file(KEYS), NO_KEYS, private=True)
-        project_mounts = _project_mounts(loaded, staged)
+        project_mounts = _project_mounts(loaded, staged, controls)
     shared = [file for file in ("policy.json", "instructions.md") if os.path.isfile(home.file(file))]
     mounts = [(staged.file(file), f"{INNER_HOME}/{file}") for file in files]
     return mounts + [(home.file(file), f"{INNER_HOME}/{file}") for file in shared] + project_mounts
 
 
-def _project_mounts(loaded: Loaded, staged: Home) -> list[tuple[str, str]]:
-    guarded = [f"{loaded.project}/.git/{name}" for name in ("hooks", "config")]
+def _project_mounts(loaded: Loaded, staged: Home, controls: list[str]) -> list[tuple[str, str]]:
+    guarded = list(controls)
     covered = []
     for layer in loaded.layers:
         if layer.kind == "project":
@@ -154,4 +222,6 @@ def _project_mounts(loaded: Loaded, staged: Home) -> list[tuple[str, str]]:
             if is_trusted(loaded.home, layer):
                 record_trust(staged, layer.directory, content_hash(layer.values, files))
     # Docker follows a link on the host, so a repository could use one to bring any folder in.
-    return [(path, path) for path in guarded if os.path.exists(path) and os.path.realpath(path) == path] + covered
+    real = dict.fromkeys(map(os.path.realpath, guarded))
+    inside = (path for path in real if path != loaded.project and is_within(path, loaded.project))
+    return [(path, path) for path in inside if os.path.exists(path)] + covered

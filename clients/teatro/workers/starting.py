@@ -25,6 +25,8 @@ def become_worker(source: str | None, labels: Sequence[str], root: str | None, c
     names, folder, home = _checked_labels(labels), _checked_root(root), Home()
     files = _files_among(source, os.environ.get(tickets.VARIABLE))  # before reading the ticket clears the variable
     ticket = tickets.read_ticket(source)
+    with open(os.devnull) as nothing:  # stdin may be the ticket's file, which /proc would show to commands.
+        os.dup2(nothing.fileno(), 0)
     if ticket.role != "worker":
         raise UsageError("This ticket is for a client. Make one for a worker with `teatro invite worker`.")
     own = resolve_direct(home, "/", os.environ, Overrides(), "")

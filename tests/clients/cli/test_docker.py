@@ -2,7 +2,7 @@ import csv
 import json
 import os
 import secrets
-import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -11,11 +11,39 @@ import pytest
 from teatro_core import VERSION
 from teatro_core.home import Home
 from teatro_core.settings.resolve import Overrides, resolve_task
+from tests.support.model import bash
+from tests.support.stage import TEATRO
 
 STAND_IN = f"""#!{sys.executable}
-import json, os, sys
-print(json.dumps({{"arguments": sys.argv[1:], "environment": dict(os.environ), "input": sys.stdin.read()}}))
+import csv, json, os, sys
+sources = [row[1].removeprefix("source=") for row in csv.reader(a for a in sys.argv if a.startswith("type=bind"))]
+files = {{path: open(path).read() for path in sources if os.path.isfile(path)}}
+print(json.dumps(dict(arguments=sys.argv[1:], environment=dict(os.environ), input=sys.stdin.read(), files=files)))
 sys.exit(7)
+"""
+# It lays the container's home out in a folder, and runs Teatro there with nothing else of the caller's.
+ENGINE = f"""#!{sys.executable}
+import csv, os, pathlib, socket, subprocess, sys
+words, inner = sys.argv[1:], os.environ["INNER"]
+after = lambda flag: [value for before, value in zip(words, words[1:]) if before == flag]
+moved = lambda text: text.replace("=/teatro", f"={{inner}}/t").replace("=/user", f"={{inner}}")
+os.makedirs(inner + "/t", 0o700)
+for row in csv.reader(after("--mount")):
+    if row[2].startswith("target=/teatro/"):
+        os.symlink(row[1].removeprefix("source="), moved(row[2]).removeprefix("target="))
+pairs = (moved(name if "=" in name else f"{{name}}={{os.environ[name]}}") for name in after("--env"))
+variables = dict(pair.split("=", 1) for pair in pairs) | {{"PATH": os.defpath, "TEATRO_NO_PROBE": "1"}}
+# Only the socket file is to lead to the model, so the address inside gets a port that is bound and never listens.
+closed = socket.socket()
+closed.bind(("127.0.0.1", 0))
+old, new = ":" + variables["TEATRO_BASE_URL"].split("/")[2].split(":")[1], ":%d" % closed.getsockname()[1]
+variables = {{name: value.replace(old, new) for name, value in variables.items()}}
+if (keys := pathlib.Path(inner, "t/keys.json")).exists():
+    keys.write_text(keys.read_text().replace(old, new))
+ended = subprocess.run([{TEATRO!r}, *words[words.index("never") + 2 :]], env=variables)
+subprocess.run([{TEATRO!r}, "daemon", "stop", "--all"], env=variables, capture_output=True)
+open(".git/commondir", "w").close()
+sys.exit(ended.returncode)
 """
 
 
@@ -30,6 +58,8 @@ class Launched:
         self.variables = {name: value if equals else record["environment"][name] for name, equals, value in pairs}
         mounts = (dict(field.partition("=")[::2] for field in row) for row in csv.reader(self.values("--mount")))
         self.mounts = {mount["target"]: mount for mount in mounts}
+        sources = {target: mount["source"] for target, mount in self.mounts.items()}
+        self.files = {target: record["files"][path] for target, path in sources.items() if path in record["files"]}
 
     def values(self, flag):
         return [value for before, value in zip(self.arguments, self.arguments[1:], strict=False) if before == flag]
@@ -56,8 +86,8 @@ def test_the_project_the_user_the_pipe_and_the_exit_code_pass_through(stage):
     assert run.values("--workdir") == [str(folder / "sub")]
     writable = [mount for mount in run.mounts.values() if "readonly" not in mount]
     assert writable == [{"type": "bind", "source": str(folder), "target": str(folder)}]
-    assert run.variables["TEATRO_API_KEY"] == key and key not in " ".join(run.arguments)
-    assert run.values("--network") == ["host"] and "network" in run.notices
+    assert key not in json.dumps([run.arguments, run.variables]) and key in run.files["/teatro/keys.json"]
+    assert not run.values("--network") and not os.path.exists(run.mounts["/teatro/keys.json"]["source"])
 
 
 def test_the_container_gets_the_rules_and_only_the_needed_key(stage, tmp_path):
@@ -80,21 +110,59 @@ def test_the_container_gets_the_rules_and_only_the_needed_key(stage, tmp_path):
     assert run.arguments[-4:] == ["mine:dev", "-m", "house/big", "go on"] and not run.values("--network")
     guarded = {str(path) for path in (settings, settings / "keys.json", stage.project / ".git/config")}
     assert {target for target in run.mounts if target.startswith(f"{stage.project}/")} == guarded
-    files = {target: Path(mount["source"]) for target, mount in run.mounts.items() if os.path.isfile(mount["source"])}
-    given = json.dumps([run.arguments, run.variables, [path.read_text() for path in files.values()]])
+    given = json.dumps([run.arguments, run.variables, run.files])
     assert other not in given and saved not in given
 
     # Lay the mounted files out as the container would see them, and start from those alone.
     inner = tmp_path / "inner"
     inner.mkdir()
-    for target, source in files.items():
-        if target != str(source):
-            shutil.copy(source, inner if target.startswith("/teatro/") else target)
+    for target, content in run.files.items():
+        (inner / Path(target).name if target.startswith("/teatro/") else Path(target)).write_text(content)
     task = resolve_task(Home(str(inner)), str(stage.project), run.variables, Overrides(model="house/big"))
     model = task.options.models[0]
     assert (model.base_url, model.name, model.context_window) == ("https://house.test/v1", "big", 9000)
     assert task.grant.credentials["house"].api_key == needed
     assert [rule.pattern for rule in task.options.policy.rules] == ["rm", "make"]
+
+
+def test_control_paths_that_are_absent_or_are_links_are_guarded_too(stage):
+    run = Launched(stage, "go on")
+    assert all("readonly" in run.mounts[f"{stage.project}/{name}"] for name in (".teatro", ".git/hooks", ".git/config"))
+    (stage.project / ".git/hooks").rename(stage.project / "hooks")
+    (stage.project / ".git/hooks").symlink_to("../hooks")
+    assert "readonly" in Launched(stage, "go on").mounts[f"{stage.project}/hooks"]
+
+
+def test_aws_secrets_travel_as_a_file(stage):
+    secret = secrets.token_hex(20)
+    del stage.env["TEATRO_BASE_URL"], stage.env["TEATRO_MODEL"]
+    stage.env |= {"AWS_ACCESS_KEY_ID": "an-id", "AWS_SECRET_ACCESS_KEY": secret, "AWS_REGION": "eu-west-1"}
+    run = Launched(stage, "-m", "bedrock/some-model", "go on")
+    assert secret not in json.dumps([run.arguments, run.variables])
+    assert f"aws_secret_access_key = {secret}\n" in run.files[run.variables["AWS_SHARED_CREDENTIALS_FILE"]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere Docker Desktop leads to the model")
+def test_a_task_inside_reaches_a_local_model_with_its_key_and_redacts_the_vault(stage, model, tmp_path):
+    key, value = secrets.token_hex(16), "correct horse " + secrets.token_hex(2)
+    stage.run("vault", "add", "phrase", input=value)
+    (stage.project / "notes").write_text(value)
+    (tmp_path / "bin/docker").write_text(ENGINE)
+    stage.env["INNER"] = str(tmp_path / "inner")
+    model.play(bash("cat notes"), "Done.")
+    result = stage.run("docker", "run", "--yolo", "--api-key", key, "--", "read it")
+    assert model.requests[-1].results == ["[REDACTED:phrase]"] and key in str(model.requests[-1].headers)
+    assert ".git/commondir" in result.stderr and not list((stage.home / "run").glob("docker-*"))
+
+
+def test_the_image_has_a_sandbox_and_starts_workers_without_the_ticket_in_their_environment(tmp_path):
+    deploy = Path(__file__).parents[3] / "deploy"
+    assert " bubblewrap " in (deploy / "Dockerfile").read_text()
+    (tini := tmp_path / "tini").write_text('#!/bin/sh\necho "$@"; cat; env\n')
+    tini.chmod(0o755)
+    environment = {"PATH": f"{tmp_path}:{os.defpath}", "TEATRO_TICKET": "the-ticket"}
+    printed = subprocess.check_output([deploy / "teatro-worker", "--label", "a"], env=environment, text=True)
+    assert printed.startswith("-s -- teatro worker - --label a\nthe-ticket\n") and printed.count("the-ticket") == 1
 
 
 def test_what_cannot_work_is_refused_with_its_cause(stage):

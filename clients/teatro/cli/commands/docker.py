@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from teatro.cli.common import warn
 from teatro.cli.container import DEFAULT_IMAGE, plan_launch
+from teatro.cli.container_helper import fork_helper
 from teatro.cli.handover import require_own_process
 from teatro_core.errors import NotFoundError
 from teatro_core.home import Home
@@ -46,6 +46,5 @@ def run(
     if docker is None:
         raise NotFoundError("docker is not on PATH. Install Docker, or run the task without `docker run`.")
     launch = plan_launch(context.meta["words"], Home(), os.environ, os.isatty(0) and os.isatty(1))
-    for notice in launch.notices:
-        warn(notice)
+    fork_helper(launch.private, launch.relay, launch.watched)
     os.execve(docker, ["docker", *launch.arguments], {**os.environ, **launch.variables})
