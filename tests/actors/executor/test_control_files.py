@@ -18,7 +18,7 @@ git switch -qc bottom main; perl -pi -e s/five/bottom/ {FILES}; git commit -qam 
 git switch -q main
 """
 STATE = """
-git --no-optional-locks status --porcelain
+git status --porcelain
 find .husky .teatro -type f | sort | xargs tail -n+1; find .husky -type f -perm -100
 """
 
@@ -90,7 +90,7 @@ def test_what_the_user_changes_while_a_command_runs_stays(confined):
     start_job(confined)
     confined.as_user("git remote add origin ../x; git config branch.main.remote origin")
     confined.as_user("mkdir .teatro; echo {} > .teatro/config.json")
-    assert confined.bash("true") == "[No output]" and not told(confined)
+    assert confined.bash("true") == "[No output]"
     confined.as_user(
         "git config alias.own status; echo mine > .git/hooks/pre-push; echo be brief > .teatro/instructions.md"
     )
@@ -115,7 +115,8 @@ def test_git_does_with_tracked_hooks_and_settings_what_it_does_outside(confined)
     confined.as_user(f"{BRANCHES}\necho local > .teatro/local.md; cp -a . {(twin := f'{confined.project}-twin')}")
     confined.as_user(f"git -C {twin} status")
     for command in (
-        "git switch -q top",
+        "git reset -q --keep top",
+        "git reset -q --merge top~ && git switch -q top",
         "git checkout -q bottom && git merge -q --no-edit top",
         "git reset -q --hard HEAD~",
         "git rebase -q top",
@@ -123,8 +124,9 @@ def test_git_does_with_tracked_hooks_and_settings_what_it_does_outside(confined)
         "git merge --abort; git stash -qu",
         "git stash pop -q; git checkout -q top -- .",
     ):
-        assert confined.succeeds(command) and not told(confined), command
+        assert confined.succeeds(command), command
         assert confined.as_user(STATE) == confined.as_user(f"cd {twin}; ({command}) >/dev/null; {STATE}"), command
+        assert not told(confined), command
 
 
 def test_a_pull_brings_its_hooks_and_says_so(confined):

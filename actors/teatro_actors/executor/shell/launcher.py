@@ -80,6 +80,8 @@ class Launcher:
         if workspace.unconfined:
             self._refuse_unreviewed_hooks(workspace)
         watch = self._watch(workspace) if self.confines(workspace) else None
+        if watch:
+            watch.prepare_for(command)
         enclosure = self._enclosure(task, workspace, watch)
         is_fork = not takes_input and enclosure.can_fork_for(command)
         spare = task.take_spare(is_fork) if task.enclosure is enclosure and not takes_input else None
