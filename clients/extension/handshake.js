@@ -1,5 +1,5 @@
 // Each side proves that it knows the secret, which is the pairing code at first and then a key derived from it.
-const VERSION = 1;
+const VERSION = 2;
 
 const hex = (bytes) => Array.from(new Uint8Array(bytes), (byte) => byte.toString(16).padStart(2, "0")).join("");
 

@@ -3,6 +3,7 @@ const COMMANDS = new Set([
   ...["Page.enable", "Page.getFrameTree", "Page.navigate", "Page.createIsolatedWorld", "Page.captureScreenshot"],
   ...["Page.handleJavaScriptDialog", "Runtime.evaluate", "Runtime.callFunctionOn", "DOM.describeNode"],
   ...["Input.dispatchMouseEvent", "Input.dispatchKeyEvent", "Network.enable", "Emulation.setFocusEmulationEnabled"],
+  ...["Fetch.enable", "Fetch.continueRequest", "Fetch.failRequest"],
 ]);
 const AUTO_ATTACH = { autoAttach: true, waitForDebuggerOnStart: false, flatten: true, filter: [{ type: "iframe" }] };
 
@@ -58,6 +59,10 @@ export function watchTabs({ onEvent, onCancel }) {
       const { sessionId, targetInfo } = parameters;
       attached.get(source.tabId)?.set(targetInfo.targetId, sessionId);
       chrome.debugger.sendCommand({ tabId: source.tabId, sessionId }, "Target.setAutoAttach", AUTO_ATTACH).catch(() => {});
+    } else if (event === "Fetch.requestPaused") {
+      // The bridge checks a document's address against the rules. Its cookies and body stay in the browser.
+      const { requestId, frameId, redirectedRequestId, request } = parameters;
+      onEvent(source.tabId, event, { requestId, frameId, redirectedRequestId, request: { url: request.url } });
     } else if (!source.sessionId) {
       // A request's address, headers and body stay in the browser.
       const { requestId, type } = parameters;

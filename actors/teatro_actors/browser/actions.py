@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from teatro_actors.browser import wording
 from teatro_actors.browser.keys import key_events
-from teatro_actors.browser.tab import Happenings, Json, Look, PageRefusalError, ProtocolError, Tab, World, site_of
+from teatro_actors.browser.site_rules import SiteRules, site_of
+from teatro_actors.browser.tab import Happenings, Json, Look, PageRefusalError, ProtocolError, Tab, World
 from teatro_actors.browser.window import TabInfo, Window
 from teatro_core.addresses import origin, parse_url
 from teatro_core.browser.tools import Action
@@ -40,23 +41,30 @@ async def inspect(window: Window, action: Action) -> Intent:
         return Intent(sites=(OPEN_TABS,))
     number = None if action.action == "switch_page" else window.current
     sites: tuple[str, ...]
-    if number is not None and (tab := window.held(number)) and tab.site:
+    addresses = []
+    if number is not None and (tab := window.held(number)) and tab.site and not window.rules.are_restrictive:
         sites = (tab.site,)
     else:
         chosen = _choose(await window.tabs(), window.current, action)
         number, tab, sites = chosen.id, window.held(chosen.id), (site_of(chosen.url),)
+        addresses.append(chosen.url)
     if action.ref and tab and not tab.is_blocked:
-        sites = (await _locate(tab, action)).world.sites
+        world = (await _locate(tab, action)).world
+        sites = world.sites
+        while world.parent:
+            addresses.append(world.url)
+            world = world.parent
     if not all(sites):
         raise TeatroError(NO_PAGE)
     if action.url and origin(parse_url(action.url)) != sites[-1]:  # `vault allow` judges a call by its `url`
         raise TeatroError("The page is not on the site of `url`, so nothing was done.")
-    return Intent(digest=str(number), sites=sites, unredactable=action.action == "screenshot")
+    named = tuple(filter(window.rules.name, addresses))  # the intent is journaled, so it holds no other address
+    return Intent(digest=str(number), sites=sites, unredactable=action.action == "screenshot", addresses=named)
 
 
 async def perform(window: Window, action: Action, intent: Intent, largest_screenshot: int) -> Output:
     if action.action == "list_pages":
-        return Output(_listing(await window.tabs(), window.current))
+        return Output(_listing(await window.tabs(), window.current, window.rules))
     if action.action == "navigate":
         return await _navigate(window, action, intent)
     tab = await window.take(int(intent.digest), show=action.action == "switch_page")
@@ -86,6 +94,8 @@ async def enter(tab: Tab, action: Action, intent: Intent) -> Spot:
     spot = await _locate(tab, action)
     if spot.world.sites != intent.sites:
         raise TeatroError("Nothing was done: the page moved to another site after this call was checked. Call again.")
+    if rule := await tab.objection(spot.world):
+        raise TeatroError(f"Nothing was done: the page is now at an address that {rule} matches.")
     return spot
 
 
@@ -143,6 +153,8 @@ async def _navigate(window: Window, action: Action, intent: Intent) -> Output:
     with tab.acting(action.accept) as happenings:
         failure = await tab.navigate(action.url.strip())
         look = await tab.settle(intent.sites)
+        if failure and (notes := window.rules.take_notes()):
+            return Output(text("\n".join(notes)))
         if failure:
             hint = " The page asks before it is left: `accept` agrees." * bool(happenings.dialogs)
             raise TeatroError(window.why_failed(action.url) or f"The page did not load: {failure}.{hint}")
@@ -256,6 +268,7 @@ async def _aftermath(
 ) -> Text:
     """What the action did to the page, as far as the approved sites go."""
     notes = [part for dialog in happenings.dialogs for part in _dialog(dialog, intent)]
+    notes += text(*(note + "\n" for note in window.rules.take_notes()))
     notes += text("The page began a download.\n") * happenings.downloaded
     notes += text("The page is still loading.\n") * tab.is_loading
     if happenings.opened_tab:
@@ -263,6 +276,7 @@ async def _aftermath(
         notes += text("A new tab opened, and is now the current one.\n" if opened else "A new tab opened.\n")
         if opened:
             tab, path = opened, ()
+            notes += text(*(note + "\n" for note in window.rules.take_notes()))
     try:
         try:
             world = await tab.world(() if happenings.loaded else path)
@@ -272,6 +286,8 @@ async def _aftermath(
             return text(*notes, window.why_failed("") or "The tab now shows no web page: loading one failed.")
         if not set(world.sites) <= set(intent.sites):
             return text(*notes, f"The page is now on another site, {world.site}. Take an outline to ask for it.")
+        if rule := await tab.objection(world):
+            return text(*notes, f"The page is now at an address that {rule} matches, so it is not shown.")
         spot, before = Spot(tab, world, None), tab.outlines.get(world.path)
         if before is None:
             shown = text(*await read(spot, "outline", look=look), "\n")
@@ -294,12 +310,15 @@ def _dialog(dialog: Json, intent: Intent) -> Text:
     return text(f"A dialog was {outcome}: ", clip(message, 0, 1000), "\n")
 
 
-def _listing(tabs: list[TabInfo], current: int | None) -> Text:
+def _listing(tabs: list[TabInfo], current: int | None, rules: SiteRules) -> Text:
     """Queries and fragments are left out, since no site has been approved for this."""
     lines = []
     for index, tab in enumerate(tabs):
         is_current = tab.active if current is None else tab.id == current
         mark = " (another session's)" if tab.taken else " (current)" * is_current
+        if rule := rules.objection(tab.url):
+            lines.append(f"{index}{mark} not shown, because {rule} matches it")
+            continue
         address = re.split("[?#]", tab.url)[0] if site_of(tab.url) else "no web page"
         title = re.split(r"(?<=\S)[?#](?=\S)", tab.title)[0]  # a page with no title has its address for one
         lines.append(f"{index}{mark} {address} {title if site_of(tab.url) else ''}")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import ClassVar
@@ -22,6 +23,7 @@ from teatro_core.messages.base import Role
 from teatro_core.messages.hosts import OfferTools
 from teatro_core.messages.tasks import Brief, EndTask
 from teatro_core.messages.tools import InspectCall, Intent, Output, RunCall
+from teatro_core.settings.grant import NETWORK_VARIABLES
 from teatro_core.tool_host import ToolHost
 from teatro_core.tool_spec import Arguments, parse_arguments
 from teatro_core.tool_text import text
@@ -81,6 +83,7 @@ class BrowserBridge(ToolHost):
                 )
             )
         async with self._window(request, brief) as window:
+            window.rules.take_approval(intent, _as_action(arguments).url)
             if isinstance(window, IsolatedWindow) and (output := await self._manage(window, arguments, intent, brief)):
                 return output
             return await actions.perform(window, _as_action(arguments), intent, settings.largest_screenshot)
@@ -129,9 +132,10 @@ class BrowserBridge(ToolHost):
         else:
             window = self._isolated[owner] = self._isolated.get(owner) or IsolatedWindow(self._chromium)
             window.program = window.program or find_program(settings.executable, brief.environment)
-            window.allow(brief.options.features.private_origins)
+            window.allow(brief.options.features.private_origins, _proxy_variables(brief))
         try:
             async with window.lock, asyncio.timeout(settings.timeout_ms / 1000):
+                window.rules.begin_call(request.call.name, brief.options)
                 yield window
         except TimeoutError:
             way_out = "browser_start" if isinstance(window, IsolatedWindow) else "navigate"
@@ -166,6 +170,11 @@ class BrowserBridge(ToolHost):
     async def _close(self, window: Window) -> None:
         await window.close()
         await self._chromium.end(if_unused=True)
+
+
+def _proxy_variables(brief: Brief) -> dict[str, str]:
+    variables = {os.fsdecode(name): os.fsdecode(value) for name, value in brief.environment.items()}
+    return {name: value for name, value in variables.items() if name in NETWORK_VARIABLES}
 
 
 def _as_action(arguments: Arguments) -> tools.Action:

@@ -15,13 +15,13 @@ from websockets.asyncio.server import Server, ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 
-from teatro_actors.browser.tab import EVENTS, Json, ProtocolError, Tab
+from teatro_actors.browser.tab import EVENTS, PAUSE_DOCUMENTS, Json, ProtocolError, Tab
 from teatro_actors.browser.window import TabInfo, Window
 from teatro_core.browser import pairing
 from teatro_core.errors import TeatroError
 from teatro_core.home import Home
 
-VERSION = 1
+VERSION = 2
 UNPAIRED, TAKEN, OUTDATED = 4401, 4409, 4426  # close codes, which the popup puts into words
 LARGEST_MESSAGE = 64 * 2**20
 HANDSHAKE_SECONDS = 5
@@ -196,7 +196,7 @@ class OwnWindow(Window):
         async def send(method: str, parameters: Json, process: str) -> Json:
             return await extension.ask("send", tab=tab, process=process, method=method, parameters=parameters) or {}
 
-        fresh = Tab(send)
+        fresh = Tab(send, self.rules)
         fresh.last_ref = self._last_refs.get(tab, fresh).last_ref
         try:
             async with asyncio.timeout(ATTACH_SECONDS):
@@ -209,6 +209,7 @@ class OwnWindow(Window):
                 "close. It may also be busy loading: then call again."
             ) from None
         extension.attached[tab] = self._last_refs[tab] = fresh
+        await send("Fetch.enable", PAUSE_DOCUMENTS, "")  # only now would a paused request be heard of
         return fresh
 
     async def visit(self, url: str) -> Tab:

@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import itertools
+from collections.abc import Mapping
 from functools import partial
 from urllib.parse import urlsplit
 
 from teatro_actors.browser.chromium import ATTACH, SCHEMES, Chromium
 from teatro_actors.browser.logs import Logs, Recorder
-from teatro_actors.browser.tab import EVENTS, PREPARATION, Json, ProtocolError, Tab, site_of
+from teatro_actors.browser.site_rules import SiteRules, site_of
+from teatro_actors.browser.tab import EVENTS, PAUSE_DOCUMENTS, PREPARATION, Json, ProtocolError, Tab
 from teatro_actors.browser.tunnel import Tunnel
 from teatro_actors.browser.window import TabInfo, Window
 from teatro_core.addresses import Guard, parse_url
@@ -21,11 +23,11 @@ VIEWPORT = (1280, 800)
 class _Page:
     """`sessions` are those of the tab, under "", and of its workers and its frames in other processes."""
 
-    def __init__(self, chromium: Chromium, number: int, target: str) -> None:
+    def __init__(self, chromium: Chromium, number: int, target: str, rules: SiteRules) -> None:
         self.number, self.target, self.url = number, target, "about:blank"
         self.sessions: dict[str, str] = {}
         self.loaded = asyncio.Event()
-        self.tab = Tab(self._send, target)
+        self.tab = Tab(self._send, rules, target)
         self._chromium = chromium
 
     async def _send(self, method: str, parameters: Json, process: str) -> Json:
@@ -42,6 +44,7 @@ class IsolatedWindow(Window):
         self.program = ""
         self._chromium = chromium
         self._origins: tuple[str, ...] = ()
+        self._variables: Mapping[str, str] = {}
         self._tunnel: Tunnel | None = None
         self._profile = ""
         self._numbers = itertools.count()
@@ -55,10 +58,11 @@ class IsolatedWindow(Window):
         self._recorder = Recorder(self.logs, self._reason)
         self._viewport = VIEWPORT
 
-    def allow(self, origins: tuple[str, ...]) -> None:
-        if self._tunnel and origins != self._origins:
-            self._tunnel.allow(origins)
-        self._origins = origins
+    def allow(self, origins: tuple[str, ...], variables: Mapping[str, str] = {}) -> None:
+        """`variables` are those of the task's environment that choose a proxy."""
+        if self._tunnel and (origins, variables) != (self._origins, self._variables):
+            self._tunnel.allow(origins, variables)
+        self._origins, self._variables = origins, variables
 
     async def tabs(self) -> list[TabInfo]:
         return [TabInfo(number, page.url) for number, page in self._pages.items()]
@@ -117,7 +121,7 @@ class IsolatedWindow(Window):
     async def _ensure_page(self) -> int:
         if self._profile not in self._chromium.profiles:
             await self.close()
-            self._tunnel = Tunnel(self._origins)
+            self._tunnel = Tunnel(self._origins, self._variables)
             self._profile = await self._chromium.new_profile(self.program, await self._tunnel.open(), self._watch)
         if self.current is None:
             self._opened.clear()
@@ -136,8 +140,10 @@ class IsolatedWindow(Window):
         if kind not in ("page", "iframe") and not kind.endswith("worker"):
             return
         commands = PREPARATION | {"Runtime.enable": {}, "Log.enable": {}, "Target.setAutoAttach": ATTACH}
+        if kind in ("page", "iframe"):
+            commands["Fetch.enable"] = PAUSE_DOCUMENTS
         if kind == "page":
-            page = _Page(self._chromium, next(self._numbers), target)
+            page = _Page(self._chromium, next(self._numbers), target, self.rules)
             self._pages[page.number] = page
             self._opened.set()
             commands["Emulation.setDeviceMetricsOverride"] = self._metrics()
@@ -156,6 +162,8 @@ class IsolatedWindow(Window):
             else:
                 self._watch(event, page, target)
                 self._chromium.tell("Runtime.runIfWaitingForDebugger", {}, event["sessionId"])
+        elif page and method == "Fetch.requestPaused":
+            page.tab.release(event, "" if page.target == target else target)
         elif page and page.target == target:
             self._on_tab_event(page, session, method, event)
         elif page and method == "Target.detached" and page.sessions.get(target) == session:

@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from teatro_actors.browser.tab import Json, site_of
+from teatro_actors.browser.site_rules import site_of
+from teatro_actors.browser.tab import Json
 from teatro_core.messages.tools import Excerpt, Text
 from teatro_core.tool_text import clip, text
 

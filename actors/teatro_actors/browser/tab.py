@@ -8,13 +8,14 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from teatro_actors.browser.site_rules import SiteRules, site_of
 from teatro_core.errors import TeatroError
-from teatro_core.settings.values import origin_of
 
 EVENTS = (
     *("Page.frameRequestedNavigation", "Page.frameStartedLoading", "Page.frameStoppedLoading", "Page.frameDetached"),
     *("Page.frameNavigated", "Page.javascriptDialogOpening", "Page.javascriptDialogClosed", "Page.windowOpen"),
     *("Network.requestWillBeSent", "Network.loadingFinished", "Network.loadingFailed", "Page.downloadWillBegin"),
+    "Fetch.requestPaused",
 )
 LONGEST_SETTLING = 3.0  # some pages never stop loading
 Json = dict[str, Any]
@@ -23,6 +24,7 @@ PREPARATION: dict[str, Json] = {
     "Network.enable": {"maxTotalBufferSize": 1, "maxPostDataSize": 1},
     "Emulation.setFocusEmulationEnabled": {"enabled": True},  # so that it works in the background too
 }
+PAUSE_DOCUMENTS: Json = {"patterns": [{"resourceType": "Document"}]}  # for Fetch.enable
 Send = Callable[[str, Json, str], Awaitable[Json]]  # the last is the id of a frame in another process, or empty
 
 
@@ -71,15 +73,6 @@ class Happenings:
     dialogs: list[Json] = field(default_factory=list)
 
 
-def site_of(url: str) -> str:
-    """Empty for what is no web page."""
-    try:
-        scheme, _, rest = url.partition("://")
-        return origin_of(f"{scheme}://{rest.partition('/')[0].rpartition('@')[2]}")
-    except ValueError:
-        return ""
-
-
 @functools.cache
 def _scripts() -> str:
     parts = []
@@ -92,8 +85,10 @@ def _scripts() -> str:
 class Tab:
     """`outlines` are the latest that the model saw, by frame."""
 
-    def __init__(self, send: Send, top: str = "") -> None:
-        self._send = send
+    def __init__(self, send: Send, rules: SiteRules, top: str = "") -> None:
+        self._send, self.rules = send, rules
+        self._requested_site = ""  # of the top frame's latest request
+        self._releases: set[asyncio.Future[None]] = set()
         self.outlines: dict[tuple[str, ...], bytes] = {}
         self.last_ref = 0
         self._top = top
@@ -204,6 +199,31 @@ class Tab:
                 return look
             world = None
 
+    async def objection(self, world: World) -> str:
+        """The rule that forbids the address at which the document, or one around it, now stands."""
+        if not self.rules.are_restrictive:
+            return ""
+        await self.call(world, "origin")  # a script can change the address without a load
+        return self.rules.objection(world.url) or (await self.objection(world.parent) if world.parent else "")
+
+    def release(self, paused: Json, process: str = "", is_checked: bool = True) -> None:
+        """Lets a paused request for a document go, or ends it before it is sent. The tab then keeps its page."""
+        url, redirected_from = paused["request"]["url"], ""
+        if paused["frameId"] == self._top:
+            redirected_from = self._requested_site if paused.get("redirectedRequestId") else ""
+            self._requested_site = site_of(url)
+        is_allowed = not is_checked or self.rules.may_load(url, redirected_from)
+
+        async def answer() -> None:
+            with contextlib.suppress(TeatroError):  # the tab has moved on or closed
+                if is_allowed:
+                    await self.send("Fetch.continueRequest", process, requestId=paused["requestId"])
+                else:
+                    await self.send("Fetch.failRequest", process, requestId=paused["requestId"], errorReason="Aborted")
+
+        self._releases.add(releasing := asyncio.ensure_future(answer()))
+        releasing.add_done_callback(self._releases.discard)
+
     def on_event(self, method: str, event: Json) -> None:
         happenings = self._happenings or Happenings(False)
         match method.partition(".")[2]:
@@ -221,6 +241,8 @@ class Tab:
                 self._worlds, self.outlines, happenings.loaded = {}, {}, True
                 self._busy &= {self._top}
                 self._changed.set()
+            case "requestPaused":  # between actions, it may be the user who is browsing
+                self.release(event, is_checked=self.is_acting)
             case "downloadWillBegin":
                 happenings.downloaded = True
             case "windowOpen":

@@ -5,10 +5,13 @@ Redirects, subresources, workers and WebSockets all pass here, and the browser l
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from ipaddress import ip_address
 
+from teatro_actors.browser.upstream import connect_through
 from teatro_core.addresses import AddressError, Guard, parse_url
+from teatro_core.errors import TeatroError
+from teatro_core.http import proxy_for
 
 _GREETING, _GRANTED, _REFUSED = b"\5\0", b"\5\0\0\1" + bytes(6), b"\5\2\0\1" + bytes(6)
 _CONNECT, _NAME = 1, 3
@@ -17,9 +20,13 @@ REASONS_KEPT = 100
 
 
 class Tunnel:
-    """`reasons` say why the latest connections were not made, by `host:port`. With no `origins`, none is."""
+    """`reasons` say why the latest connections were not made, by `host:port`. With no `origins`, none is.
 
-    def __init__(self, origins: Iterable[str] | None) -> None:
+    Connections go through the proxy that `variables` name.
+    """
+
+    def __init__(self, origins: Iterable[str] | None, variables: Mapping[str, str] = {}) -> None:
+        self._variables = variables
         self.reasons: dict[str, str] = {}
         self._guard = None if origins is None else Guard(origins)
         self._clients: set[asyncio.StreamWriter] = set()
@@ -28,9 +35,9 @@ class Tunnel:
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
         return f"socks5://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
 
-    def allow(self, origins: Iterable[str]) -> None:
-        """Connections that were made under the earlier list end."""
-        self._guard = Guard(origins)
+    def allow(self, origins: Iterable[str], variables: Mapping[str, str]) -> None:
+        """Connections that were made under the earlier list or proxy end."""
+        self._guard, self._variables = Guard(origins), variables
         self._hang_up()
 
     def close(self) -> None:
@@ -65,9 +72,13 @@ class Tunnel:
         place = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self.reasons.pop(place, None)
         try:
-            addresses = await _checked(self._guard, place)
+            # The scheme is not known here, so every port but 80 counts as https.
+            proxy = proxy_for(parse_url(f"{'http' if port == 80 else 'https'}://{place}"), self._variables)
+            addresses = await _checked(self._guard, place, proxied=proxy is not None)
+            if proxy:
+                return await connect_through(proxy, place, self._variables)
             reason = ""
-        except AddressError as error:
+        except TeatroError as error:
             addresses, reason = [], str(error)
         for address in sorted(addresses, key=lambda each: ip_address(each).version):
             try:
@@ -80,14 +91,14 @@ class Tunnel:
         return None
 
 
-async def _checked(guard: Guard, place: str) -> list[str]:
+async def _checked(guard: Guard, place: str, proxied: bool) -> list[str]:
     """A tunnel does not know the scheme, so an origin that is listed with either one allows its port."""
     first, second = ("https", "http") if place.endswith(":443") else ("http", "https")
     try:
-        return await guard.check(parse_url(f"{first}://{place}"))
+        return await guard.check(parse_url(f"{first}://{place}"), proxied=proxied)
     except AddressError as error:
         with contextlib.suppress(AddressError):
-            return await guard.check(parse_url(f"{second}://{place}"))
+            return await guard.check(parse_url(f"{second}://{place}"), proxied=proxied)
         raise error
 
 

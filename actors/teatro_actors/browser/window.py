@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 
 from msgspec import Struct
 
+from teatro_actors.browser.site_rules import SiteRules
 from teatro_actors.browser.tab import Tab
 
 
@@ -23,6 +24,7 @@ class Window(ABC):
 
     def __init__(self) -> None:
         self.current: int | None = None
+        self.rules = SiteRules()
         self.lock = asyncio.Lock()
 
     @abstractmethod

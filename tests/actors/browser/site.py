@@ -21,6 +21,7 @@ class Site(ThreadingHTTPServer):
         self.url, self.origin = (f"http://{host}:{self.server_port}" for host in ("127.0.0.1", "localhost"))
         self.pages = {f"/{path.stem}": path.read_text() for path in PAGES.iterdir()}
         self.connections, self.posts, self.released = 0, [], threading.Event()
+        self.paths = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def page(self, html):
@@ -47,6 +48,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         path, _, query = self.path.partition("?")
+        self.server.paths.append(path)
         if path == "/to":
             self._reply(302, "", Location=query)
         elif path == "/login":

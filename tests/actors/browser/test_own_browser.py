@@ -78,10 +78,12 @@ def test_each_site_is_approved_also_after_a_redirect_or_a_switch(do, chrome, sit
     moved = do("navigate", url=f"{site.url}/to?{other_site.url}/form")
     assert f"another site, {other_site.origin}" in moved and "profile" not in moved.lower()
     chrome.visit(other_site.page("<p>Private mail"))
-    tabs = do("list_pages")
+    mail = len(do("list_pages").splitlines()) - 1
     assert do.asked[0].scopes == ("browser tabs",)
+    do("navigate", url=site.page(f'<a href="{other_site.url}/form">Away</a>'))
+    assert f"another site, {other_site.origin}" in do("click", selector="a")
     do.approves = False
-    for action, arguments in (("get_text", {}), ("switch_page", {"index": len(tabs.splitlines()) - 1})):
+    for action, arguments in (("get_text", {}), ("switch_page", {"index": mail})):
         assert "declined" in do(action, True, **arguments)
         assert do.asked[0].scopes == (f"browser {other_site.origin}",)
     assert "Your profile" in do("navigate", url=f"{site.url}/form")

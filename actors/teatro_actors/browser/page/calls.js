@@ -35,8 +35,9 @@ return {
     try {
       if (holdsConsoleToken()) throw new Refusal("This is Teatro's own console, where an agent could approve its own calls.");
       let value = await calls[name](...parameters);
+      if (typeof value === "string" && name !== "origin") value = withoutPasswords(value);
       if (typeof value === "string") value = value.slice(0, LONGEST_TEXT).toWellFormed();
-      return { value, lastRef, url: location.href, title: document.title.toWellFormed() };
+      return { value, lastRef, url: location.href, title: withoutPasswords(document.title).toWellFormed() };
     } catch (error) {
       if (error instanceof Refusal) return { refusal: error.message.toWellFormed(), lastRef };
       throw error;

@@ -5,6 +5,8 @@ const INPUT_ROLES = { text: "textbox", submit: "button", reset: "button", button
 const CONTROL_ROLES =
   /^(button|link|checkbox|radio|switch|tab|option|treeitem|combobox|textbox|searchbox|slider|spinbutton|menuitem\w*)$/;
 const LONGEST_NAME = 80;
+const PASSWORD_WORDS = /pass(word|phrase|code|wort)|mot de passe|contraseña|senha|wachtwoord|пароль|密[码碼]|パスワード|비밀번호/i;
+const MIN_MASKED_PASSWORD = 6; // a shorter one would be found in ordinary words
 
 const elements = new Map();
 const refs = new WeakMap();
@@ -28,17 +30,37 @@ function refOf(element) {
   return refs.get(element);
 }
 
+/** By its label, or by the button beside it that would hide it again. An empty field has nothing to give away. */
+function isLabelledAsPassword(field) {
+  if (field.type !== "text" || !field.value) return false;
+  const hides = (button) => /hide/i.test(nameOf(button)) && PASSWORD_WORDS.test(nameOf(button));
+  const isOnlyField = field.parentNode.querySelectorAll("input").length === 1;
+  if (isOnlyField && [...field.parentNode.querySelectorAll("button, [role=button]")].some(hides)) return true;
+  return PASSWORD_WORDS.test(nameOf(field, [...field.labels]));
+}
+
 /** "Show password" changes a field's type or puts a twin in its place, and may have been pressed before we came. */
 function isPassword(field) {
   const isMasked = (styleOf(field).webkitTextSecurity || "none") !== "none";
   const isDeclared = ["type", "autocomplete"].some((name) => /password/i.test(field.getAttribute(name)));
   const isNamed = field.type === "text" && /passw(or)?d|passphrase|pwd|\bpass\b/i.test(`${field.name} ${field.id}`);
   const standsFor = (other) => other.value === field.value && (field.type === "hidden" || !isShown(other));
-  if (isMasked || isDeclared || isNamed || (field.value && passwords.values().some(standsFor))) passwords.add(field);
+  const isTwin = field.value && passwords.values().some(standsFor);
+  if (isMasked || isDeclared || isNamed || isTwin || isLabelledAsPassword(field)) passwords.add(field);
   return passwords.has(field);
 }
 
 const notePasswords = (root) => root.querySelectorAll("[type=password]").forEach(isPassword);
+
+/** A page may also print what a password field holds, as text or in an attribute. */
+function withoutPasswords(text) {
+  const values = [...passwords].map(({ value }) => value ?? "").filter((value) => value.length >= MIN_MASKED_PASSWORD);
+  for (const value of values.sort((one, other) => other.length - one.length)) {
+    const inHtml = value.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+    for (const form of [value, inHtml, inHtml.replaceAll('"', "&quot;")]) text = text.replaceAll(form, "[a password]");
+  }
+  return text;
+}
 
 /** As they are rendered: through shadow roots, slots and the frames of this origin. */
 function childrenOf(element) {
@@ -180,6 +202,7 @@ function linesOf(start, controls) {
   }
 
   notePasswords(document);
+  if (!controls) document.querySelectorAll("input").forEach(isPassword); // an outline meets each field anyway
   if (start) visit(start, false, false);
   flush();
   return lines;

@@ -1,0 +1,92 @@
+"""Applies the gate's rules to the pages that no call names: those that a redirect, a link or a script leads to."""
+
+from teatro_core.messages.model import ToolDefinition
+from teatro_core.messages.policy import Rule
+from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tools import Intent, ToolSpec
+from teatro_core.policy.gate import Standing, url_spellings
+from teatro_core.policy.patterns import matches
+from teatro_core.policy.rules import ToolRules, describe
+from teatro_core.policy.sites import check_sites
+from teatro_core.policy.verdict import Findings
+from teatro_core.settings.values import origin_of
+
+MAX_NOTES = 5
+
+
+def site_of(url: str) -> str:
+    """Empty for what is no web page."""
+    try:
+        scheme, _, rest = url.partition("://")
+        return origin_of(f"{scheme}://{rest.partition('/')[0].rpartition('@')[2]}")
+    except ValueError:
+        return ""
+
+
+class SiteRules:
+    """Those of one window's latest call. They only hold a page back: what may run is the gate's decision."""
+
+    def __init__(self) -> None:
+        self._options: TaskOptions | None = None
+        self._tool = ""
+        self._restrictions: list[Rule] = []
+        self._confirmed: list[Rule] = []  # the require-confirm rules that the user has answered for this call
+        self._approved_sites: set[str] = set()
+        self._notes: list[str] = []
+
+    def begin_call(self, tool: str, options: TaskOptions) -> None:
+        self._tool, self._options = tool, options
+        self._restrictions = self._tool_rules(options).restrictions
+
+    def take_approval(self, intent: Intent, url: str) -> None:
+        """The gate has let a call with this intent and this `url` argument run."""
+        self._approved_sites.update(intent.sites)
+        judged = (url, *intent.addresses, *(f"{site}/" for site in intent.sites))
+        rules = [rule for rule in self._restrictions if rule.action == "require"]
+        self._confirmed = [rule for rule in rules if matches(rule.pattern, "") or any(_names(rule, x) for x in judged)]
+
+    @property
+    def are_restrictive(self) -> bool:
+        return bool(self._restrictions)
+
+    def name(self, url: str) -> bool:
+        """Whether a deny or require-confirm rule names the address."""
+        return any(_names(rule, url) for rule in self._restrictions)
+
+    def objection(self, url: str) -> str:
+        """The rule that keeps this call from the address, in words, if one does."""
+        rules = (rule for rule in self._restrictions if rule not in self._confirmed and _names(rule, url))
+        return next(map(describe, rules), "")
+
+    def may_load(self, url: str, redirected_from: str = "") -> bool:
+        """Leaves a note if not. A redirect also needs its site to be approved, since nobody chose to go there."""
+        site = site_of(url)
+        if rule := self.objection(url):
+            note = f"A page of {site} was not loaded, because {rule} matches it."
+        elif site and redirected_from not in ("", site) and not self._is_approved(site):
+            note = f"The redirect to another site, {site}, was not followed. To ask for it, navigate to {url}"
+        else:
+            return True
+        if note not in self._notes and len(self._notes) < MAX_NOTES:
+            self._notes.append(note)
+        return False
+
+    def take_notes(self) -> list[str]:
+        notes, self._notes = self._notes, []
+        return notes
+
+    def _is_approved(self, site: str) -> bool:
+        if self._options is None or not self._approved_sites.isdisjoint((site, site.replace("https:", "http:"))):
+            return True
+        rules = self._tool_rules(self._options)
+        check_sites(Intent(sites=(site,)), rules, self._options, Standing(self._options.folder))
+        return rules.findings.verdict(self._options.yolo).action == "allow"
+
+    def _tool_rules(self, options: TaskOptions) -> ToolRules:
+        return ToolRules(ToolSpec(ToolDefinition(self._tool, "", {}), "execute"), options.policy, Findings())
+
+
+def _names(rule: Rule, url: str) -> bool:
+    if not (site := site_of(url.strip())):
+        return False
+    return any(matches(rule.pattern, text) for text in (*url_spellings(url), *url_spellings(site)))
