@@ -8,11 +8,14 @@ from collections.abc import Iterator, Sequence
 from teatro_core.errors import TeatroError
 
 
-def open_database(path: str, migrations: Sequence[str]) -> sqlite3.Connection:
-    """Migration N, a list of statements, takes the format from version N to N + 1."""
+def open_database(path: str, migrations: Sequence[str], any_thread: bool = False) -> sqlite3.Connection:
+    """Migration N, a list of statements, takes the format from version N to N + 1.
+
+    With `any_thread`, the caller sees to it that only one thread at a time uses the connection.
+    """
     if folder := os.path.dirname(path):
         os.makedirs(folder, mode=0o700, exist_ok=True)
-    database = sqlite3.connect(path, isolation_level=None, timeout=2)
+    database = sqlite3.connect(path, isolation_level=None, timeout=2, check_same_thread=not any_thread)
     try:
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > len(migrations):

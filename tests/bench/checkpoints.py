@@ -7,8 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from teatro_actors.executor.checkpoints import record
-from teatro_actors.executor.checkpoints.queue import drain, submit
+from teatro_actors.executor.checkpoints.authors import TASK
+from teatro_actors.executor.checkpoints.record import Recorder
 from teatro_actors.executor.observers.checkpoints import OBSERVER
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.home import Home
@@ -21,7 +21,6 @@ def timed(work):
     """Milliseconds of CPU and of the clock."""
     cpu, clock = time.process_time(), time.perf_counter()
     work()
-    drain()
     return 1000 * (time.process_time() - cpu), 1000 * (time.perf_counter() - clock)
 
 
@@ -43,11 +42,11 @@ def measure(folder, files):
         workspace = Workspace(home, options, environment, "#1", task, str(project), {})
         note("before the first request", lambda t=task: OBSERVER.task_prepared(home, Brief(t, options, environment)))
         name = "repeated snapshot" if number else "first snapshot"
-        note(name, lambda w=workspace: submit(w, lambda tree: record.cover(tree, None)).result())
-        note(
-            "last snapshot",
-            lambda w=workspace: submit(w, lambda tree: record.finish(tree, time.time(), set())).result(),
-        )
+        recorder = Recorder(workspace)
+        note(name, lambda r=recorder: r.before_call((), None))
+        (project / "src/part0/module0.py").write_text(task)
+        note("after a command's edit", lambda r=recorder: r.after_call((), TASK))
+        note("last comparison", lambda r=recorder: r.finish(None, time.time()))
     for name, runs in figures.items():
         cpu, clock = map(statistics.median, zip(*runs, strict=True))
         print(f"{files:>7,} files  {name:<25} {cpu:9.2f} ms of CPU {clock:9.2f} ms in all")

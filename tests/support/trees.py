@@ -31,3 +31,10 @@ def fill(root, files):
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def repository_state(folder):
+    """HEAD, the branches and tags, the stashes and the index."""
+    head = git(folder, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
+    refs = git(folder, "for-each-ref", "refs/heads", "refs/tags")
+    return head, refs, git(folder, "stash", "list", "--format=%H %gs"), git(folder, "ls-files", "--stage", "-v")

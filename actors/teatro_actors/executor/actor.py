@@ -186,7 +186,10 @@ class Executor(CallRunner):
             await observer.before_call(spec, request.intent, workspace)
         is_approved = tool.effect == "write" or request.unconfined
         with self._launcher.approved_changes(workspace.options.project) if is_approved else contextlib.nullcontext():
-            output = await tool.run(arguments, workspace)
+            try:
+                output = await tool.run(arguments, workspace)
+            except Exception as error:  # the observers must hear that the call has ended
+                output = Output(explain(error), error=True)
         for observer in self._observers:
             output = await observer.after_call(spec, request.intent, workspace, output)
         return output

@@ -8,10 +8,11 @@ from teatro_core.tool_spec import Arguments
 TOOL = "checkpoints"
 
 OnConflict = Literal["stop", "keep", "overwrite"]
+PathAuthor = Literal["task", "both", "unknown"]
 
 
 class CheckpointRequest(Arguments, frozen=True):
-    """List, save or go back to checkpoints. `ref` is a number or a name; without one, the latest is meant.
+    """List, save or go back to checkpoints. `ref` is a number, a name or a task's id, and by default the latest.
 
     Going back to a saved checkpoint is only previewed unless `confirm` is set.
     """
@@ -25,7 +26,11 @@ class CheckpointRequest(Arguments, frozen=True):
 
 
 class CheckpointInfo(Record, frozen=True):
-    """`paths` are the first few of the `path_count` that were changed. `failure` is why a snapshot is missing."""
+    """`paths` are the first few of the `path_count` that were changed. `failure` is why a snapshot is missing.
+
+    `changed_git` is set if the task changed HEAD, a branch, a tag, the stashes or the index. `left_a_job` is set if a
+    background job was running when it ended.
+    """
 
     id: int
     kind: Literal["task", "named", "revert"]
@@ -37,14 +42,22 @@ class CheckpointInfo(Record, frozen=True):
     path_count: int = 0
     paths: tuple[str, ...] = ()
     failure: str = ""
+    changed_git: bool = False
+    left_a_job: bool = False
 
 
 class PathAction(Record, frozen=True):
-    """A `conflict` stops the whole, and `keep` leaves one path as it is. `reason` says why."""
+    """A `conflict` stops the whole, and `keep` leaves one path as it is. `reason` says why, or is a remark.
+
+    With `git`, `path` names a part of the repository instead, such as `HEAD`, `branch main` or `index entry a.py`.
+    `author` is `both` if someone else changed it too, and `unknown` if the change may not be the task's.
+    """
 
     path: str
     action: Literal["conflict", "keep", "restore", "create", "delete"]
     reason: str = ""
+    git: bool = False
+    author: PathAuthor = "task"
 
 
 class Restoration(Record, frozen=True):

@@ -81,6 +81,8 @@ def _summary(checkpoint: CheckpointInfo) -> str:
         return checkpoint.name
     more = checkpoint.path_count - len(checkpoint.paths)
     paths = ", ".join(checkpoint.paths) + (f" and {more} more" if more else "")
+    if checkpoint.changed_git:
+        paths = f"{paths}; changes to git" if paths else "changes to git"
     return checkpoint.failure or (f"revert to {checkpoint.name}: {paths}" if checkpoint.kind == "revert" else paths)
 
 
@@ -109,8 +111,8 @@ def _lines(restoration: Restoration, redo: bool) -> Iterator[str]:
         yield f"{will} {subject} needs no change to any file."
     else:
         yield f"{did} {subject}:" if restoration.applied else f"{will} {subject} would do this:"
-    kept = restoration.counts.get("keep", 0)
-    shown = restoration.paths[: kept + PATHS_AFTER_APPLYING] if restoration.applied else restoration.paths
+    remarked = sum(bool(each.reason) for each in restoration.paths)
+    shown = restoration.paths[: remarked + PATHS_AFTER_APPLYING] if restoration.applied else restoration.paths
     for each in shown:
         yield f"  {each.action:<8}  {one_line(each.path, 1000)}" + (f" ({each.reason})" if each.reason else "")
     if total > len(shown):
@@ -119,6 +121,10 @@ def _lines(restoration: Restoration, redo: bool) -> Iterator[str]:
         yield "This task's last snapshot is missing, so its changes cannot be told from later ones."
     if checkpoint.failure:
         yield f"What the task's commands changed may not be covered. {checkpoint.failure}"
+    if checkpoint.left_a_job:
+        yield "A background job was running when the task ended. What it has written since is not covered."
+    if any(each.action == "create" and not each.git for each in restoration.paths):
+        yield "A file that is created anew does not get its old times, hard links, owner or extended attributes."
     if restoration.undo_id:
         yield f"Checkpoint {restoration.undo_id} holds the files as they were. Undo brings them back."
     if restoration.session_id:

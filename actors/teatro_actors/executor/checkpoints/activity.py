@@ -1,22 +1,29 @@
-"""What each running task has done to files so far. Every task loads this, so the real work is imported on demand."""
+"""What each running task is doing to files. Every task loads this, so the real work is imported on demand."""
 
 import asyncio
-import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from teatro_actors.executor.checkpoints import authors
+from teatro_actors.executor.checkpoints.authors import Author
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.errors import TeatroError
 from teatro_core.log import log_failure
 from teatro_core.messages.tasks import TaskOptions
+from teatro_core.project import is_within
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
+    from teatro_actors.executor.checkpoints.record import Recorder, Report
     from teatro_actors.executor.checkpoints.tree import Tree
+    from teatro_actors.executor.shell.process import Shell
 
 T = TypeVar("T")
+
+LONG_COMMAND_SECONDS = 2  # time enough for a person to save a file
+EXIT_SECONDS = 0.5  # a shell that takes longer to go after its command has left a process running
 
 
 class Activity:
@@ -25,8 +32,52 @@ class Activity:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.written: set[str] = set()
-        self.ran_commands = False
+        self.ran_commands = self.is_shared = False
+        self.commands_running: set[int] = set()  # the ids of their calls' workspaces
+        self.looks_running = 0
+        self.disowned: set[str] = set()
         self.warning = ""
+        self._recorder: Recorder | None = None
+        self._looked = time.monotonic()
+        self._shells: dict[Shell, float] = {}  # those that outlast their calls, each with when it was first seen
+        self._job_ran = False
+
+    @property
+    def recorder(self) -> "Recorder":
+        from teatro_actors.executor.checkpoints.record import Recorder
+
+        self._recorder = self._recorder or Recorder(self.workspace)
+        return self._recorder
+
+    @property
+    def has_job(self) -> bool:
+        now = time.monotonic()
+        return any(shell.status is None or now - since > EXIT_SECONDS for shell, since in self._shells.items())
+
+    def take_author(self) -> Author | None:
+        """Returns who made the changes since this was last asked."""
+        author = None
+        if self.commands_running:
+            author = authors.LONG_COMMAND if time.monotonic() - self._looked > LONG_COMMAND_SECONDS else authors.TASK
+        elif self.is_shared:
+            author = authors.WORKER
+        elif self._job_ran or self.has_job:
+            author = authors.JOB
+        self._looked = time.monotonic()
+        commands = self.workspace.commands
+        for shell in commands.launcher.shells_of(self.workspace.session) if commands else ():
+            if shell not in self._shells:
+                self._follow(shell)
+        self._job_ran = self.has_job
+        return author
+
+    def _follow(self, shell: "Shell") -> None:
+        def forget() -> None:
+            self._job_ran = self._job_ran or self.has_job
+            del self._shells[shell]
+
+        self._shells[shell] = self._looked
+        shell.when_gone.append(forget)
 
 
 class Changed(NamedTuple):
@@ -54,71 +105,122 @@ async def changed_paths(workspace: Workspace) -> Changed:
     """What the calling task has changed so far. If it ran commands, this looks at every file of the project."""
     if not may_have_changed(workspace.task):
         return Changed((), True)
-    activity = active.get(workspace.task) or Activity(workspace)
     if is_enabled(workspace.options):
-        from teatro_actors.executor.checkpoints.record import files_changed
-
+        activity = _activity_of(workspace)
+        recorder, author = activity.recorder, activity.take_author()
         try:
-            return Changed(*await in_store(workspace, files_changed))
+            return Changed(*await _look(activity, lambda: recorder.files_changed(author)))
         except (TeatroError, OSError) as error:
             log_failure("executor", error)
+    activity = active.get(workspace.task) or Activity(workspace)
     return Changed(tuple(sorted(activity.written)), workspace.task in prepared and not activity.ran_commands)
 
 
 async def in_store(workspace: Workspace, job: "Callable[[Tree], T]") -> T:
     """Runs `job` after all that was asked of the project's store before it."""
+    from teatro_actors.executor.checkpoints.store import opened
+    from teatro_actors.executor.checkpoints.tree import Tree
+
+    def run() -> T:
+        with opened(workspace.home, workspace.options.project) as store:
+            return job(Tree(store, workspace))
+
+    return await asyncio.wrap_future(_submit(workspace, run))
+
+
+async def before_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
+    """A file tool is about to write `paths`, or with none a command is about to run. `after_change` must follow."""
+    activity = _activity_of(workspace)
+    activity.written.update(paths)
+    activity.ran_commands = activity.ran_commands or not paths
+    if not is_enabled(workspace.options):
+        return
+    recorder, author, running = activity.recorder, activity.take_author(), set(active)
+    if not paths:
+        activity.commands_running.add(id(workspace))
+    await _record(activity, workspace, paths, lambda: recorder.before_call(paths, author, running))
+
+
+async def after_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
+    activity = active.get(workspace.task)
+    if activity is None or not is_enabled(workspace.options):
+        return
+    recorder, author = activity.recorder, activity.take_author()
+    activity.commands_running.discard(id(workspace))
+    disowned, activity.disowned = activity.disowned, set()
+    await _record(activity, workspace, paths, lambda: recorder.after_call(paths, author, disowned))
+    for path in paths:
+        if not is_within(path, workspace.options.project):
+            workspace.warn(f"Undo cannot take back a change to {path}, which is outside the project.")
+    if not paths and workspace.unconfined:
+        workspace.warn("A command ran outside the sandbox. Undo cannot take back what it changed outside the project.")
+    if activity.has_job:
+        workspace.warn("A background job is running. Undo cannot take back what it writes after this task has ended.")
+
+
+def disown(workspace: Workspace, paths: Iterable[str]) -> None:
+    """The running call knows that it did not change these real paths, so what has changed there is the user's."""
+    if activity := active.get(workspace.task):
+        activity.disowned.update(paths)
+
+
+async def share(workspace: Workspace) -> None:
+    """A worker is about to work in this very folder, and its calls do not pass through here."""
+    await before_change(workspace, ())
+    await after_change(workspace, ())
+    _activity_of(workspace).is_shared = True
+
+
+def _activity_of(workspace: Workspace) -> Activity:
+    activity = active.get(workspace.task) or active.setdefault(workspace.task, Activity(workspace))
+    activity.workspace.commands = activity.workspace.commands or workspace.commands
+    return activity
+
+
+async def _record(
+    activity: Activity, workspace: Workspace, paths: tuple[str, ...], job: "Callable[[], Report]"
+) -> None:
+    if not paths and not activity.looks_running and activity.recorder.is_quiet():
+        return
+    try:
+        failure, warnings = await _look(activity, job)
+    except (TeatroError, OSError) as error:
+        from teatro_actors.executor.checkpoints.record import explain
+
+        failure, warnings = explain(error), ()
+    for warning in warnings:
+        workspace.warn(warning)
+    if failure:
+        activity.warning = f"No checkpoint was taken, so undo cannot take this back. {failure}"
+        workspace.warn(activity.warning)
+
+
+async def _look(activity: Activity, job: Callable[[], T]) -> T:
+    activity.looks_running += 1
+    try:
+        return await asyncio.wrap_future(_submit(activity.workspace, job))
+    finally:
+        activity.looks_running -= 1
+
+
+def _submit(workspace: Workspace, job: Callable[[], T]) -> "Future[T]":
     global _has_worked
     from teatro_actors.executor.checkpoints.queue import submit
 
     _has_worked = True
-    return await asyncio.wrap_future(submit(workspace, job))
-
-
-async def before_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
-    """Keep the state of `paths`, or with none that of the whole project."""
-    activity = active.get(workspace.task) or active.setdefault(workspace.task, Activity(workspace))
-    if paths:
-        activity.written.update(paths)
-    elif activity.ran_commands:
-        return
-    else:
-        activity.ran_commands = True
-    if is_enabled(workspace.options):
-        from teatro_actors.executor.checkpoints.record import cover
-
-        await _attempt(activity, lambda tree: cover(tree, paths or None))
-
-
-async def after_change(activity: Activity, paths: tuple[str, ...]) -> None:
-    if is_enabled(activity.workspace.options) and (folders := tuple(filter(os.path.isdir, paths))):
-        from teatro_actors.executor.checkpoints.record import cover_arrivals
-
-        await _attempt(activity, lambda tree: cover_arrivals(tree, folders))
-
-
-async def _attempt(activity: Activity, job: "Callable[[Tree], str | None]") -> None:
-    from teatro_actors.executor.checkpoints.record import explain
-
-    try:
-        failure = await in_store(activity.workspace, job)
-    except (TeatroError, OSError) as error:
-        failure = explain(error)
-    if failure:
-        activity.warning = f"[No checkpoint was taken, so undo cannot take this back. {failure} Tell the user.]"
+    return submit(workspace.options.project, job)
 
 
 def end(workspace: Workspace, at: float | None = None) -> None:
-    """Starts the task's last snapshot, which all later work on the store waits for."""
-    global _has_worked
-    was_active = active.pop(workspace.task, None) is not None
+    """Starts the task's last comparison, which all later work on the store waits for."""
+    activity = active.pop(workspace.task, None)
     # A subagent is never prepared, so being unknown here does not mean that it began before a restart.
-    if not is_enabled(workspace.options) or (workspace.options.parent and not was_active):
+    if not is_enabled(workspace.options) or (workspace.options.parent and not activity):
         return
-    from teatro_actors.executor.checkpoints.queue import submit
-    from teatro_actors.executor.checkpoints.record import finish
-
-    _has_worked, now, running = True, at or time.time(), set(active)
-    submit(workspace, lambda tree: finish(tree, now, running)).add_done_callback(_log_failure)
+    activity = activity or Activity(workspace)
+    recorder, author, ended = activity.recorder, activity.take_author(), at or time.time()
+    left_a_job = activity.has_job and not activity.commands_running
+    _submit(workspace, lambda: recorder.finish(author, ended, left_a_job)).add_done_callback(_log_failure)
 
 
 def _log_failure(finished: "Future[None]") -> None:

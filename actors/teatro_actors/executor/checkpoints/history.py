@@ -1,15 +1,16 @@
 """Lists, saves, undoes and redoes checkpoints for the user."""
 
-import os
 import time
 from collections import Counter
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from teatro_actors.executor.checkpoints import record, restore
+from teatro_actors.executor.checkpoints import git_restore, record, repository, restore
+from teatro_actors.executor.checkpoints.authors import AFTER_THE_END
+from teatro_actors.executor.checkpoints.git_restore import GitPlan, GitStep
 from teatro_actors.executor.checkpoints.restore import Step
-from teatro_actors.executor.checkpoints.store import Change, Checkpoint
+from teatro_actors.executor.checkpoints.store import Change, Checkpoint, GitChange
 from teatro_actors.executor.checkpoints.tree import IGNORED, Tree
 from teatro_core.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.messages.checkpoints import (
@@ -23,7 +24,8 @@ from teatro_core.messages.checkpoints import (
 PATHS_IN_A_LISTING = 5
 PATHS_IN_A_PREVIEW = 2_000
 LONGEST_NAME = 100
-UNSURE = "may have changed after the task ended"
+
+AnyChange = TypeVar("AnyChange", Change, GitChange)
 
 
 class History:
@@ -49,16 +51,17 @@ class History:
                 f"Choose another name: not a number or `list`, not starting with -, at most {LONGEST_NAME} characters."
             )
         checkpoint = Checkpoint(self._tree.workspace.task, self._request.session, time.time(), "named", name)
-        record.cover_project(self._tree, checkpoint)
+        checkpoint.root = self._tree.scan()
         self._store.save(checkpoint)
-        self._store.prune(self._running | {checkpoint.task})
+        self._store.prune(self._running, checkpoint)
         return checkpoint
 
     def _named(self) -> Checkpoint | None:
         if not (ref := " ".join(self._request.ref.split())):
             return None
         for checkpoint in self._store.newest_first():
-            if ref == str(checkpoint.id) or (checkpoint.kind == "named" and checkpoint.name.lower() == ref.lower()):
+            is_its_name = checkpoint.kind == "named" and checkpoint.name.lower() == ref.lower()
+            if is_its_name or ref in (str(checkpoint.id), checkpoint.task):
                 return checkpoint
         raise NotFoundError(f"There is no checkpoint {ref!r}. See them with `teatro undo --list`.")
 
@@ -71,7 +74,7 @@ class History:
                 checkpoint.ended
                 or checkpoint.failure
                 or checkpoint.task in self._running
-                or record.changes_since(self._tree, checkpoint)
+                or any(self._all_changes(checkpoint))
             ):
                 return checkpoint
         where = "this session" if self._request.session else "this project"
@@ -93,20 +96,18 @@ class History:
             )
         if checkpoint.undone:
             raise UsageError(f"Checkpoint {checkpoint.id} is undone already. `teatro redo` brings its changes back.")
-        if not checkpoint.ended:  # with no last snapshot, the task's changes cannot be told from later ones
-            found = record.changes_since(self._tree, checkpoint)
-            checkpoint.changes = [Change(each.path, each.before, each.after, unsure=True) for each in found]
-        if checkpoint.failure and not checkpoint.changes:
+        checkpoint.changes, checkpoint.git_changes = self._all_changes(checkpoint)
+        if checkpoint.failure and not (checkpoint.changes or checkpoint.git_changes):
             raise TeatroError(
                 f"The task in session {checkpoint.session} cannot be undone, because its snapshot failed. "
                 f"{checkpoint.failure} To undo an earlier task, give its number from `teatro undo --list`."
             )
-        return self._turn(checkpoint, self._doubts(checkpoint))
+        return self._turn(checkpoint, *self._doubts(checkpoint))
 
     def _redo(self, checkpoint: Checkpoint) -> Restoration:
         if not checkpoint.undone:
             raise UsageError(f"Checkpoint {checkpoint.id} is not undone, so there is nothing to redo.")
-        return self._turn(checkpoint, {})
+        return self._turn(checkpoint, {}, {})
 
     def _revert(self, named: Checkpoint) -> Restoration:
         """A revert is a change like a task's, with a checkpoint of its own, so that it can be undone."""
@@ -117,50 +118,76 @@ class History:
         now = time.time()
         revert = Checkpoint(self._tree.workspace.task, self._request.session, now, "revert", ended=now, undone=now)
         revert.name = named.name or str(named.id)
-        revert.changes = _reversed(record.changes_since(self._tree, named))
-        done = self._turn(revert, {})
+        revert.changes = _reversed(record.changes_since(self._tree, named.root, named.singles))
+        done = self._turn(revert, {}, {})
         return Restoration(self._describe(named), done.applied, done.paths, done.counts, revert.id or None)
 
-    def _doubts(self, checkpoint: Checkpoint) -> dict[bytes, str]:
-        doubts = {change.path: UNSURE for change in checkpoint.changes if change.unsure}
+    def _all_changes(self, checkpoint: Checkpoint) -> tuple[list[Change], list[GitChange]]:
+        """If a task never ended, what changed after its last look cannot be told from the user's work."""
+        if checkpoint.ended:
+            return checkpoint.changes, checkpoint.git_changes
+        root = None if checkpoint.failure else checkpoint.latest or checkpoint.root
+        singles = checkpoint.singles if checkpoint.pending is None else checkpoint.pending
+        found = [replace(change, unsure=True) for change in record.changes_since(self._tree, root, singles)]
+        in_git = []
+        if checkpoint.git and (now := self._tree.repository.read(self._store)):
+            in_git = [
+                GitChange(*each, unsure=True) for each in repository.differences(self._store, checkpoint.git, now)
+            ]
+        return checkpoint.changes + found, checkpoint.git_changes + in_git
+
+    def _doubts(self, checkpoint: Checkpoint) -> tuple[dict[bytes, str], dict[bytes, str]]:
+        """Says why a path, or a key of git's state, may hold someone else's work."""
+        doubts = {each.path: each.note or AFTER_THE_END.note for each in checkpoint.changes if each.unsure}
+        in_git = {each.key: each.note or AFTER_THE_END.note for each in checkpoint.git_changes if each.unsure}
         if checkpoint.root is None:
-            return doubts
+            return doubts, in_git
         for other in self._store.newest_first():
             is_running = other.task in self._running
             overlaps = other.started < checkpoint.ended and (is_running or other.ended > checkpoint.started)
             if overlaps and other.session != checkpoint.session and not other.undone:
-                changes = record.changes_since(self._tree, other) if is_running else other.changes
-                for path in {change.path for change in changes} - (checkpoint.written - other.written):
-                    doubts[path] = f"may be the work of session {other.session}, which ran at the same time"
-        return doubts
+                reason = f"may be the work of session {other.session}, which ran at the same time"
+                changes, git_changes = self._all_changes(other)
+                paths = {change.path for change in changes} - (checkpoint.written - other.written)
+                doubts |= dict.fromkeys(paths, reason)
+                in_git |= {change.key: reason for change in git_changes}
+        return doubts, in_git
 
-    def _turn(self, checkpoint: Checkpoint, doubts: dict[bytes, str]) -> Restoration:
+    def _turn(self, checkpoint: Checkpoint, doubts: dict[bytes, str], git_doubts: dict[bytes, str]) -> Restoration:
         """Undo a checkpoint's changes, or redo them if they are undone."""
-        flip = _reversed if checkpoint.undone else list
-        changes = flip(checkpoint.changes)
+
+        def flip(changes: list[AnyChange]) -> list[AnyChange]:
+            return _reversed(changes) if checkpoint.undone else changes
+
+        changes, git_changes = flip(checkpoint.changes), flip(checkpoint.git_changes)
         steps = restore.plan(self._tree, changes, doubts, self._request.on_conflict)
-        applies = not self._request.preview and not any(step.conflict for step in steps)
+        git = GitPlan(self._tree, git_changes, git_doubts, self._request.on_conflict)
+        # The index comes last in a report, since it can have a line for every file.
+        index = [step for key, step in sorted(git.steps.items()) if key.startswith(repository.INDEX)]
+        refs = [step for key, step in sorted(git.steps.items()) if not key.startswith(repository.INDEX)]
+        every: list[Step | GitStep] = [*refs, *steps, *index]
+        applies = not self._request.preview and not any(step.conflict for step in every)
         if applies and (checkpoint.id or any(not step.reason for step in steps)):
             taken = [step for step in steps if not step.reason]
             restore.check_copies(self._tree, taken)
+            checkpoint.packs = list(dict.fromkeys(checkpoint.packs + git.prepare(checkpoint.packs)))
             # What is about to be overwritten is saved first, so that this can be taken back in turn.
-            checkpoint.changes = flip(
-                [
-                    change if step.reason or step.now == step.target else Change(step.path, step.target, step.now)
-                    for change, step in zip(changes, steps, strict=True)
-                ]
-            )
+            made = {step.path: Change(step.path, step.target, step.now) for step in taken if step.now != step.target}
+            checkpoint.changes = flip([each for each in changes if each.path not in made] + [*made.values()])
+            in_git = {step.key: GitChange(step.key, step.target, step.now) for step in git.taken}
+            checkpoint.git_changes = flip([each for each in git_changes if each.key not in in_git] + [*in_git.values()])
             checkpoint.ended = checkpoint.ended or time.time()
             self._store.save(checkpoint)
             self._store.commit()
             try:
+                git.apply()
                 restore.apply(self._tree, taken)
-            except OSError as error:
+            except (TeatroError, OSError) as error:
                 raise TeatroError(f"Stopped part-way. {record.explain(error)} Fix that and run this again.") from None
             checkpoint.undone = 0 if checkpoint.undone else time.time()
             self._store.save(checkpoint)
-        actions = [_action(step) for step in steps if step.now != step.target]
-        actions.sort(key=lambda each: (each.action != "conflict", each.action != "keep"))
+        actions = [_action(step) for step in every if step.now != step.target]
+        actions.sort(key=lambda each: (each.action != "conflict", each.action != "keep", not each.reason))
         counts: dict[str, int] = dict(Counter(each.action for each in actions))
         return Restoration(self._describe(checkpoint), applies, tuple(actions[:PATHS_IN_A_PREVIEW]), counts)
 
@@ -172,7 +199,7 @@ class History:
             "failed": checkpoint.failure,
             "unfinished": not checkpoint.ended,
         }
-        changes = [change for change in checkpoint.changes if change.gap != IGNORED]
+        paths = sorted({change.shown for change in checkpoint.changes if change.gap != IGNORED})
         return CheckpointInfo(
             checkpoint.id,
             checkpoint.kind,
@@ -181,22 +208,22 @@ class History:
             checkpoint.name,
             checkpoint.session,
             checkpoint.task if checkpoint.kind == "task" else "",
-            len(changes),
-            tuple(_shown(change.path, change.is_of_folder) for change in changes[:PATHS_IN_A_LISTING]),
+            len(paths),
+            tuple(paths[:PATHS_IN_A_LISTING]),
             checkpoint.failure,
+            changed_git=bool(checkpoint.git_changes),
+            left_a_job=checkpoint.left_a_job,
         )
 
 
-def _reversed(changes: list[Change]) -> list[Change]:
-    return [Change(change.path, change.after, change.before, change.unsure) for change in changes]
+def _reversed(changes: list[AnyChange]) -> list[AnyChange]:
+    return [replace(change, before=change.after, after=change.before, note="") for change in reversed(changes)]
 
 
-def _shown(path: bytes, is_folder: bool) -> str:
-    return path.decode(errors="backslashreplace") + os.sep * is_folder
-
-
-def _action(step: Step) -> PathAction:
-    path = _shown(step.path, Change(step.path, step.target, step.now).is_of_folder)
+def _action(step: Step | GitStep) -> PathAction:
+    is_git = isinstance(step, GitStep)
+    name = git_restore.shown(step.key) if isinstance(step, GitStep) else Change(step.path, step.target, step.now).shown
+    action = PathAction(name, "restore" if step.now else "create", step.note, git=is_git, author=step.author)
     if step.reason:
-        return PathAction(path, "conflict" if step.conflict else "keep", step.reason)
-    return PathAction(path, "delete" if step.target is None else "create" if step.now is None else "restore")
+        return replace(action, action="conflict" if step.conflict else "keep", reason=step.reason)
+    return action if step.target else replace(action, action="delete")

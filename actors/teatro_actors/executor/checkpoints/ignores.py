@@ -1,17 +1,25 @@
-"""Git's ignore rules, applied without git."""
+"""Git's ignore rules, applied without git, and the folders that tools make."""
 
 import codecs
 import os
 import re
 import stat
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
-
-from teatro_actors.executor.checkpoints.store import digest_of
 
 LARGEST_RULES = 1_000_000
 # Outside a repository there is often no rule for these, and they can be made again.
 USUALLY_IGNORED = b"node_modules/\n__pycache__/\n.venv/\n"
+# Where they are ignored, folders of these names are not copied. Nobody misses a cache, so it is not even named.
+CACHES = frozenset(b"__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .cache .parcel-cache .turbo".split())
+GENERATED = CACHES | frozenset(
+    b"""node_modules bower_components .yarn .pnpm-store .venv venv .tox .nox .eggs site-packages __pypackages__ .pixi
+    vendor deps Pods .bundle .terraform .gradle .dart_tool .stack-work .direnv
+    build _build .build dist dist-newstyle out target obj .next .nuxt .svelte-kit .output .angular .zig-cache zig-out
+    DerivedData cmake-build-debug cmake-build-release coverage htmlcov""".split()
+)
+# These files mark a folder of any name as a virtual environment, a cache or a build.
+GENERATED_MARKERS = (b"pyvenv.cfg", b"conda-meta", b"CACHEDIR.TAG", b"CMakeCache.txt")
 
 
 class Rules:
@@ -19,33 +27,33 @@ class Rules:
 
     def __init__(self, base: bytes, source: bytes, outer: "Rules | None" = None) -> None:
         lines = source.removeprefix(codecs.BOM_UTF8).splitlines()
-        self._lines = [line for line in lines if line.strip() and not line.startswith(b"#")]
+        self._lines = tuple(line for line in lines if line.strip() and not line.startswith(b"#"))
         self._base, self._outer = base, outer
-        self.key: bytes = digest_of(b"\0".join((outer.key if outer else b"", base, source)))
 
     def ignores(self, path: bytes, is_folder: bool) -> bool:
         if self._lines:
-            patterns, verdicts = self._compiled
+            patterns, verdicts = _compiled(self._lines)
             if matches := patterns.Match(path[len(self._base) :] + b"/" * is_folder):
                 return verdicts[int(max(matches))]
         return self._outer is not None and self._outer.ignores(path, is_folder)
 
-    @cached_property
-    def _compiled(self) -> tuple[Any, list[bool]]:
-        import re2
 
-        options = re2.Options()
-        options.encoding, options.dot_nl, options.log_errors = re2.Options.Encoding.LATIN1, True, False
-        options.max_mem = 64 << 20
-        patterns, verdicts = re2.Set.FullMatchSet(options), []
-        for line in self._lines:
-            try:
-                patterns.Add(_translate(line.removeprefix(b"!")))
-            except re2.error:  # to git too, a malformed pattern matches nothing
-                continue
-            verdicts.append(not line.startswith(b"!"))
-        patterns.Compile()
-        return patterns, verdicts
+@lru_cache(64)
+def _compiled(lines: tuple[bytes, ...]) -> tuple[Any, list[bool]]:
+    import re2
+
+    options = re2.Options()
+    options.encoding, options.dot_nl, options.log_errors = re2.Options.Encoding.LATIN1, True, False
+    options.max_mem = 64 << 20
+    patterns, verdicts = re2.Set.FullMatchSet(options), []
+    for line in lines:
+        try:
+            patterns.Add(_translate(line.removeprefix(b"!")))
+        except re2.error:  # to git too, a malformed pattern matches nothing
+            continue
+        verdicts.append(not line.startswith(b"!"))
+    patterns.Compile()
+    return patterns, verdicts
 
 
 def read_rules(path: bytes) -> bytes:
@@ -56,13 +64,6 @@ def read_rules(path: bytes) -> bytes:
             return file.read(LARGEST_RULES)
     except OSError:
         return b""
-
-
-def outermost_rules(project: bytes, environment: dict[bytes, bytes]) -> Rules:
-    """The user's own ignore file in its default place, then the repository's private one."""
-    settings = environment.get(b"XDG_CONFIG_HOME") or environment.get(b"HOME", b"") + b"/.config"
-    sources = [read_rules(settings + b"/git/ignore"), read_rules(project + b"/.git/info/exclude")]
-    return Rules(b"", b"\n".join(sources if os.path.lexists(project + b"/.git") else [USUALLY_IGNORED, *sources]))
 
 
 def _translate(pattern: bytes) -> bytes:

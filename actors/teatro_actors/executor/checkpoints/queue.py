@@ -6,34 +6,29 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
-from teatro_actors.executor.checkpoints.store import opened
-from teatro_actors.executor.checkpoints.tree import Tree
-from teatro_actors.executor.workspace import Workspace
-
 T = TypeVar("T")
 
 THREADS = 2  # more only contend for the interpreter; with one, a huge project would hold up all the others
 
 _pool = ThreadPoolExecutor(THREADS, "checkpoints")
 _lock = threading.Lock()
-_waiting: dict[str, deque[tuple[Future[Any], Workspace, Callable[[Tree], Any]]]] = {}
+_waiting: dict[str, deque[tuple[Future[Any], Callable[[], Any]]]] = {}
 
 
-def submit(workspace: Workspace, job: Callable[[Tree], T]) -> Future[T]:
+def submit(project: str, job: Callable[[], T]) -> Future[T]:
     """Jobs of one project run in the order in which they were submitted."""
     future: Future[T] = Future()
-    project = workspace.options.project
     with _lock:
         if project not in _waiting:
             _waiting[project] = deque()
             _pool.submit(_serve, project)
-        _waiting[project].append((future, workspace, job))
+        _waiting[project].append((future, job))
     return future
 
 
 def drain() -> None:
     with _lock:
-        futures = [future for jobs in _waiting.values() for future, _, _ in jobs]
+        futures = [future for jobs in _waiting.values() for future, _ in jobs]
     wait(futures)
 
 
@@ -41,12 +36,10 @@ def _serve(project: str) -> None:
     with _lock:
         jobs = _waiting[project]
     while True:
-        future, workspace, job = jobs[0]
+        future, job = jobs[0]
         if future.set_running_or_notify_cancel():
             try:
-                with opened(workspace.home, project) as store:
-                    result = job(Tree(store, workspace))
-                future.set_result(result)
+                future.set_result(job())
             except Exception as error:
                 future.set_exception(error)
         with _lock:

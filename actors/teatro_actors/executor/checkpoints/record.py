@@ -1,14 +1,39 @@
-"""Fills a checkpoint as its task goes on, and works out what has changed since."""
+"""Fills a checkpoint as its task goes on.
+
+The project is looked at before and after each call that can write. What changed in between two looks has one author:
+the task, the user, or someone who cannot be told. The user's changes are not noted, so undo never sees them.
+"""
 
 import os
+import stat
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from sqlite3 import Connection
+from typing import NamedTuple
 
-from teatro_actors.executor.checkpoints.store import Change, Checkpoint, Entry, Store
-from teatro_actors.executor.checkpoints.tracked import tracked_but_ignored
+from msgspec.structs import replace
+
+from teatro_actors.executor.checkpoints import repository, store
+from teatro_actors.executor.checkpoints.authors import AFTER_THE_END, RESTARTED, TASK, UNSEEN, Author
+from teatro_actors.executor.checkpoints.ignores import CACHES
+from teatro_actors.executor.checkpoints.repository import WATCH_PREFIX, Repository
+from teatro_actors.executor.checkpoints.store import Change, Checkpoint, Entry, GitChange, Store
 from teatro_actors.executor.checkpoints.tree import IGNORED, Tree
+from teatro_actors.executor.checkpoints.watch import Watch, mapped_files, open_watch
+from teatro_actors.executor.workspace import Workspace
 from teatro_core.errors import TeatroError
 from teatro_core.project import is_within
+
+PATHS_IN_A_WARNING = 5
+SECOND_WAY_IN = "has a hard link or a memory map, through which you may have written too"
+
+
+class Report(NamedTuple):
+    """`failure` is why there is no checkpoint. `warnings` are for the user."""
+
+    failure: str = ""
+    warnings: tuple[str, ...] = ()
 
 
 def explain(error: TeatroError | OSError) -> str:
@@ -17,113 +42,224 @@ def explain(error: TeatroError | OSError) -> str:
     return f"{error.strerror}: {os.fsdecode(error.filename)}." if error.filename else f"{error}."
 
 
-def cover(tree: Tree, paths: tuple[str, ...] | None) -> str:
-    """Keep the state of `paths`, or of the whole project, for the task. Returns why that failed, if it did."""
-    workspace = tree.workspace
-    session = workspace.session.rpartition("#")[2]
-    checkpoint = tree.store.of_task(workspace.task) or Checkpoint(workspace.task, session, time.time())
-    checkpoint.ended, failure = 0, ""
-    try:
-        if paths is not None:
-            _cover_paths(tree, checkpoint, paths)
-        elif checkpoint.root is None and not checkpoint.failure:
-            cover_project(tree, checkpoint)
-    except (TeatroError, OSError) as error:
-        checkpoint.failure = failure = explain(error)
-    tree.store.save(checkpoint)
-    return failure
+class Recorder:
+    """One task's. Each method takes the `author` of what changed since the last look, which is None for the user.
 
+    All but `is_quiet` run in the project's queue.
+    """
 
-def cover_project(tree: Tree, checkpoint: Checkpoint) -> None:
-    checkpoint.root = tree.scan()
-    for path in tracked_but_ignored(tree):
-        checkpoint.singles.setdefault(path, tree.look(path))
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._repository = workspace, Repository(workspace)
+        self._database: Connection | None = None  # it stays open, because closing it waits for the disk
+        self._watch: Watch | None = None
+        self._is_following = False  # whether this process made the last look, and it was saved
+        self._warnings: list[str] = []
 
+    def is_quiet(self) -> bool:
+        """Whether a look would find nothing. This takes one system call."""
+        return self._is_following and self._watch is not None and self._watch.is_quiet()
 
-def _cover_paths(tree: Tree, checkpoint: Checkpoint, paths: Iterable[str]) -> None:
-    for path in _relative(tree, paths):
-        found = list(tree.walk(path))
-        while (path := os.path.dirname(path)) and tree.status(path) is None:
-            found.append((path, None))
-        for path, entry in found:
+    def before_call(self, paths: tuple[str, ...], author: Author | None, running: Iterable[str] = ()) -> Report:
+        """`paths` are those that a file tool will write. A command has none. The `running` tasks keep their history."""
+        with self._opened() as (tree, checkpoint):
+            is_first, had_root = not checkpoint.id, checkpoint.root is not None
+            failure = self._look(tree, checkpoint, author, also=self._relative(paths))
+            try:
+                if paths:
+                    self._note_pending(tree, checkpoint, self._relative(paths))
+                elif not had_root and not checkpoint.failure:
+                    self._begin(tree, checkpoint)
+            except (TeatroError, OSError) as error:
+                checkpoint.failure = failure = explain(error)
+            checkpoint.ended = 0
+            tree.store.save(checkpoint)
+            if (is_first or (checkpoint.root and not had_root)) and (count := tree.store.prune({*running}, checkpoint)):
+                self._warnings.append(f"To stay within its limits, undo has dropped {count} of its oldest checkpoints.")
+        return self._report(failure)
+
+    def after_call(self, paths: tuple[str, ...], author: Author | None, disowned: Iterable[str] = ()) -> Report:
+        with self._opened() as (tree, checkpoint):
+            written = self._note_written(tree, checkpoint, self._relative(paths)) if paths else set()
+            failure = self._look(tree, checkpoint, author, also=written, noted=written.union(self._relative(disowned)))
+            tree.store.save(checkpoint)
+        return self._report(failure)
+
+    def files_changed(self, author: Author | None) -> tuple[tuple[str, ...], bool]:
+        """Returns the real paths of the files that the task has changed so far, and whether these are all."""
+        with self._opened() as (tree, checkpoint):
+            if not checkpoint.id:
+                return (), False
+            self._look(tree, checkpoint, author, everything=True)
+            tree.store.save(checkpoint)
+            return files_of(tree, checkpoint), not checkpoint.failure
+
+    def finish(self, author: Author | None, ended: float, left_a_job: bool = False) -> None:
+        """The task ended at the time `ended`, a moment ago. Whatever the user has changed since is the user's."""
+        try:
+            with self._opened() as (tree, checkpoint):
+                if not checkpoint.id:
+                    return
+                written = self._note_written(tree, checkpoint, [*(checkpoint.pending or ())])
+                self._look(tree, checkpoint, author, written, written, everything=True, ended=ended)
+                if self._watch and checkpoint.changes:
+                    _doubt_shared_files(tree, checkpoint)
+                checkpoint.ended, checkpoint.left_a_job = ended, left_a_job
+                checkpoint.latest = checkpoint.git = None
+                if checkpoint.failure or checkpoint.git_changes or any(map(_is_worth_keeping, checkpoint.changes)):
+                    tree.store.save(checkpoint)
+                else:
+                    tree.store.drop(checkpoint.id)
+        finally:
+            for each in (self._watch, self._database):
+                if each:
+                    each.close()
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Tree, Checkpoint]]:
+        workspace, project = self._workspace, self._workspace.options.project
+        try:
+            self._database = self._database or store.connect(workspace.home, project)
+            with store.using(self._database, store.store_folder(workspace.home, project)) as opened:
+                new = Checkpoint(workspace.task, workspace.session.rpartition("#")[2], time.time(), pending={})
+                yield Tree(opened, workspace, self._repository, self._watch), opened.of_task(workspace.task) or new
+        except BaseException:
+            self._is_following = False
+            raise
+
+    def _report(self, failure: str) -> Report:
+        warnings, self._warnings = self._warnings, []
+        return Report(failure, tuple(warnings))
+
+    def _relative(self, paths: Iterable[str]) -> list[bytes]:
+        project = self._workspace.options.project
+        inside = [path for path in paths if path != project and is_within(path, project)]
+        return [os.fsencode(os.path.relpath(path, project)) for path in inside]
+
+    def _start_watch(self, tree: Tree) -> None:
+        tree.watch = self._watch = self._watch or open_watch(tree.project)
+        self._is_following = True
+
+    def _begin(self, tree: Tree, checkpoint: Checkpoint) -> None:
+        self._start_watch(tree)
+        checkpoint.root = checkpoint.latest = tree.scan()
+        self._look_at_git(tree, checkpoint, None, again=True)
+
+    def _look(
+        self,
+        tree: Tree,
+        checkpoint: Checkpoint,
+        author: Author | None,
+        also: Iterable[bytes] = (),
+        noted: Iterable[bytes] = (),
+        everything: bool = False,
+        ended: float = 0,
+    ) -> str:
+        """Notes what has changed since the last look, but for the paths `noted`. Returns why that failed, if it did."""
+        if checkpoint.root is None or checkpoint.failure:
+            return ""
+        before, is_resuming = checkpoint.latest or checkpoint.root, not self._is_following
+        touched = self._watch.take() if self._watch else None
+        if is_resuming:
+            author, touched = RESTARTED, None
+            self._start_watch(tree)
+        elif touched is None and ended and author is None:
+            return ""  # every file was compared after the last call, so all later changes are the user's
+        paths = {path for path in touched or () if not path.startswith(WATCH_PREFIX)}
+        everything = everything or touched is None or any(path.endswith(b".gitignore") for path in paths)
+        try:
+            checkpoint.latest = tree.scan(before) if everything else tree.update(before, paths.union(also))
+            changes = sorted(compare(tree.store, b"", before, checkpoint.latest), key=lambda change: change.path)
+        except (TeatroError, OSError) as error:
+            checkpoint.failure = explain(error)
+            return checkpoint.failure
+        if everything or paths != touched:
+            self._look_at_git(tree, checkpoint, author, again=is_resuming)
+        later = self._watch.peek() if self._watch and changes else None  # it was touched while it was being read
+        seen, found, skipped = None if touched is None or later is None else paths | later, [], set(noted)
+        for change in changes:
+            whose = author if seen is None or change.gap or _lies_in(change.path, seen) else UNSEEN
+            if whose and ended and not whose.unsure and _changed_at(tree, change) > ended:
+                whose = AFTER_THE_END
+            if whose and change.path not in skipped:
+                found.append(replace(change, unsure=whose.unsure, note=whose.note))
+        self._note(checkpoint, found)
+        return ""
+
+    def _look_at_git(self, tree: Tree, checkpoint: Checkpoint, author: Author | None, again: bool) -> None:
+        before, found = checkpoint.git, []
+        try:
+            if not self._repository.has_changed(self._watch) and not again:
+                return
+            checkpoint.git = now = self._repository.read(tree.store)
+        except (TeatroError, OSError) as error:
+            checkpoint.git = None
+            self._warnings.append(f"Undo cannot take back this task's changes to git. {explain(error)}")
+            return
+        if not (author and before and now):
+            return
+        for key, old, new in repository.differences(tree.store, before, now):
+            found.append(GitChange(key, old, new, author.unsure, author.note))
+        checkpoint.git_changes += found
+        needed = repository.objects_of((change.key, change.before) for change in found)
+        try:
+            checkpoint.packs += self._repository.keep_objects(tree.store, needed, repository.reachable_from(now.values))
+        except TeatroError as error:
+            self._warnings.append(f"Undo may not be able to bring back what this call removed from git. {error}")
+
+    def _note_pending(self, tree: Tree, checkpoint: Checkpoint, paths: list[bytes]) -> None:
+        pending = checkpoint.pending = checkpoint.pending or {}
+        for path in paths:
+            found = list(tree.walk(path))
+            while (path := os.path.dirname(path)) and tree.status(path) is None:
+                found.append((path, None))
+            for path, entry in found:
+                checkpoint.written.add(path)
+                pending.setdefault(path, entry)
+                if path not in checkpoint.singles:
+                    first = tree.store.find(checkpoint.root, path) if checkpoint.root else entry
+                    checkpoint.singles[path] = entry if first and first.gap else first
+
+    def _note_written(self, tree: Tree, checkpoint: Checkpoint, paths: list[bytes]) -> set[bytes]:
+        """Notes what a file tool did to `paths`, and to the folders that it made for them. Returns all of those."""
+        pending, named = checkpoint.pending or {}, set(paths)
+        above = {path[:at] for path in paths for at, byte in enumerate(path) if byte == ord("/")}
+        before = {path: pending.pop(path) for path in list(pending) if path in above or _lies_in(path, named)}
+        after = {path: tree.look(path) for path in before}
+        for path in named & before.keys():
+            if before[path] is None:  # if a folder has arrived, nothing in it was there either
+                after.update(tree.walk(path))
+        for path in after.keys() - before.keys():
             checkpoint.written.add(path)
-            if path not in checkpoint.singles:
-                first = _find(tree.store, checkpoint.root, path) if checkpoint.root else entry
-                checkpoint.singles[path] = entry if first and first.gap else first
+            checkpoint.singles.setdefault(path, None)
+        changes = [Change(path, before.get(path), after[path], *TASK) for path in sorted(after)]
+        self._note(checkpoint, [change for change in changes if change.before != change.after])
+        return set(after)
+
+    def _note(self, checkpoint: Checkpoint, found: list[Change]) -> None:
+        """A change that goes on where the path's last one ended is joined to it."""
+        changes = checkpoint.changes
+        last = {change.path: number for number, change in enumerate(changes)} if found else {}
+        for change in found:
+            earlier = changes[last[change.path]] if change.path in last else None
+            if earlier and earlier.after == change.before and earlier.unsure == change.unsure:
+                changes[last[change.path]] = replace(earlier, after=change.after, note=earlier.note or change.note)
+            else:
+                changes.append(change)
+        checkpoint.changes = [change for change in changes if change.before != change.after]
+        if gaps := [f"{change.shown} ({change.gap})" for change in found if change.gap]:
+            more = f" and {len(gaps) - PATHS_IN_A_WARNING} more" if len(gaps) > PATHS_IN_A_WARNING else ""
+            self._warnings.append(f"Undo cannot take back the change to {', '.join(gaps[:PATHS_IN_A_WARNING])}{more}.")
 
 
-def cover_arrivals(tree: Tree, paths: tuple[str, ...]) -> None:
-    """After a file tool has put a folder where none was: nothing in it was there either."""
-    if checkpoint := tree.store.of_task(tree.workspace.task):
-        for path in _relative(tree, paths):
-            if path in checkpoint.singles and not ((before := checkpoint.singles[path]) and before.is_folder):
-                for below, _ in tree.walk(path):
-                    checkpoint.written.add(below)
-                    checkpoint.singles.setdefault(below, None)
-        tree.store.save(checkpoint)
+def _lies_in(path: bytes, paths: set[bytes]) -> bool:
+    while path and path not in paths:
+        path = path.rpartition(b"/")[0]
+    return bool(path)
 
 
-def _relative(tree: Tree, paths: Iterable[str]) -> list[bytes]:
-    project = tree.workspace.options.project
-    inside = [path for path in paths if path != project and is_within(path, project)]
-    return [os.fsencode(os.path.relpath(path, project)) for path in inside]
-
-
-def _find(store: Store, root: Entry, path: bytes) -> Entry | None:
-    """A path's entry, or that of the folder above it which was left out."""
-    entry: Entry | None = root
-    for name in path.split(b"/"):
-        if entry is None or entry.gap:
-            break
-        entry = store.listing(entry).get(name)
-    return entry and entry.alone
-
-
-def changes_since(tree: Tree, checkpoint: Checkpoint) -> list[Change]:
-    """In order of path, so a folder comes before what it holds."""
-    found: dict[bytes, Change] = {}
-    if checkpoint.root:
-        found = {change.path: change for change in _compare(tree, b"", checkpoint.root, tree.scan())}
-    for path, before in checkpoint.singles.items():
-        found[path] = Change(path, before, tree.look(path))
-    return [change for _, change in sorted(found.items()) if change.before != change.after]
-
-
-def _compare(tree: Tree, path: bytes, before: Entry | None, after: Entry | None) -> Iterator[Change]:
-    if before == after:
-        return
-    if before and before.gap == IGNORED and after:  # it was there all along, whatever the rules say now
-        return
-    if after and after.gap == IGNORED:
-        if before:  # a new rule does not hide what was covered
-            yield Change(path, before.alone, tree.look(path))
-            for name, entry in tree.store.listing(before).items():
-                if not entry.gap:
-                    yield from _compare(tree, os.path.join(path, name), entry, after)
-        return
-    change = Change(path, before and before.alone, after and after.alone)
-    yield change
-    if not change.gap:
-        old, new = tree.store.listing(before), tree.store.listing(after)
-        for name in old.keys() | new.keys():
-            yield from _compare(tree, os.path.join(path, name), old.get(name), new.get(name))
-
-
-def finish(tree: Tree, ended: float, running: set[str]) -> None:
-    """Note what the task changed. It ended at the time `ended`, a moment ago."""
-    checkpoint = tree.store.of_task(tree.workspace.task)
-    if checkpoint is None:
-        return
-    checkpoint.changes = [
-        Change(change.path, change.before, change.after, _changed_at(tree, change) > ended)
-        for change in changes_since(tree, checkpoint)
-    ]
-    checkpoint.ended = ended
-    if checkpoint.changes or checkpoint.failure:
-        tree.store.save(checkpoint)
-    else:
-        tree.store.drop(checkpoint.id)
-    tree.store.prune(running | {checkpoint.task})
+def _is_worth_keeping(change: Change) -> bool:
+    """A task that has only built or installed something leaves nothing to undo."""
+    return change.gap != IGNORED or change.after is None
 
 
 def _changed_at(tree: Tree, change: Change) -> float:
@@ -133,10 +269,51 @@ def _changed_at(tree: Tree, change: Change) -> float:
     return status.st_ctime if status else 0
 
 
-def files_changed(tree: Tree) -> tuple[tuple[str, ...], bool]:
-    """The real paths of the files that the task has changed so far, and whether these are all."""
-    checkpoint = tree.store.of_task(tree.workspace.task)
-    if checkpoint is None:
-        return (), False
-    files = [change for change in changes_since(tree, checkpoint) if not change.is_of_folder and change.gap != IGNORED]
-    return tuple(os.fsdecode(tree.full(change.path)) for change in files), not checkpoint.failure
+def _doubt_shared_files(tree: Tree, checkpoint: Checkpoint) -> None:
+    """The watch misses a write by these ways, so one of the user's may hide in what a command changed later."""
+    mapped = set(mapped_files(tree.project))
+    for number, change in enumerate(checkpoint.changes):
+        is_edit = all(entry and stat.S_ISREG(entry.mode) for entry in (change.before, change.after))
+        if is_edit and change.path not in checkpoint.written:
+            with suppress(OSError):
+                if change.path in mapped or os.lstat(tree.full(change.path)).st_nlink > 1:
+                    checkpoint.changes[number] = replace(change, unsure=True, note=SECOND_WAY_IN)
+
+
+def compare(opened: Store, path: bytes, before: Entry | None, after: Entry | None) -> Iterator[Change]:
+    if before == after:
+        return
+    change = Change(path, before and before.alone, after and after.alone)
+    if change.gap == IGNORED:
+        if os.path.basename(path) in CACHES:
+            return
+        if before and after and before.gap and not (after.gap and before.digest):
+            return  # it was there all along, and the rules have changed
+    if change.before != change.after:
+        yield change
+    if not change.gap:
+        old, new = opened.listing(before), opened.listing(after)
+        for name in old.keys() | new.keys():
+            if old.get(name) != new.get(name):
+                yield from compare(opened, os.path.join(path, name), old.get(name), new.get(name))
+
+
+def changes_since(tree: Tree, root: Entry | None, singles: dict[bytes, Entry | None]) -> list[Change]:
+    """Compares the project with the tree `root` and the paths laid over it. A folder comes before what it holds."""
+    found = {change.path: change for change in compare(tree.store, b"", root, root and tree.scan(root))}
+    for path, before in singles.items():
+        found[path] = Change(path, before, tree.look(path))
+    return [change for _, change in sorted(found.items()) if change.before != change.after]
+
+
+def net_changes(checkpoint: Checkpoint) -> list[Change]:
+    """Returns one change for each path, from before the task first changed it to after it last did."""
+    first = {change.path: change.before for change in reversed(checkpoint.changes)}
+    last = {change.path: replace(change, before=first[change.path]) for change in checkpoint.changes}
+    return [change for _, change in sorted(last.items()) if change.before != change.after]
+
+
+def files_of(tree: Tree, checkpoint: Checkpoint) -> tuple[str, ...]:
+    """Returns the real paths of the files that a task changed, without the ignored by-products of its commands."""
+    paths = {change.path for change in checkpoint.changes if not change.is_of_folder and change.gap != IGNORED}
+    return tuple(os.fsdecode(tree.full(path)) for path in sorted(paths - tree.ignored(paths - checkpoint.written)))

@@ -2,16 +2,21 @@
 
 import os
 import stat
+import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from msgspec import Struct
 
+from teatro_actors.executor.checkpoints.merge import without_change
 from teatro_actors.executor.checkpoints.store import Change, Entry
 from teatro_actors.executor.checkpoints.tree import Tree
-from teatro_core.messages.checkpoints import OnConflict
+from teatro_core.messages.checkpoints import OnConflict, PathAuthor
 
 CHANGED_SINCE = "changed since"
+MERGED = "the other changes to it stay"
+UNLINKED = "its other hard links keep their content"
 
 
 class Step(Struct):
@@ -22,6 +27,8 @@ class Step(Struct):
     target: Entry | None
     reason: str = ""
     conflict: bool = False
+    note: str = ""
+    author: PathAuthor = "task"
 
     @property
     def removes(self) -> bool:
@@ -30,21 +37,27 @@ class Step(Struct):
 
 
 def plan(tree: Tree, changes: list[Change], doubts: dict[bytes, str], on_conflict: OnConflict) -> list[Step]:
-    """The steps from each change's `after` to its `before`. `doubts` say why a path may hold someone else's work."""
+    """The steps that take `changes` back, in order of path. `doubts` say why a path may hold someone else's work."""
     steps: dict[bytes, Step] = {}
+    histories: dict[bytes, list[Change]] = {}
+    for change in changes:
+        histories.setdefault(change.path, []).append(change)
 
     def object_to(step: Step, reason: str) -> None:
         step.reason, step.conflict = reason, on_conflict != "keep"
 
-    for change in changes:
-        step = steps[change.path] = Step(change.path, tree.look(change.path), change.before)
-        if change.gap:
-            step.reason = f"not covered: {change.gap}"
+    for path, history in sorted(histories.items()):
+        step, collides = _rewind(tree, path, history)
+        steps[path] = step
+        if path in doubts:
+            step.author = "unknown"
+        if gap := next((change.gap for change in history if change.gap), ""):
+            step.reason = f"not covered: {gap}"
         elif step.now == step.target:
             continue
         elif step.now and step.now.gap:
             object_to(step, f"{CHANGED_SINCE}, and cannot be copied: {step.now.gap}")
-        elif on_conflict != "overwrite" and (step.now != change.after or step.path in doubts):
+        elif on_conflict != "overwrite" and (collides or step.path in doubts):
             object_to(step, doubts.get(step.path, CHANGED_SINCE))
         elif step.target and not _will_be_folder(tree, os.path.dirname(step.path), steps):
             object_to(step, "its folder is gone")
@@ -58,6 +71,28 @@ def plan(tree: Tree, changes: list[Change], doubts: dict[bytes, str], on_conflic
     return list(steps.values())
 
 
+def _rewind(tree: Tree, path: bytes, history: list[Change]) -> tuple[Step, bool]:
+    """Takes a path's changes back, the latest first. Also returns whether that overwrites anyone else's."""
+    now, collides = tree.look(path), False
+    step = Step(path, now, now)
+    notes = [change.note for change in history if change.note and not change.unsure]
+    for change in reversed(history):
+        if step.target in (change.before, change.after):
+            step.target = change.before
+            continue
+        step.author = "both"
+        if merged := without_change(tree, step.target, change.before, change.after):
+            step.target = merged
+            notes.append(MERGED)
+        else:
+            step.target, collides = change.before, True
+    if now and step.target and not now.is_folder and (status := tree.status(path)) and status.st_nlink > 1:
+        notes.append(UNLINKED)
+    if not all(change.is_of_folder for change in history):
+        step.note = "; ".join(note for note in dict.fromkeys(notes) if not (collides and note == MERGED))
+    return step, collides
+
+
 def _will_be_folder(tree: Tree, path: bytes, steps: dict[bytes, Step]) -> bool:
     step = steps.get(path)
     entry = (step.now if step.reason else step.target) if step else tree.look(path)
@@ -68,7 +103,7 @@ def check_copies(tree: Tree, steps: list[Step]) -> None:
     """A damaged store must show before the first path is touched."""
     for step in steps:
         if step.target and not step.target.is_folder:
-            tree.store.get(step.target.digest)
+            deque(tree.store.chunks(step.target.digest), maxlen=0)
 
 
 def apply(tree: Tree, steps: list[Step]) -> None:
@@ -91,14 +126,15 @@ def _put(tree: Tree, path: bytes, entry: Entry) -> None:
             _keep_owner(path, os.path.dirname(path))
         os.chmod(path, stat.S_IMODE(entry.mode))
         return
-    data, folder = tree.store.get(entry.digest), os.path.dirname(path)
+    folder = os.path.dirname(path)
     draft = os.path.join(folder, b".teatro-" + os.urandom(6).hex().encode())
     try:
         if stat.S_ISLNK(entry.mode):
-            os.symlink(data, draft)
+            os.symlink(tree.store.get(entry.digest), draft)
         else:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                file.write(data)
+                file.writelines(tree.store.chunks(entry.digest))
+            _keep_attributes(draft, path)
         _keep_owner(draft, path if os.path.lexists(path) else folder)
         if stat.S_ISREG(entry.mode):
             os.chmod(draft, stat.S_IMODE(entry.mode))
@@ -113,6 +149,13 @@ def _keep_owner(path: bytes, like: bytes) -> None:
     status = os.lstat(like)
     with suppress(PermissionError):
         os.lchown(path, status.st_uid, status.st_gid)
+
+
+def _keep_attributes(path: bytes, like: bytes) -> None:
+    if sys.platform == "linux":
+        with suppress(OSError):
+            for name in os.listxattr(like, follow_symlinks=False):
+                os.setxattr(path, name, os.getxattr(like, name, follow_symlinks=False))
 
 
 @contextmanager

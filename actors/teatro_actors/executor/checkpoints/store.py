@@ -5,9 +5,9 @@ import os
 import sqlite3
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from msgspec import Struct, msgpack
 
@@ -16,6 +16,7 @@ from teatro_core.errors import TeatroError
 from teatro_core.home import Home
 
 LARGEST_STORE = 1_000_000_000
+CHUNK = 2**20
 MOST_KEPT = 100  # of tasks, and of named checkpoints
 LONGEST_KEPT_SECONDS = 30 * 86_400
 SLACK = 1.1  # pruning reads every listing, so it waits until there is more than one checkpoint to drop
@@ -47,12 +48,17 @@ Listing = dict[bytes, Entry]
 
 
 class Change(Struct, frozen=True, array_like=True):
-    """None is for a path that does not exist. An `unsure` change may have been made after the task ended."""
+    """None is for a path that does not exist.
+
+    An `unsure` change may be someone else's, and is shown before it is undone. `note` says why. On any other change,
+    it is a remark for whoever undoes it.
+    """
 
     path: bytes
     before: Entry | None
     after: Entry | None
     unsure: bool = False
+    note: str = ""
 
     @property
     def gap(self) -> str:
@@ -62,11 +68,36 @@ class Change(Struct, frozen=True, array_like=True):
     def is_of_folder(self) -> bool:
         return all(stat.S_ISDIR(entry.mode) for entry in (self.before, self.after) if entry)
 
+    @property
+    def shown(self) -> str:
+        return self.path.decode(errors="backslashreplace") + (os.sep if self.is_of_folder else "")
+
+
+class GitChange(Struct, frozen=True, array_like=True):
+    """As `Change`, for one key of a repository's state. A key that does not exist has the empty value."""
+
+    key: bytes
+    before: bytes
+    after: bytes
+    unsure: bool = False
+    note: str = ""
+
+
+class GitState(Struct, frozen=True):
+    """`values` are all but the index, whose listing is stored under the digest `index`."""
+
+    values: dict[bytes, bytes]
+    index: bytes
+
 
 class Checkpoint(Struct):
-    """The state to go back to is the tree `root`, with the single paths in `singles` laid over it.
+    """The state when the task began is the tree `root`, with the single paths in `singles` laid over it.
 
-    `written` are the paths that file tools named. `changes` are known once the task has `ended`.
+    `changes` and `git_changes` are the task's own, oldest first. A path has several if someone else changed it in
+    between. `packs` hold the git objects that they need. `written` are the paths that file tools named.
+
+    Until the task has `ended`, `latest` and `git` are the project as last seen, and `pending` the paths that a file
+    tool is writing, as they were. Format 0.1.0 had none of these, and noted all changes at the end.
     """
 
     task: str
@@ -82,6 +113,12 @@ class Checkpoint(Struct):
     changes: list[Change] = []
     ended: float = 0
     undone: float = 0
+    latest: Entry | None = None
+    pending: dict[bytes, Entry | None] | None = None
+    git: GitState | None = None
+    git_changes: list[GitChange] = []
+    packs: list[bytes] = []
+    left_a_job: bool = False
 
 
 def digest_of(data: bytes) -> bytes:
@@ -92,20 +129,36 @@ def store_folder(home: Home, project: str) -> str:
     return os.path.join(home.project_store(project), "checkpoints")
 
 
-@contextmanager
-def opened(home: Home, project: str) -> Iterator["Store"]:
-    """What is done inside is saved at the end, or not at all."""
+def connect(home: Home, project: str) -> sqlite3.Connection:
     folder = store_folder(home, project)
     path = os.path.join(folder, "store.db")
-    try:
+    with _explained(folder):
         if not os.path.exists(path):
             for each in (home.file("projects"), os.path.dirname(folder), folder):
                 os.makedirs(each, 0o700, exist_ok=True)
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
             with closing(sqlite3.connect(path)) as new:
                 new.execute("PRAGMA auto_vacuum = INCREMENTAL")  # only an empty file takes this
-        with closing(open_database(path, MIGRATIONS)) as database, transaction(database):
-            yield Store(database, folder)
+        return open_database(path, MIGRATIONS, any_thread=True)
+
+
+@contextmanager
+def using(database: sqlite3.Connection, folder: str) -> Iterator["Store"]:
+    """What is done inside is saved at the end, or not at all."""
+    with _explained(folder), transaction(database):
+        yield Store(database, folder)
+
+
+@contextmanager
+def opened(home: Home, project: str) -> Iterator["Store"]:
+    with closing(connect(home, project)) as database, using(database, store_folder(home, project)) as store:
+        yield store
+
+
+@contextmanager
+def _explained(folder: str) -> Iterator[None]:
+    try:
+        yield
     except sqlite3.Error as error:
         raise TeatroError(
             f"Cannot use the checkpoints in {folder}: {error}. Free some space, or delete that folder to start anew."
@@ -134,14 +187,56 @@ class Store:
             self.room -= len(data)
         return digest
 
+    def put_file(self, file: BinaryIO) -> bytes | None:
+        """Holds one chunk in memory at a time. Returns None if the file was rewritten meanwhile."""
+        first = hashlib.sha256()
+        while chunk := file.read(CHUNK):
+            first.update(chunk)
+        digest, size = first.digest()[:20], file.tell()
+        added = self._database.execute("INSERT OR IGNORE INTO contents VALUES (?, zeroblob(?))", (digest, size))
+        if not added.rowcount:
+            return digest
+        file.seek(0)
+        copied, row = hashlib.sha256(), added.lastrowid or 0
+        try:
+            with self._database.blobopen("contents", "data", row) as blob:
+                while chunk := file.read(min(CHUNK, size - blob.tell())):
+                    blob.write(chunk)
+                    copied.update(chunk)
+        finally:
+            if not (is_whole := copied.digest()[:20] == digest):
+                self._database.execute("DELETE FROM contents WHERE rowid = ?", (row,))
+        self.room -= size
+        return digest if is_whole else None
+
     def get(self, digest: bytes) -> bytes:
-        row = self._database.execute("SELECT data FROM contents WHERE digest = ?", (digest,)).fetchone()
-        if row is None or digest_of(row[0]) != digest:
+        return b"".join(self.chunks(digest))
+
+    def chunks(self, digest: bytes) -> Iterator[bytes]:
+        """Raises after the last one if the content is damaged."""
+        read = hashlib.sha256()
+        if row := self._database.execute("SELECT rowid FROM contents WHERE digest = ?", (digest,)).fetchone():
+            with self._database.blobopen("contents", "data", row[0], readonly=True) as blob:
+                while chunk := blob.read(CHUNK):
+                    read.update(chunk)
+                    yield chunk
+        if read.digest()[:20] != digest:
             raise TeatroError(f"The checkpoints in {self.folder} are damaged. Delete that folder to start anew.")
-        return bytes(row[0])
 
     def listing(self, entry: Entry | None) -> Listing:
         return msgpack.decode(self.get(entry.digest), type=Listing) if entry and entry.is_folder else {}
+
+    def put_listing(self, listing: Listing) -> bytes:
+        return self.put(msgpack.encode(dict(sorted(listing.items()))))
+
+    def find(self, root: Entry | None, path: bytes) -> Entry | None:
+        """Returns a path's entry, or that of the folder above it which was left out."""
+        entry = root
+        for name in path.split(b"/"):
+            if entry is None or entry.gap:
+                break
+            entry = self.listing(entry).get(name)
+        return entry and entry.alone
 
     def seen(self, path: bytes) -> tuple[bytes, bytes]:
         """The signature that a folder had when it was last read, and the digest of its listing then."""
@@ -174,35 +269,68 @@ class Store:
             if checkpoint := self.of_task(task):
                 yield checkpoint
 
-    def prune(self, spared: set[str]) -> None:
-        """Drop the oldest checkpoints beyond the limits, but not those of the tasks in `spared`."""
+    def forget(self, sessions: set[str]) -> None:
+        """Drops the checkpoints of these sessions, and leaves no trace on disk of what only they held."""
+        self._database.execute("PRAGMA secure_delete = ON")
+        for checkpoint in self.newest_first():
+            if checkpoint.session in sessions:
+                self.drop(checkpoint.id)
+        self._sweep()
+        self._database.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def prune(self, spared: set[str], newest: Checkpoint) -> int:
+        """Drops the oldest checkpoints beyond the limits, but not those of the tasks in `spared`. Returns how many."""
         rows = self._database.execute("SELECT id, task, named, started FROM checkpoints ORDER BY id DESC").fetchall()
-        rows = [row for row in rows if row[1] not in spared]
+        rows = [row for row in rows if row[1] not in spared and row[1] != newest.task]
         named, tasks, now = [row for row in rows if row[2]], [row for row in rows if not row[2]], time.time()
 
-        def beyond(slack: float) -> list[int]:
+        def beyond(slack: float) -> set[int]:
             most, oldest = int(MOST_KEPT * slack), now - LONGEST_KEPT_SECONDS * slack
-            return [row[0] for row in named[most:] + tasks[most:] + [row for row in tasks if row[3] < oldest]]
+            return {row[0] for row in named[most:] + tasks[most:] + [row for row in tasks if row[3] < oldest]}
 
-        is_crowded = self.room < LARGEST_STORE // 4
-        if is_crowded or beyond(SLACK):
-            for number in beyond(1) + [row[0] for row in tasks[len(tasks) // 2 + 1 :] if is_crowded]:
-                self.drop(number)
+        is_crowded = self._is_crowded(newest)
+        if not (is_crowded or beyond(SLACK)):
+            return 0
+        if is_crowded:  # versions that were seen between two calls, and that no checkpoint needs, go first
             self._sweep()
+        dropped = beyond(1)
+        if self._is_crowded(newest):
+            dropped |= {row[0] for row in tasks[len(tasks) // 2 + 1 :]}
+        for number in dropped:
+            self.drop(number)
+        if dropped:
+            self._sweep()
+        return len(dropped)
 
-    def _sweep(self) -> None:
+    def _is_crowded(self, newest: Checkpoint) -> bool:
+        """Large files of the project's own do not make a store crowded, since dropping history would not help."""
+        quarter = LARGEST_STORE // 4
+        if not quarter <= self.room < 2 * quarter:
+            return self.room < quarter
+        needed = self._needed([newest])[0]
+        sizes = self._database.execute("SELECT digest, length(data) FROM contents")
+        return newest.root is not None and sum(size for digest, size in sizes if digest not in needed) > quarter
+
+    def _needed(self, checkpoints: Iterable[Checkpoint]) -> tuple[set[bytes], set[bytes]]:
+        """Returns the digests that the checkpoints refer to, and those of them that are listings."""
         needed: set[bytes] = set()
         listed: set[bytes] = set()
-        for checkpoint in self.newest_first():
-            sides = [entry for change in checkpoint.changes for entry in (change.before, change.after)]
-            pending = [checkpoint.root, *checkpoint.singles.values(), *sides]
-            while pending:
-                if (entry := pending.pop()) and entry.digest:
+        for checkpoint in checkpoints:
+            needed.update(checkpoint.packs, [checkpoint.git.index] if checkpoint.git else [])
+            entries = [entry for change in checkpoint.changes for entry in (change.before, change.after)]
+            entries += [checkpoint.root, checkpoint.latest, *checkpoint.singles.values()]
+            entries += (checkpoint.pending or {}).values()
+            while entries:
+                if (entry := entries.pop()) and entry.digest:
                     needed.add(entry.digest)
                     if entry.is_folder and entry.digest not in listed:
                         listed.add(entry.digest)
-                        pending += self.listing(entry).values()
-        for table, kept in (("contents", needed), ("seen", listed)):
+                        entries += self.listing(entry).values()
+        return needed, listed
+
+    def _sweep(self) -> None:
+        for table, kept in zip(("contents", "seen"), self._needed(self.newest_first()), strict=True):
             doomed = [row for row in self._database.execute(f"SELECT rowid, digest FROM {table}") if row[1] not in kept]
             self._database.executemany(f"DELETE FROM {table} WHERE rowid = ?", (row[:1] for row in doomed))
-        self._database.executescript("PRAGMA incremental_vacuum")
+        self._database.executescript("PRAGMA incremental_vacuum; BEGIN IMMEDIATE")
+        self.room = LARGEST_STORE - self._size()

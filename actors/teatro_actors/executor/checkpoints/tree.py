@@ -3,70 +3,70 @@
 import os
 import stat
 import time
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec import msgpack
 
-from teatro_actors.executor.checkpoints.ignores import Rules, outermost_rules, read_rules
-from teatro_actors.executor.checkpoints.store import Entry, Listing, Store, digest_of
+from teatro_actors.executor.checkpoints import ignores
+from teatro_actors.executor.checkpoints.ignores import Rules, read_rules
+from teatro_actors.executor.checkpoints.repository import Repository
+from teatro_actors.executor.checkpoints.store import CHUNK, Entry, Listing, Store, digest_of
+from teatro_actors.executor.checkpoints.watch import Watch
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.errors import TeatroError
 from teatro_core.project import is_within
 
-if TYPE_CHECKING:
-    from teatro_actors.executor.checkpoints.lookout import Lookout
-
-LARGEST_FILE = 10_000_000
+LARGEST_FILE = 500_000_000
+LARGE_FILE = 10_000_000
+RESERVED_ROOM = 300_000_000  # large files, and those in ignored folders, leave this much of the store to the others
 MOST_ENTRIES = 300_000
+MAX_IGNORED_ENTRIES = 10_000
 DEEPEST = 100
-WATCHED_FROM = 20_000  # entries; fewer are read about as quickly as a lookout catches up
 IGNORED = "ignored"
 STORE_FULL = "the store is full"
 UNREADABLE = "unreadable"
 
 Stamp = tuple[int, int, int, int, int]  # mode, size, inode, times of last write and of last change
 
-_large_projects: set[bytes] = set()
+
+class Scope(NamedTuple):
+    """What holds in a folder: its ignore rules, and whether it or one above it is ignored, or ignored and generated."""
+
+    rules: Rules
+    is_ignored: bool = False
+    is_generated: bool = False
 
 
 class Tree:
-    """Paths are bytes, relative to the project. No link is ever followed."""
+    """Paths are bytes, relative to the project. No link is ever followed. Each folder read is added to `watch`."""
 
-    def __init__(self, store: Store, workspace: Workspace) -> None:
-        self.store, self.workspace = store, workspace
+    def __init__(
+        self, store: Store, workspace: Workspace, repository: Repository | None = None, watch: Watch | None = None
+    ) -> None:
+        self.store, self.workspace, self.watch = store, workspace, watch
+        self.repository = repository or Repository(workspace)
         self.project = os.fsencode(workspace.options.project)
-        self._home = os.fsencode(os.path.relpath(workspace.home.path, workspace.options.project))
-        self._entries = self._began = 0
-        self._lookout: Lookout | None = None
-        self._linked: set[int] = set()
-        self._doubts = 0  # counts the folders for which the lookout cannot vouch
+        self._home = os.fsencode(os.path.join(workspace.home.path, ""))
+        self._entries, self._began = 0, time.time_ns()
+        self._previous: Entry | None = None
 
     def full(self, path: bytes) -> bytes:
         return os.path.join(self.project, path) if path else self.project
 
-    def scan(self) -> Entry:
-        """The whole project, but for what is ignored."""
-        environment = self.workspace.environment
-        user = os.fsdecode(environment.get(b"HOME") or os.path.expanduser(b"~"))
+    def scan(self, previous: Entry | None = None) -> Entry:
+        """Reads the whole project. A folder that `previous` covers stays covered, whatever the rules say now."""
+        user = os.fsdecode(self.workspace.environment.get(b"HOME") or os.path.expanduser(b"~"))
         if is_within(os.path.realpath(user), self.workspace.options.project):
             raise TeatroError("The project is your home folder or one above it, which is never copied.")
-        if self.project in _large_projects:
-            from teatro_actors.executor.checkpoints import lookout
+        self._entries, self._began, self._previous = 0, time.time_ns(), previous
+        return Entry(stat.S_IFDIR, self._read_folder(b"", self._top_scope()))
 
-            self._lookout = lookout.current(self.project) or lookout.begin(self.project)
-        rules, watcher = outermost_rules(self.project, environment), self._lookout
-        relies = bool(watcher and watcher.known)
-        self._entries, self._began, self._linked = 0, time.time_ns(), set()
-        digest = self._folder(b"", rules, 0)
-        if watcher:
-            new_links, watcher.linked = self._linked - watcher.linked, self._linked
-            if relies and new_links:  # their other names may be anywhere
-                watcher.known.clear()
-                return self.scan()
-        if self._entries >= WATCHED_FROM:
-            _large_projects.add(self.project)
-        return Entry(stat.S_IFDIR, digest)
+    def update(self, previous: Entry, paths: Iterable[bytes]) -> Entry:
+        """As `scan`, if nothing has changed since `previous` but `paths` and what is below them."""
+        self._entries, self._began, self._previous = 0, time.time_ns(), previous
+        return Entry(stat.S_IFDIR, self._update_folder(b"", previous, paths, self._top_scope()))
 
     def look(self, path: bytes) -> Entry | None:
         """One path as it is now, ignored or not."""
@@ -101,39 +101,81 @@ class Tree:
         """Why a path is neither read nor written, if so."""
         if b"/.git/" in b"/%b/" % path.lower():
             return "git's own data"
-        if (path + b"/").startswith(self._home + b"/") or self._home == b".":
+        if (b"%b/%b/" % (self.project, path)).startswith(self._home):
             return "Teatro's home"
         return "nested too deeply" if path.count(b"/") >= DEEPEST else ""
 
-    def _folder(self, prefix: bytes, rules: Rules, inode: int) -> bytes:
-        """The digest of a folder's listing. `prefix` is its path with a closing slash."""
-        if self._lookout is None:
-            return self._read_folder(prefix, rules)
-        from teatro_actors.executor.checkpoints.lookout import Known
+    def ignored(self, paths: Iterable[bytes]) -> set[bytes]:
+        """Returns those of some files that a rule ignores and git does not track."""
+        scopes = {b"": self._top_scope()}
 
-        known = self._lookout.known.pop(prefix, None)
-        if known and known[:3] == (inode, rules.key, self.store.seen(prefix)[1]):
-            self._lookout.known[prefix] = known
-            self._count(known.entries)
-            return known.digest
-        entries, doubts = self._entries, self._doubts
-        digest = self._read_folder(prefix, rules)
-        if self._doubts == doubts:
-            self._lookout.known[prefix] = Known(inode, rules.key, digest, self._entries - entries)
-        return digest
+        def scope_of(folder: bytes) -> Scope:
+            if folder not in scopes:
+                scopes[folder] = self._scope(folder, scope_of(os.path.dirname(folder)))
+            return scopes[folder]
 
-    def _read_folder(self, prefix: bytes, rules: Rules) -> bytes:
+        found = {path: scope_of(os.path.dirname(path)) for path in paths}
+        ignored = {path for path, scope in found.items() if scope.is_ignored or scope.rules.ignores(path, False)}
+        return ignored and ignored - self.repository.tracked()
+
+    def _top_scope(self) -> Scope:
+        return Scope(Rules(b"", self._own_rules(b""), self.repository.outer_rules))
+
+    def _own_rules(self, prefix: bytes) -> bytes:
+        path = b"%b/%b.gitignore" % (self.project, prefix)
+        return b"" if os.path.islink(path) else read_rules(path)
+
+    def _scope(self, path: bytes, outer: Scope) -> Scope:
+        full, prefix, rules = self.full(path), path + b"/", outer.rules
+        is_ignored = outer.is_ignored or rules.ignores(path, True)
+        if os.access(full + b"/.git", os.F_OK):  # as in git, outer rules do not reach into a repository
+            rules = Rules(prefix, read_rules(full + b"/.git/info/exclude"))
+        if os.access(full + b"/.gitignore", os.F_OK):
+            rules = Rules(prefix, self._own_rules(prefix), rules)
+        # Rules such as `build/*`, or `*` in the folder's own file, ignore a folder by way of all that it holds.
+        if not (is_ignored or rules.ignores(prefix + b"\1", False)):
+            return Scope(rules)
+        is_generated = outer.is_generated or os.path.basename(path) in ignores.GENERATED
+        is_generated = is_generated or any(os.path.lexists(full + b"/" + name) for name in ignores.GENERATED_MARKERS)
+        return Scope(rules, is_ignored or is_generated, is_generated)
+
+    def _is_left_out(self, path: bytes, scope: Scope, outer: Scope) -> bool:
+        if not scope.is_ignored:
+            return False
+        if (earlier := self.store.find(self._previous, path)) and stat.S_ISDIR(earlier.mode) and not earlier.gap:
+            return False
+        if path in self.repository.tracked():
+            return False
+        return scope.is_generated or (not outer.is_ignored and _holds_more_than(self.full(path), MAX_IGNORED_ENTRIES))
+
+    def _update_folder(self, prefix: bytes, folder: Entry, paths: Iterable[bytes], scope: Scope) -> bytes:
+        below: dict[bytes, list[bytes]] = {}
+        for path in paths:
+            name, _, rest = path.partition(b"/")
+            below.setdefault(name, []).append(rest)
+        listing = self.store.listing(folder)
+        for name, rests in below.items():
+            path, old, new = prefix + name, listing.pop(name, None), None
+            with suppress(FileNotFoundError, NotADirectoryError):
+                stamp = _stamp(os.lstat(self.full(path)))
+                if not stat.S_ISDIR(stamp[0]):
+                    new = self._file(path, stamp, scope)
+                elif old and old.is_folder and all(rests):
+                    new = Entry(stamp[0], self._update_folder(path + b"/", old, rests, self._scope(path, scope)))
+                else:
+                    new = self._subfolder(path, stamp, scope)
+            if new:
+                listing[name] = new
+        return self.store.put_listing(listing)
+
+    def _read_folder(self, prefix: bytes, scope: Scope) -> bytes:
+        """Returns the digest of a folder's listing. `prefix` is its path with a closing slash."""
         stamps = self._stamps(prefix)
-        if b".git" in stamps and prefix:  # as in git, outer rules do not reach into a repository
-            self._doubts += 1  # nothing watches its own
-            rules = Rules(prefix, read_rules(self.full(prefix + b".git/info/exclude")))
-        if b".gitignore" in stamps and stat.S_ISREG(stamps[b".gitignore"][0]):
-            rules = Rules(prefix, read_rules(self.full(prefix + b".gitignore")), rules)
         listing: Listing = {}
         for name in [name for name, stamp in stamps.items() if stat.S_ISDIR(stamp[0])]:
-            if entry := self._subfolder(prefix + name, stamps.pop(name), rules):
+            if entry := self._subfolder(prefix + name, stamps.pop(name), scope):
                 listing[name] = entry
-        signature = digest_of(msgpack.encode((rules.key, stamps, listing)))
+        signature = digest_of(msgpack.encode((stamps, listing)))
         last_signature, digest = self.store.seen(prefix)
         if signature == last_signature:
             return digest
@@ -141,47 +183,51 @@ class Tree:
         last_stamps = msgpack.decode(self.store.details(prefix), type=dict[bytes, Stamp]) if digest else {}
         settled = {}
         for name, stamp in stamps.items():
-            path, entry = prefix + name, last.get(name)
-            if gap := self.barred(path) or (IGNORED if rules.ignores(path, False) else ""):
-                entry = Entry(stat.S_IFMT(stamp[0]), gap=gap)
-            elif entry is None or entry.gap or last_stamps.get(name) != stamp:
-                entry = self._copy(path, stamp)
+            entry = last.get(name)
+            if entry is None or entry.gap or last_stamps.get(name) != stamp:
+                entry = self._file(prefix + name, stamp, scope)
             if entry:
                 listing[name] = entry
                 if entry.gap != STORE_FULL and self._is_settled(stamp):
                     settled[name] = stamp
-        self._doubts += len(settled) < len(stamps)
-        digest = self.store.put(msgpack.encode(dict(sorted(listing.items()))))
+        digest = self.store.put_listing(listing)
         self.store.remember(prefix, signature if len(settled) == len(stamps) else b"", digest, msgpack.encode(settled))
         return digest
 
-    def _subfolder(self, path: bytes, stamp: Stamp, rules: Rules) -> Entry | None:
-        if gap := self.barred(path) or (IGNORED if rules.ignores(path, True) else ""):
+    def _file(self, path: bytes, stamp: Stamp, scope: Scope) -> Entry | None:
+        if gap := self.barred(path):
+            return Entry(stat.S_IFMT(stamp[0]), gap=gap)
+        return self._copy(path, stamp, scope.is_ignored)
+
+    def _subfolder(self, path: bytes, stamp: Stamp, outer: Scope) -> Entry | None:
+        if gap := self.barred(path):
             return Entry(stat.S_IFDIR, gap=gap)
         try:
-            return Entry(stamp[0], self._folder(path + b"/", rules, stamp[2]))
+            scope = self._scope(path, outer)
+            if not self._is_left_out(path, scope, outer):
+                return Entry(stamp[0], self._read_folder(path + b"/", scope))
+            if os.path.basename(path) in ignores.CACHES:
+                return Entry(stat.S_IFDIR, gap=IGNORED)
+            # The stamps of what it holds directly show most changes, so that they can at least be named.
+            return Entry(stat.S_IFDIR, digest_of(msgpack.encode(self._stamps(path + b"/"))), IGNORED)
         except FileNotFoundError:
             return None
         except OSError:
-            self._doubts += 1
             return Entry(stat.S_IFDIR, gap=UNREADABLE)
 
     def _stamps(self, prefix: bytes) -> dict[bytes, Stamp]:
         folder, stamps = self.full(prefix[:-1]), {}
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
-            lookout = self._lookout
-            self._doubts += not (lookout and lookout.watch(prefix, descriptor))
+            if self.watch:
+                self.watch.add(folder, prefix)
             names = os.listdir(folder)
             self._count(len(names))
             for name in names:
                 try:
-                    stamps[name] = _stamp(status := os.lstat(name, dir_fd=descriptor))
+                    stamps[name] = _stamp(os.lstat(name, dir_fd=descriptor))
                 except FileNotFoundError:
                     continue
-                if lookout and status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode):
-                    self._linked.add(status.st_ino)  # a write by its other name makes no event here
-                    self._doubts += 1
         finally:
             os.close(descriptor)
         return stamps
@@ -196,32 +242,48 @@ class Tree:
         changed = stamp[4]
         return self._began - changed > (20_000_000 if changed % 10_000_000 else 2_000_000_000)
 
-    def _copy(self, path: bytes, stamp: Stamp) -> Entry | None:
+    def _copy(self, path: bytes, stamp: Stamp, is_in_ignored_folder: bool = False) -> Entry | None:
         mode, size = stamp[:2]
-        gap = "neither a file nor a link"
+        room = self.store.room - (RESERVED_ROOM if is_in_ignored_folder or size > LARGE_FILE else 0)
         try:
             if stat.S_ISLNK(mode):
                 return Entry(stat.S_IFLNK, self.store.put(os.readlink(self.full(path))))
-            if stat.S_ISREG(mode) and size > min(LARGEST_FILE, self.store.room):
-                gap = f"over {LARGEST_FILE // 10**6} MB" if size > LARGEST_FILE else STORE_FULL
-            elif stat.S_ISREG(mode):
-                return Entry(mode, self.store.put(_read(self.project + b"/" + path, size)))
+            if not stat.S_ISREG(mode):
+                gap = "neither a file nor a link"
+            elif size > LARGEST_FILE:
+                gap = f"over {LARGEST_FILE // 10**6} MB"
+            elif size > room:
+                gap = STORE_FULL
+            elif digest := self._put(self.project + b"/" + path, size):
+                return Entry(mode, digest)
+            else:
+                gap = "it was being written"
         except FileNotFoundError:
             return None
         except OSError:
             gap = UNREADABLE
         return Entry(mode, digest_of(msgpack.encode(stamp[1:4])), gap)  # still shows whether it changed
 
+    def _put(self, path: bytes, size: int) -> bytes | None:
+        """A small file takes three system calls, which counts when a first snapshot reads every file."""
+        descriptor, data = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), b""
+        try:
+            if size > CHUNK:
+                with open(descriptor, "rb", closefd=False) as file:
+                    return self.store.put_file(file)
+            while len(data) < size and (more := os.read(descriptor, size - len(data))):
+                data += more
+        finally:
+            os.close(descriptor)
+        return self.store.put(data)
 
-def _read(path: bytes, size: int) -> bytes:
-    """With three system calls, which counts when a first snapshot reads every file."""
-    descriptor, data = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), b""
-    try:
-        while len(data) < size and (more := os.read(descriptor, size - len(data))):
-            data += more
-    finally:
-        os.close(descriptor)
-    return data
+
+def _holds_more_than(folder: bytes, limit: int) -> bool:
+    for _, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name not in ignores.GENERATED and name != b".git"]
+        if (limit := limit - len(folders) - len(files)) < 0:
+            return True
+    return False
 
 
 def _stamp(status: os.stat_result) -> Stamp:

@@ -1,12 +1,17 @@
-"""Takes a task's checkpoint before its first call that could change files."""
+"""Looks at the project before and after each call that could change files, for the task's checkpoint."""
+
+from msgspec.structs import replace
 
 from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.observers import Observer
 from teatro_actors.executor.tool import text
 from teatro_actors.executor.workspace import Workspace
+from teatro_core.checks import BASELINE_TOOL
 from teatro_core.home import Home
 from teatro_core.messages.tasks import Brief, EndTask
 from teatro_core.messages.tools import Intent, Output, ToolSpec
+
+_NEVER_RECORDED = ("checkpoints", BASELINE_TOOL)  # undo keeps its own record, and a baseline runs in a copy
 
 
 class Checkpoints(Observer):
@@ -18,13 +23,13 @@ class Checkpoints(Observer):
             await activity.before_change(workspace, _written(spec, intent))
 
     async def after_call(self, spec: ToolSpec, intent: Intent | None, workspace: Workspace, output: Output) -> Output:
+        if _can_change_files(spec, workspace):
+            await activity.after_change(workspace, _written(spec, intent))
         current = activity.active.get(workspace.task)
-        if current and (paths := _written(spec, intent)):
-            await activity.after_change(current, paths)
         if current is None or not current.warning or spec.hidden:
             return output
         warning, current.warning = current.warning, ""
-        return Output((*output.text, *text("\n", warning)), output.error, output.diff, output.images)
+        return replace(output, text=(*output.text, *text(f"\n[{warning}]")))
 
     def task_ended(self, home: Home, brief: Brief, end: EndTask) -> None:
         if activity.may_have_changed(brief.task):
@@ -40,7 +45,7 @@ def _written(spec: ToolSpec, intent: Intent | None) -> tuple[str, ...]:
 
 
 def _can_change_files(spec: ToolSpec, workspace: Workspace) -> bool:
-    if spec.effect in ("none", "read") or workspace.changes_nothing or spec.definition.name == "checkpoints":
+    if spec.effect in ("none", "read") or workspace.changes_nothing or spec.definition.name in _NEVER_RECORDED:
         return False
     if spec.hidden:  # the checks that follow a task have nothing to do if it changed nothing
         return spec.effect == "write" or bool(workspace.options.direct) or activity.may_have_changed(workspace.task)

@@ -65,6 +65,7 @@ async def _run_before(check: Check, workspace: Workspace) -> Attempt:
     if not activity.is_enabled(workspace.options):
         raise ToolError("checkpoints are off")
     project, began = workspace.options.project, (await activity.in_store(workspace, _checkpoint)).started
+    await activity.changed_paths(workspace)  # this brings the checkpoint up to date
     async with copy_of(workspace, began) as copy:
         changed = await activity.in_store(workspace, lambda tree: _take_back(tree, copy))
         if not os.path.isdir(copy.moved(check.folder)):
@@ -87,7 +88,7 @@ def _checkpoint(tree: Tree) -> Checkpoint:
 def _take_back(tree: Tree, copy: ProjectCopy) -> list[str]:
     """Takes the task's changes out of the copy, and returns their real paths."""
     changed = []
-    for change in record.changes_since(tree, _checkpoint(tree)):
+    for change in record.net_changes(_checkpoint(tree)):
         name, path, before = os.fsdecode(change.path), os.fsdecode(tree.full(change.path)), change.before
         place = os.path.join(copy.root, name)
         if not change.is_of_folder:
@@ -107,7 +108,7 @@ def _take_back(tree: Tree, copy: ProjectCopy) -> list[str]:
             os.symlink(copy.moved(os.fsdecode(tree.store.get(before.digest))), place)
         elif stat.S_ISREG(before.mode):
             with open(os.open(place, os.O_WRONLY | os.O_CREAT | os.O_EXCL, before.mode & 0o777), "wb") as file:
-                file.write(tree.store.get(before.digest))
+                file.writelines(tree.store.chunks(before.digest))
     return changed
 
 

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from teatro_actors.executor.checkpoints.ignores import Rules, outermost_rules, read_rules
+from teatro_actors.executor.checkpoints.ignores import Rules, read_rules
+from teatro_actors.executor.checkpoints.repository import Repository
 from teatro_actors.executor.workspace import Workspace
 
 CACHES = frozenset(("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"))
@@ -20,7 +21,7 @@ class Item(NamedTuple):
 
 def items(root: str, workspace: Workspace) -> Iterator[Item]:
     """Each folder comes before what it holds. `root` is the project or a copy of it."""
-    pending = [("", outermost_rules(os.fsencode(workspace.options.project), workspace.environment))]
+    pending = [("", Repository(workspace).outer_rules)]
     while pending:
         prefix, rules = pending.pop()
         if source := read_rules(os.fsencode(f"{root}/{prefix}.gitignore")):

@@ -39,15 +39,17 @@ async def _merge(request: Merge, workspace: Workspace) -> Merged:
     held: tuple[bytes, ...] = ()
     trouble = ""
     if request.checkpoint:
-        await activity.before_change(workspace, ())
+        await activity.share(workspace)
     if request.changes:
         patch = await asyncio.to_thread(Patch, request.changes, workspace, request.origin)
         if patch.paths:
             await activity.before_change(workspace, patch.paths)
         held, trouble = await asyncio.to_thread(patch.apply)
-    warning = ""
+        if patch.paths:
+            await activity.after_change(workspace, patch.paths)
+    warning = " ".join(dict.fromkeys(workspace.warnings))
     if current := activity.active.get(request.task):
-        warning, current.warning = current.warning.strip("[]").removesuffix(" Tell the user."), ""
+        current.warning = ""
     merged = Merged(request.task, request.round, held, trouble, warning=warning)
     if request.trees is None:
         return replace(merged, is_shared=os.path.isdir(os.path.join(workspace.options.project, probe_name(request))))

@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+import re
 import shutil
 import sqlite3
 import tempfile
 import time
+import tracemalloc
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from teatro_actors.executor.checkpoints import activity, record, store, tree
+from teatro_actors.executor.checkpoints.authors import TASK
 from teatro_actors.executor.checkpoints.history import History
 from teatro_actors.executor.checkpoints.ignores import Rules
 from teatro_actors.executor.workspace import Workspace
@@ -42,14 +45,23 @@ class Place:
         with store.opened(self.home, str(self.project)) as opened:
             return job(tree.Tree(opened, self.workspace(**at)), *arguments)
 
+    def recorder(self, session="1"):
+        return record.Recorder(self.workspace(session=session))
+
     @contextmanager
     def task(self, commands=True, session="1"):
-        """Yields the function with which a file tool announces its paths."""
-        at = {"task": os.urandom(4).hex(), "session": session}
+        """A task of one call. Yields the function with which a file tool announces its paths."""
+        recorder, author, announced = self.recorder(session), TASK if commands else None, []
+
+        def announce(*names):
+            announced.extend(str(self.project / name) for name in names)
+            recorder.before_call(tuple(announced), author)
+
         if commands:
-            self.do(record.cover, None, **at)
-        yield lambda *names: self.do(record.cover, tuple(str(self.project / name) for name in names), **at)
-        self.do(record.finish, time.time(), set(), **at)
+            recorder.before_call((), None)
+        yield announce
+        self.warnings = recorder.after_call(tuple(announced), author).warnings
+        recorder.finish(None, time.time())
 
     def ask(self, action, ref="", **fields):
         answer = self.do(lambda tree: History(tree, CheckpointRequest(action, ref, **fields), set()).answer())
@@ -191,13 +203,14 @@ def test_changing_the_ignore_rules_neither_exposes_nor_hides_a_file(place):
     assert state_of(place.project) == before
 
 
-def test_ignored_files_are_covered_only_when_a_file_tool_writes_them(place):
+def test_files_in_a_build_folder_are_covered_only_when_a_file_tool_writes_them(place):
     fill(place.project, {".gitignore": "out/\n*.log\n", "out/a": "old", "out/b": "old", "x.log": "old"})
     with place.task() as announce:
         announce("out/a", "out/new/c")
         fill(place.project, {"out/a": "task", "out/new/c": "task", "out/b": "built"})
         (place.project / "x.log").unlink()
-    assert place.left() == {"x.log": ("keep", "not covered: ignored")}
+    assert place.left() == {"out/": ("keep", "not covered: ignored")}
+    assert (place.project / "x.log").read_text() == "old"
     assert {path: state[1] for path, state in state_of(place.project / "out").items()} == {"a": b"old", "b": b"built"}
 
 
@@ -273,7 +286,7 @@ def test_an_edit_that_keeps_size_and_time_is_seen_in_a_settled_tree(place, monke
         monkeypatch.setattr(tree.Tree, "_copy", lambda *given: copied.append(given[1]) or copy(*given))
         fill(place.project, {"a": "new"})
         os.utime(place.project / "a", ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert copied == [b"a"]
+    assert set(copied) == {b"a"}
     place.ask("undo")
     assert (place.project / "a").read_text() == "old"
 
@@ -306,9 +319,10 @@ def test_undo_does_not_pass_over_a_failed_snapshot(place, monkeypatch, cause):
 
 
 def test_an_edit_between_the_tasks_end_and_its_last_snapshot_is_not_the_tasks(place):
-    place.do(record.cover, None, task="t")
+    recorder = place.recorder()
+    recorder.before_call((), None)  # the task is cancelled in this call
     fill(place.project, {"mine": "user"})
-    place.do(record.finish, time.time() - 1, set(), task="t")
+    recorder.finish(TASK, time.time() - 1)
     assert place.left() == {"mine": ("conflict", "may have changed after the task ended")}
 
 
@@ -379,16 +393,72 @@ def test_a_running_task_learns_what_it_has_changed(place, monkeypatch, memory):
     workspace, written, built = place.workspace(memory=memory), str(place.project / "a"), str(place.project / "d/b")
     monkeypatch.setattr(activity, "prepared", {workspace.task})
     monkeypatch.setattr(activity, "active", {})
+    fill(place.project, {".gitignore": "*.log\n"})
 
     async def task():
         assert not activity.may_have_changed(workspace.task)
         assert await activity.changed_paths(workspace) == ((), True)
         await activity.before_change(workspace, (written,))
         fill(place.project, {"a": "tool"})
+        await activity.after_change(workspace, (written,))
         assert activity.may_have_changed(workspace.task)
         assert await activity.changed_paths(workspace) == ((written,), True)
         await activity.before_change(workspace, ())
-        fill(place.project, {"d/b": "command"})
+        fill(place.project, {"d/b": "command", "run.log": "a by-product"})
+        await activity.after_change(workspace, ())
+        fill(place.project, {"mine": "user"})
         assert await activity.changed_paths(workspace) == (((written,), False) if memory else ((written, built), True))
+        activity.close()
 
     asyncio.run(task())
+
+
+def test_a_large_file_is_never_whole_in_memory(place):
+    content = os.urandom(2**20) * 12
+    fill(place.project, {"big": content})
+    tracemalloc.start()
+    try:
+        with place.task():
+            (place.project / "big").unlink()
+        place.ask("undo")
+        assert tracemalloc.get_traced_memory()[1] < len(content) / 2
+    finally:
+        tracemalloc.stop()
+    assert (place.project / "big").read_bytes() == content
+
+
+def test_bulky_files_leave_room_for_the_others_and_are_named(place, monkeypatch):
+    monkeypatch.setattr(tree, "RESERVED_ROOM", store.LARGEST_STORE)
+    monkeypatch.setattr(tree, "MAX_IGNORED_ENTRIES", 2)
+    names = [".env", "data/a", "many/a", "many/b", "many/c", "env2/pyvenv.cfg", "__pycache__/a.pyc"]
+    fill(place.project, {".gitignore": ".env\ndata/\nmany/\n", "env2/.gitignore": "*\n", **dict.fromkeys(names, "old")})
+    with place.task():
+        fill(place.project, dict.fromkeys(names, "task's"))
+    assert place.warnings == (
+        "Undo cannot take back the change to data/a (the store is full), env2/ (ignored), many/ (ignored).",
+    )
+    place.ask("undo")
+    assert [name for name in names if (place.project / name).read_text() == "old"] == [".env"]
+
+
+def test_dropped_history_is_told(place, monkeypatch):
+    monkeypatch.setattr(store, "LARGEST_STORE", 4_000_000)
+    told = []
+    for _ in range(7):
+        recorder = place.recorder()
+        told += recorder.before_call((), None).warnings
+        fill(place.project, {"a": os.urandom(450_000)})
+        recorder.finish(TASK, time.time() + 1)
+    dropped = [int(re.search(r"has dropped (\d+) of its oldest checkpoints", warning)[1]) for warning in told]
+    assert sum(dropped) == 7 - len(place.ask("list")) > 0
+
+
+def test_a_forgotten_session_leaves_no_trace(place):
+    for session in "12":
+        with place.task(session=session):
+            fill(place.project, {session: f"content of session {session}"})
+        (place.project / session).unlink()
+    place.do(lambda tree: tree.store.forget({"1"}))
+    stored = b"".join(path.read_bytes() for path in Path(store.store_folder(place.home, str(place.project))).iterdir())
+    assert [f"content of session {session}".encode() in stored for session in "12"] == [False, True]
+    assert [each.session for each in place.ask("list")] == ["2"]

@@ -1,0 +1,239 @@
+"""Reads what checkpoints keep of the project's git repository: HEAD, branches, tags, stashes and the index.
+
+The state is a map from keys to values. A branch's or a tag's key is its full name, and its value an object's id.
+"""
+
+import os
+import stat
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import IO
+
+from msgspec import msgpack
+
+from teatro_actors.executor.checkpoints.ignores import USUALLY_IGNORED, Rules, read_rules
+from teatro_actors.executor.checkpoints.store import GitState, Store
+from teatro_actors.executor.checkpoints.watch import Watch
+from teatro_actors.executor.workspace import Workspace
+from teatro_core.errors import TeatroError
+from teatro_core.git.program import LONGEST_SECONDS, Finished, Git
+
+HEAD = b"HEAD"  # a branch's full name, or a commit's id
+STASHES = b"stashes"  # a line for each, with its id and message, oldest first
+INDEX = b"index/"  # with a path: a line for each stage, with its flag, mode, id and number
+OPERATION = b"operation"  # the files of an unfinished merge, rebase, cherry-pick or revert
+ELSEWHERE = b"elsewhere"  # a line for each branch that another worktree has checked out
+OPERATION_FILES = b"""MERGE_HEAD MERGE_MSG MERGE_MODE MERGE_AUTOSTASH SQUASH_MSG CHERRY_PICK_HEAD REVERT_HEAD
+    REBASE_HEAD rebase-merge rebase-apply sequencer""".split()
+WATCH_PREFIX = b"/"  # no path of the project starts with it
+SUBMODULE_MODE = b"160000"
+
+
+class Repository:
+    """`folder` holds this worktree's own data, and `common` what all worktrees share."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._project = workspace.options.project
+        self._environment = {os.fsdecode(name): os.fsdecode(value) for name, value in workspace.environment.items()}
+        self._redirected: dict[str, IO[bytes]] = {}
+        self._index: tuple[object, bytes] | None = None  # its file's stamp, and its listing
+        self._tracked: tuple[bytes, set[bytes]] = (b"", set())
+        self._stamps: object = None
+        self.folder = self.common = os.fsencode(self._project) + b"/.git"
+
+    @cached_property
+    def git(self) -> Git:
+        return Git(self._project, self._environment, launch=self._launch)
+
+    def exists(self) -> bool:
+        """Also finds the folders, which a linked worktree and a submodule name in a file."""
+        project = os.fsencode(self._project)
+        named = read_rules(project + b"/.git").removeprefix(b"gitdir: ").strip()
+        self.folder = os.path.join(project, named or b".git")
+        self.common = os.path.normpath(os.path.join(self.folder, read_rules(self.folder + b"/commondir").strip()))
+        return os.path.lexists(self.folder + b"/HEAD")
+
+    @cached_property
+    def outer_rules(self) -> Rules:
+        """The user's own ignore file, then the repository's private one."""
+        variables, own = self._environment, ""
+        if self.exists():
+            with suppress(TeatroError):
+                own = self.git.value("config", "--path", "core.excludesFile")
+        settings = variables.get("XDG_CONFIG_HOME") or variables.get("HOME", "") + "/.config"
+        files = (
+            os.fsencode(os.path.join(self._project, own or settings + "/git/ignore")),
+            self.common + b"/info/exclude",
+        )
+        usual = b"" if os.path.lexists(self._project + "/.git") else USUALLY_IGNORED
+        return Rules(b"", b"\n".join([usual, *map(read_rules, files)]))
+
+    def tracked(self) -> set[bytes]:
+        """Returns the files in the index, and the folders above them."""
+        try:
+            listing = self._index_listing() if self.exists() else b""
+        except TeatroError:
+            listing = b""
+        if listing is not self._tracked[0]:
+            paths = {line.partition(b"\t")[2] for line in listing.split(b"\0")}
+            above = paths
+            while above := {path.rpartition(b"/")[0] for path in above} - paths:
+                paths |= above
+            self._tracked = (listing, paths)
+        return self._tracked[1]
+
+    def has_changed(self, watch: Watch | None) -> bool:
+        """Whether git has written any of the state since the last call. This runs no program."""
+        earlier, stamps = self._stamps, {}
+        if self.exists():
+            tops = [self.folder + b"/" + name for name in (b"HEAD", b"index", b"reftable", *OPERATION_FILES)]
+            shared = (b"packed-refs", b"reftable", b"refs/heads", b"refs/tags", b"refs/stash", b"logs/refs/stash")
+            for folder in (self.folder, self.common, self.common + b"/refs", self.common + b"/logs/refs"):
+                if watch:
+                    watch.add(folder, WATCH_PREFIX)
+            for path, status in _files([*tops, *(self.common + b"/" + name for name in shared)], watch):
+                stamps[path] = (status.st_ino, status.st_size, status.st_ctime_ns)
+        self._stamps = stamps
+        return stamps != earlier
+
+    def read(self, store: Store) -> GitState | None:
+        if not self.exists():
+            return None
+        values, elsewhere = {}, []
+        fields = "--format=%(HEAD)%00%(refname)%00%(objectname)%00%(symref)%00%(if)%(worktreepath)%(then)1%(end)"
+        for line in self.git.run("for-each-ref", fields, "refs/heads", "refs/tags", "refs/stash").splitlines():
+            mark, name, value, link, is_checked_out = line.split(b"\0")
+            if name == b"refs/stash":
+                listed = self.git.run("log", "--walk-reflogs", "--format=%H %gs", "refs/stash", "--")
+                values[STASHES] = b"\n".join(reversed(listed.splitlines()))
+            elif not link:
+                values[name] = value
+                if mark == b"*":
+                    values[HEAD] = name
+                elif is_checked_out:
+                    elsewhere.append(name)
+        if HEAD not in values:
+            values[HEAD] = os.fsencode(self.git.value("symbolic-ref", "--quiet", "HEAD") or self.git.commit())
+        values[ELSEWHERE] = b"\n".join(elsewhere)
+        files = sorted(path for path, _ in _files([self.folder + b"/" + name for name in OPERATION_FILES]))
+        if files:
+            values[OPERATION] = msgpack.encode({path[len(self.folder) + 1 :]: _content(path) for path in files})
+        return GitState(values, store.put(self._index_listing()))
+
+    def keep_objects(self, store: Store, wanted: set[bytes], kept: set[bytes]) -> list[bytes]:
+        """Copies into the store what `wanted` reach and `kept` do not, where no `git gc` can remove it."""
+        if not wanted - kept:
+            return []
+        feed = b"".join([each + b"\n" for each in wanted] + [b"^%b\n" % each for each in kept])
+        with tempfile.TemporaryFile(dir=store.folder) as pack:
+            self._run_with(
+                {"stdout": pack}, "pack-objects", "--revs", "--stdout", "--missing=allow-promisor", feed=feed
+            )
+            if os.fstat(pack.fileno()).st_size > store.room:
+                raise TeatroError("The store of checkpoints has no room for a copy of these commits.")
+            pack.seek(0)
+            return list(filter(None, [store.put_file(pack)]))
+
+    def bring_objects(self, store: Store, packs: list[bytes]) -> None:
+        for digest in packs:
+            with tempfile.TemporaryFile(dir=store.folder) as pack:
+                pack.writelines(store.chunks(digest))
+                pack.seek(0)
+                self._run_with({"stdin": pack}, "unpack-objects", "-q")
+
+    def has_objects(self, wanted: Iterable[bytes]) -> bool:
+        """Whether git has these, and all that they reach."""
+        words = ("rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all")
+        return not self.git.attempt(*words, feed=b"".join(each + b"\n" for each in wanted)).status
+
+    def _index_listing(self) -> bytes:
+        stamp = [(status.st_ino, status.st_ctime_ns) for _, status in _files([self.folder + b"/index"])]
+        if self._index is None or self._index[0] != stamp:
+            self._index = (stamp, self.git.run("ls-files", "--stage", "-v", "-z"))
+        return self._index[1]
+
+    def _run_with(self, files: dict[str, IO[bytes]], *arguments: str, feed: bytes = b"") -> None:
+        """A pack can be large, so it goes through a file. `read` has run, so git starts only once here."""
+        self._redirected = files
+        try:
+            self.git.run(*arguments, feed=feed)
+        finally:
+            self._redirected = {}
+
+    def _launch(self, command: list[str], folder: str, environment: Mapping[str, str], feed: bytes) -> Finished:
+        source, sink = self._redirected.get("stdin"), self._redirected.get("stdout", subprocess.PIPE)
+        try:
+            ended = subprocess.run(
+                command,
+                cwd=folder,
+                env=environment,
+                input=None if source else feed,
+                stdin=source,
+                stdout=sink,
+                stderr=subprocess.PIPE,
+                timeout=LONGEST_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise TeatroError(f"git was stopped after {LONGEST_SECONDS} s.") from None
+        return Finished(ended.returncode, ended.stdout or b"", ended.stderr)
+
+
+def index_values(lines: Iterable[bytes]) -> dict[bytes, bytes]:
+    values: dict[bytes, bytes] = {}
+    for line in filter(None, lines):
+        entry, _, path = line.partition(b"\t")
+        values[INDEX + path] = values.get(INDEX + path, b"") + entry + b"\n"
+    return values
+
+
+def differences(store: Store, old: GitState, new: GitState) -> Iterator[tuple[bytes, bytes, bytes]]:
+    """Yields each key that differs, with both values. A branch that another worktree has is that worktree's affair."""
+    before, after = dict(old.values), dict(new.values)
+    if old.index != new.index:
+        listings = [store.get(state.index).split(b"\0") for state in (old, new)]
+        paths = {line.partition(b"\t")[2] for line in set(listings[0]).symmetric_difference(listings[1])}
+        for values, listing in zip((before, after), listings, strict=True):
+            values |= index_values(line for line in listing if line.partition(b"\t")[2] in paths)
+    foreign = {ELSEWHERE, *before[ELSEWHERE].split(), *after[ELSEWHERE].split()}
+    for key in sorted((before.keys() | after.keys()) - foreign):
+        if before.get(key) != after.get(key):
+            yield key, before.get(key, b""), after.get(key, b"")
+
+
+def objects_of(values: Iterable[tuple[bytes, bytes]]) -> set[bytes]:
+    """Returns the ids that some keys' values name."""
+    ids: set[bytes] = set()
+    for key, value in values:
+        lines = [line.split() for line in value.splitlines()]
+        if key.startswith(INDEX):
+            ids.update(words[2] for words in lines if words[1] != SUBMODULE_MODE)
+        elif key != OPERATION:
+            ids.update(words[0] for words in lines if not words[0].startswith(b"refs/"))
+    return ids
+
+
+def reachable_from(values: Mapping[bytes, bytes]) -> set[bytes]:
+    """Returns the revisions of a state, for `keep_objects`. Git passes over a commit's files only if told its tree."""
+    head = values.get(values[HEAD], values[HEAD])
+    return objects_of(values.items()) | {each + b"^{tree}" for each in objects_of([(HEAD, head)])}
+
+
+def _files(paths: list[bytes], watch: Watch | None = None) -> Iterator[tuple[bytes, os.stat_result]]:
+    """Yields the regular files among `paths` and below them."""
+    while paths:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            status = os.lstat(path := paths.pop())
+            if stat.S_ISREG(status.st_mode):
+                yield path, status
+            elif stat.S_ISDIR(status.st_mode):
+                if watch:
+                    watch.add(path, WATCH_PREFIX)
+                paths += [path + b"/" + name for name in os.listdir(path)]
+
+
+def _content(path: bytes) -> bytes:
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        return file.read()

@@ -1,0 +1,103 @@
+"""Says which paths were touched since it was last asked, so that a call need not look at the whole project.
+
+It rests on Linux's inotify, which misses writes through a memory map or another hard link. So it is never the last
+word: a task ends with a comparison of every file, and what the watch did not see is shown before it is undone.
+"""
+
+import contextlib
+import ctypes
+import os
+import re
+import select
+import struct
+import sys
+
+# Other file systems, such as network and shared ones, can change with no word to this kernel.
+LOCAL_SYSTEMS = (b"ext4", b"xfs", b"btrfs", b"f2fs", b"zfs", b"bcachefs", b"tmpfs", b"overlay")
+_CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200  # modify, attrib, close_write, both moves, create, delete
+_OVERFLOW, _WATCH_GONE = 0x4000, 0x8000
+_EVENT = struct.Struct("iIII")
+
+
+class Watch:
+    """Once it `has_failed`, some folder is not watched, and every file must be compared."""
+
+    def __init__(self) -> None:
+        self.has_failed = False
+        self._prefixes: dict[int, bytes] = {}
+        self._touched: set[bytes] | None = set()
+        with open("/proc/sys/fs/inotify/max_user_watches") as limit:
+            self._allowance = int(limit.read()) // 4  # editors draw on the same limit
+        self._libc = ctypes.CDLL(None)
+        if (descriptor := self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)) < 0:
+            raise OSError("inotify is not available")
+        self._events = open(descriptor, "rb", buffering=0)  # noqa: SIM115 (`close` closes it)
+        self._poll = select.poll()
+        self._poll.register(descriptor, select.POLLIN)
+
+    def add(self, folder: bytes, prefix: bytes) -> None:
+        """Call this before the folder is read. Its entries are reported with `prefix` before their names."""
+        if len(self._prefixes) >= self._allowance:
+            self.has_failed = True
+        elif (number := self._libc.inotify_add_watch(self._events.fileno(), folder, _CHANGES)) >= 0:
+            self._prefixes[number] = prefix
+        elif os.path.isdir(folder) and os.access(folder, os.R_OK):
+            self.has_failed = True
+
+    def is_quiet(self) -> bool:
+        return not self.has_failed and self._touched == set() and not self._poll.poll(0)
+
+    def peek(self) -> set[bytes] | None:
+        """The paths touched since the last `take`, or None if any may have been."""
+        while data := self._events.read(2**16):
+            at = 0
+            while at < len(data):
+                number, kind, _, length = _EVENT.unpack_from(data, at)
+                at += _EVENT.size + length
+                if kind & _OVERFLOW:
+                    self._touched = None
+                elif kind & _WATCH_GONE:
+                    self._prefixes.pop(number, None)
+                elif length and self._touched is not None and number in self._prefixes:
+                    self._touched.add(self._prefixes[number] + data[at - length : at].rstrip(b"\0"))
+        return None if self.has_failed else self._touched
+
+    def take(self) -> set[bytes] | None:
+        touched, self._touched = self.peek(), set()
+        return touched
+
+    def close(self) -> None:
+        self._events.close()
+
+
+def open_watch(project: bytes) -> Watch | None:
+    """None where changes cannot be followed."""
+    with contextlib.suppress(OSError):
+        if sys.platform == "linux" and _is_local(project):
+            return Watch()
+    return None
+
+
+def _is_local(project: bytes) -> bool:
+    """Whether all of the project lies on one local file system."""
+    with open("/proc/self/mounts", "rb") as file:
+        mounts = [line.split()[1:3] for line in file]
+    nearest, system, inside = b"", b"", project.rstrip(b"/") + b"/"
+    for escaped, kind in mounts:
+        place = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), escaped).rstrip(b"/") + b"/"
+        if inside.startswith(place):
+            nearest, system = (place, kind) if len(place) >= len(nearest) else (nearest, system)
+        elif place.startswith(inside):
+            return False
+    return system in LOCAL_SYSTEMS
+
+
+def mapped_files(project: bytes) -> list[bytes]:
+    """Lists the files that a process, of those that we may look at, can write through a memory map."""
+    found, start = [], b" " + project + b"/"
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{process}/maps", "rb") as file:
+            if start in (maps := file.read()):
+                shared = (line for line in maps.split(b"\n") if start in line and line.split()[1].endswith(b"s"))
+                found += [line.partition(start)[2] for line in shared]
+    return found
