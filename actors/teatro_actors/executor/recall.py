@@ -35,6 +35,10 @@ async def recall(arguments: Recall, workspace: Workspace) -> Output:
         content = replaced.load(workspace, arguments.handle)
         spool = None if content is None else Whole(content)
     if spool is None:
+        workspace.warn(
+            "The model asked for earlier output or content that is not kept: newer ones crowd the oldest out, "
+            "and output is lost when the executor restarts."
+        )
         raise ToolError("Nothing is kept under this handle: it is mistyped or has expired. Run the call again.")
     if arguments.offset and arguments.offset >= spool.size:
         raise ToolError(f"The offset is past the end: there are {spool.size} bytes.")

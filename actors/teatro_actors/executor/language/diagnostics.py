@@ -78,10 +78,11 @@ async def after_edit(before: list[Source], reworded: bool, workspace: Workspace,
     try:
         async with asyncio.timeout(WAIT_SECONDS):
             for language in LANGUAGES:
-                if edited := [source for source in before if language_of(source.path) is language][:MOST_EDITED]:
+                if edited := [source for source in before if language_of(source.path) is language]:
                     found += await _check(language, edited, reworded, workspace)
     except TimeoutError:
         note = f"\n[Not checked for errors: the language server took over {WAIT_SECONDS} s. read_lints waits for it.]"
+        workspace.warn(f"An edit was not checked for errors: the language server took over {WAIT_SECONDS} s.")
     except (ToolError, OSError):
         pass  # read_lints says why; here it would repeat with every edit
     listed = text("\nNew errors:\n", *listing(found, workspace, MOST_WITH_EDIT)) if found else ()
@@ -89,14 +90,19 @@ async def after_edit(before: list[Source], reworded: bool, workspace: Workspace,
 
 
 async def _check(language: Language, edited: list[Source], reworded: bool, workspace: Workspace) -> list[Problem]:
+    is_partial, edited = len(edited) > MOST_EDITED, edited[:MOST_EDITED]
     paths = [source.path for source in edited]
     async with pool.using(language, workspace) as server:
-        others: list[str] = []
-        for name in dict.fromkeys(search.module_name(path) for path in paths[:3]):
-            others += await search.files(
-                workspace.options.project, (*language.kinds,), workspace, MOST_DEPENDENTS, name
+        names = tuple(dict.fromkeys(map(search.module_name, paths)))
+        most = len(paths) + MOST_DEPENDENTS + 1
+        mentioning = await search.files(workspace.options.project, (*language.kinds,), workspace, most, *names)
+        others = [path for path in mentioning if path not in paths]
+        if is_partial or len(others) > MOST_DEPENDENTS:
+            workspace.warn(
+                f"The check for errors after an edit covers {MOST_EDITED} edited files and {MOST_DEPENDENTS} that "
+                "use them, and this edit has more. Run the project's checks to cover the rest."
             )
-        others = [path for path in dict.fromkeys(others) if path not in paths][:MOST_DEPENDENTS]
+        others = others[:MOST_DEPENDENTS]
         after = await asyncio.to_thread(load_all, paths + others, workspace)
         return await brought(server, edited + [source for source in after if source.path in others], after, reworded)
 

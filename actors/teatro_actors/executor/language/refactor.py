@@ -9,7 +9,7 @@ from typing import Any
 from teatro_actors.executor.files.changes import Plan, writing_tool
 from teatro_actors.executor.files.paths import real, shown
 from teatro_actors.executor.files.store import Write, store_of
-from teatro_actors.executor.language import diagnostics, interface, pool, search, symbols
+from teatro_actors.executor.language import diagnostics, gaps, interface, pool, search, symbols
 from teatro_actors.executor.language.catalogue import TYPESCRIPT, language_of
 from teatro_actors.executor.language.protocol import Range, Symbol, TextEdit, WorkspaceEdit, at, shaped
 from teatro_actors.executor.language.python import interface as python_interface
@@ -77,6 +77,7 @@ async def _rename(args: Refactor, workspace: Workspace) -> tuple[list[Pair], str
     if args.to in spot.siblings:
         raise ToolError(f"{args.to} is already declared beside {old} in {shown(spot.source.path, workspace)}.")
     sources = [*await symbols.mentioning(old, spot.language, workspace), spot.source]
+    await gaps.warn_of_unsearched(old, spot.language, workspace)
     async with pool.using(spot.language, workspace) as server:
 
         async def ask() -> Edits:
@@ -95,6 +96,7 @@ async def _move(args: Refactor, workspace: Workspace) -> tuple[list[Pair], str]:
     if target.path == source.path or language_of(target.path) is not TYPESCRIPT:
         raise ToolError("Name another TypeScript or JavaScript file to move it to.")
     sources = await symbols.mentioning(symbols.last_name(args.symbol), TYPESCRIPT, workspace)
+    await gaps.warn_of_unsearched(symbols.last_name(args.symbol), TYPESCRIPT, workspace)
     forwarding = await _forwarding(args.symbol, source, target, workspace)
     async with pool.using(TYPESCRIPT, workspace, needs_tsserver=True) as server:
         declared = await _top_level(server, source, args.symbol, workspace)
@@ -151,7 +153,11 @@ async def _move_python(name: str, source: Source, target: Source, workspace: Wor
         layout = Layout(workspace, source.path, target.path)
         return Move(name, source, target, [*others.values(), *load_all(entry_points, workspace)], layout).worked_out()
 
-    return await asyncio.to_thread(work_out)
+    pairs = await asyncio.to_thread(work_out)
+    await gaps.warn_of_unsearched(name, python, workspace)
+    moved_to = next(new for _, new in pairs if new.path == target.path)
+    gaps.warn_of_patches(module, moved_to, [*others.values()], workspace)
+    return pairs
 
 
 def _without_own_import(edit: TextEdit, target: Source) -> TextEdit:
@@ -241,6 +247,8 @@ async def _worked_out(
 async def _verify(server: Server, pairs: list[Pair], workspace: Workspace) -> None:
     """The server is shown the result before any file is written. It cannot judge a file that is not on the disk."""
     if len(pairs) > MOST_VERIFIED or any(old.data is None for old, _ in pairs):
+        reason = f"changes more than {MOST_VERIFIED} files" if len(pairs) > MOST_VERIFIED else "creates a file"
+        workspace.warn(f"This refactoring {reason}, so it was not checked beforehand. Run the project's checks.")
         return
     before, after = map(list, zip(*pairs, strict=True))
     if found := await diagnostics.brought(server, before, after, reworded=True):

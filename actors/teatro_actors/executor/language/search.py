@@ -8,7 +8,10 @@ from itertools import islice
 from teatro_actors.executor.files.hits import Pattern, matching_files
 from teatro_actors.executor.files.programs import Programs, with_programs
 from teatro_actors.executor.files.scope import Scope
+from teatro_actors.executor.files.store import store_of
 from teatro_actors.executor.language.catalogue import Language
+from teatro_actors.executor.language.source import is_visible, word
+from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 
 Stamps = dict[str, tuple[int, int]]
@@ -30,16 +33,33 @@ async def stamps(language: Language, workspace: Workspace) -> Stamps:
     return await with_programs(take, workspace)
 
 
-async def files(folder: str, endings: tuple[str, ...], workspace: Workspace, most: int, holding: str = "") -> list[str]:
-    """Up to `most` files, but for those of installed packages. `holding` is a name that they must mention."""
-    edges = [r"\b" if re.fullmatch(r"\w", end, re.ASCII) else "" for end in (holding[:1], holding[-1:])]
-    pattern = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", holding).join(edges)
+async def files(folder: str, endings: tuple[str, ...], workspace: Workspace, most: int, *holding: str) -> list[str]:
+    """Up to `most` files, but for those of installed packages. They must mention one of `holding`, if given."""
+    pattern = "|".join(map(_as_word, holding))
 
     def find(programs: Programs) -> list[str]:
         scope = _scope(folder, endings, workspace, programs)
         with closing(matching_files(scope, Pattern(pattern)) if holding else scope.files()) as paths:
             own = (path for path in paths if not is_installed(path, workspace))
-            return sorted(islice(own, most))
+            return list(islice(own, most))
+
+    return await with_programs(find, workspace)
+
+
+async def passed_over(endings: tuple[str, ...], holding: str, workspace: Workspace) -> list[str]:
+    """The project's files that mention a name but are hidden or ignored. They are for the user alone to hear of."""
+    project, mention = workspace.options.project, re.compile(word(holding).encode())
+
+    def find(programs: Programs) -> list[str]:
+        searched = set(_scope(project, endings, workspace, programs).files())
+        found = []
+        for path in _scope(project, endings, workspace, programs, unfiltered=True).files():
+            if not is_installed(path, workspace) and not (path in searched and is_visible(path, workspace)):
+                programs.check()
+                with suppress(OSError, ToolError):
+                    if mention.search(store_of(workspace).read(path) or b""):
+                        found.append(path)
+        return found
 
     return await with_programs(find, workspace)
 
@@ -54,5 +74,12 @@ def is_installed(path: str, workspace: Workspace) -> bool:
     return not {"node_modules", "site-packages"}.isdisjoint(path.removeprefix(workspace.options.project).split("/"))
 
 
-def _scope(folder: str, endings: tuple[str, ...], workspace: Workspace, programs: Programs) -> Scope:
-    return Scope(folder, "*{" + ",".join(endings) + "}", workspace, programs)
+def _as_word(name: str) -> str:
+    edges = [r"\b" if re.fullmatch(r"\w", end, re.ASCII) else "" for end in (name[:1], name[-1:])]
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", name).join(edges)
+
+
+def _scope(
+    folder: str, endings: tuple[str, ...], workspace: Workspace, programs: Programs, unfiltered: bool = False
+) -> Scope:
+    return Scope(folder, "*{" + ",".join(endings) + "}", workspace, programs, unfiltered=unfiltered)

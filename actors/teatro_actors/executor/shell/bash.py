@@ -62,9 +62,11 @@ class Commands:
         self.launcher = launcher
         self.spools = spools
         self._jobs: dict[str, dict[int, Job]] = {}
+        self._ended: dict[str, list[Shell]] = {}  # by session, those whose children may still print
 
     def close_session(self, session: str) -> None:
         self._jobs.pop(session, None)
+        self._ended.pop(session, None)
         self.launcher.close_session(session)
 
     async def sleep(self, seconds: float, workspace: Workspace) -> Output:
@@ -89,6 +91,28 @@ class Commands:
                 unread = job.shell.output.size - job.shown
                 notes.append(_note_end(job) + (f", and has {unread} bytes of new output" if unread else ""))
         return notes
+
+    def warn_of_late_output(self, workspace: Workspace) -> None:
+        shells = self._ended.pop(workspace.session, [])
+        if any(shell.dropped for shell in shells):
+            workspace.warn(
+                "A process that a command left running has printed since that command ended. "
+                "Such output is dropped; that of a background job is kept."
+            )
+        if waiting := [shell for shell in shells if not shell.gone and not shell.dropped]:
+            self._ended[workspace.session] = waiting
+
+    def _shown(self, shell: Shell, workspace: Workspace, start: int = 0, end: int | None = None) -> Text:
+        """A command's output as a result has it. The user is told of a part that not even `recall` can bring back."""
+        gap_start, gap_end = shell.output.gap
+        if gap_end > max(start, gap_start):
+            workspace.warn(
+                f"{gap_end - max(start, gap_start):,} bytes of a command's output were dropped, and the model cannot "
+                "read them. To keep all of a long output, send it to a file."
+            )
+        if shell.status is not None and not shell.gone:
+            self._ended.setdefault(workspace.session, []).append(shell)
+        return head_and_tail(self.spools, shell.output, workspace.output_limit, start, end)
 
     async def run_for_tool(
         self,
@@ -117,7 +141,7 @@ class Commands:
             status = shell.status
             if status is None:
                 await asyncio.shield(self.launcher.kill(shell))
-        shown = head_and_tail(self.spools, shell.output, workspace.output_limit)
+        shown = self._shown(shell, workspace)
         notes = self._sandbox_notes(workspace, shown, status, self.launcher.confines(workspace))
         return Ran(status, with_notes(shown, notes), shell.output.read(0, shell.output.gap[0]))
 
@@ -163,7 +187,7 @@ class Commands:
                 workspace.exports = shell.report.exports
                 if shell.report.folder != workspace.folder and os.path.isabs(shell.report.folder):
                     workspace.folder = os.path.realpath(shell.report.folder)
-        shown = head_and_tail(self.spools, shell.output, workspace.output_limit)
+        shown = self._shown(shell, workspace)
         notes += self._sandbox_notes(workspace, shown, shell.status, self.launcher.confines(workspace))
         return Output(with_notes(shown, notes if shown or notes else ["No output"]), error=failed, exit_code=exit_code)
 
@@ -215,7 +239,7 @@ class Commands:
                 notes.append(f"{len(word)} bytes of an unfinished word follow")
         else:
             notes = [_note_end(job)]
-        shown = head_and_tail(self.spools, output, workspace.output_limit, job.shown, end)
+        shown = self._shown(job.shell, workspace, job.shown, end)
         job.shown = end
         notes += self._sandbox_notes(workspace, shown, status, self.launcher.confines(workspace) and not job.unconfined)
         return Output(with_notes(shown, notes), error=bool(status), exit_code=status)

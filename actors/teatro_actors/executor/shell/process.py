@@ -82,6 +82,7 @@ class Shell:
         self.started = asyncio.Event()
         self.finished = asyncio.Event()
         self.gone = False
+        self.dropped = 0  # the bytes that its children printed after its end
         self.when_gone: list[Callable[[], None]] = []
         self.input = None if pipes.input is None else Feed(pipes.input)
         self._loop = asyncio.get_running_loop()
@@ -170,6 +171,8 @@ class Shell:
             count = self.output.take(pipe) if self.status is None else len(os.read(pipe, 65536))
         except BlockingIOError:
             return 0
+        if self.status is not None:
+            self.dropped += count
         if not count:
             self._output_pipe = self._close(self._output_pipe)
             self._see_if_gone()

@@ -89,7 +89,7 @@ def split(
 
 
 class _Diffs(Output):
-    """Prints the diff of a change, unless the user saw it when asked."""
+    """Prints the diff of a change, unless the user saw it when asked, and its warnings."""
 
     def __init__(self) -> None:
         super().__init__(Style(quiet=True))
@@ -99,6 +99,8 @@ class _Diffs(Output):
         self._was_asked |= isinstance(event, e.DecisionRequired)
         if isinstance(event, e.ToolResult) and not self._was_asked:
             _print_diff(event.diff)
+        elif isinstance(event, e.SystemNotice):
+            warn(event.text)
 
 
 def _refactor(arguments: dict[str, object], yes: bool, dry_run: bool, session: str | None, folder: str | None) -> int:

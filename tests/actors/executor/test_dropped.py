@@ -1,0 +1,20 @@
+"""The user hears of input and output that nobody can read any more."""
+
+from tests.support.model import bash, call
+
+
+def test_the_user_is_told_of_output_that_is_dropped(stage, model):
+    # The child prints more than its pipe holds, so some has been dropped by the time that it opens `done`.
+    late = "mkfifo go done; (cat go; head -c 2000000 /dev/zero; echo >done) &"
+    model.play(
+        bash("seq 100000"),
+        bash("yes line | head -c 10000000"),
+        bash(late),
+        bash("echo >go; cat done"),
+        call("recall", handle="out-0123456789ab"),
+        "Done.",
+    )
+    told = stage.run("--yolo", "print a lot").stderr
+    assert told.count("bytes of a command's output were dropped") == 1 and "562,816 bytes" in told
+    assert "has printed since that command ended" in told
+    assert "earlier output or content that is not kept" in told
