@@ -1,46 +1,113 @@
-"""Shows the redactor a task's `.env` files, so that it knows their values before a command prints one."""
+"""Shows the redactor a project's `.env` files and the files that a call names, so that it knows their secrets.
+
+A command's output says nothing of where it came from, and may hold a value without the name that gives it away.
+"""
 
 import os
+import re
+import stat
 import time
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 
 from teatro_actors.executor.prepare import read_start
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Excerpt, Text
+from teatro_core.policy.paths import is_hidden
+from teatro_core.project import is_within
+from teatro_core.secrets.file_names import is_dotenv
 
-MOST_FILES = 32  # in each folder
-LARGEST_FILE = 256_000
+MAX_FILES = 32  # in each folder, below the project, and named by one call
+LARGEST_FILE = 4_000_000
+MAX_NAMED_FILE_BYTES = 128_000
+MAX_TOTAL_BYTES = 8_000_000
+MAX_DEPTH = 3
+MAX_ENTRIES = 3_000  # looked at in the search below the project
+SKIPPED_FOLDERS = ("node_modules", "vendor", "venv", "target", "dist", "build", "__pycache__")
 SETTLED_NANOSECONDS = 2 * 10**9  # within one tick of a file system's clock, a folder can change and keep its time
+
+_LINE_WITHOUT_ITS_NAME = rb"(?i)(?:value|default|string)\W{1,4}\S{8}|^\s*\S{8,}\s*$"
 
 
 class DotenvFiles:
     def __init__(self, options: TaskOptions) -> None:
+        self._options = options
         self._folders = dict.fromkeys((options.project, options.folder))
         self._listings: dict[str, tuple[int, list[str]]] = {}
+        self._nested: list[str] | None = None
         self._sent: dict[str, tuple[int, int, int]] = {}
 
-    def news(self) -> Text:
+    def at_start(self) -> Text:
+        return self._changed(path for folder in self._folders for path in self._paths(folder))
+
+    def news(self, named: Iterable[str] = ()) -> Text:
         """The files that are new or changed since the last call, as excerpts that show nothing."""
-        excerpts = []
-        for path in (path for folder in self._folders for path in self._paths(folder)):
+        if self._nested is None:  # searched for at the first call, so that no task waits for it to start
+            self._nested = list(islice(_nested_files(self._options.project), MAX_FILES))
+        files = islice(filter(os.path.isfile, dict.fromkeys(named)), MAX_FILES)
+        return self.at_start() + self._changed((*self._nested, *files), only_open=True)
+
+    def _changed(self, paths: Iterable[str], *, only_open: bool = False) -> Text:
+        """`only_open` leaves out what the task may not read unasked."""
+        excerpts, room = [], MAX_TOTAL_BYTES
+        for path in paths:
             with suppress(OSError):
                 status = os.stat(path)
                 stamp = (status.st_ino, status.st_size, status.st_ctime_ns)
-                if self._sent.get(path) != stamp:
-                    self._sent[path] = stamp
-                    # By its real path, so that a link cannot pass off another file's secrets as the project's.
-                    excerpts.append(Excerpt(read_start(path, LARGEST_FILE), end=0, source=os.path.realpath(path)))
-        return tuple(excerpt for excerpt in excerpts if excerpt.data)
+                if self._sent.get(path) == stamp or not stat.S_ISREG(status.st_mode) or room <= 0:
+                    continue
+                self._sent[path] = stamp
+                # By its real path, so that a link cannot pass off another file's secrets as the project's.
+                real = os.path.realpath(path)
+                if only_open and (not is_within(real, self._options.project) or is_hidden(real, self._options)):
+                    continue
+                if data := read_start(path, LARGEST_FILE if is_dotenv(path) else MAX_NAMED_FILE_BYTES):
+                    excerpts.append(Excerpt(data, end=0, source=real))
+                    room -= len(data)
+        return tuple(excerpts)
 
     def _paths(self, folder: str) -> list[str]:
         try:
             changed = os.stat(folder).st_mtime_ns
             if folder in self._listings and self._listings[folder][0] == changed:
                 return self._listings[folder][1]
-            names = sorted(name for name in os.listdir(folder) if name.startswith(".env"))
+            names = sorted(name for name in os.listdir(folder) if _is_candidate(name))
         except OSError:
             return []
-        paths = [os.path.join(folder, name) for name in names[:MOST_FILES]]
+        paths = [os.path.join(folder, name) for name in names[:MAX_FILES]]
         if time.time_ns() - changed > SETTLED_NANOSECONDS:
             self._listings[folder] = (changed, paths)
         return paths
+
+
+def named_in(command: str, folders: Iterable[str]) -> Iterator[str]:
+    """Each path that a word of a command line may name from one of `folders`."""
+    words = re.findall(r"""(?<![\w./@+-])[\w./][\w./@+-]*""", command[:2000])[:MAX_FILES]
+    return (os.path.normpath(os.path.join(folder, word)) for folder in dict.fromkeys(folders) for word in words)
+
+
+def quoted_from(text: Text) -> Iterator[str]:
+    """The files of which a search shows a lone line that may hold a value whose name stands in another."""
+    lines = (part for part in text if part.source and part.end is None and part.data.count(b"\n") == 1)
+    return (part.source for part in lines if re.search(_LINE_WITHOUT_ITS_NAME, part.data))
+
+
+def _is_candidate(name: str) -> bool:
+    return ".env" in name and (name.startswith(".env") or is_dotenv(name))
+
+
+def _nested_files(project: str) -> Iterator[str]:
+    """The `.env` files in the folders below a project, the nearest first."""
+    pending, left = deque([(project, 0)]), MAX_ENTRIES
+    while pending and left:
+        folder, depth = pending.popleft()
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in islice(entries, min(left, MAX_ENTRIES // 10)):
+                left -= 1
+                if entry.is_dir(follow_symlinks=False):
+                    if depth < MAX_DEPTH and not entry.name.startswith(".") and entry.name not in SKIPPED_FOLDERS:
+                        pending.append((entry.path, depth + 1))
+                elif depth and ".env" in entry.name and is_dotenv(entry.name):
+                    yield entry.path

@@ -3,11 +3,12 @@
 import os
 import sqlite3
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from teatro_actors.redactor import paths
 from teatro_actors.redactor.grants import GrantStore, Held
 from teatro_actors.redactor.screening import secret_places
 from teatro_core.actor import Actor, Boot
@@ -18,9 +19,10 @@ from teatro_core.messages.base import Message, Role
 from teatro_core.messages.broker import Ready, Workers
 from teatro_core.messages.model import AskModel, AssistantEntry, Credentials, ModelFailed, ModelNotice
 from teatro_core.messages.requests import Failed, Relayed, Worded, WordedRequest
+from teatro_core.project import is_within
 from teatro_core.secrets.detect import detect
 from teatro_core.secrets.keeper import Keeper, Scope
-from teatro_core.secrets.placeholders import PlaceholderError
+from teatro_core.secrets.placeholders import OPENING, PlaceholderError
 
 if TYPE_CHECKING:
     from teatro_actors.redactor.pool import Pool
@@ -29,6 +31,14 @@ WORKER = "worker:"
 SHELL_SYNTAX = ";&|$`<>()\\'"
 Exports = dict[bytes, bytes | None]
 FromHost = hosts.OfferTools | hosts.HostNotice | hosts.HostQuestion
+
+
+class _Inspected(NamedTuple):
+    """`path_values` has the text of each placeholder in the shell's folder, or in a path that the call names."""
+
+    uses: tuple[tools.SecretUse, ...]
+    path_values: dict[str, str]
+    is_shell: bool
 
 
 class Redactor(Actor):
@@ -57,11 +67,11 @@ class Redactor(Actor):
         self._keeper = Keeper(self.home)
         self._grants = GrantStore(boot.resource)
         self._scopes: dict[str, Scope] = {}
-        self._shells: set[str] = set()  # the tools that take a command
+        self._specs: dict[str, tools.ToolSpec] = {}  # of the executor's tools
         self._briefed: dict[str, set[str]] = {}  # the hosts, by task
         self._hosts: set[str] = set()  # those that are up, besides the executor
         self._preparing: dict[str, tuple[str, tasks.Submit]] = {}
-        self._uses: dict[str, dict[str, tuple[tools.SecretUse, ...]]] = {}  # by task and call, while it is inspected
+        self._uses: dict[str, dict[str, _Inspected]] = {}  # by task and call, while it is inspected
         self._exports: dict[str, Exports] = {}  # by session, for its next task
         self._workers = Workers((), complete=False)
         self._pool: Pool | None = None  # until there is a worker, or a task that wants one
@@ -129,7 +139,7 @@ class Redactor(Actor):
             case Worded():
                 self._relay(sender, message)
             case tools.Announce():
-                self._shells = {spec.definition.name for spec in message.tools if spec.commands}
+                self._specs = {spec.definition.name: spec for spec in message.tools}
                 handles = tuple(held.handle for held in self._grants.held.values())
                 self.send("kernel", tasks.Stage(message.host, message.tools, message.sandbox, handles))
                 for held in self._grants.held.values():
@@ -174,7 +184,8 @@ class Redactor(Actor):
             return
         if not message.address.startswith(WORKER):
             self._brief_for(message, held)
-        call = message.call
+        call, asked = message.call, message
+        message = paths.with_real_paths(message, scope, is_local=message.address == "executor")
         is_verbatim = isinstance(message, tools.RunCall) and message.verbatim
         restored = call.arguments if is_verbatim else scope.restore(call.arguments)
         if message.address.startswith(WORKER):
@@ -185,10 +196,16 @@ class Redactor(Actor):
             uses = scope.uses(call.arguments, call.name) if isinstance(message, tools.InspectCall) else ()
             self.send(message.address, replace(message, call=replace(call, arguments=restored)))
         if isinstance(message, tools.InspectCall | tools.OfferCall):
-            if call.name in self._shells and any(restored.count(c) > call.arguments.count(c) for c in SHELL_SYNTAX):
+            spec, names = self._specs.get(call.name), []
+            is_shell = bool(spec and spec.commands)
+            if is_shell and any(restored.count(c) > call.arguments.count(c) for c in SHELL_SYNTAX):
                 # The gate judges the line with its placeholders. This value could make it another line.
                 uses = tuple(replace(use, kind="elsewhere") if use.kind == "project" else use for use in uses)
-            self._uses.setdefault(message.task, {})[call.id] = uses
+            if spec and OPENING in call.arguments and message.address == "executor":
+                names = paths.naming_files(call, message.folder, spec, held.options, scope)
+                uses = paths.other_uses(uses, call, names, scope)
+            values = paths.values_in([asked.folder, *names], scope)
+            self._uses.setdefault(message.task, {})[call.id] = _Inspected(uses, values, is_shell)
 
     def _brief_for(self, message: tools.RunCall | tools.InspectCall, held: Held) -> None:
         """A worker is never briefed: the client's environment and the keys stay at home."""
@@ -206,13 +223,7 @@ class Redactor(Actor):
         if isinstance(raw, ModelNotice | ModelFailed):
             return replace(raw, text=scope.redact(raw.text))
         if isinstance(raw, tools.RawInspection):
-            uses = self._uses[raw.task][raw.call_id]
-            reads, writes = (tuple(map(scope.scrub, paths)) for paths in (raw.intent.reads, raw.intent.writes))
-            addresses = tuple(map(scope.scrub, raw.intent.addresses))
-            intent = replace(raw.intent, reads=reads, writes=writes, addresses=addresses)
-            diff, failure = scope.render(raw.diff), scope.render(raw.failure)
-            leaks = secret_places(raw.published, scope) if raw.published else ()
-            return tools.Inspection(raw.session, raw.call_id, intent, diff, failure, uses, raw.offer, leaks)
+            return self._inspection(raw, scope)
         exported: tuple[str, ...] = ()
         if raw.exports is not None:
             scope.learn(raw.exports)
@@ -220,7 +231,8 @@ class Redactor(Actor):
                 self._grants.put(replace(self._grants.held[raw.task], exports=raw.exports))
             exported = tuple(scope.scrub(name.decode(errors="replace")) for name in raw.exports)
         self._uses.get(raw.task, {}).pop(raw.call_id, None)
-        output, folder = raw.output, raw.folder and scope.scrub(raw.folder)
+        options = self._grants.held[raw.task].options
+        output, folder = raw.output, raw.folder and paths.masked(raw.folder, options, scope)
         text, diff = scope.render(output.text), scope.render(output.diff)
         if output.screened:
             text += "".join(f"{place}: a secret\n" for place in secret_places(output.screened, scope))
@@ -235,6 +247,29 @@ class Redactor(Actor):
             exported=exported,
             exit_code=output.exit_code,
             notices=tuple(map(scope.redact, output.notices)),
+        )
+
+    def _inspection(self, raw: tools.RawInspection, scope: Scope) -> tools.Inspection:
+        inspected, options = self._uses[raw.task][raw.call_id], self._grants.held[raw.task].options
+        diff, failure = scope.render(raw.diff), scope.render(raw.failure)  # first, for the secrets that they teach
+        known = sorted(scope.secret_files) if inspected.is_shell else []
+        held = [path for path in known if any(is_within(path, read) for read in raw.intent.reads)]
+        reads, writes, secret_files = (
+            tuple(paths.masked(path, options, scope) for path in real)
+            for real in (raw.intent.reads, raw.intent.writes, held)
+        )
+        addresses = tuple(map(scope.scrub, raw.intent.addresses))
+        return tools.Inspection(
+            session=raw.session,
+            call_id=raw.call_id,
+            intent=replace(raw.intent, reads=reads, writes=writes, addresses=addresses),
+            diff=diff,
+            failure=failure,
+            secrets=inspected.uses,
+            offer=raw.offer,
+            leaks=secret_places(raw.published, scope) if raw.published else (),
+            secret_files=secret_files,
+            path_values=inspected.path_values | paths.values_in(reads + writes, scope),
         )
 
     def _start(self, prepared: tasks.Prepared, client: str, submit: tasks.Submit) -> None:

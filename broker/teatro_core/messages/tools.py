@@ -137,7 +137,11 @@ class RawInspection(Message, frozen=True):
 
 
 class Inspection(Message, frozen=True):
-    """`RawInspection`, redacted, with the secrets that the call would use. `leaks` are where it would publish one."""
+    """`RawInspection`, redacted, with the secrets that the call would use. `leaks` are where it would publish one.
+
+    `secret_files` are those, among or below a command's reads, that hold a secret. `path_values` has the text of each
+    placeholder that stands in one of the call's paths, for the gate alone.
+    """
 
     session: str
     call_id: str
@@ -147,6 +151,8 @@ class Inspection(Message, frozen=True):
     secrets: tuple[SecretUse, ...] = ()
     offer: OfferAnswer | None = None
     leaks: tuple[str, ...] = ()
+    secret_files: tuple[str, ...] = ()
+    path_values: dict[str, str] = {}
 
 
 class RunCall(Message, frozen=True):

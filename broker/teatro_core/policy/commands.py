@@ -9,6 +9,7 @@ from teatro_core.policy import GIT_ROOT, hazards, paths
 from teatro_core.policy.exposure import exposure, reads_whole_folders
 from teatro_core.policy.git import git_folders, split_git
 from teatro_core.policy.read_only import files_read
+from teatro_core.policy.reshaping import prints_secret_variable, reshapes, searches_every_file
 from teatro_core.policy.rules import ToolRules
 from teatro_core.policy.shell import guess_commands, parse_line
 from teatro_core.policy.variables import assigned_name, is_inert, is_loader, listed
@@ -54,6 +55,7 @@ class LineCheck:
         ]
         self.reads: list[str] = []
         self.named: list[str] = []
+        self.reshaper = ""  # a program that is taken to be read-only, and reshapes what it reads
         self.pushes = not is_input and any(map(hazards.is_push, line.commands))
         self.has_sandbox = bool(standing.sandbox) and options.sandbox.mode != "off"
         self.leaves = self.has_sandbox and (leaves or self.pushes)
@@ -82,6 +84,8 @@ class LineCheck:
                 self.check_approval(command)
             if command.program in MOVERS:
                 self.move(command)
+        if self.reshaper:
+            self.check_reshaped()
         for word in line.reads:
             self.check_named(word)
             if word.known and not word.text.startswith(("/dev/tcp/", "/dev/udp/")):
@@ -90,6 +94,17 @@ class LineCheck:
                 self.doubt(f"it reads {quoted(word.text)}, which may be outside the project")
         for word in line.writes:
             self.check_write(word)
+
+    def check_reshaped(self) -> None:
+        """Which files hold a secret is known only after the inspection."""
+        if any(map(prints_secret_variable, self.line.commands)):
+            self.doubt(f"{quoted(self.reshaper)} reshapes a variable that may be a secret, which could not be masked")
+        if self.searches_every_file and not self.reads:
+            self.reads += self.spell(Word("."))
+
+    @property
+    def searches_every_file(self) -> bool:
+        return any(map(searches_every_file, self.line.commands))
 
     def doubt(self, reason: str, scope: str = "", pattern: str = "") -> None:
         """A part that is neither read-only nor allowed by a rule."""
@@ -193,6 +208,8 @@ class LineCheck:
             is_filter = not files and command.program != "git" and len(self.line.commands) > 1
             if self.confined or (self.leaves and is_filter and not self.all_read_only):
                 self.reads += [text for word in files for text in self.spell(word)]
+                if reshapes(command):
+                    self.reshaper = command.program
             elif self.leaves:
                 self.doubt("it leaves the sandbox", pattern=pattern)
             else:

@@ -14,7 +14,7 @@ from teatro_core.policy import EXIT_PLAN_TOOL, GIT_ROOT, GIT_ROOT_FOUND, paths
 from teatro_core.policy.commands import OTHER_REPOSITORY, LineCheck
 from teatro_core.policy.exposure import exposure
 from teatro_core.policy.rules import ToolRules, is_disabled
-from teatro_core.policy.verdict import Findings, Standing, Verdict
+from teatro_core.policy.verdict import ON_A_TERMINAL, Findings, Standing, Verdict, quoted
 from teatro_core.project import is_within
 from teatro_core.tool_spec import BadArgumentsError
 
@@ -41,6 +41,10 @@ def words_to_inspect(
     """None if the call can be judged as it is. Otherwise its host inspects it first, resolving these words too."""
     if spec.effect == "none" or _bar(spec, options):
         return None
+    if spec.commands and (PLACEHOLDER_START in call.arguments or PLACEHOLDER_START in standing.folder):
+        from teatro_core.policy.real_paths import with_brackets, without_brackets
+
+        return tuple(map(with_brackets, _check(spec, without_brackets(call), options, standing).words))
     check = _check(spec, call, options, standing)
     if check.is_browser:  # only its host knows which site it concerns
         return None if check.findings.refusals else ()
@@ -58,7 +62,24 @@ def judge(
         return refusal
     if spec.effect == "none":
         return Verdict("allow", "it touches nothing")
+    if inspection and inspection.path_values:
+        return _judge_real_paths(spec, call, inspection, options, standing)
     return _check(spec, call, options, standing).conclude(inspection)
+
+
+def _judge_real_paths(
+    spec: ToolSpec, call: ToolCall, inspection: Inspection, options: TaskOptions, standing: Standing
+) -> Verdict:
+    from teatro_core.policy.real_paths import RealPaths
+
+    real = RealPaths(inspection.path_values)
+    inspected = set(map(real.text, words_to_inspect(spec, call, options, standing) or ()))
+    check = _check(spec, real.call(call), options, real.standing(standing))
+    verdict = check.conclude(real.inspection(inspection))
+    if verdict.action == "allow" and not inspected.issuperset(check.words):
+        reason = "a secret's value changes which files it names"
+        return Verdict("ask", reason, remedy=ON_A_TERMINAL, unconfined=verdict.unconfined)
+    return real.masked(verdict)
 
 
 def _bar(spec: ToolSpec, options: TaskOptions) -> Verdict | None:
@@ -102,6 +123,7 @@ class _Check:
         self.publishes = spec.definition.name in PUBLISHING_TOOLS
         self.findings = Findings()
         self.words: tuple[str, ...] = ()
+        self.reshaping: LineCheck | None = None
         self.must_stay_inside = self.changes_nothing = self.is_git = self.is_unread = False
         self.values = _decode(arguments)
         try:
@@ -129,6 +151,7 @@ class _Check:
             self.publishes |= line.pushes
             self.is_unread = dialect != "bash" and bool(line.line.unparsed)
             self.changes_nothing = self.is_shell and not shell.job and line.changes_nothing
+            self.reshaping = line if line.reshaper else self.reshaping
             reads += line.reads
             named += line.named
         findings = self.findings
@@ -155,6 +178,8 @@ class _Check:
             findings.insist("only the user ends plan mode")
         if self.is_shell:
             self.check_command_paths(intent, findings)
+            if inspection and self.reshaping:
+                self.check_reshaped(self.reshaping, inspection, findings)
         else:
             self.check_tool(intent, findings, bool(failure))
         if inspection and inspection.leaks:
@@ -171,6 +196,16 @@ class _Check:
         if failure and not findings.refusals and not findings.firm:
             return Verdict("allow", "it only reports a failure")
         return replace(findings.verdict(self.options.yolo), changes_nothing=self.changes_nothing)
+
+    def check_reshaped(self, line: LineCheck, inspection: Inspection, findings: Findings) -> None:
+        for path in inspection.secret_files:
+            if path in inspection.intent.reads or line.searches_every_file:
+                name, mode = paths.shown(path, self.options), self.options.mode
+                reason = f"{quoted(line.reshaper)} reshapes {name}, whose secrets could then not be masked"
+                if mode == "agent":
+                    findings.ask(reason)
+                else:
+                    findings.refuse(f"{mode} mode runs only read-only commands, and {reason}")
 
     def check_leaks(self, leaks: tuple[str, ...], findings: Findings) -> None:
         places = ", ".join(leaks[:MAX_LEAKS_NAMED])

@@ -1,11 +1,11 @@
 """Secrets that a telling name gives away, in code, configuration and commands, or in a dotenv file."""
 
 import io
-import os
 import re
 from collections.abc import Iterator
 
 from teatro_core.secrets import judging, values
+from teatro_core.secrets.file_names import is_dotenv as is_dotenv
 from teatro_core.secrets.finding import Finding
 from teatro_core.secrets.randomness import words
 from teatro_core.secrets.regex import LONG_WORD, Regex, any_of
@@ -247,13 +247,6 @@ class OrdinaryValues:
             if whole and judging.names_a_secret(name) == "certain":
                 found.append(Finding(start, end, value, spreads=False))
         return found
-
-
-def is_dotenv(path: str) -> bool:
-    """Whether a file holds real variables, as `.env`, `.env.local` and `prod.env` do and `.env.example` does not."""
-    parts = os.path.basename(path).lower().split(".")
-    named = parts[:2] in (["", "env"], ["", "envrc"]) or (len(parts) > 1 and parts[-1] == "env")
-    return named and {"example", "sample", "template", "dist"}.isdisjoint(parts)
 
 
 def dotenv_secrets(data: bytes) -> list[bytes]:

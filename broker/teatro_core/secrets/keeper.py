@@ -12,9 +12,10 @@ from teatro_core.home import Home
 from teatro_core.messages.tasks import Grant
 from teatro_core.messages.tools import Excerpt, SecretUse, Text
 from teatro_core.project import is_within
-from teatro_core.secrets import assignments, disguises, judging, placeholders
+from teatro_core.secrets import disguises, judging, placeholders
 from teatro_core.secrets.detect import detect
 from teatro_core.secrets.excerpts import Mask, show
+from teatro_core.secrets.file_names import is_dotenv
 from teatro_core.secrets.finding import Finding
 from teatro_core.secrets.ledger import Ledger
 from teatro_core.secrets.memory import Memory, Origin
@@ -60,6 +61,7 @@ class Scope:
         self._patterns = patterns
         self._project = project
         self._store = store
+        self.secret_files: set[str] = set()  # those in which this task has masked something
 
     def render(self, text: Text) -> str:
         """The spans of the excerpts, joined. What is found in any of them is masked in all."""
@@ -121,7 +123,7 @@ class Scope:
         memory.refresh()
         detected = []
         for excerpt in text:
-            if excerpt.source and assignments.is_dotenv(excerpt.source):
+            if excerpt.source and is_dotenv(excerpt.source):
                 memory.learn_dotenv(excerpt.source, excerpt.data, self._project)
             found = detect(excerpt.data) + self._match_patterns(excerpt.data)
             if redacted and found:
@@ -157,6 +159,7 @@ class Scope:
         text = excerpt.data[finding.start : finding.end]
         label = self._memory.label(text, finding.secret, store=self._store)
         if excerpt.source:
+            self.secret_files.add(excerpt.source)
             self._ledger.saw(text, excerpt.source, is_file=True)
         elif self._memory.origin(finding.secret) == Origin.TEXT:
             self._ledger.saw(finding.secret, self._project, is_file=False, again=_is_guessable(finding.secret))
