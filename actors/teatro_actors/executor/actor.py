@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from teatro_actors.executor import discovery, observers, prepare
 from teatro_actors.executor.catalogue import Catalogue
-from teatro_actors.executor.dotenv_files import DotenvFiles
+from teatro_actors.executor.dotenv_files import DotenvFiles, named_in, quoted_from
 from teatro_actors.executor.inspection import preview, resolve_words
 from teatro_actors.executor.shell.bash import Commands, with_notes
 from teatro_actors.executor.shell.launcher import Launcher
@@ -123,13 +123,16 @@ class Executor(CallRunner):
             attachments = prepare.attachments(self._spools, options, request.attachments)
             instructions = prepare.instructions(self.home, options)
             return Prepared(
-                request.task, instructions, attachments, known_secrets=self._dotenv_files[request.task].news()
+                request.task, instructions, attachments, known_secrets=self._dotenv_files[request.task].at_start()
             )
         except Exception as error:
             return Prepared(request.task, failure=explain(error))
 
     async def _inspect(self, request: InspectCall, workspace: Workspace) -> None:
-        self.send("redactor", await self._inspection(request, request.words, workspace))
+        answer = await self._inspection(request, request.words, workspace)
+        if request.words and (dotenv_files := self._dotenv_files.get(request.task)):
+            answer = replace(answer, diff=dotenv_files.news(answer.intent.reads) + answer.diff)
+        self.send("redactor", answer)
 
     async def _inspection(
         self, request: InspectCall | RunCall, words: tuple[str, ...], workspace: Workspace
@@ -166,7 +169,9 @@ class Executor(CallRunner):
         if spec and not spec.hidden:
             shown = with_notes(shown, self._commands.ended_jobs(request.session))
         if dotenv_files := self._dotenv_files.get(request.task):
-            shown = dotenv_files.news() + shown
+            folders = (request.folder or workspace.options.folder, workspace.folder)
+            named = named_in(request.call.arguments, folders) if spec and spec.commands else quoted_from(shown)
+            shown = dotenv_files.news(named) + shown
         notices = output.notices
         if workspace.warnings and request.task in self._briefs:
             warned = self._warned.setdefault(request.task, set())

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tools import Inspection
 from teatro_core.policy.verdict import Standing, Verdict
-from teatro_core.secrets.placeholders import PATTERN
 
 
 def without_brackets(call: ToolCall) -> ToolCall:
@@ -27,7 +26,7 @@ class RealPaths:
         self._values = values
 
     def text(self, masked: str) -> str:
-        return re.sub(PATTERN, lambda match: self._values.get(match[0], match[0]), masked)
+        return re.sub(r"\[REDACTED:[\w.:-]+\]", lambda match: self._values.get(match[0], match[0]), masked)
 
     def call(self, call: ToolCall) -> ToolCall:
         escaped = RealPaths({name: json.dumps(value)[1:-1] for name, value in self._values.items()})

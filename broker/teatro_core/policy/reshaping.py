@@ -43,11 +43,7 @@ def prints_secret_variable(command: Command) -> bool:
         names = command.arguments or ["SECRET"]
     else:
         names = [name for word in command.words if not word.known for name in re.findall(r"\$\{?(\w+)", word.text)]
-    if not names:
-        return False
-    from teatro_core.secrets.judging import names_a_secret
-
-    return any(name.isupper() and names_a_secret(name.encode(errors="replace")) != "no" for name in names)
+    return any(re.search(r"PASS|SECRET|TOKEN|KEY|CREDENTIAL|_PWD|DATABASE_URL", name) for name in names)
 
 
 def _has(command: Command, argument: str | None) -> bool:

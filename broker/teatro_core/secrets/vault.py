@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import msgspec
 
@@ -80,11 +80,26 @@ class Vault:
         with self._editing(name) as contents:
             del contents.entries[name]
 
-    def forget(self, label: str, *, undo: bool = False) -> None:
-        with self._editing() as contents:
+    def forget(self, found: str, *, undo: bool = False) -> tuple[str, bool]:
+        """Drops a false find, given as a placeholder, a label or a value. Returns its label and if it is on disk."""
+        from teatro_core.secrets.ledger import Ledger
+
+        label, stored = found.removeprefix(placeholders.OPENING).removesuffix("]"), None
+        with self._editing() as contents, closing(Ledger(self._home.file("secrets.db"))) as ledger:
+            if any(label == name or found == entry.value for name, entry in contents.entries.items()):
+                raise UsageError("That is an entry of the vault. `teatro vault remove NAME` removes it.")
+            if ledger.exists():
+                with ledger.transaction():
+                    label = ledger.label_of(os.fsencode(found)) or label
+                    stored = ledger.entry(label) if label.isascii() else None
+            if stored is None or stored.digest is None:
+                raise NotFoundError(
+                    "No task has masked that. Give a placeholder that a task showed, such as secret-12."
+                )
             contents.forgotten = [other for other in contents.forgotten if other != label]
             if not undo:
                 contents.forgotten.append(label)
+        return label, stored.value is not None
 
     def allow(self, name: str, allowance: Allowance) -> None:
         with self._editing(name) as contents:

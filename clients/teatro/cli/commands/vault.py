@@ -3,7 +3,7 @@
 import getpass
 import os
 import sys
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Annotated
 
 import msgspec
@@ -15,7 +15,7 @@ from teatro.cli.settings_common import VALUE_IN_ARGUMENTS
 from teatro.render.plain import printable
 from teatro_core.errors import NotFoundError, UsageError
 from teatro_core.home import Home
-from teatro_core.secrets.placeholders import OPENING, placeholder
+from teatro_core.secrets.placeholders import placeholder
 from teatro_core.secrets.vault import LONGEST_VALUE, Allowance, Vault
 
 LARGEST_TEST = 256 * 1024**2
@@ -83,23 +83,11 @@ def forget(
     undo: Annotated[bool, typer.Option("--undo", help="Mask it again.")] = False,
 ) -> None:
     """Stop masking a value that was taken for a secret."""
-    from teatro_core.secrets.ledger import Ledger
-
-    home, label = Home(), found.removeprefix(OPENING).removesuffix("]")
-    if any(label == name or found == entry.value for name, entry in Vault(home).read().items()):
-        raise UsageError("That is an entry of the vault. `teatro vault remove NAME` removes it.")
-    with closing(Ledger(home.file("secrets.db"))) as ledger, ledger.transaction():
-        entry = None
-        if ledger.exists():
-            label = ledger.label_of(os.fsencode(found)) or label
-            entry = ledger.entry(label) if label.isascii() else None
-    if entry is None or entry.digest is None:
-        raise NotFoundError("No task has masked that. Give a placeholder as a task showed it, such as secret-12.")
-    Vault(home).forget(label, undo=undo)
+    label, is_stored = Vault(Home()).forget(found, undo=undo)
     if undo:
         print(f"{placeholder(label)} is masked again.")
     else:
-        unless = "" if entry.value else ", unless it is a provider's key or part of a vault entry"
+        unless = "" if is_stored else ", unless it is a provider's key or part of a vault entry"
         print(f"The value of {placeholder(label)} is no longer masked{unless}. Add --undo to mask it again.")
 
 
