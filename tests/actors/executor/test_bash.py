@@ -56,6 +56,20 @@ def test_nothing_waits_for_a_pager_an_editor_or_input(any_stand):
     assert not any_stand.succeeds(": </dev/tty")
 
 
+def test_an_editor_that_the_command_chooses_is_used(stand):
+    stand.environment |= {b"VISUAL": b"sleep 600 #"}
+    stand.brief()
+    stand.as_user("git init -q; git config core.editor 'sleep 600 #'; git config sequence.editor 'sleep 600 #'")
+    stand.as_user("for name in a b c d; do touch $name; git add $name; git commit -qm $name; done")
+    drop_last = "perl -pi -e s/^pick/drop/"
+    subjects = "2>/dev/null >&2; git log --format=%s | xargs"
+    assert stand.bash(f"git rebase -i HEAD~1 {subjects}") == "d c b a\n"
+    assert stand.bash(f"git -c sequence.editor='{drop_last}' rebase -i HEAD~1 {subjects}") == "c b a\n"
+    assert stand.bash(f"GIT_EDITOR='{drop_last}' git rebase -i HEAD~1 {subjects}") == "b a\n"
+    assert stand.bash(f"git -c core.editor='perl -pi -e s/^b/x/' commit --amend {subjects}") == "x a\n"
+    assert stand.bash(f"EDITOR='perl -pi -e s/^x/y/' git commit --amend {subjects}") == "y a\n"
+
+
 def test_a_child_that_keeps_the_pipe_holds_nothing_up_and_ends_with_the_session(any_stand):
     child = sleeper()
     assert any_stand.bash(f"{SETSID} {child} & echo started") == "started\n"

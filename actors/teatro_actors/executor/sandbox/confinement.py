@@ -16,10 +16,22 @@ from teatro_core.policy.paths import MIXED_STORES
 from teatro_core.project import is_within
 from teatro_core.sandbox_support import Mechanism
 
+
+def _git_editor(setting: str, otherwise: str) -> bytes:
+    """Git ranks its variables above `git -c`, so this editor passes the file on to one that the command has set."""
+    return (
+        f"sh -c 'editor=$(git config --show-scope {setting} 2>/dev/null); "
+        f"case $editor in command*) editor=${{editor#command?}};; *) editor={otherwise};; esac; "
+        'eval "$editor \\"\\$@\\""\' sh'
+    ).encode()
+
+
 # Nobody is there to page, edit or type a password.
 INERT = {
     **dict.fromkeys((b"PAGER", b"GIT_PAGER", b"MANPAGER", b"GH_PAGER", b"SYSTEMD_PAGER"), b"cat"),
-    **dict.fromkeys((b"EDITOR", b"VISUAL", b"GIT_EDITOR", b"GIT_SEQUENCE_EDITOR"), b"true"),
+    b"EDITOR": b"true",
+    b"GIT_EDITOR": _git_editor("core.editor", otherwise="${VISUAL:-${EDITOR:-true}}"),
+    b"GIT_SEQUENCE_EDITOR": _git_editor("sequence.editor", otherwise="$(git var GIT_EDITOR)"),
     b"AWS_PAGER": b"",
     b"GIT_TERMINAL_PROMPT": b"0",
     b"TERM": b"dumb",
@@ -33,6 +45,7 @@ class Enclosure:
 
     def __init__(self, workspace: Workspace) -> None:
         self.environment = workspace.environment | INERT
+        self.environment.pop(b"VISUAL", None)  # It would outrank an EDITOR that a command sets.
         self.bash = _find_bash(workspace)
         self.command_line = [self.bash, "--norc", "-c", script.STARTUP, "bash"]
 
