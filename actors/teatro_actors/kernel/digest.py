@@ -17,6 +17,8 @@ def merge(earlier: Digest, dropped: list[Turn], summary: str, options: TaskOptio
     for turn in dropped:
         if turn.spoken:
             requests.append(f"{_cut(turn.spoken, min(LONGEST_REQUEST, room // 2))} ({handle_of(turn.seq)})")
+        elif turn.lasting:
+            decisions.append(_cut(turn.entry.text, LONGEST_DECISION))
         elif isinstance(turn.entry, AssistantEntry) and turn.entry.text.strip():
             decisions.append(("" if turn.entry.calls else "Answered: ") + _cut(turn.entry.text, LONGEST_DECISION))
         for result in turn.results:

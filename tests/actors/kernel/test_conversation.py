@@ -4,8 +4,17 @@ import json
 import threading
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from teatro import events as e
+from teatro_actors.kernel import loop
+from teatro_actors.kernel.catalogue import Catalogue
+from teatro_actors.kernel.state import State
+from teatro_actors.kernel.transcript import Transcript
+from teatro_core.messages.model import Model, ModelFailed, ModelReplied
+from teatro_core.messages.requests import Steer
+from teatro_core.messages.tasks import TaskOptions
 from tests.support.model import Refusal, Reply, call
 from tests.support.repository import start_repository
 
@@ -108,3 +117,40 @@ def test_every_session_hears_once_of_an_undo_and_a_redo_with_their_paths(stage, 
     assert (sent.count("ran undo"), sent.count("ran redo")) == (1, 1)
     assert in_order(go_on(client, model, session="other"), "ran undo", "made.txt", "ran redo")
     assert "undo" not in go_on(client, model, rejoin=False)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from(["answered", "cancelled", "outage", "rejected"]), st.booleans()), max_size=8))
+def test_what_was_answered_never_changes_and_only_a_refusal_takes_words_out(tasks):
+    world, options = loop.World(Catalogue(), 1), TaskOptions("/p", "/p", (Model("p", "m", "u"),))
+    state, transcript, answered, kept, refused = State(), Transcript(), [], [], []
+
+    def feed(stimulus):
+        nonlocal state
+        state, events = loop.step(state, stimulus, world)
+        for event in events:
+            transcript.add(event)
+
+    for number, (ending, is_steered) in enumerate(tasks):
+        words = [f"<goal {number}>"]
+        feed(loop.Begin(str(number), options, words[0]))
+        sent = "".join(entry.text for entry in transcript.entries)
+        assert transcript.entries[: len(answered)] == answered
+        assert [sent.count(word) for word in kept + refused] == [1] * len(kept) + [0] * len(refused)
+        if is_steered:
+            words.append(f"<steer {number}>")
+            feed(Steer(text=words[1]))
+        if ending == "answered":
+            feed(ModelReplied("s", loop.request_id(state), "Done."))
+            answered = list(transcript.entries)
+        elif ending == "cancelled":
+            feed(loop.Stop("cancelled", ""))
+        else:
+            feed(ModelFailed("s", str(number), loop.request_id(state), ending, "No."))
+        if ending != "rejected":
+            kept += words
+            continue
+        refused += words
+        endings = [earlier for earlier, _ in tasks[:number] if earlier in ("answered", "rejected")]
+        if endings[-1:] == ["rejected"]:
+            kept = [word for word in kept if any(word in entry.text for entry in answered)]
