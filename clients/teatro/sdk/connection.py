@@ -38,10 +38,14 @@ _ACCEPTS = decoders(
 
 
 class Interrupt:
-    """What a signal handler shares with the connection. `cancelled` holds the tasks that the signal has cancelled."""
+    """What a signal handler shares with the connection.
+
+    `awaited` holds the submitted tasks whose result has not been read, and `cancelled` those that the signal cancelled.
+    """
 
     def __init__(self) -> None:
-        self.has_submitted = self.received = False
+        self.received = False
+        self.awaited: set[str] = set()
         self.cancelled: set[str] = set()
 
 

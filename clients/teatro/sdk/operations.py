@@ -12,7 +12,7 @@ from teatro.sdk import choices, inputs
 from teatro.sdk.connection import Connection, Interrupt, Operation
 from teatro.sdk.feed import Feed
 from teatro.sdk.result import Result, result_of
-from teatro_core.errors import NotFoundError, UsageError
+from teatro_core.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.home import Home
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
@@ -182,8 +182,12 @@ class Operations:
         submission = replace(submission, options=options)
         if self.interrupt.received:
             raise KeyboardInterrupt
-        self.interrupt.has_submitted = True
-        page: r.Page = yield from self.connection.request("redactor", submission)
+        self.interrupt.awaited.add(submission.task)
+        try:
+            page: r.Page = yield from self.connection.request("redactor", submission)
+        except TeatroError:
+            self.interrupt.awaited.discard(submission.task)
+            raise
         if self.interrupt.received and submission.options.detached:  # nobody follows it to see it end
             with contextlib.suppress(NotFoundError):
                 yield from self.ask(r.Cancel(), page.session)
@@ -237,6 +241,7 @@ class Operations:
             raise NotFoundError("The task has not ended. Attach to its session to wait for it.")
         for _ in range(next((count for count, event in enumerate(feed.queue, 1) if event is end), 0)):
             feed.queue.popleft()
+        self.interrupt.awaited.discard(end.task)
         return result_of(end, feed.info.id)
 
     def tell(self, feed: Feed, request: r.Request) -> Operation[None]:

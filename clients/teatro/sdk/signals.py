@@ -19,7 +19,7 @@ def cancel_on_signals(operations: Operations, numbers: Iterable[int] = ENDING_SI
     interrupt = operations.interrupt
 
     def note(*_: object) -> None:
-        if interrupt.received or not interrupt.has_submitted:
+        if interrupt.received or not interrupt.awaited:
             raise KeyboardInterrupt
         interrupt.received = True
 

@@ -34,6 +34,12 @@ def test_a_goal_runs_for_each_item_and_a_table_has_the_answers(stage, model):
     assert rows[1].endswith("It ends with five") and rows[2].endswith("It ends with old")
 
 
+def test_no_item_becomes_the_active_session(stage):
+    stage.run("my own work")
+    stage.run("fanout", "--on", "pair", "look at {}", "a.txt")
+    assert stage.json("sessions", "current")["id"] == 1
+
+
 def test_a_worker_that_joins_takes_items_too(stage, fleet, tmp_path):
     fleet.add("--label", "growing", "--capacity", 1)
     meet = f"touch {tmp_path}/met-{{}}; until [ -e {tmp_path}/met-b ]; do sleep 0.02; done"

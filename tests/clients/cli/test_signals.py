@@ -19,7 +19,7 @@ from teatro_core.link import Link
 
 def send(link, to, message, send=Link.send):
     send(link, to, message)
-    if type(message).__name__ == "Submit":
+    if type(message).__name__ == "Submit" and not message.options.direct:
         signal.raise_signal(int(sys.argv[1]))
 
 Link.send = send
