@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import msgspec
@@ -56,6 +56,35 @@ def append(store: str, entry: AuditEntry) -> None:
         os.write(file, (b"\n" if is_torn else b"") + msgspec.json.encode(entry) + b"\n")
     finally:
         os.close(file)
+
+
+def erase(store: str, session: int, family: Iterable[int]) -> None:
+    """Replaces the lines of a session and its subagents with one bare line, so that the gap is on record."""
+    folder, removed = os.path.join(store, FOLDER), 0
+    marks = [b'"session":"%d"' % member for member in family]  # inside a value, the quotes would be escaped
+    for name in os.listdir(folder) if os.path.isdir(folder) else ():
+        path = os.path.join(folder, name)
+        with open(path, "rb") as file:
+            lines = file.readlines()
+        kept = [line for line in lines if not any(mark in line for mark in marks)]
+        if len(kept) < len(lines):
+            draft = os.path.join(store, "audit.new")
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+                file.writelines(kept)
+            os.replace(draft, path)
+            removed += len(lines) - len(kept)
+    entry = AuditEntry(
+        time=timestamp(time.time()),
+        session=str(session),
+        task="",
+        tool="delete_session",
+        action=f"lines removed: {removed}",
+        outcome="ok",
+        duration_ms=0,
+        approved_by="the user",
+    )
+    if removed:
+        append(store, entry)
 
 
 def latest(store: str, count: int, session: str | None = None, tool: str | None = None) -> list[AuditEntry]:

@@ -33,6 +33,7 @@ RESTORATIONS_KEPT = 20
 SEARCHED_LENGTH = 4_000  # of each message and answer
 MOST_SEARCH_WORDS = 20
 _AFTER = "SELECT body FROM events WHERE session = ? AND seq > ? ORDER BY seq"
+_FAMILY = "SELECT id FROM sessions WHERE ? IN (id, parent)"
 _ACTIVE = "(SELECT value FROM project WHERE key = 'active')"
 _INFO = f"SELECT id, coalesce(name, ''), title, status, id IS {_ACTIVE}, created, updated FROM sessions"
 
@@ -183,12 +184,29 @@ class Journal:
             self._sign(copy)
         return copy
 
+    def family(self, session: int) -> list[int]:
+        """The session and those of its subagents."""
+        return [number for (number,) in self._db.execute(_FAMILY, (session,))]
+
+    def tasks_of_family(self, session: int) -> list[str]:
+        return [task for (task,) in self._db.execute(f"SELECT id FROM tasks WHERE session IN ({_FAMILY})", (session,))]
+
+    def bodies(self, session: int, of_others: bool = False) -> Iterator[bytes]:
+        """The encoded events of the session's family, or of all other sessions."""
+        select = f"SELECT body FROM events WHERE session {'NOT IN' if of_others else 'IN'} ({_FAMILY})"
+        return (body for (body,) in self._db.execute(select, (session,)))
+
+    def said_by_others(self, session: int, texts: set[str]) -> set[str]:
+        """Those of `texts` that a session outside this one's family holds too."""
+        rows = self._db.execute(f"SELECT words FROM said WHERE session NOT IN ({_FAMILY})", (session,))
+        others = {words for (words,) in rows}
+        return {text for text in texts if len(text) < SEARCHED_LENGTH and text.casefold() in others}
+
     def delete(self, session: int) -> None:
         with self.transaction():
-            family = "SELECT id FROM sessions WHERE ? IN (id, parent)"
             for table in ("events", "said", "snapshots", "tasks", "sessions"):
                 column = "id" if table == "sessions" else "session"
-                self._db.execute(f"DELETE FROM {table} WHERE {column} IN ({family})", (session,))
+                self._db.execute(f"DELETE FROM {table} WHERE {column} IN ({_FAMILY})", (session,))
             self._sign(session)
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 

@@ -1,6 +1,5 @@
 """Every project's journal and live sessions, and the requests that manage them."""
 
-import contextlib
 import os
 import sqlite3
 import time
@@ -160,13 +159,20 @@ class Library:
                     raise NotFoundError(f"Session {number} does not hold that task.")
                 number = journal.fork(info, time.time(), place[1])
             case r.DeleteSession():
+                from teatro_actors.kernel.erasure import erase
+
                 self._require_idle(project, str(number))
+                erase(self._home, project, journal, number)
                 journal.delete(number)
-                for name in (str(number), f"{number}.dry"):
-                    with contextlib.suppress(FileNotFoundError):
-                        os.unlink(os.path.join(self._home.project_store(project), "staged", name))
                 return (info,)
         return (self._as_it_stands(project, self._find(project, str(number))),)
+
+    def prepare_deletion(self, request: r.PrepareDeletion) -> r.Done:
+        number = self._find(request.project, request.session).id or 0
+        self._require_idle(request.project, str(number))
+        journal = self.journal(request.project)
+        family = tuple(self.describe_stored(request.project, member) for member in sorted(journal.family(number)))
+        return r.Done(request=request.request, sessions=family, tasks=tuple(journal.tasks_of_family(number)))
 
     def move(self, source: str, project: str) -> tuple[r.SessionInfo, ...]:
         old, new = self._home.project_store(source), self._home.project_store(project)

@@ -103,6 +103,8 @@ class Server:
                 stored = [session for session in self.library.live.values() if session.is_listed]
                 live = (r.LiveSession(s.project, self.library.describe(s), tuple(s.watchers.values())) for s in stored)
                 return r.Live(request.request, tuple(live))
+            case r.PrepareDeletion():
+                return self.library.prepare_deletion(request)
             case r.MoveSessions():
                 return r.Done(request.request, self.library.move(request.source, request.project))
             case r.Attach(follow=False) if info := self.library.at_rest(request.project, request.session):

@@ -76,6 +76,9 @@ class Scheduler(Actor):
                 record.update(request, now)
                 self.send(client, s.Runs(request.request, ()))
                 self._tell_followers(record.find(request.task))
+            case s.ForgetRuns():
+                record.forget(request.tasks)
+                self.send(client, s.Runs(request.request, ()))
             case s.AwaitRun():
                 run = record.find(request.task)
                 self._followers[client, request.request] = request

@@ -77,6 +77,13 @@ class FireRecord:
             (report.status, ended, _shortened(report.result), _shortened(report.note), report.task),
         )
 
+    def forget(self, tasks: Sequence[str]) -> None:
+        with transaction(self._db):
+            erase = "UPDATE runs SET result = '', note = 'Its session was deleted.' WHERE task = ?"
+            is_changed = self._db.executemany(erase, [(task,) for task in tasks]).rowcount > 0
+        if is_changed:  # old copies of the rows remain in free space and in the log until the file is rebuilt
+            self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+
     def find(self, task: str) -> Run:
         if found := self._runs("task = :task", task=task):
             return found[0]

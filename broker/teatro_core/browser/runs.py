@@ -1,7 +1,9 @@
 """QA runs and their findings. Each change reaches the disk, with fresh reports, before it is acknowledged."""
 
+import contextlib
 import os
 import re
+import shutil
 import time
 from collections.abc import Callable
 from typing import Literal, get_args
@@ -76,6 +78,14 @@ class Runs:
         names = os.listdir(self._root) if os.path.isdir(self._root) else []
         runs = (self.get(name) for name in names if os.path.isfile(self.file(name, "run.json")))
         return sorted(runs, key=lambda run: -run.started)
+
+    def remove(self, runs: set[str], sessions: set[str]) -> None:
+        """Those named, and those that the sessions began. These are numbers, which hold after the project has moved."""
+        for name in os.listdir(self._root):
+            with contextlib.suppress(TeatroError):  # a folder without a readable run names no owner
+                _, mark, number = self.get(name).owner.rpartition("#")
+                if name in runs or (mark and number in sessions):
+                    shutil.rmtree(self.file(name))
 
     def add(self, run: str, finding: Finding, picture: bytes) -> QaRun:
         """`picture` is a PNG, or empty. A repeated call adds nothing. The worst findings come first."""

@@ -6,6 +6,7 @@ from teatro_core.messages.base import Record
 from teatro_core.tool_spec import Arguments
 
 TOOL = "checkpoints"
+FORGET_TOOL = "forget_checkpoints"
 
 OnConflict = Literal["stop", "keep", "overwrite"]
 PathAuthor = Literal["task", "both", "unknown"]
@@ -23,6 +24,12 @@ class CheckpointRequest(Arguments, frozen=True):
     preview: bool = False
     on_conflict: OnConflict = "stop"
     confirm: bool = False
+
+
+class ForgetCheckpoints(Arguments, frozen=True):
+    """Drop the checkpoints of these sessions, with every copy that only they hold."""
+
+    sessions: tuple[str, ...]
 
 
 class CheckpointInfo(Record, frozen=True):

@@ -80,8 +80,12 @@ class ForkSession(Request, frozen=True):
     before_task: str = ""
 
 
+class PrepareDeletion(Request, frozen=True):
+    """Fails if the session is in use. Else `Done` gives it, then its subagents' sessions, and all their `tasks`."""
+
+
 class DeleteSession(Request, frozen=True):
-    """Removes a session and its events."""
+    """Removes a session, its events, its audit lines and its files in the project's store."""
 
 
 class MoveSessions(Request, frozen=True):
@@ -141,7 +145,7 @@ class RenameSession(Worded, frozen=True):
 WordedRequest = Decide | Answer | Steer | SetGoal | HandOver | RenameSession
 PlainRequest = (
     Attach | Leave | Cancel | ListSessions | FindSession | SwitchSession | ForkSession | DeleteSession | MoveSessions
-) | (ListTools | ListLive | Adjust | Choose | Compact | DescribeContext)
+) | (ListTools | ListLive | Adjust | Choose | Compact | DescribeContext | PrepareDeletion)
 
 
 class Relayed(Message, frozen=True):
@@ -168,6 +172,7 @@ class Done(Message, frozen=True):
 
     request: int
     sessions: tuple[SessionInfo, ...] = ()
+    tasks: tuple[str, ...] = ()
 
 
 class Failed(Message, frozen=True):

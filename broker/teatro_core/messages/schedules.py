@@ -77,6 +77,12 @@ class ListRuns(ScheduleRequest, frozen=True):
     most: int = 0
 
 
+class ForgetRuns(ScheduleRequest, frozen=True):
+    """Erases the results and notes of these tasks' runs. The times stay, since they keep a run from firing twice."""
+
+    tasks: tuple[str, ...]
+
+
 class Runs(Message, frozen=True):
     """The runs that a request found or changed, the latest first."""
 
@@ -92,5 +98,5 @@ class DueRuns(Message, frozen=True):
     previous: dict[str, Run]
 
 
-ToScheduler = AwaitDue | ReportRun | RunNow | AwaitRun | ListRuns
+ToScheduler = AwaitDue | ReportRun | RunNow | AwaitRun | ListRuns | ForgetRuns
 FromScheduler = Runs | DueRuns | Failed

@@ -111,7 +111,9 @@ class AsyncClient:
         return await self.complete(self.operations.ask_one(r.RenameSession(text=title), session))
 
     async def delete(self, session: Ref) -> r.SessionInfo:
-        return await self.complete(self.operations.ask_one(r.DeleteSession(), session))
+        from teatro.sdk.deletion import delete_session
+
+        return await self.complete(delete_session(self.operations, session))
 
     async def move(self, source: Path) -> list[r.SessionInfo]:
         return await self.complete(self.operations.move(source))

@@ -106,7 +106,9 @@ class Client:
         return self.complete(self.operations.ask_one(r.RenameSession(text=title), session))
 
     def delete(self, session: Ref) -> r.SessionInfo:
-        return self.complete(self.operations.ask_one(r.DeleteSession(), session))
+        from teatro.sdk.deletion import delete_session
+
+        return self.complete(delete_session(self.operations, session))
 
     def move(self, source: Path) -> list[r.SessionInfo]:
         """Take over the sessions of the path that this project had before."""

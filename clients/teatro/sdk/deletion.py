@@ -1,0 +1,25 @@
+"""Deletes a session, with all that Teatro stored for it."""
+
+import os
+
+from teatro.sdk import inputs
+from teatro.sdk.connection import Operation
+from teatro.sdk.hidden import ask_executor
+from teatro.sdk.operations import Operations, Ref
+from teatro_core.messages import requests as r
+from teatro_core.messages.checkpoints import FORGET_TOOL, ForgetCheckpoints
+from teatro_core.messages.schedules import ForgetRuns
+
+
+def delete_session(operations: Operations, session: Ref) -> Operation[r.SessionInfo]:
+    """The journal goes last, so that a deletion that fails halfway can be repeated."""
+    project, connection = operations.project, operations.connection
+    request = r.PrepareDeletion(project=project, session=inputs.valid_text(str(session)))
+    doomed: r.Done = yield from connection.request("kernel", request)
+    family = tuple(str(member.id) for member in doomed.sessions)
+    store = operations.home.project_store(project)
+    if os.path.exists(os.path.join(store, "checkpoints")):
+        yield from ask_executor(operations, FORGET_TOOL, ForgetCheckpoints(sessions=family))
+    if os.path.exists(os.path.join(store, "schedules.db")):  # or the scheduler would be started for nothing
+        yield from connection.request("scheduler", ForgetRuns(project=project, tasks=doomed.tasks))
+    return (yield from operations.ask_one(r.DeleteSession(), family[0]))
