@@ -46,6 +46,7 @@ class Begin(Struct, frozen=True):
     system: str = ""
     granted: tuple[str, ...] = ()
     restored: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
 
 
 class Stop(Struct, frozen=True):
@@ -218,6 +219,7 @@ def _begin(state: State, begin: Begin, world: World) -> Events:
     if options.direct:
         return [*events, e.ErrandBegun(DIRECT, ToolCall("", options.direct, begin.goal), True)]
     world.catalogue.check_pins(options)
+    events += [e.SystemNotice(text) for text in begin.notices]
     prefix = Prefix(begin.system or prompt.system_prompt(options, begin.instructions), world.catalogue.offered(options))
     if (options.models[0], prefix) != (state.model, state.prefix):
         events.append(e.EpochStarted(options.models[0], prefix))

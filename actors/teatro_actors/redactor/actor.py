@@ -291,7 +291,8 @@ class Redactor(Actor):
         start = tasks.StartTask(
             client, submit.request, handle, prompt, attached, instructions, choice, submit.options, submit.images
         )
-        self.send("kernel", start)
+        notices = tuple(scope.redact(_dropped(given)) for given in submit.attachments if given.skipped)
+        self.send("kernel", replace(start, notices=notices))
         self._brief_hosts(self._grants.held[submit.task])
 
     def _hold(self, source: tasks.Submit | tasks.Adopt, journal: str = "") -> tasks.GrantHandle:
@@ -404,5 +405,12 @@ def _by_value(value: Any, mask: Callable[[str], str]) -> Any:
     return value if (masked := mask(text)) == text else masked
 
 
+def _dropped(given: tasks.Attachment) -> str:
+    return (
+        f"{given.skipped:,} bytes in the middle of {given.name or 'the piped input'} were dropped, and the model "
+        "cannot read them. To have all of it searched, name a file in the goal instead."
+    )
+
+
 def _names_only(submit: tasks.Submit) -> tuple[tasks.Attachment, ...]:
-    return tuple(tasks.Attachment(attachment.name, b"") for attachment in submit.attachments)
+    return tuple(replace(attachment, data=b"") for attachment in submit.attachments)

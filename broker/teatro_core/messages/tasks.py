@@ -197,7 +197,10 @@ class GrantHandle(Record, frozen=True):
 
 
 class StartTask(Message, frozen=True):
-    """`Submit`, redacted, with the instruction files. `attached` holds the attachments' text."""
+    """`Submit`, redacted, with the instruction files. `attached` holds the attachments' text.
+
+    `notices` are for the user.
+    """
 
     client: str
     request: int
@@ -208,6 +211,7 @@ class StartTask(Message, frozen=True):
     choice: SessionChoice
     options: TaskOptions
     images: tuple[Image, ...] = ()
+    notices: tuple[str, ...] = ()
 
 
 class Granted(Message, frozen=True):

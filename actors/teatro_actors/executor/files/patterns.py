@@ -61,7 +61,7 @@ def with_unicode_classes(pattern: str, multiline: bool) -> str:
     if not multiline:
         pattern = re.sub(r"^((?:\(\?i\))?)\\b(?=[^\W\0-\x7f](?![?*{]))", r"\1(?:^|\\W)", pattern)
         pattern = re.sub(r"(?<=[^\W\0-\x7f])\\b$", r"(?:\\W|$)", pattern)
-    return re.sub(r"\\(.)|\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]", translated, pattern)
+    return re.sub(r"\\(.)|\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]?", translated, pattern)
 
 
 def escaped(name: str) -> str:

@@ -5,9 +5,13 @@ import sys
 
 import psutil
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from teatro_core.linear_regex import BadRegexError, compile_linear
 from teatro_core.messages.policy import Policy
 from tests.actors.executor.files.desk import Desk
+from tests.support.fuzzing import quick
 
 
 @pytest.fixture(params=["rg", "git", "walk"])
@@ -294,3 +298,18 @@ def test_staged_files_are_found_as_they_will_be_on_disk(desk):
     assert search(desk) == ["a.txt", "b.txt", "c.txt", "kept.log"]
     assert search(desk, path="build") == ["build/d.txt"]
     assert desk.call("grep", pattern="needle").endswith("`path`: new.log, build/d.txt and the like.]\n")
+
+
+@quick(150)
+@given(st.lists(st.sampled_from([*"[]^a-.+|", "\\w", "\\W", "\\d", "\\s", "\\\\", "\\]", "[:alpha:]"]), max_size=6))
+def test_unicode_classes_leave_a_patterns_meaning_for_ascii(tokens):
+    from teatro_actors.executor.files.patterns import with_unicode_classes
+
+    source = "".join(tokens)
+    try:
+        plain = compile_linear(source)
+    except BadRegexError:
+        return
+    wide = compile_linear(with_unicode_classes(source, multiline=False))
+    for line in ("a", "w", "1", " ", "\\", "]", "^", "-", ".", "_", "a 1", "\\w", "[a]"):
+        assert bool(plain.search(line)) == bool(wide.search(line)), line
