@@ -133,11 +133,7 @@ class Watch:
         roots = [root for root, kind in controls.paths.items() if kind != "pointer" or not _is_folder(root)]
         trees = {root: read_tree(root) for root in roots if root != self._home.path}
         stamps = {path: stamp for tree in trees.values() for path, stamp in tree.stamps.items()}
-        watched = [
-            *(controls.paths.keys() - {self._home.path}),
-            *controls.signposts,
-            unreviewed_file(self._home, self._project),
-        ]
+        watched = {*controls.paths, *controls.signposts, unreviewed_file(self._home, self._project)} - {self._home.path}
         self._stamps = Stamps(watched, earlier={path: stamps[path] for path in stamps if not path.endswith(".sample")})
         folders = self._checked_out_folders(trees)
         doubted = self._report(trees, folders)
@@ -239,7 +235,8 @@ def _create_hooks_folders(project: str, controls: Controls) -> None:
     """Only what exists can be mounted on. An empty folder means nothing to git."""
     for path, kind in controls.paths.items():
         is_ours = any(is_within(path, folder) for folder in (project, *controls.git_folders))
-        if kind == "hooks" and is_ours and os.path.realpath(path) == path:
+        is_no_repository = path.endswith("/.git/hooks") and not os.path.exists(os.path.dirname(path) + "/HEAD")
+        if kind == "hooks" and is_ours and not is_no_repository and os.path.realpath(path) == path:
             with contextlib.suppress(OSError):
                 os.mkdir(path)
 
