@@ -80,6 +80,8 @@ class Watch:
     def check(self) -> None:
         if self._stamps.changed():
             self._survey()
+        if not self.suspects:
+            return
         for mirror in self._mirrors.values():
             origins = mirror.copy_out()
             self._note(REFUSED, _having(origins, "unknown"))
@@ -113,7 +115,6 @@ class Watch:
         if self._mirrors:
             import shutil
 
-            self.check()
             shutil.rmtree(self._copies, ignore_errors=True)
 
     def _check_again(self) -> None:
