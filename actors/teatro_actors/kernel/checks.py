@@ -110,7 +110,7 @@ def _outcome(task: Task, check: Check) -> Outcome:
     if not _needs_baseline(task, check):
         return Outcome(label, "failed", "" if result.exit_code is not None else "It did not end.", result.content)
     dated = task.errands[_baseline(check)]
-    return Outcome(label, "failed" if dated.error else "failed_before", dated.content, result.content)
+    return Outcome(label, "failed_before" if dated.exit_code == 0 else "failed", dated.content, result.content)
 
 
 def _has_round_left(task: Task) -> bool:

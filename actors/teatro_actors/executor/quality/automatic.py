@@ -10,10 +10,11 @@ import contextlib
 import os
 import time
 
-from teatro_actors.executor.quality import listing, packages
+from teatro_actors.executor.checkpoints import activity
+from teatro_actors.executor.quality import packages
 from teatro_actors.executor.quality.attempt import Attempt, attempts_of, run_in
 from teatro_actors.executor.quality.project_copy import copy_of
-from teatro_actors.executor.quality.snapshot import Rewrite, Snapshot, put_back
+from teatro_actors.executor.quality.snapshot import Rewrite, Snapshot, Stamps, changed_names, put_back, stamps_of
 from teatro_actors.executor.shell.bash import with_notes
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
@@ -27,7 +28,11 @@ async def run(check: Check, workspace: Workspace) -> Output:
     """A check that had to rewrite a file has not passed, whatever its exit code."""
     known = attempts_of(workspace)
     known.failed.pop(check, None)
-    attempt = await _try_on_copy(check, workspace) or await _run_in_project(check, workspace)
+    project = workspace.options.project
+    stamps = await asyncio.to_thread(stamps_of, project, workspace)
+    attempt = await _try_on_copy(check, workspace) or await _run_in_project(check, stamps, workspace)
+    users = await asyncio.to_thread(changed_names, project, stamps, workspace) - known.outputs
+    activity.disown(workspace, [f"{project}/{name}" for name in users])
     status = attempt.ran.status
     notes = [f"Killed after {LONGEST_SECONDS} s" if status is None else f"Exit code {status}"]
     if fixed := sorted({fix.lines[0] for fix in await asyncio.to_thread(attempt.fixes)}):
@@ -36,7 +41,7 @@ async def run(check: Check, workspace: Workspace) -> Output:
             f"It rewrites {_listed(fixed)}, so it does not pass on the files as they are. Teatro does not keep such "
             "changes: make those that your work calls for yourself"
         )
-        workspace.warn(f"{check.label(workspace.options.project)} would rewrite {_listed(fixed)}.")
+        workspace.warn(f"{check.label(project)} would rewrite {_listed(fixed)}.")
     has_failed = status != 0 or bool(fixed)
     if has_failed:
         known.failed[check] = attempt
@@ -44,7 +49,7 @@ async def run(check: Check, workspace: Workspace) -> Output:
 
 
 async def _try_on_copy(check: Check, workspace: Workspace) -> Attempt | None:
-    """None if the project itself must decide: a plain failure may be the copy's fault."""
+    """None if the project itself must decide: a failure may be the copy's fault, unless a linter made fixes."""
     lineage = packages.upwards(check.folder, workspace.options.project)
     builds_from_scratch = any(os.path.exists(f"{folder}/Cargo.toml") for folder in lineage)
     if check not in attempts_of(workspace).fixers and (check.kind != "lint" or builds_from_scratch):
@@ -54,50 +59,55 @@ async def _try_on_copy(check: Check, workspace: Workspace) -> Attempt | None:
             attempt = await run_in(copy, check, workspace, [])
     except (ToolError, OSError):
         return None
-    if attempt.ran.status and not attempt.rewrites:
+    if attempt.ran.status and not (attempt.rewrites and check.kind == "lint"):
         return None
     shown = with_notes(attempt.ran.text, [f"It ran on a copy of the project, in {copy.root}"])
     return attempt._replace(ran=attempt.ran._replace(text=shown))
 
 
-async def _run_in_project(check: Check, workspace: Workspace) -> Attempt:
+async def _run_in_project(check: Check, stamps: Stamps, workspace: Workspace) -> Attempt:
     project, known = workspace.options.project, attempts_of(workspace)
-    label, began = check.label(project), time.time()
+    began = time.time()
     with contextlib.closing(await asyncio.to_thread(Snapshot, project, workspace)) as snapshot:
         ran = await workspace.run_command(
             check.command, folder=check.folder, timeout=LONGEST_SECONDS, environment=workspace.exports
         )
         changes = [each for each in await asyncio.to_thread(snapshot.rewrites) if each.name not in known.outputs]
-        kept = await asyncio.to_thread(snapshot.changed_without_copy)
-    known.outputs |= await asyncio.to_thread(_files_but, snapshot.names, workspace)
-    repeated = await _repeat(check, changes, began, workspace) if changes else {}
+        left = await asyncio.to_thread(snapshot.changed_without_copy)
+    created = await asyncio.to_thread(changed_names, project, stamps, workspace) - stamps.keys() - known.outputs
+    known.outputs.update(left)
+    repeated, made = await _repeat(check, changes, created, began, workspace) if changes or created else ({}, created)
+    known.outputs |= made if made <= created else created  # the names of its files may differ from run to run
     rewrites = []
     for change in changes:
         again = repeated.get(change.name)
         if again:
             rewrites.append(again)
         if not (again and change.has_outcome_of(again) and put_back(change, project)):
-            kept.append(change.name)
-    if kept:
-        workspace.warn(f"Changed while {label} ran, by you or by it, and left so: {_listed(kept)}.")
+            left.append(change.name)
+    if left:
+        workspace.warn(f"Changed while {check.label(project)} ran, by you or by it, and left so: {_listed(left)}.")
     return Attempt(project, ran, rewrites)
 
 
-def _files_but(names: set[str], workspace: Workspace) -> set[str]:
-    return {item.name for item in listing.items(workspace.options.project, workspace) if item.kind == "file"} - names
-
-
-async def _repeat(check: Check, changes: list[Rewrite], began: float, workspace: Workspace) -> dict[str, Rewrite]:
-    """What the check rewrites on a copy of the files as it found them, by name."""
+async def _repeat(
+    check: Check, changes: list[Rewrite], created: set[str], began: float, workspace: Workspace
+) -> tuple[dict[str, Rewrite], set[str]]:
+    """Runs the check on a copy of the files as it found them. Returns what it rewrites there, and what it creates."""
     try:
         async with copy_of(workspace, began) as copy:
+            for name in created:
+                copy.clear(name)
             for change in changes:
                 if not copy.is_hidden(f"{workspace.options.project}/{change.name}"):
                     copy.clear(change.name)
                     put_back(change._replace(after=None), copy.root)
-            return {each.name: each for each in (await run_in(copy, check, workspace, [])).rewrites}
+            stamps = await asyncio.to_thread(stamps_of, copy.root, workspace)
+            rewrites = (await run_in(copy, check, workspace, [])).rewrites
+            made = await asyncio.to_thread(changed_names, copy.root, stamps, workspace) - stamps.keys()
+            return {each.name: each for each in rewrites}, made
     except (ToolError, OSError):
-        return {}
+        return {}, created
 
 
 def _listed(names: list[str]) -> str:

@@ -25,7 +25,7 @@ DEPENDENCY_CACHES = frozenset(("__pycache__", ".cache", ".vite", ".vite-temp", "
 
 
 async def date(check: Check, workspace: Workspace) -> Output:
-    """Succeeds only if each failure of the check's latest run was there before the task. An error says why not."""
+    """As with `diff`, the exit code is 0 only if nothing is new: each failure of the latest run was there before."""
     known = attempts_of(workspace)
     try:
         if check not in known.failed:
@@ -35,7 +35,7 @@ async def date(check: Check, workspace: Workspace) -> Output:
             earlier.append(await _run_before(check, workspace))
         before = earlier[0]
         if before.ran.status == 0 and not before.rewrites:
-            return Output(text("It did not fail before this task."), error=True)
+            return Output(text("It did not fail before this task."), exit_code=1)
         old, current = await asyncio.to_thread(lambda: (before.failures(), now.failures()))
         new = failures.added(old, current)
         if new and failures.differ_only_in_values(old, new):
@@ -44,14 +44,14 @@ async def date(check: Check, workspace: Workspace) -> Output:
             new = failures.added(old, current, await asyncio.to_thread(earlier[1].failures))
         new += await asyncio.to_thread(lambda: failures.added(before.fixes(), now.fixes()))
         if new:
-            return Output(text(_describe(new)), error=True)
+            return Output(text(_describe(new)), exit_code=1)
         if now.ran.status and (now.ran.status != before.ran.status or not failures.is_telling(old, current)):
             raise ToolError("a copy of the earlier files fails too, but nothing shows that it fails in the same way")
         if len(now.ran.data) >= FIRST:
             raise ToolError("its output is too long to compare")
     except ToolError as error:
-        return Output(text("Teatro could not tell whether it failed before this task: ", *error.text, "."), error=True)
-    return Output(text("It fails as it did before this task."))
+        return Output(text("Teatro could not tell whether it failed before this task: ", *error.text, "."), exit_code=2)
+    return Output(text("It fails as it did before this task."), exit_code=0)
 
 
 def _describe(new: list[Failure]) -> str:
@@ -91,9 +91,9 @@ def _take_back(tree: Tree, copy: ProjectCopy) -> list[str]:
     for change in record.net_changes(_checkpoint(tree)):
         name, path, before = os.fsdecode(change.path), os.fsdecode(tree.full(change.path)), change.before
         place = os.path.join(copy.root, name)
-        if not change.is_of_folder:
+        if not change.is_of_folder and path not in copy.borrowed:
             changed.append(path)
-        if copy.is_hidden(path) or (before is None and not os.path.lexists(place)):
+        if path in copy.borrowed or copy.is_hidden(path) or (before is None and not os.path.lexists(place)):
             continue
         if before and before.is_folder and os.path.isdir(place) and not os.path.islink(place):
             continue

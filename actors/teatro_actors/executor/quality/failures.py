@@ -31,14 +31,15 @@ _PASS = re.compile(
     r"|.*(\.\.\.|:) *(ok|OK|PASS|passed|PASSED|ignored|skipped.*)$|\S+::.* (PASSED|SKIPPED|XFAIL)\b"
 )
 _COUNT = re.compile(
-    r"(?i)\b\d+ (tests? |checks? |files? |source files? |previous )?(passed|failed|passing|failing)\b"
-    r"|\b\d+ (previous |target |fixable )|\b\d+ (errors?|problems?|failures?|warnings?|failed)\b"
+    r"(?i)(?<![\w:])\d+ (tests? |checks? |files? |source files? |previous )?(passed|failed|passing|failing)\b"
+    r"|\b\d+ (previous |target |fixable )|(?<![\w:])\d+ (errors?|problems?|failures?|warnings?|failed)\b"
     r"|^[#\u2139] (tests|suites|pass|fail|cancelled|skipped|todo|duration_ms) [\d.]+$"
-    r"|^FAILED \(\w+=|^Ran \d+ tests? in "
+    r"| Failed (Tests|Suites) \d+ |^FAILED \(\w+=|^Ran \d+ tests? in "
 )
 _PROGRESS = re.compile(
     r"(Compiling|Checking|Finished|Running|Doc-tests|Downloading|Downloaded|Locking|Updating|Blocking|running) "
     r"|(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|ar|ld|mkdir) |> \S+@|npm (ERR!|error|warn|notice)( |$)"
+    r"|[\u00d7\u2192] |(Start at|Duration|Time:) "
     r"|make\S*: (Entering|Leaving|Nothing)|.*\[ *\d+%\]$|\[ *\d+%\] |[.FEsxX]+$|[\W_]+$"
 )
 _FRAME = re.compile(
@@ -48,7 +49,7 @@ _SOURCE = re.compile(r"(> *)?\d* *\|( |$)")
 _WARNING = re.compile(r"(?i)(^|: |\d +)\w*warning\b")
 _TROUBLE = re.compile(
     r"(?i)\b(error|fail|failed|failure|panic|panicked|fatal|expected|mismatch|not found|fault|aborted)\b"
-    r"|(Error|Exception)\b|\w[:(]\d+[:,]"
+    r"|(Error|Exception)\b|[a-z][:(]\d+[:,]"
 )
 _MAKE_ERROR = re.compile(r"make\S*: \*\*\* \[")
 _MISSING = re.compile(
@@ -108,6 +109,9 @@ def read(output: str, root: str) -> list[Failure]:
     others = [line for line in map(str.strip, _without_frames(others)) if _says_something(line)]
     if accounts:
         others = [line for line in others if _TROUBLE.search(line)]
+    elif not any(_TROUBLE.search(line) and not _MAKE_ERROR.match(line) for line in others):  # it fails on warnings
+        lines = (line.strip()[:MAX_LINE_LENGTH] for line in output.splitlines())
+        others += [line for line in lines if _WARNING.search(line) and not _COUNT.search(line)]
 
     def failure(lines: Sequence[str]) -> Failure:
         compared = [" ".join(steady(line.replace(root, "<root>").strip("_ \t")).split()) for line in lines]
@@ -160,7 +164,7 @@ def _essence(account: list[str]) -> list[str]:
 def _says_something(line: str) -> bool:
     if _PASS.match(line) or _PROGRESS.match(line) or _WARNING.search(line) or line.startswith("# Subtest: "):
         return False
-    return not _COUNT.search(line)
+    return not _COUNT.search(line) or re.search(r"(?i)assert|\b(expected|got)\b(?! failures)", line) is not None
 
 
 def added(before: list[Failure], after: list[Failure], again: Sequence[Failure] = ()) -> list[Failure]:

@@ -32,13 +32,17 @@ def items(root: str, workspace: Workspace) -> Iterator[Item]:
                 continue
             if is_folder and (entry.name == "node_modules" or os.path.exists(f"{entry.path}/pyvenv.cfg")):
                 yield Item(name, entry, "dependencies")
-            elif rules.ignores(os.fsencode(name), is_folder):
+            elif rules.ignores(os.fsencode(name), is_folder) or (is_folder and is_marked_as_build(entry.path)):
                 yield Item(name, entry, "ignored")
             elif is_folder:
                 yield Item(name, entry, "folder")
                 pending.append((name + "/", rules))
             else:
                 yield Item(name, entry, "file")
+
+
+def is_marked_as_build(folder: str) -> bool:
+    return any(os.path.exists(f"{folder}/{name}") for name in ("CACHEDIR.TAG", "CMakeCache.txt"))
 
 
 def entries(folder: str) -> list[os.DirEntry[str]]:

@@ -10,6 +10,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from teatro_actors.executor.checkpoints.ignores import GENERATED
 from teatro_actors.executor.quality import listing
 from teatro_actors.executor.scratch import Scratch
 from teatro_actors.executor.tool import ToolError
@@ -128,7 +129,7 @@ class ProjectCopy:
 
     def _add_ignored_folder(self, folder: os.DirEntry[str]) -> None:
         """A build's files belong together, and the check can make them again, so it is copied whole or not at all."""
-        is_build = BUILD_FOLDER.fullmatch(folder.name) or os.path.exists(f"{folder.path}/CACHEDIR.TAG")
+        is_build = BUILD_FOLDER.fullmatch(folder.name) or listing.is_marked_as_build(folder.path)
         contents, size, is_large, is_changed = [], 0, False, False
         for entry in chain([folder], listing.below(folder.path)):
             contents.append(entry)
@@ -136,7 +137,8 @@ class ProjectCopy:
                 size += entry.stat(follow_symlinks=False).st_size
             is_large = size > LARGE_BYTES or len(contents) > LARGE_ENTRIES
             is_changed = is_changed or self._is_changed(entry)
-            if (is_build and (is_large or is_changed)) or (is_changed and len(contents) > LARGE_ENTRIES):
+            has_no_checkpoint = is_build or os.fsencode(folder.name) in GENERATED or len(contents) > LARGE_ENTRIES
+            if (is_build and is_large) or (is_changed and has_no_checkpoint):
                 self.left_out.append(folder.path)
                 return
         if is_large and self._may_link and not is_changed:

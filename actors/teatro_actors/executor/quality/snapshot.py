@@ -5,6 +5,7 @@ import difflib
 import os
 import stat
 import tempfile
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from teatro_actors.executor.quality import listing
@@ -30,6 +31,8 @@ OUTPUTS = (
     ".eslintcache",
 )
 PROGRAM_MARKS = (b"\x7fELF", b"\xcf\xfa\xed\xfe")
+
+Stamps = dict[str, tuple[int, int, int]]
 
 
 class Rewrite(NamedTuple):
@@ -60,6 +63,30 @@ def _lines(data: bytes) -> list[str]:
     return [steady(line) for line in data.decode(errors="surrogateescape").split("\n")]
 
 
+def _files(root: str, workspace: Workspace) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    for name, entry, kind in listing.items(root, workspace):
+        if kind == "file" and entry.is_file(follow_symlinks=False) and not name.endswith(OUTPUTS):
+            yield name, entry
+
+
+def stamps_of(root: str, workspace: Workspace) -> Stamps:
+    stamps = {}
+    for name, entry in _files(root, workspace):
+        with contextlib.suppress(OSError):
+            stamps[name] = _stamp(entry.stat(follow_symlinks=False))
+    return stamps
+
+
+def changed_names(root: str, stamps: Stamps, workspace: Workspace) -> set[str]:
+    """The files that were created, written or removed since `stamps` were taken, but for compiled programs."""
+    names = {name for name, _ in stamps_of(root, workspace).items() ^ stamps.items()}
+    return {name for name in names if not (_read(f"{root}/{name}", 4) or b"").startswith(PROGRAM_MARKS)}
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ctime_ns, status.st_size, status.st_ino
+
+
 class Snapshot:
     """The files below `root` that git does not ignore. Their contents lie in one file that has no name."""
 
@@ -68,11 +95,7 @@ class Snapshot:
         self._contents = tempfile.TemporaryFile(dir=workspace.home.file("run"))  # noqa: SIM115
         self._kept: dict[str, tuple[os.stat_result, int, int]] = {}
         self._too_large: dict[str, os.stat_result] = {}
-        self.names: set[str] = set()
-        for name, entry, kind in listing.items(root, workspace):
-            if kind != "file" or not entry.is_file(follow_symlinks=False) or name.endswith(OUTPUTS):
-                continue
-            self.names.add(name)
+        for name, entry in _files(root, workspace):
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 status, offset = entry.stat(follow_symlinks=False), self._contents.tell()
                 if status.st_size > MAX_FILE_BYTES or offset > MAX_TOTAL_BYTES:
@@ -101,10 +124,9 @@ class Snapshot:
 
     def _has_changed(self, name: str, then: os.stat_result) -> bool:
         try:
-            now = os.lstat(f"{self._root}/{name}")
+            return _stamp(os.lstat(f"{self._root}/{name}")) != _stamp(then)
         except OSError:
             return True
-        return (now.st_ctime_ns, now.st_size, now.st_ino) != (then.st_ctime_ns, then.st_size, then.st_ino)
 
 
 def put_back(rewrite: Rewrite, root: str) -> bool:
@@ -125,10 +147,10 @@ def put_back(rewrite: Rewrite, root: str) -> bool:
     return True
 
 
-def _read(path: str) -> bytes | None:
+def _read(path: str, size: int = -1) -> bytes | None:
     """None for all but a plain file."""
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
-            return file.read() if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else None
+            return file.read(size) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else None
     except OSError:
         return None

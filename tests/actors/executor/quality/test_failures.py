@@ -44,6 +44,7 @@ def test_a_failure_is_old_only_with_the_same_name_and_values_wherever_it_has_mov
         ("cannot open data.bin", "wrong sum"),
         ("error: due 2001-02-03 10:00", "error: due 2001-02-03 11:00"),
         ("error: got '1.5s'", "error: got '2.5s'"),
+        ("a.js\n1:1 warning no-var", "a.js\n1:1 warning no-var\n2:1 warning semi"),
         ("error: got 0x1f", "error: got 0x2f"),
     ],
 )
