@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from tests.support.model import Refusal, Reply, bash, call
+from tests.support.stage import eventually
 
 MAKEFILE = "test:\n\ttest -e mended\n"
 
@@ -89,14 +90,47 @@ def test_watch_runs_for_the_users_changes_even_during_a_task_and_never_for_its_o
     (project / "deep/meanwhile.py").write_text("1\n")
     model.play(call("write_file", path="again.py", content="1\n"), "Seen again.")
     gate.set()
-    assert await_line(process, "Changed:").endswith("next run: made.py\nteatro: Changed: deep/meanwhile.py\n")
+    assert await_line(process, "Changed:").endswith("Changed: deep/meanwhile.py\n")
     assert "Changed" not in await_line(process, "Watching")
-    assert "deep/meanwhile.py\nmade.py" in model.requests[0]["messages"][-1]["content"]
+    assert "deep/meanwhile.py" in model.requests[0]["messages"][-1]["content"]
     (project / "a.py").unlink()
     assert await_line(process, "Changed:") == "teatro: Changed: a.py\n"
     await_line(process, "Watching")
     process.send_signal(signal.SIGINT)
     assert stage.finish(process, expect=130).stdout == "Seen.\nSeen again.\nSeen again.\n"
+
+
+def test_watch_tells_the_users_edits_from_a_checks_a_jobs_and_ignored_ones_without_git(
+    stage, model, gate, tmp_path_factory
+):
+    project, signals = stage.project, tmp_path_factory.mktemp("signals")
+    (project / ".git").rmdir()
+    wait = f"touch {signals}/began; until [ -e {signals}/go-on ]; do sleep 0.01; done"
+    files = {"Makefile": f"test:\n\t@echo fixed > fixed.py; touch report.py; {wait}\n", ".gitignore": "ignored.py\n"}
+    for name, content in (files | dict.fromkeys(("fixed.py", "mine.py", "shared.py"), "0\n")).items():
+        (project / name).write_text(content)
+    model.play(call("write_file", path="own.py", content="1\n"), bash("echo 1 >> shared.py"), "Seen.")
+    process = stage.start("watch", "*.py", "look", "--yolo")
+    await_line(process, "Watching")
+    for name in ("ignored.py", "a.py"):
+        (project / name).write_text("1\n")
+    assert await_line(process, "Changed:").endswith("Changed: a.py\n")
+
+    eventually((signals / "began").exists)
+    for name in ("mine.py", "new.py", "shared.py"):
+        (project / name).write_text("2\n")
+    job = f"until [ -e {signals}/write ]; do sleep 0.01; done; echo 1 > job.py; sleep 600"
+    model.play(call("bash", command=job, background=True), Reply("Seen again.", gate=gate, pieces=2))
+    (signals / "go-on").touch()
+    assert await_line(process, "Changed:").endswith("Changed: mine.py, new.py, shared.py\n")
+
+    model.await_requests(2)
+    (signals / "write").touch()
+    eventually((project / "job.py").exists)
+    gate.set()
+    told = await_line(process, "Watching")
+    assert "next run: job.py" in told
+    assert "Changed:" not in told
 
 
 def test_watch_refuses_a_pattern_that_the_shell_expanded(stage):

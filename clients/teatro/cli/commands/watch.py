@@ -60,15 +60,23 @@ def watch(
     style = style_of(flags, resolve_or_set_up(operations, goal, flags.arguments(), not flags.no_interaction).settings)
     terminal = None if flags.no_interaction else handover.open_terminal()
     watcher = Watcher(folder, operations.project, operations.home.path, pattern, operations.environment)
-    authorship, is_announced = Authorship(), False
+    authorship: Authorship | None = None
+    is_announced = False
     held: set[str] = set()
     for paths in watcher.batches():
-        authors = {os.path.relpath(path, folder): authorship.of(path) for path in paths}
+        authors = dict.fromkeys(paths, "user")
+        if authorship and paths:
+            with Client(flags.folder) as client:
+                authors = dict(authorship.of(paths, client))
+        else:
+            authorship = None  # all that changed during the last task has been seen
+        authors = {os.path.relpath(path, folder): author for path, author in authors.items()}
         if unsure := {name for name, author in authors.items() if author == "unknown"}:
             held |= unsure
-            warn(f"Changed while a command of the task ran, so kept for the next run: {_listed(unsure, 5, ', ')}")
+            warn(f"Changed by you or by the task, so kept for the next run: {_listed(unsure, 5, ', ')}")
         if names := {name for name, author in authors.items() if author == "user"}:
             notify(f"Changed: {_listed(names, 5, ', ')}")
+            authorship = Authorship(operations.project, watcher.digests())
             result = _run(goal, names | held, flags, _NotingOutput(style, authorship), terminal)
             if result.status == "cancelled":
                 return result.exit_code
