@@ -69,7 +69,15 @@ class Server:
                 options = options if start.choice.beside else placed(options, session.state)
                 given = (start.instructions, start.attached, start.images)
                 restored = self.library.restored_since_last_task(session)
-                begin = loop.Begin(start.grant.task, options, start.prompt, session.fresh, *given, restored=restored)
+                begin = loop.Begin(
+                    start.grant.task,
+                    options,
+                    start.prompt,
+                    session.fresh,
+                    *given,
+                    restored=restored,
+                    notices=start.notices,
+                )
                 recorded += session.record(begin)
         except Exception:
             # Its state may be ahead of the journal. One in memory that a client follows could not be opened again.

@@ -18,3 +18,11 @@ def test_the_user_is_told_of_output_that_is_dropped(stage, model):
     assert told.count("bytes of a command's output were dropped") == 1 and "562,816 bytes" in told
     assert "has printed since that command ended" in told
     assert "earlier output or content that is not kept" in told
+
+
+def test_the_user_is_told_of_input_that_is_dropped(stage):
+    (stage.project / "big.log").write_text("line\n" * 2_000_000)
+    (stage.project / "whole.log").write_text("line\n" * 200_000)
+    told = stage.run("--attach", "big.log", "--attach", "whole.log", "look at it", input="line\n" * 1_900_000).stderr
+    assert "62,816 bytes in the middle of the piped input were dropped" in told
+    assert "562,816 bytes in the middle of big.log were dropped" in told and "whole.log" not in told
