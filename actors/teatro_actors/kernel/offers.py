@@ -15,11 +15,15 @@ from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Inspection, Intent, OfferCall, Premise, RunCall, ToolSpec
 from teatro_core.policy import GIT_ROOT, GIT_ROOT_FOUND
 from teatro_core.policy.gate import Standing, has_placeholder
+from teatro_core.policy.rules import rules_of
 
 
 def predicted(spec: ToolSpec, call: ToolCall, words: tuple[str, ...], place: Place) -> Inspection | None:
-    """As if no path led through a link. None for a call with a secret, of which only the redactor can tell."""
-    if has_placeholder(call):
+    """As if no path led through a link. None for a call with a secret, of which only the redactor can tell.
+
+    It is None too for an edit under rules, since a worker that judged its own paths could claim any.
+    """
+    if has_placeholder(call) or (spec.effect == "write" and rules_of(spec, place.options.policy)):
         return None
     options, arguments = place.options, msgspec.json.decode(call.arguments)
 

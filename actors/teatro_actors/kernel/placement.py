@@ -9,6 +9,7 @@ from teatro_core.messages.hosts import Displaced, Site, Sync, Synced, short_name
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import Neighbour
 from teatro_core.policy import EXIT_PLAN_TOOL
+from teatro_core.project import is_within
 
 # They need what stays at home, such as keys and the repository. Hooks take part in the gate, where a worker has no say.
 HOME_TOOLS = (
@@ -45,16 +46,19 @@ def owed(state: State, task: Task, session: str) -> list[Sync]:
     stay = task.stay
     if stay.met >= stay.wanted:
         return []
+    is_read_only = task.options.mode != "agent" and not _has_unsent(stay)
+    writable = () if is_read_only else state.writable_there
     if stay.site is None:
         near = task.options.beside or Neighbour("", state.worker)
         at, collect = (
             (session, task.id, stay.wanted, near.worker),
             bool(near.worker) and near.worker == state.changed_on,
         )
-        return [Sync(*at, True, collect, label=task.options.on, beside=near.session)]
+        return [Sync(*at, True, collect, label=task.options.on, beside=near.session, writable=writable)]
     edit = task.slots[0].call.id if task.slots and _is_edit_there(task.slots[0], stay.site) else ""
     refresh, stop = stay.met < stay.stale and not stay.ending, bool(stay.ending and stay.ending.status == "cancelled")
-    return [Sync(session, task.id, stay.wanted, stay.site.worker, False, bool(stay.changed), refresh, stop, edit)]
+    at, collect = (session, task.id, stay.wanted, stay.site.worker), bool(stay.changed) and not is_read_only
+    return [Sync(*at, collect=collect, refresh=refresh, stop=stop, edit=edit, writable=writable)]
 
 
 def fold(state: State, before: Task | None, event: e.JournaledEvent) -> State:
@@ -68,7 +72,8 @@ def fold(state: State, before: Task | None, event: e.JournaledEvent) -> State:
         case e.WorkerAssigned(site=site):
             start = site.worker + site.folder  # which no folder at home can equal
             is_same_shell = start == state.start_folder
-            state = replace(state, worker=site.worker, start_folder=start)
+            writable = state.writable_there if site.worker == state.worker else ()
+            state = replace(state, worker=site.worker, start_folder=start, writable_there=writable)
             state = state if is_same_shell else replace(state, folder=site.folder)
             changed = stay.wanted if site.worker == state.changed_on else 0
             stay = replace(stay, site=site, met=stay.wanted, began=True, changed=changed)
@@ -87,15 +92,16 @@ def fold(state: State, before: Task | None, event: e.JournaledEvent) -> State:
             stay = replace(stay, ending=None)
         case e.CallOffered(started=started):  # it counts as started, since it may run
             task = with_slot(task, started.call_id, started=started, offer=event)
-            stay = replace(stay, may_write=stay.may_write or task.options.mode == "agent")
+            if task.options.mode == "agent":
+                stay, state = replace(stay, may_write=True), _permit(state, stay.site, started)
         case e.CallReturned():
             task = with_slot(task, event.call_id, started=None, offer=None)
         case e.ToolStarted() if task.options.mode == "agent" or event.tool_name == EXIT_PLAN_TOOL:
-            stay = replace(stay, may_write=True)
+            stay, state = replace(stay, may_write=True), _permit(state, stay.site, event)
         case e.ToolResult() if before and (slot := before.slot(event.call_id)) and _may_change_files(slot.started):
             if not _is_at(slot, stay.site):
                 stay = replace(stay, wanted=event.seq, stale=event.seq)
-            elif stay.may_write:
+            elif stay.may_write and not _only_stages(slot):
                 stay = replace(stay, wanted=event.seq, changed=event.seq)
                 state = replace(state, changed_on=state.worker)
     return replace(state, task=replace(task, stay=stay))
@@ -159,6 +165,20 @@ def _lose(task: Task, site: Site, news: Displaced) -> Events:
     text = f"Worker {short_name(site.worker)} on {site.machine} is gone."
     text += f" {MAY_BE_MISSING}" if _has_unsent(task.stay) else ""
     return [*unknown, e.WorkerLost(site.worker, text if _has_unsent(task.stay) else ""), e.SystemNotice(text)]
+
+
+def _permit(state: State, site: Site | None, started: e.ToolStarted) -> State:
+    """Adds what a call could change to what is taken from the worker. A command could change any ordinary file."""
+    if not (site and started.address == site.worker and _may_change_files(started)) or state.writable_there is None:
+        return state
+    if started.effect != "write" or not (started.intent and started.intent.writes):
+        return replace(state, writable_there=None)
+    names = (path[len(site.project) + 1 :] for path in started.intent.writes if is_within(path, site.project))
+    return replace(state, writable_there=tuple(dict.fromkeys((*state.writable_there, *names))))
+
+
+def _only_stages(slot: Slot) -> bool:
+    return bool(slot.started and slot.started.staged and slot.call.name != EXIT_PLAN_TOOL)
 
 
 def _has_unsent(stay: Stay) -> bool:

@@ -21,7 +21,7 @@ class Exchange:
 
     def __init__(self, request: Sync, worker: str, held: Held, follows_crash: bool) -> None:
         self.request, self._worker, self._origin = request, worker, held.handle.project
-        self._is_subagent = bool(held.options.parent)
+        self._is_subagent, self._redact_patterns = bool(held.options.parent), held.grant.redact_patterns
         self._options = _for_worker(held.options) if request.place else None
         self._collects = request.collect and worker == request.worker
         self.outcome: Synced | None = None
@@ -87,7 +87,17 @@ class Exchange:
         self._gathered, self._trouble = replace(gathered, changes=()), gathered.trouble[:LONGEST_TEXT]
         if changes or request.place or trees is not None:
             checkpoint = request.place and trees is None and not self._is_subagent
-            self.asking = w.Merge(*self._step, request.session, self._origin, changes, trees, checkpoint, request.place)
+            self.asking = w.Merge(
+                *self._step,
+                session=request.session,
+                origin=self._origin,
+                changes=changes,
+                trees=trees,
+                checkpoint=checkpoint,
+                arriving=request.place,
+                writable=request.writable,
+                redact_patterns=self._redact_patterns,
+            )
         else:
             self._end(None)
 

@@ -95,7 +95,7 @@ class Merge(Step, frozen=True):
     """Applies a worker's changes. With `trees`, a snapshot is then packed, without the objects of those.
 
     With `checkpoint`, the whole project's is taken now, since the worker may be working on this very disk.
-    `arriving` is as in `Settle`.
+    `arriving` is as in `Settle`, `writable` as in `Sync`, and `redact_patterns` as in `Grant`.
     """
 
     session: str
@@ -104,6 +104,8 @@ class Merge(Step, frozen=True):
     trees: tuple[str, ...] | None = None
     checkpoint: bool = False
     arriving: bool = False
+    writable: tuple[str, ...] | None = None
+    redact_patterns: tuple[str, ...] = ()
 
 
 class Merged(Step, frozen=True):

@@ -176,3 +176,38 @@ def test_a_worker_can_neither_answer_for_another_nor_act_as_a_client(stage, mode
         (tmp_path / "open").touch()
         assert session.result().status == "done"
     assert model.requests[-1].results == ["genuine\n"]
+
+
+def test_a_patch_is_held_to_the_paths_of_the_edit_that_passed_the_gate(stage, impostor):
+    write(stage.project, {".teatro/config.json": '{"safety": {"toolRules": {"write_file": {"deny": ["src/"]}}}}'})
+    intent = Intent(writes=("/there/fine.txt",))
+    with stage.client() as client:
+        session = client.start_call("write_file", {"path": "fine.txt", "content": "x"}, on=impostor.label, yolo=True)
+        impostor.play_round()
+        asked = impostor.next(InspectCall | OfferCall)
+        if isinstance(asked, InspectCall):
+            impostor.link.send("redactor", RawInspection(asked.session, asked.task, asked.call.id, intent))
+            asked = impostor.next(RunCall)
+        impostor.answer(asked)
+        impostor.play_round(map(created, ("fine.txt", "src/denied.py", "unasked.sh")))
+        error = session.result().error
+    assert (stage.project / "fine.txt").exists() and not (stage.project / "src").exists()
+    assert "may not change these paths: src/denied.py, unasked.sh" in error
+
+
+def test_a_read_only_task_takes_no_patch_even_after_one_that_ran_a_command(stage, model, impostor):
+    stage.run("config", "set", "quality.auto", "false", "--project")
+    model.play(lambda request: bash("make") if len(model.requests) == 1 else "Done.")
+    with stage.client() as client:
+        first = client.start("go ahead", on=impostor.label, yolo=True)
+        impostor.play_round()
+        while not isinstance(asked := impostor.next(RunCall | w.Gather | EndTask), EndTask):
+            if isinstance(asked, RunCall):
+                impostor.answer(asked)
+            else:
+                impostor.link.send("redactor", w.wrapped(w.Gathered(asked.task, asked.round)))
+        assert first.result().status == "done"
+        second = client.start("only look", session=first.id, mode="ask")
+        impostor.play_round([created("planted")])
+        assert not (stage.project / "planted").exists()
+        assert second.result().status == "done"

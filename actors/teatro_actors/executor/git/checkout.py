@@ -9,17 +9,19 @@ import contextlib
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Protocol
 
 from teatro_actors.executor.files.paths import is_left_out
+from teatro_actors.executor.git.ignored import LIST_IGNORED, command_output, files_at, listed, written_files
 from teatro_actors.executor.git.reading import environment_of
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.git.program import Git, checkouts_folder
 from teatro_core.messages.tools import Output
+from teatro_core.project import is_within
 
 AS_IT_IS = "* -text -filter -ident -working-tree-encoding\n"
 REMOVERS = 4  # removing files is the system's work, which it does for several folders at once
@@ -38,11 +40,21 @@ async def open_checkout(arguments: Named, workspace: Workspace) -> Output:
     return Output(text(checkout.tree))
 
 
+def note_written(workspace: Workspace, paths: Iterable[str]) -> None:
+    """Records what a file tool wrote in the checkout that `workspace` works in."""
+    tree = workspace.options.project
+    names = list(files_at(tree, (os.path.relpath(path, tree) for path in paths if is_within(path, tree))))
+    with written_files(workspace.home, tree) as written:
+        written.update(dict.fromkeys(map(os.fsencode, names), b""))
+
+
 class Checkout:
-    def __init__(self, name: str, workspace: Workspace) -> None:
+    def __init__(self, name: str, workspace: Workspace, parent: str = "") -> None:
+        """`parent` is the folder that holds it, if it is not a checkout of the task's project."""
         self._workspace, self._environment = workspace, environment_of(workspace)
         self.project = workspace.options.project
-        self.folder = os.path.join(checkouts_folder("checkouts", workspace.home, self.project, self._environment), name)
+        parent = parent or checkouts_folder("checkouts", workspace.home, self.project, self._environment)
+        self.folder = os.path.join(parent, name)
         self.tree, self._ready = self.folder + "/tree", self.folder + "/ready"
         self.baseline = Git(self.tree, self._environment, self.folder + "/baseline")
 
@@ -63,10 +75,31 @@ class Checkout:
                 raise
 
     def changed(self) -> list[str]:
-        """The files that may differ from the baseline, by their path in the project. Ignored ones are no part of it."""
+        """The paths in the project that may differ from the baseline. Ignored ones count if a tool wrote them."""
         if not self.exists:
             raise ToolError(f"There is no checkout named {os.path.basename(self.folder)}. It may be merged already.")
-        return sorted(set(self.baseline.names("ls-files", "-z", "--modified", "--others", "--exclude-standard")))
+        names = self.baseline.names("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+        return sorted({*names, *self._written()})
+
+    def left_behind(self) -> list[str]:
+        """A sentence for each kind of work that a merge does not bring into the project."""
+        told = []
+        if names := command_output(self.baseline.names(*LIST_IGNORED), self.tree, self._written()):
+            told.append(f"Git ignores these, which the subagent's commands made, so they are dropped: {listed(names)}.")
+        with open(self._ready) as ready:
+            earlier = [f"^{commit}" for commit in ready.read().split()]
+        own = Git(self.tree, self._environment, self.tree + "/.git")
+        if subjects := own.value("log", "--all", "--no-show-signature", "--format=%s", *earlier):
+            told.append(
+                "The subagent's commits are dropped, and the files as it left them arrive uncommitted. "
+                f"The commits were: {listed(subjects.splitlines())}."
+            )
+        return told
+
+    def _written(self) -> set[str]:
+        with written_files(self._workspace.home, self.tree) as written:
+            names = list(map(os.fsdecode, written))
+        return set(files_at(self.tree, names)).intersection(names)
 
     def remove(self) -> None:
         if self.exists:
@@ -75,6 +108,9 @@ class Checkout:
             for name in os.listdir(self.tree) if not os.path.islink(self.tree) else ():
                 pool.submit(shutil.rmtree, os.path.join(self.tree, name), ignore_errors=True)
         shutil.rmtree(self.folder, ignore_errors=True)
+        store = self._workspace.home.project_store(self.tree)
+        if not os.path.exists(store + "/journal.db"):  # A user who ran Teatro in the checkout has sessions there.
+            shutil.rmtree(store, ignore_errors=True)
 
     def _fill(self) -> None:
         os.mkdir(self.tree)
@@ -83,12 +119,12 @@ class Checkout:
         for git in (own, self.baseline):
             _create(git, source)
         _write(self.baseline.folder + "/info/attributes", AS_IT_IS)
-        if source and (head := source.commit()):
+        if head := source.commit() if source else "":
             own.run("update-ref", "HEAD", head)
             own.run("read-tree", head)
         names = self._copy(source or Git(self.project, self._environment, self.baseline.folder))
         self.baseline.run("update-index", "--add", "-z", "--stdin", feed=os.fsencode("".join(f"{n}\0" for n in names)))
-        _write(self._ready, "")
+        _write(self._ready, head)
 
     def _copy(self, source: Git) -> list[str]:
         names = list(files_of(source, self._workspace))

@@ -6,17 +6,19 @@ import tempfile
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from teatro_actors.executor.files.changes import Plan
-from teatro_actors.executor.files.paths import is_left_out, printable
+from teatro_actors.executor.files.paths import is_left_out
 from teatro_actors.executor.files.store import Change, Move, Remove, Store, Write, store_of
 from teatro_actors.executor.git.checkout import Checkout, Named
-from teatro_actors.executor.tool import Tool, ToolError
+from teatro_actors.executor.git.ignored import listed
+from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.git.program import Finished
 from teatro_core.messages.tools import Output
 
 PLAIN, EXECUTABLE, LINK, OTHER = "100644", "100755", "120000", "other"
-MOST_NAMED = 50
 
 
 class Version(NamedTuple):
@@ -38,7 +40,7 @@ class Merger:
         self._removed: set[str] = set()
 
     def add(self, name: str, base: Version | None, theirs: Version | None, copy: str) -> None:
-        """Give names in sorted order, so that a file goes before the folder that takes its name is filled.
+        """Give removals first, so that a file or a folder goes before the other kind takes its name.
 
         `copy` is a file with the mode of `theirs`, or that link. Raises `ConflictError`.
         """
@@ -49,17 +51,38 @@ class Merger:
         if theirs and _is_blocked(path, project, self._store, self._removed):
             raise ConflictError
         ours = _version(path, self._store)
+        if theirs and not base and self._store.kind(path) == "folder":
+            self.changes += self._clearing(path)
+            ours = None
         result = _combine(base, ours, theirs, self._git, self._scratch)
         if result != ours:
             self.merged.append(name)
             self._removed |= {path} if result is None else set()
             self.changes += _changes(path, copy, ours, result)
 
+    def _clearing(self, folder: str) -> list[Change]:
+        """Removes a folder that this merge empties. Python's cache is no reason to keep it."""
+        changes: list[Change] = []
+        for path in (os.path.join(folder, name) for name in self._store.names(folder)):
+            kind = self._store.kind(path)
+            if kind == "folder":
+                changes += self._clearing(path)
+            elif kind == "file" and os.path.basename(folder) == "__pycache__" and path not in self._removed:
+                changes.append(Write(path, self._store.read(path), None))
+            elif path not in self._removed:
+                raise ConflictError
+        return [*changes, Remove(folder)]
+
 
 async def merge_and_remove(merge: Tool[Any], arguments: Named, workspace: Workspace) -> Output:
     output = await merge.run(arguments, workspace)
-    if not workspace.staged:  # staged changes may still be turned down
-        await asyncio.to_thread(Checkout(arguments.name, workspace).remove)
+    if workspace.staged:  # Staged changes may still be turned down.
+        return output
+    checkout = Checkout(arguments.name, workspace)
+    for sentence in await asyncio.to_thread(checkout.left_behind):
+        workspace.warn(sentence)
+        output = replace(output, text=output.text + text("\n", sentence))
+    await asyncio.to_thread(checkout.remove)
     return output
 
 
@@ -74,17 +97,15 @@ def plan(arguments: Named, workspace: Workspace) -> Plan:
     rows = (row.partition("\t") for row in checkout.baseline.names("ls-files", "-z", "--stage"))
     index = {name: facts.split() for facts, _, name in rows}
     merger, conflicts = Merger(workspace, checkout.baseline.attempt, checkout.folder), []
-    for name in names:
+    versions = {name: _version_in(checkout, name) for name in names}
+    for name, theirs in sorted(versions.items(), key=lambda item: item[1] is not None):
         copy, known = os.path.join(checkout.tree, name), index.get(name)
         base = Version(known[0], checkout.baseline.run("cat-file", "blob", known[1])) if known else None
-        theirs = _version(copy, Store())
-        if theirs and theirs.mode == OTHER and not name.endswith("/"):
-            theirs = None  # a folder took its place
         try:
             merger.add(name, base, theirs, copy)
         except ConflictError:
             conflicts.append(name)
-    changes, merged = merger.changes, merger.merged
+    changes, merged = merger.changes, sorted(merger.merged)
     if conflicts:
         raise ToolError(
             f"Nothing was merged, because these conflict with the project as it is now: {listed(conflicts)}. "
@@ -93,9 +114,10 @@ def plan(arguments: Named, workspace: Workspace) -> Plan:
     return Plan(changes, f"Merged into the project: {listed(merged)}." if merged else "The checkout changed nothing.")
 
 
-def listed(names: list[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(map(printable, names[:MOST_NAMED])) + more
+def _version_in(checkout: Checkout, name: str) -> Version | None:
+    version = _version(os.path.join(checkout.tree, name), Store())
+    is_now_a_folder = version and version.mode == OTHER and not name.endswith("/")
+    return None if is_now_a_folder else version
 
 
 def _version(path: str, store: Store) -> Version | None:

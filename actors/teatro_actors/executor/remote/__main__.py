@@ -1,13 +1,17 @@
 """The worker's process, which `teatro worker` becomes. Its argument is the pipe that holds its setup."""
 
+import ctypes
 import fcntl
+import glob
 import itertools
 import os
 import shutil
 import sys
+from contextlib import suppress
 
 import msgspec
 
+from teatro_actors.executor.leftovers import DAY, age
 from teatro_actors.executor.remote.copies import Copies
 from teatro_actors.executor.remote.worker import Worker
 from teatro_core import startup
@@ -16,16 +20,22 @@ from teatro_core.errors import TeatroError
 from teatro_core.git.program import checkouts_folder, find_program
 from teatro_core.home import Home
 from teatro_core.link import decoders
+from teatro_core.messages.hosts import KEPT_DAYS
 from teatro_core.peers.link import RemoteLink, fork_watcher
 from teatro_core.peers.worker import WorkerSetup
 
+SET_DUMPABLE = 4
+
 
 def main() -> int:
+    if sys.platform == "linux":  # Then not even a command without a sandbox can read the key in this process.
+        ctypes.CDLL(None).prctl(SET_DUMPABLE, ctypes.c_ulong(0))
     with open(int(sys.argv[1]), "rb") as pipe:
         setup = msgspec.msgpack.decode(pipe.read(), type=WorkerSetup)
     token = fork_watcher(setup.credentials)
     home = _free_home(Home())
-    folder = checkouts_folder("workers", home, home.path, os.environ)
+    _prune_abandoned(Home())
+    folder = _copies_folder(home)
     find_program("git", os.environ, folder)
     shutil.rmtree(folder, ignore_errors=True)
     os.makedirs(folder, 0o700)
@@ -43,14 +53,36 @@ def _free_home(users: Home) -> Home:
     for number in itertools.count(1):
         home = Home(users.file("workers", str(number)))
         os.makedirs(home.run, 0o700, exist_ok=True)
-        lock = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if _lock(home) is not None:
             break
-        except BlockingIOError:
-            os.close(lock)
     shutil.rmtree(home.file("projects"), ignore_errors=True)  # of the copies that go too
     return home
+
+
+def _prune_abandoned(users: Home) -> None:
+    """Removes what was left by killed workers whose place no other has taken."""
+    for home in map(Home, glob.glob(glob.escape(users.file("workers")) + "/*")):
+        with suppress(OSError):
+            folder = _copies_folder(home)
+            paths = [folder, *glob.glob(glob.escape(folder) + "/objects/*")]
+            if min(map(age, paths)) > KEPT_DAYS * DAY and (lock := _lock(home)) is not None:
+                shutil.rmtree(folder, ignore_errors=True)
+                shutil.rmtree(home.file("projects"), ignore_errors=True)
+                os.close(lock)
+
+
+def _copies_folder(home: Home) -> str:
+    return checkouts_folder("workers", home, home.path, os.environ)
+
+
+def _lock(home: Home) -> int | None:
+    lock = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(lock)
+        return None
+    return lock
 
 
 if __name__ == "__main__":

@@ -1,18 +1,24 @@
 """A worker's copies of projects. Each serves one session at a time, and keeps its ignored files for the next."""
 
 import asyncio
+import itertools
 import os
 import shutil
 import threading
+import time
 import zlib
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from teatro_actors.executor.files.store import LARGEST_FILE
-from teatro_actors.executor.git.merging import EXECUTABLE, LINK, PLAIN, listed
+from teatro_actors.executor.git.ignored import LIST_IGNORED, command_output, files_at, listed
+from teatro_actors.executor.git.merging import EXECUTABLE, LINK, PLAIN
+from teatro_actors.executor.leftovers import DAY
 from teatro_actors.executor.remote.objects import Objects, create_store, lay_out, terminated
-from teatro_actors.executor.remote.snapshot import is_secret
+from teatro_actors.executor.remote.snapshot import STORE_SECONDS, is_secret
+from teatro_core.home import Home
+from teatro_core.messages.hosts import KEPT_DAYS
 from teatro_core.messages.workers import FileChange, FileVersion
 
 LARGEST_PATCH = 100_000_000
@@ -45,6 +51,7 @@ class Store:
         self.trees: tuple[str, ...] = ()
         self.commits: dict[str, str] = {}
         self.lock = threading.Lock()
+        self.created = time.time()
 
 
 class Copy:
@@ -52,7 +59,7 @@ class Copy:
 
     One that `takes_snapshots` is Teatro's own; any other is the folder given as `--root`, which `is_shared` if
     it is the project itself. `offered` is the tree of a round that is not settled, and `settled` that of the last one
-    that was, while the session lasts.
+    that was, while the session lasts. `written` are the names that file tools wrote since the last scan.
     """
 
     def __init__(self, objects: Objects, store: Store, takes_snapshots: bool) -> None:
@@ -61,9 +68,15 @@ class Copy:
         self.base = self.session = self.last_session = ""
         self.offered = self.settled = self._probe = ""
         self.has_unsent = self.is_shared = False
+        self.written: set[str] = set()
+        self.last_used = time.time()
         self._indexed = self._complaint = ""  # the tree in the index, and why it lacks files
         self.lock = asyncio.Lock()
         self.index_lock = asyncio.Lock()  # taken before `lock`; a repeated request may overlap the first
+
+    @property
+    def holds_work(self) -> bool:
+        return self.has_unsent and self.takes_snapshots
 
     def set_probe(self, name: str = "") -> None:
         """Takes the earlier one away. It is an empty folder, since no scan sees those."""
@@ -88,6 +101,19 @@ class Copy:
             self._enter_repositories()
             added = self._objects.attempt(*adding)
         self._complaint = added.reason if added.status else ""
+        if names := list(map(os.fsencode, files_at(self.root, self.written))):  # This takes ignored files too.
+            self._objects.run("update-index", "--add", "--replace", "-z", "--stdin", feed=terminated(names))
+            self._indexed = ""
+        self.written = set()
+
+    def ignored(self) -> list[str]:
+        """The ignored files and folders that do not go home."""
+        names = os.fsdecode(self._objects.attempt(*LIST_IGNORED).output).split("\0")[:-1]
+        return command_output(names, self.root, set(files_at(self.root, self.written)))
+
+    def has_commits(self) -> bool:
+        """Git leaves this file after a commit, and each task starts with a new repository."""
+        return self.takes_snapshots and os.path.exists(self.root + "/.git/COMMIT_EDITMSG")
 
     def captured(self) -> str:
         self._indexed = self._indexed or self._objects.name("write-tree")
@@ -112,7 +138,7 @@ class Copy:
         """From `base` to `state`, then the paths that are left out, and what the user is told of those."""
         found = self._differences(self.base, state)
         blobs = {entry.blob for each in found for entry in (each.before, each.after) if entry.is_file}
-        sizes = self._sizes(blobs)
+        sizes = self._objects.sizes(blobs)
         taken, left_out, room = [], [], LARGEST_PATCH
         for each in found:
             own = [sizes[entry.blob] for entry in (each.before, each.after) if entry.is_file]
@@ -121,7 +147,7 @@ class Copy:
             else:
                 taken.append(each)
                 room -= sum(own)
-        contents = self._contents({e.blob for each in taken for e in (each.before, each.after) if e.is_file})
+        contents = self._objects.contents({e.blob for each in taken for e in (each.before, each.after) if e.is_file})
 
         def version(entry: Entry) -> FileVersion | None:
             mode: Any = entry.mode
@@ -189,21 +215,6 @@ class Copy:
         rows = ((facts.decode()[1:].split(), path) for facts, path in zip(fields[::2], fields[1::2], strict=True))
         return [Difference(path, Entry(row[0], row[2]), Entry(row[1], row[3])) for row, path in rows]
 
-    def _sizes(self, blobs: set[str]) -> dict[str, int]:
-        rows = map(str.split, self._ask("--batch-check", blobs).decode().splitlines())
-        return {blob: int(size) for blob, _, size in rows}
-
-    def _contents(self, blobs: set[str]) -> dict[str, bytes]:
-        data, contents, position = self._ask("--batch", blobs), {}, 0
-        while position < len(data):
-            start = data.index(b"\n", position) + 1
-            blob, _, size = data[position:start].decode().split()
-            contents[blob], position = data[start : start + int(size)], start + int(size) + 1
-        return contents
-
-    def _ask(self, option: str, blobs: set[str]) -> bytes:
-        return self._objects.run("cat-file", option, feed="\n".join((*blobs, "")).encode()) if blobs else b""
-
 
 class Copies:
     """All are below `folder`, but for the files of `root`."""
@@ -212,6 +223,7 @@ class Copies:
         self._folder, self._root, self._environment = folder, root, environment
         self._stores: dict[str, Store] = {}
         self._copies: dict[tuple[str, bool], list[Copy]] = {}
+        self._numbers = itertools.count()
 
     def for_session(self, session: str, origin: str, is_checkout: bool, beside: str, busy: Collection[Copy]) -> Copy:
         """A subagent's checkout is never the root. A copy that holds work which could not go home is left alone.
@@ -220,12 +232,12 @@ class Copies:
         """
         takes_snapshots = is_checkout or not self._root
         known = self._copies.setdefault((origin, takes_snapshots), [])
-        idle = [copy for copy in known if copy not in busy and not (copy.has_unsent and takes_snapshots)]
+        idle = [copy for copy in known if copy not in busy and not copy.holds_work]
         if beside and (lent := next((copy for copy in idle if copy.last_session == beside), None)):
             lent.settled = lent.session and lent.settled
             return lent
         if not (fit := [copy for copy in idle if copy.session in (session, "")]):
-            known.append(self._create(origin, takes_snapshots, sum(map(len, self._copies.values()))))
+            known.append(self._create(origin, takes_snapshots, next(self._numbers)))
         copy = max(fit or known[-1:], key=lambda copy: (copy.session == session, copy.last_session == session))
         copy.settled = copy.session and copy.settled
         copy.session = copy.last_session = session
@@ -234,14 +246,33 @@ class Copies:
     def release(self, session: str) -> None:
         for copies in self._copies.values():
             for copy in copies:
-                copy.session = "" if copy.session == session else copy.session
+                if copy.session == session:
+                    copy.session, copy.last_used = "", time.time()
+
+    def prune(self, busy: Collection[Copy], home: Home, is_leaving: bool = False) -> list[str]:
+        """Forgets the projects whose store is old and not in use, and returns the folders that are to be removed.
+
+        A store only grows, so it goes after a week, with its copies. Work that did not go home is kept longer.
+        """
+        folders, now = [], time.time()
+        for origin, store in list(self._stores.items()):
+            copies = [*self._copies.get((origin, True), ()), *self._copies.get((origin, False), ())]
+            if not is_leaving and (now - store.created < STORE_SECONDS or any(copy.session for copy in copies)):
+                continue
+            if any(copy in busy or (copy.holds_work and now - copy.last_used < KEPT_DAYS * DAY) for copy in copies):
+                continue
+            folders += [store.folder, *(home.project_store(copy.root) for copy in copies)]
+            folders += [os.path.dirname(copy.root) for copy in copies if copy.takes_snapshots]
+            del self._stores[origin]
+            self._copies = {key: known for key, known in self._copies.items() if key[0] != origin}
+        return folders
 
     def sessions(self) -> tuple[str, ...]:
         return tuple(copy.session for copies in self._copies.values() for copy in copies if copy.session)
 
     def _create(self, origin: str, takes_snapshots: bool, number: int) -> Copy:
         if origin not in self._stores:
-            name = f"{len(self._stores)}-{zlib.crc32(os.fsencode(origin)):08x}"
+            name = f"{number}-{zlib.crc32(os.fsencode(origin)):08x}"
             self._stores[origin] = Store(os.path.join(self._folder, "objects", name))
         store, root = self._stores[origin], self._root
         if takes_snapshots:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Mapping
 from msgspec.structs import replace
 
 from teatro_actors.executor.checkpoints import activity
+from teatro_actors.executor.observers import copies
 from teatro_actors.executor.remote import snapshot
 from teatro_actors.executor.remote.patch import Patch
 from teatro_actors.executor.workspace import Workspace
@@ -41,19 +42,20 @@ async def _merge(request: Merge, workspace: Workspace) -> Merged:
     if request.checkpoint:
         await activity.share(workspace)
     if request.changes:
-        patch = await asyncio.to_thread(Patch, request.changes, workspace, request.origin)
+        patch = await asyncio.to_thread(Patch, request, workspace)
         if patch.paths:
             await activity.before_change(workspace, patch.paths)
         held, trouble = await asyncio.to_thread(patch.apply)
         if patch.paths:
             await activity.after_change(workspace, patch.paths)
-    warning = " ".join(dict.fromkeys(workspace.warnings))
     if current := activity.active.get(request.task):
         current.warning = ""
-    merged = Merged(request.task, request.round, held, trouble, warning=warning)
+    if request.arriving:
+        workspace.warnings += await copies.OBSERVER.sweep(workspace)
+    merged = Merged(request.task, request.round, held, trouble)
     if request.trees is None:
-        return replace(merged, is_shared=os.path.isdir(os.path.join(workspace.options.project, probe_name(request))))
-    if held and not request.arriving:  # a snapshot would wipe out what the task may yet put right
-        return merged
-    tree, pack = await asyncio.to_thread(snapshot.pack, workspace, request.origin, request.trees, time.monotonic())
-    return replace(merged, tree=tree, pack=pack)
+        merged = replace(merged, is_shared=os.path.isdir(os.path.join(workspace.options.project, probe_name(request))))
+    elif request.arriving or not held:  # Otherwise a snapshot would wipe out what the task may yet put right.
+        tree, pack = await asyncio.to_thread(snapshot.pack, workspace, request, time.monotonic())
+        merged = replace(merged, tree=tree, pack=pack)
+    return replace(merged, warning=" ".join(dict.fromkeys(workspace.warnings)))

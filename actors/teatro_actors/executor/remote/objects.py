@@ -42,6 +42,21 @@ class Objects:
         """Of the object that a command makes."""
         return self.run(*arguments, index=index).decode().strip()
 
+    def sizes(self, blobs: set[str]) -> dict[str, int]:
+        rows = map(str.split, self._ask("--batch-check", blobs).decode().splitlines())
+        return {blob: int(size) for blob, _, size in rows}
+
+    def contents(self, blobs: set[str]) -> dict[str, bytes]:
+        data, contents, position = self._ask("--batch", blobs), {}, 0
+        while position < len(data):
+            start = data.index(b"\n", position) + 1
+            blob, _, size = data[position:start].decode().split()
+            contents[blob], position = data[start : start + int(size)], start + int(size) + 1
+        return contents
+
+    def _ask(self, option: str, blobs: set[str]) -> bytes:
+        return self.run("cat-file", option, feed="\n".join((*blobs, "")).encode()) if blobs else b""
+
 
 def create_store(folder: str) -> None:
     if not os.path.exists(folder + "/HEAD"):

@@ -1,5 +1,6 @@
 """Applies a worker's changes to the project. The worker is not trusted, so each path is checked here."""
 
+import hashlib
 import os
 import tempfile
 import unicodedata
@@ -9,9 +10,11 @@ from typing import NamedTuple
 
 from teatro_actors.executor.files.changes import apply_to_disk, locked
 from teatro_actors.executor.files.paths import is_left_out, printable
-from teatro_actors.executor.files.store import Change
-from teatro_actors.executor.git.merging import EXECUTABLE, LINK, ConflictError, Merger, Version, listed
+from teatro_actors.executor.git.ignored import listed, written_files
+from teatro_actors.executor.git.merging import EXECUTABLE, LINK, ConflictError, Merger, Version
 from teatro_actors.executor.git.reading import environment_of
+from teatro_actors.executor.leftovers import mark_named
+from teatro_actors.executor.remote.masking import unmasked
 from teatro_actors.executor.remote.objects import Objects, create_store
 from teatro_actors.executor.remote.snapshot import withhold_ignored
 from teatro_actors.executor.sandbox.controls import find_controls
@@ -19,7 +22,8 @@ from teatro_actors.executor.sandbox.layout import user_home
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.git.program import Finished
-from teatro_core.messages.workers import FileChange, FileVersion
+from teatro_core.messages.hosts import KEPT_DAYS
+from teatro_core.messages.workers import FileVersion, Merge
 from teatro_core.policy.paths import is_control_file, is_writable
 from teatro_core.project import is_within
 
@@ -32,10 +36,13 @@ class Outcome(NamedTuple):
 class Patch:
     """`paths` are the real paths that it may write."""
 
-    def __init__(self, changes: tuple[FileChange, ...], workspace: Workspace, origin: str) -> None:
+    def __init__(self, request: Merge, workspace: Workspace) -> None:
         self._workspace, self._project = workspace, workspace.options.project
-        self._origin, self._store = origin, workspace.home.project_store(origin)
-        self._changes = dict(sorted({os.fsdecode(change.path): change for change in changes}.items()))
+        self._origin, self._store = request.origin, workspace.home.project_store(request.origin)
+        self._writable = None if request.writable is None else set(request.writable)
+        changes = unmasked(request.changes, workspace, request.origin)
+        removals_first = sorted(changes, key=lambda change: (change.after is not None, change.path))
+        self._changes = {os.fsdecode(change.path): change for change in removals_first}
         controls = find_controls(self._project, workspace.options.folder, user_home(workspace.environment))
         self._barred = [_as_opened(path) for path in (*controls.paths, *workspace.options.sandbox.hidden)]
         self._files = {_as_opened(name) for name, change in self._changes.items() if change.after}
@@ -48,10 +55,11 @@ class Patch:
         if ruled := {os.path.dirname(name) for name in self._allowed if _as_opened(name).endswith(".gitignore")}:
             withhold_ignored(self._workspace, self._origin, ruled)
         with tempfile.TemporaryDirectory(dir=self._store) as scratch, locked(self.paths):
-            changes, conflicts = self._merge(scratch)
+            merger, conflicts = self._merge(scratch)
             failure = ""
             try:
-                apply_to_disk(changes, self._workspace)
+                apply_to_disk(merger.changes, self._workspace)
+                self._note_written(merger.merged)
             except OSError as error:
                 failure = (
                     f"The worker's changes could not be written: {error.strerror}: {printable(str(error.filename))}."
@@ -68,10 +76,11 @@ class Patch:
         if refused:
             troubles.append(f"A worker may not change these paths: {listed(refused)}.")
         if os.path.isdir(kept) and held:
-            troubles.append(f"Its versions are kept in {kept}.")
+            mark_named(kept)
+            troubles.append(f"For {KEPT_DAYS} days, its versions are kept in {kept}.")
         return Outcome(tuple(map(os.fsencode, held)), " ".join(troubles))
 
-    def _merge(self, scratch: str) -> tuple[list[Change], list[str]]:
+    def _merge(self, scratch: str) -> tuple[Merger, list[str]]:
         def git(*arguments: str) -> Finished:  # only a file that changed on both sides needs it
             create_store(scratch + "/git")
             return Objects(scratch + "/git", scratch, "", environment_of(self._workspace)).attempt(*arguments)
@@ -85,7 +94,14 @@ class Patch:
                 merger.add(name, _version(change.before), _version(change.after), copy)
             except (ConflictError, ToolError, OSError):
                 conflicts.append(name)
-        return merger.changes, conflicts
+        return merger, conflicts
+
+    def _note_written(self, names: list[str]) -> None:
+        """A file that git ignores goes out with later snapshots, as long as it is what a worker wrote."""
+        with written_files(self._workspace.home, self._project) as written:
+            for name in names:
+                if after := self._changes[name].after:
+                    written[os.fsencode(name)] = hashlib.sha256(after.content).digest()
 
     def _write(self, path: str, version: FileVersion) -> None:
         """What a new file takes its mode from, or the link that is moved into place."""
@@ -99,6 +115,8 @@ class Patch:
         path = os.path.join(self._project, name)
         if not _is_plain(name) or not self._is_open(path) or not is_writable(path, self._workspace.options):
             return False
+        if self._writable is not None and self._writable.isdisjoint((name, *_folders_of(name))):
+            return False  # No call could have changed it.
         if after and any(_as_opened(folder) in self._files for folder in _folders_of(name)):
             return False  # it would be written through a link that comes with it
         if not after or after.mode != LINK:

@@ -1,5 +1,6 @@
 """The project as it is now, as git objects, without what is ignored or secret. The user's repository is only read."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -13,8 +14,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from teatro_actors.executor.files.paths import is_left_out
 from teatro_actors.executor.git.checkout import files_of
+from teatro_actors.executor.git.ignored import listed, written_files
 from teatro_actors.executor.git.reading import environment_of
+from teatro_actors.executor.remote.masking import masked_tree
 from teatro_actors.executor.remote.objects import Objects, create_store, terminated
 from teatro_actors.executor.sandbox.controls import find_controls
 from teatro_actors.executor.sandbox.git_config import read_text
@@ -22,6 +26,7 @@ from teatro_actors.executor.sandbox.layout import plan, user_home
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.errors import TeatroError
 from teatro_core.git.program import Git
+from teatro_core.messages.workers import Merge
 from teatro_core.policy.paths import CREDENTIAL_STORES, MIXED_STORES
 from teatro_core.project import is_within
 from teatro_core.secrets.assignments import is_dotenv
@@ -41,24 +46,27 @@ SECRET_PLACES = tuple(f"/{store.lower()}/" for store in _STORES)
 
 
 class Taken(NamedTuple):
-    """`terms` are all that decided which files are in it."""
+    """`terms` are all that decided which files are in it, and `masked` the files whose secrets are not."""
 
     began: float
     terms: object
     tree: str
+    masked: list[str]
 
 
 _latest: dict[str, Taken] = {}  # by store
 _locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
-def pack(workspace: Workspace, origin: str, trees: tuple[str, ...], asked: float) -> tuple[str, bytes]:
-    """The snapshot's tree, and those of its objects that are in none of `trees`, which a worker named.
+def pack(workspace: Workspace, request: Merge, asked: float) -> tuple[str, bytes]:
+    """The snapshot's tree, and those of its objects that are in none of the trees that the worker named.
 
     Any snapshot that was begun after the moment `asked` will do, so tasks that start together share one.
     """
     options, environment = workspace.options, environment_of(workspace)
-    project, terms = options.project, (options.project, options.folder, options.policy, options.sandbox, environment)
+    project, origin, trees = options.project, request.origin, request.trees or ()
+    masking = (options.features.send_secrets, request.redact_patterns)
+    terms = (project, options.folder, options.policy, options.sandbox, environment, masking)
     if is_within(options.policy.home, project):
         raise TeatroError("The project is your home folder or one above it, which is never copied.")
     folder = _store_of(workspace, origin)
@@ -66,7 +74,12 @@ def pack(workspace: Workspace, origin: str, trees: tuple[str, ...], asked: float
         _renew(folder)
         taken = _latest.get(folder)
         if not (taken and taken.began > asked and taken.terms == terms and _is_stored(taken.tree, folder)):
-            taken = _latest[folder] = Taken(time.monotonic(), terms, _take(workspace, origin, folder))
+            taken = _latest[folder] = Taken(time.monotonic(), terms, *_take(workspace, request, folder))
+        if taken.masked and request.arriving and not options.parent:
+            workspace.warn(
+                f"The worker gets stand-ins for the secrets in these files: {listed(taken.masked)}. "
+                "If it needs the values, set worker.sendSecrets."
+            )
         if (tree := taken.tree) in trees:
             return tree, b""
         known = [name for name in trees[:MOST_TREES] if _is_stored(name, folder)]
@@ -81,13 +94,36 @@ def pack(workspace: Workspace, origin: str, trees: tuple[str, ...], asked: float
     return tree, data
 
 
-def _take(workspace: Workspace, origin: str, store: str) -> str:
-    project = workspace.options.project
+def _take(workspace: Workspace, request: Merge, store: str) -> tuple[str, list[str]]:
+    project, origin = workspace.options.project, request.origin
     with tempfile.TemporaryDirectory(dir=store) as scratch:  # a subagent's checkout does not come again
         index = f"{store if project == origin else scratch}/snapshot"
-        names, withheld = _names(workspace, store), _withheld(workspace, origin)
+        names, withheld = _names(workspace, store, origin), _withheld(workspace, origin)
         objects = Objects(store, project, index, environment_of(workspace))
-        return _record(objects, [name for name in names if name not in withheld])
+        _record(objects, [name for name in names if name not in withheld])
+        if workspace.options.features.send_secrets:
+            return objects.name("write-tree"), []
+        return masked_tree(objects, workspace, origin, request.redact_patterns)
+
+
+def _as_a_worker_wrote(workspace: Workspace, origin: str, sent: set[str]) -> list[str]:
+    """The ignored files that still hold exactly what came from a worker, so that sending them gives nothing away."""
+    project = workspace.options.project
+    with written_files(workspace.home, project) as written:
+        ignored = (name for name in written if os.fsdecode(name) not in sent)
+        same = [name for name in ignored if _digest(os.path.join(project, os.fsdecode(name))) == written[name]]
+        if project == origin:  # A checkout needs its whole list for the merge.
+            for name in written.keys() - same:
+                del written[name]
+    return [name for name in map(os.fsdecode, same) if not is_left_out(os.path.join(project, name), workspace)]
+
+
+def _digest(path: str) -> bytes | None:
+    with suppress(OSError):
+        if os.path.realpath(path) == path and os.path.isfile(path):
+            with open(path, "rb") as file:
+                return hashlib.file_digest(file, "sha256").digest()
+    return None
 
 
 def is_secret(name: str) -> bool:
@@ -114,7 +150,7 @@ def withhold_ignored(workspace: Workspace, origin: str, ruled: Collection[str]) 
                 for name in files
             }
             there = replace(workspace, options=replace(workspace.options, project=root))
-            withheld |= present.difference(_names(there, folder))
+            withheld |= present.difference(_names(there, folder, origin))
         # As hex, since a name need not be text.
         write_text(_list_of(workspace, origin), terminated(sorted(withheld)).hex(), private=True)
 
@@ -155,10 +191,12 @@ def _renew(folder: str) -> None:
         os.unlink(folder + "/snapshot.lock")  # of a process that was killed
 
 
-def _names(workspace: Workspace, store: str) -> list[bytes]:
+def _names(workspace: Workspace, store: str, origin: str) -> list[bytes]:
     project, environment = workspace.options.project, environment_of(workspace)
     source = Git(project, environment, "" if _is_repository(project) else store)
-    paths = {name: os.path.join(project, name) for name in files_of(source, workspace)}
+    names = set(files_of(source, workspace))
+    names.update(_as_a_worker_wrote(workspace, origin, names))
+    paths = {name: os.path.join(project, name) for name in sorted(names)}
     secret = {name for name, path in paths.items() if is_secret(name) or _holds_a_token(path)}
     # A secret file may be an ignored link to an ordinary name.
     top = (name for folder in {project, workspace.options.folder} for name in _links_in(folder, project))
@@ -189,12 +227,11 @@ def _hidden_by_sandbox(workspace: Workspace) -> list[str]:
     return [path for path, access in (layout.rules | layout.within).items() if access == "hidden"]
 
 
-def _record(objects: Objects, names: list[bytes]) -> str:
+def _record(objects: Objects, names: list[bytes]) -> None:
     """The index remembers each file's size and times, so only those that changed are read."""
     if gone := set(objects.run("ls-files", "-z").split(b"\0")[:-1]).difference(names):
         objects.run("update-index", "--force-remove", "-z", "--stdin", feed=terminated(gone))
     objects.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=terminated(names))
-    return objects.name("write-tree")
 
 
 def _is_stored(name: str, folder: str) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import time
 from typing import Any, ClassVar, Literal
@@ -9,10 +10,12 @@ from typing import Any, ClassVar, Literal
 from msgspec.structs import replace
 
 from teatro_actors.executor.actor import Executor
+from teatro_actors.executor.git.ignored import listed
 from teatro_actors.executor.remote.copies import Copies, Copy
 from teatro_actors.executor.remote.home import answer
 from teatro_actors.executor.sandbox.layout import user_home
 from teatro_actors.executor.shell.script import Exports
+from teatro_actors.executor.tool import text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.actor import Boot
 from teatro_core.errors import TeatroError
@@ -28,10 +31,13 @@ from teatro_core.placement import at_site
 from teatro_core.policy.gate import Standing, Verdict, judge
 from teatro_core.policy.repository import git_program
 from teatro_core.policy.search import find_hidden
+from teatro_core.project import is_within
 from teatro_core.tool_host import Results
 
 UNCANCELLED = ""  # owns the exchanges, whose threads would go on in a copy that is no longer locked
 CHECK_SECONDS = 0.2
+PRUNE_SECONDS = 3600
+COMMITS_STAY = "Commits that are made on the worker stay there. Their files come home uncommitted."
 PATIENCE_SECONDS = 20  # of a draining worker with nothing to run, for a home that does not answer
 
 
@@ -58,6 +64,7 @@ class Worker(Executor):
         self._unfetched: set[str] = set()  # the tasks for whose files home will still ask
         self._unsettled: set[str] = set()  # those whose changes are on their way home
         self._returned: dict[str, set[tuple[int, str]]] = {}  # by task: the turn and id of each offer not begun
+        self._named: dict[str, set[str]] = {}  # by task: what is known to stay here
         self._is_excused = False
         self._last_busy = 0.0
 
@@ -69,6 +76,12 @@ class Worker(Executor):
         for number in (signal.SIGTERM, signal.SIGINT):
             self.loop.add_signal_handler(number, self._drain_or_stop)
         self._check()
+        self._prune()
+
+    def close(self, deliberate: bool) -> None:
+        super().close(deliberate)
+        unsent = [copy for task, copy in self._copy_of.items() if task in self._unfetched | self._unsettled]
+        _remove(self._copies.prune(unsent, self.home, is_leaving=True))
 
     def handle(self, sender: str, message: Any) -> None:
         match message:
@@ -86,6 +99,7 @@ class Worker(Executor):
                     copy.set_probe()
                 self._arriving.pop(message.task, None)
                 self._returned.pop(message.task, None)
+                self._named.pop(message.task, None)
                 self._unfetched.discard(message.task)
                 self._unsettled.discard(message.task)
                 super().handle(sender, message)
@@ -130,9 +144,32 @@ class Worker(Executor):
         spec = self._catalogue.specs.get(request.call.name)
         if request.changes_nothing or workspace.staged or spec is None or spec.effect in ("none", "read"):
             return await super()._perform(request, workspace)
-        async with self._copy_of[request.task].lock:
+        copy = self._copy_of[request.task]
+        async with copy.lock:
             self._unfetched.add(request.task)
-            return await super()._perform(request, workspace)
+            writes = request.intent.writes if request.intent and spec.effect == "write" else ()
+            inside = [
+                path for path in writes if is_within(path, copy.root) and not is_within(path, copy.root + "/.git")
+            ]
+            names = {os.path.relpath(path, copy.root) for path in inside} - copy.written
+            copy.written |= names  # First, since a cancelled call may still write.
+            try:
+                output = await super()._perform(request, workspace)
+            except Exception:
+                copy.written -= names
+                raise
+            if copy.is_shared or spec.hidden:
+                return output
+            if spec.effect != "write":
+                told = await asyncio.to_thread(_newly_staying, copy, self._named.setdefault(request.task, set()))
+            elif outside := [path for path in writes if path not in inside]:
+                told = [f"These are not among the project's files, so they stay on the worker: {listed(outside)}."]
+            else:
+                told = []
+        for sentence in told:
+            workspace.warn(sentence)
+            output = replace(output, text=output.text + text(f"\n[{sentence}]"))
+        return output
 
     def _open_parcel(self, message: w.Enclosed) -> None:
         match message:
@@ -162,6 +199,7 @@ class Worker(Executor):
         if not copy.takes_snapshots:
             async with copy.index_lock, copy.lock:
                 state = await asyncio.to_thread(copy.scan)
+                self._named[request.task] = set(await asyncio.to_thread(copy.ignored))  # They are its owner's.
             self._copy(request.task).set_probe(w.probe_name(request))
             return w.Gathered(request.task, request.round, state)
         if not (request.collect and copy.settled):
@@ -280,7 +318,27 @@ class Worker(Executor):
         else:
             self.loop.call_later(CHECK_SECONDS, self._check)
 
+    def _prune(self) -> None:
+        self.loop.run_in_executor(None, _remove, self._copies.prune(list(self._copy_of.values()), self.home))
+        self.loop.call_later(PRUNE_SECONDS, self._prune)
+
     def _leave(self) -> None:
         self._status = "left"
         self._present()
         self.end(True)
+
+
+def _newly_staying(copy: Copy, named: set[str]) -> list[str]:
+    """A sentence for each kind of a command's work that does not go home, and that is not yet in `named`."""
+    told = []
+    if names := [name for name in copy.ignored() if name not in named]:
+        told.append(f"Git ignores these, so they stay on the worker and do not come home: {listed(names)}.")
+    if copy.has_commits() and COMMITS_STAY not in named:
+        told.append(COMMITS_STAY)
+    named.update(names, told)
+    return told
+
+
+def _remove(folders: list[str]) -> None:
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)

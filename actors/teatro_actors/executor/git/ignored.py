@@ -1,0 +1,71 @@
+"""Ignored files in a copy of the project. Those that a file tool wrote come home, and the others are named."""
+
+import os
+import threading
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from teatro_actors.executor.files.paths import printable
+from teatro_core.git.program import CACHES
+from teatro_core.home import Home
+
+LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory")
+MAX_NAMED = 50
+
+_lock = threading.Lock()
+
+
+def files_at(root: str, names: Iterable[str]) -> Iterator[str]:
+    """The files and links that have these names in `root` or lie below them, outside any `.git`."""
+    for name in names:
+        path = os.path.normpath(os.path.join(root, name))
+        if ".git" in name.split("/") or os.path.realpath(parent := os.path.dirname(path)) != parent:
+            continue
+        if os.path.islink(path) or os.path.isfile(path):
+            yield name
+        elif os.path.isdir(path):
+            yield from files_at(root, (os.path.join(name, inner) for inner in os.listdir(path)))
+
+
+def command_output(ignored: Iterable[str], root: str, written: Collection[str]) -> list[str]:
+    """Takes what `LIST_IGNORED` printed, and leaves out caches and the files in `written`."""
+    found: list[str] = []
+    ignored = sorted(ignored)
+    for name, following in zip(ignored, [*ignored[1:], ""], strict=False):
+        is_folder = name.endswith("/")
+        if is_folder and following.startswith(name):  # Git also lists a folder that holds only ignored files.
+            continue
+        is_mixed = is_folder and any(each.startswith(name) for each in written)
+        found += files_at(root, [name]) if is_mixed else [name]
+    return [name for name in found if name not in written and set(name.split("/")).isdisjoint(CACHES)]
+
+
+def listed(names: list[str]) -> str:
+    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+    return ", ".join(map(printable, names[:MAX_NAMED])) + more
+
+
+@contextmanager
+def written_files(home: Home, project: str) -> Iterator[dict[bytes, bytes]]:
+    """The files that a subagent's file tools or a worker wrote, and for a worker's the digest. Changes are saved."""
+    path = os.path.join(home.project_store(project), "written")
+    with _lock:
+        before = {}
+        if os.path.exists(path):
+            with open(path, "rb") as file:
+                before = msgspec.msgpack.decode(file.read(), type=dict[bytes, bytes])
+        after = dict(before)
+        yield after
+        if after != before:
+            save(path, after)
+
+
+def save(path: str, value: object) -> None:
+    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    with open(os.open(path + ".new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(msgspec.msgpack.encode(value))
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(path + ".new", path)

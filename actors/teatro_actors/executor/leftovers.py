@@ -1,0 +1,82 @@
+"""Prunes what subagents and workers leave on this machine. Work is removed only long after the user was told of it."""
+
+import glob
+import os
+import shutil
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+from teatro_actors.executor.git.checkout import Checkout
+from teatro_actors.executor.workspace import Workspace
+from teatro_core.errors import TeatroError
+from teatro_core.messages.hosts import KEPT_DAYS
+
+DAY = 86_400
+NAMED = ".named"  # The ending of an empty file beside a folder, whose time is when the user heard of the folder.
+
+
+def sweep(workspace: Workspace, running: Collection[str], ended: Collection[str]) -> list[str]:
+    """Returns what to tell the user. `running` and `ended` are the tasks of which this executor knows that."""
+    told, own = [], Checkout("", workspace).folder.rstrip("/")
+    live, over = (tuple(f"{task}-" for task in tasks) for tasks in (running, ended))
+    for folder in glob.glob(glob.escape(os.path.dirname(own)) + "/*/*/"):
+        parent, name = os.path.split(folder.rstrip("/"))
+        with suppress(OSError):
+            # Another project's checkout may belong to a broker with another home.
+            if not name.startswith(live) and (parent == own or age(folder) > DAY):
+                told += _sweep_checkout(Checkout(name, workspace, parent), name.startswith(over))
+    stores = glob.escape(workspace.home.file("projects")) + "/*/"
+    for folder in glob.glob(stores + "kept/*/"):
+        with suppress(OSError):
+            folder = folder.rstrip("/")
+            if not os.path.exists(folder + NAMED):
+                told.append(_name(folder, f"A worker's changes that could not be applied are in {folder}."))
+            elif _is_due(folder):
+                shutil.rmtree(folder)
+                os.unlink(folder + NAMED)
+    for folder in glob.glob(stores + "snapshots"):
+        with suppress(OSError):
+            if age(folder) > KEPT_DAYS * DAY:
+                shutil.rmtree(folder)
+                os.unlink(os.path.join(os.path.dirname(folder), "masked"))
+    return told
+
+
+def mark_named(folder: str) -> None:
+    with open(folder + NAMED, "w"):
+        os.utime(folder + NAMED)
+
+
+def age(path: str) -> float:
+    return time.time() - os.lstat(path).st_mtime
+
+
+def _sweep_checkout(checkout: Checkout, has_ended: bool) -> list[str]:
+    if os.path.exists(checkout.folder + NAMED):
+        if _is_due(checkout.folder):
+            checkout.remove()
+            os.unlink(checkout.folder + NAMED)
+    elif _holds_work(checkout):
+        return [_name(checkout.folder, f"A subagent's work that was never merged is in {checkout.tree}.")]
+    elif has_ended or age(checkout.folder) > DAY:
+        checkout.remove()
+    return []
+
+
+def _holds_work(checkout: Checkout) -> bool:
+    try:
+        return checkout.exists and bool(checkout.changed() or checkout.left_behind())
+    except TeatroError:  # Git cannot tell, as when the project is gone.
+        return True
+
+
+def _name(folder: str, text: str) -> str:
+    mark_named(folder)
+    return f"{text} It is removed after {KEPT_DAYS} days without a change."
+
+
+def _is_due(folder: str) -> bool:
+    """The user may have gone on working there."""
+    paths = (os.path.join(below, name) for below, _, names in os.walk(folder) for name in names)
+    return age(folder + NAMED) > KEPT_DAYS * DAY and all(age(path) > KEPT_DAYS * DAY for path in paths)

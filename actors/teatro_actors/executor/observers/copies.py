@@ -1,0 +1,54 @@
+"""Notes what a subagent's file tools write, and has the leftovers of earlier tasks pruned at a task's first call."""
+
+import asyncio
+import os
+from collections import deque
+
+from teatro_actors.executor.observers import Observer
+from teatro_actors.executor.workspace import Workspace
+from teatro_core.git.program import checkouts_folder
+from teatro_core.home import Home
+from teatro_core.messages.tasks import Brief, EndTask
+from teatro_core.messages.tools import Intent, Output, ToolSpec
+
+
+class Copies(Observer):
+    def __init__(self) -> None:
+        self._running: set[str] = set()
+        self._ended: deque[str] = deque(maxlen=256)
+
+    async def before_call(self, spec: ToolSpec, intent: Intent | None, workspace: Workspace) -> None:
+        # A task on a worker sweeps as it is placed, since this may be the worker's machine.
+        if workspace.task not in self._running and not workspace.options.on:
+            for text in await self.sweep(workspace):
+                workspace.warn(text)
+
+    async def after_call(self, spec: ToolSpec, intent: Intent | None, workspace: Workspace, output: Output) -> Output:
+        options = workspace.options
+        if options.parent and not options.on and spec.effect == "write" and intent and not output.error:
+            from teatro_actors.executor.git.checkout import note_written
+
+            await asyncio.to_thread(note_written, workspace, intent.writes)
+        return output
+
+    def task_ended(self, home: Home, brief: Brief, end: EndTask) -> None:
+        self._running -= {brief.task}
+        self._ended.append(brief.task)
+
+    async def sweep(self, workspace: Workspace) -> list[str]:
+        """Returns what to tell the user, who follows neither a subagent nor a lone call."""
+        options, home = workspace.options, workspace.home
+        self._running |= {workspace.task}
+        if options.parent or options.direct:
+            return []
+        environment = {os.fsdecode(name): os.fsdecode(value) for name, value in workspace.environment.items()}
+        checkouts = os.path.dirname(checkouts_folder("checkouts", home, options.project, environment))
+        if not (os.path.isdir(checkouts) or os.path.isdir(home.file("peers"))):
+            return []
+        from teatro_actors.executor import leftovers
+
+        running = {task.partition(".")[0] for task in self._running}  # A subagent's id starts with its parent's.
+        return await asyncio.to_thread(leftovers.sweep, workspace, running, tuple(self._ended))
+
+
+OBSERVER = Copies()

@@ -1,0 +1,78 @@
+"""What a worker's tools wrote comes home, its secrets stay at home, and what stays behind is named."""
+
+import json
+import os
+from pathlib import Path
+
+from teatro_core.home import Home
+from tests.support.aging import grow_old
+from tests.support.model import Reply, bash, call
+from tests.support.repository import write
+
+
+def test_what_file_tools_wrote_comes_home_and_what_commands_leave_is_named(stage, model):
+    write(stage.project, {".gitignore": "build/\n*.log\n", "was-folder/deep/x": "x\n", "was-file": "x\n"})
+    write(stage.project, {"was-folder/__pycache__/x.log": "cache"})
+    calls = [
+        ("write_file", {"path": "build/[new].txt", "content": "first\n"}),
+        ("move_file", {"source": "old.txt", "target": "old.log"}),
+        ("bash", {"command": "rm -r was-*; echo file > was-folder; mkdir was-file; echo in > was-file/in"}),
+        ("bash", {"command": "touch build/out.o; git -c user.name=a -c user.email=a@b commit -qam work"}),
+    ]
+    model.play(Reply(calls=calls), "Done.")
+    told = stage.run("--on", "pair", "--yolo", "go ahead").stderr
+    arrived = {"build/[new].txt": "first\n", "old.log": "old\n", "was-folder": "file\n", "was-file/in": "in\n"}
+    assert {name: (stage.project / name).read_text() for name in arrived} == arrived
+    assert not (stage.project / "build/out.o").exists()
+    for text in (told, model.requests[-1].results[3]):
+        assert "do not come home: build/out.o." in text and "Commits" in text
+
+    (stage.project / "old.log").write_text("the user's own\n")
+    model.play(bash("echo second >> 'build/[new].txt'; cat old.log"), "Done.")
+    stage.run("--on", "pair", "--yolo", "go on")
+    assert (stage.project / "build/[new].txt").read_text() == "first\nsecond\n"
+    assert "No such file" in model.requests[-1].results[0]
+
+
+def test_secrets_in_ordinary_files_stay_at_home_and_survive_the_workers_edits(stage, model, tmp_path):
+    token, password, own = "ghp_" + os.urandom(18).hex(), os.urandom(9).hex(), "house-" + os.urandom(6).hex()
+    source = f'TOKEN = "{token}"\r\nDEBUG = False\r\nDB_PASSWORD = "{password}"\r\n# caf\xe9 {own}\r\n'.encode(
+        "latin-1"
+    )
+    write(stage.project, {"settings.py": source, "notes.md": f"Log in with {token}.\n"})
+    write(stage.project, {".teatro/config.json": json.dumps({"safety": {"redactPatterns": ["house-[0-9a-f]+"]}})})
+    edit = "perl -pi -e 's/False/True/; s/DB_PASSWORD/x/' settings.py; mv notes.md moved.md"
+    model.play(bash(f"cat settings.py notes.md > {tmp_path}/seen; {edit}"), "Done.")
+    assert "notes.md, settings.py" in stage.run("--on", "pair", "--yolo", "go ahead").stderr
+    assert (stage.project / "settings.py").read_bytes() == source.replace(b"False", b"True").replace(
+        b"DB_PASSWORD", b"x"
+    )
+    assert (stage.project / "moved.md").read_text() == f"Log in with {token}.\n"
+
+    model.play(bash(f"cat settings.py moved.md >> {tmp_path}/seen"), "Done.")
+    stage.run("--on", "pair", "--yolo", "look again")
+    seen = (tmp_path / "seen").read_text("latin-1")
+    assert "DEBUG = True" in seen and not any(secret in seen for secret in (token, password, own))
+
+    stage.run("config", "set", "worker.sendSecrets", "true", "--project")
+    stage.run("--on", "pair", "--yolo", "look again")
+    assert token in (tmp_path / "seen").read_text("latin-1")
+
+
+def test_a_worker_clears_its_disk_and_home_prunes_what_it_has_named(stage, model, fleet, tmp_path):
+    worker = fleet.add("--label", "leaving")
+    model.play(bash("echo new > new.txt"), "Done.")
+    stage.run("--on", "leaving", "--yolo", "go ahead")
+    assert list(worker.home.rglob("new.txt"))
+    fleet.dismiss([worker])
+    assert not [path for path in worker.home.rglob("*") if path.name in ("new.txt", "HEAD", "checkpoints")]
+
+    store = Path(Home(str(stage.home)).project_store(str(stage.project)))
+    write(store, {"kept/earlier/a.txt": "the worker's version\n"})
+    model.play(call("glob", pattern="*"), "Done.")
+    grow_old(store / "kept", store / "snapshots")
+    assert str(store / "kept/earlier") in stage.run("look around").stderr
+    assert (store / "kept/earlier/a.txt").exists() and not (store / "snapshots").exists()
+    grow_old(store / "kept")
+    stage.run("look around")
+    assert not list((store / "kept").iterdir()) and len(stage.json("sessions", "list")) == 3
