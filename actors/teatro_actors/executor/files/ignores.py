@@ -1,7 +1,7 @@
 """Asks git which files it ignores. Outside a repository, or without git, every answer is empty."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 
 from teatro_actors.executor.files.programs import ProgramError, Programs
@@ -39,11 +39,12 @@ class Ignores:
         # Without an index git takes every file for untracked.
         return self._ask(folder, "ls-files", "-z", "--others", "--exclude-standard", variables=self._no_index)
 
-    def tracked(self, folder: str) -> Iterator[str]:
-        """The tracked files that a rule would ignore, also those of submodules and of repositories just below."""
-        yield from self._ask(folder, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard") or ()
+    def tracked(self, folder: str, *selection: str) -> list[str]:
+        """The tracked files that `git ls-files` selects, also those of submodules and of repositories just below."""
+        names = self._ask(folder, "ls-files", "-z", "--cached", *selection) or []
         for inner in self._repositories_in(folder):
-            yield from (f"{inner}/{name}" for name in self.tracked(os.path.join(folder, inner)))
+            names += [f"{inner}/{name}" for name in self.tracked(os.path.join(folder, inner), *selection)]
+        return names
 
     def untracked(self, folder: str) -> list[str]:
         """The untracked files that are ignored. A folder that holds nothing else is one name that ends in `/`."""

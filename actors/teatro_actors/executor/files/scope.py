@@ -162,12 +162,13 @@ class Scope:
             return iter(())
         names: set[str] = {self.only}
         if not self.only:
-            tracked = self._ask_git()
+            # The walk shows which files it passed over, so git need not test them against its rules, which is slow.
+            tracked = self._ask_git("--", "*" if "{" in self._names else f"*{self._names}")
             if self.ripgrep:
                 names = self.names_in(self.run_ripgrep(*self._walk_flags(), "--files", "./"))
             else:
                 names = set(self._by_git("") if self._heeds_rules else self._by_walk(""))
-            names.update(self._beyond_the_walk(tracked))
+            names.update(list(self._beyond_the_walk(tracked, walked=names)))
         return filter(None, map(self.admit, sorted(names)))
 
     def search(self, *flags: str) -> Generator[bytes, None, None]:
@@ -175,9 +176,9 @@ class Scope:
         if self.only:
             yield from self.search_files(self.disk_files(), *flags)
         elif self._is_on_disk:
-            tracked = self._ask_git()
+            tracked = self._ask_git("--ignored", "--exclude-standard")
             yield from self.run_ripgrep(*self._walk_flags(), *flags, "./")
-            paths = (os.path.join(self.folder, name) for name in self._beyond_the_walk(tracked))
+            paths = (os.path.join(self.folder, name) for name in self._beyond_the_walk(tracked, walked=set()))
             yield from self.search_files(filter(self._is_text, paths), *flags)
 
     def search_files(self, paths: Iterable[str], *flags: str) -> Generator[bytes, None, None]:
@@ -211,18 +212,23 @@ class Scope:
             flags.append("--ignore-file=/dev/stdin")
         return flags
 
-    def _ask_git(self) -> Future[list[str]] | None:
-        """Has git list the tracked files that the walk will pass over, while the walk runs."""
+    def _ask_git(self, *selection: str) -> Future[set[str]] | None:
+        """Has git list tracked files while the walk runs."""
         if not (self._heeds_rules and self._ignores.git):
             return None
-        threads = ThreadPoolExecutor(1)
-        tracked = threads.submit(lambda: list(self._ignores.tracked(self.folder)))
-        threads.shutdown(wait=False)
-        return tracked
 
-    def _beyond_the_walk(self, tracked: Future[list[str]] | None) -> Iterator[str]:
+        def tracked() -> set[str]:
+            names = self._ignores.tracked(self.folder, *selection)
+            return self.names_in([os.fsencode("./" + "\0./".join(names) + "\0")]) if names else set()
+
+        threads = ThreadPoolExecutor(1)
+        answer = threads.submit(tracked)
+        threads.shutdown(wait=False)
+        return answer
+
+    def _beyond_the_walk(self, tracked: Future[set[str]] | None, walked: set[str]) -> Iterator[str]:
         """The files that are searched even if a rule ignores them. The index may name what is now a link, or gone."""
-        for name in {*self._named, *(tracked.result() if tracked else ())}:
+        for name in {*self._named, *(tracked.result() if tracked else ())} - walked:
             if (path := self.admit(name)) and os.path.isfile(path) and os.path.realpath(path) == path:
                 yield name
 
