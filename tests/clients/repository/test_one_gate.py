@@ -70,7 +70,7 @@ def test_the_push_meets_the_hooks_and_is_recorded_with_its_session(stage, projec
 
 
 def test_a_secret_in_any_commit_stops_the_flag(stage, project, model, vault):
-    configure(project, safety={"redactPatterns": ["ORDER-[0-9]{6}"]})
+    configure(project, safety={"redactPatterns": ["ORDER-[0-9]{6}", "[0-9a-f]{32,}"]})
     commit(project, {"notes.txt": f"first\n{VAULT_VALUE}\n"})
     commit(project, {"notes.txt": "first\n"}, "Drop the note on ORDER-123456")
     model.play(bash(COMMIT), "Done.")

@@ -25,7 +25,7 @@ def test_committed_and_checked_work_is_pushed_and_proposed(stage, project, prepa
     request = prepare()
     commit(project, {"b.txt": "two\n"})
     start = git(project, "rev-parse", "main")
-    assert request.open(Result("done"), start.__eq__).final.strip() == "https://github.example/o/r/pull/7"
+    assert request.open(Result("done"), start.startswith).final.strip() == "https://github.example/o/r/pull/7"
     assert git(stage.remote, "rev-parse", "topic") == git(project, "rev-parse", "@{upstream}")
     assert stage.called.read_text().split() == ["pr", "create", "--fill"]
 

@@ -23,6 +23,8 @@ from teatro_core.policy.gate import Standing, judge
 from teatro_core.policy.paths import is_hidden
 from teatro_core.tool_spec import describe
 
+ID_LENGTH = 20  # a user's redaction pattern may well match a whole hash
+
 
 async def answer(query: ReviewDiff | PatchProblems | DescribeBranch, workspace: Workspace) -> Output:
     match query:
@@ -111,9 +113,9 @@ def _branch_state(query: DescribeBranch, workspace: Workspace) -> Output:
             raise _needs_branch(branch)
     state = BranchState(
         branch=_valid(branch),
-        commit=git.commit(),
+        commit=git.commit()[:ID_LENGTH],
         remote=_valid(remote),
-        address_digest=hashlib.sha256(os.fsencode(address)).hexdigest(),
+        address_digest=hashlib.sha256(os.fsencode(address)).hexdigest()[:ID_LENGTH],
         first_uncommitted=_valid(left[0].path) if left else "",
     )
     return Output(text(_json_line(state)))
