@@ -83,3 +83,14 @@ def test_a_write_that_is_already_under_way_does_not_make_the_project_anew(desk):
     desk.project.rmdir()
     assert "renamed or deleted" in desk.refusal("write_file", path="src/a", content="x")
     assert not desk.project.exists()
+
+
+def test_a_read_that_is_masked_does_not_allow_a_replacement(stage, model):
+    """The third read, which is cut short, makes compaction take the first two for stale."""
+    (stage.project / "large").write_text("old\n" + "some words\n" * 2500)
+    reads = [call("read_file", path="large", **span) for span in ({"limit": 1500}, {"offset": 1501}, {})]
+    filler = [bash(f"printf '%020000d' {number}") for number in range(4)]
+    model.play(*reads, *filler, Reply(calls=[write("large")]), "Done.")
+    stage.run("--yolo", "replace it")
+    assert "Masked" in model.requests[-1].results[1]
+    assert contents(stage, "large") == ["old\n"]
