@@ -38,7 +38,7 @@ class Activity:
         self.disowned: set[str] = set()
         self.warning = ""
         self._recorder: Recorder | None = None
-        self._looked = time.monotonic()
+        self.looked = time.monotonic()
         self._shells: dict[Shell, float] = {}  # those that outlast their calls, each with when it was first seen
         self._job_ran = False
 
@@ -58,12 +58,12 @@ class Activity:
         """Returns who made the changes since this was last asked."""
         author = None
         if self.commands_running:
-            author = authors.LONG_COMMAND if time.monotonic() - self._looked > LONG_COMMAND_SECONDS else authors.TASK
+            author = authors.LONG_COMMAND if time.monotonic() - self.looked > LONG_COMMAND_SECONDS else authors.TASK
         elif self.is_shared:
             author = authors.WORKER
         elif self._job_ran or self.has_job:
             author = authors.JOB
-        self._looked = time.monotonic()
+        self.looked = time.monotonic()
         commands = self.workspace.commands
         for shell in commands.launcher.shells_of(self.workspace.session) if commands else ():
             if shell not in self._shells:
@@ -76,7 +76,7 @@ class Activity:
             self._job_ran = self._job_ran or self.has_job
             del self._shells[shell]
 
-        self._shells[shell] = self._looked
+        self._shells[shell] = self.looked
         shell.when_gone.append(forget)
 
 
@@ -139,6 +139,8 @@ async def before_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
     if not paths:
         activity.commands_running.add(id(workspace))
     await _record(activity, workspace, paths, lambda: recorder.before_call(paths, author, running))
+    if activity.commands_running == {id(workspace)}:
+        activity.looked = time.monotonic()  # a first snapshot does not make its command a long one
 
 
 async def after_change(workspace: Workspace, paths: tuple[str, ...]) -> None:

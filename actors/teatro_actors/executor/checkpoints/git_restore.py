@@ -46,6 +46,8 @@ class GitPlan:
         for change in reversed(changes):
             now = current.get(change.key, b"")
             step = self.steps.setdefault(change.key, GitStep(change.key, now, now))
+            if change.note and not change.unsure:
+                step.note = change.note
             if change.key == STASHES:
                 step.target = _without_change(step.target, change)
                 continue
@@ -60,7 +62,7 @@ class GitPlan:
         self._protect_checkouts()
         for step in self.taken:
             if step.now and step.key.startswith(b"refs/heads/"):
-                step.note = self._pushed(step)
+                step.note = "; ".join(filter(None, (self._pushed(step), step.note)))
 
     @property
     def taken(self) -> list[GitStep]:
@@ -83,16 +85,16 @@ class GitPlan:
                 self._object_to(head, "its branch is checked out in another worktree")
             elif head.now in self.steps and self.steps[head.now].reason:
                 self._object_to(head, "its branch stays as it is")
+            elif head.target.startswith(b"refs/") and self._is_missing(head.target):
+                self._object_to(head, "its branch is gone")
         # The user has switched to a branch that the task made. Deleting it would leave HEAD with no commit.
-        branch = self.steps.get(self._after()[HEAD])
-        if branch and not branch.target and self._has_commit_elsewhere(branch):
+        if (branch := self.steps.get(self._after()[HEAD])) and self._is_missing(branch.key):
             self._object_to(branch, "checked out now")
 
-    def _has_commit_elsewhere(self, branch: GitStep) -> bool:
-        """Undoing a repository's first commit rightly leaves HEAD with none."""
-        return any(
-            key.startswith(b"refs/heads/") and key != branch.key and value for key, value in self._after().items()
-        )
+    def _is_missing(self, branch: bytes) -> bool:
+        """Before a repository's first commit, HEAD rightly names a branch that does not exist."""
+        branches = [key for key, value in self._after().items() if value and key.startswith(b"refs/heads/")]
+        return bool(branches) and branch not in branches
 
     def _pushed(self, step: GitStep) -> str:
         staying = objects_of(item for item in self._after().items() if item[0] != step.key)

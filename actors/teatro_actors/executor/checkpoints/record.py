@@ -9,6 +9,7 @@ import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from teatro_actors.executor.checkpoints import repository, store
 from teatro_actors.executor.checkpoints.authors import AFTER_THE_END, RESTARTED, TASK, UNSEEN, Author
 from teatro_actors.executor.checkpoints.ignores import CACHES
 from teatro_actors.executor.checkpoints.repository import WATCH_PREFIX, Repository
-from teatro_actors.executor.checkpoints.store import Change, Checkpoint, Entry, GitChange, Store
+from teatro_actors.executor.checkpoints.store import Change, Checkpoint, Entry, GitChange, Listing, Store
 from teatro_actors.executor.checkpoints.tree import IGNORED, Tree
 from teatro_actors.executor.checkpoints.watch import Watch, mapped_files, open_watch
 from teatro_actors.executor.workspace import Workspace
@@ -51,6 +52,8 @@ class Recorder:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._repository = workspace, Repository(workspace)
         self._database: Connection | None = None  # it stays open, because closing it waits for the disk
+        self._folder = store.store_folder(workspace.home, workspace.options.project)
+        self._listings: dict[bytes, Listing] = {}
         self._watch: Watch | None = None
         self._is_following = False  # whether this process made the last look, and it was saved
         self._warnings: list[str] = []
@@ -75,6 +78,9 @@ class Recorder:
             tree.store.save(checkpoint)
             if (is_first or (checkpoint.root and not had_root)) and (count := tree.store.prune({*running}, checkpoint)):
                 self._warnings.append(f"To stay within its limits, undo has dropped {count} of its oldest checkpoints.")
+            if not paths and self._watch and self._watch.peek():  # the user wrote while a snapshot was being taken
+                failure = self._look(tree, checkpoint, author) or failure
+                tree.store.save(checkpoint)
         return self._report(failure)
 
     def after_call(self, paths: tuple[str, ...], author: Author | None, disowned: Iterable[str] = ()) -> Report:
@@ -119,7 +125,7 @@ class Recorder:
         workspace, project = self._workspace, self._workspace.options.project
         try:
             self._database = self._database or store.connect(workspace.home, project)
-            with store.using(self._database, store.store_folder(workspace.home, project)) as opened:
+            with store.using(self._database, self._folder, self._listings) as opened:
                 new = Checkpoint(workspace.task, workspace.session.rpartition("#")[2], time.time(), pending={})
                 yield Tree(opened, workspace, self._repository, self._watch), opened.of_task(workspace.task) or new
         except BaseException:
@@ -172,7 +178,7 @@ class Recorder:
         except (TeatroError, OSError) as error:
             checkpoint.failure = explain(error)
             return checkpoint.failure
-        if everything or paths != touched:
+        if everything or paths != touched or b".git" in paths:
             self._look_at_git(tree, checkpoint, author, again=is_resuming)
         later = self._watch.peek() if self._watch and changes else None  # it was touched while it was being read
         seen, found, skipped = None if touched is None or later is None else paths | later, [], set(noted)
@@ -271,12 +277,12 @@ def _changed_at(tree: Tree, change: Change) -> float:
 
 def _doubt_shared_files(tree: Tree, checkpoint: Checkpoint) -> None:
     """The watch misses a write by these ways, so one of the user's may hide in what a command changed later."""
-    mapped = set(mapped_files(tree.project))
+    mapped = cache(lambda: set(mapped_files(tree.project)))
     for number, change in enumerate(checkpoint.changes):
         is_edit = all(entry and stat.S_ISREG(entry.mode) for entry in (change.before, change.after))
         if is_edit and change.path not in checkpoint.written:
             with suppress(OSError):
-                if change.path in mapped or os.lstat(tree.full(change.path)).st_nlink > 1:
+                if change.path in mapped() or os.lstat(tree.full(change.path)).st_nlink > 1:
                     checkpoint.changes[number] = replace(change, unsure=True, note=SECOND_WAY_IN)
 
 

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import BinaryIO, Literal
 
@@ -17,6 +17,7 @@ from teatro_core.home import Home
 
 LARGEST_STORE = 1_000_000_000
 CHUNK = 2**20
+LISTINGS_CACHED = 16
 MOST_KEPT = 100  # of tasks, and of named checkpoints
 LONGEST_KEPT_SECONDS = 30 * 86_400
 SLACK = 1.1  # pruning reads every listing, so it waits until there is more than one checkpoint to drop
@@ -143,15 +144,15 @@ def connect(home: Home, project: str) -> sqlite3.Connection:
 
 
 @contextmanager
-def using(database: sqlite3.Connection, folder: str) -> Iterator["Store"]:
+def using(database: sqlite3.Connection, folder: str, listings: dict[bytes, Listing]) -> Iterator["Store"]:
     """What is done inside is saved at the end, or not at all."""
     with _explained(folder), transaction(database):
-        yield Store(database, folder)
+        yield Store(database, folder, listings)
 
 
 @contextmanager
 def opened(home: Home, project: str) -> Iterator["Store"]:
-    with closing(connect(home, project)) as database, using(database, store_folder(home, project)) as store:
+    with closing(connect(home, project)) as database, using(database, store_folder(home, project), {}) as store:
         yield store
 
 
@@ -166,8 +167,10 @@ def _explained(folder: str) -> Iterator[None]:
 
 
 class Store:
-    def __init__(self, database: sqlite3.Connection, folder: str) -> None:
-        self._database, self.folder = database, folder
+    """`listings` caches those used last, by digest. Each look at the project reads what the one before it wrote."""
+
+    def __init__(self, database: sqlite3.Connection, folder: str, listings: dict[bytes, Listing]) -> None:
+        self._database, self.folder, self._listings = database, folder, listings
         self.room = LARGEST_STORE - self._size()
 
     def _size(self) -> int:
@@ -223,11 +226,22 @@ class Store:
         if read.digest()[:20] != digest:
             raise TeatroError(f"The checkpoints in {self.folder} are damaged. Delete that folder to start anew.")
 
-    def listing(self, entry: Entry | None) -> Listing:
-        return msgpack.decode(self.get(entry.digest), type=Listing) if entry and entry.is_folder else {}
+    def listing(self, entry: Entry | None) -> Mapping[bytes, Entry]:
+        if not (entry and entry.is_folder):
+            return {}
+        listing = self._listings.pop(entry.digest, None) or msgpack.decode(self.get(entry.digest), type=Listing)
+        self._cache(entry.digest, listing)
+        return listing
 
     def put_listing(self, listing: Listing) -> bytes:
-        return self.put(msgpack.encode(dict(sorted(listing.items()))))
+        digest = self.put(msgpack.encode(dict(sorted(listing.items()))))
+        self._cache(digest, listing)
+        return digest
+
+    def _cache(self, digest: bytes, listing: Listing) -> None:
+        self._listings[digest] = listing
+        if len(self._listings) > LISTINGS_CACHED:
+            del self._listings[next(iter(self._listings))]
 
     def find(self, root: Entry | None, path: bytes) -> Entry | None:
         """Returns a path's entry, or that of the folder above it which was left out."""

@@ -32,10 +32,11 @@ Stamp = tuple[int, int, int, int, int]  # mode, size, inode, times of last write
 
 
 class Scope(NamedTuple):
-    """What holds in a folder: its ignore rules, and whether it or one above it is ignored, or ignored and generated."""
+    """A folder's rules. It `is_bulk` if a new file in it would be ignored, and `is_generated` if a tool made it."""
 
     rules: Rules
     is_ignored: bool = False
+    is_bulk: bool = False
     is_generated: bool = False
 
 
@@ -137,23 +138,24 @@ class Tree:
             return Scope(rules)
         is_generated = outer.is_generated or os.path.basename(path) in ignores.GENERATED
         is_generated = is_generated or any(os.path.lexists(full + b"/" + name) for name in ignores.GENERATED_MARKERS)
-        return Scope(rules, is_ignored or is_generated, is_generated)
+        return Scope(rules, is_ignored, is_bulk=True, is_generated=is_generated)
 
     def _is_left_out(self, path: bytes, scope: Scope, outer: Scope) -> bool:
-        if not scope.is_ignored:
+        if not scope.is_bulk:
             return False
         if (earlier := self.store.find(self._previous, path)) and stat.S_ISDIR(earlier.mode) and not earlier.gap:
             return False
-        if path in self.repository.tracked():
+        if path in (tracked := self.repository.tracked()):
             return False
-        return scope.is_generated or (not outer.is_ignored and _holds_more_than(self.full(path), MAX_IGNORED_ENTRIES))
+        is_counted = outer.is_bulk and os.path.dirname(path) not in tracked
+        return scope.is_generated or (not is_counted and _holds_more_than(self.full(path), MAX_IGNORED_ENTRIES))
 
     def _update_folder(self, prefix: bytes, folder: Entry, paths: Iterable[bytes], scope: Scope) -> bytes:
         below: dict[bytes, list[bytes]] = {}
         for path in paths:
             name, _, rest = path.partition(b"/")
             below.setdefault(name, []).append(rest)
-        listing = self.store.listing(folder)
+        listing = dict(self.store.listing(folder))
         for name, rests in below.items():
             path, old, new = prefix + name, listing.pop(name, None), None
             with suppress(FileNotFoundError, NotADirectoryError):
@@ -197,7 +199,7 @@ class Tree:
     def _file(self, path: bytes, stamp: Stamp, scope: Scope) -> Entry | None:
         if gap := self.barred(path):
             return Entry(stat.S_IFMT(stamp[0]), gap=gap)
-        return self._copy(path, stamp, scope.is_ignored)
+        return self._copy(path, stamp, scope.is_bulk)
 
     def _subfolder(self, path: bytes, stamp: Stamp, outer: Scope) -> Entry | None:
         if gap := self.barred(path):
@@ -242,9 +244,9 @@ class Tree:
         changed = stamp[4]
         return self._began - changed > (20_000_000 if changed % 10_000_000 else 2_000_000_000)
 
-    def _copy(self, path: bytes, stamp: Stamp, is_in_ignored_folder: bool = False) -> Entry | None:
+    def _copy(self, path: bytes, stamp: Stamp, is_bulk: bool = False) -> Entry | None:
         mode, size = stamp[:2]
-        room = self.store.room - (RESERVED_ROOM if is_in_ignored_folder or size > LARGE_FILE else 0)
+        room = self.store.room - (RESERVED_ROOM if is_bulk or size > LARGE_FILE else 0)
         try:
             if stat.S_ISLNK(mode):
                 return Entry(stat.S_IFLNK, self.store.put(os.readlink(self.full(path))))

@@ -185,6 +185,12 @@ def test_a_branch_that_the_user_has_switched_to_is_not_deleted(place):
     assert place.left(on_conflict="overwrite") == {"branch work": ("conflict", "checked out now")}
 
 
+def test_head_does_not_go_back_to_a_branch_that_the_user_has_deleted(place):
+    task(place, "git switch user-old")
+    shell(place.project, "git branch -D main")
+    assert place.left() == {"HEAD": ("conflict", "its branch is gone")}
+
+
 def test_a_first_commit_is_undone(tmp_path):
     place = Place(tmp_path)
     shell(place.project, "git init -b main; echo a > a")

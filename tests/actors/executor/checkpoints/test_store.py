@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sqlite3
+import sys
 import tempfile
 import time
 import tracemalloc
@@ -451,6 +452,19 @@ def test_dropped_history_is_told(place, monkeypatch):
         recorder.finish(TASK, time.time() + 1)
     dropped = [int(re.search(r"has dropped (\d+) of its oldest checkpoints", warning)[1]) for warning in told]
     assert sum(dropped) == 7 - len(place.ask("list")) > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only a watch can tell")
+def test_an_edit_during_the_first_snapshot_is_the_users(place, monkeypatch):
+    scan = tree.Tree.scan
+    with monkeypatch.context() as patch:
+        patch.setattr(tree.Tree, "scan", lambda *given: (scan(*given), fill(place.project, {"mine": "user"}))[0])
+        recorder = place.recorder()
+        recorder.before_call((), None)
+    fill(place.project, {"a": "task"})
+    recorder.finish(TASK, time.time() + 1)
+    place.ask("undo")
+    assert set(state_of(place.project)) == {"mine"}
 
 
 def test_a_forgotten_session_leaves_no_trace(place):
