@@ -2,11 +2,20 @@
 
 import mmap
 import os
+import random
 import shutil
 import sys
 
 import pytest
 
+from tests.actors.executor.checkpoints.test_git import (
+    HEAD_MOVES,
+    MOVES,
+    VARIABLES,
+    everything,
+    make_repository,
+    shell,
+)
 from tests.clients.cli.test_undo import work
 from tests.support.model import bash, call
 from tests.support.stage import eventually
@@ -156,3 +165,26 @@ def test_the_tasks_commits_branches_stashes_and_index_go_and_the_users_stay(stag
     assert git(project, "status", "--short") == b""
     stage.run("redo")
     assert repository_state(project) == after
+
+
+@needs_git
+@pytest.mark.parametrize("seed", range(2))
+def test_after_any_interleaving_the_project_is_as_if_only_the_user_had_worked(stage, tmp_path, seed):
+    chance, project = random.Random(seed), make_repository(stage.project)
+    alone = shutil.copytree(project, tmp_path / "alone")
+    start, staged = git(project, "rev-parse", "HEAD", "stash^2").decode().split()
+    stage.env |= VARIABLES
+
+    def line(who, number):
+        moves = MOVES + HEAD_MOVES if who == ("task", "user")[seed % 2] else MOVES
+        return chance.choice(moves).format(who=who, file=chance.choice("abc"), n=number, start=start, staged=staged)
+
+    def turn(number):
+        mine = line("user", number)
+        return thinking(lambda: (shell(project, mine), shell(alone, mine)), bash(line("task", number)))
+
+    work(stage, bash("touch task/began"), *map(turn, range(12)))
+    together = everything(project)
+    for command, state in (("undo", everything(alone)), ("redo", together)):
+        stage.run(command)
+        assert everything(project) == state

@@ -33,7 +33,10 @@ def shell(folder, line):
 
 @pytest.fixture(scope="module")
 def template(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("template")
+    return make_repository(tmp_path_factory.mktemp("template"))
+
+
+def make_repository(folder):
     files = {f"{who}/{name}": f"{name}\n" for who in ("task", "user") for name in "abc"}
     fill(folder, files | {".gitignore": "*.env\n", "task.env": "old\n", "user.env": "old\n"})
     fill(folder, {"shared": "task\n1\n2\n3\n4\nuser\n"})
@@ -94,7 +97,7 @@ HEAD_MOVES = [
 STEPS = st.tuples(st.sampled_from(["task", "user"]), st.sampled_from(MOVES + HEAD_MOVES), st.sampled_from("abc"))
 
 
-@settings(derandomize=True, max_examples=8, deadline=None, database=None, phases=[Phase.generate])
+@settings(derandomize=True, max_examples=6, deadline=None, database=None, phases=[Phase.generate])
 @given(st.lists(STEPS, min_size=8, max_size=14), st.sampled_from(["task", "user"]), st.booleans())
 def test_after_undo_the_project_is_as_if_only_the_user_had_worked(template, steps, moves_head, is_watched):
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
