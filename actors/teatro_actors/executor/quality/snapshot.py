@@ -54,7 +54,7 @@ class Rewrite(NamedTuple):
         return [line for line in lines if not line.startswith("@@")]
 
     def has_outcome_of(self, other: "Rewrite") -> bool:
-        if self.after is None or other.after is None:
+        if self.after is None or other.after is None or self.after == other.after:
             return self.after == other.after
         return _lines(self.after) == _lines(other.after)
 

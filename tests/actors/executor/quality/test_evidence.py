@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from teatro_core.sandbox_support import available_mechanism
 from tests.actors.executor.quality.test_after_a_task import last_words, put, write
 from tests.support.model import Reply, bash
 from tests.support.stage import eventually
@@ -93,6 +94,18 @@ exit 1
     result = stage.json("--yolo", "go", cwd=project)
     assert (statuses(result), len(model.requests)) == (["failed_before"], 2)
     assert ((project / "gen/a").read_text(), (project / "big.bin").stat().st_size) == ("made", 21_000_000)
+
+
+@pytest.mark.skipif(available_mechanism() != "bubblewrap", reason="needs a sandbox that can hide a file")
+def test_a_secret_path_stays_out_of_the_copy(stage, model, tmp_path_factory):
+    seen = tmp_path_factory.mktemp("seen") / "contents"
+    settings = json.dumps({"sandbox": {"hiddenPaths": [".env"]}})
+    makefile = f"test:\n\t@cat .env data.txt >> {seen}; echo error; false\n"
+    files = {".gitignore": ".env\ndata.txt\n", ".env": "private\n", "data.txt": "public\n"}
+    put(stage.project, files | {"Makefile": makefile, ".teatro/config.json": settings})
+    model.play(write("a.c", "int a;\n"), "Done.")
+    stage.run("--yolo", "go")
+    assert seen.read_text() == "public\n" * 2
 
 
 def test_a_program_that_is_not_found_is_dated_like_any_failure(stage, model):
