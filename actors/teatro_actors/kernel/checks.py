@@ -5,6 +5,8 @@ Each check is a `bash` call of the kernel's own, so the gate, the rules and the 
 
 from typing import NamedTuple
 
+import msgspec
+
 from teatro_actors.kernel.errands import errand
 from teatro_actors.kernel.state import CHECKS_FAILED, Task
 from teatro_core.checks import BASELINE_TOOL, FIND_TOOL, LONGEST_SECONDS, Check, Found, decode_found
@@ -47,7 +49,7 @@ def unmet(task: Task) -> str:
     """Why the task is not done, once nothing more goes back to the model."""
     if FIND not in task.errands or not _is_wanted(task):
         return ""
-    if task.errands[FIND].error:
+    if _listed(task) is None:
         return "The project's checks could not be listed."
     bad = ("failed", "skipped") if _must_pass(task) else ("failed",)
     labels = [outcome.label for check in _found(task).checks if (outcome := _outcome(task, check)).status in bad]
@@ -83,9 +85,16 @@ def _is_wanted(task: Task) -> bool:
     return _must_pass(task) or (has_acted and options.features.auto_checks and not options.lean)
 
 
-def _found(task: Task) -> Found:
+def _listed(task: Task) -> Found | None:
     result = task.errands[FIND]
-    return Found() if result.error else decode_found(result.content)
+    try:
+        return None if result.error else decode_found(result.content)
+    except msgspec.DecodeError:  # a worker may answer anything
+        return None
+
+
+def _found(task: Task) -> Found:
+    return _listed(task) or Found()
 
 
 def _run(check: Check) -> str:
@@ -134,7 +143,7 @@ def _quote(output: str) -> str:
 
 
 def _notices(task: Task, outcomes: list[Outcome]) -> list[str]:
-    if task.errands[FIND].error:
+    if _listed(task) is None:
         return [f"No check was run: {task.errands[FIND].content}"]
     if _must_pass(task) and not outcomes:
         return ["This project has no checks, so only the model says that the goal is met. Set quality.test."]

@@ -8,6 +8,7 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from teatro_actors.kernel import loop
 from teatro_actors.kernel.catalogue import Catalogue
@@ -79,7 +80,8 @@ def test_no_command_runs_twice_or_at_home_and_the_end_waits_for_its_changes(data
 
 @pytest.mark.parametrize(("calls", "status"), [((), "failed"), ((ToolCall("2", "look", "{}"),), "done")])
 def test_a_task_that_lost_an_edit_is_done_only_if_the_model_was_told(calls, status):
-    state, _ = loop.step(State(), loop.Begin("t", OPTIONS, "goal"), WORLD)
+    options = replace(OPTIONS, features=replace(OPTIONS.features, auto_checks=False))  # this host cannot list any
+    state, _ = loop.step(State(), loop.Begin("t", options, "goal"), WORLD)
 
     def feed(stimulus):
         nonlocal state
