@@ -59,7 +59,10 @@ _DURATION = r"\d+(\.\d+)? ?([mµun]?s|sec|seconds)\b"
 _MOVING = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"(/private)?(/var/tmp|/var/folders|(?<![\w>.])/tmp)/[^\s'\"`:,)]+|'/[^']{0,99}\.\.\.[^']{0,99}'", "<temporary>"),
+        (
+            r"(/private)?(/var/tmp|/var/folders|(?<![\w>.])/tmp)/[^\s'\"`:,)]+|'/[^']{0,99}\.\.\.[^']{0,99}'",
+            "<temporary>",
+        ),
         (r"\bat 0x[0-9a-fA-F]+|\b0x[0-9a-fA-F]{9,}|\bid='\d+'|(?<=-)[0-9a-f]{16}\b|\(node:\d+\)", "<address>"),
         (r" \(\d+\)(?= panicked)", ""),
         (rf"\({_DURATION}\)$|\b(in|took|after) {_DURATION}|\t{_DURATION}$|duration_ms:? [\d.]+", "<duration>"),
