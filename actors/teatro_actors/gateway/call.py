@@ -40,6 +40,7 @@ ERROR_SECONDS = 5
 KEEP_ALIVE_FACTOR = 3  # how many idle periods a server may fill with nothing but keep-alives
 UNREACHABLE_WAITS = (0.2, 0.5)
 BYTES_PER_TOKEN = 4
+SMALLEST_USUAL_WINDOW = 4096  # Local servers often start with this many tokens.
 
 
 class Shared:
@@ -169,6 +170,7 @@ class Call:
 
     def _try_and_count(self, transcript: Transcript, body: Body) -> ModelReplied:
         """A provider bills an attempt that fails halfway or is called back, so the limits must count it too."""
+        self._warn_of_assumed_window(body)
         try:
             replied = self._try(transcript, body)
             if self._cancelled.is_set():
@@ -190,6 +192,18 @@ class Call:
             text_bytes = sum(map(len, body.parts)) - sum(len(image.data) * 4 // 3 for image in images)
             usage = Usage(max(0, text_bytes) // BYTES_PER_TOKEN, self._reply.size // BYTES_PER_TOKEN)
         return priced(usage, self._model.prices)
+
+    def _warn_of_assumed_window(self, body: Body) -> None:
+        """The guess matters once a request is too long for a small window, since some servers then cut it silently."""
+        model = self._model
+        if not model.window_is_assumed or self._lessons.told_of_window:
+            return
+        if sum(map(len, body.parts)) // BYTES_PER_TOKEN > SMALLEST_USUAL_WINDOW:
+            self._lessons.told_of_window = True
+            self._notify(
+                f"The context window of {model.name} is not known, so {model.context_window:,} tokens are assumed. "
+                "If that is wrong, pass --context-window, or pin it with `teatro model add`."
+            )
 
     def _warn_of_ignored_tools(self, transcript: Transcript) -> None:
         """A server that drops the tools, or cuts the prompt, shows it only by counting far too few tokens."""

@@ -68,6 +68,7 @@ class Lessons(msgspec.Struct):
 
     tools_checked: bool = False
     prompt_size_checked: bool = False
+    told_of_window: bool = False
     text_tools: bool = False
     no_temperature: bool = False
     most_output: int | None = None

@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 
 from teatro_core.errors import UsageError
 from teatro_core.home import Home
-from teatro_core.messages.model import Model, Prices
+from teatro_core.messages.model import Prices
 from teatro_core.settings.files import read_text, settings_lock, write_text
 from teatro_core.settings.providers import Provider
 
@@ -92,19 +92,6 @@ def model_facts(home: Home, provider: Provider, model: str, window_flag: int | N
     facts = book.facts(provider, model, window_flag)
     book.save()
     return facts
-
-
-def assumed_window_notice(home: Home, model: Model) -> str | None:
-    """Tells the user, the first time that a model is used, if nothing says how large its context window is."""
-    key = f"{model.base_url} {model.name}"
-    if not model.window_is_assumed or key in _read_cache(home, "assumed"):
-        return None
-    with suppress(UsageError):  # If the home cannot be written, the notice comes again.
-        _store(home, "assumed", {key: Known(model.context_window)})
-    return (
-        f"The context window of {model.name} is not known, so {model.context_window:,} tokens are assumed. "
-        "If that is wrong, pass --context-window, or pin it with `teatro model add`."
-    )
 
 
 def remember_server(home: Home, base_url: str, models: dict[str, Known]) -> None:

@@ -23,7 +23,6 @@ from teatro_core.messages.tasks import PEER_VARIABLE, CompactLevel, SessionChoic
 from teatro_core.messages.tools import ToolSpec
 from teatro_core.process_limits import limits_of
 from teatro_core.project import find_project, working_folder
-from teatro_core.settings.facts import assumed_window_notice
 from teatro_core.settings.resolve import Overrides, Resolved, resolve_direct, resolve_task
 
 TaskMode = Literal["agent", "code", "plan", "ask", "review", "chat", "auto"]
@@ -141,8 +140,6 @@ class Operations:
         task, choice = os.urandom(8).hex(), _choice(given, resolved.rejoin)
         for notice in resolved.notices:
             self.notify(notice)
-        if options.models and (assumption := assumed_window_notice(self.home, options.models[0])):
-            self.notify(assumption)
         submission = Submit(0, task, goal, choice, options, resolved.grant, attachments, images)
         feed = self._feed((yield from self.submit(submission, resolved)), follow=not detached)
         feed.grants[task], feed.boot = resolved.grant, self.connection.boot

@@ -29,3 +29,11 @@ def test_a_reply_that_is_cancelled_halfway_is_in_the_ledger(stage, model):
         assert session.result().status == "cancelled"
     eventually(lambda: requests_counted(stage) == 1, "the ledger")
     gate.set()
+
+
+def test_an_assumed_window_is_told_once_a_request_is_long_enough_for_it_to_matter(own_stage):
+    long = "word " * 4000
+    assert "assumed" not in own_stage.run("a short one").stderr
+    assert "assumed" not in own_stage.run("--context-window", 50_000, long).stderr
+    assert "The context window of scripted is not known, so 128,000 tokens are assumed" in own_stage.run(long).stderr
+    assert "assumed" not in own_stage.run(long).stderr

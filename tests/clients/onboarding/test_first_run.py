@@ -102,10 +102,7 @@ def test_setup_without_a_terminal_says_what_a_script_can_do(stage):
     assert "TEATRO_BASE_URL" in stage.run("setup", "--no-chat", expect=3).stderr
 
 
-def test_a_guess_at_the_model_or_at_its_window_is_told_once(newcomer, site):
+def test_an_unattended_guess_among_a_servers_models_is_told(newcomer, site):
     serve(newcomer, site, vllm=["one", "two"])
-    first, second = (newcomer.run("hello", expect=None).stderr for _ in range(2))
-    assert "vllm serves 2 models" in first and "takes the first, one" in first
-    assert "The context window of one is not known, so 128,000 tokens are assumed" in first
-    assert "assumed" not in second
-    assert "assumed" not in newcomer.run("-m", "vllm/two", "--context-window", 9000, "hello", expect=None).stderr
+    said = newcomer.run("hello", expect=None).stderr
+    assert "vllm serves 2 models" in said and "takes the first, one" in said
