@@ -20,7 +20,8 @@ def sweep(workspace: Workspace, running: Collection[str], ended: Collection[str]
     """Returns what to tell the user. `running` and `ended` are the tasks of which this executor knows that."""
     told, own = [], Checkout("", workspace).folder.rstrip("/")
     live, over = (tuple(f"{task}-" for task in tasks) for tasks in (running, ended))
-    for folder in glob.glob(glob.escape(os.path.dirname(own)) + "/*/*/"):
+    checkouts = glob.escape(os.path.dirname(own)) + "/*/*"
+    for folder in glob.glob(checkouts + "/"):
         parent, name = os.path.split(folder.rstrip("/"))
         with suppress(OSError):
             # Another project's checkout may belong to a broker with another home.
@@ -34,7 +35,10 @@ def sweep(workspace: Workspace, running: Collection[str], ended: Collection[str]
                 told.append(_name(folder, f"A worker's changes that could not be applied are in {folder}."))
             elif _is_due(folder):
                 shutil.rmtree(folder)
-                os.unlink(folder + NAMED)
+    for mark in (*glob.glob(checkouts + NAMED), *glob.glob(stores + "kept/*" + NAMED)):
+        if not os.path.exists(mark.removesuffix(NAMED)):
+            with suppress(OSError):
+                os.unlink(mark)
     for folder in glob.glob(stores + "snapshots"):
         with suppress(OSError):
             if age(folder) > KEPT_DAYS * DAY:
@@ -56,7 +60,6 @@ def _sweep_checkout(checkout: Checkout, has_ended: bool) -> list[str]:
     if os.path.exists(checkout.folder + NAMED):
         if _is_due(checkout.folder):
             checkout.remove()
-            os.unlink(checkout.folder + NAMED)
     elif _holds_work(checkout):
         return [_name(checkout.folder, f"A subagent's work that was never merged is in {checkout.tree}.")]
     elif has_ended or age(checkout.folder) > DAY:

@@ -76,6 +76,7 @@ def test_a_worker_keeps_its_task_through_a_reset_and_a_closed_connection(stage, 
         relay.cut(reset=True)
         (tmp_path / "open").touch()
         eventually(lambda: relay.turned_away >= 5)  # By then the broker has pinged in vain.
+        assert worker.id in [row["id"] for row in stage.json("workers")]
         relay.is_down = False
         model.await_requests(2)
         eventually(lambda: relay.is_down and relay.turned_away >= 2)

@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+from teatro import events
 from teatro_core.home import Home
 from tests.support.aging import grow_old
 from tests.support.model import Reply, bash, call
@@ -34,6 +35,15 @@ def test_what_file_tools_wrote_comes_home_and_what_commands_leave_is_named(stage
     assert "No such file" in model.requests[-1].results[0]
 
 
+def test_an_ignored_file_in_an_approved_plan_comes_home(stage, model):
+    model.play(call("write_file", path="build/planned.txt", content="planned\n"), "Done.")
+    with stage.client() as client:
+        session = client.start("go ahead", on="pair", mode="plan")
+        session.approve(next(event for event in session if isinstance(event, events.DecisionRequired)))
+        assert session.result().status == "done"
+    assert (stage.project / "build/planned.txt").read_text() == "planned\n"
+
+
 def test_secrets_in_ordinary_files_stay_at_home_and_survive_the_workers_edits(stage, model, tmp_path):
     token, password, own = "ghp_" + os.urandom(18).hex(), os.urandom(9).hex(), "house-" + os.urandom(6).hex()
     source = f'TOKEN = "{token}"\r\nDEBUG = False\r\nDB_PASSWORD = "{password}"\r\n# caf\xe9 {own}\r\n'.encode(
@@ -43,7 +53,8 @@ def test_secrets_in_ordinary_files_stay_at_home_and_survive_the_workers_edits(st
     write(stage.project, {".teatro/config.json": json.dumps({"safety": {"redactPatterns": ["house-[0-9a-f]+"]}})})
     edit = "perl -pi -e 's/False/True/; s/DB_PASSWORD/x/' settings.py; mv notes.md moved.md"
     model.play(bash(f"cat settings.py notes.md > {tmp_path}/seen; {edit}"), "Done.")
-    assert "notes.md, settings.py" in stage.run("--on", "pair", "--yolo", "go ahead").stderr
+    told = stage.run("--on", "pair", "--yolo", "go ahead").stderr
+    assert token.encode() not in (tmp_path / "seen").read_bytes() and "notes.md, settings.py" in told
     assert (stage.project / "settings.py").read_bytes() == source.replace(b"False", b"True").replace(
         b"DB_PASSWORD", b"x"
     )

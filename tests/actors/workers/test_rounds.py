@@ -8,6 +8,7 @@ from teatro import events
 from teatro_actors.executor.remote.copies import Copies
 from teatro_actors.redactor.grants import Held
 from teatro_actors.redactor.pool import Pool
+from teatro_core.home import Home
 from teatro_core.messages import workers as w
 from teatro_core.messages.broker import WorkerInfo, Workers
 from teatro_core.messages.hosts import Site, Sync, Synced
@@ -86,6 +87,24 @@ def test_a_snapshot_in_mid_task_leaves_what_a_job_wrote_since_the_files_were_rea
     copy.take_snapshot(at_home, b"", state)
     assert [(root / name).read_text() for name in ("log", "a.txt")] == ["1\n2\n", "from home\n"]
     assert [change.path for change in copy.changes(copy.scan())[0]] == [b"log"]
+
+
+def test_a_worker_prunes_an_old_store_unless_it_is_in_use_or_holds_work(tmp_path):
+    copies, home = Copies(str(tmp_path), "", os.environ), Home(str(tmp_path / "home"))
+    made = {name: copies.for_session(name, f"/{name}", False, "", ()) for name in ("idle", "open", "unsent", "new")}
+    made["unsent"].has_unsent = True
+    for name in ("idle", "open", "unsent"):
+        made[name].store.created = 0
+    for name in ("idle", "unsent", "new"):
+        copies.release(name)
+
+    def pruned():
+        folders = copies.prune((), home)
+        return [name for name, copy in made.items() if {copy.store.folder, os.path.dirname(copy.root)} <= set(folders)]
+
+    assert pruned() == ["idle"]
+    made["unsent"].last_used = 0
+    assert pruned() == ["unsent"]
 
 
 def test_a_request_that_crossed_its_answer_does_not_reset_the_copy_under_a_call():

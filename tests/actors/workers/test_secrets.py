@@ -1,5 +1,7 @@
 """Ways by which a secret file might reach a worker's commands."""
 
+import contextlib
+import os
 import sys
 
 import pytest
@@ -35,6 +37,9 @@ def test_the_tickets_file_is_private_and_hidden_from_commands(stage, model, flee
     model.play(bash(f"cat {path} 2>/dev/null | wc -c"), "Done.")
     stage.run("--on", worker.id, "--yolo", "look around")
     assert model.requests[-1].results[0].split()[0] == "0"
+    if by_stdin:  # Without a sandbox, a command could open the worker's descriptors.
+        with contextlib.suppress(PermissionError):
+            assert os.readlink(f"/proc/{worker.pid}/fd/0") == os.devnull
 
 
 def test_a_snapshot_leaves_out_what_the_sandbox_or_the_gate_keeps_secret(stage, model):

@@ -19,6 +19,7 @@ from teatro_actors.executor.git.ignored import LIST_IGNORED, command_output, fil
 from teatro_actors.executor.git.reading import environment_of
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
+from teatro_core.errors import TeatroError
 from teatro_core.git.program import Git, checkouts_folder
 from teatro_core.messages.tools import Output
 from teatro_core.project import is_within
@@ -89,7 +90,10 @@ class Checkout:
         with open(self._ready) as ready:
             earlier = [f"^{commit}" for commit in ready.read().split()]
         own = Git(self.tree, self._environment, self.tree + "/.git")
-        if subjects := own.value("log", "--all", "--no-show-signature", "--format=%s", *earlier):
+        subjects = ""
+        with contextlib.suppress(TeatroError):  # A command may have broken that repository.
+            subjects = own.value("log", "--all", "--no-show-signature", "--format=%s", *earlier)
+        if subjects:
             told.append(
                 "The subagent's commits are dropped, and the files as it left them arrive uncommitted. "
                 f"The commits were: {listed(subjects.splitlines())}."

@@ -18,7 +18,7 @@ _lock = threading.Lock()
 
 
 def files_at(root: str, names: Iterable[str]) -> Iterator[str]:
-    """The files and links that have these names in `root` or lie below them, outside any `.git`."""
+    """The files and links that have these names in `root` or lie below them, outside `.git` and the caches below."""
     for name in names:
         path = os.path.normpath(os.path.join(root, name))
         if ".git" in name.split("/") or os.path.realpath(parent := os.path.dirname(path)) != parent:
@@ -26,7 +26,7 @@ def files_at(root: str, names: Iterable[str]) -> Iterator[str]:
         if os.path.islink(path) or os.path.isfile(path):
             yield name
         elif os.path.isdir(path):
-            yield from files_at(root, (os.path.join(name, inner) for inner in os.listdir(path)))
+            yield from files_at(root, (os.path.join(name, inner) for inner in os.listdir(path) if inner not in CACHES))
 
 
 def command_output(ignored: Iterable[str], root: str, written: Collection[str]) -> list[str]:

@@ -261,6 +261,8 @@ class Copies:
                 continue
             if any(copy in busy or (copy.holds_work and now - copy.last_used < KEPT_DAYS * DAY) for copy in copies):
                 continue
+            if any(copy.session and copy.takes_snapshots and copy.scan() != copy.settled for copy in copies):
+                continue  # A job has written there since the session's last task.
             folders += [store.folder, *(home.project_store(copy.root) for copy in copies)]
             folders += [os.path.dirname(copy.root) for copy in copies if copy.takes_snapshots]
             del self._stores[origin]
