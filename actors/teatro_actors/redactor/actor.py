@@ -79,7 +79,7 @@ class Redactor(Actor):
     @classmethod
     def rehearse(cls) -> None:
         super().rehearse()
-        detect(b"SOME_KEY=1")  # nearly every environment has such a name
+        detect(b"://a:")  # builds the search for leads, which every text passes
 
     def handle(self, sender: str, message: Any) -> None:
         if sender.startswith(WORKER) and not isinstance(message, hosts.Parcel):

@@ -3,9 +3,9 @@
 import io
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from teatro_core.secrets import judging, values
-from teatro_core.secrets.file_names import is_dotenv as is_dotenv
 from teatro_core.secrets.finding import Finding
 from teatro_core.secrets.randomness import words
 from teatro_core.secrets.regex import LONG_WORD, Regex, any_of
@@ -16,31 +16,32 @@ _LOOKAHEAD = 400
 _NAME_BYTES = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
 
 # What may stand between a name and its value. The patterns suit both RE2 and `re`.
-_CLOSE = r"""(?:\\?["'`]|&quot;)?\]?"""
-_TYPE = (
-    r"(?:[ \t]*: *[A-Za-z&][\w&'.<>\[\]|?, ]{0,40}?| (?:As )?[A-Za-z\[\]]{3,8}(?:\(\d+\))?|\[\d*\]| \{ get; \w+; \})"
-)
+_CLOSE = r"""(?:\\?["'`]|&quot;)?[\])]?"""
+_TYPE = r"(?:[ \t]*: *[A-Za-z&][\w&'.<>\[\]|?, ]*?| (?:As )?[A-Za-z\[\]]{3,8}(?:\(\d+\))?|\[\d*\]| \{ get; \w+; \})"
 _ASSIGN = rf"(?:{_TYPE} +:?=|[ \t]*(?:=>|<- |[:?]=|\|\|=|:-|[:=]))[ \t]*(?:(?:&\w+|!!\w+) +)?"
 _OR_ELSE = r"\|\||\?[?:]|or|\{|\.(?:unwrap_or\w*|orElse|getOrElse)\((?:\|_?\|)?"
 _FALLBACK = rf"\)? *(?:,(?: *<<|\s*default(?:Value)? *[=:])?|{_OR_ELSE})"
-_TAG_END = r"""(?: [\w:]+="[^"<>\n]*"){0,3}>\s*(?:<value>)?(?:<!\[CDATA\[)?"""
-_VALUE_KEY = r"""["']?(?:Parameter|string|secret_|android:)?(?:[Vv]alue|[Dd]efault(?:Value)?)\\?["']? *(?:=>|[:=]) *"""
+_TAG_END = r"""(?: [\w:]+="[^"<>\n]*"){0,3}>(?:\r?\n\s*)?(?:<value>)?(?:<!\[CDATA\[)?"""
+_VALUE_KEY = (
+    r"""["']?(?:Parameter|string|secret_|android:|env)?(?:[Vv]alue|[Dd]efault(?:Value)?)\\?["']? *(?:=>|[:=]) *"""
+)
 _OTHER_KEY = r"""["']?(?:[Tt]ype|[Dd]escription|sensitive|NoEcho|nullable|required|displayName)["']? *[:=][^\n]*\n\s*"""
-_PAIR = rf"""[ ,:{{]*\s*(?:{_OTHER_KEY}){{0,4}}{_VALUE_KEY}"""
+_PAIR = rf"""(?: [\w:]+="[^"\n]*")??[ ,:{{]*\s*(?:{_OTHER_KEY}){{0,4}}{_VALUE_KEY}"""
 _ELEMENT_PAIR = r"</[\w-]+>\s*<(?:string|[\w-]*[Vv]alue)>"
 _BLOCK = r"(?:[|>][+-]?|<<[-~]?\w+|\(|\\)?[ \t]*\r?\n[ \t]*"
 
 _LIST = rb"""\[(?:\s*["'][^\s"']+["'],?)+\s*\]|(?:\r?\n *- \S+(?=\r?\n|\Z))+"""
 
-_HINT = rf"(?i:{judging.NAME_HINT})"
+HINT = rf"(?i:{judging.NAME_HINT}|\.password|masterauth|(?:api|access)[_.-]?key)"
 _STRONG_HINT = (
     r"(?i:pass(?:word|wd|phrase)?|pwd|(?:[_.]|root|bind)pw|psk|secret|token|masterauth|"
     r"(?:api|access|secret|auth)[_.-]?key)"
 )
 # The search passes over words and plain code without a stop. Each repeat ends at the next `=` or `:`, and so at the
 # next lead, which keeps the time linear.
-_UNUSUAL = r"""[^\s"'=:]*?(?:[0-9!@#$%^&*+/~?-]|[=:]\S|[A-Z][a-z]?[A-Z]|[a-z]{12})"""
-_LITERAL = rf"""[bBrRuUNEL@]?(?:\\?["'`]|&quot;)+\s*{_UNUSUAL}"""
+_ODD = r"(?:[0-9!@#$%^&*+/~?-]|[=:]\S|[A-Z][a-z]?[A-Z])"
+_UNUSUAL = rf"""[^\s"'=:]*?(?:{_ODD}|[a-z]{{12}})"""
+_LITERAL = rf"""[bBrRuUNEL@]?(?:\\?["'`]|&quot;)+(?:\s*{_UNUSUAL}|[^\n"'=:]*?{_ODD})"""
 LEADS = (
     r"(?:PASS|PWD|_PW|SECRET|TOKEN|KEY|AUTH|CREDENTIAL|SALT|PEPPER|_PAT)[A-Z0-9_]{0,40}=[^\s=]",
     r"(?:PASS|PASSWORD|PWD): [a-z]+\s*\n|(?i:\.password)=[a-z]",
@@ -48,10 +49,10 @@ LEADS = (
     rf"{_STRONG_HINT}[\w-]{{0,16}}{_CLOSE}(?:"
     rf"{_ASSIGN}(?:{_BLOCK})?(?:{_UNUSUAL}|[^\n=:;]*?(?:default=|\?: |::\w+\()?{_LITERAL})|"
     rf"(?:{_FALLBACK}|\()\s*{_LITERAL}|{_TAG_END}\S|{_PAIR}|{_ELEMENT_PAIR})",
-    rf"{_STRONG_HINT}[ \t]+(?:{_LITERAL}|{_UNUSUAL})",
-    rf"{_HINT}(?:[sS]|_[A-Z]+|ization)?{_CLOSE}"
-    rf"""(?:(?:{_ASSIGN}|, *|\(| +)[bBrR@]?\\?["'`]|{_ASSIGN}|>|{_PAIR}["']?)"""
-    rf"""(?:{_UNUSUAL}[^\s"']{{7}}|[^\s"']{{8}}{_UNUSUAL})""",
+    rf"""{_STRONG_HINT}[ \t]+(?:{_LITERAL}|[^\s"'=:]*?{_ODD}|[a-z]{{16}})""",
+    rf"{HINT}(?:[sS]|_[A-Z]+|ization)?{_CLOSE}"
+    rf"""(?:(?:{_ASSIGN}|, *|\(| +)[bBrR@]?\\?["'`](?:[^\s"']{{0,3}} +)?|{_ASSIGN}|>|{_PAIR}["']?)"""
+    rf"""(?:{_UNUSUAL}[^\n"']{{7}}|[^\s"']{{8}}{_UNUSUAL})""",
 )
 
 
@@ -77,11 +78,11 @@ def _candidates(data: bytes, name: bytes, start: int, end: int) -> Iterator[tupl
     before = data[max(0, start - _LONGEST_NAME) : start].rpartition(b"\n")[2]
 
     def after(joint: str) -> re.Match[bytes] | None:
-        return re.compile((_CLOSE + joint).encode()).match(data, end, end + _LOOKAHEAD)
+        return _joint(joint).match(data, end, end + _LOOKAHEAD)
 
     if _is_about_a_lookup(name, data[end : end + _LOOKAHEAD]):
         return
-    if joint := after(_PAIR):
+    if joint := after(rf"{_PAIR}(?:{_BLOCK})?"):
         value = values.quoted_at(data, joint.end()) or values.bare_at(data, joint.end(), owns_line=True, ends_at=b",}")
         yield value, values.is_secret(name, value) or _is_plain_password(name, value)
     if joint := after(rf"(?:{_TAG_END}|{_ELEMENT_PAIR})((?!<[\w/!])\S+?)\s*(?:\]\]>)?</"):
@@ -103,6 +104,11 @@ def _candidates(data: bytes, name: bytes, start: int, end: int) -> Iterator[tupl
         is_setter = joint[0].startswith(b"(") and (words(name)[0] in (b"set", b"with") or b"." in data[start:end])
         is_default = name.isupper() and before.endswith((b'("', b"('", b".")) and not quoted.text.isupper()
         yield quoted, values.is_secret(name, quoted, must_be_generated=not (is_setter or is_default))
+
+
+@cache
+def _joint(pattern: str) -> re.Pattern[bytes]:
+    return re.compile((_CLOSE + pattern).encode())
 
 
 def _assigned(data: bytes, name: bytes, before: bytes, joint: re.Match[bytes]) -> Iterator[tuple[Value, bool]]:
@@ -234,7 +240,7 @@ class OrdinaryValues:
             return []
         if self._regex is None:
             joint = rf"""{_CLOSE}(?:{_ASSIGN}|{_PAIR}|>|{_FALLBACK} *["']| ["'])(?:\\?["'])?"""
-            self._regex = any_of(list(self._values), rf"({_HINT}[\w-]{{0,40}})({joint})".encode())
+            self._regex = any_of(list(self._values), rf"({HINT}[\w-]{{0,40}})({joint})".encode())
         found = []
         for match in self._regex.finditer(data):
             start, end = match.end(2), match.end()

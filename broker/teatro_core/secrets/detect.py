@@ -17,11 +17,12 @@ Detector = Callable[[bytes, int], tuple[list[Finding], int]]
 _DETECTORS: tuple[tuple[str, Detector], ...] = (
     *((shape.lead, shape.find) for shape in SHAPES),
     (private_keys.MARKER, private_keys.find),
-    ("|".join(assignments.LEADS), assignments.find_named),
+    (assignments.HINT, assignments.find_named),
     (places.URL, places.find_url_password),
     *((place.lead, place.find) for place in places.PLACES),
 )
-_ANY_LEAD = "|".join(sorted(lead for lead, _ in _DETECTORS))
+# A hint alone is far too common to stop at, so the search asks for the rest of an assignment too.
+_ANY_LEAD = "|".join(sorted({*(lead for lead, _ in _DETECTORS), *assignments.LEADS} - {assignments.HINT}))
 _LONGEST_LEAD = 512
 
 

@@ -11,14 +11,35 @@ from teatro_core.secrets.regex import fixed
 Search = Callable[[bytes], list[Finding]]
 
 _COLOUR = rb"(?:\x1b|\^\[)\[[0-9;:]*[mK]"  # `cat -v` writes the escape as `^[`
+_NEARBY = 1024
 _ROW = r"(?m)^[0-9a-f]{6,8}:? ([^\n]+)"
 _HEX_COLUMNS = rb" ?((?:[0-9a-f]{2}){1,16}(?: (?:[0-9a-f]{2}){1,16}| {2}[0-9a-f]{2}(?= [0-9a-f]{2} | {2}))*)(?:  |$)"
 
 
 def coloured(data: bytes, search: Search) -> list[Finding]:
     """What `search` finds once the colours are taken out."""
-    if b"\x1b" not in data and not (b"^" in data and b"^[[" in data):
-        return []
+    found = []
+    for start, end in _coloured_stretches(data):
+        inside = _without_colours(data[start:end], search)
+        found += [each._replace(start=start + each.start, end=start + each.end) for each in inside]
+    return found
+
+
+def _coloured_stretches(data: bytes) -> Iterator[tuple[int, int]]:
+    """Only the surroundings of colours are searched a second time."""
+    for opening in (b"\x1b[", b"^[["):
+        first = data.find(opening) if opening[:1] in data else -1
+        while first >= 0:
+            last = first
+            while (later := data.rfind(opening, last + 1, last + 2 * _NEARBY)) >= 0:
+                last = later
+            start = max(first - _NEARBY, data.rfind(b"\n", max(0, first - _NEARBY), first) + 1)
+            end = data.find(b"\n", last, last + _NEARBY)
+            yield start, last + _NEARBY if end < 0 else end
+            first = data.find(opening, last + 1)
+
+
+def _without_colours(data: bytes, search: Search) -> list[Finding]:
     parts = re.split(b"(" + _COLOUR + b")", data)
     plain_ends = list(accumulate(map(len, parts[::2])))
     skipped = [0, *accumulate(map(len, parts[1::2]))]

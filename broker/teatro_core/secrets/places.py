@@ -61,6 +61,7 @@ PLACES = (
     Place("(?:mysql|mariadb)[a-z]* +-", r"[^\n|;]*? -p(?=\S)"),
     Place("sshpass |(?:docker|podman|az|oc|registry) login |mongo(?:sh|dump|restore)? +-", r"[^\n|;]*? -p +"),
     Place("(?:sqlcmd|mosquitto_[ps]ub) ", r"[^\n|;]*? -P +"),
+    Place("-pass(?:in|out|word)? pass:", r"\S+ pass:"),
     Place("redis-cli ", r"[^\n|;]*? -a +"),
     Place("ldap(?:search|add|modify) ", r"[^\n|;]*? -w +"),
     Place("ConvertTo-SecureString ", r"\S+ +(?:-String +)?"),

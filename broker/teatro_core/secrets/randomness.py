@@ -61,6 +61,10 @@ def is_expression(value: bytes) -> bool:
     value = value[:_SAMPLE]
     if re.search(_NOT_CODE, value.rstrip(b"([{")):
         return False
+    closed = value.rstrip(b")]},;")
+    opened = sum(closed.count(pair[0]) - closed.count(pair[1]) for pair in (b"()", b"[]", b"{}"))
+    if opened < 0 or (b"{" in closed[1:-1] and b"}" not in value):
+        return False
     runs = re.findall(_RUN, value)
     random = sum(len(run) for run in runs if _surprises(run) >= max(1, len(run) / 3))
     return random * 3 < sum(map(len, runs)) or not runs

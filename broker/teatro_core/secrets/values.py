@@ -71,23 +71,27 @@ def is_code(text: bytes) -> bool:
     """Whether an unquoted value is a name or an expression."""
     if re.fullmatch(rb"[A-Za-z][A-Za-z0-9]*", text):
         if len(text) >= 16 and is_generated(text):
-            return not set(words(text)).isdisjoint(word for word in _CODE_WORDS.split() if len(word) > 4)
+            return _has_code_word(text)
         return is_wordy(text) or not set(words(text)).isdisjoint(_CODE_WORDS.split())
     if re.fullmatch(rb"[A-Za-z0-9]+[!@#$%*]+\d*|[A-Za-z0-9+/]+=*", text) and re.search(rb"\d", text):
         return False  # a password as people make them, or base64
     if re.fullmatch(rb"[0-9A-Fa-f-]{16,}", text):
         return False
-    if re.match(rb"""[\w.:\[\]]+[(\[](?:\w+=|b)?["']""", text):
+    if re.match(rb"""[\w.:\[\]]+[(\[](?:\w+=|b)?["']|[a-z_.]+\(\**[a-z_]*\)?$""", text):
         return True
     if re.fullmatch(rb"[*&]?(?:[A-Za-z]\w*\.)*[A-Za-z]\w*(?:[(\[][\w.,:()\[\]]*)?", text):
-        return is_expression(text) or not set(words(text)).isdisjoint(word for word in _CODE_WORDS.split() if word[3:])
+        return is_expression(text) or _has_code_word(text)
     return is_expression(text)
 
 
 def is_secret(name: bytes, value: Value, *, must_be_generated: bool = False) -> bool:
     """Whether a value in code or configuration is a secret, given the name that it belongs to."""
     text = value.text
-    if len(text) < judging.SHORTEST or not text.isascii() or len(text.split()) != 1:
+    if len(text) < judging.SHORTEST or not text.isascii():
+        return False
+    if len(parts := text.split()) > 1 and (len(text) < 32 or len(parts) * 10 > len(text) or not _is_random(text)):
+        return False
+    if value.ending and len(text) < 16 and text.isalnum() and text[:1].islower():  # a name that ends a statement
         return False
     if (not value.quoted and is_code(text)) or not judging.is_secret_variable(name, text):
         return False
@@ -113,9 +117,14 @@ def is_secret(name: bytes, value: Value, *, must_be_generated: bool = False) -> 
 
 def _is_random(text: bytes) -> bool:
     """Selectors, formats and dotted names have much punctuation too, but words between it."""
-    if not is_generated(text):
+    if not is_generated(text) or (text.isalpha() and _has_code_word(text)):
         return False
     return text.isalnum() or re.fullmatch(rb"[0-9A-Fa-f-]+", text) is not None or not is_expression(text)
+
+
+def _has_code_word(text: bytes) -> bool:
+    """Shorter words also turn up in generated values."""
+    return any(len(word) > 3 and word in _CODE_WORDS.split() for word in words(text))
 
 
 def _is_chosen(text: bytes) -> bool:

@@ -25,6 +25,7 @@ def _pronounceable(source):
 GENERATORS = {
     "Django": _of(string.ascii_lowercase + string.digits + "!@#$%^&*(-_=+)", 50),
     "Terraform": _of(ALPHANUMERIC + "!@#$%&*()-_=+[]{}<>:?", 16),
+    "WordPress": _of(ALPHANUMERIC + "!@#$%^&*()-_ []{}<>~`+=,.;:/?|", 64),
     "letters and digits": _of(ALPHANUMERIC, 16),
     "letters": _of(string.ascii_letters, 20),
     "lower case": _of(string.ascii_lowercase, 24),
@@ -82,6 +83,8 @@ SYNTAXES = (
     '{default_pass, <<"§">>}',
     # YAML and JSON
     "password: &shared §",
+    "env(APP_SECRET): '§'",
+    "- name: DB_PASSWORD\n  value: >-\n    §",
     "api_keys:\n  - §\n",
     'tokens = ["first", "§"]',
     "  password: §",
@@ -117,6 +120,7 @@ SYNTAXES = (
     "PresharedKey = §",
     # XML
     "<password>§</password>",
+    '<input name="password" type="hidden" value="§">',
     '<db:Password type="text">\n  §\n</db:Password>',
     "<secret><![CDATA[§]]></secret>",
     '<Resource username="app" password="§"/>',
@@ -128,6 +132,7 @@ SYNTAXES = (
     '<meta-data android:name="com.example.API_KEY"\n  android:value="§"/>',
     # Shells, commands and SQL
     "ENV DB_PASSWORD §",
+    "openssl pkcs12 -export -passout pass:§",
     "ARG NPM_TOKEN=§",
     "export db_password=§",
     '$env:API_TOKEN = "§"',

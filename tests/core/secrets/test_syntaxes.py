@@ -18,6 +18,8 @@ def is_found_whole(syntax, value):
 @pytest.mark.parametrize("kind", GENERATORS)
 def test_generated_values_are_found_whole(kind):
     syntaxes = ("SECRET_KEY = '§'", 'password: "§"', "  password: §", "DB_PASSWORD=§")
+    if kind == "WordPress":  # its values may hold blanks, so they are always quoted
+        syntaxes = ("define('AUTH_KEY', '§');", "define('NONCE_SALT', '§');")
     cases = [(syntax, value) for syntax in syntaxes for value in generated(kind, 100)]
     missed = [case for case in cases if not is_found_whole(*case)]
     assert len(missed) <= len(cases) * 0.02, missed
@@ -55,6 +57,8 @@ def test_a_password_that_a_person_chose_is_found(syntax, value):
         "password: Optional[str] = None",
         "password = request.form['password2']",
         "token = tokens[i+1]",
+        "token = cls(**dct)",
+        "privateKey = bufToB64Url;",
         "secret = base64.b64decode(raw)",
         'url = "/login?password="+encodeURIComponent(p1)+"&a=1"',
         'TOKEN = r"[A-Za-z0-9_]+"',

@@ -29,7 +29,7 @@ from teatro_core.git.program import Git
 from teatro_core.messages.workers import Merge
 from teatro_core.policy.paths import CREDENTIAL_STORES, MIXED_STORES
 from teatro_core.project import is_within
-from teatro_core.secrets.assignments import is_dotenv
+from teatro_core.secrets.file_names import is_dotenv
 from teatro_core.settings.files import write_text
 
 LARGEST_PACK = 100_000_000
