@@ -113,3 +113,16 @@ def test_the_models_own_calls_and_the_preflight_meet_the_same_check(stage, proje
         assert preflight(client).problems == ("new.txt:2: a secret",)
     assert git(stage.remote, "for-each-ref", "--format=%(refname:short)").split() == ["main", "topic"]
     assert not stage.called.exists()
+
+
+def test_a_commit_may_remove_a_secret_path_but_not_add_to_it(stage, project):
+    commit(project, {"hush": "one\n"})
+    git(project, "push", "-q", "origin", "topic")
+    write(project, {".teatro/policy.json": '{"secretPaths": ["hush"]}'})
+    commit(project, {"hush": "one\ntwo\n"})
+    with stage.client() as client:
+        assert "hush is a blocked path" in client.call("git_push").error
+        git(project, "reset", "-q", "--hard", "@~")
+        git(project, "rm", "-q", "hush")
+        git(project, "commit", "-qm", "Remove it")
+        assert client.call("git_push").status == "blocked"  # it only lacks the usual approval

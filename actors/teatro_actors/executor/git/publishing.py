@@ -59,7 +59,7 @@ def _preview_push(call: calls.Push, git: Git, workspace: Workspace) -> Preview:
     if git.value("cat-file", "-t", target) == "tag":
         passages.append(Passage("the tag's message", git.run("cat-file", "tag", target)))
     # The gate refuses a call that reads a secret path, and a push of one is no different.
-    added = {each.source for each in passages if each.source and (any(each.lines) or not each.lines)}
+    added = {each.source for each in passages if each.source}
     secret_paths = sorted(path for path in added if is_hidden(path, workspace.options))
     return Preview(Intent(reads=tuple(secret_paths), digest=target), published=tuple(passages))
 

@@ -54,7 +54,9 @@ def commit_passages(git: Git, revisions: Sequence[str], with_patches: bool = Tru
         passages.append(Passage(f"the message of {name}", message))
         for each in patch.parse(changes):
             if each.body:
-                passages.append(passage_of(each, git.root, f"{name} at "))
+                passage = passage_of(each, git.root, f"{name} at ")
+                if any(passage.lines):
+                    passages.append(passage)
             elif each.is_binary and (blob := re.search(r"(?m)^index [\w,]+\.\.(\w+)", "".join(each.header))):
                 path = each.names[-1]
                 undiffed[blob[1]] = Passage(f"{name} at {path}", b"", source=os.path.join(git.root, path))
