@@ -1,7 +1,7 @@
 """Warnings about what Teatro's guarded git cannot show or check out: changes in submodules, and filtered files."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from teatro_core.errors import TeatroError
 from teatro_core.git.changes import status
@@ -10,10 +10,15 @@ from teatro_core.git.program import Git
 MAX_NAMED = 5
 
 
-def warnings_for_changes(git: Git, paths: Sequence[str] = ()) -> list[str]:
-    """Says what a status or a diff of `paths`, or of the whole work tree, leaves out or gets wrong."""
+def warnings_for_changes(git: Git, is_secret: Callable[[str], bool], paths: Sequence[str] = ()) -> list[str]:
+    """Says what a status or a diff of `paths`, or of the whole work tree, leaves out or gets wrong.
+
+    No real path that `is_secret` is named.
+    """
 
     def is_asked_about(name: str) -> bool:
+        if is_secret(os.path.join(git.root, name)):
+            return False
         return not paths or any(path == "." or os.path.commonpath([name, path]) in (name, path) for path in paths)
 
     warnings = []

@@ -9,11 +9,11 @@ import msgspec
 from msgspec.structs import replace
 
 from teatro_actors.executor.git import screening
-from teatro_actors.executor.git.reading import environment_of, repository_of
+from teatro_actors.executor.git.reading import environment_of, repository_of, warnings_of
 from teatro_actors.executor.prepare import INSTRUCTION_FILES
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.git import calls, gaps, patch
+from teatro_core.git import calls, patch
 from teatro_core.git.changes import Patches, status
 from teatro_core.git.program import Git, find_program, launch_directly
 from teatro_core.git.queries import BranchState, DescribeBranch, DiffNotes, PatchProblems, ReviewDiff
@@ -49,7 +49,7 @@ def _review_diff(query: ReviewDiff, workspace: Workspace) -> Output:
     names = [name for file in patch.parse(diff) for name in file.names]
     notes = DiffNotes(
         secret_paths=tuple(map(_valid, sorted(patches.left_out))),
-        warnings=(*gaps.warnings_for_changes(git), *_steering(names)),
+        warnings=(*warnings_of(git, workspace), *_steering(names)),
     )
     return Output(text(_json_line(notes), Excerpt(diff)))
 
@@ -88,7 +88,7 @@ def _patch_problems(query: PatchProblems, workspace: Workspace) -> Output:
     return Output(
         text("".join(problem + "\n" for problem in problems)),
         screened=tuple(screening.passage_of(file, git.root) for file in files),
-        notices=tuple(gaps.warnings_for_changes(git)),
+        notices=tuple(warnings_of(git, workspace)),
     )
 
 
@@ -103,7 +103,7 @@ def _branch_state(query: DescribeBranch, workspace: Workspace) -> Output:
         if branch in ("", "main", "master"):
             raise _needs_branch(branch)
         if left:
-            advice = " ".join(["Commit or stash first.", *gaps.warnings_for_changes(git)])
+            advice = " ".join(["Commit or stash first.", *warnings_of(git, workspace)])
             raise ToolError(f"--pr needs a clean work tree, so that it holds only this task. {advice}")
         if not address:
             raise ToolError(f"--pr needs a remote to push to. Add one: git remote add {remote} URL")

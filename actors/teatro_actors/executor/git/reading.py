@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -56,11 +56,15 @@ def _gather(call: calls.Status | calls.Diff | calls.Log, git: Git, workspace: Wo
     return _diff(call, git, patches), len(patches.left_out)
 
 
+def warnings_of(git: Git, workspace: Workspace, paths: Sequence[str] = ()) -> list[str]:
+    return gaps.warnings_for_changes(git, lambda path: is_left_out(path, workspace), paths)
+
+
 def _warnings(call: calls.Status | calls.Diff | calls.Log, git: Git, workspace: Workspace) -> list[str]:
     if isinstance(call, calls.Status):
-        return gaps.warnings_for_changes(git)
+        return warnings_of(git, workspace)
     if isinstance(call, calls.Diff) and not call.staged:
-        return gaps.warnings_for_changes(git, _relative(call.paths, git, workspace))
+        return warnings_of(git, workspace, _relative(call.paths, git, workspace))
     return []
 
 
