@@ -107,7 +107,8 @@ def test_a_long_cut_loses_no_event_and_no_worker(world, tmp_path):
     """All share one cut, which lasts until both ends have given their connections up."""
     if SSHD and not world.sshd:
         world.start_sshd()
-    worker = world.laptop.start("worker", world.desk.run("invite", "worker").stdout.strip())
+    (tmp_path / "ticket").write_text(world.desk.run("invite", "worker").stdout)
+    worker = world.laptop.start("worker", tmp_path / "ticket")
     assert "is connected" in worker.stderr.readline()
     held = f"echo once >> {tmp_path}/starts; until [ -e {tmp_path}/open ]; do sleep 0.1; done; echo > arrived.txt"
     job = world.desk.start("fanout", "--yolo", "--command", held, "item")
@@ -165,7 +166,8 @@ def test_a_capture_of_the_link_holds_no_plain_text(world):
 def test_a_worker_killed_in_mid_call_is_noticed_without_waiting_for_its_lease(world, tmp_path):
     with world.cable.far.entered():
         world.desk.run("broker", "listen", f"tcp://{world.cable.far.address}:7411", "--lease", 3600)
-    worker = world.laptop.start("worker", world.desk.run("invite", "worker").stdout.strip(), "--label", "doomed")
+    (tmp_path / "ticket").write_text(world.desk.run("invite", "worker").stdout)
+    worker = world.laptop.start("worker", tmp_path / "ticket", "--label", "doomed")
     assert "is connected" in worker.stderr.readline()
     job = world.desk.start("fanout", "--on", "doomed", "--yolo", "--command", f"touch {tmp_path}/ran; sleep", 100)
     eventually((tmp_path / "ran").exists)
