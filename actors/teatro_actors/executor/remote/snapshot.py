@@ -21,10 +21,10 @@ from teatro_actors.executor.git.reading import environment_of
 from teatro_actors.executor.remote.masking import masked_tree
 from teatro_actors.executor.remote.objects import Objects, create_store, terminated
 from teatro_actors.executor.sandbox.controls import find_controls
-from teatro_actors.executor.sandbox.git_config import read_text
 from teatro_actors.executor.sandbox.layout import plan, user_home
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.errors import TeatroError
+from teatro_core.git.git_config import read_text
 from teatro_core.git.program import Git
 from teatro_core.messages.workers import Merge
 from teatro_core.policy.paths import CREDENTIAL_STORES, MIXED_STORES

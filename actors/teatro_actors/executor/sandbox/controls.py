@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from teatro_actors.executor.sandbox import git_config
+from teatro_core.git import git_config
 from teatro_core.project import folders_down, is_within
 
 Kind = Literal["settings", "hooks", "config", "pointer"]

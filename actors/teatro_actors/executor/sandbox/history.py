@@ -3,17 +3,23 @@
 import contextlib
 import io
 import os
+import re
 from collections import defaultdict
+from hashlib import blake2b
 from typing import Literal
 
-from teatro_actors.executor.sandbox.trees import LINK, MAX_BYTES, File
+from teatro_actors.executor.sandbox.trees import MAX_BYTES
 from teatro_core.errors import TeatroError
+from teatro_core.git.files import LINK, File
+from teatro_core.git.held import Record
 from teatro_core.git.program import Git
+from teatro_core.project import is_within
 
-# A command can forge a remote's branch, so `fetched` content is never taken in silence.
+# A command can forge a remote's branch, so a `fetched` hook is held, and other such content is told.
 Origin = Literal["known", "fetched", "unknown"]
 MAX_COMMITS = 200
-CONFLICT_MARKERS = (b"<<<<<<< ", b"||||||| ", b"=======", b">>>>>>> ")
+# A label that a shell could expand, or that could end a string, makes the line more than a marker.
+CONFLICT_MARKER = re.compile(rb"=======|(<{7}|[|]{7}|>{7}) [^$`'\"\\]*")
 
 
 class History:
@@ -25,6 +31,29 @@ class History:
         self._git = Git(project, self._variables)
         self._tips = self._git.run("rev-list", "--no-walk", "--all", "--reflog")
         self._seen: dict[str, set[File]] = defaultdict(set)
+        self._doubted: set[str] = set()
+
+    def covers(self, path: str) -> bool:
+        return is_tracked_place(path, self._git.root)
+
+    def begin(self, record: Record, roots: list[str]) -> None:
+        """A session that still runs, or that was killed, has left its commits to be looked at."""
+        if record.tips is not None:
+            self._doubt_since(record.tips, record, roots)
+        record.tips, self._doubted = self._tips, set(record.doubted)
+
+    def end(self, record: Record, roots: list[str]) -> None:
+        """Keeps a hook that entered history during the session from counting as git's in later ones."""
+        self._doubt_since(self._tips, record, roots)
+        if record.tips == self._tips:
+            record.tips = None
+
+    def _doubt_since(self, tips: bytes, record: Record, roots: list[str]) -> None:
+        with contextlib.suppress(TeatroError, ValueError):
+            now = self._git.run("rev-list", "--no-walk", "--all", "--reflog")
+            for root in roots if now != tips else []:
+                record.doubted |= _digests(self._versions(root, now)) - _digests(self._versions(root, tips))
+        record.doubted -= _digests(self._seen)
 
     def remember(self, files: dict[str, File]) -> None:
         for path, file in files.items():
@@ -45,6 +74,8 @@ class History:
 
     def _origins(self, root: str, before: dict[str, File], changes: dict[str, File | None]) -> dict[str, Origin]:
         known = self._versions(root, self._tips)
+        for path, versions in known.items():
+            versions -= {file for file in versions if _digest(path, file) in self._doubted}
         later = self._versions(root, self._tips + b"FETCH_HEAD\n", "--remotes")
         stashed = self._versions(root, b"refs/stash\n") if None in changes.values() else {}
         tracked = {f"{self._git.root}/{name}" for name in self._git.names("ls-files", "-z", "--", _literal(root))}
@@ -88,6 +119,19 @@ class History:
         return {blob: content for blob, content in contents.items() if len(content) <= MAX_BYTES}
 
 
+def is_tracked_place(path: str, project: str) -> bool:
+    """Whether git could check out a file there."""
+    return is_within(path, project) and "/.git/" not in path.removeprefix(project) + "/"
+
+
+def _digest(path: str, file: File) -> str:
+    return blake2b(repr((path, file)).encode(), digest_size=16).hexdigest()
+
+
+def _digests(versions: dict[str, set[File]]) -> set[str]:
+    return {_digest(path, file) for path, files in versions.items() for file in files}
+
+
 def _literal(path: str) -> str:
     return f":(literal){path}"
 
@@ -104,6 +148,6 @@ def _follows_from(file: File, versions: set[File]) -> bool:
         return False
     if file.content.splitlines() in texts:
         return True
-    lines = {line for line in file.content.splitlines() if not line.startswith(CONFLICT_MARKERS)}
-    shared = {line for line in set(texts[0]).intersection(*texts) if not line.startswith(CONFLICT_MARKERS)}
+    lines = {line for line in file.content.splitlines() if not CONFLICT_MARKER.fullmatch(line)}
+    shared = {line for line in set(texts[0]).intersection(*texts) if not CONFLICT_MARKER.fullmatch(line)}
     return len(texts) > 1 and shared <= lines <= set[bytes]().union(*texts)

@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from teatro_actors.executor.sandbox.controls import Controls
-from teatro_actors.executor.sandbox.git_config import read_text
+from teatro_core.git.git_config import read_text
 from teatro_core.home import Home
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.policy.paths import CREDENTIAL_STORES, CREDENTIAL_VARIABLES, MIXED_STORES, is_writable

@@ -6,10 +6,12 @@ each change is certain: the user writes to the folder, and commands to the copy.
 
 import contextlib
 import os
+from collections.abc import Callable
 
 from teatro_actors.executor.sandbox.history import History, Origin
 from teatro_actors.executor.sandbox.stamps import Stamps
-from teatro_actors.executor.sandbox.trees import File, put_file, read_tree
+from teatro_actors.executor.sandbox.trees import read_tree
+from teatro_core.git.files import File, put_file
 from teatro_core.settings.trust import KEYS
 
 
@@ -28,8 +30,11 @@ class Mirror:
                 self._put(self.copy, path, file)
             self._agree(path, file)
 
-    def copy_out(self) -> dict[str, Origin]:
-        """Carries over what git checked out in the copy, and takes back all else there. Returns what had changed."""
+    def copy_out(self, runs: Callable[[str], bool]) -> dict[str, tuple[Origin, File | None]]:
+        """Carries over what git checked out in the copy, and takes back all else there. Returns what had changed.
+
+        A file that git `runs` is not taken on the word of a remote's branch.
+        """
         if not self._stamps.changed():
             return {}
         tree = read_tree(self.copy)
@@ -38,6 +43,8 @@ class Mirror:
         changes = _changes(self._agreed, {path: file for path, file in files.items() if self._is_copied(path)})
         origins = self._history.origins(self.folder, self._agreed, changes) if changes else {}
         for path, file in changes.items():
+            if origins[path] == "fetched" and runs(path):
+                origins[path] = "unknown"
             # The user may have saved the file while git was asked, and then theirs stands.
             if origins[path] != "unknown" and read_tree(path).files.get(path) == self._agreed.get(path):
                 try:
@@ -49,7 +56,7 @@ class Mirror:
         for path in sorted(refused, key=lambda path: path in self._agreed):
             with contextlib.suppress(OSError):
                 self._put(self.copy, path, self._agreed.get(path))
-        return origins
+        return {path: (origins[path], file) for path, file in changes.items()}
 
     def _is_copied(self, path: str) -> bool:
         return path != f"{self.folder}/{KEYS}"

@@ -9,8 +9,8 @@ import os
 import re
 import stat
 
-from teatro_actors.executor.sandbox.git_config import read_text
 from teatro_core.errors import TeatroError
+from teatro_core.git.git_config import read_text
 from teatro_core.project import is_within
 
 NOTE = b"# Hidden by Teatro's sandbox.\n"

@@ -1,45 +1,47 @@
 """Follows a project's control files while commands run.
 
-Nothing that the user could have written is taken back. Where a mechanism cannot refuse a write, nobody knows who made
-it: a new hook stays, the user is told, and no command leaves the sandbox until they have accepted or removed it.
+Where a mechanism cannot refuse a write, nobody knows who made it. What would make git run a program is then held: it
+leaves the project, the user is told, and `teatro trust` brings it back. All else stays.
 """
 
 import asyncio
 import contextlib
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator
 
 from teatro_actors.executor.sandbox.confinement import Enclosure
 from teatro_actors.executor.sandbox.controls import Controls, find_controls
-from teatro_actors.executor.sandbox.history import History, Origin
+from teatro_actors.executor.sandbox.history import History, Origin, is_tracked_place
+from teatro_actors.executor.sandbox.holding import Baseline, Plan, cover_missing, take_out
 from teatro_actors.executor.sandbox.layout import user_home
 from teatro_actors.executor.sandbox.mirror import Mirror
-from teatro_actors.executor.sandbox.programs import find_programs, shown
 from teatro_actors.executor.sandbox.stamps import Stamps
-from teatro_actors.executor.sandbox.trees import File, Tree, read_tree
+from teatro_actors.executor.sandbox.trees import Tree, read_tree
 from teatro_actors.executor.shell.process import Shell
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.errors import TeatroError
-from teatro_core.git.unreviewed import read_unreviewed, save_unreviewed, unreviewed_file
+from teatro_core.git.held import Held, Record, edit_record, printable, record_file, save_record
 from teatro_core.project import is_within
 from teatro_core.settings.trust import CONFIG, GUARDED_FILES
 
 CHECK_SECONDS = 0.5
+MAX_WAITS_FOR_GIT = 3
 MAX_NOTES = 5
 MAX_NAMED = 8
 COVERED_BY_TRUST = (CONFIG, *GUARDED_FILES, "schedules", ".gitignore")
 # These take a file for changed if the index has another inode for it. Git's other commands compare the content.
 RELIES_ON_INDEX = re.compile(r"\b(reset|apply|diff-index|diff-files|read-tree)\b|--abort|--skip")
 
-REFUSED = "A command changed hooks or Teatro's files, which the sandbox allows only git to do. Not applied: {}."
-FETCHED = "Git brought new versions of these hooks or Teatro's files from a remote: {}."
-CHANGED = "These hooks or Teatro's files changed while a command could write them. If it was not you, check them: {}."
-REDIRECTED = "A command pointed git at other hooks and config. Removed: {}."
-UNREVIEWED = (
-    "Git would run these outside the sandbox, and they changed while a command could write them: {}. Check them "
-    "before you use git here. No command leaves the sandbox until you remove them or accept them with `teatro trust`."
+REFUSED = "A command changed Teatro's files, which the sandbox allows only git to do. Not applied: {}."
+FETCHED = "Git brought new versions of these files of Teatro's from a remote: {}."
+CHANGED = "These files of Teatro's changed while a command could write them. If it was not you, check them: {}."
+HELD = (
+    "These changes to git's hooks or config came while a command could write them, so they are held and have no "
+    "effect: {}. `teatro trust` shows them and puts them into effect, and `teatro trust --discard` drops them."
 )
+NOT_HELD = "These hooks or git settings changed and could not be held. Check them before you use git here: {}."
 
 
 class Watch:
@@ -55,9 +57,10 @@ class Watch:
         self.controls = Controls()
         self._history: History | None = None
         self._mirrors: dict[str, Mirror] = {}
-        self._files: dict[str, File] = {}
-        self._known_programs: set[str] = set()
-        self._unreviewed: dict[str, str] = {}
+        self._baseline = Baseline(self._project, since=time.time_ns())
+        self._waiting: list[str] = []
+        self._placeholders: list[str] = []
+        self._waits_for_git = 0
         self._notes: list[str] = []
         self._approved = 0
         self._timer: asyncio.TimerHandle | None = None
@@ -83,8 +86,16 @@ class Watch:
         if not self.suspects:
             return
         for mirror in self._mirrors.values():
-            origins = mirror.copy_out()
-            self._note(REFUSED, _having(origins, "unknown"))
+            changes = mirror.copy_out(self._is_gits)
+            origins = {path: origin for path, (origin, _) in changes.items()}
+            refused = _having(origins, "unknown")
+            files = {path: changes[path][1] for path in refused if self._is_gits(path)}
+            if held := [Held(path, file=file) for path, file in files.items() if not (file and file.is_cut)]:
+                with edit_record(self._home, self._project) as record:
+                    for change in held:
+                        record.hold(change)
+                    self._tell(record, is_news=True)
+            self._note(REFUSED, [path for path in refused if all(change.path != path for change in held)])
             self._note(FETCHED, _having(origins, "fetched"))
             if self._history and any(origin != "unknown" for origin in origins.values()):
                 self._history.refresh_index(self._project)
@@ -97,9 +108,9 @@ class Watch:
         notes, self._notes = self._notes, []
         return notes
 
-    def unreviewed(self) -> str:
-        """Words for the user while a hook waits for them, and else nothing."""
-        return UNREVIEWED.format(_listed(self._unreviewed.values())) if self._unreviewed else ""
+    def held(self) -> str:
+        """Words for the user while a change waits for them, and else nothing."""
+        return HELD.format(_listed(self._waiting)) if self._waiting else ""
 
     @contextlib.contextmanager
     def approved_changes(self) -> Iterator[None]:
@@ -112,6 +123,14 @@ class Watch:
             self._approved -= 1
 
     def close(self) -> None:
+        for path in self._placeholders:
+            with contextlib.suppress(OSError):
+                if os.path.realpath(path) == path and not os.path.getsize(path):
+                    os.unlink(path)
+        if self._history and (roots := self._tracked_roots()):
+            # After a failure the record still names the tips, and the next session goes by them.
+            with contextlib.suppress(TeatroError), edit_record(self._home, self._project) as record:
+                self._history.end(record, roots)
         if self._mirrors:
             import shutil
 
@@ -122,39 +141,108 @@ class Watch:
         self._timer = None
         if self.suspects:
             self._timer = asyncio.get_running_loop().call_later(CHECK_SECONDS, self._check_again)
-            if self._stamps.changed():
+            if self._stamps.changed() and not self._is_checking_out():
                 self._survey()
 
+    def _is_checking_out(self) -> bool:
+        """Until git has written the index, a hook that it removed looks deleted. A command can fake the lock."""
+        is_locked = any(os.path.exists(folder + "/index.lock") for folder in self.controls.git_folders)
+        self._waits_for_git = self._waits_for_git + 1 if is_locked else 0
+        return 0 < self._waits_for_git <= MAX_WAITS_FOR_GIT
+
     def _survey(self) -> None:
-        self._remove_redirections()
-        controls = self.controls = find_controls(self._project, self._folder, user_home(self._environment))
-        if self._copies:
-            _create_hooks_folders(self._project, controls)
-        # A `.git` that is no pointer any longer is not read: `git init` has made it a folder.
-        roots = [root for root, kind in controls.paths.items() if kind != "pointer" or not _is_folder(root)]
-        trees = {root: read_tree(root) for root in roots if root != self._home.path}
+        with edit_record(self._home, self._project) as record:  # its lock keeps `teatro trust` from writing meanwhile
+            self._baseline.take_accepted(record)
+            trees, is_news = self._hold(record)
+            self._tell(record, is_news)
+            folders = self._checked_out_folders(trees)
+            doubted = self._report(trees)
+            roots = self._tracked_roots()
+            is_first = self._history is None
+            if is_first and (folders or roots):  # only now, or the commit that brought a folder would vouch for it
+                with contextlib.suppress(TeatroError):  # without git, nothing is checked out there
+                    self._history = History(self._project, self._environment)
+            for root, tree in trees.items():
+                if self._history and self._history.covers(root):
+                    earlier = {} if is_first else self._baseline.of(root)
+                    new = {path: file for path, file in tree.files.items() if file != earlier.get(path)}
+                    self._history.remember({path: file for path, file in new.items() if path not in doubted})
+            if self._history and is_first and roots:
+                self._history.begin(record, roots)
+        self._baseline.update({root: tree.files for root, tree in trees.items()})
         stamps = {path: stamp for tree in trees.values() for path, stamp in tree.stamps.items()}
-        watched = {*controls.paths, *controls.signposts, unreviewed_file(self._home, self._project)} - {self._home.path}
-        self._stamps = Stamps(watched, earlier={path: stamps[path] for path in stamps if not path.endswith(".sample")})
-        folders = self._checked_out_folders(trees)
-        doubted = self._report(trees, folders)
-        if folders and self._history is None:  # only now, or the commit that brought a folder would vouch for it
-            with contextlib.suppress(TeatroError):  # without git, nothing is checked out there
-                self._history = History(self._project, self._environment)
+        watched = {*self.controls.paths, *self.controls.signposts, record_file(self._home, self._project)}
+        self._stamps = Stamps(
+            watched - {self._home.path}, earlier={path: stamps[path] for path in stamps if not path.endswith(".sample")}
+        )
         for enclosure in self.suspects.values():
             enclosure.forget_lost_mounts()
-        earlier = self._files
-        self._files = {path: file for tree in trees.values() for path, file in tree.files.items()}
         if self._history:
             for folder in folders:
-                new = {path: file for path, file in trees[folder].files.items() if file != earlier.get(path)}
-                self._history.remember({path: file for path, file in new.items() if path not in doubted})
                 self._mirror(folder, trees[folder], self._history)
+
+    def _hold(self, record: Record) -> tuple[dict[str, Tree], bool]:
+        """Returns the control files as they are left, and whether any change was held.
+
+        The search lists each file before those that it leads to. It starts again after a hold, so that a planted
+        setting cannot steer it to innocent files.
+        """
+        trees: dict[str, Tree] = {}
+        is_news, is_settled = False, False
+        while not is_settled:
+            is_settled = True
+            self.controls = find_controls(self._project, self._folder, user_home(self._environment))
+            for root, kind in self.controls.paths.items():
+                # A `.git` that is no pointer any longer is not read: `git init` has made it a folder.
+                if root in trees or root == self._home.path or (kind == "pointer" and _is_folder(root)):
+                    continue
+                if not self._is_exposed(root):
+                    trees[root] = read_tree(root)
+                    continue
+                trees[root], plans = self._baseline.plan(root, self.controls, self._history)
+                if plans:
+                    self._take_out(plans, record)
+                    is_news, is_settled = True, False
+                    break
+        if self._copies:
+            for path in cover_missing(self._project, self.controls):
+                trees[path] = Tree({}, {path: None}, complete=True)  # the next check reads it
+                if self.controls.paths[path] == "config":
+                    self._placeholders.append(path)
+        return {root: trees[root] for root in self.controls.paths if root in trees}, is_news
+
+    def _take_out(self, plans: list[Plan], record: Record) -> None:
+        for change, _ in plans:
+            record.hold(change)
+        try:
+            save_record(self._home, self._project, record)  # first, so that a crash loses nothing
+        except TeatroError:
+            self._note(NOT_HELD, [change.path for change, _ in plans])
+            raise
+        for change, replacement in plans:
+            try:
+                take_out(change, replacement)
+            except OSError:
+                record.waiting.remove(change)
+                self._note(NOT_HELD, [change.path])
+        save_record(self._home, self._project, record)
+
+    def _tell(self, record: Record, is_news: bool) -> None:
+        self._waiting = [change.name(self._project) for change in reversed(record.waiting)]
+        if is_news and self._waiting:
+            self._add_note(self.held())
+
+    def _is_gits(self, path: str) -> bool:
+        return any(kind != "settings" and is_within(path, root) for root, kind in self.controls.paths.items())
+
+    def _tracked_roots(self) -> list[str]:
+        roots = (root for root, kind in self.controls.paths.items() if kind in ("hooks", "config"))
+        return [root for root in roots if is_tracked_place(root, self._project)]
 
     def _checked_out_folders(self, trees: dict[str, Tree]) -> list[str]:
         """The outermost control folders in the work tree."""
         roots = [root for root in trees if self.controls.paths[root] in ("settings", "hooks")]
-        inside = [root for root in roots if is_within(root, self._project) and "/.git/" not in root]
+        inside = [root for root in roots if is_tracked_place(root, self._project)]
         folders = [root for root in inside if _is_folder(root) and os.path.realpath(root) == root]
         return [root for root in folders if not any(root.startswith(other + "/") for other in folders)]
 
@@ -168,78 +256,37 @@ class Watch:
         self._mirrors[folder].copy_in(tree.files)
         self.controls.copies[folder] = self._mirrors[folder].copy
 
-    def _remove_redirections(self) -> None:
-        """Git writes a `commondir` only for a linked worktree. It cannot be made read-only while it is missing."""
-        for path in self.controls.paths:
-            repository, name = os.path.split(path)
-            if name != "commondir" or path in self._files or os.path.dirname(repository).endswith("/worktrees"):
-                continue
-            if self._is_exposed(path) and os.path.realpath(repository) == repository:
-                with contextlib.suppress(OSError):
-                    os.unlink(path)
-                    self._note(REDIRECTED, [path])
-
-    def _report(self, trees: dict[str, Tree], folders: list[str]) -> set[str]:
-        """Returns the files whose present content a command may have written."""
-        origins: dict[str, Origin] = {}
+    def _report(self, trees: dict[str, Tree]) -> set[str]:
+        """Tells of files in `.teatro/` that apply without trust. Returns those that a command may have written."""
+        doubted: set[str] = set()
         for root, tree in trees.items():
-            if self._is_exposed(root):
-                origins |= self._origins(root, tree, self._history if root in folders else None)
-        programs = find_programs(self._project, self.controls, trees)
-        added = {
-            digest: program.name
-            for digest, program in programs.items()
-            if digest not in self._known_programs and origins.get(program.path) == "unknown"
-        }
-        waiting = read_unreviewed(self._home, self._project)
-        save_unreviewed(self._home, self._project, added, without=waiting.keys() - programs.keys())
-        self._unreviewed = {digest: name for digest, name in (waiting | added).items() if digest in programs}
-        self._known_programs |= programs.keys() - self._unreviewed.keys()
-        if added:
-            self._add_note(self.unreviewed())
-        self._note(FETCHED, _having(origins, "fetched"))
-        self._note(CHANGED, [path for path in _having(origins, "unknown") if self._is_worth_a_note(path, trees)])
-        return {*_having(origins, "unknown"), *(programs[digest].path for digest in self._unreviewed)}
-
-    def _origins(self, root: str, tree: Tree, history: History | None) -> dict[str, Origin]:
-        paths = {*tree.files, *(path for path in self._files if is_within(path, root))}
-        changes = {
-            path: tree.files.get(path) for path in sorted(paths) if tree.files.get(path) != self._files.get(path)
-        }
-        if changes and history:
-            return history.origins(root, self._files, changes)
-        return dict.fromkeys(changes, "unknown")
-
-    def _is_worth_a_note(self, path: str, trees: dict[str, Tree]) -> bool:
-        """That is a hook that is gone, or a file in `.teatro/` that applies without trust, such as a skill."""
-        for root in trees:
-            kind = self.controls.paths[root]
-            if kind == "hooks" and is_within(path, root):
-                return path not in trees[root].files and not path.endswith(".sample")
-            if kind == "settings" and is_within(path, root):
-                name = path.removeprefix(root + "/").partition("/")[0]
-                return name not in COVERED_BY_TRUST and not name.endswith(".tmp")
-        return False
+            if self.controls.paths[root] != "settings" or not self._is_exposed(root):
+                continue
+            before, now = self._baseline.of(root), tree.files
+            changes = {path: now.get(path) for path in sorted({*before, *now}) if now.get(path) != before.get(path)}
+            origins: dict[str, Origin] = dict.fromkeys(changes, "unknown")
+            if changes and self._history and self._history.covers(root):
+                origins = self._history.origins(root, before, changes)
+            unknown = _having(origins, "unknown")
+            self._note(FETCHED, _having(origins, "fetched"))
+            self._note(CHANGED, [path for path in unknown if _applies_without_trust(path.removeprefix(root + "/"))])
+            doubted.update(unknown)
+        return doubted
 
     def _is_exposed(self, path: str) -> bool:
         return not self._approved and any(enclosure.exposes(path) for enclosure in self.suspects.values())
 
     def _note(self, wording: str, paths: list[str]) -> None:
         if paths:
-            self._add_note(wording.format(_listed(shown(path, self._project) for path in paths)))
+            self._add_note(wording.format(_listed(printable(path.removeprefix(self._project + "/")) for path in paths)))
 
     def _add_note(self, note: str) -> None:
         self._notes = [*self._notes, note][-MAX_NOTES:]
 
 
-def _create_hooks_folders(project: str, controls: Controls) -> None:
-    """Only what exists can be mounted on. An empty folder means nothing to git."""
-    for path, kind in controls.paths.items():
-        is_ours = any(is_within(path, folder) for folder in (project, *controls.git_folders))
-        is_no_repository = path.endswith("/.git/hooks") and not os.path.exists(os.path.dirname(path) + "/HEAD")
-        if kind == "hooks" and is_ours and not is_no_repository and os.path.realpath(path) == path:
-            with contextlib.suppress(OSError):
-                os.mkdir(path)
+def _applies_without_trust(name: str) -> bool:
+    top = name.partition("/")[0]
+    return top not in COVERED_BY_TRUST and not top.endswith(".tmp")
 
 
 def _is_folder(path: str) -> bool:

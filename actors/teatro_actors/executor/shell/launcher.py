@@ -77,8 +77,6 @@ class Launcher:
         if workspace.task not in self._tasks:
             self._tasks[workspace.task] = _Task(workspace.session, self._new_marker(self._marker))
         task = self._tasks[workspace.task]
-        if workspace.unconfined:
-            self._refuse_unreviewed_hooks(workspace)
         watch = self._watch(workspace) if self.confines(workspace) else None
         if watch:
             watch.prepare_for(command)
@@ -124,18 +122,9 @@ class Launcher:
             return []
         session.watch.check()
         notes = session.watch.take_notes()
-        for note in dict.fromkeys(filter(None, [*notes, session.watch.unreviewed()])):
+        for note in dict.fromkeys(filter(None, [*notes, session.watch.held()])):
             workspace.warn(note)
         return notes
-
-    def _refuse_unreviewed_hooks(self, workspace: Workspace) -> None:
-        """A line that the user typed still runs, since it may be the one that removes the hook."""
-        options = workspace.options
-        if not self.mechanism or options.sandbox.mode == "off" or options.direct == "bash":
-            return
-        if waiting := self._watch(workspace).unreviewed():
-            workspace.warn(waiting)
-            raise ToolError(f"Nothing ran. The user has been told: {waiting}")
 
     @contextlib.contextmanager
     def approved_changes(self, folder: str) -> Iterator[None]:
@@ -185,6 +174,7 @@ class Launcher:
             processes.end_all(lambda marker: marker.startswith(self._home_marker), _sessions_of(shells))
             for watch in self._watches.values():
                 watch.check()
+                watch.close()
             shutil.rmtree(self._pipes, ignore_errors=True)
 
     def _note_start(self) -> None:

@@ -9,8 +9,8 @@ import typer
 from teatro.cli.common import FolderOption, JsonFlag, print_json, working_folder
 from teatro.cli.handover import require_own_process
 from teatro.cli.settings_common import load, say
-from teatro_core.errors import TeatroError
-from teatro_core.git.unreviewed import read_unreviewed, save_unreviewed
+from teatro_core.errors import TeatroError, UsageError
+from teatro_core.git import held
 from teatro_core.home import Home
 from teatro_core.settings.edit import grant_trust, revoke_trust
 from teatro_core.settings.layers import project_of
@@ -22,12 +22,20 @@ app = typer.Typer(add_completion=False)
 @app.command(epilog="Example: teatro trust --show")
 def trust(
     revoke: Annotated[bool, typer.Option("--revoke", help="Stop trusting the project.")] = False,
+    discard: Annotated[bool, typer.Option("--discard", help="Drop held changes to git's hooks and config.")] = False,
     show: Annotated[bool, typer.Option("--show", help="Only show what trust covers.")] = False,
     yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask, even at a terminal.")] = False,
     folder: FolderOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Accept the project's settings that loosen a rule, run a program or name an endpoint."""
+    """Accept the project's settings that loosen a rule, run a program or name an endpoint, and held git hooks."""
+    if discard and (show or revoke):
+        raise UsageError("--discard cannot be combined with --show or --revoke. Give one of them.")
+    if discard:
+        project = project_of(working_folder(folder), os.environ)
+        names = [change.name(project) for change in held.discard(Home(), project)]
+        print_json(names) if as_json else say(f"Dropped: {', '.join(names)}." if names else "Nothing is held.")
+        return
     if revoke:
         project = project_of(working_folder(folder), os.environ)
         revoke_trust(Home(), project)
@@ -46,8 +54,10 @@ def trust(
     doubted = {layer.directory for layer in layers if layer.waits_for_trust}
     doubted |= {root for entry in entries if not entry.trusted}
     git_folder = os.path.join(loaded.project, ".git")
-    if unreviewed := read_unreviewed(loaded.home, loaded.project):
-        subjects[git_folder] = [f"changed while a command ran: {name}" for name in dict.fromkeys(unreviewed.values())]
+    if waiting := held.read_record(loaded.home, loaded.project).waiting:
+        subjects[git_folder] = []
+        for change in waiting:
+            subjects[git_folder] += [f"held: {change.name(loaded.project)}", *(f"  {x}" for x in change.details())]
         doubted.add(git_folder)
     accepts = not show and bool(doubted)
     asks = accepts and not (yes or as_json) and sys.stdin.isatty() and any(subjects.values())
@@ -62,7 +72,8 @@ def trust(
     if accepts:
         grant_trust(loaded.home, layers)
         schedules.trust(entries)
-        save_unreviewed(loaded.home, loaded.project, {}, without=unreviewed)
+        if waiting:
+            held.accept(loaded.home, loaded.project, waiting)
     if as_json:
         print_json([{"folder": x, "trusted": accepts or x not in doubted, "covers": subjects[x]} for x in subjects])
     elif accepts or not subjects:

@@ -1,0 +1,68 @@
+"""Writes files as git records them, without following a link that a command may have put on the way."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple
+
+PLAIN, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
+
+
+class File(NamedTuple):
+    """`mode` is one of the three that git records. The content of a file that `is_cut` only tells it from others."""
+
+    mode: int
+    content: bytes
+    is_cut: bool = False
+
+
+def put_path(path: str, file: File | None) -> None:
+    """Replaces or removes the file at a real path."""
+    put_file("/", path.removeprefix("/"), file, prune=False)
+
+
+def put_file(root: str, name: str, file: File | None, prune: bool = True) -> None:
+    """Replaces `name` below `root`. With None it is removed, and `prune` takes the folders left empty too."""
+    *folders, last = name.split("/")
+    with _opened(root, folders) as descriptors:
+        parent = descriptors[-1]
+        if file is None:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(last, dir_fd=parent)
+            with contextlib.suppress(OSError):
+                for folder, above in reversed(list(zip(folders if prune else [], descriptors, strict=False))):
+                    os.rmdir(folder, dir_fd=above)
+            return
+        with contextlib.suppress(OSError):
+            os.rmdir(last, dir_fd=parent)
+        draft = f".teatro-{os.urandom(6).hex()}"
+        if file.mode == LINK:
+            os.symlink(file.content, draft, dir_fd=parent)
+        else:
+            mode = 0o777 if file.mode == EXECUTABLE else 0o666
+            with contextlib.suppress(FileNotFoundError):  # a private file stays private
+                if not os.lstat(last, dir_fd=parent).st_mode & stat.S_IROTH:
+                    mode &= stat.S_IRWXU
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=parent), "wb") as stream:
+                stream.write(file.content)
+        try:
+            os.replace(draft, last, src_dir_fd=parent, dst_dir_fd=parent)
+        except OSError:
+            os.unlink(draft, dir_fd=parent)
+            raise
+
+
+@contextlib.contextmanager
+def _opened(root: str, folders: list[str]) -> Iterator[list[int]]:
+    flags = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+    descriptors = [os.open(root, flags)]
+    try:
+        for folder in folders:
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(folder, dir_fd=descriptors[-1])
+            descriptors.append(os.open(folder, flags, dir_fd=descriptors[-1]))
+        yield descriptors
+    finally:
+        for descriptor in descriptors:
+            os.close(descriptor)
