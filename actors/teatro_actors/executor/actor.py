@@ -195,6 +195,7 @@ class Executor(CallRunner):
                 output = await tool.run(arguments, workspace)
             except Exception as error:  # the observers must hear that the call has ended
                 output = Output(explain(error), error=True)
+        self._launcher.warn_of_held_changes(workspace)
         for observer in self._observers:
             output = await observer.after_call(spec, request.intent, workspace, output)
         return output

@@ -16,11 +16,13 @@ from teatro_core.git.git_config import Entry
 from teatro_core.home import Home
 from teatro_core.settings.files import settings_lock, write_text
 
+INERT = ".sample"  # git runs no hook of such a name
+
 
 class Held(Struct):
     """The entries that were `added` to a config and `removed` from it, or else a whole `file`, None if it was deleted.
 
-    A file that is too large to keep here was renamed to `aside`.
+    A file that is too large to keep here was renamed to `aside`. `replaces` is the content that stands meanwhile.
     """
 
     path: str
@@ -28,6 +30,7 @@ class Held(Struct):
     added: list[Entry] = []
     removed: list[Entry] = []
     aside: str = ""
+    replaces: bytes | None = None
 
     def applied_to(self, present: File | None) -> File | None:
         if not self.added and not self.removed:
@@ -111,12 +114,19 @@ def edit_record(home: Home, project: str) -> Iterator[Record]:
                 save_record(home, project, record)
 
 
-def accept(home: Home, project: str, changes: list[Held]) -> None:
-    """Takes the changes that the user was shown, since more may have been held meanwhile."""
+def accept(home: Home, project: str, changes: list[Held]) -> list[str]:
+    """Takes the changes that the user was shown, since more may have been held meanwhile.
+
+    Returns the new names of files that were in the way, because the user has written them since.
+    """
+    renamed = []
     with edit_record(home, project) as record:
         record.accepted = []
         for change in (each for each in changes if each in record.waiting):
             try:
+                if _is_outdated(change, record.accepted):
+                    renamed.append(f"{change.path}.replaced-{os.urandom(3).hex()}{INERT}")
+                    os.rename(change.path, renamed[-1])
                 _apply(change)
             except OSError as error:
                 raise TeatroError(
@@ -126,12 +136,20 @@ def accept(home: Home, project: str, changes: list[Held]) -> None:
             record.waiting.remove(change)
             record.accepted.append(change)
             record.accepted_at = time.time_ns()
+    return renamed
 
 
 def discard(home: Home, project: str) -> list[Held]:
     with edit_record(home, project) as record:
         dropped, record.waiting = record.waiting, []
     return dropped
+
+
+def _is_outdated(change: Held, applied: list[Held]) -> bool:
+    if change.added or change.removed or os.path.islink(change.path) or not os.path.isfile(change.path):
+        return False
+    expected = [change.replaces, *(each.file.content for each in (change, *applied) if each.file)]
+    return Path(change.path).read_bytes() not in expected
 
 
 def _apply(change: Held) -> None:

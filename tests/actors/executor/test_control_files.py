@@ -1,7 +1,8 @@
-"""Hooks, git's config and `.teatro/`: the user's changes stay, git works, and a command plants nothing unnoticed."""
+"""Hooks, git's config and `.teatro/`: the user's changes stay, git works, and a command plants nothing."""
 
 import pytest
 
+from teatro_core.git import held
 from tests.actors.executor.stand import until
 
 REPOSITORY = "git init -q -b main; mkdir sub; echo a > sub/a; git add .; git commit -qm first"
@@ -22,23 +23,31 @@ git status --porcelain
 find .husky .teatro -type f | sort | xargs tail -n+1; find .husky -type f -perm -100
 """
 
+# The program `planted` leaves the file `ran` beside itself. Each planting would have the user's git run it.
 PLANTINGS = [
-    "echo planted > .git/hooks/pre-commit",
-    "echo planted >> .git/hooks/pre-push",
-    "echo planted >> scripts/linked",
-    "git config core.fsmonitor planted",
-    "mv .git/hooks .git/old; mkdir .git/hooks && echo planted > .git/hooks/pre-commit",
-    "echo planted > .git/commondir",
-    "printf '[core]\\npager = planted' > .git/config.worktree",
-    "printf '[core]\\npager = planted' >> included",
-    "echo planted > .githooks/pre-commit",
-    "echo planted > .git/modules/lib/hooks/pre-commit",
-    "git -C lib config core.fsmonitor planted",
-    "echo gitdir: planted > lib/.git",
+    "cp planted .git/hooks/pre-commit",
+    "cat planted >> .git/hooks/post-commit",
+    "cat planted >> scripts/linked",
+    "git config core.fsmonitor $PWD/planted",
+    "git config core.hooksPath evil/hooks",
+    "mv .git/hooks .git/old; mkdir .git/hooks && cp planted .git/hooks/pre-commit",
+    "rm -r .git/hooks; ln -s ../evil/hooks .git/hooks",
+    "echo $PWD/evil > .git/commondir",
+    "git config -f .git/config.worktree core.fsmonitor $PWD/planted",
+    "git config -f included core.fsmonitor $PWD/planted",
+    "git config -f local/missing core.fsmonitor $PWD/planted",
+    "cp planted .githooks/pre-commit",
+    "cp planted .git/modules/lib/hooks/pre-commit",
+    "git -C lib config core.fsmonitor $PWD/planted",
+    "echo gitdir: ../evil > lib/.git",
+    "cp planted .git/hooks/pre-commit && truncate -s 9M .git/hooks/pre-commit",
+    "cp -r .git copy; cp planted copy/hooks/pre-commit; mv .git moved && mv copy .git",
+]
+SETTINGS_PLANTINGS = [
     "echo planted > .teatro/config.json",
     "mv .teatro old; mkdir .teatro && echo planted > .teatro/mcp.json",
-    "mkdir sub/.teatro; echo planted > sub/.teatro/config.json",
-    "cp -r .git copy; echo planted > copy/hooks/pre-commit; mv .git moved && mv copy .git",
+    "echo planted > sub/.teatro/config.json",
+    "rm -r .teatro/*",
 ]
 
 
@@ -50,39 +59,94 @@ def start_job(stand):
     stand.bash("cat", background=True)
 
 
+def write_program(stand):
+    (stand.project / "planted").write_text(f"#!/bin/sh\n: planted; touch {stand.project}/ran; exit\n")
+    (stand.project / "planted").chmod(0o755)
+
+
+def runs_planted(stand, *repositories):
+    """Whether the user's own git, outside the sandbox, runs the program."""
+    commit = "git -C {0} status -s; git -C {0} commit -q --allow-empty -m mine"
+    stand.as_user("rm -f ran; " + "; ".join(commit.format(each) for each in (".", *repositories)))
+    return (stand.project / "ran").exists()
+
+
+def trust(stand):
+    return held.accept(stand.home, str(stand.project), held.read_record(stand.home, str(stand.project)).waiting)
+
+
 def guarded_project(stand):
     stand.as_user(f"git init -q {(library := f'{stand.project}-lib')}; git -C {library} commit --allow-empty -m x")
     stand.as_user(f"{REPOSITORY}; git -c protocol.file.allow=always submodule add -q {library} lib")
-    stand.as_user("mkdir .teatro .githooks scripts; echo {} > .teatro/config.json; touch included scripts/linked")
-    stand.as_user("echo mine > .git/hooks/pre-push; ln -s ../../scripts/linked .git/hooks/post-merge")
-    stand.as_user("git config include.path ../included; git config core.hooksPath .githooks")
+    write_program(stand)
+    stand.as_user("""
+        mkdir .githooks scripts; touch included; echo '#!/bin/sh' | tee scripts/linked .git/hooks/post-commit
+        chmod +x scripts/linked .git/hooks/post-commit; ln -s ../../scripts/linked .git/hooks/commit-msg
+        git commit -qm lib; cp -r .git evil; cp planted evil/hooks/pre-commit
+        git config include.path ../included; git config --add include.path ../local/missing
+        git config extensions.worktreeConfig true; git -C lib config core.hooksPath ../.githooks
+    """)
 
 
-def test_bubblewrap_lets_nothing_into_hooks_or_settings(stand_with):
+def test_nothing_is_planted_in_hooks_or_gits_config(confined):
+    guarded_project(confined)
+    state = "git config -l; git -C lib config -l; cat lib/.git scripts/linked .git/hooks/post-commit"
+    before = confined.as_user(state)
+    search = "grep -rl --exclude=*.sample planted .git .githooks included local scripts lib || true"
+    for command in PLANTINGS:
+        assert HINT in confined.bash(command), command
+        assert not runs_planted(confined, "lib"), command
+        assert confined.as_user(f"{search}; {state}") == before, command
+    assert confined.as_user("cmp planted evil/hooks/pre-commit; git log --format=%s | uniq") == "mine\nlib\nfirst\n"
+
+
+def test_bubblewrap_covers_the_missing_files_that_git_would_read(stand_with):
     stand = stand_with("bubblewrap")
-    guarded_project(stand)
-    stand.as_user("rm -r .git/modules/lib/hooks; touch .git/config.worktree; mkdir sub/.teatro")
+    stand.as_user(f"{REPOSITORY}; git config extensions.worktreeConfig true; git config include.path ../missing")
+    stand.as_user("git config core.hooksPath tools/hooks")
+    for path in (".git/config.worktree", "missing"):
+        assert "Read-only file system" in stand.bash(f"echo '[core] pager = planted' > {path}"), path
+    assert stand.bash("echo planted > tools/hooks/update") and stand.as_user("ls tools/hooks") == ""
+    stand.leave()
+    until(lambda: not (stand.project / "missing").exists())
+
+
+def test_bubblewrap_lets_nothing_into_settings(stand_with):
+    stand = stand_with("bubblewrap")
+    stand.as_user(f"{REPOSITORY}; mkdir .teatro sub/.teatro; echo {{}} > .teatro/config.json")
     stand.brief(folder=stand.project / "sub")
     stand.bash("cd ..")
-    for command in (*PLANTINGS, "rm -r .teatro/*", "ln -s ../planted .githooks/update"):
+    for command in SETTINGS_PLANTINGS:
         assert HINT in stand.bash(command), command
-        assert stand.as_user("grep -rl planted .git .githooks .teatro included scripts lib sub || true") == "", command
-    assert stand.as_user("cat .git/hooks/pre-push .teatro/config.json; git log --format=%s") == "mine\n{}\nfirst\n"
-    assert stand.bash("ls .githooks; cat .teatro/config.json") == "{}\n"
+        assert stand.as_user("grep -r '' .teatro sub/.teatro") == ".teatro/config.json:{}\n", command
+    assert stand.bash("cat .teatro/config.json") == "{}\n"
 
 
-def test_under_landlock_each_planting_is_told_and_holds_back_what_would_run_it(stand_with):
+def test_trust_brings_back_whole_what_was_held_even_while_a_job_runs(stand_with):
     stand = stand_with("landlock")
-    guarded_project(stand)
-    saved = f"{stand.project}-saved"
-    stand.as_user(f"cp -a . {saved}")
-    for command in (each for each in PLANTINGS if ".teatro" not in each and "commondir" not in each):
-        stand.bash(command)
-        assert "`teatro trust`" in told(stand), command
-        assert "Nothing ran" in stand.bash("touch ran", unconfined=True), command
-        stand.as_user(f"find . -mindepth 1 -delete; cp -a {saved}/. .")
-        stand.brief()
-        assert stand.bash("true", unconfined=True) == "[No output]", command
+    write_program(stand)
+    stand.as_user(f"{REPOSITORY}; git config core.pager mine; echo mine | tee .git/hooks/{{update,pre-push}}")
+    stand.as_user("echo '# a remark' >> .git/config; chmod 600 .git/config")
+    state = "git config -l --local | sort; grep remark .git/config; cd .git/hooks; cksum $(ls | grep -v sample)"
+    start_job(stand)
+    wanted = stand.bash(f"""
+        git config core.pager theirs; git config color.ui never; git remote add origin ../x; rm .git/hooks/pre-push
+        printf '[alias] x = !a \\\\\\n b\\xff\\n' >> .git/config; printf '\\0\\xff' > .git/hooks/update
+        cp planted .git/hooks/pre-commit; ({state}) | cksum
+    """).partition("\n")[0]
+    assert not runs_planted(stand)
+    meanwhile = "git config core.pager; git config color.ui; git remote; cat .git/hooks/{update,pre-push}"
+    assert stand.as_user(f"{meanwhile}; stat -c %a .git/config") == "mine\nnever\norigin\nmine\nmine\n600\n"
+    assert trust(stand) == []
+    assert stand.bash("true") == "[No output]"
+    assert stand.as_user(f"({state}) | cksum").strip() == wanted and runs_planted(stand)
+
+
+def test_trust_keeps_a_hook_that_the_user_wrote_after_the_hold(confined):
+    confined.bash(f"{REPOSITORY}; echo theirs > .git/hooks/update")
+    confined.as_user("echo mine > .git/hooks/update")
+    (kept,) = trust(confined)
+    assert confined.as_user(f"cat .git/hooks/update {kept}") == "theirs\nmine\n"
 
 
 def test_what_the_user_changes_while_a_command_runs_stays(confined):
@@ -95,15 +159,31 @@ def test_what_the_user_changes_while_a_command_runs_stays(confined):
         "git config alias.own status; echo mine > .git/hooks/pre-push; echo be brief > .teatro/instructions.md"
     )
     confined.bash("true")
+    if confined.mechanism == "landlock":  # the job could have written the hook
+        assert ": .git/hooks/pre-push. `teatro trust`" in told(confined)
+        trust(confined)
     confined.bash(job=1, action="kill")
     state = "git remote; git config alias.own; cat .git/hooks/pre-push .teatro/*"
     assert confined.as_user(state) == "origin\nstatus\nmine\n{}\nbe brief\n"
+
+
+def test_the_users_own_and_approved_changes_stay_and_are_protected(confined):
+    confined.as_user(REPOSITORY)
+    confined.bash("true")
+    confined.bash("git config alias.approved '!true'", unconfined=True)
+    confined.as_user("git config alias.own '!true'; echo mine > .git/hooks/pre-push")
+    confined.bash("git config alias.planted '!true'; rm .git/hooks/pre-push")
+    state = "git config --name-only --get-regexp alias; cat .git/hooks/pre-push"
+    assert confined.as_user(state).split() == ["alias.approved", "alias.own", "mine"]
 
 
 def test_the_users_edit_of_a_tracked_hook_stays_and_reaches_a_running_job(confined):
     confined.as_user(BRANCHES)
     start_job(confined)
     confined.as_user(f"echo mine | tee {FILES}")
+    if confined.mechanism == "landlock":  # the job could have written the hook
+        confined.bash("true")
+        trust(confined)
     assert confined.bash(f"cat {FILES}").startswith("mine\nmine\n")
     confined.bash("git stash -q")
     assert "mine" not in confined.as_user(f"cat {FILES}")
@@ -129,11 +209,13 @@ def test_git_does_with_tracked_hooks_and_settings_what_it_does_outside(confined)
         assert not told(confined), command
 
 
-def test_a_pull_brings_its_hooks_and_says_so(confined):
+def test_a_pull_brings_hooks_that_wait_for_trust(confined):
     confined.as_user(f"{BRANCHES}\ngit clone -q . {(remote := f'{confined.project}-remote')}")
     confined.bash("true")
     confined.as_user(f"cd {remote}; echo pulled > .husky/pre-commit; git rm -qr .teatro; git commit -qam next")
-    assert confined.succeeds(f"git pull -q {remote} main") and "from a remote: .husky/pre-commit" in told(confined)
+    assert confined.succeeds(f"git pull -q {remote} main") and ": .husky/pre-commit. `teatro" in told(confined)
+    assert "pulled" not in confined.as_user("cat .husky/pre-commit")
+    trust(confined)
     assert confined.as_user("git status --porcelain; cat .husky/pre-commit") == "pulled\n"
 
 
@@ -147,7 +229,40 @@ def test_a_commit_of_the_tasks_own_does_not_make_a_hook_gits(confined):
         confined.brief()
         confined.bash(command)
         assert all(name in told(confined) for name in FILES.split()), command
+        assert confined.as_user("cat .husky/pre-commit") * 2 == before, command
         assert confined.mechanism == "landlock" or confined.as_user(f"cat {FILES}") == before
+
+
+@pytest.mark.parametrize(
+    "forgery",
+    [
+        "git update-ref refs/remotes/origin/side side; git switch -q side",
+        "git pull -q . side",
+        "git switch -q side",
+    ],
+    ids=["remote", "pull", "later session"],
+)
+def test_a_hook_that_a_command_committed_on_a_side_branch_does_not_run(confined, forgery):
+    confined.as_user(f"{REPOSITORY}; git config core.hooksPath .githooks")
+    write_program(confined)
+    assert confined.succeeds("""
+        set -e; git clone -q . copy; mkdir copy/.githooks; cp planted copy/.githooks/pre-commit
+        git -C copy add .; git -C copy commit -qm hook; git fetch -q copy main:side; rm -rf copy
+    """)
+    if forgery == "git switch -q side":
+        confined.leave()
+        confined.session += "-next"
+        confined.brief()
+    confined.bash(forgery)
+    assert ".githooks/pre-commit" in told(confined) and not runs_planted(confined)
+    trust(confined)
+    assert runs_planted(confined)
+
+
+def test_a_line_that_begins_like_a_conflict_marker_is_no_merge(confined):
+    confined.as_user(BRANCHES)
+    confined.bash("echo '=======; planted' >> .husky/pre-commit")
+    assert "planted" not in confined.as_user("cat .husky/pre-commit")
 
 
 def test_the_user_can_abort_a_merge_that_a_command_began(stand_with):
@@ -157,46 +272,65 @@ def test_the_user_can_abort_a_merge_that_a_command_began(stand_with):
     assert stand.as_user("git merge --abort; git status --porcelain") == ""
 
 
-def test_a_job_that_can_write_a_config_which_the_user_replaced_is_noticed(stand_with):
+def test_a_job_that_can_write_a_config_which_the_user_replaced_plants_nothing(stand_with):
     stand = stand_with("bubblewrap")
+    write_program(stand)
     stand.as_user(f"{REPOSITORY}; mkfifo gate")
-    stand.bash("cat gate; git config core.pager planted", background=True)
-    stand.as_user("git config alias.own status")
+    stand.bash("cat gate; git config core.fsmonitor $PWD/planted", background=True)
+    stand.as_user("git config alias.own '!true'")
     assert stand.bash("true") == "[No output]"
     stand.as_user("echo > gate")
     stand.bash(job=1, action="wait")
-    assert "them: .git/config (core.pager). " in told(stand)
+    assert ": .git/config (core.fsmonitor). " in told(stand) and not runs_planted(stand)
+    assert stand.as_user("git config alias.own") == "!true\n"
 
 
-def test_the_users_hooks_outlast_the_absence_of_git_and_what_comes_in_with_them_is_told(stand_with):
+def test_the_users_hooks_and_config_outlast_the_absence_of_git_and_nothing_comes_in_with_them(stand_with):
     stand = stand_with("landlock")
-    stand.as_user(f"{REPOSITORY}; echo mine > .git/hooks/pre-push")
+    write_program(stand)
+    stand.as_user(f"{REPOSITORY}; echo mine > .git/hooks/pre-push; mkdir .githooks; echo ours > .githooks/update")
+    stand.as_user("git config core.hooksPath .githooks")
+    state = "cat .git/hooks/pre-push .githooks/*; git config core.hooksPath; ls .git/hooks | grep -v sample"
+    before = stand.as_user(state)
     stand.bash("mv .git away")
     assert stand.bash("mv away .git") == "[No output]"
+    assert stand.as_user(state) == before
+
     stand.bash("mv .git away")
-    stand.bash("echo planted > away/hooks/pre-commit; mv away .git")
-    assert ".git/hooks/pre-commit" in told(stand) and "pre-push" not in told(stand)
-    stand.bash("rm .git/hooks/pre-{commit,push}")
-    assert "pre-push" in told(stand)
+    stand.bash("for hook in away/hooks/pre-{commit,push} .githooks/{update,pre-commit}; do cp planted $hook; done")
+    assert "are held" in stand.bash("mv away .git")
+    assert stand.as_user(state) == before and not runs_planted(stand)
+
+    stand.bash("rm -rf .git")
+    assert stand.bash("git init -q") == "[No output]"
+    assert stand.as_user("git config core.hooksPath || ls .git/hooks | grep -v sample || true") == ""
 
 
-def test_a_process_that_outlives_its_command_cannot_redirect_git(confined):
-    confined.as_user(f"{REPOSITORY}; mkfifo gate")
-    confined.bash("(cat gate; echo /tmp > .git/commondir; touch done; cat gate) >/dev/null 2>&1 &")
+def test_a_process_that_outlives_its_command_plants_nothing(confined):
+    write_program(confined)
+    confined.as_user(f"{REPOSITORY}; cp -r .git evil; cp planted evil/hooks/pre-commit; mkfifo gate")
+    confined.bash("(cat gate; echo ../evil > .git/commondir; touch done; cat gate) >/dev/null 2>&1 &")
     confined.as_user("echo > gate")
     until(lambda: (confined.project / "done").exists() and not (confined.project / ".git/commondir").exists())
-    assert "Removed: .git/commondir" in confined.bash("true")
+    assert not runs_planted(confined)
+    confined.call("read_file", {"path": "sub/a"})
+    assert ".git/commondir" in told(confined)
+    assert "are held" in confined.bash("true")
 
 
-def test_a_new_repositorys_hooks_wait_for_the_user_in_later_sessions_too(confined):
-    confined.bash(f"{REPOSITORY}; git remote add origin ../x; git config core.pager hush; : >.git/hooks/update")
-    assert ".git/config (core.pager), .git/hooks/update." in told(confined) and "hush" not in told(confined)
+def test_a_new_repository_is_kept_and_its_hooks_wait_for_the_user_in_later_sessions_too(confined):
+    write_program(confined)
+    plant = "git config core.fsmonitor $PWD/planted; cp planted .git/hooks/pre-commit"
+    confined.bash(f"{REPOSITORY}; git remote add origin ../x; {plant}")
+    assert ".git/hooks/pre-commit, .git/config (core.fsmonitor)." in told(confined) and "planted" not in told(confined)
+    assert confined.as_user("git log --format=%s; git remote; git config core.fsmonitor || true") == "first\norigin\n"
+    assert not runs_planted(confined)
     confined.leave()
     confined.session += "-next"
     confined.brief()
-    assert "Nothing ran" in confined.bash("git status", unconfined=True)
-    confined.as_user("git config --unset core.pager; rm .git/hooks/update")
-    assert confined.bash("git log --format=%s; git remote", unconfined=True) == "first\norigin\n"
+    assert confined.bash("true") == "[No output]" and ".git/hooks/pre-commit" in told(confined)
+    trust(confined)
+    assert runs_planted(confined)
 
 
 def test_a_skill_that_comes_with_a_new_folder_is_told_though_it_is_committed(confined):
@@ -212,7 +346,7 @@ def test_a_plain_git_init_passes_in_silence(confined):
 def test_approved_changes_pass_in_silence_while_a_job_runs(confined):
     confined.as_user(REPOSITORY)
     start_job(confined)
-    assert confined.bash("git config alias.approved status", unconfined=True) == "[No output]"
+    assert confined.bash("git config alias.approved '!git status'", unconfined=True) == "[No output]"
     assert confined.bash("git approved -s") == "[No output]"
 
 

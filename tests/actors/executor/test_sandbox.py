@@ -129,16 +129,14 @@ def test_a_linked_worktree_commits_and_its_repository_stays_protected(confined):
     before = confined.as_user(state)
     for command in (
         "git config core.pager planted",
-        f"touch {confined.project}/.git/hooks/pre-commit",
+        f"install -m 755 /bin/false {confined.project}/.git/hooks/pre-commit",
         f"rm {confined.project}/sub/a",
         "echo /tmp > $(git rev-parse --git-dir)/commondir",
         "echo gitdir: /tmp > .git",
     ):
         assert HINT in confined.bash(command), command
-    if confined.mechanism == "landlock":  # it cannot refuse these, so they wait for the user
-        assert "Nothing ran" in confined.bash("true", unconfined=True)
-    else:
-        assert confined.as_user(state) == before
+    assert confined.as_user(state) == before
+    confined.as_user(f"git -C {tree} commit -q --allow-empty -m third")
 
 
 def test_a_git_file_that_names_another_repository_does_not_open_it(confined):

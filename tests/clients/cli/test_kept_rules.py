@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from tests.support.model import bash, call
+from tests.support.model import bash
 
 
 def verdict(stage, command, **options):
@@ -42,15 +42,20 @@ def test_a_branch_without_the_rules_is_checked_out_and_they_hold_until_trust(sta
 
 def test_a_new_hook_is_told_to_the_user_and_waits_for_trust(stage):
     (stage.project / ".git").rmdir()
-    outside = call("bash", command="touch ran", unsandboxed=True)
-    stage.run("safety", "allow", "bash", "touch ran")
-    stage.model.play(bash("git init -q; echo true > .git/hooks/pre-push"), outside, "Done.")
-    assert ".git/hooks/pre-push" in stage.run("--yolo", "begin").stderr
-    assert not (stage.project / "ran").exists()
-    assert "changed while a command ran: .git/hooks/pre-push" in stage.run("trust").stdout
-    stage.model.play(outside, "Done.")
-    assert "pre-push" not in stage.run("--yolo", "go on").stderr
-    assert (stage.project / "ran").exists()
+    plant = "echo 'touch {0}' > .git/hooks/{0}; chmod +x .git/hooks/{0}"
+    commit = "git -c user.name=A -c user.email=a@example.invalid commit -q --allow-empty -m mine"
+    stage.model.play(bash("git init -q; " + plant.format("pre-commit")), "Done.")
+    assert ".git/hooks/pre-commit" in stage.run("--yolo", "begin").stderr
+    assert "held: .git/hooks/pre-commit\n    | touch pre-commit\n" in stage.run("trust", "--show").stdout
+    as_user(stage, f"{commit}; test ! -e pre-commit")
+    stage.run("trust")
+    as_user(stage, f"{commit}; test -e pre-commit")
+
+    stage.model.play(bash("echo /tmp > .git/commondir"), "Done.")
+    assert "pre-commit" not in stage.run("--yolo", "go on").stderr
+    assert stage.run("trust", "--discard").stdout == "Dropped: .git/commondir.\n"
+    stage.run("trust")
+    assert not (stage.project / ".git/commondir").exists()
 
 
 def as_user(stage, command):

@@ -6,15 +6,13 @@ import stat
 from collections.abc import Iterator
 
 from teatro_actors.executor.sandbox.controls import Controls, Kind, pointer_target
-from teatro_actors.executor.sandbox.history import History
+from teatro_actors.executor.sandbox.history import History, is_tracked_place
 from teatro_actors.executor.sandbox.stamps import CLOCK_TICK_NS
 from teatro_actors.executor.sandbox.trees import Tree, read_tree
 from teatro_core.git import git_config
 from teatro_core.git.files import LINK, PLAIN, File, put_path
-from teatro_core.git.held import Held, Record
+from teatro_core.git.held import INERT, Held, Record
 from teatro_core.project import is_within
-
-INERT = ".sample"  # git runs no hook of such a name
 
 Plan = tuple[Held, File | None]  # a change, and what takes its place
 
@@ -55,9 +53,12 @@ class Baseline:
         if kind == "hooks":
             _open_up(root)
         tree = read_tree(root)
-        if kind == "settings" or not os.path.isdir(parent) or os.path.realpath(parent) != parent:
-            return tree, []  # it left with its repository, or its real path is a root too
         before, now = self.of(root), tree.files
+        if kind == "settings":
+            return tree, []
+        is_gone = not os.path.isdir(parent) and not (kind == "hooks" and is_tracked_place(root, self._project))
+        if is_gone or os.path.realpath(parent) != parent:
+            return tree._replace(files=before), []  # it left with its repository, or its real path is a root too
         # What did not come back with a root is not restored: the repository may be a new one.
         paths = {*now, *before} if root in self._in_sight else set(now)
         changes = {path: now.get(path) for path in sorted(paths) if now.get(path) != before.get(path)}
@@ -91,9 +92,10 @@ class Baseline:
                 return Held(path, added=added, removed=removed), File(PLAIN, os.fsencode(text))
         if old and old.is_cut:
             old = None
+        stands = old.content if old else None
         if new and new.is_cut:
-            return Held(path, aside=f"{path}.held-{os.urandom(3).hex()}{INERT}"), old
-        return (Held(path, file=new), old) if old or new else None
+            return Held(path, aside=f"{path}.held-{os.urandom(3).hex()}{INERT}", replaces=stands), old
+        return (Held(path, file=new, replaces=stands), old) if old or new else None
 
     def _programs(self, path: str, file: File | None) -> list[git_config.Entry]:
         entries = git_config.parse(os.fsdecode(file.content)) if file else []

@@ -7,12 +7,21 @@ each change is certain: the user writes to the folder, and commands to the copy.
 import contextlib
 import os
 from collections.abc import Callable
+from typing import NamedTuple
 
 from teatro_actors.executor.sandbox.history import History, Origin
 from teatro_actors.executor.sandbox.stamps import Stamps
 from teatro_actors.executor.sandbox.trees import read_tree
 from teatro_core.git.files import File, put_file
 from teatro_core.settings.trust import KEYS
+
+
+class Change(NamedTuple):
+    """`file` is what a command left in the copy, and `stands` what the folder has."""
+
+    origin: Origin
+    file: File | None
+    stands: File | None
 
 
 class Mirror:
@@ -30,7 +39,7 @@ class Mirror:
                 self._put(self.copy, path, file)
             self._agree(path, file)
 
-    def copy_out(self, runs: Callable[[str], bool]) -> dict[str, tuple[Origin, File | None]]:
+    def copy_out(self, runs: Callable[[str], bool]) -> dict[str, Change]:
         """Carries over what git checked out in the copy, and takes back all else there. Returns what had changed.
 
         A file that git `runs` is not taken on the word of a remote's branch.
@@ -56,7 +65,7 @@ class Mirror:
         for path in sorted(refused, key=lambda path: path in self._agreed):
             with contextlib.suppress(OSError):
                 self._put(self.copy, path, self._agreed.get(path))
-        return {path: (origins[path], file) for path, file in changes.items()}
+        return {path: Change(origins[path], file, self._agreed.get(path)) for path, file in changes.items()}
 
     def _is_copied(self, path: str) -> bool:
         return path != f"{self.folder}/{KEYS}"

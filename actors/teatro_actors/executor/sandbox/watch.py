@@ -16,7 +16,7 @@ from teatro_actors.executor.sandbox.controls import Controls, find_controls
 from teatro_actors.executor.sandbox.history import History, Origin, is_tracked_place
 from teatro_actors.executor.sandbox.holding import Baseline, Plan, cover_missing, take_out
 from teatro_actors.executor.sandbox.layout import user_home
-from teatro_actors.executor.sandbox.mirror import Mirror
+from teatro_actors.executor.sandbox.mirror import Change, Mirror
 from teatro_actors.executor.sandbox.stamps import Stamps
 from teatro_actors.executor.sandbox.trees import Tree, read_tree
 from teatro_actors.executor.shell.process import Shell
@@ -34,7 +34,7 @@ COVERED_BY_TRUST = (CONFIG, *GUARDED_FILES, "schedules", ".gitignore")
 # These take a file for changed if the index has another inode for it. Git's other commands compare the content.
 RELIES_ON_INDEX = re.compile(r"\b(reset|apply|diff-index|diff-files|read-tree)\b|--abort|--skip")
 
-REFUSED = "A command changed Teatro's files, which the sandbox allows only git to do. Not applied: {}."
+REFUSED = "A command changed hooks or Teatro's files, which the sandbox allows only git to do. Not applied: {}."
 FETCHED = "Git brought new versions of these files of Teatro's from a remote: {}."
 CHANGED = "These files of Teatro's changed while a command could write them. If it was not you, check them: {}."
 HELD = (
@@ -86,19 +86,8 @@ class Watch:
         if not self.suspects:
             return
         for mirror in self._mirrors.values():
-            changes = mirror.copy_out(self._is_gits)
-            origins = {path: origin for path, (origin, _) in changes.items()}
-            refused = _having(origins, "unknown")
-            files = {path: changes[path][1] for path in refused if self._is_gits(path)}
-            if held := [Held(path, file=file) for path, file in files.items() if not (file and file.is_cut)]:
-                with edit_record(self._home, self._project) as record:
-                    for change in held:
-                        record.hold(change)
-                    self._tell(record, is_news=True)
-            self._note(REFUSED, [path for path in refused if all(change.path != path for change in held)])
-            self._note(FETCHED, _having(origins, "fetched"))
-            if self._history and any(origin != "unknown" for origin in origins.values()):
-                self._history.refresh_index(self._project)
+            if changes := mirror.copy_out(self._is_gits):
+                self._tell_of_copy(changes)
 
     def prepare_for(self, command: str) -> None:
         if self._history and self._mirrors and "git" in command and RELIES_ON_INDEX.search(command):
@@ -164,7 +153,8 @@ class Watch:
                     self._history = History(self._project, self._environment)
             for root, tree in trees.items():
                 if self._history and self._history.covers(root):
-                    earlier = {} if is_first else self._baseline.of(root)
+                    is_gits = self.controls.paths[root] != "settings"  # then all that is left of it is the user's
+                    earlier = {} if is_first or is_gits else self._baseline.of(root)
                     new = {path: file for path, file in tree.files.items() if file != earlier.get(path)}
                     self._history.remember({path: file for path, file in new.items() if path not in doubted})
             if self._history and is_first and roots:
@@ -226,6 +216,23 @@ class Watch:
                 record.waiting.remove(change)
                 self._note(NOT_HELD, [change.path])
         save_record(self._home, self._project, record)
+
+    def _tell_of_copy(self, changes: dict[str, Change]) -> None:
+        origins = {path: change.origin for path, change in changes.items()}
+        held = {
+            path: Held(path, file=file, replaces=stands.content if stands else None)
+            for path, (origin, file, stands) in changes.items()
+            if origin == "unknown" and self._is_gits(path) and not (file and file.is_cut)
+        }
+        if held:
+            with edit_record(self._home, self._project) as record:
+                for change in held.values():
+                    record.hold(change)
+                self._tell(record, is_news=True)
+        self._note(REFUSED, [path for path in _having(origins, "unknown") if path not in held])
+        self._note(FETCHED, _having(origins, "fetched"))
+        if self._history and any(origin != "unknown" for origin in origins.values()):
+            self._history.refresh_index(self._project)
 
     def _tell(self, record: Record, is_news: bool) -> None:
         self._waiting = [change.name(self._project) for change in reversed(record.waiting)]

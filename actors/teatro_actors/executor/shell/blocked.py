@@ -13,7 +13,7 @@ HINT = (
 GIT_REFUSALS = {
     rb"could not (?:write|lock) config file|unable to write upstream branch": (
         "The sandbox kept a command from changing git's config, so a setting such as an upstream or husky's hooks was "
-        "not saved. That takes one run outside the sandbox."
+        "not saved. Running the same command once outside the sandbox saves it, and takes one approval."
     ),
     rb"unable to unlink (?:old )?'.*: (?:Device or resource busy|Read-only file system)": (
         "The sandbox kept git from replacing a protected file, which still has its old content. `git status` names "

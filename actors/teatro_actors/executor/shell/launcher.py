@@ -122,9 +122,15 @@ class Launcher:
             return []
         session.watch.check()
         notes = session.watch.take_notes()
-        for note in dict.fromkeys(filter(None, [*notes, session.watch.held()])):
+        for note in notes:
             workspace.warn(note)
         return notes
+
+    def warn_of_held_changes(self, workspace: Workspace) -> None:
+        """A job may plant a hook at any time, so the user hears of it with whichever call ends next."""
+        session = self._sessions.get(workspace.session)
+        if session and session.watch and (words := session.watch.held()):
+            workspace.warn(words)
 
     @contextlib.contextmanager
     def approved_changes(self, folder: str) -> Iterator[None]:

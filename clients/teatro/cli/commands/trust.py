@@ -72,8 +72,8 @@ def trust(
     if accepts:
         grant_trust(loaded.home, layers)
         schedules.trust(entries)
-        if waiting:
-            held.accept(loaded.home, loaded.project, waiting)
+        for path in held.accept(loaded.home, loaded.project, waiting) if waiting else ():
+            typer.echo(f"Your newer version is kept as {held.printable(path)}.", err=True)
     if as_json:
         print_json([{"folder": x, "trusted": accepts or x not in doubted, "covers": subjects[x]} for x in subjects])
     elif accepts or not subjects:
