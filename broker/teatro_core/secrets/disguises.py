@@ -12,8 +12,10 @@ Search = Callable[[bytes], list[Finding]]
 
 _COLOUR = rb"(?:\x1b|\^\[)\[[0-9;:]*[mK]"  # `cat -v` writes the escape as `^[`
 _NEARBY = 1024
-_ROW = r"(?m)^[0-9a-f]{6,8}:? ([^\n]+)"
-_HEX_COLUMNS = rb" ?((?:[0-9a-f]{2}){1,16}(?: (?:[0-9a-f]{2}){1,16}| {2}[0-9a-f]{2}(?= [0-9a-f]{2} | {2}))*)(?:  |$)"
+_ROW = r"(?im)^[0-9a-f]{6,8}:? ([^\n]+)"
+_HEX_COLUMNS = (
+    rb"(?i) ?((?:[0-9a-f]{2}){1,16}(?: (?:[0-9a-f]{2}){1,16}| {2}[0-9a-f]{2}(?= [0-9a-f]{2} | {2}))*)(?:  |$)"
+)
 
 
 def coloured(data: bytes, search: Search) -> list[Finding]:

@@ -129,24 +129,21 @@ class Scope:
             if redacted and found:
                 found = disjoint(excerpt.data, found, memory.origin, _placeholder_spans(excerpt.data))
                 found = [finding for finding in found if finding.end - finding.start == len(finding.secret)]
-            elif not redacted:
-                found += disguises.coloured(excerpt.data, detect)
             memory.learn_findings(found, self._project)
             detected.append(found)
         stretches = []
         for excerpt, found in zip(text, detected, strict=True):
             data = excerpt.data
-            found += self._find_known(data)
+            found += memory.find(data, self._project)
             if not redacted:
-                found += disguises.coloured(data, self._find_known)
-                found += disguises.dumped(data, lambda dumped: self._find_known(dumped) + detect(dumped))
+                found += disguises.coloured(data, self._find_plain) + disguises.dumped(data, self._find_plain)
             found = [each for each in found if not memory.is_forgotten(data[each.start : each.end], each.secret)]
             kept = _placeholder_spans(excerpt.data) if redacted and found else []
             stretches.append(disjoint(excerpt.data, found, memory.origin, kept))
         return stretches
 
-    def _find_known(self, data: bytes) -> list[Finding]:
-        return self._memory.find(data, self._project)
+    def _find_plain(self, data: bytes) -> list[Finding]:
+        return self._memory.find(data, self._project) + detect(data)
 
     def _is_forgotten(self, text: bytes) -> bool:
         return self._memory.is_forgotten(text, self._memory.secret_of(text))

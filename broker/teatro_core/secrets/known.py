@@ -11,7 +11,7 @@ from teatro_core.secrets.regex import Regex, any_of
 
 LONG_ANCHOR = 8
 SHORT_ANCHOR = 5  # half the base64 of the shortest value
-SHORTEST_PIECE = 12
+SHORTEST_PIECE = 16
 PIECE_STRIDE = 9  # with anchors this far apart, any 16 characters of a value hold a whole one
 MAX_PIECED_LENGTH = 2048
 
@@ -61,7 +61,8 @@ class KnownValues:
         self._index(digits.upper(), value, 0, LONG_ANCHOR, wraps=True)
         for offset in (0, 3):  # as `od -An -tx1` writes it
             self._index(digits, value, 2 * offset, LONG_ANCHOR, wraps=True, anchor=value[offset:][:3].hex(" ").encode())
-        if len(value) <= MAX_PIECED_LENGTH and b"PRIVATE KEY" not in value:
+        # Keys and certificates, which start with `MII` in base64, all share long headers.
+        if len(value) <= MAX_PIECED_LENGTH and b"PRIVATE KEY" not in value and not value.startswith(b"MII"):
             for line in value.splitlines():
                 self._index_pieces(line, value)
 

@@ -29,7 +29,7 @@ class _Guessable:
     """A project's own secrets, which would match by chance in any other."""
 
     def __init__(self) -> None:
-        self.known = KnownValues()
+        self.values: set[bytes] = set()  # those that are masked anywhere in the project
         self.assigned = assignments.OrdinaryValues()
         self.variables: set[tuple[bytes, bytes]] = set()
         self.dotenv_files: dict[str, bytes] = {}
@@ -74,7 +74,7 @@ class Memory:
             self._masked = {text: secret for text, secret in self._masked.items() if secret not in removed}
         self._erase(names.keys() - self.vault_names.keys())
         self.vault_names = names
-        for value in (*names, *self._spreading):
+        for value in (*names, *self._spreading, *(value for own in self._projects.values() for value in own.values)):
             self._known.add(value)
         self._vault_stamp = stamp
 
@@ -118,13 +118,19 @@ class Memory:
 
     def learn_findings(self, findings: Iterable[Finding], project: str) -> None:
         # A form of a known secret is no secret of its own.
-        new = (found.secret for found in findings if found.spreads and found.secret not in self._known.forms)
+        secrets = (found.secret for found in findings if found.spreads)
+        new = (secret for secret in secrets if secret not in self._known.forms or secret in self._guessable)
         for secret in islice(dict.fromkeys(new), MOST_REMEMBERED):
             self._learn(secret, self._own(project))
 
     def find(self, data: bytes, project: str) -> list[Finding]:
         own = self._own(project)
-        return self._known.find(data) + self._short_keys.find(data) + own.known.find(data) + own.assigned.find(data)
+        known = [
+            found
+            for found in self._known.find(data)
+            if found.secret in self._spreading or found.secret in self.vault_names or found.secret in own.values
+        ]
+        return known + self._short_keys.find(data) + own.assigned.find(data)
 
     def is_forgotten(self, text: bytes, secret: bytes) -> bool:
         """Whether the user has dropped a secret, or this form of it. Vault entries and provider keys stay masked."""
@@ -169,7 +175,8 @@ class Memory:
                 self._known.add(secret)
             case "project":
                 self._guessable.setdefault(secret, [])
-                own.known.add(secret)
+                own.values.add(secret)
+                self._known.add(secret)
             case "assignments":
                 own.assigned.add(secret)
 

@@ -1,6 +1,7 @@
 """Tells what a generator made from what a person wrote, by how often it does what words do not."""
 
 import re
+from functools import lru_cache
 from itertools import pairwise
 
 LONGEST_WORD = 16
@@ -70,6 +71,7 @@ def is_expression(value: bytes) -> bool:
     return random * 3 < sum(map(len, runs)) or not runs
 
 
+@lru_cache(maxsize=4096)
 def _surprises(run: bytes) -> int:
     """Counts the rare pairs of letters, and the changes of case or to digits that do not lie between two words."""
     count, previous = 0, b""

@@ -1,6 +1,7 @@
 """Reads the value that stands at a place, quoted or bare, and judges whether it is a secret or code."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from teatro_core.secrets import judging
@@ -64,7 +65,8 @@ def bare_at(data: bytes, start: int, *, owns_line: bool, ends_at: bytes = b"") -
     if re.fullmatch(rb"[\w+/=.-]+[,;)}\]]+", text):
         kept = text.rstrip(b",;)}]")
         return Value(start, kept, quoted=False, ending=text[len(kept) :])
-    return Value(start, text, quoted=False)
+    is_called = data.startswith(b"(", start + len(text))
+    return Value(start, text, quoted=False, ending=b"(" if is_called else b"")
 
 
 def is_code(text: bytes) -> bool:
@@ -86,9 +88,14 @@ def is_code(text: bytes) -> bool:
 
 def is_secret(name: bytes, value: Value, *, must_be_generated: bool = False) -> bool:
     """Whether a value in code or configuration is a secret, given the name that it belongs to."""
-    text = value.text
-    if len(text) < judging.SHORTEST or not text.isascii():
+    if len(value.text) < judging.SHORTEST or not value.text.isascii():
         return False
+    return _is_secret(name, value._replace(start=0), must_be_generated)
+
+
+@lru_cache(maxsize=1024)  # code repeats itself, and every text is searched again on its way to the model
+def _is_secret(name: bytes, value: Value, must_be_generated: bool) -> bool:
+    text = value.text
     if len(parts := text.split()) > 1 and (len(text) < 32 or len(parts) * 10 > len(text) or not _is_random(text)):
         return False
     if value.ending and len(text) < 16 and text.isalnum() and text[:1].islower():  # a name that ends a statement
