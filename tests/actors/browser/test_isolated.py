@@ -132,6 +132,7 @@ def test_limits_hold_and_stopping_leaves_no_process(do, desk, site):
         assert "longer than 300 ms" in do("browser_page", True, action="wait", selector="#never")
     finally:
         settings.unlink()
+        desk.run("trust", "-y")  # Until then, the removed limits stay in force.
     do("browser_start")
     assert "Log in" in do("browser_navigate", url=f"{site.url}/members")
     children = psutil.Process(desk.pids()["browser"]).children(recursive=True)
