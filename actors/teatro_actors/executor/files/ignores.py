@@ -53,7 +53,9 @@ class Ignores:
     def directly_in(self, folder: str) -> list[str]:
         """Like `untracked`, but it looks into no folder."""
         entries = _entries(folder)
-        return [name + "/" if entries[name] else name for name in self.among(folder, islice(entries, _PATHS_AT_ONCE))]
+        # Git goes through its whole index for each name, so it is first asked without one.
+        names = self.among(folder, self.among(folder, islice(entries, _PATHS_AT_ONCE), "--no-index"))
+        return [name + "/" if entries[name] else name for name in names]
 
     def _repositories_in(self, folder: str) -> list[str]:
         names = [name for name, is_folder in _entries(folder).items() if is_folder and _is_repository(folder, name)]

@@ -6,7 +6,7 @@ No link is followed. Files come in the order of their paths, so that a search th
 import heapq
 import os
 import re
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import islice
@@ -64,6 +64,7 @@ class Scope:
         self._is_on_disk = self.store.origin(start) == start if self.only else os.path.isdir(start)
         self._ignored_staged: set[str] = set()
         self._heeds_rules = not (unfiltered or self.only or self._is_ignored_as_a_whole())
+        self._ignored_here = self._ask_git(lambda: set(self._ignores.directly_in(self.folder)))
 
     def _enter(self, glob: str) -> str:
         """Moves into the folders that the glob spells out, which saves a walk and reaches ignored ones."""
@@ -105,8 +106,10 @@ class Scope:
 
     def _note_on_ignored(self, is_empty: bool) -> str:
         """To list all that is ignored takes a second walk, which only a search that found nothing is worth."""
-        names = self._ignores.untracked(self.folder) if is_empty else self._ignores.directly_in(self.folder)
-        names = [*{*names, *self._ignored_staged} - {*self._named}]
+        ignored = self._ignored_here.result() if self._ignored_here else set()
+        if is_empty:
+            ignored = set(self._ignores.untracked(self.folder))
+        names = [*{*ignored, *self._ignored_staged} - {*self._named}]
         names.sort(key=lambda name: (name.rstrip("/").count("/"), name))
         examples = [shown(os.path.join(self.folder, name), self.workspace) for name in filter(self._may_match, names)]
         if examples:
@@ -163,7 +166,7 @@ class Scope:
         names: set[str] = {self.only}
         if not self.only:
             # The walk shows which files it passed over, so git need not test them against its rules, which is slow.
-            tracked = self._ask_git("--", "*" if "{" in self._names else f"*{self._names}")
+            tracked = self._ask_git(self._tracked)
             if self.ripgrep:
                 names = self.names_in(self.run_ripgrep(*self._walk_flags(), "--files", "./"))
             else:
@@ -176,7 +179,7 @@ class Scope:
         if self.only:
             yield from self.search_files(self.disk_files(), *flags)
         elif self._is_on_disk:
-            tracked = self._ask_git("--ignored", "--exclude-standard")
+            tracked = self._ask_git(self._tracked_and_maybe_ignored)
             yield from self.run_ripgrep(*self._walk_flags(), *flags, "./")
             paths = (os.path.join(self.folder, name) for name in self._beyond_the_walk(tracked, walked=set()))
             yield from self.search_files(filter(self._is_text, paths), *flags)
@@ -212,19 +215,24 @@ class Scope:
             flags.append("--ignore-file=/dev/stdin")
         return flags
 
-    def _ask_git(self, *selection: str) -> Future[set[str]] | None:
-        """Has git list tracked files while the walk runs."""
+    def _ask_git(self, question: Callable[[], set[str]]) -> Future[set[str]] | None:
+        """Has git answer while the walk runs."""
         if not (self._heeds_rules and self._ignores.git):
             return None
-
-        def tracked() -> set[str]:
-            names = self._ignores.tracked(self.folder, *selection)
-            return self.names_in([os.fsencode("./" + "\0./".join(names) + "\0")]) if names else set()
-
         threads = ThreadPoolExecutor(1)
-        answer = threads.submit(tracked)
+        answer = threads.submit(question)
         threads.shutdown(wait=False)
         return answer
+
+    def _tracked(self, *flags: str) -> set[str]:
+        names = self._ignores.tracked(self.folder, *flags, "--", "*" if "{" in self._names else f"*{self._names}")
+        return self.names_in([os.fsencode("./" + "\0./".join(names) + "\0")]) if names else set()
+
+    def _tracked_and_maybe_ignored(self) -> set[str]:
+        """Git tests every tracked file against its rules, whatever the glob. To search a few twice is quicker."""
+        if self._folders and len(names := self._tracked()) <= FILES_AT_ONCE:
+            return names
+        return self._tracked("--ignored", "--exclude-standard")
 
     def _beyond_the_walk(self, tracked: Future[set[str]] | None, walked: set[str]) -> Iterator[str]:
         """The files that are searched even if a rule ignores them. The index may name what is now a link, or gone."""

@@ -228,6 +228,7 @@ def test_tracked_files_are_searched_and_what_is_left_out_is_named(desk):
     os.symlink("..", desk.project / "door")
     git("config", "core.fsmonitor", f": > {desk.root}/ran")
     assert search(desk) == tracked
+    assert search(desk, "**/sub/*.log") == ["deps/sub/a.log"] and search(desk, "b*d/*.js") == ["build/kept.js"]
     assert desk.call("grep", pattern="needle").endswith("`path`: cache/, new.log and the like.]\n")
     assert desk.call("grep", pattern="needle", path="deps/sub").endswith(
         "[Ignored files are searched only as `path`.]\n"
