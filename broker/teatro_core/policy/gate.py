@@ -211,10 +211,7 @@ class _Check:
         places = ", ".join(leaks[:MAX_LEAKS_NAMED])
         if len(leaks) > MAX_LEAKS_NAMED:
             places += f" and {len(leaks) - MAX_LEAKS_NAMED} more places"
-        if self.is_shell:  # which commits a shell line pushes is not known for sure, so the user decides
-            findings.insist(f"it may publish a secret, in {places}")
-        else:
-            findings.refuse(f"it would publish a secret, in {places}")
+        findings.insist(f"it may publish a secret, in {places}")  # Only the user can tell a real one from a fixture.
 
     def check_command_paths(self, intent: Intent, findings: Findings) -> None:
         options = self.options

@@ -1,5 +1,6 @@
 """`--pr`: a pull request for what a task committed, made with the same tools and gate as the model's own."""
 
+import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -68,7 +69,11 @@ class PullRequest:
         if head == self._before.commit:
             raise TeatroError(f"{NOT_OPENED}: the task made no commit.")
         if not preflight(self._before.commit):
-            raise TeatroError(f"{NOT_OPENED}: the project's checks did not pass.")
+            by_hand = shlex.join(["git", "push", "-u", self._before.remote, self._before.branch])
+            raise TeatroError(
+                f"{NOT_OPENED}: the project's checks did not pass. The work is committed. "
+                f"If it is sound all the same, run `{by_hand}` and `gh pr create` on that branch."
+            )
         if self._committed() != head:
             raise TeatroError(f"{NOT_OPENED}: the branch moved while the checks ran.")
 

@@ -75,11 +75,11 @@ def test_a_secret_in_any_commit_stops_the_flag(stage, project, model, vault):
     commit(project, {"notes.txt": "first\n"}, "Drop the note on ORDER-123456")
     model.play(bash(COMMIT), "Done.")
     ended = stage.run("--yolo", "--pr", "add b", expect=None)
-    assert not is_pushed(stage) and ended.returncode == 1
+    assert not is_pushed(stage) and ended.returncode == 5
     added, removed = git(project, "log", "--reverse", "--format=%h", "main..@~").split()
     assert f"commit {added} at notes.txt:2" in ended.stderr and f"the message of commit {removed}" in ended.stderr
     assert VAULT_VALUE not in ended.stderr
-    assert audited(stage, "git_push") == [("refused", "", "1")]
+    assert audited(stage, "git_push") == [("blocked", "", "1")]
 
 
 def test_the_models_own_calls_and_the_preflight_meet_the_same_check(stage, project, vault):
@@ -100,7 +100,7 @@ def test_the_models_own_calls_and_the_preflight_meet_the_same_check(stage, proje
         for event in session:
             if isinstance(event, DecisionRequired):
                 reasons.append(event.reason)
-                session.deny(event) if tool == "bash" else session.approve(event)
+                session.deny(event) if "secret" in event.reason else session.approve(event)
         return " ".join([*reasons, session.result().error or ""])
 
     with stage.client() as client:
@@ -109,10 +109,26 @@ def test_the_models_own_calls_and_the_preflight_meet_the_same_check(stage, proje
         assert "the tag's message" in approved("git_push", branch="v1")
         assert "a secret, in its body" in approved("git_create_pr", title="Fix", body=f"See {VAULT_VALUE}")
         assert "at a.lock" in approved("bash", command="git push origin marked")
+        assert "at a.lock" in approved("bash", command="git switch marked && git push origin HEAD")
+        assert "uncommitted new.txt:2" in approved("bash", command="git add -A && git commit -m x && git push")
+        in_message = approved("bash", command=f"git commit -am '{VAULT_VALUE}'; git push")
+        assert "the new commit's message" in in_message and "new.txt" not in in_message
         assert "secret" not in approved("git_push", branch="topic")
         assert preflight(client).problems == ("new.txt:2: a secret",)
     assert git(stage.remote, "for-each-ref", "--format=%(refname:short)").split() == ["main", "topic"]
     assert not stage.called.exists()
+
+
+def test_the_user_can_approve_a_push_of_what_only_looks_like_a_secret(stage, project):
+    configure(project, safety={"redactPatterns": ["ORDER-[0-9]{6}"]})
+    commit(project, {"fixture.txt": "ORDER-123456\n"})
+    with stage.client() as client:
+        session = client.start_call("git_push", {}, yolo=True)
+        for event in session:
+            if isinstance(event, DecisionRequired):
+                assert "at fixture.txt:1" in event.reason and not is_pushed(stage)
+                session.approve(event)
+    assert is_pushed(stage)
 
 
 def test_a_commit_may_remove_a_secret_path_but_not_add_to_it(stage, project):

@@ -4,17 +4,20 @@ import asyncio
 from contextlib import suppress
 
 from teatro_actors.executor.git.reading import repository_of
-from teatro_actors.executor.git.screening import commit_passages
+from teatro_actors.executor.git.screening import commit_passages, passage_of, within_limit
 from teatro_actors.executor.tool import Preview, ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.errors import TeatroError
-from teatro_core.git import calls
+from teatro_core.git import calls, patch
+from teatro_core.git.changes import Patches
 from teatro_core.git.program import Git
 from teatro_core.messages.tools import Intent, Passage
 from teatro_core.policy.git import split_git
 from teatro_core.policy.hazards import is_push
 from teatro_core.policy.paths import is_hidden
 from teatro_core.policy.shell import parse_line
+
+_TAKE_REVISIONS = ("push", "switch", "checkout", "merge", "rebase", "cherry-pick")
 
 
 async def preview_push(call: calls.Push, workspace: Workspace) -> Preview:
@@ -29,21 +32,44 @@ async def preview_pull_request(call: calls.CreatePullRequest, workspace: Workspa
 
 
 async def preview_shell_line(line: str, workspace: Workspace) -> Preview:
-    """Covers the commits that exist already, on the current branch and on those that a push in the line names."""
-    pushes = [split_git(command.words[1:])[1][1:] for command in parse_line(line).commands if is_push(command)]
-    if not pushes or workspace.options.on:  # a worker's copy has no history and no remote
+    """The line has not run yet, so this covers what it could push: the branches that it names, and what it commits."""
+    commands = parse_line(line).commands
+    if not any(map(is_push, commands)) or workspace.options.on:  # a worker's copy has no history and no remote
         return Preview(Intent())
-    words = [word.text for push in pushes for word in push]
+    arguments: dict[str, list[str]] = {}  # by git's subcommand
+    for command in commands:
+        if command.program == "git" and (words := split_git(command.words[1:])[1]):
+            name = "push" if is_push(command) else words[0].text
+            arguments.setdefault(name, []).extend(word.text for word in words[1:])
+    passages: list[Passage] = []
+    for find in (_unpushed, _to_be_committed):
+        with suppress(TeatroError, ToolError):  # the line may push another repository, so it is not held up by this one
+            passages += await asyncio.to_thread(find, arguments, repository_of(workspace))
+    return Preview(Intent(), published=tuple(passages))
+
+
+def _unpushed(arguments: dict[str, list[str]], git: Git) -> list[Passage]:
+    words = [word for name in _TAKE_REVISIONS for word in arguments.get(name, ())]
     revisions = [word.removeprefix("+").partition(":")[0] for word in words if word[:1].isalnum() or word[:1] == "+"]
     if not {"--all", "--branches", "--mirror"}.isdisjoint(words):
         revisions.append("--branches")
     if not {"--tags", "--mirror"}.isdisjoint(words):
         revisions.append("--tags")
-    with suppress(TeatroError, ToolError):  # the line may push another repository, so it is not held up by this one
-        unpushed = ["--ignore-missing", "HEAD", *filter(None, revisions), "--not", "--remotes"]
-        passages = await asyncio.to_thread(commit_passages, repository_of(workspace), unpushed)
-        return Preview(Intent(), published=tuple(passages))
-    return Preview(Intent())
+    return commit_passages(git, ["--ignore-missing", "HEAD", *filter(None, revisions), "--not", "--remotes"])
+
+
+def _to_be_committed(arguments: dict[str, list[str]], git: Git) -> list[Passage]:
+    """Which of the changes the line commits is not worked out, so all count."""
+    if "commit" not in arguments:
+        return []
+    patches = Patches(git, is_secret=lambda path: False)  # No text is shown, so a secret path is looked through too.
+    head = patches.head()
+    data = patches.since(head) + patches.staged(head)
+    if "add" in arguments:
+        data += patches.untracked()
+    files = (file for file in patch.parse(within_limit(data)) if file.body)
+    message = Passage("the new commit's message", "\n".join(arguments["commit"]).encode(errors="replace"))
+    return [message, *(passage_of(file, git.root, "uncommitted ") for file in files)]
 
 
 def _preview_push(call: calls.Push, git: Git, workspace: Workspace) -> Preview:
