@@ -63,7 +63,8 @@ class DotenvFiles:
                 real = os.path.realpath(path)
                 if only_open and (not is_within(real, self._options.project) or is_hidden(real, self._options)):
                     continue
-                if data := read_start(path, LARGEST_FILE if is_dotenv(path) else MAX_NAMED_FILE_BYTES):
+                data = read_start(path, LARGEST_FILE if is_dotenv(path) else MAX_NAMED_FILE_BYTES)
+                if data and (is_dotenv(path) or b"\0" not in data):  # A binary file has no names beside its values.
                     excerpts.append(Excerpt(data, end=0, source=real))
                     room -= len(data)
         return tuple(excerpts)
