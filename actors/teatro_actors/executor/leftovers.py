@@ -8,8 +8,10 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from teatro_actors.executor.git.checkout import Checkout
+from teatro_actors.executor.git.reading import environment_of
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.errors import TeatroError
+from teatro_core.git.program import checkouts_folder
 from teatro_core.messages.hosts import KEPT_DAYS
 
 DAY = 86_400
@@ -18,12 +20,12 @@ NAMED = ".named"  # The ending of an empty file beside a folder, whose time is w
 
 def sweep(workspace: Workspace, running: Collection[str], ended: Collection[str]) -> list[str]:
     """Returns what to tell the user. `running` and `ended` are the tasks of which this executor knows that."""
-    told, own = [], Checkout("", workspace).folder.rstrip("/")
+    told, own = [], checkouts_folder("checkouts", workspace.home, workspace.options.project, environment_of(workspace))
     live, over = (tuple(f"{task}-" for task in tasks) for tasks in (running, ended))
     checkouts = glob.escape(os.path.dirname(own)) + "/*/*"
     for folder in glob.glob(checkouts + "/"):
         parent, name = os.path.split(folder.rstrip("/"))
-        with suppress(OSError):
+        with suppress(OSError, TeatroError):
             # Another project's checkout may belong to a broker with another home.
             if not name.startswith(live) and (parent == own or age(folder) > DAY):
                 told += _sweep_checkout(Checkout(name, workspace, parent), name.startswith(over))
@@ -31,9 +33,7 @@ def sweep(workspace: Workspace, running: Collection[str], ended: Collection[str]
     for folder in glob.glob(stores + "kept/*/"):
         with suppress(OSError):
             folder = folder.rstrip("/")
-            if not os.path.exists(folder + NAMED):
-                told.append(_name(folder, f"A worker's changes that could not be applied are in {folder}."))
-            elif _is_due(folder):
+            if os.path.exists(folder + NAMED) and _is_due(folder):  # What 0.1.0 kept has no mark, and stays.
                 shutil.rmtree(folder)
     for mark in (*glob.glob(checkouts + NAMED), *glob.glob(stores + "kept/*" + NAMED)):
         if not os.path.exists(mark.removesuffix(NAMED)):
@@ -58,10 +58,16 @@ def age(path: str) -> float:
 
 def _sweep_checkout(checkout: Checkout, has_ended: bool) -> list[str]:
     if os.path.exists(checkout.folder + NAMED):
-        if _is_due(checkout.folder):
+        if checkout.is_prunable and _is_due(checkout.folder):
             checkout.remove()
     elif _holds_work(checkout):
-        return [_name(checkout.folder, f"A subagent's work that was never merged is in {checkout.tree}.")]
+        mark_named(checkout.folder)
+        fate = f"is removed after {KEPT_DAYS} days without a change"
+        if not checkout.is_prunable:
+            fate = "stays until you delete it"
+        return [f"A subagent's work that was never merged is in {checkout.tree}. It {fate}."]
+    elif not checkout.is_prunable:
+        mark_named(checkout.folder)  # This spares later tasks the search.
     elif has_ended or age(checkout.folder) > DAY:
         checkout.remove()
     return []
@@ -72,11 +78,6 @@ def _holds_work(checkout: Checkout) -> bool:
         return checkout.exists and bool(checkout.changed() or checkout.left_behind())
     except TeatroError:  # Git cannot tell, as when the project is gone.
         return True
-
-
-def _name(folder: str, text: str) -> str:
-    mark_named(folder)
-    return f"{text} It is removed after {KEPT_DAYS} days without a change."
 
 
 def _is_due(folder: str) -> bool:

@@ -11,7 +11,7 @@ from teatro import events
 from tests.actors.kernel.test_subagents import play
 from tests.support.aging import grow_old
 from tests.support.model import Reply, bash, call
-from tests.support.repository import start_repository
+from tests.support.repository import start_repository, write
 from tests.support.stage import eventually, is_gone
 
 DELEGATE = [call("subagent_general", query="change it"), "Done."]
@@ -67,6 +67,18 @@ def test_unmerged_work_is_named_and_pruned_only_long_after(own_stage, model, end
     grow_old(tree.parent.parent)
     stage.run("look around")
     assert not list(tree.parent.parent.iterdir()) and len(stage.json("sessions", "list")) == 4
+
+
+def test_what_an_earlier_version_or_the_user_left_is_never_pruned(stage, model):
+    start_repository(stage, FILES)
+    folder = Path(stage.env["XDG_DATA_HOME"], "teatro/checkouts/of-another-project")
+    write(folder, {"old/ready": "", "old/tree/work.txt": "work\n", "backup/notes.txt": "notes\n"})
+    model.play(call("glob", pattern="*"), "Done.")
+    grow_old(folder)
+    assert f"{folder}/old/tree. It stays until you delete it." in stage.run("look around").stderr
+    grow_old(folder)
+    assert str(folder) not in stage.run("look around").stderr
+    assert (folder / "old/tree/work.txt").exists() and (folder / "backup/notes.txt").exists()
 
 
 def test_a_checkout_without_work_goes_with_the_next_task_but_not_while_it_is_in_use(stage, model):

@@ -70,6 +70,18 @@ def test_secrets_in_ordinary_files_stay_at_home_and_survive_the_workers_edits(st
     assert token in (tmp_path / "seen").read_text("latin-1")
 
 
+def test_a_file_whose_stand_in_cannot_be_swapped_back_is_left_out(stage, model):
+    source = f'TOKEN = "ghp_{os.urandom(18).hex()}"\n'
+    write(stage.project, dict.fromkeys(("prefix.py", "digits.py", "upper.py", "removed.py"), source))
+    edits = "perl -pi -e s/a/x/ prefix.py; perl -pi -e 'tr/0-9/1-90/' digits.py; perl -pi -e '$_=uc' upper.py"
+    model.play(bash(f"tar cf all.tar removed.py; {edits}; echo gone > removed.py; false"), "Done.")
+    told = stage.run("--on", "pair", "--yolo", "go ahead", expect=None).stderr
+    assert "left out: all.tar, digits.py, prefix.py, upper.py." in told
+    assert {(stage.project / name).read_text() for name in ("prefix.py", "digits.py", "upper.py")} == {source}
+    assert (stage.project / "removed.py").read_text() == "gone\n" and not (stage.project / "all.tar").exists()
+    assert "worker.sendSecrets" in model.requests[-1].results[0]
+
+
 def test_a_worker_clears_its_disk_and_home_prunes_what_it_has_named(stage, model, fleet, tmp_path):
     worker = fleet.add("--label", "leaving")
     model.play(bash("echo new > new.txt"), "Done.")
@@ -79,11 +91,20 @@ def test_a_worker_clears_its_disk_and_home_prunes_what_it_has_named(stage, model
     assert not [path for path in worker.home.rglob("*") if path.name in ("new.txt", "HEAD", "checkpoints")]
 
     store = Path(Home(str(stage.home)).project_store(str(stage.project)))
-    write(store, {"kept/earlier/a.txt": "the worker's version\n"})
+    write(store, {"kept/of-0.1.0/a.txt": "the worker's version\n", "kept/named/a.txt": "", "kept/named.named": ""})
     model.play(call("glob", pattern="*"), "Done.")
-    grow_old(store / "kept", store / "snapshots")
-    assert str(store / "kept/earlier") in stage.run("look around").stderr
-    assert (store / "kept/earlier/a.txt").exists() and not (store / "snapshots").exists()
+    grow_old(store / "kept/of-0.1.0", store / "kept/named", store / "snapshots")
+    stage.run("look around")
+    assert (store / "kept/named/a.txt").exists() and not (store / "snapshots").exists()
     grow_old(store / "kept")
     stage.run("look around")
-    assert not list((store / "kept").iterdir()) and len(stage.json("sessions", "list")) == 3
+    assert os.listdir(store / "kept") == ["of-0.1.0"] and len(stage.json("sessions", "list")) == 3
+
+
+def test_ignored_files_that_never_came_home_outlast_the_workers_exit(stage, model, fleet):
+    worker = fleet.add("--label", "training")
+    model.play(bash("mkdir build; echo weights > build/model"), "Done.")
+    told = stage.run("--on", "training", "--yolo", "go ahead").stderr
+    fleet.dismiss([worker])
+    (path,) = worker.home.rglob("build/model")
+    assert f"They are in {path.parent.parent} until" in told

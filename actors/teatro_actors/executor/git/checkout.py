@@ -58,10 +58,16 @@ class Checkout:
         self.folder = os.path.join(parent, name)
         self.tree, self._ready = self.folder + "/tree", self.folder + "/ready"
         self.baseline = Git(self.tree, self._environment, self.folder + "/baseline")
+        self._prunable = self.folder + "/prunable"
 
     @property
     def exists(self) -> bool:
         return os.path.exists(self._ready)
+
+    @property
+    def is_prunable(self) -> bool:
+        """Version 0.1.0 promised to keep its checkouts, and a folder that the user put here is not Teatro's."""
+        return os.path.exists(self._prunable)
 
     def open(self) -> None:
         with _opening:
@@ -70,6 +76,7 @@ class Checkout:
             self.remove()  # what an interrupted attempt left
             os.makedirs(self.folder, 0o700)
             try:
+                _write(self._prunable, "")
                 self._fill()
             except BaseException:
                 self.remove()

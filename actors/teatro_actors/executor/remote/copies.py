@@ -15,6 +15,7 @@ from teatro_actors.executor.files.store import LARGEST_FILE
 from teatro_actors.executor.git.ignored import LIST_IGNORED, command_output, files_at, listed
 from teatro_actors.executor.git.merging import EXECUTABLE, LINK, PLAIN
 from teatro_actors.executor.leftovers import DAY
+from teatro_actors.executor.remote.masking import STAND_IN
 from teatro_actors.executor.remote.objects import Objects, create_store, lay_out, terminated
 from teatro_actors.executor.remote.snapshot import STORE_SECONDS, is_secret
 from teatro_core.home import Home
@@ -110,6 +111,10 @@ class Copy:
         """The ignored files and folders that do not go home."""
         names = os.fsdecode(self._objects.attempt(*LIST_IGNORED).output).split("\0")[:-1]
         return command_output(names, self.root, set(files_at(self.root, self.written)))
+
+    def with_stand_ins(self) -> list[str]:
+        found = self._objects.attempt("grep", "--cached", "-lzE", STAND_IN.pattern.decode())
+        return os.fsdecode(found.output).split("\0")[:-1]
 
     def has_commits(self) -> bool:
         """Git leaves this file after a commit, and each task starts with a new repository."""
@@ -252,14 +257,17 @@ class Copies:
     def prune(self, busy: Collection[Copy], home: Home, is_leaving: bool = False) -> list[str]:
         """Forgets the projects whose store is old and not in use, and returns the folders that are to be removed.
 
-        A store only grows, so it goes after a week, with its copies. Work that did not go home is kept longer.
+        A store only grows, so it goes after a week, with its copies. Files that did not go home stay longer.
         """
         folders, now = [], time.time()
         for origin, store in list(self._stores.items()):
             copies = [*self._copies.get((origin, True), ()), *self._copies.get((origin, False), ())]
             if not is_leaving and (now - store.created < STORE_SECONDS or any(copy.session for copy in copies)):
                 continue
-            if any(copy in busy or (copy.holds_work and now - copy.last_used < KEPT_DAYS * DAY) for copy in copies):
+            if any(copy in busy for copy in copies):
+                continue
+            recent = [copy for copy in copies if copy.takes_snapshots and now - copy.last_used < KEPT_DAYS * DAY]
+            if any(copy.holds_work or copy.ignored() for copy in recent):
                 continue
             if any(copy.session and copy.takes_snapshots and copy.scan() != copy.settled for copy in copies):
                 continue  # A job has written there since the session's last task.

@@ -17,6 +17,7 @@ from teatro_actors.executor.git.ignored import save
 from teatro_actors.executor.git.merging import LINK
 from teatro_actors.executor.remote.objects import Objects, terminated
 from teatro_actors.executor.workspace import Workspace
+from teatro_core.git.program import CACHES
 from teatro_core.messages.tasks import Grant
 from teatro_core.messages.tools import Excerpt
 from teatro_core.messages.workers import FileChange, FileVersion
@@ -26,6 +27,7 @@ from teatro_core.secrets.vault import Vault
 
 PREFIX = b"teatro_withheld_"
 STAND_IN = re.compile(PREFIX + b"[0-9a-f]{16}")
+REMNANT = re.compile(b"(?i)teatro_with|tro_withh|withheld.[0-9a-f]{12}")  # Most edits leave one of these.
 BATCH_BYTES = 32_000_000
 BINARY_PROBE = 8000  # Like git, it takes a file with a NUL among these first bytes for a binary one.
 
@@ -78,13 +80,16 @@ def masked_tree(
 
 
 def unmasked(changes: Sequence[FileChange], workspace: Workspace, origin: str) -> Sequence[FileChange]:
-    """The changes as they would be if the worker had had the real files."""
+    """The changes as they would be if the worker had had the real files.
+
+    A binary file stays as it is, since a value of another length would break its offsets.
+    """
     if not any(version and PREFIX in version.content for each in changes for version in (each.before, each.after)):
         return changes
     with _masks(workspace, origin) as masks:
 
         def restored(version: FileVersion | None) -> FileVersion | None:
-            if version is None or version.mode == LINK:
+            if version is None or version.mode == LINK or _is_binary(version.content):
                 return version
             content = STAND_IN.sub(lambda found: masks.values.get(found[0], found[0]), version.content)
             return replace(version, content=content)
@@ -93,6 +98,18 @@ def unmasked(changes: Sequence[FileChange], workspace: Workspace, origin: str) -
             if change.after and (used := masks.values.keys() & STAND_IN.findall(change.after.content)):
                 masks.returned.setdefault(change.path, set()).update(used)
         return [FileChange(change.path, restored(change.before), restored(change.after)) for change in changes]
+
+
+def is_damaged(change: FileChange) -> bool:
+    """Whether an unmasked change would leave a stand-in, or what an edit made of one, where a secret belongs."""
+    if not change.after or not set(os.fsdecode(change.path).split("/")).isdisjoint(CACHES):
+        return False
+    before = change.before.content if change.before else b""
+    return len(REMNANT.findall(change.after.content)) > len(REMNANT.findall(before))
+
+
+def _is_binary(content: bytes) -> bool:
+    return b"\0" in content[:BINARY_PROBE]
 
 
 def _scan(files: list[File], objects: Objects, workspace: Workspace, origin: str, grant: Grant) -> dict[File, str]:
@@ -113,7 +130,7 @@ def _scan(files: list[File], objects: Objects, workspace: Workspace, origin: str
             for batch in batches + batches[:-1]:  # The second pass masks what a later batch has revealed.
                 contents = objects.contents({file.blob for file in batch})
                 blobs |= {file: file.blob for file in batch}
-                texts = [file for file in batch if b"\0" not in contents[file.blob][:BINARY_PROBE]]
+                texts = [file for file in batch if not _is_binary(contents[file.blob])]
                 paths = (os.path.join(options.project, os.fsdecode(file.name)) for file in texts)
                 text = tuple(Excerpt(contents[file.blob], source=path) for file, path in zip(texts, paths, strict=True))
                 for file, found in zip(texts, scope.find(text), strict=True):

@@ -14,7 +14,7 @@ from teatro_actors.executor.git.ignored import listed, written_files
 from teatro_actors.executor.git.merging import EXECUTABLE, LINK, ConflictError, Merger, Version
 from teatro_actors.executor.git.reading import environment_of
 from teatro_actors.executor.leftovers import mark_named
-from teatro_actors.executor.remote.masking import unmasked
+from teatro_actors.executor.remote.masking import is_damaged, unmasked
 from teatro_actors.executor.remote.objects import Objects, create_store
 from teatro_actors.executor.remote.snapshot import withhold_ignored
 from teatro_actors.executor.sandbox.controls import find_controls
@@ -46,7 +46,11 @@ class Patch:
         controls = find_controls(self._project, workspace.options.folder, user_home(workspace.environment))
         self._barred = [_as_opened(path) for path in (*controls.paths, *workspace.options.sandbox.hidden)]
         self._files = {_as_opened(name) for name, change in self._changes.items() if change.after}
-        self._allowed = {name: change for name, change in self._changes.items() if self._allows(name, change.after)}
+        allowed = {name: change for name, change in self._changes.items() if self._allows(name, change.after)}
+        self._refused = [name for name in self._changes if name not in allowed]
+        is_masked = not workspace.options.features.send_secrets
+        self._damaged = [name for name, change in allowed.items() if is_masked and is_damaged(change)]
+        self._allowed = {name: change for name, change in allowed.items() if name not in self._damaged}
         self.paths = tuple(os.path.join(self._project, name) for name in self._allowed)
 
     def apply(self) -> Outcome:
@@ -64,8 +68,7 @@ class Patch:
                 failure = (
                     f"The worker's changes could not be written: {error.strerror}: {printable(str(error.filename))}."
                 )
-        refused = [name for name in self._changes if name not in self._allowed]
-        held = list(self._changes) if failure else conflicts + refused
+        held = list(self._changes) if failure else conflicts + self._refused + self._damaged
         kept = os.path.join(self._store, "kept", self._workspace.task)
         self._keep(held, kept)
         troubles = [failure] if failure else []
@@ -73,8 +76,13 @@ class Patch:
             troubles.append(
                 f"The worker's changes conflict with those made here, and were left out: {listed(conflicts)}."
             )
-        if refused:
-            troubles.append(f"A worker may not change these paths: {listed(refused)}.")
+        if self._refused:
+            troubles.append(f"A worker may not change these paths: {listed(self._refused)}.")
+        if self._damaged:
+            troubles.append(
+                "These hold a secret's stand-in that was changed or packed into a binary file, so the value cannot be "
+                f"put back, and they were left out: {listed(self._damaged)}."
+            )
         if os.path.isdir(kept) and held:
             mark_named(kept)
             troubles.append(f"For {KEPT_DAYS} days, its versions are kept in {kept}.")

@@ -24,7 +24,7 @@ from teatro_core.log import log
 from teatro_core.messages import workers as w
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Ready, Refused
-from teatro_core.messages.hosts import Parcel, Site, short_name
+from teatro_core.messages.hosts import KEPT_DAYS, Parcel, Site, short_name
 from teatro_core.messages.tasks import Brief, CloseSession, EndTask, TaskOptions
 from teatro_core.messages.tools import InspectCall, Inspection, Intent, OfferCall, Output, RunCall
 from teatro_core.placement import at_site
@@ -38,6 +38,10 @@ UNCANCELLED = ""  # owns the exchanges, whose threads would go on in a copy that
 CHECK_SECONDS = 0.2
 PRUNE_SECONDS = 3600
 COMMITS_STAY = "Commits that are made on the worker stay there. Their files come home uncommitted."
+STAND_INS = (
+    "On this worker, these files hold stand-ins for their secrets, even for made-up ones: {}. If that is why the "
+    "command failed, change nothing for it, and tell the user that worker.sendSecrets sends the real files."
+)
 PATIENCE_SECONDS = 20  # of a draining worker with nothing to run, for a home that does not answer
 
 
@@ -161,7 +165,12 @@ class Worker(Executor):
             if copy.is_shared or spec.hidden:
                 return output
             if spec.effect != "write":
-                told = await asyncio.to_thread(_newly_staying, copy, self._named.setdefault(request.task, set()))
+                named = self._named.setdefault(request.task, set())
+                told = await asyncio.to_thread(_newly_staying, copy, named)
+                if output.exit_code and copy.takes_snapshots and STAND_INS not in named:
+                    named.add(STAND_INS)
+                    if masked := await asyncio.to_thread(copy.with_stand_ins):
+                        output = replace(output, text=output.text + text(f"\n[{STAND_INS.format(listed(masked))}]"))
             elif outside := [path for path in writes if path not in inside]:
                 told = [f"These are not among the project's files, so they stay on the worker: {listed(outside)}."]
             else:
@@ -332,7 +341,10 @@ def _newly_staying(copy: Copy, named: set[str]) -> list[str]:
     """A sentence for each kind of a command's work that does not go home, and that is not yet in `named`."""
     told = []
     if names := [name for name in copy.ignored() if name not in named]:
-        told.append(f"Git ignores these, so they stay on the worker and do not come home: {listed(names)}.")
+        sentence = f"Git ignores these, so they stay on the worker and do not come home: {listed(names)}."
+        if copy.takes_snapshots:
+            sentence += f" They are in {copy.root} until the worker restarts, or for {KEPT_DAYS} days without use."
+        told.append(sentence)
     if copy.has_commits() and COMMITS_STAY not in named:
         told.append(COMMITS_STAY)
     named.update(names, told)
