@@ -13,7 +13,7 @@ import time
 from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.quality import packages
 from teatro_actors.executor.quality.attempt import Attempt, attempts_of, run_in
-from teatro_actors.executor.quality.project_copy import copy_of
+from teatro_actors.executor.quality.project_copy import copy_of, variables_for
 from teatro_actors.executor.quality.snapshot import Rewrite, Snapshot, Stamps, changed_names, put_back, stamps_of
 from teatro_actors.executor.shell.bash import with_notes
 from teatro_actors.executor.tool import ToolError
@@ -70,7 +70,7 @@ async def _run_in_project(check: Check, stamps: Stamps, workspace: Workspace) ->
     began = time.time()
     with contextlib.closing(await asyncio.to_thread(Snapshot, project, workspace)) as snapshot:
         ran = await workspace.run_command(
-            check.command, folder=check.folder, timeout=LONGEST_SECONDS, environment=workspace.exports
+            check.command, folder=check.folder, timeout=LONGEST_SECONDS, environment=variables_for(workspace)
         )
         changes = [each for each in await asyncio.to_thread(snapshot.rewrites) if each.name not in known.outputs]
         left = await asyncio.to_thread(snapshot.changed_without_copy)
@@ -81,9 +81,10 @@ async def _run_in_project(check: Check, stamps: Stamps, workspace: Workspace) ->
     rewrites = []
     for change in changes:
         again = repeated.get(change.name)
-        if again:
-            rewrites.append(again)
-        if not (again and change.has_outcome_of(again) and put_back(change, project)):
+        is_fix = again is not None and change.has_outcome_of(again)  # A report differs from run to run.
+        if is_fix:
+            rewrites.append(change)
+        if not (is_fix and put_back(change, project)):
             left.append(change.name)
     if left:
         workspace.warn(f"Changed while {check.label(project)} ran, by you or by it, and left so: {_listed(left)}.")

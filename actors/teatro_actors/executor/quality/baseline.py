@@ -34,7 +34,7 @@ async def date(check: Check, workspace: Workspace) -> Output:
         if not earlier:
             earlier.append(await _run_before(check, workspace))
         before = earlier[0]
-        if before.ran.status == 0 and not before.rewrites:
+        if before.ran.status == 0 and (now.ran.status or not before.rewrites):
             return Output(text("It did not fail before this task."), exit_code=1)
         old, current = await asyncio.to_thread(lambda: (before.failures(), now.failures()))
         new = failures.added(old, current)

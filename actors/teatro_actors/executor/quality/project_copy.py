@@ -95,8 +95,9 @@ class ProjectCopy:
             folder=self.moved(check.folder),
             sandbox=replace(options.sandbox, hidden=tuple(hidden)),
         )
+        environment = variables_for(workspace) | NO_INSTALLING | changed
         return await replace(workspace, options=options, warnings=[]).run_command(
-            self.moved(check.command), timeout=LONGEST_SECONDS, environment=workspace.exports | NO_INSTALLING | changed
+            self.moved(check.command), timeout=LONGEST_SECONDS, environment=environment
         )
 
     def _place(self, path: str) -> str:
@@ -190,6 +191,11 @@ class ProjectCopy:
                 copy.run("update-ref", "--no-deref", "HEAD", original.value("rev-parse", "HEAD"))
             shutil.copy2(index, folder)
             shutil.copy2(f"{common}/shallow", folder)
+
+
+def variables_for(workspace: Workspace) -> dict[bytes, bytes | None]:
+    """Without a fixed seed, Python lists a set in a new order each run, and an old failure would look new."""
+    return {b"PYTHONHASHSEED": workspace.environment.get(b"PYTHONHASHSEED", b"1")} | workspace.exports
 
 
 def _is_protected(workspace: Workspace) -> bool:

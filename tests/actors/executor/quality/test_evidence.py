@@ -166,6 +166,13 @@ def test_a_snapshot_that_a_test_updates_or_removes_is_put_back_and_fails_the_tas
     assert [(stage.project / name).read_text() for name in ("saved.snap", "old/unused.snap")] == ["1\n", "0\n"]
 
 
+def test_a_report_and_the_order_of_a_set_do_not_make_a_failure_new(stage, model):
+    script = "import os; open('report.xml', 'w').write(os.urandom(8).hex()); exit(f'error: {set(\"abcdefgh\")}')"
+    put(stage.project, {"Makefile": f"test:\n\t@{PYTHON} run.py\n", "run.py": script, "report.xml": "earlier"})
+    model.play(write("a.c", "int a;\n"), "Done.")
+    assert statuses(stage.json("--yolo", "go")) == ["failed_before"]
+
+
 def test_the_users_edit_during_a_check_stays(stage, model, tmp_path_factory):
     signals = tmp_path_factory.mktemp("signals")
     script = FIXER + f"touch {signals}/began; until [ -e {signals}/go-on ]; do sleep 0.01; done\n"
