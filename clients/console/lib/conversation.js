@@ -100,6 +100,7 @@ export class Conversation {
     }
     this.#moveTo(state.session, state.title, state.busy);
     sessionStorage.setItem(this.#key("seat"), this.seat);
+    if (!state.session) this.#keepMode(state);
     this.element.classList.toggle("is-new", !state.session);
     this.composer.update(state);
     this.#drawPlan(state.plan);
@@ -114,9 +115,16 @@ export class Conversation {
     }
   }
 
+  /** Before the first message no session holds the mode, so the tab chooses it again in a seat that is new. */
+  #keepMode({ mode, taken }) {
+    const kept = sessionStorage.getItem(this.#key("mode"));
+    if (taken) sessionStorage.setItem(this.#key("mode"), mode);
+    else if (kept && kept !== mode && !this.#unconfirmed.length) this.#submit(`/mode ${kept}`);
+  }
+
   #moveTo = onChange((session, title) => {
     if (session !== this.session) {
-      for (const what of ["seat", "draft"]) sessionStorage.removeItem(this.#key(what));
+      for (const what of ["seat", "draft", "mode"]) sessionStorage.removeItem(this.#key(what));
       this.session = session;
       history.replaceState(null, "", session ? `#/session/${session}` : "#/");
     }

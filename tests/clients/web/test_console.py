@@ -327,6 +327,15 @@ def test_enter_only_fills_in_a_command_that_acts(page, served):
     button(page, "Approvals: asks first").wait_for()
 
 
+def test_a_mode_chosen_before_the_first_message_outlasts_the_seat(page, served):
+    sign_in(page, served)
+    say(page, "/mode ask")
+    button(page, "Mode: ask").wait_for()
+    page.add_init_script("sessionStorage.removeItem('teatro.seat.new')")
+    page.reload()
+    button(page, "Mode: ask").wait_for()
+
+
 def test_a_new_seat_and_one_beside_it_get_the_sessions_mode(served):
     def await_state(socket, holds):
         while not ((state := json.loads(socket.recv(PATIENCE)).get("state")) and holds(state)):
