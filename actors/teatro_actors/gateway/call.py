@@ -112,7 +112,7 @@ class Call:
             self._fail("configuration", str(error))
         except Exception as error:  # the task must hear of it, or it would wait for ever
             log_failure("gateway", error)
-            self._fail("rejected", f"The gateway failed with {type(error).__name__}. `teatro logs` shows where.")
+            self._fail("other", f"The gateway failed with {type(error).__name__}. `teatro logs` shows where.")
         finally:
             self._hang_up()
 

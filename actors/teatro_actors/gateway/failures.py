@@ -26,6 +26,11 @@ _OVERFLOW = (
 )
 _BAD_KEY = r"api.key.(is )?(not.valid|invalid|expired)|(invalid|incorrect).(x-)?api.key"
 _BAD_MODEL = r"model.not.(found|exist)|(invalid|unknown) model|not a valid model|model identifier is invalid"
+_SETTING = (
+    r"temperature|top_[pk]|max\w*tokens|effort|budget.?tokens|service_tier|\btools[\[.]|schema for function|"
+    r"(unknown|unsupported|unrecognized) (request )?(parameter|argument)"
+)
+_CONVERSATION = r"message|content|context|input(?! should|_schema)|prompt|image"
 _STATUS_OF_TYPE = {
     r"authentication": 401,
     r"permission|accessdenied": 403,
@@ -111,6 +116,8 @@ def refusal(status: int, body: str, headers: Mapping[str, str]) -> Failure:
         failure.advice = "Put the user and password in the proxy's variable."
     elif status in (408, 409) or status >= 500 or headers.get("x-amzn-errortype", "").startswith("ModelStreamError"):
         failure.kind, failure.summary, failure.retry = "outage", "failed", True
+    elif re.search(_SETTING, failure.detail, re.I) and not re.search(_CONVERSATION, failure.detail, re.I):
+        failure.kind, failure.summary = "other", "rejected a setting"
     failure.summary += f" (HTTP {status})"
     failure.retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), failure.retry)
     return failure

@@ -17,7 +17,7 @@ ID_MARK = "~"
 
 def too_long() -> Failure:
     return Failure(
-        "rejected",
+        "other",
         f"sent a reply past the limit of {LONGEST_REPLY:,} characters or {MOST_CALLS:,} calls",
         advice="The model may be repeating itself. Set its output limit, or choose another model.",
     )

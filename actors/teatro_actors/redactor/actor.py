@@ -377,7 +377,7 @@ class Redactor(Actor):
             case Worded():
                 self.send(sender, Failed(message.request, 1, text))
             case AskModel() | ModelFailed():
-                self.send("kernel", ModelFailed(message.session, message.task, message.request, "rejected", text))
+                self.send("kernel", ModelFailed(message.session, message.task, message.request, "other", text))
             case tools.InspectCall() | tools.RawInspection() | tools.RunCall() | tools.RawResult():
                 call_id = message.call_id if hasattr(message, "call_id") else message.call.id
                 if isinstance(message, tools.InspectCall | tools.RawInspection):

@@ -192,11 +192,14 @@ class ModelNotice(Message, frozen=True):
     text: str
 
 
-FailureKind = Literal["configuration", "outage", "quota", "overflow", "rejected"]
+FailureKind = Literal["configuration", "outage", "quota", "overflow", "rejected", "other"]
 
 
 class ModelFailed(Message, frozen=True):
-    """A request failed for good. `configuration` is a wrong key, address or model; `outage` outlasted the retries."""
+    """A request failed for good. `configuration` is a wrong key, address or model; `outage` outlasted the retries.
+
+    Only `overflow` and `rejected` blame the conversation, so a refused setting or a fault of Teatro's is `other`.
+    """
 
     session: str
     task: str

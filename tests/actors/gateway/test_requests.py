@@ -164,7 +164,7 @@ def test_a_silent_server_meets_the_idle_deadline(talk, response):
 @pytest.mark.parametrize("part", [sse(chunk({"content": "x" * 100_000}))[0], b"x" * 1_000_000], ids=["text", "line"])
 def test_an_endless_reply_is_refused(talk, part):
     failed = talk().ask("Go", gets=[Response(itertools.repeat(part))])
-    assert failed.kind == "rejected" and "limit" in failed.text
+    assert failed.kind == "other" and "limit" in failed.text
 
 
 def test_a_dead_endpoint_fails_without_the_usual_retries(talk):
@@ -254,7 +254,7 @@ def test_a_refused_effort_becomes_the_nearest_that_is_taken(talk, provider, prot
 
 def test_efforts_run_out(talk, provider):
     failed = talk(effort="max").ask("Go", gets=[error(400, "effort must be one of low, high")] * 4)
-    assert (failed.kind, len(provider.requests)) == ("rejected", 4)
+    assert (failed.kind, len(provider.requests)) == ("other", 4)
 
 
 @pytest.mark.parametrize(

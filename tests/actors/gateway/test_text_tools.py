@@ -119,7 +119,7 @@ def test_a_server_that_rejects_tools_gets_text_from_then_on(talk, provider, reje
 
 
 def test_a_complaint_about_one_tool_does_not_switch(talk):
-    assert talk().ask("Go", gets=[error(400, "Unknown parameter: 'tools[0].function.x'")]).kind == "rejected"
+    assert talk().ask("Go", gets=[error(400, "Unknown parameter: 'tools[0].function.x'")]).kind == "other"
 
 
 def test_a_model_that_repeats_the_tag_without_end_is_stopped(talk):

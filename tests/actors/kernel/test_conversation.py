@@ -103,6 +103,20 @@ def test_a_message_that_met_a_quota_or_a_wrong_key_stays_unless_it_is_refused_to
     assert client.run("five", rejoin=True).status == "done"
 
 
+def test_a_message_stays_if_the_provider_refuses_only_a_setting(client, model):
+    complaints = {
+        "one": "temperature: Input should be less than or equal to 1",
+        "two": "Unrecognized request argument supplied: seed",
+        "poison": "Unknown parameter: 'messages[1].name'",
+    }
+    for text, complaint in complaints.items():
+        model.play(Refusal(400, complaint))
+        assert ("left out" in client.run(text, rejoin=True).error) == (text == "poison")
+    sent = go_on(client, model)
+    assert in_order(sent, "one", "two", "next")
+    assert "poison" not in sent
+
+
 def test_every_session_hears_once_of_an_undo_and_a_redo_with_their_paths(stage, client, model):
     start_repository(stage)
     go_on(client, model, session="other")
