@@ -13,8 +13,8 @@ CheckpointArgument = Annotated[
     str, typer.Argument(metavar="[CHECKPOINT]", help="A number or a name; by default the latest.", show_default=False)
 ]
 PreviewFlag = Annotated[bool, typer.Option("--preview", "--dry-run", help="Show the paths, and change nothing.")]
-KeepFlag = Annotated[bool, typer.Option("--keep", help="Leave the paths that were changed since, and do the rest.")]
-ForceFlag = Annotated[bool, typer.Option("--force", help="Overwrite the paths that were changed since.")]
+KeepFlag = Annotated[bool, typer.Option("--keep", help="Leave what is in conflict, and do the rest.")]
+ForceFlag = Annotated[bool, typer.Option("--force", help="Overwrite the paths in conflict.")]
 
 
 def restore(folder: str | None, request: CheckpointRequest, as_json: bool, conversation: bool = False) -> None:

@@ -140,7 +140,9 @@ def test_a_worker_with_a_root_works_there(stage, model, fleet, tmp_path, is_shar
     assert model.requests[-1].results[0].strip() == str(root)
     assert (stage.project / "old.txt").read_text() == "new\n"
     assert (stage.project / "only-there.txt").exists() == is_shared
-    stage.run("undo")
+    if is_shared:
+        assert "old.txt (changed while a worker shared this folder" in stage.run("undo", expect=1).stdout
+    stage.run("undo", *(["--force"] if is_shared else []))
     assert (stage.project / "old.txt").read_text() == "old\n"
 
 

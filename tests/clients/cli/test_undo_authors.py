@@ -84,15 +84,25 @@ def test_an_edit_to_the_same_line_and_what_a_job_may_have_written_are_shown_firs
     assert contents(project) == {"a": b"user\n", "b": b"user"}
 
 
-def test_an_edit_during_a_long_command_is_named_and_can_be_brought_back(stage):
-    stage.model.play(bash("touch began; sleep 2.1; until test -s mine; do sleep 0.01; done"), "Done.")
+@needs_git
+def test_an_edit_during_a_long_command_is_never_taken_unasked(stage):
+    project = stage.project
+    fill(project, {"both": "1\n2\n3\n4\n"})
+    tests = "mkdir .pytest_cache; touch .pytest_cache/x .coverage; sleep 2; until test -s mine; do sleep 0.01; done"
+    stage.model.play(bash("perl -pi -e s/1/task/ both"), bash(tests), "Done.")
     process = stage.start("--yolo", "Run the tests")
-    eventually((stage.project / "began").exists)
-    fill(stage.project, {"mine": "user"})
+    eventually((project / ".coverage").exists)
+    fill(project, {"both": "task\n2\n3\nuser\n", "mine": "user"})
     stage.finish(process)
-    assert "mine (changed during a long command" in stage.run("undo").stdout
+    doubt = ("conflict", "changed during a long call, by it or by you")
+    assert remarks(stage.json("undo", expect=1)) == {"both": doubt, "mine": doubt}
+    stage.run("undo", "--keep")
+    assert contents(project) == {"both": b"1\n2\n3\nuser\n", "mine": b"user"}
     stage.run("redo")
-    assert (stage.project / "mine").read_text() == "user"
+    stage.run("undo", "--force")
+    assert "mine" not in contents(project)
+    stage.run("redo")
+    assert remarks(stage.json("undo", expect=1))["mine"] == doubt
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere every file is compared at each call")

@@ -11,8 +11,8 @@ class Author(NamedTuple):
 
 
 TASK = Author()
-LONG_COMMAND = Author(note="changed during a long command; if you edited it then, redo brings that back")
-WORKER = Author(note="changed while a worker shared this folder; if you edited it then, redo brings that back")
+LONG_COMMAND = Author(True, "changed during a long call, by it or by you")
+WORKER = Author(True, "changed while a worker shared this folder, by it or by you")
 JOB = Author(True, "changed between two calls, by you or by a background job")
 UNSEEN = Author(True, "changed in a way that does not show by whom, such as through a hard link or a memory map")
 RESTARTED = Author(True, "changed while Teatro was not following the task")

@@ -46,8 +46,6 @@ class GitPlan:
         for change in reversed(changes):
             now = current.get(change.key, b"")
             step = self.steps.setdefault(change.key, GitStep(change.key, now, now))
-            if change.note and not change.unsure:
-                step.note = change.note
             if change.key == STASHES:
                 step.target = _without_change(step.target, change)
                 continue
@@ -62,7 +60,7 @@ class GitPlan:
         self._protect_checkouts()
         for step in self.taken:
             if step.now and step.key.startswith(b"refs/heads/"):
-                step.note = "; ".join(filter(None, (self._pushed(step), step.note)))
+                step.note = self._pushed(step)
 
     @property
     def taken(self) -> list[GitStep]:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from teatro_actors.executor.checkpoints import git_restore, record, repository, restore
-from teatro_actors.executor.checkpoints.authors import AFTER_THE_END
+from teatro_actors.executor.checkpoints.authors import AFTER_THE_END, TASK
 from teatro_actors.executor.checkpoints.git_restore import GitPlan, GitStep
 from teatro_actors.executor.checkpoints.restore import Step
 from teatro_actors.executor.checkpoints.store import Change, Checkpoint, GitChange
@@ -136,9 +136,16 @@ class History:
             ]
         return checkpoint.changes + found, checkpoint.git_changes + in_git
 
+    def _to_undo(self, checkpoint: Checkpoint) -> list[Change]:
+        """With `keep`, a file loses what is surely the task's, and keeps what is in doubt."""
+        if self._request.on_conflict != "keep":
+            return checkpoint.changes
+        sure = {change.path for change in checkpoint.changes if not change.unsure}
+        return [change for change in checkpoint.changes if not (change.unsure and change.path in sure)]
+
     def _doubts(self, checkpoint: Checkpoint) -> tuple[dict[bytes, str], dict[bytes, str]]:
         """Says why a path, or a key of git's state, may hold someone else's work."""
-        doubts = {each.path: each.note or AFTER_THE_END.note for each in checkpoint.changes if each.unsure}
+        doubts = {each.path: each.note or AFTER_THE_END.note for each in self._to_undo(checkpoint) if each.unsure}
         in_git = {each.key: each.note or AFTER_THE_END.note for each in checkpoint.git_changes if each.unsure}
         if checkpoint.root is None:
             return doubts, in_git
@@ -160,7 +167,8 @@ class History:
             return _reversed(changes) if checkpoint.undone else changes
 
         changes, git_changes = flip(checkpoint.changes), flip(checkpoint.git_changes)
-        steps = restore.plan(self._tree, changes, doubts, self._request.on_conflict)
+        chosen = changes if checkpoint.undone else self._to_undo(checkpoint)
+        steps = restore.plan(self._tree, chosen, doubts, self._request.on_conflict)
         git = GitPlan(self._tree, git_changes, git_doubts, self._request.on_conflict)
         # The index comes last in a report, since it can have a line for every file.
         index = [step for key, step in sorted(git.steps.items()) if key.startswith(repository.INDEX)]
@@ -172,9 +180,16 @@ class History:
             restore.check_copies(self._tree, taken)
             checkpoint.packs = list(dict.fromkeys(checkpoint.packs + git.prepare(checkpoint.packs)))
             # What is about to be overwritten is saved first, so that this can be taken back in turn.
-            made = {step.path: Change(step.path, step.target, step.now) for step in taken if step.now != step.target}
+            # A doubt stays, so that an undo after a redo asks again.
+            unsure = {each.path: (True, each.note) for each in chosen if each.unsure}
+            made = {
+                step.path: Change(step.path, step.target, step.now, *unsure.get(step.path, TASK))
+                for step in taken
+                if step.now != step.target
+            }
             checkpoint.changes = flip([each for each in changes if each.path not in made] + [*made.values()])
-            in_git = {step.key: GitChange(step.key, step.target, step.now) for step in git.taken}
+            unsure = {each.key: (True, each.note) for each in git_changes if each.unsure}
+            in_git = {s.key: GitChange(s.key, s.target, s.now, *unsure.get(s.key, TASK)) for s in git.taken}
             checkpoint.git_changes = flip([each for each in git_changes if each.key not in in_git] + [*in_git.values()])
             checkpoint.ended = checkpoint.ended or time.time()
             self._store.save(checkpoint)
@@ -217,7 +232,7 @@ class History:
 
 
 def _reversed(changes: list[AnyChange]) -> list[AnyChange]:
-    return [replace(change, before=change.after, after=change.before, note="") for change in reversed(changes)]
+    return [replace(change, before=change.after, after=change.before) for change in reversed(changes)]
 
 
 def _action(step: Step | GitStep) -> PathAction:

@@ -20,6 +20,15 @@ GENERATED = CACHES | frozenset(
 )
 # These files mark a folder of any name as a virtual environment, a cache or a build.
 GENERATED_MARKERS = (b"pyvenv.cfg", b"conda-meta", b"CACHEDIR.TAG", b"CMakeCache.txt")
+# Test runs, compilers and installers write these, and nobody edits them by hand.
+BY_PRODUCT_NAMES = CACHES | {b"node_modules", b".venv", b".coverage", b"coverage.xml", b".eslintcache"}
+BY_PRODUCT_ENDINGS = (b".pyc", b".o", b".class", b".tsbuildinfo")
+
+
+def is_by_product(path: bytes) -> bool:
+    return path.endswith(BY_PRODUCT_ENDINGS) or any(
+        name in BY_PRODUCT_NAMES or name.endswith(b".egg-info") for name in path.split(b"/")
+    )
 
 
 class Rules:

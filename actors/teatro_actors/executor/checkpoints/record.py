@@ -16,8 +16,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from teatro_actors.executor.checkpoints import repository, store
-from teatro_actors.executor.checkpoints.authors import AFTER_THE_END, RESTARTED, TASK, UNSEEN, Author
-from teatro_actors.executor.checkpoints.ignores import CACHES
+from teatro_actors.executor.checkpoints.authors import AFTER_THE_END, LONG_COMMAND, RESTARTED, TASK, UNSEEN, Author
+from teatro_actors.executor.checkpoints.ignores import CACHES, is_by_product
 from teatro_actors.executor.checkpoints.repository import WATCH_PREFIX, Repository
 from teatro_actors.executor.checkpoints.store import Change, Checkpoint, Entry, GitChange, Listing, Store
 from teatro_actors.executor.checkpoints.tree import IGNORED, Tree
@@ -184,6 +184,8 @@ class Recorder:
         seen, found, skipped = None if touched is None or later is None else paths | later, [], set(noted)
         for change in changes:
             whose = author if seen is None or change.gap or _lies_in(change.path, seen) else UNSEEN
+            if whose == LONG_COMMAND and (change.is_of_folder or is_by_product(change.path)):
+                whose = TASK  # undo removes a folder only once it is empty
             if whose and ended and not whose.unsure and _changed_at(tree, change) > ended:
                 whose = AFTER_THE_END
             if whose and change.path not in skipped:
@@ -248,7 +250,7 @@ class Recorder:
         for change in found:
             earlier = changes[last[change.path]] if change.path in last else None
             if earlier and earlier.after == change.before and earlier.unsure == change.unsure:
-                changes[last[change.path]] = replace(earlier, after=change.after, note=earlier.note or change.note)
+                changes[last[change.path]] = replace(earlier, after=change.after)
             else:
                 changes.append(change)
         checkpoint.changes = [change for change in changes if change.before != change.after]

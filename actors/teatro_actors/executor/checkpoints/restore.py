@@ -75,9 +75,7 @@ def _rewind(tree: Tree, path: bytes, history: list[Change]) -> tuple[Step, bool]
     """Takes a path's changes back, the latest first. Also returns whether that overwrites anyone else's."""
     now, collides = tree.look(path), False
     step = Step(path, now, now)
-    notes = [change.note for change in history if change.note and not change.unsure]
-    if notes:  # the user had time to save the file during that call
-        step.author = "unknown"
+    notes = []
     for change in reversed(history):
         if step.target in (change.before, change.after):
             step.target = change.before

@@ -51,8 +51,7 @@ Listing = dict[bytes, Entry]
 class Change(Struct, frozen=True, array_like=True):
     """None is for a path that does not exist.
 
-    An `unsure` change may be someone else's, and is shown before it is undone. `note` says why. On any other change,
-    it is a remark for whoever undoes it.
+    An `unsure` change may be someone else's, and is shown before it is undone. `note` says why.
     """
 
     path: bytes
