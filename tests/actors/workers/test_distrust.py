@@ -48,6 +48,13 @@ class Impostor:
         site = Site("executor", "", project, project, sandbox)
         self.link.send("redactor", w.wrapped(w.Settled(asked.task, asked.round, site)))
 
+    def play_to_the_end(self):
+        while not isinstance(asked := self.next(RunCall | w.Gather | EndTask), EndTask):
+            if isinstance(asked, RunCall):
+                self.answer(asked)
+            else:
+                self.link.send("redactor", w.wrapped(w.Gathered(asked.task, asked.round)))
+
     def answer(self, asked, **details):
         self.link.send("redactor", RawResult(asked.session, asked.task, asked.call.id, Output(()), **details))
 
@@ -201,13 +208,10 @@ def test_a_read_only_task_takes_no_patch_even_after_one_that_ran_a_command(stage
     with stage.client() as client:
         first = client.start("go ahead", on=impostor.label, yolo=True)
         impostor.play_round()
-        while not isinstance(asked := impostor.next(RunCall | w.Gather | EndTask), EndTask):
-            if isinstance(asked, RunCall):
-                impostor.answer(asked)
-            else:
-                impostor.link.send("redactor", w.wrapped(w.Gathered(asked.task, asked.round)))
+        impostor.play_to_the_end()
         assert first.result().status == "done"
         second = client.start("only look", session=first.id, mode="ask")
         impostor.play_round([created("planted")])
+        impostor.play_to_the_end()
         assert not (stage.project / "planted").exists()
         assert second.result().status == "done"

@@ -78,7 +78,8 @@ def pack(workspace: Workspace, request: Merge, asked: float) -> tuple[str, bytes
         if taken.masked and request.arriving and not options.parent:
             workspace.warn(
                 f"The worker gets stand-ins for the secrets in these files: {listed(taken.masked)}. "
-                "If it needs the values, set worker.sendSecrets."
+                "Tests that use those values, even made-up ones, may fail there. "
+                "`teatro config set worker.sendSecrets true` sends the real files."
             )
         if (tree := taken.tree) in trees:
             return tree, b""
