@@ -196,7 +196,7 @@ class Broker:
 
     def _give_way(self) -> None:
         if not self.giving_way:
-            log("broker", "a client of another version has come; exiting once no task runs")
+            log("broker", "a client of another version, or with wider limits, has come; exiting once no task runs")
         self.giving_way = True
 
     def _announce(self, newcomer: Peer) -> None:

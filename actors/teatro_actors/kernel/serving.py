@@ -110,7 +110,7 @@ class Server:
             case r.ListLive():
                 stored = [session for session in self.library.live.values() if session.is_listed]
                 live = (r.LiveSession(s.project, self.library.describe(s), tuple(s.watchers.values())) for s in stored)
-                return r.Live(request.request, tuple(live))
+                return r.Live(request.request, tuple(live), is_idle=not self.library.live)
             case r.PrepareDeletion():
                 return self.library.prepare_deletion(request)
             case r.MoveSessions():

@@ -56,7 +56,7 @@ class Ready(Message, frozen=True):
 
 
 class GiveWay(Message, frozen=True):
-    """A client of newly installed code asks a stale broker to exit once no task runs."""
+    """A client of newly installed code, or with wider process limits, asks the broker to exit once no task runs."""
 
 
 class Ping(Message, frozen=True):

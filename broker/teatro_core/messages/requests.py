@@ -215,10 +215,11 @@ class LiveSession(Record, frozen=True):
 
 
 class Live(Message, frozen=True):
-    """The answer to `ListLive`."""
+    """The answer to `ListLive`. With `is_idle`, no session is open, not even one in memory, which is never listed."""
 
     request: int
     sessions: tuple[LiveSession, ...]
+    is_idle: bool = False
 
 
 class Page(Message, frozen=True):

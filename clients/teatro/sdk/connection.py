@@ -27,6 +27,7 @@ Operation = Generator[None, None, T]
 
 CHECK_SECONDS = 0.25  # how long a silence lasts before the supervisor is looked for
 STARTUP_SECONDS = 30
+GIVE_WAY_SECONDS = 3
 _ERRORS = {error.exit_code: error for error in (TeatroError, UsageError, NotFoundError)}
 _ACCEPTS = decoders(
     {
@@ -116,10 +117,11 @@ class Connection:
         except OSError:  # It has just ended, or runs in another namespace.
             return
         live: r.Live = yield from self.request("kernel", r.ListLive())
-        if not live.sessions:
-            old = self.boot
+        if live.is_idle:
+            old, deadline = self.boot, time.monotonic() + GIVE_WAY_SECONDS
             self.link.send("broker", GiveWay())
-            yield from self._await_broker(lambda: self.boot not in ("", old))
+            # Another client may have started a task meanwhile. The old supervisor then stays, and takes this one too.
+            yield from self._await_broker(lambda: bool(self.boot) and (self.boot != old or time.monotonic() > deadline))
 
     def await_withdrawn(self) -> Operation[None]:
         """A withdrawn task can be cancelled only once the kernel has said where it runs."""

@@ -44,7 +44,7 @@ def test_limits_that_a_running_task_keeps_in_force_are_named(own_stage, model):
     gate = threading.Event()
     model.play(Reply("ab", pieces=2, gate=gate))
     first = subprocess.Popen(
-        under(True, TEATRO, "wait"), cwd=own_stage.project, env=own_stage.env, stdin=subprocess.DEVNULL
+        under(True, TEATRO, "--memory", "wait"), cwd=own_stage.project, env=own_stage.env, stdin=subprocess.DEVNULL
     )
     try:
         model.await_requests(1)
@@ -55,3 +55,4 @@ def test_limits_that_a_running_task_keeps_in_force_are_named(own_stage, model):
     assert report.splitlines()[2:4] == outside(False).splitlines()[2:4]
     assert report.splitlines()[-1] == outside(False).splitlines()[-1]
     assert "tighter limits than your shell's" in said
+    assert "exiting once no task runs" not in own_stage.run("logs").stdout  # That would end a session in memory.
