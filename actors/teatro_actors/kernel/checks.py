@@ -15,6 +15,7 @@ from teatro_core.messages import events as e
 FIND = "checks"
 MOST_IDLE_ANSWERS = 3
 LONGEST_QUOTE = 6_000
+COMMAND_NOT_FOUND = 127
 
 
 class Outcome(NamedTuple):
@@ -119,6 +120,8 @@ def _outcome(task: Task, check: Check) -> Outcome:
     if not _needs_baseline(task, check):
         return Outcome(label, "failed", "" if result.exit_code is not None else "It did not end.", result.content)
     dated = task.errands[_baseline(check)]
+    if dated.exit_code == 0 and result.exit_code == COMMAND_NOT_FOUND:
+        return Outcome(label, "skipped", "It needs a program that is not installed, so it checked nothing.")
     return Outcome(label, "failed_before" if dated.exit_code == 0 else "failed", dated.content, result.content)
 
 

@@ -120,7 +120,7 @@ def read(output: str, root: str) -> list[Failure]:
         compared = [" ".join(steady(line.replace(root, "<root>").strip("_ \t")).split()) for line in lines]
         if accounts and compared[0].startswith(("FAILED ", "ERROR ")):  # pytest cuts its summary to the line's width
             compared[0] = compared[0].partition(" - ")[0]
-        return Failure(tuple(compared), lines[0].strip())
+        return Failure(tuple(compared), re.sub(r"^_+ (.*) _+$", r"\1", lines[0].strip()))
 
     return [failure(_essence(account)) for account in accounts] + [failure([line]) for line in others]
 
@@ -213,7 +213,7 @@ def _values(failures: Sequence[Failure]) -> dict[str, dict[int, set[str]]]:
 def is_telling(before: list[Failure], after: list[Failure]) -> bool:
     """Whether `after`, which adds nothing, shows how the check failed. A silent run may just have ended sooner."""
     said = [failure for failure in after if not _MAKE_ERROR.match(failure.shown)]
-    names_trouble = any(_HEADING.match(each.shown) or _TROUBLE.search(each.shown) for each in said)
+    names_trouble = any(len(each.lines) > 1 or _HEADING.match(each.shown) or _TROUBLE.search(each.shown) for each in said)
     return names_trouble or (bool(said) and len(after) == len(before))
 
 

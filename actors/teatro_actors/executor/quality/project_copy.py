@@ -80,7 +80,8 @@ class ProjectCopy:
 
     async def run(self, check: Check, import_roots: list[str]) -> Ran:
         workspace, options = self._workspace, self._workspace.options
-        variables = {name: value for name, value in (workspace.environment | workspace.exports).items() if value}
+        exports = variables_for(workspace)
+        variables = {name: value for name, value in (workspace.environment | exports).items() if value}
         if import_roots:
             roots = [*map(os.fsencode, import_roots), variables.get(b"PYTHONPATH")]
             variables[b"PYTHONPATH"] = b":".join(filter(None, roots))
@@ -95,9 +96,8 @@ class ProjectCopy:
             folder=self.moved(check.folder),
             sandbox=replace(options.sandbox, hidden=tuple(hidden)),
         )
-        environment = variables_for(workspace) | NO_INSTALLING | changed
         return await replace(workspace, options=options, warnings=[]).run_command(
-            self.moved(check.command), timeout=LONGEST_SECONDS, environment=environment
+            self.moved(check.command), timeout=LONGEST_SECONDS, environment=exports | NO_INSTALLING | changed
         )
 
     def _place(self, path: str) -> str:
@@ -194,8 +194,12 @@ class ProjectCopy:
 
 
 def variables_for(workspace: Workspace) -> dict[bytes, bytes | None]:
-    """Without a fixed seed, Python lists a set in a new order each run, and an old failure would look new."""
-    return {b"PYTHONHASHSEED": workspace.environment.get(b"PYTHONHASHSEED", b"1")} | workspace.exports
+    """Makes two runs comparable: a set is listed in one order, and an old failure hides none of pytest's tests."""
+    given = workspace.environment | workspace.exports
+    return workspace.exports | {
+        b"PYTHONHASHSEED": given.get(b"PYTHONHASHSEED") or b"1",
+        b"PYTEST_ADDOPTS": b"--continue-on-collection-errors --maxfail=0 " + (given.get(b"PYTEST_ADDOPTS") or b""),
+    }
 
 
 def _is_protected(workspace: Workspace) -> bool:

@@ -115,7 +115,7 @@ def test_a_program_that_is_not_found_is_dated_like_any_failure(stage, model):
     assert "treu" in last_words(model)
 
     model.play(write("a.c", "int a;\n"), "Done.")
-    assert statuses(stage.json("--yolo", "--trust", "go")) == ["failed_before"]
+    assert statuses(stage.json("--yolo", "--trust", "go")) == ["skipped"]
 
     model.play(write("test.sh", "ture\n"), "Done.")
     stage.run("--yolo", "--trust", "go", expect=1)
@@ -164,6 +164,15 @@ def test_a_snapshot_that_a_test_updates_or_removes_is_put_back_and_fails_the_tas
     model.play(write("value", "2\n"), "Done.")
     stage.run("--yolo", "go", expect=1)
     assert [(stage.project / name).read_text() for name in ("saved.snap", "old/unused.snap")] == ["1\n", "0\n"]
+
+
+def test_a_module_that_pytest_cannot_import_hides_no_new_failure(stage, model):
+    prices_project(stage, "sum(prices)")
+    makefile = f"test:\n\tPYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q\n"
+    put(stage.project, {"Makefile": makefile, "pytest.ini": "[pytest]\naddopts = -x\n", "test_a.py": "import absent\n"})
+    model.play(write("shop.py", shop("max(prices)")), "Done.", write("shop.py", shop("sum(prices) + 0")), "Mended.")
+    result = stage.json("--yolo", "go")
+    assert (result["final"], statuses(result)) == ("Mended.", ["failed_before"])
 
 
 def test_a_report_and_the_order_of_a_set_do_not_make_a_failure_new(stage, model):
