@@ -71,8 +71,10 @@ def main() -> None:
                 pass
     # A path such as /dev/fd/63 means something only in this process.
     if startup.CAN_FORK and not chats and not any("/dev/fd/" in word or "/proc/self/" in word for word in arguments):
-        try:  # noqa: SIM105 (contextlib is slow to import)
+        try:
             _hand_over(Home(), arguments)
+        except KeyboardInterrupt:  # It came before the supervisor took the command.
+            sys.exit(130)
         except (OSError, TeatroError):
             pass  # the CLI meets the same fault below, and explains it
     from teatro.cli.app import run

@@ -46,6 +46,12 @@ def test_a_signal_between_submitting_a_task_and_following_it_cancels_it(stage, s
     assert stage.events(1)[-1]["error"] == "Cancelled by the user."
 
 
+def test_an_interrupt_during_the_start_prints_no_traceback(stage):
+    script = "from teatro.cli import front as f; f._connect = lambda *_, **__: f._signal.raise_signal(2); f.main()"
+    ended = subprocess.run([sys.executable, "-c", script, "work"], env=stage.env, capture_output=True, timeout=PATIENCE)
+    assert (ended.returncode, ended.stderr) == (130, b"")
+
+
 def test_a_hangup_cancels_a_review(stage, model, stuck):
     write(start_repository(stage), {"a.txt": "uno\n"})
     process = stage.start("review")
