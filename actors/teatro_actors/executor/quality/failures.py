@@ -213,7 +213,9 @@ def _values(failures: Sequence[Failure]) -> dict[str, dict[int, set[str]]]:
 def is_telling(before: list[Failure], after: list[Failure]) -> bool:
     """Whether `after`, which adds nothing, shows how the check failed. A silent run may just have ended sooner."""
     said = [failure for failure in after if not _MAKE_ERROR.match(failure.shown)]
-    names_trouble = any(len(each.lines) > 1 or _HEADING.match(each.shown) or _TROUBLE.search(each.shown) for each in said)
+    names_trouble = any(
+        len(each.lines) > 1 or _HEADING.match(each.shown) or _TROUBLE.search(each.shown) for each in said
+    )
     return names_trouble or (bool(said) and len(after) == len(before))
 
 
