@@ -37,12 +37,15 @@ def measure(folder, files):
     def note(name, work):
         figures.setdefault(name, []).append(timed(work))
 
-    for number in range(6):
+    for number in range(7):
         task = os.urandom(8).hex()
         workspace = Workspace(home, options, environment, "#1", task, str(project), {})
         note("before the first request", lambda t=task: OBSERVER.task_prepared(home, Brief(t, options, environment)))
         name = "repeated snapshot" if number else "first snapshot"
         recorder = Recorder(workspace)
+        if number > 3:
+            note("reading ahead", recorder.read_ahead)
+            name = "first command after that"
         note(name, lambda r=recorder: r.before_call((), None))
         (project / "src/part0/module0.py").write_text(task)
         note("after a command's edit", lambda r=recorder: r.after_call((), TASK))

@@ -50,13 +50,23 @@ class Recorder:
     """
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._repository = workspace, Repository(workspace)
+        self.workspace, self._repository = workspace, Repository(workspace)
         self._database: Connection | None = None  # it stays open, because closing it waits for the disk
         self._folder = store.store_folder(workspace.home, workspace.options.project)
         self._listings: dict[bytes, Listing] = {}
         self._watch: Watch | None = None
         self._is_following = False  # whether this process made the last look, and it was saved
         self._warnings: list[str] = []
+        self._ahead: Entry | None = None  # the project as `read_ahead` found it
+
+    def read_ahead(self) -> None:
+        """Compares every file before the first command is known, which then needs only what the watch reports."""
+        with suppress(TeatroError, OSError), self._opened() as (tree, _):  # that command would meet the error too
+            if tree.store.seen(b"")[1]:  # only a command makes a project's first copy
+                tree.watch = self._watch = open_watch(tree.project)
+            if self._watch:
+                self._ahead = tree.scan()
+                self._repository.read(tree.store)
 
     def is_quiet(self) -> bool:
         """Whether a look would find nothing. This takes one system call."""
@@ -116,13 +126,16 @@ class Recorder:
                 else:
                     tree.store.drop(checkpoint.id)
         finally:
-            for each in (self._watch, self._database):
-                if each:
-                    each.close()
+            self.close()
+
+    def close(self) -> None:
+        for each in (self._watch, self._database):
+            if each:
+                each.close()
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Tree, Checkpoint]]:
-        workspace, project = self._workspace, self._workspace.options.project
+        workspace, project = self.workspace, self.workspace.options.project
         try:
             self._database = self._database or store.connect(workspace.home, project)
             with store.using(self._database, self._folder, self._listings) as opened:
@@ -137,7 +150,7 @@ class Recorder:
         return Report(failure, tuple(warnings))
 
     def _relative(self, paths: Iterable[str]) -> list[bytes]:
-        project = self._workspace.options.project
+        project = self.workspace.options.project
         inside = [path for path in paths if path != project and is_within(path, project)]
         return [os.fsencode(os.path.relpath(path, project)) for path in inside]
 
@@ -147,7 +160,13 @@ class Recorder:
 
     def _begin(self, tree: Tree, checkpoint: Checkpoint) -> None:
         self._start_watch(tree)
-        checkpoint.root = checkpoint.latest = tree.scan()
+        touched = self._watch.take() if self._watch else None
+        # No checkpoint refers to that tree yet, so the store may have been cleared of it.
+        if self._ahead and tree.store.has(self._ahead.digest) and touched is not None and not _has_rules(touched):
+            checkpoint.root = tree.update(self._ahead, touched)
+        else:
+            checkpoint.root = tree.scan()
+        checkpoint.latest = checkpoint.root
         self._look_at_git(tree, checkpoint, None, again=True)
 
     def _look(
@@ -171,7 +190,7 @@ class Recorder:
         elif touched is None and ended and author is None:
             return ""  # every file was compared after the last call, so all later changes are the user's
         paths = {path for path in touched or () if not path.startswith(WATCH_PREFIX)}
-        everything = everything or touched is None or any(path.endswith(b".gitignore") for path in paths)
+        everything = everything or touched is None or _has_rules(paths)
         try:
             checkpoint.latest = tree.scan(before) if everything else tree.update(before, paths.union(also))
             changes = sorted(compare(tree.store, b"", before, checkpoint.latest), key=lambda change: change.path)
@@ -257,6 +276,10 @@ class Recorder:
         if gaps := [f"{change.shown} ({change.gap})" for change in found if change.gap]:
             more = f" and {len(gaps) - PATHS_IN_A_WARNING} more" if len(gaps) > PATHS_IN_A_WARNING else ""
             self._warnings.append(f"Undo cannot take back the change to {', '.join(gaps[:PATHS_IN_A_WARNING])}{more}.")
+
+
+def _has_rules(paths: set[bytes]) -> bool:
+    return any(path.endswith(b".gitignore") for path in paths)
 
 
 def _lies_in(path: bytes, paths: set[bytes]) -> bool:

@@ -211,6 +211,9 @@ class Store:
         self.room -= size
         return digest if is_whole else None
 
+    def has(self, digest: bytes) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM contents WHERE digest = ?", (digest,)).fetchone())
+
     def get(self, digest: bytes) -> bytes:
         return b"".join(self.chunks(digest))
 

@@ -34,6 +34,33 @@ def test_no_history_of_edits_escapes_the_watch(rounds):
                 assert watch.is_quiet()
 
 
+@pytest.mark.parametrize("meanwhile", ["edits", "new rules", "a cleared store"])
+def test_what_the_user_does_after_files_were_read_ahead_stays(tmp_path, monkeypatch, meanwhile):
+    place = Place(tmp_path)
+    fill(place.project, {".gitignore": "dist/", "a": "old", "src/b": "old", "dist/c": "old"})
+    with place.task():
+        pass
+    recorder = place.recorder()
+    recorder.read_ahead()
+    fill(place.project, {"a": "user", "new/d": "user"})
+    if meanwhile == "new rules":
+        fill(place.project, {".gitignore": ""})
+    elif meanwhile == "a cleared store":
+        place.do(lambda opened: opened.store.forget(set()))
+    before = state_of(place.project)
+    with monkeypatch.context() as patch:
+        if meanwhile == "edits":
+            patch.delattr(tree.Tree, "scan")
+        recorder.before_call((), None)
+    fill(place.project, dict.fromkeys(["a", "src/b", "new/d"], "task"))
+    if meanwhile == "new rules":
+        fill(place.project, {"dist/c": "task"})
+    recorder.after_call((), TASK)
+    recorder.finish(None, time.time())
+    assert place.ask("undo").applied
+    assert state_of(place.project) == before
+
+
 @pytest.mark.parametrize("fault", ["too many events", "too many folders"])
 def test_where_the_watch_gives_up_every_file_is_compared(tmp_path, fault):
     place = Place(tmp_path)
