@@ -9,10 +9,9 @@ from pathlib import Path
 
 from teatro_actors.executor.checkpoints.authors import TASK
 from teatro_actors.executor.checkpoints.record import Recorder
-from teatro_actors.executor.observers.checkpoints import OBSERVER
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.home import Home
-from teatro_core.messages.tasks import Brief, TaskOptions
+from teatro_core.messages.tasks import TaskOptions
 
 FILES_IN_A_FOLDER = 50
 
@@ -40,7 +39,6 @@ def measure(folder, files):
     for number in range(7):
         task = os.urandom(8).hex()
         workspace = Workspace(home, options, environment, "#1", task, str(project), {})
-        note("before the first request", lambda t=task: OBSERVER.task_prepared(home, Brief(t, options, environment)))
         name = "repeated snapshot" if number else "first snapshot"
         recorder = Recorder(workspace)
         if number > 3:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from teatro_actors.executor import discovery, observers, prepare
 from teatro_actors.executor.catalogue import Catalogue
+from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.dotenv_files import DotenvFiles, named_in, quoted_from
 from teatro_actors.executor.inspection import preview, resolve_words
 from teatro_actors.executor.shell.bash import Commands, with_notes
@@ -19,7 +20,7 @@ from teatro_actors.executor.workspace import Workspace
 from teatro_core.actor import Boot
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Ready
-from teatro_core.messages.hosts import Parcel
+from teatro_core.messages.hosts import HostCall, Parcel
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import Brief, CloseSession, EndTask, Prepare, Prepared, Roster
 from teatro_core.messages.tools import (
@@ -45,7 +46,7 @@ CLOSED_SESSIONS_KEPT = 64
 class Executor(CallRunner):
     role: ClassVar[Role] = "executor"
     accepts: ClassVar[dict[Role, Any]] = {
-        "redactor": Brief | Prepare | InspectCall | RunCall | EndTask | CloseSession | Roster | Parcel
+        "redactor": Brief | Prepare | InspectCall | RunCall | EndTask | CloseSession | Roster | Parcel | HostCall
     }
 
     def __init__(self, boot: Boot, mechanism: Mechanism | None = None) -> None:
@@ -86,6 +87,8 @@ class Executor(CallRunner):
                     self.begin(message.task, self._run(message, self._workspace(message), results))
             case InspectCall() if message.task in self._briefs:
                 self.begin(message.task, self._inspect(message, self._workspace(message)))
+            case HostCall() if message.task in self._briefs:
+                self.begin(message.task, self._record(message, self._briefs[message.task]))
             case Prepare() if message.task in self._briefs:
                 self.send("redactor", self._prepare(message))
                 for observer in self._observers:
@@ -127,6 +130,14 @@ class Executor(CallRunner):
             )
         except Exception as error:
             return Prepared(request.task, failure=explain(error))
+
+    async def _record(self, call: HostCall, brief: Brief) -> None:
+        at = (call.session, call.task, brief.options.folder)
+        workspace = Workspace(self.home, brief.options, brief.environment, *at, {}, call_key=call.call_id)
+        try:
+            await (activity.after_change if call.has_ended else activity.before_change)(workspace, ())
+        finally:  # or the call would wait for ever
+            self.send("redactor", replace(call, notices=self._new_warnings(workspace)))
 
     async def _inspect(self, request: InspectCall, workspace: Workspace) -> None:
         answer = await self._inspection(request, request.words, workspace)
@@ -172,12 +183,15 @@ class Executor(CallRunner):
             folders = (request.folder or workspace.options.folder, workspace.folder)
             named = named_in(request.call.arguments, folders) if spec and spec.commands else quoted_from(shown)
             shown = dotenv_files.news(named) + shown
-        notices = output.notices
-        if workspace.warnings and request.task in self._briefs:
-            warned = self._warned.setdefault(request.task, set())
-            notices += tuple(text for text in dict.fromkeys(workspace.warnings) if text not in warned)
-            warned.update(notices)
-        return replace(output, text=shown, diff=diff, notices=notices)
+        return replace(output, text=shown, diff=diff, notices=output.notices + self._new_warnings(workspace))
+
+    def _new_warnings(self, workspace: Workspace) -> tuple[str, ...]:
+        if not (workspace.warnings and workspace.task in self._briefs):
+            return ()
+        warned = self._warned.setdefault(workspace.task, set())
+        new = tuple(text for text in dict.fromkeys(workspace.warnings) if text not in warned)
+        warned.update(new)
+        return new
 
     async def _perform(self, request: RunCall, workspace: Workspace) -> Output:
         tool, arguments = self._parse(request.call)

@@ -69,6 +69,7 @@ def owed(state: State, task: Task, session: str, catalogue: Catalogue) -> Iterat
                 call.name == HOOK_TOOL or started.effect == "none",  # the gate never saw their secrets
                 started.address,
                 started.changes_nothing,
+                needs_checkpoint=started.address == "mcp" and started.effect != "read",
             )
             if slot.offer:
                 from teatro_actors.kernel import offers

@@ -56,7 +56,12 @@ class Redactor(Actor):
         | hosts.HostAnswer
         | hosts.Sync,
         "gateway": ModelNotice | ModelFailed,
-        "executor": tools.Announce | tasks.Prepared | tools.RawInspection | tools.RawResult | hosts.Parcel,
+        "executor": tools.Announce
+        | tasks.Prepared
+        | tools.RawInspection
+        | tools.RawResult
+        | hosts.Parcel
+        | hosts.HostCall,
         "worker": tools.RawInspection | tools.RawResult | hosts.Parcel,
         "mcp": FromHost | tools.RawInspection | tools.RawResult,
         "browser": FromHost | tools.RawInspection | tools.RawResult,
@@ -72,6 +77,7 @@ class Redactor(Actor):
         self._hosts: set[str] = set()  # those that are up, besides the executor
         self._preparing: dict[str, tuple[str, tasks.Submit]] = {}
         self._uses: dict[str, dict[str, _Inspected]] = {}  # by task and call, while it is inspected
+        self._host_calls: dict[str, tools.RunCall | tools.RawResult] = {}  # by task; see `HostCall`
         self._exports: dict[str, Exports] = {}  # by session, for its next task
         self._workers = Workers((), complete=False)
         self._pool: Pool | None = None  # until there is a worker, or a task that wants one
@@ -99,6 +105,15 @@ class Redactor(Actor):
 
     def _dispatch(self, sender: str, message: Any) -> None:
         match message:
+            case tools.RunCall(needs_checkpoint=True) if message.task in self._grants.held:
+                self._host_calls[message.task] = replace(message, needs_checkpoint=False)
+                self._send_home(message.task, hosts.HostCall(message.session, message.task, message.call.id))
+            case tools.RawResult() if self._held_call(message.task) == message.call_id:
+                self._host_calls[message.task] = message
+                ended = hosts.HostCall(message.session, message.task, message.call_id, has_ended=True)
+                self._send_home(message.task, ended)
+            case hosts.HostCall() if self._held_call(message.task) == message.call_id:
+                self._release(message)
             case AskModel() | tools.RunCall() | tools.InspectCall():
                 if message.task in self._grants.held:
                     self._pass_out(message, self._grants.held[message.task], self._scope(message.task))
@@ -158,6 +173,22 @@ class Redactor(Actor):
                 if self._pool:
                     self._pool.resume()
 
+    def _held_call(self, task: str) -> str | None:
+        held = self._host_calls.get(task)
+        if held is None:
+            return None
+        return held.call.id if isinstance(held, tools.RunCall) else held.call_id
+
+    def _release(self, answer: hosts.HostCall) -> None:
+        """An answer to a repeat may come late, and then does not match what is held."""
+        for text in answer.notices:
+            self.handle("executor", hosts.HostNotice(answer.task, text))
+        held = self._host_calls[answer.task]
+        if isinstance(held, tools.RunCall) and not answer.has_ended:
+            self.handle("kernel", held)
+        elif isinstance(held, tools.RawResult) and answer.has_ended:
+            self.handle("mcp", self._host_calls.pop(answer.task))
+
     def _open_pool(self) -> "Pool":
         if self._pool is None:
             from teatro_actors.redactor.pool import Pool
@@ -166,11 +197,11 @@ class Redactor(Actor):
             self._pool.update(self._workers)
         return self._pool
 
-    def _send_home(self, task: str, parcel: hosts.Parcel) -> None:
+    def _send_home(self, task: str, message: hosts.Parcel | hosts.HostCall) -> None:
         if "executor" not in self._briefed.get(task, ()):
             held = self._grants.held[task]
             self._brief("executor", task, held.options, held.grant, held.exports)
-        self.send("executor", parcel)
+        self.send("executor", message)
 
     def _pass_out(self, message: AskModel | tools.RunCall | tools.InspectCall, held: Held, scope: Scope) -> None:
         if isinstance(message, AskModel):
@@ -314,6 +345,7 @@ class Redactor(Actor):
         if self._pool:
             self._pool.end_task(end)
         self._uses.pop(end.task, None)
+        self._host_calls.pop(end.task, None)
         self._briefed.pop(end.task, None)
         if scope := self._scopes.pop(end.task, None):
             scope.close()

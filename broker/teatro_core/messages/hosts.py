@@ -36,6 +36,20 @@ class HostNotice(Message, frozen=True):
     text: str
 
 
+class HostCall(Message, frozen=True):
+    """Tells the executor that another host's call is about to run or, with `has_ended`, is over.
+
+    The executor looks at the project for the task's checkpoint, and sends this back with any `notices` for the user.
+    The redactor holds the call, or its result, until then.
+    """
+
+    session: str
+    task: str
+    call_id: str
+    has_ended: bool = False
+    notices: tuple[str, ...] = ()
+
+
 class HostQuestion(Message, frozen=True):
     """A running call asks the user. `question` is the host's id for it, and a repeat is asked only once."""
 

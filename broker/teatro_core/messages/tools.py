@@ -163,6 +163,7 @@ class RunCall(Message, frozen=True):
     A command runs outside the sandbox only with `unconfined`, which the gate alone sets. With `staged`, changes to
     files are held back for the user's approval. With `verbatim`, placeholders stay as they are.
     A model's write comes with `visible_calls`: the reads and writes that its history still holds, each as `TURN:ID`.
+    With `needs_checkpoint`, the call may write to the project without passing the executor. See `HostCall`.
     """
 
     session: str
@@ -178,6 +179,7 @@ class RunCall(Message, frozen=True):
     address: str = "executor"
     changes_nothing: bool = False
     visible_calls: frozenset[str] | None = None
+    needs_checkpoint: bool = False
 
 
 class Premise(Record, frozen=True):

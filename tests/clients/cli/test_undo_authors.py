@@ -17,6 +17,7 @@ from tests.actors.executor.checkpoints.test_git import (
     shell,
 )
 from tests.clients.cli.test_undo import work
+from tests.support.mcp_setup import program, set_servers
 from tests.support.model import bash, call
 from tests.support.stage import eventually
 from tests.support.trees import fill, git, repository_state, state_of
@@ -103,6 +104,23 @@ def test_an_edit_during_a_long_command_is_never_taken_unasked(stage):
     assert "mine" not in contents(project)
     stage.run("redo")
     assert remarks(stage.json("undo", expect=1))["mine"] == doubt
+
+
+def test_what_an_mcp_tool_wrote_is_the_tasks(stage):
+    set_servers(stage, box=program())
+    fill(stage.project, {"calls.log": "old\n"})
+    before = contents(stage.project)
+    work(stage, call("box__echo"), thinking(lambda: fill(stage.project, {"mine": "user"}), call("box__pid")))
+    assert (stage.project / "calls.log").read_text().count("\n") == 3
+    stage.run("undo")
+    assert contents(stage.project) == before | {"mine": b"user"}
+
+
+def test_what_an_automatic_check_builds_is_no_cause_for_a_warning(stage):
+    fill(stage.project, {".gitignore": "dist/", "Makefile": "test:\n\t@mkdir -p dist; touch dist/a.o\n"})
+    run = work(stage, call("write_file", path="a.c", content="int a;\n"))
+    assert (stage.project / "dist").exists()
+    assert "Undo cannot" not in run.stderr
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere every file is compared at each call")

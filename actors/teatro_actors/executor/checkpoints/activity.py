@@ -1,6 +1,7 @@
 """What each running task is doing to files. Every task loads this, so the real work is imported on demand."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 LONG_COMMAND_SECONDS = 2  # time enough for a person to save a file
+READ_AHEAD_SECONDS = 0.2  # the request to the model goes first
 EXIT_SECONDS = 0.5  # a shell that takes longer to go after its command has left a process running
 
 
@@ -33,9 +35,9 @@ class Activity:
         self.workspace = workspace
         self.written: set[str] = set()
         self.ran_commands = self.is_shared = False
-        self.commands_running: set[int] = set()  # the ids of their calls' workspaces
+        self.commands_running: set[str] = set()  # their calls' keys
         self.looks_running = 0
-        self.disowned: set[str] = set()
+        self.disowned: set[str] | None = None  # given only by an automatic check
         self.warning = ""
         self._recorder: Recorder | None = None
         self.looked = time.monotonic()
@@ -46,7 +48,9 @@ class Activity:
     def recorder(self) -> "Recorder":
         from teatro_actors.executor.checkpoints.record import Recorder
 
-        self._recorder = self._recorder or Recorder(self.workspace)
+        if self._recorder is None:
+            self._recorder = _ahead.pop(self.workspace.task, None) or Recorder(self.workspace)
+            self._recorder.workspace = self.workspace  # one that read ahead did not know the session
         return self._recorder
 
     @property
@@ -89,11 +93,36 @@ class Changed(NamedTuple):
 
 prepared: set[str] = set()  # a running task that is not here began before this process did
 active: dict[str, Activity] = {}
+_ahead: "dict[str, Recorder]" = {}  # by task, until its first change
 _has_worked = False
 
 
 def is_enabled(options: TaskOptions) -> bool:
     return options.features.checkpoints and not options.memory
+
+
+def prepare(workspace: Workspace) -> None:
+    """Uses the time in which the model thinks to compare the project's files, which a first command would wait for."""
+    options = workspace.options
+    may_run_commands = options.mode == "agent" and not (options.direct or options.on)
+    if is_enabled(options) and may_run_commands:
+        asyncio.get_running_loop().call_later(READ_AHEAD_SECONDS, _read_ahead, workspace)
+    prepared.add(workspace.task)
+
+
+def _read_ahead(workspace: Workspace) -> None:
+    store = os.path.join(workspace.home.project_store(workspace.options.project), "checkpoints")
+    if not may_have_changed(workspace.task) and workspace.task not in _ahead and os.path.isdir(store):
+        from teatro_actors.executor.checkpoints.record import Recorder
+
+        recorder = _ahead[workspace.task] = Recorder(workspace)
+        _submit(workspace, recorder.read_ahead).add_done_callback(_log_failure)
+
+
+def forget(task: str) -> None:
+    prepared.discard(task)
+    if recorder := _ahead.pop(task, None):
+        _submit(recorder.workspace, recorder.close)
 
 
 def may_have_changed(task: str) -> bool:
@@ -137,9 +166,9 @@ async def before_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
         return
     recorder, author, running = activity.recorder, activity.take_author(), set(active)
     if not paths:
-        activity.commands_running.add(id(workspace))
+        activity.commands_running.add(workspace.call_key)
     await _record(activity, workspace, paths, lambda: recorder.before_call(paths, author, running))
-    if activity.commands_running == {id(workspace)}:
+    if activity.commands_running == {workspace.call_key}:
         activity.looked = time.monotonic()  # a first snapshot does not make its command a long one
 
 
@@ -148,9 +177,10 @@ async def after_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
     if activity is None or not is_enabled(workspace.options):
         return
     recorder, author = activity.recorder, activity.take_author()
-    activity.commands_running.discard(id(workspace))
-    disowned, activity.disowned = activity.disowned, set()
-    await _record(activity, workspace, paths, lambda: recorder.after_call(paths, author, disowned))
+    activity.commands_running.discard(workspace.call_key)
+    disowned, activity.disowned = activity.disowned, None
+    is_check = disowned is not None
+    await _record(activity, workspace, paths, lambda: recorder.after_call(paths, author, disowned or (), is_check))
     for path in paths:
         if not is_within(path, workspace.options.project):
             workspace.warn(f"Undo cannot take back a change to {path}, which is outside the project.")
@@ -161,9 +191,9 @@ async def after_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
 
 
 def disown(workspace: Workspace, paths: Iterable[str]) -> None:
-    """The running call knows that it did not change these real paths, so what has changed there is the user's."""
+    """The running check knows that it did not change these real paths, so what has changed there is the user's."""
     if activity := active.get(workspace.task):
-        activity.disowned.update(paths)
+        activity.disowned = set(paths)
 
 
 async def share(workspace: Workspace) -> None:

@@ -57,6 +57,7 @@ class Recorder:
         self._watch: Watch | None = None
         self._is_following = False  # whether this process made the last look, and it was saved
         self._warnings: list[str] = []
+        self._uncovered: list[Change] = []  # those of which the user is yet to be warned
         self._ahead: Entry | None = None  # the project as `read_ahead` found it
 
     def read_ahead(self) -> None:
@@ -93,11 +94,16 @@ class Recorder:
                 tree.store.save(checkpoint)
         return self._report(failure)
 
-    def after_call(self, paths: tuple[str, ...], author: Author | None, disowned: Iterable[str] = ()) -> Report:
+    def after_call(
+        self, paths: tuple[str, ...], author: Author | None, disowned: Iterable[str] = (), is_check: bool = False
+    ) -> Report:
+        """The user is not warned of what a check that Teatro ran by itself has built."""
         with self._opened() as (tree, checkpoint):
             written = self._note_written(tree, checkpoint, self._relative(paths)) if paths else set()
             failure = self._look(tree, checkpoint, author, also=written, noted=written.union(self._relative(disowned)))
             tree.store.save(checkpoint)
+        if is_check:
+            self._uncovered = [change for change in self._uncovered if not (change.gap == IGNORED and change.after)]
         return self._report(failure)
 
     def files_changed(self, author: Author | None) -> tuple[tuple[str, ...], bool]:
@@ -146,7 +152,10 @@ class Recorder:
             raise
 
     def _report(self, failure: str) -> Report:
-        warnings, self._warnings = self._warnings, []
+        if gaps := [f"{change.shown} ({change.gap})" for change in self._uncovered]:
+            more = f" and {len(gaps) - PATHS_IN_A_WARNING} more" if len(gaps) > PATHS_IN_A_WARNING else ""
+            self._warnings.append(f"Undo cannot take back the change to {', '.join(gaps[:PATHS_IN_A_WARNING])}{more}.")
+        warnings, self._warnings, self._uncovered = self._warnings, [], []
         return Report(failure, tuple(warnings))
 
     def _relative(self, paths: Iterable[str]) -> list[bytes]:
@@ -273,9 +282,7 @@ class Recorder:
             else:
                 changes.append(change)
         checkpoint.changes = [change for change in changes if change.before != change.after]
-        if gaps := [f"{change.shown} ({change.gap})" for change in found if change.gap]:
-            more = f" and {len(gaps) - PATHS_IN_A_WARNING} more" if len(gaps) > PATHS_IN_A_WARNING else ""
-            self._warnings.append(f"Undo cannot take back the change to {', '.join(gaps[:PATHS_IN_A_WARNING])}{more}.")
+        self._uncovered += [change for change in found if change.gap]
 
 
 def _has_rules(paths: set[bytes]) -> bool:

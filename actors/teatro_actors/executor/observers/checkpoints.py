@@ -16,7 +16,7 @@ _NEVER_RECORDED = ("checkpoints", BASELINE_TOOL)  # undo keeps its own record, a
 
 class Checkpoints(Observer):
     def task_prepared(self, home: Home, brief: Brief) -> None:
-        activity.prepared.add(brief.task)
+        activity.prepare(Workspace(home, brief.options, brief.environment, "", brief.task, "", {}))
 
     async def before_call(self, spec: ToolSpec, intent: Intent | None, workspace: Workspace) -> None:
         if _can_change_files(spec, workspace):
@@ -34,7 +34,7 @@ class Checkpoints(Observer):
     def task_ended(self, home: Home, brief: Brief, end: EndTask) -> None:
         if activity.may_have_changed(brief.task):
             activity.end(Workspace(home, brief.options, brief.environment, end.session, brief.task, "", {}), end.at)
-        activity.prepared.discard(brief.task)
+        activity.forget(brief.task)
 
     def close(self) -> None:
         activity.close()
