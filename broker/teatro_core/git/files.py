@@ -40,17 +40,24 @@ def put_file(root: str, name: str, file: File | None, prune: bool = True) -> Non
         if file.mode == LINK:
             os.symlink(file.content, draft, dir_fd=parent)
         else:
-            mode = 0o777 if file.mode == EXECUTABLE else 0o666
-            with contextlib.suppress(FileNotFoundError):  # a private file stays private
-                if not os.lstat(last, dir_fd=parent).st_mode & stat.S_IROTH:
-                    mode &= stat.S_IRWXU
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=parent), "wb") as stream:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb") as stream:
+                os.fchmod(stream.fileno(), _permissions(parent, last, file))
                 stream.write(file.content)
         try:
             os.replace(draft, last, src_dir_fd=parent, dst_dir_fd=parent)
         except OSError:
             os.unlink(draft, dir_fd=parent)
             raise
+
+
+def _permissions(parent: int, name: str, file: File) -> int:
+    """Those of the file that is replaced, or else of its folder. The executor's umask would make everything private."""
+    like = os.stat(parent).st_mode
+    with contextlib.suppress(FileNotFoundError):
+        if stat.S_ISREG(present := os.lstat(name, dir_fd=parent).st_mode):
+            like = present
+    mode = like & 0o664 | 0o600
+    return mode | (mode & 0o444) >> 2 if file.mode == EXECUTABLE else mode
 
 
 @contextlib.contextmanager
@@ -61,8 +68,17 @@ def _opened(root: str, folders: list[str]) -> Iterator[list[int]]:
         for folder in folders:
             with contextlib.suppress(FileExistsError):
                 os.mkdir(folder, dir_fd=descriptors[-1])
+                _share_like_parent(descriptors[-1], folder)
             descriptors.append(os.open(folder, flags, dir_fd=descriptors[-1]))
         yield descriptors
     finally:
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+def _share_like_parent(parent: int, folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        os.fchmod(descriptor, os.stat(parent).st_mode & (stat.S_ISGID | 0o775))
+    finally:
+        os.close(descriptor)

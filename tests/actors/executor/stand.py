@@ -70,7 +70,7 @@ class Stand:
 
     def start(self):
         command = [sys.executable, "-c", PROGRAM, self.home.path, self.mechanism]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE)
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, umask=0o077)  # as the broker starts it
         self._peer, _ = self._socket.recv_multipart()
         self.announce = self.ask(Ready("boot"), sender="broker")
 
