@@ -103,7 +103,8 @@ class Loaded(Struct, frozen=True):
             return None
         sentences = []
         if kept := [item for item in self.waiting if item.layer.kind == "kept"]:
-            sentences.append(f"Changes to this project's settings loosen {_names(kept)}, so the earlier rules hold.")
+            sentences.append(f"Changes to this project's settings loosen {_names(kept)}.")
+            sentences.append("A command could have made them, so the earlier rules hold.")
         if left_out := [item for item in self.waiting if item.layer.kind != "kept"]:
             sentences.append(f"This project is not trusted, so its {_names(left_out)} did not apply.")
         remedy = "`teatro trust` shows and accepts them."

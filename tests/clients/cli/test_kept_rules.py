@@ -21,6 +21,13 @@ def test_a_rule_added_while_a_command_runs_holds(stage):
     assert verdict(stage, "shred x") == "deny"
 
 
+def test_unsetting_a_rule_that_was_removed_by_hand_says_why_it_holds(stage):
+    stage.run("safety", "deny", "bash", "shred")
+    (stage.project / ".teatro/config.json").write_text("{}")
+    complaint = stage.run("safety", "unset", "bash", "shred", expect=None).stderr
+    assert "A command could have made them" in complaint and "`teatro trust`" in complaint
+
+
 def test_a_branch_without_the_rules_is_checked_out_and_they_hold_until_trust(stage):
     folder = stage.project / ".teatro"
     stage.env |= {

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing, warn, working_folder
 from teatro.cli.settings_common import load, say, say_fields, scope_of, warn_if_untrusted
 from teatro.sdk.sync import Client
-from teatro_core.errors import UsageError
+from teatro_core.errors import NotFoundError, UsageError
 from teatro_core.home import Home
 from teatro_core.messages.policy import Mode, Policy
 from teatro_core.messages.sandbox import SandboxMode
@@ -94,8 +94,10 @@ def enable(tool: Tool, in_home: InHome = False, project: InProject = False, fold
     loaded = load(folder)
     for name in build_policy(loaded).policy.disabled:
         if is_disabled(tool, Policy((name,))):
-            source = loaded.source_of((*manage.RULES, name, "disabled"))
-            raise UsageError(f"{tool} is still disabled, by the entry {name} in {source}. Enable that one there.")
+            path = (*manage.RULES, name, "disabled")
+            is_kept = any(layer.kind == "kept" for layer in loaded.sources.get(path, ()))
+            remedy = "Run `teatro trust`." if is_kept else "Enable that one there."
+            raise UsageError(f"{tool} is still disabled, by the entry {name} in {loaded.source_of(path)}. {remedy}")
     say(f"{tool} is enabled.")
 
 
@@ -131,7 +133,11 @@ def unset(
     folder: FolderOption = None,
 ) -> None:
     """Remove one pattern, or all of a tool's rules."""
-    path = manage.remove_rules(_scope(folder, project, in_home), tool, pattern)
+    try:
+        path = manage.remove_rules(_scope(folder, project, in_home), tool, pattern)
+    except NotFoundError:
+        warn_if_untrusted(load(folder))  # the rule may have left its file already, and still hold
+        raise
     say(f"Removed {'the rules' if pattern is None else repr(pattern)} for {tool} from {path}.")
 
 
