@@ -1,4 +1,4 @@
-"""Changes to hooks and git's config that a command may have made. They are kept out of the project until trust."""
+"""Changes to hooks, scripts and git's config that a command may have made. They stay out of the project until trust."""
 
 import os
 import time

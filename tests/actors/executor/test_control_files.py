@@ -1,5 +1,7 @@
 """Hooks, git's config and `.teatro/`: the user's changes stay, git works, and a command plants nothing."""
 
+import sys
+
 import pytest
 
 from teatro_core.git import held
@@ -209,6 +211,14 @@ def test_git_does_with_tracked_hooks_and_settings_what_it_does_outside(confined)
         assert not told(confined), command
 
 
+def test_checked_out_and_restored_files_keep_their_permissions(confined):
+    confined.as_user(f"umask 022; {BRANCHES}\nchmod 640 .husky/pre-commit")
+    confined.bash("echo planted >> .husky/pre-commit")
+    assert confined.as_user("stat -c %a .husky/pre-commit") == "640\n"
+    confined.bash("git switch -q top")
+    assert confined.as_user("stat -c %a .teatro/skills{,/new.md} .teatro/commands/x.md") == "755\n644\n644\n"
+
+
 def test_a_pull_brings_hooks_that_wait_for_trust(confined):
     confined.as_user(f"{BRANCHES}\ngit clone -q . {(remote := f'{confined.project}-remote')}")
     confined.bash("true")
@@ -359,3 +369,36 @@ def test_the_user_is_told_what_git_could_not_write(stand_with, command, words):
     stand.as_user(f"{REPOSITORY}; ln -s ../../sub/a .git/hooks/update; git switch -qc other; echo b > sub/a")
     stand.as_user("git commit -qam second; git switch -q main")
     assert HINT in stand.bash(command) and words in told(stand)
+
+
+def test_user_and_model_hear_that_a_commit_would_revert_a_held_file_and_that_it_has(confined):
+    confined.as_user(f"{BRANCHES}\ngit clone -q . {(remote := f'{confined.project}-remote')}")
+    confined.as_user(f"cd {remote}; echo pulled | tee .husky/pre-push .teatro/guard.sh; git add .; git commit -qm next")
+    warning = "held version of .husky/pre-push, .teatro/guard.sh"
+    shown = confined.bash(f"git pull -q {remote} main")
+    assert f"already has the {warning}" in shown and "would revert" in told(confined) and HINT not in shown
+    assert confined.bash("true") == "[No output]"
+    confined.leave()
+    confined.session += "-next"
+    confined.brief()
+    assert f"no longer has the {warning}" in confined.bash("git commit -qam careless")
+    assert "by mistake" in told(confined)
+
+
+def test_trust_brings_the_project_up_to_date_with_a_commit_of_the_tasks_own(confined):
+    confined.as_user(BRANCHES)
+    assert "would revert" in confined.bash(f"echo new | tee {FILES}; git commit -qam x")
+    trust(confined)
+    assert confined.bash(f"git status -s; cat {FILES}") == "new\nnew\n"
+
+
+def test_a_script_in_teatros_folder_changes_only_with_trust(confined):
+    confined.as_user(f"mkdir .teatro; echo 'import rules' > .teatro/guard.py; touch .teatro/rules.py; {REPOSITORY}")
+    state = "grep -r '' .teatro; find .teatro ! -type d | sort"
+    before = confined.as_user(state)
+    assert confined.bash(f"{sys.executable} .teatro/guard.py") == "[No output]"  # it writes bytecode
+    for command in ("echo x > .teatro/json.py", "rm .teatro/rules.py", "echo edited > .teatro/guard.py"):
+        assert "are held" in confined.bash(command), command
+        assert confined.as_user(state) == before, command
+    trust(confined)
+    assert confined.bash("cat .teatro/*.py") == "edited\nx\n"

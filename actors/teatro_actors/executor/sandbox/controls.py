@@ -7,10 +7,14 @@ from msgspec import Struct
 
 from teatro_core.git import git_config
 from teatro_core.project import folders_down, is_within
+from teatro_core.settings.trust import CONFIG, GUARDED_FILES
 
 Kind = Literal["settings", "hooks", "config", "pointer"]
 
 MOST_REPOSITORIES = 500
+COVERED_BY_TRUST = (CONFIG, *GUARDED_FILES, "schedules", ".gitignore")
+# Editors and file managers leave these beside what the user edits.
+SCRATCH_ENDINGS = (".tmp", ".swp", ".swo", ".swx", "~", "#", ".DS_Store")
 
 
 class Controls(Struct):
@@ -26,6 +30,27 @@ class Controls(Struct):
     git_folders: list[str] = []
     signposts: list[str] = []
     copies: dict[str, str] = {}
+
+    def may_run(self, path: str) -> bool:
+        """Whether git, or a hook or server that the user has trusted, could run this file or load code from it."""
+        for root, kind in self.paths.items():
+            if not is_within(path, root):
+                continue
+            if kind != "settings" or path == root:
+                return True
+            if applies_without_trust(path.removeprefix(root + "/")) and not path.endswith(".md"):
+                return True
+        return False
+
+
+def applies_without_trust(name: str) -> bool:
+    """`name` is a path from `.teatro/`."""
+    return name.partition("/")[0] not in COVERED_BY_TRUST and not name.endswith(SCRATCH_ENDINGS)
+
+
+def is_bytecode(path: str) -> bool:
+    """Python writes it whenever a hook imports a module, and does as well without it."""
+    return path.endswith(".pyc") and os.path.dirname(path).endswith("/__pycache__")
 
 
 def find_controls(project: str, folder: str, user_home: str) -> Controls:

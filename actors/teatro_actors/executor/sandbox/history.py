@@ -65,6 +65,18 @@ class History:
             git = Git(tree, self._variables, self._git.folder)
             git.attempt("update-index", "-q", "--ignore-submodules", "--ignore-missing", "--unmerged", "--refresh")
 
+    def in_index(self, files: dict[str, File]) -> list[str]:
+        """Returns the paths of those files that the index has in this very version, whatever their line endings."""
+        if not files:
+            return []
+        try:
+            entries = self._git.names("ls-files", "--stage", "-z", "--", *map(_literal, files))
+            blobs = {f"{self._git.root}/" + entry.partition("\t")[2]: entry.split()[1].encode() for entry in entries}
+            lines = {blob: content.splitlines() for blob, content in self._contents(set(blobs.values())).items()}
+        except (TeatroError, ValueError):
+            return []
+        return [path for path in files if path in blobs and lines.get(blobs[path]) == files[path].content.splitlines()]
+
     def origins(self, root: str, before: dict[str, File], changes: dict[str, File | None]) -> dict[str, Origin]:
         """For changes below `root`, by absolute path. None stands for a file that was removed."""
         try:

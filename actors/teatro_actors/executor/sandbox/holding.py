@@ -1,4 +1,4 @@
-"""Takes what would make git run a program back out of the control files, where a command may have written it."""
+"""Takes what git or Teatro would run back out of the control files, where a command may have written it."""
 
 import contextlib
 import os
@@ -50,20 +50,19 @@ class Baseline:
         It is not read again, or what a job wrote meanwhile would become the user's.
         """
         kind, parent = controls.paths[root], os.path.dirname(root)
-        if kind == "hooks":
+        if kind in ("hooks", "settings"):
             _open_up(root)
         tree = read_tree(root)
         before, now = self.of(root), tree.files
-        if kind == "settings":
-            return tree, []
         is_gone = not os.path.isdir(parent) and not (kind == "hooks" and is_tracked_place(root, self._project))
         if is_gone or os.path.realpath(parent) != parent:
             return tree._replace(files=before), []  # it left with its repository, or its real path is a root too
         # What did not come back with a root is not restored: the repository may be a new one.
         paths = {*now, *before} if root in self._in_sight else set(now)
         changes = {path: now.get(path) for path in sorted(paths) if now.get(path) != before.get(path)}
-        if kind == "hooks":
-            changes = {path: file for path, file in changes.items() if path == root or not path.endswith(INERT)}
+        if kind in ("hooks", "settings"):
+            programs = (path for path in changes if path == root or not path.endswith(INERT))
+            changes = {path: changes[path] for path in programs if controls.may_run(path)}
         if root not in self._files:  # a new line in `.gitmodules` can bring old files to light
             changes = {path: file for path, file in changes.items() if self._is_recent(path, parent)}
         if changes and history and history.covers(root):

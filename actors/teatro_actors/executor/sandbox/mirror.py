@@ -28,6 +28,7 @@ class Mirror:
     def __init__(self, folder: str, copy: str, history: History) -> None:
         self.folder, self.copy, self._history = folder, copy, history
         os.makedirs(copy)
+        os.chmod(copy, os.stat(folder).st_mode & 0o777 | 0o700)  # its files take their permissions from it
         self._agreed: dict[str, File] = {}  # what both sides last held, by its path in the folder
         self._stamps = Stamps([copy])
 
@@ -42,7 +43,7 @@ class Mirror:
     def copy_out(self, runs: Callable[[str], bool]) -> dict[str, Change]:
         """Carries over what git checked out in the copy, and takes back all else there. Returns what had changed.
 
-        A file that git `runs` is not taken on the word of a remote's branch.
+        A file that git or Teatro `runs` is not taken on the word of a remote's branch.
         """
         if not self._stamps.changed():
             return {}

@@ -1,7 +1,7 @@
 """Follows a project's control files while commands run.
 
-Where a mechanism cannot refuse a write, nobody knows who made it. What would make git run a program is then held: it
-leaves the project, the user is told, and `teatro trust` brings it back. All else stays.
+Where a mechanism cannot refuse a write, nobody knows who made it. What git or Teatro could run is then held: it leaves
+the project, the user is told, and `teatro trust` brings it back. All else stays.
 """
 
 import asyncio
@@ -9,10 +9,10 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from teatro_actors.executor.sandbox.confinement import Enclosure
-from teatro_actors.executor.sandbox.controls import Controls, find_controls
+from teatro_actors.executor.sandbox.controls import Controls, applies_without_trust, find_controls, is_bytecode
 from teatro_actors.executor.sandbox.history import History, Origin, is_tracked_place
 from teatro_actors.executor.sandbox.holding import Baseline, Plan, cover_missing, take_out
 from teatro_actors.executor.sandbox.layout import user_home
@@ -22,15 +22,14 @@ from teatro_actors.executor.sandbox.trees import Tree, read_tree
 from teatro_actors.executor.shell.process import Shell
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.errors import TeatroError
+from teatro_core.git.files import File
 from teatro_core.git.held import Held, Record, edit_record, printable, record_file, save_record
 from teatro_core.project import is_within
-from teatro_core.settings.trust import CONFIG, GUARDED_FILES
 
 CHECK_SECONDS = 0.5
 MAX_WAITS_FOR_GIT = 3
 MAX_NOTES = 5
 MAX_NAMED = 8
-COVERED_BY_TRUST = (CONFIG, *GUARDED_FILES, "schedules", ".gitignore")
 # These take a file for changed if the index has another inode for it. Git's other commands compare the content.
 RELIES_ON_INDEX = re.compile(r"\b(reset|apply|diff-index|diff-files|read-tree)\b|--abort|--skip")
 
@@ -38,8 +37,16 @@ REFUSED = "A command changed hooks or Teatro's files, which the sandbox allows o
 FETCHED = "Git brought new versions of these files of Teatro's from a remote: {}."
 CHANGED = "These files of Teatro's changed while a command could write them. If it was not you, check them: {}."
 HELD = (
-    "These changes to git's hooks or config came while a command could write them, so they are held and have no "
+    "These changes to hooks or settings came while a command could write them, so they are held and have no "
     "effect: {}. `teatro trust` shows them and puts them into effect, and `teatro trust --discard` drops them."
+)
+STALE = (
+    "Git already has the held version of {}, so it takes the project's earlier one for a change, and `git commit -a` "
+    "or `git add -A` would revert it. Until the user has run `teatro trust`, name the files to commit."
+)
+REVERTED = (
+    "Git no longer has the held version of {}. If a commit has just reverted it by mistake, the user can run "
+    "`teatro trust` and commit it again. Do not push before that."
 )
 NOT_HELD = "These hooks or git settings changed and could not be held. Check them before you use git here: {}."
 
@@ -58,7 +65,10 @@ class Watch:
         self._history: History | None = None
         self._mirrors: dict[str, Mirror] = {}
         self._baseline = Baseline(self._project, since=time.time_ns())
-        self._waiting: list[str] = []
+        self._waiting: list[Held] = []
+        self._stale: list[str] = []  # held files that git has, so that the project's are out of date
+        self._tracked_roots: list[str] = []
+        self._has_blocked = False
         self._placeholders: list[str] = []
         self._waits_for_git = 0
         self._notes: list[str] = []
@@ -86,20 +96,24 @@ class Watch:
         if not self.suspects:
             return
         for mirror in self._mirrors.values():
-            if changes := mirror.copy_out(self._is_gits):
+            if changes := mirror.copy_out(self.controls.may_run):
                 self._tell_of_copy(changes)
 
     def prepare_for(self, command: str) -> None:
         if self._history and self._mirrors and "git" in command and RELIES_ON_INDEX.search(command):
             self._history.refresh_index(self._copies)
 
-    def take_notes(self) -> list[str]:
-        notes, self._notes = self._notes, []
-        return notes
+    def take_notes(self) -> tuple[list[str], bool]:
+        """Returns the news, and whether the command could do more outside the sandbox."""
+        self._compare_with_index()
+        news = self._notes, self._has_blocked
+        self._notes, self._has_blocked = [], False
+        return news
 
     def held(self) -> str:
         """Words for the user while a change waits for them, and else nothing."""
-        return HELD.format(_listed(self._waiting)) if self._waiting else ""
+        names = [change.name(self._project) for change in reversed(self._waiting)]
+        return HELD.format(_listed(names)) if names else ""
 
     @contextlib.contextmanager
     def approved_changes(self) -> Iterator[None]:
@@ -116,10 +130,10 @@ class Watch:
             with contextlib.suppress(OSError):
                 if os.path.realpath(path) == path and not os.path.getsize(path):
                     os.unlink(path)
-        if self._history and (roots := self._tracked_roots()):
+        if self._history and self._tracked_roots:
             # After a failure the record still names the tips, and the next session goes by them.
             with contextlib.suppress(TeatroError), edit_record(self._home, self._project) as record:
-                self._history.end(record, roots)
+                self._history.end(record, self._tracked_roots)
         if self._mirrors:
             import shutil
 
@@ -146,7 +160,7 @@ class Watch:
             self._tell(record, is_news)
             folders = self._checked_out_folders(trees)
             doubted = self._report(trees)
-            roots = self._tracked_roots()
+            roots = self._tracked_roots = self._roots_of_programs(trees)
             is_first = self._history is None
             if is_first and (folders or roots):  # only now, or the commit that brought a folder would vouch for it
                 with contextlib.suppress(TeatroError):  # without git, nothing is checked out there
@@ -170,6 +184,7 @@ class Watch:
         if self._history:
             for folder in folders:
                 self._mirror(folder, trees[folder], self._history)
+        self._compare_with_index()
 
     def _hold(self, record: Record) -> tuple[dict[str, Tree], bool]:
         """Returns the control files as they are left, and whether any change was held.
@@ -192,7 +207,8 @@ class Watch:
                 trees[root], plans = self._baseline.plan(root, self.controls, self._history)
                 if plans:
                     self._take_out(plans, record)
-                    is_news, is_settled = True, False
+                    is_news |= not all(is_bytecode(change.path) for change, _ in plans)
+                    is_settled = False
                     break
         if self._copies:
             for path in cover_missing(self._project, self.controls):
@@ -203,7 +219,8 @@ class Watch:
 
     def _take_out(self, plans: list[Plan], record: Record) -> None:
         for change, _ in plans:
-            record.hold(change)
+            if not is_bytecode(change.path):
+                record.hold(change)
         try:
             save_record(self._home, self._project, record)  # first, so that a crash loses nothing
         except TeatroError:
@@ -213,37 +230,56 @@ class Watch:
             try:
                 take_out(change, replacement)
             except OSError:
-                record.waiting.remove(change)
+                record.waiting = [each for each in record.waiting if each != change]
                 self._note(NOT_HELD, [change.path])
         save_record(self._home, self._project, record)
 
     def _tell_of_copy(self, changes: dict[str, Change]) -> None:
-        origins = {path: change.origin for path, change in changes.items()}
+        origins = {path: change.origin for path, change in changes.items() if not is_bytecode(path)}
+        refused = {path: changes[path] for path in _having(origins, "unknown")}
+        # What git has recorded is held too, or nothing would bring the project's file up to date.
+        staged = self._in_index({path: change.file for path, change in refused.items()})
         held = {
             path: Held(path, file=file, replaces=stands.content if stands else None)
-            for path, (origin, file, stands) in changes.items()
-            if origin == "unknown" and self._is_gits(path) and not (file and file.is_cut)
+            for path, (_, file, stands) in refused.items()
+            if (self.controls.may_run(path) or path in staged) and not (file and file.is_cut)
         }
+        self._has_blocked |= bool(refused)
         if held:
             with edit_record(self._home, self._project) as record:
                 for change in held.values():
                     record.hold(change)
                 self._tell(record, is_news=True)
-        self._note(REFUSED, [path for path in _having(origins, "unknown") if path not in held])
+        self._note(REFUSED, [path for path in refused if path not in held])
         self._note(FETCHED, _having(origins, "fetched"))
         if self._history and any(origin != "unknown" for origin in origins.values()):
             self._history.refresh_index(self._project)
 
     def _tell(self, record: Record, is_news: bool) -> None:
-        self._waiting = [change.name(self._project) for change in reversed(record.waiting)]
+        self._waiting = list(record.waiting)
         if is_news and self._waiting:
             self._add_note(self.held())
+            self._has_blocked = True
 
-    def _is_gits(self, path: str) -> bool:
-        return any(kind != "settings" and is_within(path, root) for root, kind in self.controls.paths.items())
+    def _compare_with_index(self) -> None:
+        """Warns while a careless commit would revert a held file, and again once one may have."""
+        files = {change.path: change.file for change in self._waiting}
+        stale = sorted(self._in_index(files))
+        if any(path not in self._stale for path in stale):
+            self._note(STALE, stale)
+            self._has_blocked = False  # git has done its part, so only trust is missing
+        self._note(REVERTED, [path for path in self._stale if path in files and path not in stale])
+        self._stale = stale
 
-    def _tracked_roots(self) -> list[str]:
-        roots = (root for root, kind in self.controls.paths.items() if kind in ("hooks", "config"))
+    def _in_index(self, files: Mapping[str, File | None]) -> list[str]:
+        tracked = {path: file for path, file in files.items() if file and is_tracked_place(path, self._project)}
+        return self._history.in_index(tracked) if self._history else []
+
+    def _roots_of_programs(self, trees: dict[str, Tree]) -> list[str]:
+        """The control files and folders in the work tree that hold something to run."""
+        roots = [root for root, kind in self.controls.paths.items() if kind in ("hooks", "config")]
+        settings = (root for root in trees if self.controls.paths[root] == "settings")
+        roots += [root for root in settings if any(map(self.controls.may_run, trees[root].files))]
         return [root for root in roots if is_tracked_place(root, self._project)]
 
     def _checked_out_folders(self, trees: dict[str, Tree]) -> list[str]:
@@ -276,7 +312,7 @@ class Watch:
                 origins = self._history.origins(root, before, changes)
             unknown = _having(origins, "unknown")
             self._note(FETCHED, _having(origins, "fetched"))
-            self._note(CHANGED, [path for path in unknown if _applies_without_trust(path.removeprefix(root + "/"))])
+            self._note(CHANGED, [path for path in unknown if applies_without_trust(path.removeprefix(root + "/"))])
             doubted.update(unknown)
         return doubted
 
@@ -289,11 +325,6 @@ class Watch:
 
     def _add_note(self, note: str) -> None:
         self._notes = [*self._notes, note][-MAX_NOTES:]
-
-
-def _applies_without_trust(name: str) -> bool:
-    top = name.partition("/")[0]
-    return top not in COVERED_BY_TRUST and not top.endswith(".tmp")
 
 
 def _is_folder(path: str) -> bool:

@@ -245,12 +245,13 @@ class Commands:
         return Output(with_notes(shown, notes), error=bool(status), exit_code=status)
 
     def _sandbox_notes(self, workspace: Workspace, shown: Text, status: int | None, confined: bool) -> list[str]:
-        notes = self.launcher.check_control_files(workspace)
+        notes, is_blocked = self.launcher.check_control_files(workspace)
         if confined:
             for refusal in git_refusals(shown):
                 workspace.warn(refusal)
                 notes.append(refusal)
-        if confined and (notes or looks_blocked(shown, bool(status), workspace.options.sandbox.network)):
+                is_blocked = True
+        if confined and (is_blocked or looks_blocked(shown, bool(status), workspace.options.sandbox.network)):
             notes.append(HINT)
         return notes
 

@@ -115,16 +115,19 @@ class Launcher:
                 task.spares[is_fork] = self._spawn(task, task.enclosure, workspace, False, is_fork)
             task.shells = {shell: where for shell, where in task.shells.items() if not shell.gone or shell.session()}
 
-    def check_control_files(self, workspace: Workspace) -> list[str]:
-        """Tells the user what has happened to the project's hooks and settings, and returns that for the model."""
+    def check_control_files(self, workspace: Workspace) -> tuple[list[str], bool]:
+        """Tells the user what has happened to the project's hooks and settings.
+
+        Returns that for the model, and whether the sandbox stood in a command's way.
+        """
         session = self._sessions.get(workspace.session)
         if session is None or session.watch is None:
-            return []
+            return [], False
         session.watch.check()
-        notes = session.watch.take_notes()
+        notes, has_blocked = session.watch.take_notes()
         for note in notes:
             workspace.warn(note)
-        return notes
+        return notes, has_blocked
 
     def warn_of_held_changes(self, workspace: Workspace) -> None:
         """A job may plant a hook at any time, so the user hears of it with whichever call ends next."""

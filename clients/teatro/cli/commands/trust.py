@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_json, working_folder
+from teatro.cli.common import FolderOption, JsonFlag, print_json, warn, working_folder
 from teatro.cli.handover import require_own_process
 from teatro.cli.settings_common import load, say
 from teatro_core.errors import TeatroError, UsageError
@@ -22,7 +22,7 @@ app = typer.Typer(add_completion=False)
 @app.command(epilog="Example: teatro trust --show")
 def trust(
     revoke: Annotated[bool, typer.Option("--revoke", help="Stop trusting the project.")] = False,
-    discard: Annotated[bool, typer.Option("--discard", help="Drop held changes to git's hooks and config.")] = False,
+    discard: Annotated[bool, typer.Option("--discard", help="Drop held changes to hooks and git's config.")] = False,
     show: Annotated[bool, typer.Option("--show", help="Only show what trust covers.")] = False,
     yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask, even at a terminal.")] = False,
     folder: FolderOption = None,
@@ -35,6 +35,8 @@ def trust(
         project = project_of(working_folder(folder), os.environ)
         names = [change.name(project) for change in held.discard(Home(), project)]
         print_json(names) if as_json else say(f"Dropped: {', '.join(names)}." if names else "Nothing is held.")
+        if not all(name.startswith(".git/") for name in names):
+            warn("Check `git status`: if git has a version that was dropped, `git commit -a` would revert it.")
         return
     if revoke:
         project = project_of(working_folder(folder), os.environ)
