@@ -184,8 +184,6 @@ async def after_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
     for path in paths:
         if not is_within(path, workspace.options.project):
             workspace.warn(f"Undo cannot take back a change to {path}, which is outside the project.")
-    if not paths and workspace.unconfined:
-        workspace.warn("A command ran outside the sandbox. Undo cannot take back what it changed outside the project.")
     if activity.has_job:
         workspace.warn("A background job is running. Undo cannot take back what it writes after this task has ended.")
 

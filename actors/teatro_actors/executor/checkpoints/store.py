@@ -18,6 +18,7 @@ from teatro_core.home import Home
 LARGEST_STORE = 1_000_000_000
 CHUNK = 2**20
 LISTINGS_CACHED = 16
+SCAN_CACHE_KB = 1_000
 MOST_KEPT = 100  # of tasks, and of named checkpoints
 LONGEST_KEPT_SECONDS = 30 * 86_400
 SLACK = 1.1  # pruning reads every listing, so it waits until there is more than one checkpoint to drop
@@ -182,6 +183,16 @@ class Store:
     def commit(self) -> None:
         """What was done so far stays, whatever follows."""
         self._database.executescript("BEGIN IMMEDIATE")  # a script first commits what is pending
+
+    @contextmanager
+    def large_cache(self) -> Iterator[None]:
+        """Digests fall all over their index, so many copies in a row would read and write its pages again and again."""
+        (usual,) = self._database.execute("PRAGMA cache_size").fetchone()
+        self._database.execute(f"PRAGMA cache_size = -{SCAN_CACHE_KB}")
+        try:
+            yield
+        finally:
+            self._database.execute(f"PRAGMA cache_size = {usual}")
 
     def put(self, data: bytes) -> bytes:
         digest = digest_of(data)

@@ -62,7 +62,8 @@ class Tree:
         if is_within(os.path.realpath(user), self.workspace.options.project):
             raise TeatroError("The project is your home folder or one above it, which is never copied.")
         self._entries, self._began, self._previous = 0, time.time_ns(), previous
-        return Entry(stat.S_IFDIR, self._read_folder(b"", self._top_scope()))
+        with self.store.large_cache():
+            return Entry(stat.S_IFDIR, self._read_folder(b"", self._top_scope()))
 
     def update(self, previous: Entry, paths: Iterable[bytes]) -> Entry:
         """As `scan`, if nothing has changed since `previous` but `paths` and what is below them."""

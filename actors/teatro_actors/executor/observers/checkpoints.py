@@ -12,6 +12,7 @@ from teatro_core.messages.tasks import Brief, EndTask
 from teatro_core.messages.tools import Intent, Output, ToolSpec
 
 _NEVER_RECORDED = ("checkpoints", BASELINE_TOOL)  # undo keeps its own record, and a baseline runs in a copy
+_UNCONFINED = "A command ran outside the sandbox. Undo cannot take back what it changed outside the project."
 
 
 class Checkpoints(Observer):
@@ -25,6 +26,8 @@ class Checkpoints(Observer):
     async def after_call(self, spec: ToolSpec, intent: Intent | None, workspace: Workspace, output: Output) -> Output:
         if _can_change_files(spec, workspace):
             await activity.after_change(workspace, _written(spec, intent))
+            if spec.commands and workspace.unconfined and activity.is_enabled(workspace.options):
+                workspace.warn(_UNCONFINED)
         current = activity.active.get(workspace.task)
         if current is None or not current.warning or spec.hidden:
             return output
