@@ -35,12 +35,11 @@ class Activity:
         self.workspace = workspace
         self.written: set[str] = set()
         self.ran_commands = self.is_shared = False
-        self.commands_running: set[str] = set()  # their calls' keys
+        self.commands_running: dict[str, float] = {}  # when each began, by its call's key
         self.looks_running = 0
         self.disowned: set[str] | None = None  # given only by an automatic check
         self.warning = ""
         self._recorder: Recorder | None = None
-        self.looked = time.monotonic()
         self._shells: dict[Shell, float] = {}  # those that outlast their calls, each with when it was first seen
         self._job_ran = False
 
@@ -62,12 +61,12 @@ class Activity:
         """Returns who made the changes since this was last asked."""
         author = None
         if self.commands_running:
-            author = authors.LONG_COMMAND if time.monotonic() - self.looked > LONG_COMMAND_SECONDS else authors.TASK
+            is_long = time.monotonic() - min(self.commands_running.values()) > LONG_COMMAND_SECONDS
+            author = authors.LONG_COMMAND if is_long else authors.TASK
         elif self.is_shared:
             author = authors.WORKER
         elif self._job_ran or self.has_job:
             author = authors.JOB
-        self.looked = time.monotonic()
         commands = self.workspace.commands
         for shell in commands.launcher.shells_of(self.workspace.session) if commands else ():
             if shell not in self._shells:
@@ -80,7 +79,7 @@ class Activity:
             self._job_ran = self._job_ran or self.has_job
             del self._shells[shell]
 
-        self._shells[shell] = self.looked
+        self._shells[shell] = time.monotonic()
         shell.when_gone.append(forget)
 
 
@@ -165,11 +164,12 @@ async def before_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
     if not is_enabled(workspace.options):
         return
     recorder, author, running = activity.recorder, activity.take_author(), set(active)
-    if not paths:
-        activity.commands_running.add(workspace.call_key)
+    begins = not paths and workspace.call_key not in activity.commands_running  # a restart repeats a host's call
+    if begins:
+        activity.commands_running[workspace.call_key] = time.monotonic()
     await _record(activity, workspace, paths, lambda: recorder.before_call(paths, author, running))
-    if activity.commands_running == {workspace.call_key}:
-        activity.looked = time.monotonic()  # a first snapshot does not make its command a long one
+    if begins:  # a first snapshot does not make its command a long one
+        activity.commands_running[workspace.call_key] = time.monotonic()
 
 
 async def after_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
@@ -177,7 +177,7 @@ async def after_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
     if activity is None or not is_enabled(workspace.options):
         return
     recorder, author = activity.recorder, activity.take_author()
-    activity.commands_running.discard(workspace.call_key)
+    activity.commands_running.pop(workspace.call_key, None)
     disowned, activity.disowned = activity.disowned, None
     is_check = disowned is not None
     await _record(activity, workspace, paths, lambda: recorder.after_call(paths, author, disowned or (), is_check))

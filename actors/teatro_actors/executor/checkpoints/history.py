@@ -167,9 +167,13 @@ class History:
             return _reversed(changes) if checkpoint.undone else changes
 
         changes, git_changes = flip(checkpoint.changes), flip(checkpoint.git_changes)
-        chosen = changes if checkpoint.undone else self._to_undo(checkpoint)
+        if checkpoint.undone:
+            chosen = [each for each in changes if each.is_of_folder or each.path not in checkpoint.kept]
+        else:
+            chosen = self._to_undo(checkpoint)
+        chosen_in_git = [each for each in git_changes if each.key not in checkpoint.kept_in_git]
         steps = restore.plan(self._tree, chosen, doubts, self._request.on_conflict)
-        git = GitPlan(self._tree, git_changes, git_doubts, self._request.on_conflict)
+        git = GitPlan(self._tree, chosen_in_git, git_doubts, self._request.on_conflict)
         # The index comes last in a report, since it can have a line for every file.
         index = [step for key, step in sorted(git.steps.items()) if key.startswith(repository.INDEX)]
         refs = [step for key, step in sorted(git.steps.items()) if not key.startswith(repository.INDEX)]
@@ -199,6 +203,9 @@ class History:
                 restore.apply(self._tree, taken)
             except (TeatroError, OSError) as error:
                 raise TeatroError(f"Stopped part-way. {record.explain(error)} Fix that and run this again.") from None
+            keeps = self._request.on_conflict == "keep" and not checkpoint.undone
+            checkpoint.kept = {step.path for step in steps if keeps and step.reason}
+            checkpoint.kept_in_git = {key for key, step in git.steps.items() if keeps and step.reason}
             checkpoint.undone = 0 if checkpoint.undone else time.time()
             self._store.save(checkpoint)
         actions = [_action(step) for step in every if step.now != step.target]

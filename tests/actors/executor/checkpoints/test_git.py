@@ -235,3 +235,20 @@ def test_no_program_of_the_repository_runs_and_a_lock_stops_undo_first(place):
     shutil.rmtree(place.project / ".git/hooks")
     fill(place.project, {".git/config": settings})
     assert everything(place.project) == before
+
+
+def test_redo_passes_over_what_undo_kept(tmp_path):
+    place = Place(tmp_path)
+    make_repository(place.project)
+    with place.task():
+        fill(place.project, {"one": "task", "two": "task"})
+        git(place.project, "add", ".")
+        git(place.project, "commit", "-m", "Task")
+    fill(place.project, {"one": "user"})
+    git(place.project, "commit", "-am", "User")
+    together = everything(place.project)
+    assert place.ask("undo", on_conflict="keep").applied
+    assert not (place.project / "two").exists()
+    assert place.ask("redo").applied
+    assert everything(place.project) == together
+    assert not place.ask("undo").applied
