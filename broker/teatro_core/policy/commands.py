@@ -9,7 +9,7 @@ from teatro_core.policy import GIT_ROOT, hazards, paths
 from teatro_core.policy.exposure import exposure, reads_whole_folders
 from teatro_core.policy.git import git_folders, split_git
 from teatro_core.policy.read_only import files_read
-from teatro_core.policy.reshaping import prints_secret_variable, reshapes, searches_every_file
+from teatro_core.policy.reshaping import WITHOUT_CONTENTS, prints_secret_variable, reshapes, searches_every_file
 from teatro_core.policy.rules import ToolRules
 from teatro_core.policy.shell import guess_commands, parse_line
 from teatro_core.policy.variables import assigned_name, is_inert, is_loader, listed
@@ -101,6 +101,9 @@ class LineCheck:
             self.doubt(f"{quoted(self.reshaper)} reshapes a variable that may be a secret, which could not be masked")
         if self.searches_every_file and not self.reads:
             self.reads += self.spell(Word("."))
+        printing = (command for command in self.line.commands if command.program not in WITHOUT_CONTENTS)
+        if not (self.searches_every_file or self.line.reads or any(files_read(command) != [] for command in printing)):
+            self.reshaper = ""
 
     @property
     def searches_every_file(self) -> bool:

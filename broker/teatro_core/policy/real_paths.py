@@ -9,6 +9,8 @@ from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tools import Inspection
 from teatro_core.policy.verdict import Standing, Verdict
 
+MIN_PIECE = 6
+
 
 def without_brackets(call: ToolCall) -> ToolCall:
     """A shell would take a placeholder for a glob, which its value is not."""
@@ -40,12 +42,16 @@ class RealPaths:
         return replace(seen, intent=intent, secret_files=self._all(seen.secret_files), path_values={})
 
     def masked(self, verdict: Verdict) -> Verdict:
-        """The verdict as it may be journaled and shown."""
+        """The verdict as it may be journaled and shown. A reason may have cut or split a value, so pieces go too."""
         names = {value: name for name, value in self._values.items()}
-        pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        whole = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        pieces = "|".join(
+            re.escape(value[at : at + MIN_PIECE]) for value in names for at in range(len(value) - MIN_PIECE + 1)
+        )
+        pattern = f"{whole}|(?:(?={pieces}).)+.{{{MIN_PIECE - 1}}}…?" if pieces else whole
 
         def mask(text: str) -> str:
-            return re.sub(pattern, lambda match: names[match[0]], text)
+            return re.sub(pattern, lambda match: names.get(match[0], "…"), text, flags=re.DOTALL)
 
         scopes = tuple(map(mask, verdict.scopes))
         return replace(verdict, reason=mask(verdict.reason), remedy=mask(verdict.remedy), scopes=scopes)

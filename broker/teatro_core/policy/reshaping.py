@@ -22,6 +22,8 @@ WITH_ARGUMENT = {
     "sed": r".*(?<![A-Za-z])s([/|#]).*\1.*\1.*|-e.*s([/|#]).*",
     "tail": r"-\w*c.*|--bytes.*",
 }
+# These print the names or sizes of files, and nothing that a file holds.
+WITHOUT_CONTENTS = frozenset(("cd", "du", "find", "ls", "stat", "wc"))
 _NARROWED = r"-[A-Za-z]*[lLcq][A-Za-z]*|-[gt].*|--(?:include|glob|type|count|files).*"
 
 

@@ -79,9 +79,11 @@ RESHAPING = (
 def test_a_command_that_reshapes_a_file_with_a_secret_is_not_read_only(stage, model, tmp_path):
     files = {".env": f"GITHUB_TOKEN={github_token()}\n", "conf/app.yaml": f"password: {fresh()}\n", "notes": "abc\n"}
     project = project_in(tmp_path / "app", files)
-    model.play(shell(*RESHAPING, "rev notes", "cat .env", "sed -n 1p conf/app.yaml"), "Done.")
+    counting = "wc -l .env | cut -c1"
+    model.play(shell(*RESHAPING, counting, "rev notes", "cat .env", "sed -n 1p conf/app.yaml"), "Done.")
     stage.run("look at it", cwd=project, expect=None)
-    *refused, notes, whole, line = model.requests[-1].results
+    *refused, count, notes, whole, line = model.requests[-1].results
+    assert count == "1\n"
     assert [command for command, result in zip(RESHAPING, refused, strict=True) if "reshapes" not in result] == []
     assert (notes, whole[:23], line[:20]) == ("cba\n", "GITHUB_TOKEN=[REDACTED:", "password: [REDACTED:")
 
@@ -154,3 +156,12 @@ def test_a_secret_that_names_a_subfolder_breaks_no_path_and_lifts_no_rule(stage,
     _, _, read, _, both, printed = model.requests[-1].results
     assert (both, "blocked path" in read, "blocked path" in printed) == ("one\ntwo\n", True, True)
     assert name not in run.stdout[run.stdout.index("tool_started") :] + model.requests[-1].body.decode()
+
+
+def test_a_reason_that_cuts_a_path_short_shows_no_piece_of_its_secret(stage, model, tmp_path):
+    name = fresh()
+    project = project_in(tmp_path / "app", {".env": f"DB_PASSWORD={name}\n", f"{name}/a": ""})
+    model.play(bash("ls"), lambda request: bash(f"touch {'b' * 40} {request.results[0].strip()}/a"), "Done.")
+    run = stage.run("--jsonl", "look at it", cwd=project, expect=None)
+    assert "`touch bbb" in model.requests[-1].results[1]
+    assert name[:6] not in run.stdout + run.stderr + model.requests[-1].body.decode()
