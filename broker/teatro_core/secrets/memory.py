@@ -10,7 +10,7 @@ from teatro_core.secrets.detect import detect
 from teatro_core.secrets.finding import Finding
 from teatro_core.secrets.known import KnownValues
 from teatro_core.secrets.ledger import Ledger
-from teatro_core.secrets.vault import LONGEST_VALUE, Entry, Vault
+from teatro_core.secrets.vault import LONGEST_VALUE, Entry, Vault, forgotten_name
 
 # From one text, and from earlier runs. Beyond that a secret is masked only where a detector finds it.
 MOST_REMEMBERED = 2_000
@@ -180,11 +180,13 @@ class Memory:
             case "assignments":
                 own.assigned.add(secret)
 
-    def _digests(self, labels: list[str]) -> set[bytes]:
-        if not labels or not self.stored.exists():
+    def _digests(self, names: list[str]) -> set[bytes]:
+        if not names or not self.stored.exists():
             return set()
         with self.stored.transaction():
-            return {entry.digest for entry in map(self.stored.entry, labels) if entry and entry.digest}
+            labels = (name.partition(":")[0] for name in names)
+            digests = {label: entry.digest for label in labels if (entry := self.stored.entry(label))}
+        return {digest for label, digest in digests.items() if digest and forgotten_name(label, digest) in names}
 
     def _erase(self, secrets: Iterable[bytes]) -> None:
         """A value may have been found in text, and stored, before it was known to be one that stays off the disk."""

@@ -30,10 +30,15 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
 
 class Contents(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """`forgotten` are the labels of the false finds that the user has dropped."""
+    """`forgotten` are the false finds that the user has dropped, as `forgotten_name` writes them."""
 
     entries: dict[str, Entry] = {}
     forgotten: list[str] = []
+
+
+def forgotten_name(label: str, digest: bytes) -> str:
+    """The label alone could stand for a real secret in another home, or once the numbers have started again."""
+    return f"{label}:{digest[:4].hex()}"
 
 
 class Vault:
@@ -96,9 +101,10 @@ class Vault:
                 raise NotFoundError(
                     "No task has masked that. Give a placeholder that a task showed, such as secret-12."
                 )
-            contents.forgotten = [other for other in contents.forgotten if other != label]
+            name = forgotten_name(label, stored.digest)
+            contents.forgotten = [other for other in contents.forgotten if other != name]
             if not undo:
-                contents.forgotten.append(label)
+                contents.forgotten.append(name)
         return label, stored.value is not None
 
     def allow(self, name: str, allowance: Allowance) -> None:

@@ -123,6 +123,16 @@ def test_a_false_find_is_forgotten_at_once_and_its_placeholder_still_restores(va
         assert masked(scope.redact(text)) == "# #"
 
 
+def test_a_forgotten_label_unmasks_nothing_once_it_stands_for_another_value(vault, tmp_path):
+    with closing(Keeper(Home())) as keeper:
+        vault("forget", keeper.scope(Grant({}, {}), "/project", "/project").redact(token()))
+    for name in ("secrets.db", "secrets.count"):
+        (tmp_path / "home" / name).unlink()
+    for _ in range(2):  # the first gives the label anew, and the second finds it on the disk
+        with closing(Keeper(Home())) as keeper:
+            assert keeper.scope(Grant({}, {}), "/project", "/project").redact(token(1)) == "[REDACTED:secret-1]"
+
+
 def test_a_provider_key_a_vault_entry_or_an_unknown_label_is_not_forgotten(vault):
     with pytest.raises(NotFoundError):
         vault("forget", "secret-1")
