@@ -15,7 +15,7 @@ PASSPHRASE_WORDS = 4
 NAME_HINT = "pass|pwd|(?:[_.]|root|bind)pw|secret|token|key|auth|credential|salt|pepper|psk|_pat"
 
 _PASSWORDS = (b"password", b"passwd", b"passphrase", b"requirepass", b"masterauth", b"storepass", b"keypass", b"rootpw")
-_PASSWORD_WORDS = (b"psk", b"bindpw", b"passcode")
+_PASSWORD_WORDS = rb"psk|bindpw|passcode|(?:db|[a-z]*sql|smtp|imap|s?ftp|ldap|e?mail|admin|root|user|proxy)(?:pass|pwd)"
 _CERTAIN_ENDINGS = (*_PASSWORDS, b"secret", b"token", b"apikey", b"secretkey", b"accesskey", b"authkey")
 _KEY_KINDS = b"api secret private access auth signing encryption master license app admin service client"
 _QUALIFIERS = b"prod production dev development test staging local old new base value b hex wo string plain text"
@@ -65,7 +65,7 @@ def names_a_password(name: bytes) -> bool:
     if others and others[0] in _SWITCHES.split():
         return False
     is_short_form = last in (b"pass", b"pwd", b"pw") and bool(others) and others[-1] not in _NOT_A_PASSWORD.split()
-    return is_short_form or last in _PASSWORD_WORDS or last.endswith(_PASSWORDS)
+    return is_short_form or last.endswith(_PASSWORDS) or re.fullmatch(_PASSWORD_WORDS, last) is not None
 
 
 @lru_cache(maxsize=4096)

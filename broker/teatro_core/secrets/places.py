@@ -68,7 +68,9 @@ PLACES = (
     Place(r"Authorization[\"']?: *[\"']?(?:[Tt]oken|Api-?[Kk]ey|Bot|bearer) ", r"[^:]+: *\S+ "),
     Place(r"""auth ?= ?\(["']|(?:Auth|_auth|Credentials?|\.login)\(["']""", r"[^(]+\(" + _USER),
     Place(r"""getConnection\(["']""", r"[^(]+\(" + _USER * 2),
-    Field(r""" (?:-u|--user) ["']?[\w.@-]+:""", r""" (?:-u|--user) ["']?[\w.@-]+:([^\s"']+)"""),
+    Field(
+        r""" (?:-u|--user) ["']?[\w.@-]+:""", r""" (?:-u|--user) ["']?[\w.@-]+:([^\s"'/][^\s"']*|/[^\s"'/][^\s"']*)"""
+    ),
     Field(r"@(?:tcp|unix)\(", r"\w:([^\s:]+)@(?:tcp|unix)\("),
     Field(r"://[A-Za-z0-9]{20,64}@", r"://([A-Za-z0-9]{20,64})@"),
     Field(r"[&;]sig=", r"[&;]sig=([\w%+/=]{40,})"),

@@ -11,17 +11,20 @@ from teatro_core.secrets.randomness import is_expression, is_generated, is_wordy
 MAX_LENGTH = 16 * 1024
 SHORTEST_UNDER_A_VAGUE_NAME = 16
 
+# A shell puts an apostrophe into single quotes by closing them and opening them again. YAML and SQL double it.
+_APOSTROPHE = rb"""'(?:"'"|\\')?'"""
 QUOTED = (
     rb"""(?:[bBrRuUNEL@]|br|rb)?(?:\\"([^"\\\n]+)\\"|"{3}\s*+([^\s"]+)\s*"{3}|'{3}\s*+([^\s']+)\s*'{3}|"""
-    rb""""((?:[^"\\\n]|\\.)*+)"|'((?:[^'\\\n]|\\.|'')*+)'|'([^'\n]*+)'|`([^`\s]*+)`|&quot;([^\s&]+)&quot;)"""
-)
+    rb""""((?:[^"\\\n]|\\.)*+)"|'((?:[^'\\\n]|\\(?='["\\]')|\\.|%b)*+)'|'((?:[^'\n]|%b)*+)'|"""
+    rb"""`([^`\s]*+)`|&quot;([^\s&]+)&quot;)"""
+) % (_APOSTROPHE, _APOSTROPHE)
 _TO_LINE_END = rb"(?!['\"`])(\S++)[ \t]*(?:[#;\\].*|//.*)?\r?(?:\n|\Z)"
 _WORD = rb"""[^\s"'`\\]*"""
 _BEFORE_NEXT_PARAMETER = rb"([\w+/=.%~-]+?)&[a-z_]{3,}=[\w%]|(.+?);[A-Za-z][a-z]{2}[A-Za-z_]*="
 _CODE_WORDS = (
     b"key keys token secret password passwd pass pwd string str bytes hash value data auth test int uint arg param"
 )
-_INTERPOLATION = rb"[$#]?\{+ ?[A-Za-z_][a-z_.]{2,}[^{}]*\}+|\$\{[A-Z_]{3,}[^{}]*\}|\$\([A-Za-z_]{3,}\)|%\([a-z_]+\)s"
+_INTERPOLATION = rb"[$#]?\{+ ?[A-Za-z_][a-z_.]{2,}[^{}]*\}+|\$\{:?[A-Z_]{3,}[^{}]*\}|\$\([A-Za-z_]{3,}\)|%\([a-z_]+\)s"
 _PATTERN = (
     rb"\\[dswDSW][*+{]|a-z.*\]|0-9.*\]|\|\w+\|\w+\||(?i:abcdefgh)|\(\?:|\.[*+]\??[)$]|(?:\\[xu][0-9a-fA-F]{2}.*){2}"
 )
@@ -79,7 +82,7 @@ def is_code(text: bytes) -> bool:
         return False  # a password as people make them, or base64
     if re.fullmatch(rb"[0-9A-Fa-f-]{16,}", text):
         return False
-    if re.match(rb"""[\w.:\[\]]+[(\[](?:\w+=|b)?["']|[a-z_.]+\(\**[a-z_]*\)?$""", text):
+    if re.match(rb"""[\w.:\[\]]+[(\[](?:\w+=|b)?["']|[a-z_.]+\(\**[a-z_]*\)?$|[a-z]{3,}\(\w+\[[\w+-]+\]\)$""", text):
         return True
     if re.fullmatch(rb"[*&]?(?:[A-Za-z]\w*\.)*[A-Za-z]\w*(?:[(\[][\w.,:()\[\]]*)?", text):
         return is_expression(text) or _has_code_word(text)
@@ -110,6 +113,8 @@ def _is_secret(name: bytes, value: Value, must_be_generated: bool) -> bool:
         return False
     if text[0] in b"+,.)" and text[-1] in b"+,.(:=" and is_expression(text.strip(b"+,.()=:")):
         return False  # the quote closed a string, and this is the code before the next one
+    if re.fullmatch(rb"(?:\. ?\$|[#$]\{)[a-z_]{3,}(?:(?:->|\.)[A-Za-z_]+)*[(\[]", text):
+        return False  # a quote inside the code of a joined or interpolated string cut it short
     if judging.names_a_secret(name) == "vague":
         return len(text) >= SHORTEST_UNDER_A_VAGUE_NAME and _is_random(text)
     if must_be_generated:

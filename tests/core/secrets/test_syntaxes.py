@@ -35,12 +35,20 @@ def test_a_telling_name_or_place_counts_in_each_syntax():
     [
         ("  POSTGRES_PASSWORD: §", "swordfish"),
         ("<password>§</password>", "Summer2024!"),
+        ("$dbpass = '§';", "Summer2024!"),
+        ("public $smtppass = '§';", "Summer2024!"),
         ("spring.datasource.password=§", "swordfish"),
         ('passphrase = "§"', "correct-horse-battery-staple"),
     ],
 )
 def test_a_password_that_a_person_chose_is_found(syntax, value):
     assert is_found_whole(syntax, value)
+
+
+@pytest.mark.parametrize("value", ["k9'Zq,x7Lw;2", "'Fq*Xt5Xm,zL7", "3+pQ'Es9Y#e\\"])
+@pytest.mark.parametrize("apostrophe", ["'\"'\"'", "'\\''", "''"])
+def test_a_value_goes_on_after_a_quoted_apostrophe(value, apostrophe):
+    assert is_found_whole("DB_PASSWORD='§'", value.replace("'", apostrophe))
 
 
 @pytest.mark.parametrize(
@@ -58,6 +66,10 @@ def test_a_password_that_a_person_chose_is_found(syntax, value):
         "password = request.form['password2']",
         "token = tokens[i+1]",
         "token = cls(**dct)",
+        "token = int(yyTab2[i+1])",
+        "redis-cli -u redis://$host:$port",
+        'dump --password="${:DUMP_PASSWORD}"',
+        "$flag = '--password='.$options['password'];",
         "privateKey = bufToB64Url;",
         "secret = base64.b64decode(raw)",
         'url = "/login?password="+encodeURIComponent(p1)+"&a=1"',
