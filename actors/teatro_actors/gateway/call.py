@@ -170,7 +170,6 @@ class Call:
 
     def _try_and_count(self, transcript: Transcript, body: Body) -> ModelReplied:
         """A provider bills an attempt that fails halfway or is called back, so the limits must count it too."""
-        self._warn_of_assumed_window(body)
         try:
             replied = self._try(transcript, body)
             if self._cancelled.is_set():
@@ -200,7 +199,7 @@ class Call:
             return
         if sum(map(len, body.parts)) // BYTES_PER_TOKEN > SMALLEST_USUAL_WINDOW:
             self._lessons.told_of_window = True
-            self._notify(
+            self._reply.notices.append(
                 f"The context window of {model.name} is not known, so {model.context_window:,} tokens are assumed. "
                 "If that is wrong, pass --context-window, or pin it with `teatro model add`."
             )
@@ -213,7 +212,7 @@ class Call:
         self._lessons.prompt_size_checked = True
         expected = len(msgspec.json.encode(prefix)) // BYTES_PER_TOKEN
         if counted < expected // 2 and not self._reply.drafts:
-            self._notify(
+            self._reply.notices.append(
                 f"The server counted {counted:,} tokens where Teatro sent over {expected:,}, so {self._model.name} may "
                 "not have been shown its tools. If it never calls one, use --text-tools."
             )
@@ -246,7 +245,7 @@ class Call:
         if not reply.finished and not (self._model.options.get("finishOptional") and (reply.size or reply.ended)):
             raise broken("closed the stream before the reply was whole")
         self._flush(last=True)
-        self._notify(reply.warning)
+        self._warn_of_assumed_window(body)
         self._warn_of_ignored_tools(transcript)
         replay = None if transcript.model.text_tools and reply.drafts else reader.replay()  # it would hold markup
         return ModelReplied(
@@ -258,6 +257,7 @@ class Call:
             self._usage(body),
             Replay(transcript.origin, _encode_replay(replay)) if replay else None,
             reply.cut_short,
+            notices=tuple(reply.notices),
         )
 
     def _start_attempt(self) -> Reply:

@@ -81,7 +81,7 @@ class Reply:
         self.ended = False
         self.cut_short = False
         self.size = 0
-        self.warning = ""  # The user is told this once the reply is whole.
+        self.notices: list[str] = []  # The user is told these once the reply is whole.
 
     def grow(self, characters: int) -> None:
         self.size += characters

@@ -115,7 +115,7 @@ class CallFilter:
             position = text.find(OPEN, end)
             if position < 0 or _RESULT in text[end:position]:  # what follows a made-up result is worthless
                 if text[end:].replace(CLOSE, "").strip("` \n"):
-                    self._reply.warning = (
+                    self._reply.notices.append(
                         "The model wrote on after its call, before it had the result. That is left out."
                     )
                 return

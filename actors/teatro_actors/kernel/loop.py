@@ -140,7 +140,7 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
             ]
         case ModelReplied() as m:
             reply = e.AssistantComplete(m.text, m.calls, m.reasoning, m.usage, m.replay, m.cut_short)
-            return [reply, *limits.warnings(task, world.elsewhere.today, m.usage)]
+            return [*map(e.SystemNotice, m.notices), reply, *limits.warnings(task, world.elsewhere.today, m.usage)]
         case r.Answer() if task.pause and task.pause.call_id == stimulus.call_id:
             going_on = limits.go_on(state, task, task.pause, stimulus.text, world.elsewhere)
             return going_on or [ended(task, "stopped", world.now, task.pause.text)]

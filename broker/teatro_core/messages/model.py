@@ -162,7 +162,10 @@ class ModelDelta(Message, frozen=True):
 
 
 class ModelReplied(Message, frozen=True):
-    """A whole reply. `cut_short` means that the output limit ended it."""
+    """A whole reply. `cut_short` means that the output limit ended it.
+
+    `notices` are for the user. They hold no words of the server's, since a reply does not pass the redactor.
+    """
 
     session: str
     request: str
@@ -172,6 +175,7 @@ class ModelReplied(Message, frozen=True):
     usage: Usage = Usage()
     replay: Replay | None = None
     cut_short: bool = False
+    notices: tuple[str, ...] = ()
 
 
 class ModelSpent(Message, frozen=True):

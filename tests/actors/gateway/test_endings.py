@@ -53,19 +53,16 @@ def test_other_servers_words_for_a_normal_ending_are_known(talk, reason):
 @pytest.mark.parametrize("after", ["It passed.", "<tool_response>ok</tool_response> All done."])
 def test_the_user_hears_of_text_that_followed_a_call_in_text(talk, after):
     call = f"<tool_call>{json.dumps({'name': 'bash', 'arguments': {'command': 'make'}})}</tool_call>\n"
-    conversation = talk(text_tools=True)
-    assert conversation.ask("Go", gets=[say(call, after)]).text == ""
-    assert ["wrote on after its call" in notice for notice in conversation.notices] == [True]
-    quiet = talk(text_tools=True)
-    quiet.ask("Go", gets=[say(call)])
-    assert quiet.notices == []
+    reply = talk(text_tools=True).ask("Go", gets=[say(call, after)])
+    assert reply.text == ""
+    assert ["wrote on after its call" in notice for notice in reply.notices] == [True]
+    assert talk(text_tools=True).ask("Go", gets=[say(call)]).notices == ()
 
 
 @pytest.mark.parametrize("protocol", ["openai", "anthropic"])
 def test_a_server_that_counts_too_few_tokens_may_have_dropped_the_tools(talk, protocol):
     large = ToolDefinition("bash", "Run a command. " * 100, {"type": "object", "properties": {}})
     conversation = talk(protocol, tools=(large,))
-    conversation.ask("Go", gets=[STREAMS[protocol](Turn(("I cannot run that.",)))])
-    assert ["--text-tools" in notice for notice in conversation.notices] == [True]
-    conversation.ask("Go on", gets=[STREAMS[protocol](Turn(("No.",)))])
-    assert conversation.notices == []
+    reply = conversation.ask("Go", gets=[STREAMS[protocol](Turn(("I cannot run that.",)))])
+    assert ["--text-tools" in notice for notice in reply.notices] == [True]
+    assert conversation.ask("Go on", gets=[STREAMS[protocol](Turn(("No.",)))]).notices == ()
