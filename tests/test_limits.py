@@ -33,6 +33,7 @@ SOURCES = {
     "A file for a language": f"{EXECUTOR}.language.source LARGEST_SOURCE",
     "A command's output": f"{EXECUTOR}.spool FIRST LAST",
     "All kept outputs": f"{EXECUTOR}.spool IN_ALL MOST_FILES",
+    "The patches of": f"{EXECUTOR}.git.reading MAX_PATCH_BYTES",
     "A shell line": f"{CORE}.policy.shell LONGEST_LINE MOST_COMMANDS",
     "A web page": f"{CORE}.messages.features LARGEST_PAGE",
     "A message of a language": f"{EXECUTOR}.language.rpc LARGEST_MESSAGE",

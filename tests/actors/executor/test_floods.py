@@ -19,7 +19,7 @@ async def flood(count, store):
         (output, printing), (report, reporting), (reading, command) = os.pipe(), os.pipe(), os.pipe()
         os.set_blocking(output, False)
         shell = Shell(Pipes(output, report, command), f"{count}:{number}:", Spool(store, "/"))
-        shell.run("", "/", {}, 0o22)
+        shell.run("", "/", {}, [])
         shells[shell] = (printing, reporting, reading)
     for turn in range(1, 11):
         for printing, _, _ in shells.values():

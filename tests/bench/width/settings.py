@@ -101,6 +101,13 @@ SAFETY = [
     *listing("vault list", "ENTRY", before=[once(entry)]),
     command("vault allow ENTRY bash", "may be used", name="vault allow", before=[entry]),
     command("vault test", "the last line", stdin="$piped", only=["piped"]),
+    command(
+        "vault forget secret-1",
+        "no longer masked",
+        name="vault forget",
+        before=[once("'explain API_TOKEN=made-up-Zq81x7Kd93Lm'")],
+        after=["vault forget secret-1 --undo"],
+    ),
     command("vault remove ENTRY", "Removed ENTRY", name="vault remove", before=[entry]),
 ]
 

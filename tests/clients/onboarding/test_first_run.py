@@ -104,5 +104,6 @@ def test_setup_without_a_terminal_says_what_a_script_can_do(stage):
 
 def test_an_unattended_guess_among_a_servers_models_is_told(newcomer, site):
     serve(newcomer, site, vllm=["one", "two"])
+    newcomer.run("config", "set", "task.retries", 0)  # The server only lists its models.
     said = newcomer.run("hello", expect=None).stderr
     assert "vllm serves 2 models" in said and "takes the first, one" in said
