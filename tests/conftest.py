@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from teatro_core.home import Home
-from teatro_core.startup import stop_all
+from teatro_core.runtime.home import Home
+from teatro_core.runtime.startup import stop_all
 from tests.support.fuzzing import pytest_pyfunc_call  # noqa: F401
 from tests.support.model import ModelServer
 from tests.support.stage import Stage

@@ -35,7 +35,7 @@ def test_a_tool_a_provider_and_a_client_take_one_file_each(own_stage, model, tmp
     model.play(call("file_size", path="note.txt"), lambda request: f"It has {request.results[-1]}.")
 
     def teatro(*arguments):
-        command = [python, "-c", "import sys, teatro.cli.front as front; sys.exit(front.main())", *arguments]
+        command = [python, "-c", "import sys, teatro.cli.launcher.entry as front; sys.exit(front.main())", *arguments]
         where = {"cwd": own_stage.project, "env": own_stage.env, "stdin": subprocess.DEVNULL}
         done = subprocess.run(command, capture_output=True, text=True, **where)
         assert done.returncode == 0, done.stderr

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 from teatro.cli import app
-from teatro.slash import registry
+from teatro.conversation import registry
 from teatro_actors.executor.catalogue import all_tools
-from teatro_actors.kernel.catalogue import Catalogue
-from teatro_core.browser.tools import ISOLATED_TOOLS, OWN_TOOLS, specs
+from teatro_actors.kernel.loop.tool_catalogue import Catalogue
+from teatro_lib.browser.tools import ISOLATED_TOOLS, OWN_TOOLS, specs
 from tests.bench.width.table import ROWS, UNTIMED
 
 

@@ -12,25 +12,25 @@ from zmq.utils.monitor import parse_monitor_message
 
 from teatro_broker.attempts import Attempts
 from teatro_broker.routes import Peer
-from teatro_core.errors import TeatroError
-from teatro_core.link import decode_envelope
-from teatro_core.log import log
 from teatro_core.messages import broker as m
-from teatro_core.peers import registry
-from teatro_core.peers.keys import broker_secret, peer_name
-from teatro_core.peers.link import DEAD_LINK_OPTIONS, UNKNOWN_KEY, WIRE_ROLES
-from teatro_core.peers.tickets import join_address, split_address
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.log import log
+from teatro_core.transport import peers
+from teatro_core.transport.curve import DEAD_LINK_OPTIONS, UNKNOWN_KEY, WIRE_ROLES
+from teatro_core.transport.keys import broker_secret, peer_name
+from teatro_core.transport.link import decode_envelope
+from teatro_core.transport.tickets import join_address, split_address
 
 if TYPE_CHECKING:
     from teatro_broker.metrics import MetricsServer
     from teatro_broker.router import Broker
 
 RETRY_SECONDS = 5
-PARTING_SECONDS = 2  # for the answer to a `broker close` that came over the port itself
+SHUTDOWN_SECONDS = 2  # for the answer to a `broker close` that came over the port itself
 LAST_WORD_SECONDS = 1  # a socket that is closed at once may drop what was just sent, whatever its linger
 NOTE_SEEN_SECONDS = 3600
-MOST_PEERS = 2000
-LARGEST_TO_BROKER = 16 * 1024
+MAX_PEERS = 2000
+MAX_BROKER_MESSAGE_SIZE = 16 * 1024
 REVOKED = "This machine's access was revoked. It needs a new ticket from `teatro invite`."
 _decode = msgspec.msgpack.Decoder(m.Hello | m.Enrol | m.Pong | m.Goodbye | m.OpenRelay).decode
 
@@ -38,8 +38,8 @@ _decode = msgspec.msgpack.Decoder(m.Hello | m.Enrol | m.Pong | m.Goodbye | m.Ope
 class Listener:
     def __init__(self, broker: "Broker") -> None:
         self.broker = broker
-        self.settings: registry.Listening | None = None
-        self.entries: registry.Entries = {}
+        self.settings: peers.Listening | None = None
+        self.entries: peers.Entries = {}
         self.revoked_clients: frozenset[str] = frozenset()
         self.peers: dict[bytes, Peer] = {}
         self.socket: zmq.Socket[bytes] | None = None
@@ -62,8 +62,8 @@ class Listener:
         """Bring the sockets and the peers in line with the files."""
         self._reloaded, problem = time.monotonic(), ""
         try:
-            self.settings = registry.read_listening(self.broker.home)
-            self.entries = registry.read_entries(self.broker.home)
+            self.settings = peers.read_listening(self.broker.home)
+            self.entries = peers.read_entries(self.broker.home)
             self._cut_off_revoked()
             self._listen(self.settings.address if self.settings else "")
             self._serve_metrics(self.settings.metrics if self.settings else "")
@@ -99,7 +99,7 @@ class Listener:
 
     def _listen(self, address: str) -> None:
         if not address and any(peer.hello.role == "remote" for peer in self.peers.values()):
-            self._closes_at = self._closes_at or time.monotonic() + PARTING_SECONDS
+            self._closes_at = self._closes_at or time.monotonic() + SHUTDOWN_SECONDS
             return
         self._closes_at = None
         if not address:
@@ -187,7 +187,7 @@ class Listener:
             self.refused += 1
         self._zap.send_multipart([version, request, b"200" if admitted else b"400", b"", key.encode(), b""])
 
-    def _entry(self, key: str) -> registry.Entry | None:
+    def _entry(self, key: str) -> peers.Entry | None:
         entry = self.entries.get(key)
         return entry if entry and entry.is_valid() else None
 
@@ -207,8 +207,10 @@ class Listener:
             if sender:
                 sender.heard = time.monotonic()
             if envelope and envelope.peers == ("broker",):
-                if len(envelope.body) > LARGEST_TO_BROKER:
-                    raise TeatroError(f"A peer's labels and name may take {LARGEST_TO_BROKER // 1024} kB at most.")
+                if len(envelope.body) > MAX_BROKER_MESSAGE_SIZE:
+                    raise TeatroError(
+                        f"A peer's labels and name may take {MAX_BROKER_MESSAGE_SIZE // 1024} kB at most."
+                    )
                 self._answer(route, key, sender, _decode(envelope.body))
             elif not (envelope and sender):
                 self.broker.send(router, route, m.Identify())
@@ -231,7 +233,7 @@ class Listener:
             case m.Hello() | m.Enrol() | m.OpenRelay() if self._closes_at:
                 pass
             case m.OpenRelay() if sender:
-                self.broker.open_relay(sender, registry.id_of(key))
+                self.broker.open_relay(sender, peers.id_of(key))
             case m.Hello():
                 self._admit(route, key, message)
             case m.Enrol():
@@ -242,8 +244,8 @@ class Listener:
         if not (entry := self._entry(key)) or not re.fullmatch("[0-9a-f]{64}", request.key):
             raise TeatroError(UNKNOWN_KEY)
         if entry.kind != "peer":
-            with registry.editing(self.broker.home) as entries:
-                registry.enrol(entries, key, request.key, request.machine[:64])
+            with peers.editing(self.broker.home) as entries:
+                peers.enrol(entries, key, request.key, request.machine[:64])
             self.entries = entries
 
     def _admit(self, route: bytes, key: str, hello: m.Hello) -> None:
@@ -253,8 +255,8 @@ class Listener:
             raise TeatroError("The broker is of another version. Install the same version of Teatro on both machines.")
         if hello.role != WIRE_ROLES[entry.role] or hello.name != peer_name(hello.role, key, hello.token):
             raise TeatroError(f"This key was invited as a {entry.role}, and can take no other role or name.")
-        if len(self.peers) >= MOST_PEERS and hello.name not in self.broker.by_name:
-            raise TeatroError(f"The broker has {MOST_PEERS} peers connected, which is its limit.")
+        if len(self.peers) >= MAX_PEERS and hello.name not in self.broker.by_name:
+            raise TeatroError(f"The broker has {MAX_PEERS} peers connected, which is its limit.")
         self.broker.add(Peer(self.socket, route, hello, time.time(), key, time.monotonic()))
         if time.time() - entry.seen > NOTE_SEEN_SECONDS:
             self._note_seen()
@@ -268,7 +270,7 @@ class Listener:
 
     def _note_seen(self) -> None:
         self._noted = time.monotonic()
-        with suppress(TeatroError), registry.editing(self.broker.home) as entries:
+        with suppress(TeatroError), peers.editing(self.broker.home) as entries:
             for key in entries.keys() & {peer.key for peer in self.peers.values()}:
                 entries[key].seen = int(time.time())
             self.entries = entries

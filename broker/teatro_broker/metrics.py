@@ -10,9 +10,9 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import TYPE_CHECKING, Any
 
-from teatro_core.errors import TeatroError
-from teatro_core.peers.keys import metrics_token
-from teatro_core.peers.tickets import join_address, split_address
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.transport.keys import metrics_token
+from teatro_core.transport.tickets import join_address, split_address
 
 if TYPE_CHECKING:
     from teatro_broker.listener import Listener

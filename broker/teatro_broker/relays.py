@@ -5,10 +5,10 @@ import os
 import signal
 import sys
 
-from teatro_core.log import log
-from teatro_core.system import spawn
+from teatro_core.runtime.log import log
+from teatro_core.runtime.system import spawn
 
-MOST_RELAYS = 256
+MAX_RELAYS = 256
 # Named, not imported, because the broker's package depends on no client.
 COMMAND = (sys.executable, "-P", "-m", "teatro.remote.relay")
 
@@ -22,7 +22,7 @@ class Relays:
 
     def start(self, name: str, peer_id: str) -> None:
         """`peer_id` is empty for a caller that came over ssh."""
-        if name in self._pids or len(self._pids) >= MOST_RELAYS:
+        if name in self._pids or len(self._pids) >= MAX_RELAYS:
             return
         spare, self._spare = self._spare, None
         try:

@@ -11,13 +11,13 @@ import msgspec
 import zmq
 
 from teatro_broker.routes import ACTORS, ALWAYS_THERE, LOCAL_GUESTS, PAIRED, ROUTES, Peer
-from teatro_core import startup
-from teatro_core.actor import ON_DEMAND, Boot
-from teatro_core.home import Home
-from teatro_core.link import QUEUE_LENGTH, decode_envelope, encode, seal
-from teatro_core.log import log
 from teatro_core.messages import broker as m
 from teatro_core.messages.base import Message
+from teatro_core.runtime import startup
+from teatro_core.runtime.actor import ON_DEMAND, Boot
+from teatro_core.runtime.home import Home
+from teatro_core.runtime.log import log
+from teatro_core.transport.link import QUEUE_LENGTH, decode_envelope, encode, seal
 
 if TYPE_CHECKING:
     from teatro_broker.listener import Listener
@@ -63,7 +63,7 @@ class Broker:
         socket = self.context.socket(zmq.ROUTER)
         socket.set(zmq.ROUTER_MANDATORY, 1)
         socket.set(zmq.SNDHWM, QUEUE_LENGTH["client"])
-        socket.set(zmq.MAXMSGSIZE, m.LARGEST_MESSAGE + 2**20)
+        socket.set(zmq.MAXMSGSIZE, m.MAX_MESSAGE_SIZE + 2**20)
         socket.set(zmq.LINGER, 200)
         return socket
 
@@ -130,7 +130,7 @@ class Broker:
             elif peer:
                 log("broker", f"a {role} may not address the {peer.hello.role}")
             elif name in ON_DEMAND and name in allowed:  # its hello brings a `Ready`, and with that a repeat of this
-                os.write(self.boot.summons, bytes([ON_DEMAND.index(name)]))
+                os.write(self.boot.start_requests, bytes([ON_DEMAND.index(name)]))
             elif (role == "kernel" and name.startswith("client:")) or (role == "remote" and allowed):
                 self._tell(sender, m.Left(name))
 

@@ -14,16 +14,16 @@ from collections.abc import Callable
 from resource import RLIMIT_NOFILE, getrlimit, setrlimit
 from typing import Any, NoReturn
 
-from teatro_core import startup
-from teatro_core.actor import ON_DEMAND, Actor, Boot
-from teatro_core.home import Home
-from teatro_core.link import encode
-from teatro_core.log import log, log_failure
-from teatro_core.optional import left_out
-from teatro_core.system import memory_file
+from teatro_broker.optional_imports import left_out
+from teatro_core.runtime import startup
+from teatro_core.runtime.actor import ON_DEMAND, Actor, Boot
+from teatro_core.runtime.home import Home
+from teatro_core.runtime.log import log, log_failure
+from teatro_core.runtime.system import memory_file
+from teatro_core.transport.link import encode
 
 # Named, not imported, because the broker's package depends on no actor.
-CAST = {
+ACTORS = {
     "gateway": "teatro_actors.gateway.actor:Gateway",
     "executor": "teatro_actors.executor.actor:Executor",
     "redactor": "teatro_actors.redactor.actor:Redactor",
@@ -39,17 +39,17 @@ LOADED_HERE = ("kernel", "redactor", "broker")
 # What those two both need. Loaded before they are forked, it costs its time and its memory once.
 SHARED = (
     *("dataclasses", "hashlib", "logging", "pathlib", "queue", "shutil", "ssl", "subprocess"),
-    *(f"teatro_core.{name}" for name in ("messages.tasks", "policy.paths", "policy.plain", "tool_spec")),
+    *("teatro_core.messages.tasks", "teatro_lib.policy.paths", "teatro_lib.policy.plain", "teatro_lib.toolkit.spec"),
 )
 # httpcore loads these for its asynchronous clients, and the gateway has none.
 NOT_NEEDED = {"gateway": ("anyio", "trio")}
-COMMANDS = "teatro.cli.handover"
-UNDERSTUDY = "understudy"  # a fork that waits to become the next command
+COMMANDS = "teatro.cli.launcher.forkserver"
+PREFORKED_CLI = "understudy"  # a fork that waits to become the next command
 # The kernel goes first, to record why its tasks end, and the broker last, to deliver that.
-STOP_ORDER = (("kernel", UNDERSTUDY), ("gateway", "executor", "redactor", *ON_DEMAND), ("broker",))
+STOP_ORDER = (("kernel", PREFORKED_CLI), ("gateway", "executor", "redactor", *ON_DEMAND), ("broker",))
 GRACE_SECONDS = 2
-LONGEST_BACKOFF_SECONDS = 2
-LARGEST_LOG = 5 * 2**20
+MAX_BACKOFF_SECONDS = 2
+MAX_LOG_SIZE = 5 * 2**20
 OPEN_FILES = 10240  # macOS allows this many, and starts a program with 256; each running command takes several
 
 
@@ -69,7 +69,7 @@ class Supervisor:
         self.lifeline, self.lifeline_holder = os.pipe()
         self.wakeups, self.wake = os.pipe()
         self.taken, self.report_taken = os.pipe()
-        self.summoned, self.summons = os.pipe()
+        self.summoned, self.start_requests = os.pipe()
         self.pids: dict[str, int] = {}
         self.started: dict[str, float] = {}
         self.backoff: dict[str, float] = {}
@@ -106,8 +106,8 @@ class Supervisor:
         importlib.import_module(COMMANDS).prepare()
         for role in LOADED_HERE:
             if issubclass(actor := _actor_class(role), Actor):
-                actor.rehearse()
-        for role in (UNDERSTUDY, *LOADED_HERE):
+                actor.warm_up()
+        for role in (PREFORKED_CLI, *LOADED_HERE):
             self._start(role)
 
     def _wait(self, seconds: float) -> None:
@@ -116,28 +116,28 @@ class Supervisor:
             watched.append(self.front.fileno())
         readable = select.select(watched, [], [], max(0, seconds))[0]
         if self.front.fileno() in readable:
-            self.due[UNDERSTUDY] = 0
+            self.due[PREFORKED_CLI] = 0
         if self.summoned in readable:
             for role in {ON_DEMAND[position] for position in os.read(self.summoned, 4096)} - self.pids.keys():
                 self.due.setdefault(role, 0)
         if self.taken in readable:
             os.read(self.taken, 1)
-            self.pids.pop(UNDERSTUDY, None)
+            self.pids.pop(PREFORKED_CLI, None)
         if self.wakeups in readable:
             os.read(self.wakeups, 4096)
             with contextlib.suppress(ChildProcessError):
                 while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                    self._mourn(ended[0], os.waitstatus_to_exitcode(ended[1]))
+                    self._on_child_exit(ended[0], os.waitstatus_to_exitcode(ended[1]))
         self._trim_log()
 
     def _lacks_understudy(self) -> bool:
-        return self.front.fileno() >= 0 and UNDERSTUDY not in self.pids and UNDERSTUDY not in self.due
+        return self.front.fileno() >= 0 and PREFORKED_CLI not in self.pids and PREFORKED_CLI not in self.due
 
-    def _mourn(self, pid: int, code: int) -> None:
+    def _on_child_exit(self, pid: int, code: int) -> None:
         role = next((role for role, its_pid in self.pids.items() if its_pid == pid), None)
         if role is None:
             if self._lacks_understudy():  # a command has ended, and the next may follow at once
-                self.due[UNDERSTUDY] = 0
+                self.due[PREFORKED_CLI] = 0
             return
         del self.pids[role]
         if role == "broker" and code == 0:  # it was idle, or gave way to another version
@@ -146,7 +146,7 @@ class Supervisor:
             log("supervisor", f"{role}[{pid}] ended with {code}; restarting it")
             # Only a process that fails by itself at once is likely to fail again.
             failing = code > 0 and time.monotonic() - self.started[role] < 5
-            self.backoff[role] = min(2 * self.backoff.get(role, 0) + 0.05, LONGEST_BACKOFF_SECONDS) if failing else 0
+            self.backoff[role] = min(2 * self.backoff.get(role, 0) + 0.05, MAX_BACKOFF_SECONDS) if failing else 0
             self.due[role] = time.monotonic() + self.backoff[role]
 
     def _start(self, role: str) -> None:
@@ -160,7 +160,7 @@ class Supervisor:
             self.due[role] = time.monotonic() + 1
             return
         if not pid:
-            _play(role, lambda: self._understudy() if role == UNDERSTUDY else self._actor(role))
+            _play(role, lambda: self._understudy() if role == PREFORKED_CLI else self._actor(role))
         self.pids[role], self.started[role] = pid, time.monotonic()
 
     def _leave_supervisor(self, keep: int = -1) -> None:
@@ -183,7 +183,7 @@ class Supervisor:
             self.lifeline,
             resource,
             idle,
-            self.summons,
+            self.start_requests,
         )
         if startup.CAN_FORK:
             _perform(role, boot)
@@ -191,7 +191,7 @@ class Supervisor:
         reader, writer = os.pipe()
         os.write(writer, encode(boot))
         os.dup2(reader, 0)
-        for descriptor in {self.lifeline, self.summons, resource, startup.LOCK_DESCRIPTOR} - {-1}:
+        for descriptor in {self.lifeline, self.start_requests, resource, startup.LOCK_DESCRIPTOR} - {-1}:
             os.set_inheritable(descriptor, True)
         os.execv(sys.executable, [sys.executable, "-P", "-c", f"import {__name__} as s; s.spawned({role!r})"])
 
@@ -223,7 +223,7 @@ class Supervisor:
 
     def _trim_log(self) -> None:
         """Every actor appends to the same open file, so it is copied and emptied in place."""
-        if os.fstat(2).st_size > LARGEST_LOG:
+        if os.fstat(2).st_size > MAX_LOG_SIZE:
             import shutil
 
             with contextlib.suppress(OSError):
@@ -241,7 +241,7 @@ def _forget_lookups() -> None:
 
 @functools.cache
 def _actor_class(role: str) -> Any:
-    module, _, name = CAST[role].partition(":")
+    module, _, name = ACTORS[role].partition(":")
     with left_out(*NOT_NEEDED.get(role, ())):
         return getattr(importlib.import_module(module), name)
 
@@ -270,7 +270,7 @@ def spawned(role: str) -> None:
     import msgspec
 
     boot = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Boot)
-    for descriptor in {boot.lifeline, boot.summons, boot.resource} - {-1}:
+    for descriptor in {boot.lifeline, boot.start_requests, boot.resource} - {-1}:
         os.set_inheritable(descriptor, False)
     _play(role, lambda: _perform(role, boot))
 

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from teatro.sdk.aio import AsyncClient, AsyncSession
     from teatro.sdk.result import Result
     from teatro.sdk.sync import Client, Session, run
-    from teatro_core.errors import NotFoundError, TeatroError, UsageError
     from teatro_core.messages import events
+    from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 
 __all__ = [
     "AsyncClient",
@@ -32,7 +32,7 @@ _MODULES = {
     "teatro.sdk.aio": ("AsyncClient", "AsyncSession"),
     "teatro.sdk.result": ("Result",),
     "teatro.sdk.sync": ("Client", "Session", "run"),
-    "teatro_core.errors": ("NotFoundError", "TeatroError", "UsageError"),
+    "teatro_core.runtime.errors": ("NotFoundError", "TeatroError", "UsageError"),
     "teatro_core.messages": ("events",),
 }
 

@@ -13,18 +13,18 @@ from teatro.sdk.hidden import ask_executor
 from teatro.sdk.operations import Operations
 from teatro.sdk.result import Result
 from teatro.sdk.sync import Client, Session
-from teatro_core.checks import FIND_TOOL, LONGEST_SECONDS, Check, Ending, decode_found
-from teatro_core.errors import RequestCancelledError, TeatroError, UsageError
-from teatro_core.git.queries import PATCH_PROBLEMS_TOOL, PatchProblems
 from teatro_core.messages import events as e
 from teatro_core.messages.base import Record
 from teatro_core.messages.requests import Leave
+from teatro_core.runtime.errors import RequestCancelledError, TeatroError, UsageError
+from teatro_lib.checks import FIND_TOOL, MAX_SECONDS, Check, Ending, decode_found
+from teatro_lib.git.queries import PATCH_PROBLEMS_TOOL, PatchProblems
 
 if TYPE_CHECKING:
     from teatro.sdk.aio import AsyncClient
 
 LINES_SHOWN = 30
-MOST_PROBLEMS_SHOWN = 50
+MAX_PROBLEMS_SHOWN = 50
 _BEARS_ON_CHECKS = ("sandbox", "trust", "yolo", "memory", "on", "beside")
 
 
@@ -61,8 +61,8 @@ class Report(Record, frozen=True):
             if check.ending != "passed":
                 lines += ["  " + line for line in check.output.splitlines()[-LINES_SHOWN:]]
         if self.problems:
-            lines += ["Failed: the patch", *("  " + problem for problem in self.problems[:MOST_PROBLEMS_SHOWN])]
-            if (more := len(self.problems) - MOST_PROBLEMS_SHOWN) > 0:
+            lines += ["Failed: the patch", *("  " + problem for problem in self.problems[:MAX_PROBLEMS_SHOWN])]
+            if (more := len(self.problems) - MAX_PROBLEMS_SHOWN) > 0:
                 lines.append(f"  and {more} more")
         elif self.problems is not None:
             lines.append("Passed: the patch")
@@ -137,7 +137,7 @@ def _start(
     operations: Operations, check: _Command, interactive: bool, arguments: Mapping[str, Any]
 ) -> Operation[tuple[Feed, str]]:
     operations.notify(f"Running {check.label}.")
-    call = {"command": check.line, "timeout": LONGEST_SECONDS}
+    call = {"command": check.line, "timeout": MAX_SECONDS}
     return operations.start_call("bash", call, interactive, **_own(arguments))
 
 

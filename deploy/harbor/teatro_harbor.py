@@ -20,7 +20,7 @@ PROVIDER_NAMES = {"gemini": "google", "amazon-bedrock": "bedrock", "zai": "zhipu
 # A session's background jobs end when its last client leaves, but the verifier may need a server that the task started.
 STAY_ATTACHED = """
 import sys, time, teatro
-from teatro_core.errors import NotFoundError
+from teatro_core.runtime.errors import NotFoundError
 
 with teatro.Client() as client:
     while True:

@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from teatro_core.messages.broker import Workers
-from teatro_core.peers.link import RemoteLink
+from teatro_core.transport.curve import RemoteLink
 from tests.support.bare_broker import ANYONE, BareBroker, Note
 from tests.support.model import ModelServer, bash
 from tests.support.peers import expect

@@ -10,8 +10,8 @@ from pathlib import Path
 from teatro_actors.executor.checkpoints.authors import TASK
 from teatro_actors.executor.checkpoints.record import Recorder
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.home import Home
 from teatro_core.messages.tasks import TaskOptions
+from teatro_core.runtime.home import Home
 
 FILES_IN_A_FOLDER = 50
 

@@ -22,13 +22,13 @@ import httpx
 import psutil
 from websockets.exceptions import ConnectionClosed
 
-from teatro.remote.ways import GREETING
-from teatro.web import daemons
-from teatro_core import startup
-from teatro_core.errors import TeatroError
-from teatro_core.home import Home
-from teatro_core.link import Link, decoders
+from teatro.remote.transports import GREETING
+from teatro.services.daemons import lifecycle
 from teatro_core.messages.broker import Ready
+from teatro_core.runtime import startup
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.home import Home
+from teatro_core.transport.link import Link, decoders
 from tests.bench import floods
 from tests.bench.floods import DEEP, GB, MB, event, gzipped, pour, repeated, sparse
 from tests.support.daemon import Served
@@ -350,7 +350,7 @@ def measure(case, expected, folder):
     finally:
         ended.set()
         stage.end_commands()
-        daemons.stop_everything(Home(str(stage.home)))
+        lifecycle.stop_everything(Home(str(stage.home)))
         stage.model.close()
 
 

@@ -15,16 +15,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from teatro_core.home import Home
 from teatro_core.messages.tasks import Grant
 from teatro_core.messages.tools import Excerpt
-from teatro_core.secrets.keeper import Keeper
+from teatro_core.runtime.home import Home
+from teatro_lib.secrets.engine import RedactionEngine
 
 SOURCES = {".py", ".pyi", ".pyx", ".pxd", ".c", ".h", ".js", ".json", ".md", ".rst", ".txt", ".toml", ".yaml", ""}
 FIRST_USE = """
 import os, sys, time, json, re, teatro_core.messages.tasks
 started = time.process_time()
-from teatro_core.secrets.keeper import Grant, Home, Keeper
+from teatro_lib.secrets.engine import Grant, Home, Keeper
 imported = time.process_time()
 Keeper(Home(sys.argv[1])).scope(Grant(dict(os.environb), {}, ("k3y" * 12,)), "/p", "/p").redact("fix the test " * 150)
 print(f"import {(imported - started) * 1e3:.1f} ms, first use {(time.process_time() - imported) * 1e3:.1f} ms")
@@ -52,7 +52,7 @@ def seconds(action, repeats=1):
 
 
 def count_hits(home, files):
-    scope = Keeper(home, durable=False).scope(Grant({}, {}), "/p", "/p")
+    scope = RedactionEngine(home, durable=False).scope(Grant({}, {}), "/p", "/p")
     labels, hits = set(), 0
     for path, data in files.items():
         for line in re.findall(r"(?m)^.*\[REDACTED:secret-.*", scope.render((Excerpt(data),))):
@@ -68,7 +68,7 @@ def count_hits(home, files):
 
 def measure(home, text, entries):
     fill_vault(home, entries)
-    keeper, grant = Keeper(home, durable=False), Grant(dict(os.environb), {}, ("k3y" * 12,))
+    keeper, grant = RedactionEngine(home, durable=False), Grant(dict(os.environb), {}, ("k3y" * 12,))
     scope = keeper.scope(grant, "/p", "/p")
     pieces = [(Excerpt(text[start : start + 10**6]),) for start in range(0, len(text), 10**6)]
     first, second = (len(text) / 1e6 / seconds(lambda: sum(len(scope.render(each)) for each in pieces)) for _ in "12")

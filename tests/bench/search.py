@@ -14,8 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from teatro_core.home import Home
-from teatro_core.sandbox_support import available_mechanism
+from teatro_core.runtime.home import Home
+from teatro_lib.sandbox_support import available_mechanism
 from tests.actors.executor.stand import Stand
 from tests.support.model import ModelServer, bash
 from tests.support.repository import make_repository

@@ -11,11 +11,11 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from teatro_core.errors import UsageError
-from teatro_core.home import Home
-from teatro_core.link import decoders
 from teatro_core.messages.broker import Ready, Refused
-from teatro_core.peers.link import Credentials, RemoteLink, UnreachableError, enrol
+from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.home import Home
+from teatro_core.transport.curve import Credentials, RemoteLink, UnreachableError, enrol
+from teatro_core.transport.link import decoders
 from tests.support.model import ModelServer
 from tests.support.peers import expect, invite, join, workers_of
 from tests.support.stage import Stage, eventually

@@ -15,12 +15,12 @@ import zmq
 
 import teatro
 import teatro_core
-from teatro_core.home import Home
-from teatro_core.link import TooLargeError, decode_envelope, seal
 from teatro_core.messages import requests
-from teatro_core.messages.broker import LARGEST_MESSAGE, PROTOCOL_VERSION, Hello
+from teatro_core.messages.broker import MAX_MESSAGE_SIZE, PROTOCOL_VERSION, Hello
 from teatro_core.messages.model import AskModel, Model, Prefix, UserEntry
-from teatro_core.startup import read_token, supervisor_pid
+from teatro_core.runtime.home import Home
+from teatro_core.runtime.startup import read_token, supervisor_pid
+from teatro_core.transport.link import TooLargeError, decode_envelope, seal
 from tests.support.model import Reply, bash
 from tests.support.stage import Stage, eventually, is_gone
 
@@ -102,7 +102,7 @@ def test_a_stale_broker_finishes_its_task_and_gives_way(own_stage, model, tmp_pa
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     (site,) = (tmp_path / "venv").glob("lib/*/site-packages")
     (site / "paths.pth").write_text("\n".join([str(tmp_path / "upgrade"), *filter(None, sys.path)]))
-    command = [tmp_path / "venv/bin/python", "-c", "from teatro.cli.front import main; main()", "new task"]
+    command = [tmp_path / "venv/bin/python", "-c", "from teatro.cli.launcher.entry import main; main()", "new task"]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=own_stage.project, env=own_stage.env, **pipes) as new:
         assert "Another version" in new.stderr.readline()
@@ -164,7 +164,7 @@ def test_a_large_message_passes_and_an_oversize_one_fails_alone(stage, model):
     with stage.client() as client:
         assert len(client.run("say a lot").final) == 3_000_000
         with pytest.raises(TooLargeError):
-            client.operations.connection.link.send("kernel", requests.FindSession(session="x" * LARGEST_MESSAGE))
+            client.operations.connection.link.send("kernel", requests.FindSession(session="x" * MAX_MESSAGE_SIZE))
         with pytest.raises(teatro.UsageError, match="100 MB"):
             client.run("read it", data=b"x" * (101 * 2**20))
         assert len(client.sessions()) == 1

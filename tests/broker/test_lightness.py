@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from teatro_core import startup
-from teatro_core.home import Home
+from teatro_core.runtime import startup
+from teatro_core.runtime.home import Home
 from tests.support.model import Reply, bash
 from tests.support.stage import eventually, needs_fork
 

@@ -6,10 +6,10 @@ import urllib.request
 import msgspec
 import pytest
 
-from teatro_core.link import decode_envelope, seal
 from teatro_core.messages import broker as m
-from teatro_core.peers.keys import metrics_token, peer_name, public_key
-from teatro_core.peers.link import RemoteLink
+from teatro_core.transport.curve import RemoteLink
+from teatro_core.transport.keys import metrics_token, peer_name, public_key
+from teatro_core.transport.link import decode_envelope, seal
 from tests.support.bare_broker import ACTORS, ANYONE, BareBroker, Note
 from tests.support.peers import expect
 

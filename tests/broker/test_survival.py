@@ -11,10 +11,10 @@ import threading
 import psutil
 import pytest
 
-from teatro_core.home import Home
 from teatro_core.messages import requests
 from teatro_core.messages.events import InputQueued
-from teatro_core.startup import supervisor_pid
+from teatro_core.runtime.home import Home
+from teatro_core.runtime.startup import supervisor_pid
 from tests.support.model import Reply, bash, call
 from tests.support.stage import eventually, is_gone, needs_fork, processes_with
 

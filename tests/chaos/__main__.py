@@ -15,7 +15,7 @@ from tests.chaos.checks import CHECKS
 from tests.chaos.run import Run
 
 NO_DISK = "The disk was not filled: that needs `unshare` and the right to make a mount namespace."
-MOST_SHOWN = 5
+MAX_SHOWN = 5
 
 
 def parse_arguments():
@@ -61,7 +61,7 @@ def report(record):
     for name, lines in breaches.items():
         print(f"| {name} | {len(lines)} |")
     for name, lines in breaches.items():
-        for line in lines[:MOST_SHOWN]:
+        for line in lines[:MAX_SHOWN]:
             print(f"\n{name}: {line}")
     return not any(breaches.values())
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 import teatro
-from teatro_core.home import Home
 from teatro_core.messages.events import JournaledEvent
+from teatro_core.runtime.home import Home
 from tests.chaos.record import StoredSession
 
 HOLDS_SECRETS = ("secrets.db", "vault.json", "checkpoints")  # by design

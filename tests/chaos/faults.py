@@ -8,7 +8,7 @@ from signal import SIGCONT, SIGKILL, SIGSTOP
 
 import psutil
 
-from teatro_core.startup import supervisor_pid
+from teatro_core.runtime.startup import supervisor_pid
 from tests.chaos.machine import descendants, kill_descendants, own, signal_all
 from tests.chaos.record import NEVER, Fault
 

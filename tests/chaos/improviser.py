@@ -18,7 +18,7 @@ GOAL = re.compile(r"Take (\d+) steps as (goal\d+)")
 THINKING_SECONDS = (0.05, 0.6)  # most tasks wait at any moment, as real ones do
 STUCK = "Get stuck"
 OPENING = re.compile(rf"goal\d+|question \d+|{STUCK}, \w+")
-MOST_CUTS = 2  # of one request, which keeps within the gateway's retries
+MAX_CUTS = 2  # of one request, which keeps within the gateway's retries
 
 
 class Improviser(ModelServer):
@@ -37,7 +37,7 @@ class Improviser(ModelServer):
     def cut_a_stream(self, dice):
         """Returns whether there was one to cut."""
         streams = [(connection, place) for connection, place in self.streams.copy().items()]
-        streams = [(connection, place) for connection, place in streams if self._cuts[place] < MOST_CUTS]
+        streams = [(connection, place) for connection, place in streams if self._cuts[place] < MAX_CUTS]
         if streams:
             connection, place = dice.choice(streams)
             self._cuts[place] += 1

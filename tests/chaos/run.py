@@ -9,9 +9,9 @@ import time
 import psutil
 
 import teatro
-from teatro_core.home import Home
 from teatro_core.messages.events import HistoryCompacted, HistoryMasked
-from teatro_core.startup import stop_all
+from teatro_core.runtime.home import Home
+from teatro_core.runtime.startup import stop_all
 from tests.chaos import evidence, machine
 from tests.chaos.faults import Saboteur
 from tests.chaos.improviser import STUCK, Improviser
@@ -21,7 +21,7 @@ from tests.support.stage import Stage
 
 LANES = 20
 PATIENCE = 30
-MOST_REQUESTS_BETWEEN_FAULTS = 8
+MAX_REQUESTS_BETWEEN_FAULTS = 8
 CALM_EVERY = 20  # faults. Any restart makes everyone repeat their requests, which would hide a task that hangs.
 EVENTS_IN_A_STEP = 3
 JOB = re.compile(r"\(sleep 600\.(\d+)\)")
@@ -68,7 +68,7 @@ class Run:
         order.shuffle(plan)
         for count, kind in enumerate(plan, 1):
             self._await(f"a chance to {kind}", lambda kind=kind: self._saboteur.strike(kind, dice))
-            due = len(self.record.requests) + max(0, order.randint(-3, MOST_REQUESTS_BETWEEN_FAULTS))
+            due = len(self.record.requests) + max(0, order.randint(-3, MAX_REQUESTS_BETWEEN_FAULTS))
             self._await("the model to be asked again", lambda due=due: len(self.record.requests) >= due)
             if count % CALM_EVERY == 0:
                 self._await("the faults to end", lambda: self._saboteur.is_calm)

@@ -9,14 +9,14 @@ import sys
 import threading
 from pathlib import Path
 
-from teatro.cli.front import KILLED
+from teatro.cli.launcher.entry import KILLED
 from tests.chaos.record import Witness
 from tests.support.stage import TEATRO
 
 PATRON = str(Path(__file__).with_name("patron.py"))
 PATRON_EVERY = 5  # one lane in so many uses the SDK
 GOALS_PER_PROJECT = 60
-MOST_TASKS_PER_SESSION = 3
+MAX_TASKS_PER_SESSION = 3
 
 
 class Troupe:
@@ -79,7 +79,7 @@ class Troupe:
         for round_number in itertools.count():
             project = self.project(len(self._record.witnesses) // GOALS_PER_PROJECT * 2 + lane % 2)
             session = f"lane{lane}-{round_number}"
-            for _ in range(dice.randint(1, MOST_TASKS_PER_SESSION)):
+            for _ in range(dice.randint(1, MAX_TASKS_PER_SESSION)):
                 if self._closing:
                     return
                 if not self._task(lane, dice, project, session):

@@ -7,21 +7,21 @@ import time
 
 import msgspec
 
-from teatro_core import startup
-from teatro_core.actor import Boot
-from teatro_core.home import Home
-from teatro_core.link import Link, decoders
 from teatro_core.messages.base import Message
 from teatro_core.messages.broker import Ready, Reload, Reloaded
-from teatro_core.peers import registry
-from teatro_core.peers.keys import broker_secret, public_key
-from teatro_core.peers.link import Credentials
+from teatro_core.runtime import startup
+from teatro_core.runtime.actor import Boot
+from teatro_core.runtime.home import Home
+from teatro_core.transport import peers
+from teatro_core.transport.curve import Credentials
+from teatro_core.transport.keys import broker_secret, public_key
+from teatro_core.transport.link import Link, decoders
 from tests.support.peers import expect
 
 RUN = """
 import msgspec, sys
 from teatro_broker.router import Broker
-from teatro_core.actor import Boot
+from teatro_core.runtime.actor import Boot
 Broker(msgspec.json.decode(sys.argv[1], type=Boot)).run()
 """
 ACTORS = ("kernel", "gateway", "executor", "redactor")
@@ -43,7 +43,7 @@ class BareBroker:
         self.token, self.actor_token = os.urandom(16).hex(), os.urandom(16).hex()
         with open(self.home.token, "w") as file:
             file.write(self.token)
-        registry.save_listening(self.home, registry.Listening("tcp://127.0.0.1:0", "tcp://127.0.0.1:0"))
+        peers.save_listening(self.home, peers.Listening("tcp://127.0.0.1:0", "tcp://127.0.0.1:0"))
         (lifeline, self._holder), listener = os.pipe(), startup.listen(self.home.broker_socket).detach()
         boot = Boot("boot", self.home.path, self.actor_token, "", lifeline, listener)
         command = [sys.executable, "-c", RUN, msgspec.json.encode(boot)]
@@ -70,9 +70,9 @@ class BareBroker:
 
     def credentials(self, role):
         secret = os.urandom(32)
-        with registry.editing(self.home) as entries:
+        with peers.editing(self.home) as entries:
             key = public_key(secret).hex()
-            entries[key] = registry.Entry(key, role, "peer", "", int(time.time()))
+            entries[key] = peers.Entry(key, role, "peer", "", int(time.time()))
         return Credentials(self.reload().address, public_key(broker_secret(self.home)), role, secret)
 
     def close(self):

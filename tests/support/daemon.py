@@ -5,8 +5,8 @@ import json
 import httpx
 from websockets.sync.client import connect
 
-from teatro.web import daemons
-from teatro_core.home import Home
+from teatro.services.daemons import lifecycle
+from teatro_core.runtime.home import Home
 from tests.support.stage import PATIENCE
 
 
@@ -36,7 +36,7 @@ class Served:
     def stop(self):
         self.http.close()
         home = Home(str(self.stage.home))
-        daemons.stop(home, filter(None, [daemons.find(home, str(self.stage.project))]))
+        lifecycle.stop(home, filter(None, [lifecycle.find(home, str(self.stage.project))]))
 
 
 def messages_until(socket, kind):

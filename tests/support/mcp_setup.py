@@ -4,9 +4,9 @@ import json
 import sys
 from pathlib import Path
 
-from teatro_core.home import Home
-from teatro_core.settings.edit import grant_trust
-from teatro_core.settings.layers import read_layer
+from teatro_core.runtime.home import Home
+from teatro_lib.settings.edit import grant_trust
+from teatro_lib.settings.layers import read_layer
 
 HERE = Path(__file__).parent
 ON_LOOPBACK = {"NODE_OPTIONS": f'--require "{HERE / "mcp_loopback.cjs"}"'}

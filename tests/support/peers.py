@@ -3,11 +3,11 @@
 import time
 from typing import Any
 
-from teatro_core.home import Home
-from teatro_core.link import decoders
 from teatro_core.messages.broker import ListWorkers, Ready
-from teatro_core.peers.link import RemoteLink, enrol
-from teatro_core.peers.tickets import parse_ticket
+from teatro_core.runtime.home import Home
+from teatro_core.transport.curve import RemoteLink, enrol
+from teatro_core.transport.link import decoders
+from teatro_core.transport.tickets import parse_ticket
 from tests.support.stage import PATIENCE
 
 

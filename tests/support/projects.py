@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from teatro_core.sandbox_support import available_mechanism
+from teatro_lib.sandbox_support import available_mechanism
 
 PROGRAMS = ("tsc", "tsserver", "typescript-language-server", "pyright", "pyright-langserver")
 needs_servers = pytest.mark.skipif(

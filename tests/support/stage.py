@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 import teatro
-from teatro_core.home import Home
-from teatro_core.startup import CAN_FORK, stop_all
+from teatro_core.runtime.home import Home
+from teatro_core.runtime.startup import CAN_FORK, stop_all
 
 TEATRO = str(Path(sys.executable).with_name("teatro"))
 PATIENCE = 60

@@ -1,6 +1,6 @@
 """Uses a release as a person would, and prints the home that it leaves, for `test_released_home.py`.
 
-Run it from this checkout with the Python of the release's own install. It needs Chromium.
+Run it from a checkout of the release, with the Python of the release's own install. It needs Chromium.
 
     RELEASE/bin/python -m tests.upgrade.record > tests/upgrade/home-VERSION.json
 """

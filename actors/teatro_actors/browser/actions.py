@@ -11,12 +11,12 @@ from teatro_actors.browser.keys import key_events
 from teatro_actors.browser.site_rules import SiteRules, site_of
 from teatro_actors.browser.tab import Happenings, Json, Look, PageRefusalError, ProtocolError, Tab, World
 from teatro_actors.browser.window import TabInfo, Window
-from teatro_core.addresses import origin, parse_url
-from teatro_core.browser.tools import Action
-from teatro_core.errors import TeatroError, UsageError
-from teatro_core.images import LARGEST_IMAGE, as_image
 from teatro_core.messages.tools import OPEN_TABS, Intent, Output, Text
-from teatro_core.tool_text import clip, text
+from teatro_core.runtime.errors import TeatroError, UsageError
+from teatro_core.util.addresses import origin, parse_url
+from teatro_core.util.images import MAX_IMAGE_SIZE, as_image
+from teatro_lib.browser.tools import Action
+from teatro_lib.toolkit.text import clip, text
 
 READS = {"outline": "outline", "get_text": "text", "get_html": "html"}
 POLL_SECONDS = 0.05
@@ -236,7 +236,7 @@ async def _wait(spot: Spot, action: Action, intent: Intent) -> str:
 
 
 async def screenshot(spot: Spot, largest: int) -> Output:
-    largest = min(largest, LARGEST_IMAGE)
+    largest = min(largest, MAX_IMAGE_SIZE)
     if len(data := await capture(spot.tab, optimizeForSpeed=True)) > largest:
         data = await capture(spot.tab, format="jpeg", quality=70)
     if len(data) > largest:

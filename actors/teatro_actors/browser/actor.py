@@ -14,19 +14,19 @@ from teatro_actors.browser.chromium import Chromium, find_program
 from teatro_actors.browser.extension import Extension, OwnWindow
 from teatro_actors.browser.isolated import IsolatedWindow
 from teatro_actors.browser.window import Window
-from teatro_core.actor import Boot
-from teatro_core.browser import ADDRESS, tools
-from teatro_core.browser.runs import Runs
-from teatro_core.browser.use import read_settings
-from teatro_core.errors import TeatroError
 from teatro_core.messages.base import Role
 from teatro_core.messages.hosts import OfferTools
 from teatro_core.messages.tasks import Brief, EndTask
-from teatro_core.messages.tools import InspectCall, Intent, Output, RunCall
-from teatro_core.settings.grant import NETWORK_VARIABLES
-from teatro_core.tool_host import ToolHost
-from teatro_core.tool_spec import Arguments, parse_arguments
-from teatro_core.tool_text import text
+from teatro_core.messages.tools import Arguments, InspectCall, Intent, Output, RunCall
+from teatro_core.runtime.actor import Boot
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.network_variables import NETWORK_VARIABLES
+from teatro_lib.browser import ADDRESS, tools
+from teatro_lib.browser.runs import Runs
+from teatro_lib.browser.use import read_settings
+from teatro_lib.toolkit.host import ToolHost
+from teatro_lib.toolkit.spec import parse_arguments
+from teatro_lib.toolkit.text import text
 
 TOOLS = tools.OWN_TOOLS | tools.ISOLATED_TOOLS
 LONE_CALLS_SECONDS = 600

@@ -3,9 +3,9 @@
 from teatro_actors.browser import logs, wording
 from teatro_actors.browser.actions import Spot, read, screenshot
 from teatro_actors.browser.isolated import IsolatedWindow
-from teatro_core.browser import tools
 from teatro_core.messages.tools import Excerpt, Output, Text
-from teatro_core.tool_text import text
+from teatro_lib.browser import tools
+from teatro_lib.toolkit.text import text
 
 Check = tools.Console | tools.Network | tools.Describe | tools.Judge
 NO_VISION = "No vision model is set (tools.browser.visionModel), so this comes from the page's structure alone.\n"

@@ -14,7 +14,7 @@ import msgspec
 
 from teatro_actors.browser.tab import Json, ProtocolError
 from teatro_actors.browser.tunnel import Tunnel
-from teatro_core.errors import TeatroError
+from teatro_core.runtime.errors import TeatroError
 
 PROGRAMS = (
     *("chromium", "chromium-browser", "google-chrome", "google-chrome-stable"),
@@ -54,7 +54,7 @@ said=$(grep -m 1 -e 'usable sandbox' -e FATAL "$0/log" || tail -n 1 "$0/log"); r
 SCHEMES = ("http", "https", "ws", "wss", "about", "blob", "data")
 _PREFERENCES = {"policy": {"url_blocklist": ["*"], "url_allowlist": [f"{scheme}:*" for scheme in SCHEMES]}}
 ATTACH = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True}
-LARGEST_MESSAGE = 2**28
+MAX_MESSAGE_SIZE = 2**28
 ENDING_SECONDS = 3
 Listener = Callable[[str, Json], None]
 
@@ -142,7 +142,7 @@ class Chromium:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
-            limit=LARGEST_MESSAGE,
+            limit=MAX_MESSAGE_SIZE,
             start_new_session=True,
         )
         self._reading = asyncio.create_task(self._read(process, dead_end))

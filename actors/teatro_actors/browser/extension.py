@@ -17,13 +17,13 @@ from websockets.http11 import Request, Response
 
 from teatro_actors.browser.tab import EVENTS, PAUSE_DOCUMENTS, Json, ProtocolError, Tab
 from teatro_actors.browser.window import TabInfo, Window
-from teatro_core.browser import pairing
-from teatro_core.errors import TeatroError
-from teatro_core.home import Home
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.home import Home
+from teatro_lib.browser import pairing
 
 VERSION = 2
 UNPAIRED, TAKEN, OUTDATED = 4401, 4409, 4426  # close codes, which the popup puts into words
-LARGEST_MESSAGE = 64 * 2**20
+MAX_MESSAGE_SIZE = 64 * 2**20
 HANDSHAKE_SECONDS = 5
 ATTACH_SECONDS = 3
 RECONNECT_SECONDS = 4  # the extension tries every second
@@ -135,7 +135,7 @@ class Extension:
         self._key = pairing.sign(secret, "key", context) if hello.pairing else secret
         if hello.pairing:
             pairing.save_key(self._home, self._key)
-        self._socket, socket.protocol.max_message_size = socket, LARGEST_MESSAGE
+        self._socket, socket.protocol.max_message_size = socket, MAX_MESSAGE_SIZE
         await socket.send(json.dumps({"proof": pairing.sign(secret, "bridge", context), "events": EVENTS}))
         self._arrived.set()
         return None

@@ -13,8 +13,8 @@ from teatro_actors.browser.site_rules import SiteRules, site_of
 from teatro_actors.browser.tab import EVENTS, PAUSE_DOCUMENTS, PREPARATION, Json, ProtocolError, Tab
 from teatro_actors.browser.tunnel import Tunnel
 from teatro_actors.browser.window import TabInfo, Window
-from teatro_core.addresses import Guard, parse_url
-from teatro_core.errors import TeatroError
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.addresses import Guard, parse_url
 
 NEW_TAB_SECONDS = 3
 VIEWPORT = (1280, 800)

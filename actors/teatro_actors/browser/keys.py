@@ -1,7 +1,7 @@
 """From a key's name to the events of pressing it."""
 
 from teatro_actors.browser.tab import Json
-from teatro_core.errors import UsageError
+from teatro_core.runtime.errors import UsageError
 
 _MODIFIERS = {"alt": 1, "control": 2, "ctrl": 2, "meta": 4, "cmd": 4, "shift": 8}
 _SHIFT = _MODIFIERS["shift"]

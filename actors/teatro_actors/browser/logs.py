@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 from teatro_actors.browser.site_rules import site_of
 from teatro_actors.browser.tab import Json
 from teatro_core.messages.tools import Excerpt, Text
-from teatro_core.tool_text import clip, text
+from teatro_lib.toolkit.text import clip, text
 
 Kind = Literal["console", "network"]
 ENTRIES_KEPT = 300
 ENTRIES_SHOWN = 60
-LONGEST_ENTRY = 500
+MAX_ENTRY_LENGTH = 500
 OPEN_REQUESTS_KEPT = 2000
 
 
@@ -39,7 +39,7 @@ class Logs:
 
     def add(self, kind: Kind, site: str, line: str, is_error: bool) -> None:
         self.count += 1
-        entry = Entry(self.count, site, clip(line.encode(errors="replace"), 0, LONGEST_ENTRY))
+        entry = Entry(self.count, site, clip(line.encode(errors="replace"), 0, MAX_ENTRY_LENGTH))
         self._entries.setdefault((kind, is_error), deque(maxlen=ENTRIES_KEPT)).append(entry)
 
     def entries(self, kind: Kind, site: str, errors_only: bool, after: int = 0) -> list[Entry]:

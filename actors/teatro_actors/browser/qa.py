@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import asdict, replace
 
-from teatro_core.browser import tools
-from teatro_core.browser.report import tally
-from teatro_core.browser.runs import Finding, Runs
-from teatro_core.errors import TeatroError
+from teatro_core.runtime.errors import TeatroError
+from teatro_lib.browser import tools
+from teatro_lib.browser.report import tally
+from teatro_lib.browser.runs import Finding, Runs
 
 QaCall = tools.StartRun | tools.RecordFinding | tools.FinalizeReport
 

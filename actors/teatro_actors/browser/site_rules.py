@@ -4,12 +4,12 @@ from teatro_core.messages.model import ToolDefinition
 from teatro_core.messages.policy import Rule
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Intent, ToolSpec
-from teatro_core.policy.gate import Standing, url_spellings
-from teatro_core.policy.patterns import matches
-from teatro_core.policy.rules import ToolRules, describe
-from teatro_core.policy.sites import check_sites
-from teatro_core.policy.verdict import Findings
-from teatro_core.settings.values import origin_of
+from teatro_core.util.values import origin_of
+from teatro_lib.policy.gate import Standing, url_spellings
+from teatro_lib.policy.patterns import matches
+from teatro_lib.policy.rules import ToolRules, describe
+from teatro_lib.policy.sites import check_sites
+from teatro_lib.policy.verdict import Findings
 
 MAX_NOTES = 5
 

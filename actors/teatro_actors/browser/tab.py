@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from teatro_actors.browser.site_rules import SiteRules, site_of
-from teatro_core.errors import TeatroError
+from teatro_core.runtime.errors import TeatroError
 
 EVENTS = (
     *("Page.frameRequestedNavigation", "Page.frameStartedLoading", "Page.frameStoppedLoading", "Page.frameDetached"),
@@ -17,7 +17,7 @@ EVENTS = (
     *("Network.requestWillBeSent", "Network.loadingFinished", "Network.loadingFailed", "Page.downloadWillBegin"),
     "Fetch.requestPaused",
 )
-LONGEST_SETTLING = 3.0  # some pages never stop loading
+MAX_SETTLING_SECONDS = 3.0  # some pages never stop loading
 Json = dict[str, Any]
 PREPARATION: dict[str, Json] = {
     "Page.enable": {},
@@ -171,13 +171,13 @@ class Tab:
         The last wait brings the outline with it, if the page is on an `approved` site.
         """
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(LONGEST_SETTLING):
+            async with asyncio.timeout(MAX_SETTLING_SECONDS):
                 return await self._rest(approved, world)
         with contextlib.suppress(TimeoutError, ProtocolError):
             worlds = self._worlds
             await self.send("Page.getFrameTree")  # the browser holds this back until a slow server has answered
             if self._worlds is not worlds:
-                async with asyncio.timeout(LONGEST_SETTLING):
+                async with asyncio.timeout(MAX_SETTLING_SECONDS):
                     return await self._rest(approved, None)
         return None
 

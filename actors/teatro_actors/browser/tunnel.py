@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from ipaddress import ip_address
 
 from teatro_actors.browser.upstream import connect_through
-from teatro_core.addresses import AddressError, Guard, parse_url
-from teatro_core.errors import TeatroError
-from teatro_core.http import proxy_for
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.addresses import AddressError, Guard, parse_url
+from teatro_core.util.http import proxy_for
 
 _GREETING, _GRANTED, _REFUSED = b"\5\0", b"\5\0\0\1" + bytes(6), b"\5\2\0\1" + bytes(6)
 _CONNECT, _NAME = 1, 3

@@ -4,8 +4,8 @@ import asyncio
 import base64
 from collections.abc import Mapping
 
-from teatro_core.errors import TeatroError
-from teatro_core.http import httpx, trusted_roots
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.http import httpx, trusted_roots
 
 
 async def connect_through(

@@ -4,13 +4,13 @@ from collections import Counter
 
 from teatro_actors.browser.tab import World
 from teatro_core.messages.tools import MARGIN, Text
-from teatro_core.tool_text import clip, text
+from teatro_lib.toolkit.text import clip, text
 
-LONGEST_READ = 30_000
-LONGEST_TEXT = 4_000_000  # the page's scripts cut there
+MAX_READ_LENGTH = 30_000
+MAX_TEXT_LENGTH = 4_000_000  # the page's scripts cut there
 OUTLINE_WIDTH = 120
-MOST_CHANGES = 12
-LONGEST_CHANGE = 6000
+MAX_CHANGES = 12
+MAX_CHANGE_LENGTH = 6000
 
 
 def heading(world: World) -> Text:
@@ -18,8 +18,8 @@ def heading(world: World) -> Text:
 
 
 def portion(data: bytes, offset: int = 0, width: int | None = None) -> Text:
-    size = len(data) - MARGIN if len(data) >= LONGEST_TEXT else len(data)
-    start, end = min(offset, size), min(offset + LONGEST_READ, size)
+    size = len(data) - MARGIN if len(data) >= MAX_TEXT_LENGTH else len(data)
+    start, end = min(offset, size), min(offset + MAX_READ_LENGTH, size)
     if end < size:
         end = data.rfind(b"\n", max(start, end - 500), end) + 1 or end
         while data[end] & 0xC0 == 0x80:
@@ -44,8 +44,8 @@ def changes(before: bytes, after: bytes) -> Text:
             spans.append((spans.pop()[0] if spans and spans[-1][1] == position - 1 else position, end))
         position = end + 1
     removed = gone.total()
-    is_large = len(spans) > MOST_CHANGES or sum(end - start for start, end in spans) > LONGEST_CHANGE
-    if is_large or len(after) >= LONGEST_TEXT or not (spans or removed):
+    is_large = len(spans) > MAX_CHANGES or sum(end - start for start, end in spans) > MAX_CHANGE_LENGTH
+    if is_large or len(after) >= MAX_TEXT_LENGTH or not (spans or removed):
         return text("The page now:\n", *portion(after, width=OUTLINE_WIDTH))
     new = [part for span in spans for part in (clip(after, *span, longest_line=OUTLINE_WIDTH), "\n")]
     fewer = removed - sum(after.count(b"\n", *span) + 1 for span in spans)

@@ -17,7 +17,6 @@ from teatro_actors.executor.shell.script import Exports
 from teatro_actors.executor.spool import Spools
 from teatro_actors.executor.tool import Tool, ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.actor import Boot
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Ready
 from teatro_core.messages.hosts import HostCall, Parcel
@@ -34,11 +33,12 @@ from teatro_core.messages.tools import (
     Text,
     call_key,
 )
-from teatro_core.policy import EXIT_PLAN_TOOL
-from teatro_core.sandbox_support import Mechanism, available_mechanism
-from teatro_core.tool_host import CallRunner, Results
-from teatro_core.tool_spec import parse_arguments
-from teatro_core.tool_text import explain
+from teatro_core.runtime.actor import Boot
+from teatro_lib.policy import EXIT_PLAN_TOOL
+from teatro_lib.sandbox_support import Mechanism, available_mechanism
+from teatro_lib.toolkit.host import CallRunner, Results
+from teatro_lib.toolkit.spec import parse_arguments
+from teatro_lib.toolkit.text import explain
 
 CLOSED_SESSIONS_KEPT = 64
 

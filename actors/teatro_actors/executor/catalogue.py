@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from teatro_actors.executor import discovery, tools
 from teatro_actors.executor.tool import Tool, ToolError
-from teatro_core.home import Home
 from teatro_core.messages.tools import ToolSpec
-from teatro_core.tool_spec import describe
+from teatro_core.runtime.home import Home
+from teatro_lib.toolkit.spec import describe
 
 FILE_TOOLS = (
     *("read_file", "write_file", "edit_file", "grep", "glob", "apply_patch", "read_multiple_files", "move_file"),

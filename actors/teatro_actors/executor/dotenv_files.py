@@ -15,12 +15,12 @@ from itertools import islice
 from teatro_actors.executor.prepare import read_start
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Excerpt, Text
-from teatro_core.policy.paths import is_hidden
-from teatro_core.project import is_within
-from teatro_core.secrets.file_names import is_dotenv
+from teatro_core.util.project import is_within
+from teatro_lib.policy.paths import is_hidden
+from teatro_lib.secrets.file_names import is_dotenv
 
 MAX_FILES = 32  # in each folder, below the project, and named by one call
-LARGEST_FILE = 4_000_000
+MAX_FILE_SIZE = 4_000_000
 MAX_NAMED_FILE_BYTES = 128_000
 MAX_TOTAL_BYTES = 8_000_000
 MAX_DEPTH = 3
@@ -63,7 +63,7 @@ class DotenvFiles:
                 real = os.path.realpath(path)
                 if only_open and (not is_within(real, self._options.project) or is_hidden(real, self._options)):
                     continue
-                data = read_start(path, LARGEST_FILE if is_dotenv(path) else MAX_NAMED_FILE_BYTES)
+                data = read_start(path, MAX_FILE_SIZE if is_dotenv(path) else MAX_NAMED_FILE_BYTES)
                 if data and (is_dotenv(path) or b"\0" not in data):  # A binary file has no names beside its values.
                     excerpts.append(Excerpt(data, end=0, source=real))
                     room -= len(data)

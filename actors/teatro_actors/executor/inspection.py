@@ -10,9 +10,9 @@ import msgspec
 from teatro_actors.executor.tool import Preview, Tool
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Intent, ToolSpec
-from teatro_core.policy import GIT_ROOT
+from teatro_lib.policy import GIT_ROOT
 
-MOST_ENTRIES = 20_000  # folder entries looked at for one call's globs
+MAX_ENTRIES = 20_000  # folder entries looked at for one call's globs
 
 
 async def preview(tool: Tool[Any], spec: ToolSpec, arguments: Any, workspace: Workspace) -> Preview:
@@ -30,7 +30,7 @@ async def preview(tool: Tool[Any], spec: ToolSpec, arguments: Any, workspace: Wo
 
 def resolve_words(words: tuple[str, ...], workspace: Workspace) -> tuple[str, ...]:
     """The real paths that a command's words may name. A word with a glob counts both as typed and as expanded."""
-    budget = iter(range(MOST_ENTRIES))
+    budget = iter(range(MAX_ENTRIES))
     paths: list[str] = []
     for word in words:
         expanded = _expand_home(word, workspace)
@@ -42,7 +42,7 @@ def resolve_words(words: tuple[str, ...], workspace: Workspace) -> tuple[str, ..
                 paths.append("/")  # what was not looked at could lead anywhere
     real = list(map(os.path.realpath, paths))
     if any(path.endswith(GIT_ROOT) for path in paths):
-        from teatro_core.policy.repository import git_roots
+        from teatro_lib.policy.repository import git_roots
 
         real += git_roots(paths)
     return tuple(dict.fromkeys(real))
@@ -86,7 +86,7 @@ def _matches(folder: str, parts: list[str], budget: Iterator[int]) -> list[str]:
 def _names(folder: str, budget: Iterator[int]) -> list[str]:
     try:
         with os.scandir(folder) as entries:
-            names = [entry.name for entry in islice(entries, MOST_ENTRIES + 1)]
+            names = [entry.name for entry in islice(entries, MAX_ENTRIES + 1)]
     except OSError:
         return []
     if len(list(islice(budget, len(names)))) < len(names):

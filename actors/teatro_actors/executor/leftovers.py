@@ -10,9 +10,9 @@ from contextlib import suppress
 from teatro_actors.executor.git.checkout import Checkout
 from teatro_actors.executor.git.reading import environment_of
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.errors import TeatroError
-from teatro_core.git.program import checkouts_folder
 from teatro_core.messages.hosts import KEPT_DAYS
+from teatro_core.runtime.errors import TeatroError
+from teatro_lib.git.program import checkouts_folder
 
 DAY = 86_400
 NAMED = ".named"  # The ending of an empty file beside a folder, whose time is when the user heard of the folder.

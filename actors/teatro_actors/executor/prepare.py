@@ -8,14 +8,14 @@ from teatro_actors.executor import skills
 from teatro_actors.executor.excerpts import head_and_tail
 from teatro_actors.executor.spool import Spool, Spools
 from teatro_actors.executor.tool import clip, text
-from teatro_core.home import Home
 from teatro_core.messages.tasks import Attachment, TaskOptions
 from teatro_core.messages.tools import MARGIN, Excerpt, Text
-from teatro_core.project import folders_down, is_within
+from teatro_core.runtime.home import Home
+from teatro_core.util.project import folders_down, is_within
 
 INSTRUCTION_FILES = (".teatro/instructions.md", "AGENTS.md", "CLAUDE.md", "TEATRO.md")
-LARGEST_INSTRUCTIONS = 128_000
-LARGEST_ATTACHMENTS = 400_000
+MAX_INSTRUCTIONS_SIZE = 128_000
+MAX_ATTACHMENTS_SIZE = 400_000
 
 
 def instructions(home: Home, options: TaskOptions) -> Text:
@@ -27,7 +27,7 @@ def instructions(home: Home, options: TaskOptions) -> Text:
 
 def _from_files(home: Home, options: TaskOptions) -> Text:
     """Each distinct instruction file under a line that names it, the most general first."""
-    limit = min(LARGEST_INSTRUCTIONS, options.models[0].context_window)
+    limit = min(MAX_INSTRUCTIONS_SIZE, options.models[0].context_window)
     found: dict[bytes, tuple[str, str]] = {}
     for name, path in _instruction_files(home, options):
         data = read_start(path, 2 * (limit + MARGIN))
@@ -45,7 +45,7 @@ def _from_files(home: Home, options: TaskOptions) -> Text:
 def attachments(spools: Spools, options: TaskOptions, given: tuple[Attachment, ...]) -> tuple[Text, ...]:
     if not given:
         return ()
-    limit = min(LARGEST_ATTACHMENTS, 2 * options.models[0].context_window)
+    limit = min(MAX_ATTACHMENTS_SIZE, 2 * options.models[0].context_window)
     return tuple(
         (Excerpt(attachment.data),)
         if len(attachment.data) <= share

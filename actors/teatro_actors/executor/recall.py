@@ -9,11 +9,10 @@ from teatro_actors.executor.files import replaced
 from teatro_actors.executor.spool import Kept, Whole
 from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.linear_regex import BadRegexError, compile_linear
-from teatro_core.messages.tools import Excerpt, Output, Text
-from teatro_core.tool_spec import Arguments
+from teatro_core.messages.tools import Arguments, Excerpt, Output, Text
+from teatro_core.util.linear_regex import BadRegexError, compile_linear
 
-MOST_MATCHES = 100
+MAX_MATCHES = 100
 AROUND_MATCH = 200
 
 
@@ -75,7 +74,7 @@ def _search(spool: Kept, pattern: str, offset: int, limit: int) -> Text:
             start = max(earliest, data.rfind(b"\n", earliest, match.start()) + 1)
             line_end = data.find(b"\n", match.start(), latest)
             end = min(latest, len(data)) if line_end < 0 else line_end
-            if len(parts) >= 3 * MOST_MATCHES or limit <= 0:
+            if len(parts) >= 3 * MAX_MATCHES or limit <= 0:
                 return text(*parts, f"[More lines match; go on at offset {low + start}.]")
             parts += [f"{low + start}: ", excerpt(spool, low + start, low + end), "\n"]
             limit -= end - start + 12

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 
-from teatro_core.home import Home
+from teatro_core.runtime.home import Home
 
 
 class Scratch:

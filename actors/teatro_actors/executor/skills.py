@@ -8,20 +8,19 @@ from msgspec import Meta
 
 from teatro_actors.executor.tool import Preview, Tool, ToolError, clip, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.errors import UsageError
-from teatro_core.home import Home
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.messages.tools import Excerpt, Intent, Output, Text
-from teatro_core.skills.document import read_file
-from teatro_core.skills.library import USER_ONLY, find_skills, read_skill, supporting_file, supporting_files
-from teatro_core.skills.places import Entry
-from teatro_core.tool_spec import Arguments
+from teatro_core.messages.tools import Arguments, Excerpt, Intent, Output, Text
+from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.home import Home
+from teatro_lib.skills.document import read_file
+from teatro_lib.skills.library import USER_ONLY, find_skills, read_skill, supporting_file, supporting_files
+from teatro_lib.skills.places import Entry
 
-LARGEST_ENABLED = 128_000
-LARGEST_INDEX = 8_000
-LARGEST_SUPPORTING_FILE = 10_000_000
-LONGEST_DESCRIPTION = 1024
-MOST_FILES_NAMED = 100
+MAX_ENABLED_SIZE = 128_000
+MAX_INDEX_SIZE = 8_000
+MAX_SUPPORTING_FILE_SIZE = 10_000_000
+MAX_DESCRIPTION_LENGTH = 1024
+MAX_FILES_NAMED = 100
 # Naming the coding skill too would have models spend a turn on it in every task.
 BUILT_IN_HINT = "On Teatro's settings, see the skills tool."
 INDEX_HEADING = "When one of these skills fits the task, first load it by name with the skills tool:\n"
@@ -36,7 +35,7 @@ def instructions(home: Home, options: TaskOptions) -> Text:
     skills = find_skills(home, options.project)
     window = options.models[0].context_window
     parts: Parts = []
-    room = min(LARGEST_ENABLED, window)
+    room = min(MAX_ENABLED_SIZE, window)
     for done, name in enumerate(options.skills):
         try:
             skill = _named(skills, name)
@@ -49,7 +48,7 @@ def instructions(home: Home, options: TaskOptions) -> Text:
         parts += [f"The skill {name} is active:\n", *_page(body, 0, share, skill.path), *_file_names(skill), "\n\n"]
     if options.mode != "chat" and "skills" not in options.policy.disabled:
         others = [skill for skill in skills.values() if skill.origin != "built-in" and skill.name not in options.skills]
-        if index := _index(others, min(LARGEST_INDEX, window // 4)):
+        if index := _index(others, min(MAX_INDEX_SIZE, window // 4)):
             parts += [INDEX_HEADING, *index]
         parts.append(BUILT_IN_HINT)
     return text(*parts)
@@ -105,7 +104,7 @@ def _supporting_text(skill: Entry, relative: str) -> tuple[str, bytes]:
     path = supporting_file(skill, relative)
     if path is None:
         raise ToolError("The skill has no such file.", *_file_names(skill))
-    data = read_file(path, LARGEST_SUPPORTING_FILE)
+    data = read_file(path, MAX_SUPPORTING_FILE_SIZE)
     if b"\0" in data:
         raise ToolError("This file is not UTF-8 text, so it cannot be shown.")
     return path, data
@@ -120,7 +119,7 @@ def _index(skills: Iterable[Entry], room: int) -> Parts:
             if not document.is_set(USER_ONLY):
                 described.append((skill, document.description.encode()))
     spare = room - sum(len(skill.name) + 5 for skill, _ in described)
-    share = min(LONGEST_DESCRIPTION, max(0, spare) // max(1, len(described)))
+    share = min(MAX_DESCRIPTION_LENGTH, max(0, spare) // max(1, len(described)))
     parts: Parts = []
     for done, (skill, description) in enumerate(described):
         end = _boundary(description, share)
@@ -147,9 +146,9 @@ def _boundary(data: bytes, end: int) -> int:
 
 
 def _file_names(skill: Entry) -> list[str]:
-    names = supporting_files(skill, MOST_FILES_NAMED + 1)
+    names = supporting_files(skill, MAX_FILES_NAMED + 1)
     if not names:
         return []
-    listed = ", ".join(names[:MOST_FILES_NAMED]) + (" and more" if len(names) > MOST_FILES_NAMED else "")
+    listed = ", ".join(names[:MAX_FILES_NAMED]) + (" and more" if len(names) > MAX_FILES_NAMED else "")
     closed = "" if skill.origin == "project" else ", which sandboxed commands cannot reach"
     return [f"\n\nIts folder is {skill.folder}{closed}. Read these with the skills tool's `file`: {listed}"]

@@ -4,12 +4,12 @@ import contextlib
 import os
 import sys
 
-from teatro_core.home import Home
 from teatro_core.messages.tasks import FIRST, LAST
+from teatro_core.runtime.home import Home
 
 IN_MEMORY = 128 * 1024
 IN_ALL = 256 * 2**20
-MOST_FILES = 128
+MAX_FILES = 128
 BLOCK = 2**20
 
 
@@ -135,7 +135,7 @@ class Spools:
     def handle(self, spool: Spool) -> str:
         """The name by which `recall` finds a spool. It cannot be guessed, since a project's sessions share them."""
         if spool not in self._handles:
-            if len(self._handles) >= MOST_FILES:
+            if len(self._handles) >= MAX_FILES:
                 self._drop_oldest(spool)
             previous = next(reversed(self._handles), None)
             self._handles[spool] = f"{self.prefix}{os.urandom(6).hex()}"

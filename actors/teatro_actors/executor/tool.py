@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Effect, Intent, Output, Passage, Text
-from teatro_core.tool_spec import A
-from teatro_core.tool_text import ToolError, clip, text
+from teatro_lib.toolkit.spec import A
+from teatro_lib.toolkit.text import ToolError, clip, text
 
 __all__ = ["Preview", "Tool", "ToolError", "clip", "text"]
 

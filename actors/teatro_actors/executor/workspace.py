@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from msgspec import Struct
 
-from teatro_core.home import Home
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Text
+from teatro_core.runtime.home import Home
 
 if TYPE_CHECKING:
     from teatro_actors.executor.shell.bash import Commands

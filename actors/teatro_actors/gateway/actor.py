@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 from teatro_actors.gateway.call import Call, Shared
 from teatro_actors.gateway.history import History, continued
 from teatro_actors.gateway.workers import Workers
-from teatro_core.actor import Actor, Boot
 from teatro_core.messages.base import Role
 from teatro_core.messages.model import AskModel, HistoryNeeded
 from teatro_core.messages.tasks import CloseSession, EndTask, Roster
+from teatro_core.runtime.actor import Actor, Boot
 
 
 class Session:

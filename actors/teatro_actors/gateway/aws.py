@@ -13,7 +13,7 @@ import msgspec
 
 from teatro_actors.gateway.connections import parse_url
 from teatro_actors.gateway.protocols.base import Body
-from teatro_core.errors import UsageError
+from teatro_core.runtime.errors import UsageError
 
 CHAIN_SECONDS = 60
 

@@ -12,12 +12,9 @@ import msgspec
 from teatro_actors.gateway.connections import Connection, Connections
 from teatro_actors.gateway.failures import Failure, broken, refusal
 from teatro_actors.gateway.history import History, Transcript
-from teatro_actors.gateway.protocols.base import LARGEST_EVENT, Body, Reader
-from teatro_actors.gateway.remedies import Lessons, Plan, lacks_tools, remedy, with_text_tools
+from teatro_actors.gateway.protocols.base import MAX_EVENT_SIZE, Body, Reader
 from teatro_actors.gateway.reply import Reply, priced, too_long, valid_text
-from teatro_core.errors import UsageError
-from teatro_core.http import httpx
-from teatro_core.log import log_failure
+from teatro_actors.gateway.request_fallbacks import Plan, ProviderQuirks, lacks_tools, remedy, with_text_tools
 from teatro_core.messages.base import Message
 from teatro_core.messages.model import (
     AskModel,
@@ -32,10 +29,13 @@ from teatro_core.messages.model import (
     Replay,
     Usage,
 )
+from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.log import log_failure
+from teatro_core.util.http import httpx
 
-LONGEST_WAIT = 120
-LARGEST_STREAM = 256 << 20
-LARGEST_ERROR = 64 << 10
+MAX_WAIT_SECONDS = 120
+MAX_STREAM_SIZE = 256 << 20
+MAX_ERROR_SIZE = 64 << 10
 ERROR_SECONDS = 5
 KEEP_ALIVE_FACTOR = 3  # how many idle periods a server may fill with nothing but keep-alives
 UNREACHABLE_WAITS = (0.2, 0.5)
@@ -49,7 +49,7 @@ class Shared:
     def __init__(self, post: Callable[[str, Message], None]) -> None:
         self.post = post
         self.connections = Connections()
-        self.lessons: dict[tuple[str, str, str], Lessons] = {}
+        self.quirks: dict[tuple[str, str, str], ProviderQuirks] = {}
         self.answered: set[str] = set()
 
 
@@ -73,7 +73,9 @@ class Call:
         self._shared = shared
         self._history = history
         self._count = len(history.entries)
-        self._lessons = shared.lessons.setdefault((ask.model.protocol, ask.model.base_url, ask.model.name), Lessons())
+        self._quirks = shared.quirks.setdefault(
+            (ask.model.protocol, ask.model.base_url, ask.model.name), ProviderQuirks()
+        )
         self._lock = threading.RLock()
         self._cancelled = threading.Event()
         self._connection: Connection | None = None
@@ -100,7 +102,7 @@ class Call:
 
     def run(self) -> None:
         try:
-            self._conclude("kernel", self._persist())
+            self._conclude("kernel", self._run_with_retries())
             if self._connection:  # after the reply has gone, since the response's last bytes may be slow to come
                 self._shared.connections.give_back(self._connection)
                 self._connection = None
@@ -116,10 +118,10 @@ class Call:
         finally:
             self._hang_up()
 
-    def _persist(self) -> ModelReplied:
+    def _run_with_retries(self) -> ModelReplied:
         """Try until there is a reply, or no remedy and no retry is left."""
         history = self._history
-        first = plan = Plan(self._lessons.applied_to(self._model), history.omissions)
+        first = plan = Plan(self._quirks.applied_to(self._model), history.omissions)
         retries, waited = 0, 0.0
         while True:
             with history.lock:
@@ -143,7 +145,7 @@ class Call:
                     waited += self._wait_to_retry(failure, retries, waited)
             else:
                 if plan is not first:  # a remedy is kept only once it has worked
-                    self._lessons.learn(first.model, plan)
+                    self._quirks.learn(first.model, plan)
                     history.omissions = plan.omissions
                 history.accepted = self._count
                 return replied
@@ -160,7 +162,7 @@ class Call:
             raise failure
         if seconds is None or (patience and retry > most and seconds < 1):
             seconds = min(60 if patience else 8, 0.5 * 2 ** min(retry - 1, 7)) * (1 - os.urandom(1)[0] / 1024)
-        elif seconds > max(LONGEST_WAIT, patience - waited):
+        elif seconds > max(MAX_WAIT_SECONDS, patience - waited):
             failure.advice = f"It asks for a wait of {seconds / 60:.0f} minutes. Try then, or choose another model."
             raise failure
         count = str(retry) if patience else f"{retry} of {most}"
@@ -195,10 +197,10 @@ class Call:
     def _warn_of_assumed_window(self, body: Body) -> None:
         """The guess matters once a request is too long for a small window, since some servers then cut it silently."""
         model = self._model
-        if not model.window_is_assumed or self._lessons.told_of_window:
+        if not model.window_is_assumed or self._quirks.told_of_window:
             return
         if sum(map(len, body.parts)) // BYTES_PER_TOKEN > SMALLEST_USUAL_WINDOW:
-            self._lessons.told_of_window = True
+            self._quirks.told_of_window = True
             self._reply.notices.append(
                 f"The context window of {model.name} is not known, so {model.context_window:,} tokens are assumed. "
                 "If that is wrong, pass --context-window, or pin it with `teatro model add`."
@@ -207,9 +209,9 @@ class Call:
     def _warn_of_ignored_tools(self, transcript: Transcript) -> None:
         """A server that drops the tools, or cuts the prompt, shows it only by counting far too few tokens."""
         counted, prefix = self._reply.usage.prompt_tokens, transcript.wire.prefix
-        if self._lessons.prompt_size_checked or not (counted and prefix.tools):
+        if self._quirks.prompt_size_checked or not (counted and prefix.tools):
             return
-        self._lessons.prompt_size_checked = True
+        self._quirks.prompt_size_checked = True
         expected = len(msgspec.json.encode(prefix)) // BYTES_PER_TOKEN
         if counted < expected // 2 and not self._reply.drafts:
             self._reply.notices.append(
@@ -232,11 +234,11 @@ class Call:
             connection, response = self._send(transcript.url, headers, body.parts)
             self._shared.answered.add(self._model.base_url)
             if response.status_code != 200:
-                error = connection.short_body(LARGEST_ERROR, min(ERROR_SECONDS, self._model.idle_seconds))
+                error = connection.short_body(MAX_ERROR_SIZE, min(ERROR_SECONDS, self._model.idle_seconds))
                 if response.status_code in (401, 403):
                     transcript.wire.refused(self._credentials)
                 raise refusal(response.status_code, error.decode(errors="replace"), response.headers)
-            if not self._lessons.tools_checked and response.headers.get("server", "").startswith("llama.cpp"):
+            if not self._quirks.tools_checked and response.headers.get("server", "").startswith("llama.cpp"):
                 self._check_tools(transcript, headers)
             self._receive(connection, response.headers.get("content-type", ""), reader)
         except (httpx.TransportError, httpx.InvalidURL, UnicodeError) as error:
@@ -289,7 +291,7 @@ class Call:
 
     def _check_tools(self, transcript: Transcript, headers: dict[str, str]) -> None:
         """llama.cpp ignores `tools` without a word if the model's template has no place for them."""
-        if self._lessons.tools_checked or not transcript.wire.prefix.tools:
+        if self._quirks.tools_checked or not transcript.wire.prefix.tools:
             return
         root = transcript.wire.base_url.removesuffix("/v1")
         url = httpx.URL(f"{root}/props", params={"model": self._model.name})
@@ -303,9 +305,9 @@ class Call:
         finally:
             connection.close()
         if ignored:
-            self._lessons.text_tools = True
+            self._quirks.text_tools = True
             raise _ToolsIgnored
-        self._lessons.tools_checked = True
+        self._quirks.tools_checked = True
 
     def _receive(self, connection: Connection, content_type: str, reader: Reader[Any]) -> None:
         if content_type.startswith("text/html"):
@@ -329,7 +331,7 @@ class Call:
             if not received and content_type.startswith("application/json") and not reader.reads_json_lines:
                 whole = bytearray() if data.lstrip().startswith(b"{") else None  # a server that does not stream
             received += len(data)
-            if received > (LARGEST_STREAM if whole is None else LARGEST_EVENT):
+            if received > (MAX_STREAM_SIZE if whole is None else MAX_EVENT_SIZE):
                 raise too_long()
             if whole is not None:
                 whole += data

@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from teatro_core.http import USER_AGENT, Transport, httpx
+from teatro_core.util.http import USER_AGENT, Transport, httpx
 
 CONNECT_SECONDS = 5
-MOST_IDLE = 32
+MAX_IDLE = 32
 _READ_SIZE = 128 << 10
 _COMMON_HEADERS = {"user-agent": USER_AGENT, "accept-encoding": "identity", "content-type": "application/json"}
 
@@ -126,5 +126,5 @@ class Connections:
         connection.finish()
         with self._lock:
             self._idle.append(connection)
-            if len(self._idle) > MOST_IDLE:
+            if len(self._idle) > MAX_IDLE:
                 self._idle.pop(0).close()

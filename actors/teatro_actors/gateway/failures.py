@@ -9,7 +9,7 @@ import msgspec
 
 from teatro_core.messages.model import Credentials, FailureKind, Model
 
-LONGEST_QUOTE = 400
+MAX_QUOTE_LENGTH = 400
 
 _QUOTA = (
     r"insufficient.(quota|balance|credits|funds)|exceeded your current quota(?!.*perminute)|credit balance|"
@@ -61,8 +61,8 @@ class Failure(Exception):
             if len(secret) >= 8:  # before the cut, which could leave a part that the redactor does not know
                 detail = detail.replace(secret, "[key]")
         detail = " ".join(detail.split())
-        if len(detail) > LONGEST_QUOTE:
-            detail = detail[:LONGEST_QUOTE].rpartition(" ")[0] + " …"
+        if len(detail) > MAX_QUOTE_LENGTH:
+            detail = detail[:MAX_QUOTE_LENGTH].rpartition(" ")[0] + " …"
         text = f"{model.base_url} {self.summary}" + (f": {detail.rstrip('.')}." if detail else ".")
         return "".join(letter for letter in text if letter.isprintable())
 

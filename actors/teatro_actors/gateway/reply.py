@@ -9,16 +9,16 @@ import msgspec
 from teatro_actors.gateway.failures import Failure
 from teatro_core.messages.model import Prices, ToolCall, Usage
 
-LONGEST_REPLY = 4_000_000
-MOST_CALLS = 1_000
-MOST_TOKENS = 10**9  # no request has more, or costs as many dollars
+MAX_REPLY_LENGTH = 4_000_000
+MAX_CALLS = 1_000
+MAX_TOKENS = 10**9  # no request has more, or costs as many dollars
 ID_MARK = "~"
 
 
 def too_long() -> Failure:
     return Failure(
         "other",
-        f"sent a reply past the limit of {LONGEST_REPLY:,} characters or {MOST_CALLS:,} calls",
+        f"sent a reply past the limit of {MAX_REPLY_LENGTH:,} characters or {MAX_CALLS:,} calls",
         advice="The model may be repeating itself. Set its output limit, or choose another model.",
     )
 
@@ -85,11 +85,11 @@ class Reply:
 
     def grow(self, characters: int) -> None:
         self.size += characters
-        if self.size > LONGEST_REPLY:
+        if self.size > MAX_REPLY_LENGTH:
             raise too_long()
 
     def open_call(self, id: str | None = None, name: str | None = None) -> Draft:
-        if len(self.drafts) >= MOST_CALLS:
+        if len(self.drafts) >= MAX_CALLS:
             raise too_long()
         self.grow(1 + len(id or "") + len(name or ""))
         self.drafts.append(Draft(id or "", name or ""))
@@ -124,8 +124,8 @@ def priced(usage: Usage, prices: Prices | None) -> Usage:
     A count that cannot be true is dropped: a negative one would lift a budget, and a huge one fits in no message.
     """
     counts = (usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens, usage.cache_write_tokens)
-    if min(counts) < 0 or max(counts) > MOST_TOKENS:
-        prompt, completion, cached, written = (count if 0 <= count <= MOST_TOKENS else 0 for count in counts)
+    if min(counts) < 0 or max(counts) > MAX_TOKENS:
+        prompt, completion, cached, written = (count if 0 <= count <= MAX_TOKENS else 0 for count in counts)
         usage = Usage(prompt, completion, cached, written, usage.cost_usd)
     if prices is None or usage.cost_usd is not None or not (usage.prompt_tokens or usage.completion_tokens):
         return usage

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-MOST_INLINED = 200
-DEEPEST = 32
+MAX_INLINED = 200
+MAX_DEPTH = 32
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _HOLD_SCHEMAS = (*_COMBINATORS, "items", "prefixItems", "additionalProperties", "not", "if", "then", "else", "contains")
 _HOLD_NAMED_SCHEMAS = ("properties", "patternProperties")
@@ -29,10 +29,10 @@ def portable(schema: dict[str, Any]) -> dict[str, Any]:
 class _Inliner:
     def __init__(self, root: dict[str, Any]) -> None:
         self._root = root
-        self._left = MOST_INLINED
+        self._left = MAX_INLINED
 
     def plain(self, schema: Any, within: tuple[str, ...], depth: int) -> Any:
-        if depth > DEEPEST:
+        if depth > MAX_DEPTH:
             return {}
         if isinstance(schema, list):
             return [self.plain(item, within, depth + 1) for item in schema]

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from teatro_actors.gateway.protocols.base import Inputs
-from teatro_actors.gateway.reply import MOST_CALLS, Reply, too_long
+from teatro_actors.gateway.reply import MAX_CALLS, Reply, too_long
 from teatro_core.messages.model import AssistantEntry, Prefix, ToolDefinition
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
@@ -109,7 +109,7 @@ class CallFilter:
         return text
 
     def _read_calls(self, text: str, position: int) -> None:
-        for _ in range(MOST_CALLS):
+        for _ in range(MAX_CALLS):
             start = re.compile(_FENCE).match(text, position + len(OPEN)).end()  # type: ignore[union-attr]
             end = self._read_call(text, start)
             position = text.find(OPEN, end)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
-MOST_IDLE = 16
+MAX_IDLE = 16
 
 
 class Workers:
@@ -25,6 +25,6 @@ class Workers:
     def _work(self, jobs: SimpleQueue[Callable[[], None]]) -> None:
         while True:
             jobs.get()()
-            if len(self._idle) >= MOST_IDLE:
+            if len(self._idle) >= MAX_IDLE:
                 return
             self._idle.append(jobs)

@@ -4,18 +4,15 @@ import sqlite3
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from teatro_actors.kernel import loop
-from teatro_actors.kernel.catalogue import Catalogue
-from teatro_actors.kernel.hosting import FromHost
-from teatro_actors.kernel.library import Library
-from teatro_actors.kernel.outbox import Outbox
-from teatro_actors.kernel.running import Running
-from teatro_actors.kernel.serving import Server
-from teatro_actors.kernel.session import Services
-from teatro_actors.kernel.write_offs import WriteOffs
-from teatro_core.actor import Actor, Boot
-from teatro_core.errors import TeatroError
-from teatro_core.log import log_failure
+from teatro_actors.kernel.loop import reducer
+from teatro_actors.kernel.loop.hosting import FromHost
+from teatro_actors.kernel.loop.tool_catalogue import Catalogue
+from teatro_actors.kernel.runtime.outbox import Outbox
+from teatro_actors.kernel.runtime.request_handlers import Server
+from teatro_actors.kernel.runtime.session import Services
+from teatro_actors.kernel.runtime.session_manager import SessionManager
+from teatro_actors.kernel.runtime.session_store import SessionStore
+from teatro_actors.kernel.runtime.unjournaled_failures import UnjournaledFailures
 from teatro_core.messages import requests as r
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Left, Revoked
@@ -23,7 +20,10 @@ from teatro_core.messages.events import UsageAdded
 from teatro_core.messages.model import HistoryNeeded, ModelDelta, ModelFailed, ModelNotice, ModelReplied, ModelSpent
 from teatro_core.messages.tasks import Granted, Stage, StartTask
 from teatro_core.messages.tools import CallResult, Inspection
-from teatro_core.policy.plain import split_plain
+from teatro_core.runtime.actor import Actor, Boot
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.log import log_failure
+from teatro_lib.policy.plain import split_plain
 
 
 class Kernel(Actor):
@@ -45,14 +45,14 @@ class Kernel(Actor):
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
         self.services = Services(self.home, boot.fingerprint, Outbox(self.link.send))
-        self.library = Library(self.services)
-        self._running = Running(self.services, self.library, WriteOffs(boot.resource))
+        self.library = SessionStore(self.services)
+        self._running = SessionManager(self.services, self.library, UnjournaledFailures(boot.resource))
         self._server = Server(self._running)
         self._early: list[tuple[str, Any]] = []
 
     @classmethod
-    def rehearse(cls) -> None:
-        super().rehearse()
+    def warm_up(cls) -> None:
+        super().warm_up()
         split_plain("true")
 
     def handle(self, sender: str, message: Any) -> None:
@@ -83,11 +83,11 @@ class Kernel(Actor):
                 self._running.resume(message.grant)
             case HistoryNeeded() if session := self.library.live.get(message.session):
                 session.forget_requests()
-                self._running.feed(session, loop.Resume())
+                self._running.feed(session, reducer.Resume())
             case Revoked(peers=peers):
                 for session in list(self.library.live.values()):
                     if session.state.task and session.state.task.options.peer in peers:
-                        self._running.feed(session, loop.Stop("cancelled", "The machine that began it was revoked."))
+                        self._running.feed(session, reducer.Stop("cancelled", "The machine that began it was revoked."))
             case Left(client=client):
                 for session in [s for s in self.library.live.values() if client in s.watchers]:
                     session.dismiss(client)

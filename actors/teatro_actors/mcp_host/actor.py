@@ -16,21 +16,21 @@ from teatro_actors.mcp_host.channels import Channels, is_channel
 from teatro_actors.mcp_host.connection import Connection
 from teatro_actors.mcp_host.content import Overflow, ReadMore
 from teatro_actors.mcp_host.pool import Pool
-from teatro_core.actor import Boot
-from teatro_core.errors import UsageError
-from teatro_core.mcp import desk
-from teatro_core.mcp.servers import Server, servers_of
 from teatro_core.messages.base import Role
 from teatro_core.messages.hosts import HostAnswer, HostNotice, OfferTools
 from teatro_core.messages.tasks import Brief, EndTask
-from teatro_core.messages.tools import Output, RunCall
-from teatro_core.settings.files import write_text
-from teatro_core.tool_host import ToHost, ToolHost
-from teatro_core.tool_spec import Arguments, describe, parse_arguments
-from teatro_core.tool_text import ToolError
+from teatro_core.messages.tools import Arguments, Output, RunCall
+from teatro_core.runtime.actor import Boot
+from teatro_core.runtime.errors import UsageError
+from teatro_core.util.files import write_text
+from teatro_lib.mcp import control_tools
+from teatro_lib.mcp.server import Server, servers_of
+from teatro_lib.toolkit.host import ToHost, ToolHost
+from teatro_lib.toolkit.spec import describe, parse_arguments
+from teatro_lib.toolkit.text import ToolError
 
 READ_MORE = describe("mcp_read_more", ReadMore, "read")
-REQUESTS = {name: kind for kind, name in desk.TOOL_NAMES.items()}
+REQUESTS = {name: kind for kind, name in control_tools.TOOL_NAMES.items()}
 HIDDEN = tuple(replace(describe(name, kind, "read"), hidden=True) for name, kind in REQUESTS.items())
 
 
@@ -48,7 +48,7 @@ class McpHost(ToolHost):
         self._callers: set[Caller] = set()
         self._offers: dict[str, OfferTools] = {}
         self._told: dict[str, set[str]] = {}  # by task, the servers of whose failure its user has heard
-        self._noted: dict[str, tuple[desk.Prompt, ...]] = {}
+        self._noted: dict[str, tuple[control_tools.Prompt, ...]] = {}
 
     def close(self, deliberate: bool) -> None:
         super().close(deliberate)
@@ -89,7 +89,9 @@ class McpHost(ToolHost):
         try:
             async with caller.limit:
                 if name in REQUESTS:
-                    return Output(desk.pack(await self._answer(parse_arguments(arguments, REQUESTS[name]), caller)))
+                    return Output(
+                        control_tools.pack(await self._answer(parse_arguments(arguments, REQUESTS[name]), caller))
+                    )
                 return await self._call(request, brief, caller)
         except TimeoutError:
             raise ToolError(
@@ -114,21 +116,21 @@ class McpHost(ToolHost):
     async def _answer(self, request: Arguments, caller: Caller) -> object:
         connections = self._pool.of(caller.task)
         match request:
-            case desk.SignIn():
+            case control_tools.SignIn():
                 await self._connection(caller.task, request.server).sign_in(caller.tell)
-            case desk.SignOut():
+            case control_tools.SignOut():
                 return await self._connection(caller.task, request.server).sign_out()
-            case desk.GetPrompt():
+            case control_tools.GetPrompt():
                 return await calls.get_prompt(self._connection(caller.task, request.server), request, caller)
-            case desk.NextEvents():
+            case control_tools.NextEvents():
                 return await self._channels.next_events(request, connections)
-            case desk.TakeEvent():
+            case control_tools.TakeEvent():
                 self._channels.take(request, connections)
-            case desk.RelayApproval():
+            case control_tools.RelayApproval():
                 return await self._channels.approval(request, connections, caller)
-            case desk.RelayQuestion():
+            case control_tools.RelayQuestion():
                 return await self._channels.answer(request, connections, caller)
-            case desk.Status():
+            case control_tools.Status():
                 await asyncio.gather(*(connection.settled.wait() for connection in connections.values()))
                 return [_status(connection) for connection in connections.values()]
         return None
@@ -142,7 +144,7 @@ class McpHost(ToolHost):
         for task in connection.tasks & self.briefs.keys():
             self._offer(self.briefs[task])
         self._channels.stir()
-        path = desk.prompts_file(self.home, connection.server.project, connection.server.name)
+        path = control_tools.prompts_file(self.home, connection.server.project, connection.server.name)
         if connection.state == "ready" and self._noted.get(path) != connection.prompts:
             self._noted[path] = connection.prompts
             with contextlib.suppress(UsageError):  # a full disk costs only the slash commands
@@ -160,7 +162,11 @@ class McpHost(ToolHost):
                 notes.append(f"The MCP server {name} is still starting. Its tools come when it is ready.")
             if connection.problem and not connection.tools:
                 notes.append(f"The MCP server {name} is not available. `teatro mcp status` tells the user why.")
-            if connection.problem and name not in told and direct in ("", desk.TOOL_NAMES[desk.NextEvents]):
+            if (
+                connection.problem
+                and name not in told
+                and direct in ("", control_tools.TOOL_NAMES[control_tools.NextEvents])
+            ):
                 told.add(name)
                 self.send("redactor", HostNotice(brief.task, f"The MCP server {name} is down. {connection.problem}"))
         settled = all(connection.settled.is_set() for connection in connections)
@@ -170,8 +176,8 @@ class McpHost(ToolHost):
             self.send("redactor", offer)
 
 
-def _status(connection: Connection) -> desk.ServerStatus:
-    return desk.ServerStatus(
+def _status(connection: Connection) -> control_tools.ServerStatus:
+    return control_tools.ServerStatus(
         connection.server.name,
         connection.state,
         problem=connection.problem,

@@ -9,9 +9,9 @@ from teatro_actors.mcp_host.caller import Caller
 from teatro_actors.mcp_host.connection import Connection
 from teatro_actors.mcp_host.content import flatten
 from teatro_actors.mcp_host.listing import Offered, ReadResource, all_pages
-from teatro_core.mcp.desk import GetPrompt
 from teatro_core.messages.model import Image
-from teatro_core.tool_spec import parse_arguments
+from teatro_lib.mcp.control_tools import GetPrompt
+from teatro_lib.toolkit.spec import parse_arguments
 
 
 async def run(

@@ -12,16 +12,16 @@ from pydantic import BaseModel, ConfigDict
 
 from teatro_actors.mcp_host.caller import Caller
 from teatro_actors.mcp_host.connection import Connection
-from teatro_core.log import log
-from teatro_core.mcp import desk
-from teatro_core.mcp.servers import Server
+from teatro_core.runtime.log import log
+from teatro_lib.mcp import control_tools
+from teatro_lib.mcp.server import Server
 
 CHANNEL = "hooman/channel"
 EVENT = f"notifications/{CHANNEL}"
 RELAY_SECONDS = 120
-MOST_KEPT = 1000  # for each server
-MOST_AT_ONCE = 20
-LARGEST_EVENT = 200_000
+MAX_KEPT = 1000  # for each server
+MAX_AT_ONCE = 20
+MAX_EVENT_SIZE = 200_000
 LABELS = {"allow_once": "Allow once", "allow_always": "Always allow", "deny": "Deny"}
 Connections = Mapping[str, Connection]
 
@@ -47,11 +47,11 @@ class Channels:
 
     def intercept(self, server: Server, notification: types.JSONRPCNotification) -> bool:
         method, params = notification.method, notification.params or {}
-        if method == EVENT and len(self._box(server).waiting) >= MOST_KEPT:
-            log("mcp", f"dropped a channel's event: {MOST_KEPT} are waiting")
+        if method == EVENT and len(self._box(server).waiting) >= MAX_KEPT:
+            log("mcp", f"dropped a channel's event: {MAX_KEPT} are waiting")
         elif method == EVENT:
             self._count += 1
-            fits = len(msgspec.json.encode(params)) <= LARGEST_EVENT
+            fits = len(msgspec.json.encode(params)) <= MAX_EVENT_SIZE
             self._box(server).waiting[f"{self._host}-{self._count}"] = params if fits else {"content": ""}
             self.stir()
         else:
@@ -64,25 +64,29 @@ class Channels:
         self._news.set()
         self._news = asyncio.Event()
 
-    async def next_events(self, request: desk.NextEvents, connections: Connections) -> list[desk.ChannelEvent]:
+    async def next_events(
+        self, request: control_tools.NextEvents, connections: Connections
+    ) -> list[control_tools.ChannelEvent]:
         known = set(request.known)
         while True:
             events = []
             for connection in filter(is_channel, connections.values()):
                 fresh = [item for item in self._box(connection.server).waiting.items() if item[0] not in known]
-                events += [_event(name, params, connection) for name, params in fresh[:MOST_AT_ONCE]]
+                events += [_event(name, params, connection) for name, params in fresh[:MAX_AT_ONCE]]
             if events:
                 return events
             await self._news.wait()
 
-    def take(self, request: desk.TakeEvent, connections: Connections) -> None:
+    def take(self, request: control_tools.TakeEvent, connections: Connections) -> None:
         for box in (self._box(connection.server) for connection in connections.values()):
             if request.event in box.waiting:
                 box.taken[request.event] = box.waiting.pop(request.event)
-            if len(box.taken) > MOST_KEPT:
+            if len(box.taken) > MAX_KEPT:
                 del box.taken[next(iter(box.taken))]
 
-    async def approval(self, request: desk.RelayApproval, connections: Connections, caller: Caller) -> str | None:
+    async def approval(
+        self, request: control_tools.RelayApproval, connections: Connections, caller: Caller
+    ) -> str | None:
         params = {
             "tool_name": request.tool,
             "description": request.description,
@@ -90,9 +94,11 @@ class Channels:
             "options": [{"id": behaviour, "label": label} for behaviour, label in LABELS.items()],
         }
         reply = await self._relay("permission", request.event, params, connections, caller)
-        return reply["behavior"] if reply.get("behavior") in get_args(desk.Behaviour) else None
+        return reply["behavior"] if reply.get("behavior") in get_args(control_tools.Behaviour) else None
 
-    async def answer(self, request: desk.RelayQuestion, connections: Connections, caller: Caller) -> str | None:
+    async def answer(
+        self, request: control_tools.RelayQuestion, connections: Connections, caller: Caller
+    ) -> str | None:
         options = {f"answer_{number}": label for number, label in enumerate(request.options)}
         params = {"question": request.question, "options": [{"id": key, "label": options[key]} for key in options]}
         reply = await self._relay("ask", request.event, params, connections, caller)
@@ -146,7 +152,7 @@ def _origin(params: dict[str, Any], connection: Connection) -> dict[str, str]:
     return origin
 
 
-def _event(name: str, params: dict[str, Any], connection: Connection) -> desk.ChannelEvent:
+def _event(name: str, params: dict[str, Any], connection: Connection) -> control_tools.ChannelEvent:
     origin, raw = _origin(params, connection), msgspec.json.encode(params).decode()
     senders = {str(sender).strip() for sender in connection.server.entry.allowed_senders}
     content, attachments = params.get("content"), params.get("attachments")
@@ -155,7 +161,7 @@ def _event(name: str, params: dict[str, Any], connection: Connection) -> desk.Ch
         parts.append(f"Attached files: {', '.join(map(str, attachments))}")
     if isinstance(content, str) and params.get("event"):
         parts.append(f"The event: {msgspec.json.encode(params['event']).decode()}")
-    return desk.ChannelEvent(
+    return control_tools.ChannelEvent(
         name,
         connection.server.name,
         origin.get("source", ""),

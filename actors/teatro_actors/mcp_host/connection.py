@@ -23,16 +23,16 @@ from teatro_actors.mcp_host.oauth import BrowserVisit, SavedAuth, explained, sig
 from teatro_actors.mcp_host.remote import Route, remote_streams
 from teatro_actors.mcp_host.stdio import Program
 from teatro_core import VERSION
-from teatro_core.errors import TeatroError
-from teatro_core.home import Home
-from teatro_core.mcp.desk import Prompt, State
-from teatro_core.mcp.servers import NEUTRAL_FOLDER, Server
-from teatro_core.mcp.sign_ins import SignInFile
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.home import Home
+from teatro_lib.mcp.control_tools import Prompt, State
+from teatro_lib.mcp.server import NEUTRAL_FOLDER, Server
+from teatro_lib.mcp.sign_ins import SignInFile
 
 T = TypeVar("T")
 START_SECONDS = 120  # a first `npx` or `uvx` downloads the server
 PATIENCE_SECONDS = 10  # how long a search for tools waits for a server that is starting
-LONGEST_PAUSE_SECONDS = 30
+MAX_PAUSE_SECONDS = 30
 SHORTEST_TOKEN = 8  # masking a shorter one would garble ordinary text
 TEATRO = types.Implementation(name="teatro", version=VERSION)
 _caller: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)
@@ -203,8 +203,8 @@ class Connection:
                 self._wanted.clear()
                 began = self._loop.time()
                 await self._try()
-                has_lasted = self._loop.time() - began > LONGEST_PAUSE_SECONDS and not self._hangs
-                pause = 0.5 if has_lasted else min(2 * pause + 0.5, LONGEST_PAUSE_SECONDS)
+                has_lasted = self._loop.time() - began > MAX_PAUSE_SECONDS and not self._hangs
+                pause = 0.5 if has_lasted else min(2 * pause + 0.5, MAX_PAUSE_SECONDS)
                 with anyio.move_on_after(pause):
                     await self._wanted.wait()
                 if not self.tasks or self.state == "needs sign-in":

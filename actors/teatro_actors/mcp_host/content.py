@@ -8,17 +8,16 @@ from typing import Annotated, Any
 import mcp_types as types
 from msgspec import Meta
 
-from teatro_core.errors import UsageError
-from teatro_core.images import as_image
 from teatro_core.messages.model import Image
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.messages.tools import Text
-from teatro_core.tool_spec import Arguments
-from teatro_core.tool_text import ToolError, clip, text
+from teatro_core.messages.tools import Arguments, Text
+from teatro_core.runtime.errors import UsageError
+from teatro_core.util.images import as_image
+from teatro_lib.toolkit.text import ToolError, clip, text
 
-LONGEST_PAGE = 50_000
-MOST_KEPT = 64 * 2**20
-MOST_IMAGES = 8
+MAX_PAGE_LENGTH = 50_000
+MAX_KEPT = 64 * 2**20
+MAX_IMAGES = 8
 
 
 class ReadMore(Arguments, frozen=True):
@@ -38,7 +37,7 @@ def flatten(blocks: Iterable[Any]) -> tuple[str, tuple[Image, ...]]:
             image = as_image(name, base64.b64decode(encoded))
         except (UsageError, ValueError) as error:
             return f"[Left out: {error}]"
-        if image is None or len(images) == MOST_IMAGES:
+        if image is None or len(images) == MAX_IMAGES:
             return f"[{name} is left out: {media_type or 'binary data'}, {len(encoded) * 3 // 4:,} bytes.]"
         images.append(image)
         return f"[{name} is attached.]"
@@ -68,7 +67,7 @@ class Overflow:
         data = whole.encode(errors="replace")
         if len(data) <= _page_size(options):
             return text(whole)
-        while self._kept and sum(map(len, self._kept.values())) + len(data) > MOST_KEPT:
+        while self._kept and sum(map(len, self._kept.values())) + len(data) > MAX_KEPT:
             del self._kept[next(iter(self._kept))]
         handle = f"mcp-{os.urandom(4).hex()}"
         self._kept[options.project, handle] = data
@@ -88,4 +87,4 @@ class Overflow:
 
 def _page_size(options: TaskOptions) -> int:
     """A window's count of tokens, taken as bytes, fills about a quarter of it."""
-    return min(LONGEST_PAGE, options.models[0].context_window) if options.models else MOST_KEPT // 4
+    return min(MAX_PAGE_LENGTH, options.models[0].context_window) if options.models else MAX_KEPT // 4

@@ -6,12 +6,12 @@ from typing import Any
 
 import mcp_types as types
 
-from teatro_core.mcp.desk import DECLINE
-from teatro_core.secrets.placeholders import OPENING
+from teatro_lib.mcp.control_tools import DECLINE
+from teatro_lib.secrets.placeholders import OPENING
 
 Ask = Callable[[str, Sequence[str]], Awaitable[str | None]]
 SKIP, DEFAULT, AGREE = "Leave it out", "Use the default", "Go on"
-MOST_TRIES = 3
+MAX_TRIES = 3
 _BOUNDS = {"minimum": 1, "maximum": -1, "minLength": 1, "maxLength": -1, "minItems": 1, "maxItems": -1}
 
 
@@ -31,7 +31,7 @@ async def fill_in(server: str, request: types.ElicitRequestParams, ask: Ask) -> 
         is_required, choices = name in schema.get("required", ()), _choices(field)
         way_out = [DEFAULT] if "default" in field else [] if is_required else [SKIP]
         question, complaint = f"{heading}\n{_label(name, field)}", ""
-        for _ in range(MOST_TRIES):
+        for _ in range(MAX_TRIES):
             answer = await ask(question + complaint, (*choices, *way_out, DECLINE))
             if answer is None or (answer == DECLINE and answer not in choices):
                 return types.ElicitResult(action="cancel" if answer is None else "decline")

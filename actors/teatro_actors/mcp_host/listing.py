@@ -11,17 +11,17 @@ import mcp_types as types
 from mcp import Client, MCPError
 from msgspec.structs import replace
 
-from teatro_core.errors import TeatroError
-from teatro_core.mcp.desk import Prompt
-from teatro_core.mcp.servers import Server
 from teatro_core.messages.model import ToolDefinition
-from teatro_core.messages.tools import Effect, ToolSpec
-from teatro_core.tool_spec import Arguments, describe
+from teatro_core.messages.tools import Arguments, Effect, ToolSpec
+from teatro_core.runtime.errors import TeatroError
+from teatro_lib.mcp.control_tools import Prompt
+from teatro_lib.mcp.server import Server
+from teatro_lib.toolkit.spec import describe
 
-LONGEST_NAME = 64
-MOST_ITEMS = 5000
-LONGEST_PROSE = 8000
-LARGEST_LIST = 8 * 2**20
+MAX_NAME_LENGTH = 64
+MAX_ITEMS = 5000
+MAX_PROSE_LENGTH = 8000
+MAX_LIST_SIZE = 8 * 2**20
 
 
 class ListResources(Arguments, frozen=True):
@@ -46,7 +46,7 @@ async def all_pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[An
     """A server that lacks the method has no items."""
     items: list[Any] = []
     cursors: list[str | None] = [None]
-    while len(items) <= MOST_ITEMS and len(cursors) <= MOST_ITEMS:
+    while len(items) <= MAX_ITEMS and len(cursors) <= MAX_ITEMS:
         try:
             page = await fetch(cursor=cursors[-1])
         except MCPError as error:
@@ -57,7 +57,7 @@ async def all_pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[An
         if page.next_cursor in cursors:
             return items
         cursors.append(page.next_cursor)
-    raise TeatroError(f"It lists more than {MOST_ITEMS:,} {field.replace('_', ' ')}, which is the limit.")
+    raise TeatroError(f"It lists more than {MAX_ITEMS:,} {field.replace('_', ' ')}, which is the limit.")
 
 
 async def list_tools(server: Server, client: Client) -> dict[str, Offered]:
@@ -70,8 +70,8 @@ async def list_tools(server: Server, client: Client) -> dict[str, Offered]:
     tools = await all_pages(client.list_tools, "tools") if capabilities.tools is not None else []
     for tool in tools:
         name, schema = tool_name(server.name, tool.name), json.dumps(tool.input_schema)
-        if (size := size + len(schema) + len(tool.description or "")) > LARGEST_LIST:
-            raise TeatroError(f"Its list of tools is past the limit of {LARGEST_LIST >> 20} MB.")
+        if (size := size + len(schema) + len(tool.description or "")) > MAX_LIST_SIZE:
+            raise TeatroError(f"Its list of tools is past the limit of {MAX_LIST_SIZE >> 20} MB.")
         # A message holds no integer of over 64 bits, and schemas do give such bounds.
         parameters = json.loads(schema, parse_int=lambda digits: int(digits) if len(digits) < 19 else float(digits))
         definition = ToolDefinition(name, abridged(tool.description or tool.title or ""), parameters)
@@ -102,11 +102,11 @@ def tool_name(server: str, tool: str) -> str:
     """A name that had to change ends in a hash of the real one, so that no two tools meet in it."""
     name = f"{server}__{tool}"
     plain = re.sub("[^A-Za-z0-9_-]", "_", name)
-    if plain == name and len(name) <= LONGEST_NAME:
+    if plain == name and len(name) <= MAX_NAME_LENGTH:
         return name
-    return f"{plain[: LONGEST_NAME - 7]}_{hashlib.sha256(tool.encode()).hexdigest()[:6]}"
+    return f"{plain[: MAX_NAME_LENGTH - 7]}_{hashlib.sha256(tool.encode()).hexdigest()[:6]}"
 
 
 def abridged(prose: str) -> str:
     """Cut between words, so that no part of a key is left."""
-    return prose if len(prose) <= LONGEST_PROSE else f"{prose[:LONGEST_PROSE].rpartition(' ')[0]} [cut]"
+    return prose if len(prose) <= MAX_PROSE_LENGTH else f"{prose[:MAX_PROSE_LENGTH].rpartition(' ')[0]} [cut]"

@@ -14,10 +14,10 @@ import httpx2
 from mcp.client import oauth as sdk
 
 from teatro_actors.mcp_host.remote import Route, http_client
-from teatro_core.errors import TeatroError, UsageError
-from teatro_core.mcp.config import Entry
-from teatro_core.mcp.sign_ins import SignIn, SignInFile
-from teatro_core.settings.values import LOOPBACK_NAMES, origin_of
+from teatro_core.runtime.errors import TeatroError, UsageError
+from teatro_core.util.values import LOOPBACK_NAMES, origin_of
+from teatro_lib.mcp.config import Entry
+from teatro_lib.mcp.sign_ins import SignIn, SignInFile
 
 PATIENCE_SECONDS = 300
 REVOKING_SECONDS = 15

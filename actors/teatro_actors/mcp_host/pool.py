@@ -7,7 +7,7 @@ import msgspec
 
 from teatro_actors.mcp_host.connection import Connection
 from teatro_actors.mcp_host.stdio import end_programs
-from teatro_core.mcp.servers import Server
+from teatro_lib.mcp.server import Server
 
 
 class Pool:

@@ -9,9 +9,9 @@ import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from teatro_core.http import USER_AGENT, httpx, proxy_for, trusted_roots
-from teatro_core.json_lines import LARGEST_MESSAGE, PAST_THE_LIMIT
-from teatro_core.mcp.config import Entry
+from teatro_core.util.http import USER_AGENT, httpx, proxy_for, trusted_roots
+from teatro_core.util.json_lines import MAX_MESSAGE_SIZE, PAST_THE_LIMIT
+from teatro_lib.mcp.config import Entry
 
 
 class _BoundedResponse(httpx2.Response):
@@ -23,7 +23,7 @@ class _BoundedResponse(httpx2.Response):
         size = 0
         async with contextlib.aclosing(super().aiter_bytes(chunk_size)) as parts:
             async for part in parts:
-                if self._is_read_whole and (size := size + len(part)) > LARGEST_MESSAGE:
+                if self._is_read_whole and (size := size + len(part)) > MAX_MESSAGE_SIZE:
                     raise httpx2.StreamError(f"The server's answer {PAST_THE_LIMIT}")
                 yield part
 
@@ -85,13 +85,13 @@ async def remote_streams(entry: Entry, route: Route, auth: httpx2.Auth) -> Async
         return made
 
     if entry.transport == "sse":
-        async with sse_client(entry.url, httpx_client_factory=client, max_sse_event_size=LARGEST_MESSAGE) as streams:
+        async with sse_client(entry.url, httpx_client_factory=client, max_sse_event_size=MAX_MESSAGE_SIZE) as streams:
             yield streams
         return
     async with (
         client() as http,
         streamable_http_client(
-            entry.url, http_client=http, max_sse_event_size=LARGEST_MESSAGE, keep_open_on_network_error=True
+            entry.url, http_client=http, max_sse_event_size=MAX_MESSAGE_SIZE, keep_open_on_network_error=True
         ) as streams,
     ):
         yield streams

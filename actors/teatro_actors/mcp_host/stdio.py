@@ -16,9 +16,9 @@ import psutil
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp.shared.message import SessionMessage
 
-from teatro_core.errors import TeatroError
-from teatro_core.json_lines import PAST_THE_LIMIT, Line, read_lines
-from teatro_core.mcp.config import Entry
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.json_lines import PAST_THE_LIMIT, Line, read_lines
+from teatro_lib.mcp.config import Entry
 
 GRACE_SECONDS = 0.5
 FAREWELL_SECONDS = 1  # for a server to end by itself once its input has closed

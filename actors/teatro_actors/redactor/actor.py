@@ -11,18 +11,18 @@ from msgspec.structs import replace
 from teatro_actors.redactor import paths
 from teatro_actors.redactor.grants import GrantStore, Held
 from teatro_actors.redactor.screening import secret_places
-from teatro_core.actor import Actor, Boot
-from teatro_core.errors import TeatroError
-from teatro_core.log import log_failure
 from teatro_core.messages import hosts, tasks, tools
 from teatro_core.messages.base import Message, Role
 from teatro_core.messages.broker import Ready, Workers
 from teatro_core.messages.model import AskModel, AssistantEntry, Credentials, ModelFailed, ModelNotice
 from teatro_core.messages.requests import Failed, Relayed, Worded, WordedRequest
-from teatro_core.project import is_within
-from teatro_core.secrets.detect import detect
-from teatro_core.secrets.keeper import Keeper, Scope
-from teatro_core.secrets.placeholders import OPENING, PlaceholderError
+from teatro_core.runtime.actor import Actor, Boot
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.log import log_failure
+from teatro_core.util.project import is_within
+from teatro_lib.secrets.detect import detect
+from teatro_lib.secrets.engine import RedactionEngine, Scope
+from teatro_lib.secrets.placeholders import OPENING, PlaceholderError
 
 if TYPE_CHECKING:
     from teatro_actors.redactor.pool import Pool
@@ -69,7 +69,7 @@ class Redactor(Actor):
 
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
-        self._keeper = Keeper(self.home)
+        self._keeper = RedactionEngine(self.home)
         self._grants = GrantStore(boot.resource)
         self._scopes: dict[str, Scope] = {}
         self._specs: dict[str, tools.ToolSpec] = {}  # of the executor's tools
@@ -83,8 +83,8 @@ class Redactor(Actor):
         self._pool: Pool | None = None  # until there is a worker, or a task that wants one
 
     @classmethod
-    def rehearse(cls) -> None:
-        super().rehearse()
+    def warm_up(cls) -> None:
+        super().warm_up()
         detect(b"://a:")  # builds the search for leads, which every text passes
 
     def handle(self, sender: str, message: Any) -> None:

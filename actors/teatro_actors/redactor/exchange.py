@@ -9,7 +9,7 @@ from teatro_core.messages import workers as w
 from teatro_core.messages.hosts import Site, Sync, Synced
 from teatro_core.messages.tasks import TaskOptions
 
-LONGEST_TEXT = 4_000  # of what a worker says about a round
+MAX_TEXT_LENGTH = 4_000  # of what a worker says about a round
 
 
 class Exchange:
@@ -53,7 +53,7 @@ class Exchange:
             return False
         match self.asking, answer:
             case (w.Gather(), w.Gathered()) | (w.Merge(), w.Merged()) | (w.Settle(), w.Settled()) if answer.failure:
-                self.outcome = self.failed(answer.failure[:LONGEST_TEXT])
+                self.outcome = self.failed(answer.failure[:MAX_TEXT_LENGTH])
             case w.Gather(), w.Gathered():
                 self._after_gathering(answer)
             case w.Merge(), w.Merged():
@@ -84,7 +84,7 @@ class Exchange:
         request = self.request
         changes = gathered.changes if self._collects else ()
         trees = gathered.trees if request.place or (request.refresh and not self._again) else None
-        self._gathered, self._trouble = replace(gathered, changes=()), gathered.trouble[:LONGEST_TEXT]
+        self._gathered, self._trouble = replace(gathered, changes=()), gathered.trouble[:MAX_TEXT_LENGTH]
         if changes or request.place or trees is not None:
             checkpoint = request.place and trees is None and not self._is_subagent
             self.asking = w.Merge(
@@ -123,4 +123,4 @@ def _for_worker(options: TaskOptions) -> TaskOptions:
 
 
 def _is_plain_path(path: str) -> bool:
-    return path.startswith("/") and path.isprintable() and len(path) < LONGEST_TEXT
+    return path.startswith("/") and path.isprintable() and len(path) < MAX_TEXT_LENGTH

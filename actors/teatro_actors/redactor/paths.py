@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import InspectCall, RunCall, SecretUse, ToolSpec
-from teatro_core.project import is_within
-from teatro_core.secrets.keeper import Scope
-from teatro_core.secrets.placeholders import OPENING, PATTERN, PlaceholderError, placeholder
+from teatro_core.util.project import is_within
+from teatro_lib.secrets.engine import Scope
+from teatro_lib.secrets.placeholders import OPENING, PATTERN, PlaceholderError, placeholder
 
 Request = TypeVar("Request", bound=InspectCall | RunCall)
 

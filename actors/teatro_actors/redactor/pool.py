@@ -9,18 +9,18 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from teatro_actors.redactor import distrust
+from teatro_actors.redactor import worker_secrets
 from teatro_actors.redactor.exchange import Exchange
 from teatro_actors.redactor.grants import Held
-from teatro_core.link import TooLargeError
-from teatro_core.log import log_failure
 from teatro_core.messages import workers as w
 from teatro_core.messages.base import Message
 from teatro_core.messages.broker import Load, WorkerInfo, Workers
 from teatro_core.messages.hosts import AT_HOME, Displaced, HostNotice, Parcel, Sync, Synced
 from teatro_core.messages.tasks import CloseSession, EndTask
 from teatro_core.messages.tools import InspectCall, OfferCall, RawInspection, RawResult, RunCall, SecretUse
-from teatro_core.secrets.keeper import Scope
+from teatro_core.runtime.log import log_failure
+from teatro_core.transport.link import TooLargeError
+from teatro_lib.secrets.engine import Scope
 
 REPORT_SECONDS = 0.05
 CallKey = tuple[str, str]  # the task, and the call's id
@@ -150,8 +150,8 @@ class Pool:
         """`restored` are the arguments with the values of `uses`. Returns those as the gate must see them there."""
         if not (place := self._placement(request.task, request.address)):
             return uses
-        uses = distrust.uses_there(uses, place.worker, place.project)
-        request = distrust.with_secrets(request, restored, uses)
+        uses = worker_secrets.uses_there(uses, place.worker, place.project)
+        request = worker_secrets.with_secrets(request, restored, uses)
         key, worker = (request.task, request.call.id), self._workers[request.address]
         worker.sessions.add(request.session)
         if isinstance(request, InspectCall):
@@ -183,7 +183,7 @@ class Pool:
             place.sent = place.sent and place.sent - {answer.call_id}
             self._catch_up(place)
         self._start_queued(worker)
-        return distrust.marked(replace(answer, session=asked.session), sender) if asked else None
+        return worker_secrets.marked(replace(answer, session=asked.session), sender) if asked else None
 
     def take(self, sender: str, parcel: Parcel) -> None:
         message = w.unwrapped(parcel)

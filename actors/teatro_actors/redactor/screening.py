@@ -4,7 +4,7 @@ from bisect import bisect_right
 from itertools import accumulate
 
 from teatro_core.messages.tools import Excerpt, Passage
-from teatro_core.secrets.keeper import Scope
+from teatro_lib.secrets.engine import Scope
 
 
 def secret_places(passages: tuple[Passage, ...], scope: Scope) -> tuple[str, ...]:

@@ -10,17 +10,17 @@ from typing import Any, ClassVar
 from msgspec import Struct
 
 from teatro_actors.scheduler.record import FILE_NAME, FireRecord
-from teatro_core.actor import Actor, Boot
-from teatro_core.errors import TeatroError
-from teatro_core.log import log_failure
 from teatro_core.messages import schedules as s
 from teatro_core.messages.base import Role
 from teatro_core.messages.requests import Failed
+from teatro_core.runtime.actor import Actor, Boot
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.log import log_failure
 
-LONGEST_NAP = 5  # timers stand still while the machine sleeps, and take no notice when its clock is set
+MAX_SLEEP_SECONDS = 5  # timers stand still while the machine sleeps, and take no notice when its clock is set
 
 
-class Vigil(Struct):
+class PendingWait(Struct):
     """A daemon's waiting request. Nothing comes due while the clock reads from `since` up to `until`."""
 
     client: str
@@ -37,12 +37,12 @@ class Scheduler(Actor):
 
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
-        self._vigils: dict[str, Vigil] = {}  # by project
+        self._vigils: dict[str, PendingWait] = {}  # by project
         self._followers: dict[tuple[str, int], s.AwaitRun] = {}  # by client and request
 
     def handle(self, sender: str, message: Any) -> None:
         if isinstance(message, s.AwaitDue):
-            self._vigils[message.project] = Vigil(sender, message)
+            self._vigils[message.project] = PendingWait(sender, message)
         elif isinstance(message, s.ScheduleRequest):
             with self._serving(sender, message), contextlib.closing(self._open(message)) as record:
                 self._answer(sender, message, record, time.time())
@@ -53,9 +53,11 @@ class Scheduler(Actor):
             del self._vigils[vigil.request.project]
             with self._serving(vigil.client, vigil.request), contextlib.closing(self._open(vigil.request)) as record:
                 self._keep(vigil, record, now)
-        return min((max(0, min(each.until - time.time(), LONGEST_NAP)) for each in self._vigils.values()), default=None)
+        return min(
+            (max(0, min(each.until - time.time(), MAX_SLEEP_SECONDS)) for each in self._vigils.values()), default=None
+        )
 
-    def _keep(self, vigil: Vigil, record: FireRecord, now: float) -> None:
+    def _keep(self, vigil: PendingWait, record: FireRecord, now: float) -> None:
         vigil.since, vigil.until = now, record.advance(vigil.request.timetables, now)
         if due := record.due():
             previous = {run.schedule: last for run in due if (last := record.last_result(run.schedule))}

@@ -4,10 +4,10 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from teatro_core.messages.schedules import Timetable, Trigger
-from teatro_core.schedules.cron import GRACE_SECONDS, times_after
+from teatro_lib.cron import GRACE_SECONDS, times_after
 
-LONGEST_SETBACK = 25 * 3600  # a clock that goes back further was wrong before, and is not waited for
-MOST_COUNTED = 1000
+MAX_SETBACK_SECONDS = 25 * 3600  # a clock that goes back further was wrong before, and is not waited for
+MAX_COUNTED = 1000
 
 
 class Firing(NamedTuple):
@@ -24,13 +24,13 @@ def fire(timetable: Timetable, through: float | None, last_recorded: float, now:
     `through` is from the last call, and None for a timetable that is new. `last_recorded` is the latest time up to
     `now` that has a run already, which keeps even a clock that was far off from repeating it.
     """
-    if through is None or through > now + LONGEST_SETBACK:
+    if through is None or through > now + MAX_SETBACK_SECONDS:
         return Firing(now)
     through = max(through, last_recorded)
 
     def passed(after: float) -> list[float]:
         times = times_after(timetable.cron, timetable.zone, after)
-        return list(islice(takewhile(lambda when: when <= now, times), MOST_COUNTED))
+        return list(islice(takewhile(lambda when: when <= now, times), MAX_COUNTED))
 
     due = max(passed(max(through, now - GRACE_SECONDS)), default=None)
     missed = tuple(when for when in passed(through) if when != due)

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import astuple, replace
 
-from teatro_actors.scheduler.firing import MOST_COUNTED, Firing, fire
-from teatro_core.database import open_database, transaction
-from teatro_core.errors import NotFoundError
+from teatro_actors.scheduler.firing import MAX_COUNTED, Firing, fire
 from teatro_core.messages.schedules import ReportRun, Run, Timetable
-from teatro_core.schedules.cron import next_time, spelled
+from teatro_core.runtime.errors import NotFoundError
+from teatro_core.util.database import open_database, transaction
+from teatro_lib.cron import next_time, spelled
 
 FILE_NAME = "schedules.db"
 MIGRATIONS = (
@@ -24,7 +24,7 @@ MIGRATIONS = (
     """,
 )
 KEPT_RUNS = 100
-LONGEST_RESULT = 8_000
+MAX_RESULT_LENGTH = 8_000
 _IS_OPEN = "status IN ('due', 'running')"
 _WAS_FIRED = "cause != 'manual' AND status != 'missed'"
 _LAST_RESULT = "(SELECT max(number) FROM runs WHERE schedule = :schedule AND result != '')"
@@ -123,10 +123,10 @@ def _gap(timetable: Timetable, missed: Sequence[float]) -> str:
     cause = "The daemon was down, the machine slept or its clock jumped."
     if len(missed) == 1:
         return cause
-    if len(missed) == MOST_COUNTED:
-        return f"{MOST_COUNTED:,} runs or more. {cause}"
+    if len(missed) == MAX_COUNTED:
+        return f"{MAX_COUNTED:,} runs or more. {cause}"
     return f"{len(missed)} runs, up to {spelled(missed[-1], timetable.zone)}. {cause}"
 
 
 def _shortened(text: str) -> str:
-    return text if len(text) <= LONGEST_RESULT else f"{text[:LONGEST_RESULT]}\n[The rest is in the session.]"
+    return text if len(text) <= MAX_RESULT_LENGTH else f"{text[:MAX_RESULT_LENGTH]}\n[The rest is in the session.]"

@@ -5,7 +5,7 @@ from msgspec import Struct
 from teatro_core.messages.base import Message, Record, Role
 
 PROTOCOL_VERSION = 1
-LARGEST_MESSAGE = 128 * 2**20
+MAX_MESSAGE_SIZE = 128 * 2**20
 
 
 class Envelope(Struct, frozen=True, array_like=True):

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from teatro_core.messages.base import Record
-from teatro_core.tool_spec import Arguments
+from teatro_core.messages.tools import Arguments
 
 TOOL = "checkpoints"
 FORGET_TOOL = "forget_checkpoints"

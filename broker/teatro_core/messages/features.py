@@ -6,7 +6,7 @@ from teatro_core.messages.base import Record
 from teatro_core.messages.model import Model
 
 SearchProvider = Literal["duckduckgo", "brave", "exa", "firecrawl", "serper", "tavily"]
-LARGEST_PAGE = 5_000_000
+MAX_PAGE_SIZE = 5_000_000
 
 
 class Features(Record, frozen=True):
@@ -26,7 +26,7 @@ class Features(Record, frozen=True):
     search_provider: SearchProvider = "duckduckgo"
     search_url: str = ""
     fetch_seconds: float = 30.0
-    fetch_bytes: int = LARGEST_PAGE
+    fetch_bytes: int = MAX_PAGE_SIZE
     private_origins: tuple[str, ...] = ()
     vision: Model | None = None
     qa_run: str = ""

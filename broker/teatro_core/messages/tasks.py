@@ -11,7 +11,7 @@ from teatro_core.messages.model import Credentials, Image, Model
 from teatro_core.messages.policy import Mode, Policy
 from teatro_core.messages.sandbox import Sandbox
 from teatro_core.messages.tools import Text, ToolSpec
-from teatro_core.process_limits import ProcessLimits
+from teatro_core.runtime.process_limits import ProcessLimits
 
 CompactLevel = Literal["concise", "standard", "extended", "large", "max"]
 ShellKind = Literal["bash", "zsh", "powershell"]

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import Struct
+
 from teatro_core.messages.base import Message, Record
 from teatro_core.messages.model import Image, ToolCall, ToolDefinition
 from teatro_core.messages.policy import Mode
@@ -238,3 +240,7 @@ class Announce(Message, frozen=True):
     host: str
     tools: tuple[ToolSpec, ...]
     sandbox: str = ""
+
+
+class Arguments(Struct, frozen=True, forbid_unknown_fields=True):
+    """The base of a tool's arguments. A subclass's docstring is the description that the model reads."""

@@ -1,8 +1,8 @@
 // Where a message is written: text, images, the list of slash commands, and the next task's settings.
 import { dollars, fill, h, icon, iconButton, onChange, toast } from "./dom.js";
 
-const LARGEST_IMAGE = 3_750_000;
-const MOST_IMAGES = 6;
+const MAX_IMAGE_SIZE = 3_750_000;
+const MAX_IMAGES = 6;
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 export class Composer {
@@ -139,12 +139,12 @@ export class Composer {
     if (files.length) event.preventDefault();
     for (const file of files) {
       if (!IMAGE_TYPES.includes(file.type)) toast(`${file.name} is not a PNG, JPEG, GIF or WebP image.`);
-      else if (file.size > LARGEST_IMAGE) toast(`${file.name} is over 3.75 MB, which models refuse. Scale it down.`);
+      else if (file.size > MAX_IMAGE_SIZE) toast(`${file.name} is over 3.75 MB, which models refuse. Scale it down.`);
       else {
         const reader = new FileReader();
         reader.onload = () => {
-          if (this.#images.length < MOST_IMAGES) this.#images.push({ name: file.name, url: reader.result });
-          else toast(`A message takes up to ${MOST_IMAGES} images.`);
+          if (this.#images.length < MAX_IMAGES) this.#images.push({ name: file.name, url: reader.result });
+          else toast(`A message takes up to ${MAX_IMAGES} images.`);
           this.#drawImages();
         };
         reader.readAsDataURL(file);

@@ -4,7 +4,7 @@ import { fill, h, icon, iconButton, onChange } from "./dom.js";
 import { askToNotify } from "./notifications.js";
 import { nextTheme } from "./theme.js";
 
-const MOST_LISTED = 200;
+const MAX_LISTED = 200;
 const DAY = 86_400_000;
 
 function periodOf(seconds) {
@@ -51,7 +51,7 @@ export class Sidebar {
       ({ id, name, title }) =>
         this.#saying.has(id) || words.every((word) => `${name} ${title}`.toLowerCase().includes(word)),
     );
-    const rows = found.slice(0, MOST_LISTED).map(({ id, name, title, status, waiting, updated }) => {
+    const rows = found.slice(0, MAX_LISTED).map(({ id, name, title, status, waiting, updated }) => {
       return { id, title: title || name, status: waiting.length ? "waiting" : status, period: periodOf(updated) };
     });
     this.#drawRows(rows, found.length - rows.length, this.sessions.length > 0);

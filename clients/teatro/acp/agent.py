@@ -18,8 +18,8 @@ from teatro.acp.ids import NAME_PREFIX, Ids
 from teatro.acp.thread import Thread
 from teatro.sdk.aio import AsyncClient
 from teatro_core import VERSION
-from teatro_core.errors import NotFoundError, TeatroError, UsageError
-from teatro_core.json_lines import LARGEST_MESSAGE, accepted_lines
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.util.json_lines import MAX_MESSAGE_SIZE, accepted_lines
 
 LISTED_AT_ONCE = 1_000
 GREETING_SECONDS = 0.05  # the SDK does not say when it has sent an answer
@@ -224,7 +224,7 @@ async def serve(folder: str | None, arguments: Mapping[str, Any]) -> None:
 
 async def _converse(agent: Agent) -> None:
     incoming, outgoing = await acp.stdio_streams()
-    bounded = asyncio.StreamReader(LARGEST_MESSAGE)
+    bounded = asyncio.StreamReader(MAX_MESSAGE_SIZE)
 
     async def refuse(error: bytes) -> None:
         outgoing.write(error + b"\n")

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import acp
 
-from teatro.slash.conversation import Conversation
+from teatro.conversation.conversation import Conversation
 from teatro_core.messages import events as e
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
 
 MAX_FILES = 20
 MAX_BYTES = 2**20

@@ -7,9 +7,9 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema as s
 
-from teatro.render.plain import one_line
-from teatro_core.errors import UsageError
-from teatro_core.images import as_image
+from teatro.plain_text import one_line
+from teatro_core.runtime.errors import UsageError
+from teatro_core.util.images import as_image
 
 Block = (
     s.TextContentBlock
@@ -19,10 +19,10 @@ Block = (
     | s.EmbeddedResourceContentBlock
 )
 McpServer = s.HttpMcpServer | s.SseMcpServer | s.AcpMcpServer | s.McpServerStdio
-LONGEST_USER_ID = 200
+MAX_USER_ID_LENGTH = 200
 
 
-class Said(NamedTuple):
+class PromptContent(NamedTuple):
     """`context` holds the texts that came with the words, such as a selection. `linked` are files' paths."""
 
     text: str
@@ -31,7 +31,7 @@ class Said(NamedTuple):
     linked: list[str]
 
 
-def read_prompt(blocks: Iterable[Block]) -> Said:
+def read_prompt(blocks: Iterable[Block]) -> PromptContent:
     """A linked file is only named, so that the model reads it under the project's policy."""
     words: list[str] = []
     context, images, linked = [], [], []
@@ -54,7 +54,7 @@ def read_prompt(blocks: Iterable[Block]) -> Said:
                 raise UsageError("Teatro takes text, files and images, but no audio.")
     pairs = zip(["", *words], words, strict=False)
     text = "".join(" " * bool(before[-1:].strip() and word[:1].strip()) + word for before, word in pairs)
-    return Said(text if text.strip() or not images else "See the image.", context, images, linked)
+    return PromptContent(text if text.strip() or not images else "See the image.", context, images, linked)
 
 
 def server_entries(servers: Iterable[McpServer] | None) -> dict[str, dict[str, object]]:
@@ -76,7 +76,7 @@ def user_id(meta: Mapping[str, Any]) -> str:
     given = meta.get("userId")
     if not isinstance(given, str | int | None):
         raise UsageError("_meta.userId must be a string.")
-    return "" if given is None else one_line(str(given), LONGEST_USER_ID).strip()
+    return "" if given is None else one_line(str(given), MAX_USER_ID_LENGTH).strip()
 
 
 def _name(uri: str) -> str:

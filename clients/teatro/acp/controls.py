@@ -5,14 +5,14 @@ import asyncio
 from acp import schema as s
 
 from teatro.acp.updates import Update
+from teatro.config.choice import AUTO
+from teatro.config.resolve import chooser_for
+from teatro.conversation import registry
+from teatro.conversation.commands import models
+from teatro.conversation.commands.modes import MODES
+from teatro.conversation.conversation import Conversation
 from teatro.sdk.operations import overrides_from
-from teatro.slash import registry
-from teatro.slash.commands import models
-from teatro.slash.commands.modes import MODES
-from teatro.slash.conversation import Conversation
-from teatro_core.errors import UsageError
-from teatro_core.settings.choice import AUTO
-from teatro_core.settings.resolve import chooser_for
+from teatro_core.runtime.errors import UsageError
 
 # An editor has its own way to do these, and takes a thread for one session.
 LEFT_TO_THE_EDITOR = ("clear", "copy", "detach", "exit", "fork", "new", "sessions", "thinking")

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from teatro.config.resolved import Resolved
+from teatro.conversation.conversation import Conversation
+from teatro.conversation.frontend import Frontend
 from teatro.sdk.operations import Operations
-from teatro.slash.conversation import Conversation
-from teatro.slash.host import Host
-from teatro_core.settings.resolve import Resolved
 
 Servers = Mapping[str, Mapping[str, object]]
 
@@ -18,13 +18,14 @@ class _WithServers(Operations):
         resolved = super().resolve(goal, arguments, tool)
         if tool or not self.servers:
             return resolved
-        from teatro_core.mcp.servers import NEUTRAL_FOLDER, with_servers
+        from teatro.config.mcp_servers import with_servers
+        from teatro_lib.mcp.server import NEUTRAL_FOLDER
 
         return with_servers(resolved, self.servers, "" if arguments.get("trust") else self.home.file(NEUTRAL_FOLDER))
 
 
 class EditorConversation(Conversation):
-    def __init__(self, host: Host, folder: str, arguments: Mapping[str, Any], servers: Servers, user: str) -> None:
+    def __init__(self, host: Frontend, folder: str, arguments: Mapping[str, Any], servers: Servers, user: str) -> None:
         super().__init__(host, folder, arguments, f"{user}'s editor" if user else "an editor")
         self.operations = self.client.operations = operations = _WithServers(folder, None, self._notify)
         operations.servers = servers

@@ -6,9 +6,9 @@ import os
 import msgspec
 
 from teatro.sdk.operations import Operations
-from teatro_core.errors import UsageError
 from teatro_core.messages.requests import SessionInfo
-from teatro_core.settings.files import read_text, settings_lock, write_text
+from teatro_core.runtime.errors import UsageError
+from teatro_core.util.files import read_text, settings_lock, write_text
 
 NAME_PREFIX = "editor-"
 FILE_NAME = "editor-ids.json"

@@ -14,19 +14,19 @@ from acp import schema as s
 
 from teatro.acp import controls
 from teatro.acp.buffers import Buffers
-from teatro.acp.content import Said
+from teatro.acp.content import PromptContent
 from teatro.acp.conversation import EditorConversation, Servers
 from teatro.acp.ids import Ids
 from teatro.acp.updates import Translator, Update, fenced
+from teatro.conversation import registry
+from teatro.conversation.conversation import Draft
+from teatro.conversation.frontend import Option, Tone
 from teatro.render.replies import reply_to
-from teatro.slash import registry
-from teatro.slash.conversation import Draft
-from teatro.slash.host import Option, Tone
-from teatro_core.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.messages import events as e
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 
-PARTING_SECONDS = 5
-MOST_UNSENT = 256  # updates; waiting for each one would double the time that a long session takes to load
+SHUTDOWN_SECONDS = 5
+MAX_UNSENT = 256  # updates; waiting for each one would double the time that a long session takes to load
 RECHECK_SECONDS = 0.1  # a feed can catch up without an event
 
 
@@ -77,18 +77,18 @@ class Thread:
         """With `cancel`, a task that this editor began ends even if another client watches it."""
         if cancel and (self._in_turn or self.conversation.runs_own_task):
             with contextlib.suppress(TeatroError, TimeoutError):
-                await asyncio.wait_for(self.cancel(), PARTING_SECONDS)
+                await asyncio.wait_for(self.cancel(), SHUTDOWN_SECONDS)
         if self._work:
             self._work.cancel()
         self._cancelled = True
         with contextlib.suppress(TeatroError, TimeoutError):
-            await asyncio.wait_for(self.conversation.part(), PARTING_SECONDS)
+            await asyncio.wait_for(self.conversation.part(), SHUTDOWN_SECONDS)
         await self._until(lambda: not self._in_turn or bool(self._writer and self._writer.done()))
         await self.conversation.close()
         if self._uploads:
             self._uploads.cleanup()
 
-    async def prompt(self, said: Said) -> s.StopReason:
+    async def prompt(self, said: PromptContent) -> s.StopReason:
         if self._in_turn:
             raise UsageError("This session is still answering a prompt. Cancel that one, or wait for it.")
         self._in_turn, self._cancelled, self._end = True, False, None
@@ -132,7 +132,7 @@ class Thread:
         finally:
             self._silent = False
 
-    async def _take(self, said: Said) -> None:
+    async def _take(self, said: PromptContent) -> None:
         is_command = registry.is_command(said.text)
         if self._dialog:
             (options, answer), self._dialog = self._dialog, None
@@ -155,7 +155,7 @@ class Thread:
             self._work.add_done_callback(lambda _: self._stirred.set())
         return None
 
-    async def _send(self, said: Said, is_command: bool) -> None:
+    async def _send(self, said: PromptContent, is_command: bool) -> None:
         """What comes with a command goes with the next task, which is usually the command's own."""
         conversation = self.conversation
         if conversation.lost and conversation.session and not is_command:
@@ -274,7 +274,7 @@ class Thread:
             for update in self._translator.updates(event):
                 self._outbox.put_nowait(update)
             session = self.conversation.session
-            if self._outbox.qsize() >= MOST_UNSENT or not (session and session.feed.queue):
+            if self._outbox.qsize() >= MAX_UNSENT or not (session and session.feed.queue):
                 await self._outbox.join()
         if self.buffers:
             self.buffers.follow(event, is_live=self._in_turn)

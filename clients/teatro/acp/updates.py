@@ -8,15 +8,15 @@ from typing import Any, Literal
 
 from acp import schema as s
 
+from teatro.plain_text import one_line, printable
 from teatro.render import events as render
 from teatro.render.hunks import read_diff
-from teatro.render.plain import one_line, printable
 from teatro_core.messages import events as e
 from teatro_core.messages.model import Image
 from teatro_core.messages.tools import Effect
 
 Update = Any  # the SDK spells this union out in a signature, and gives it no name
-LONGEST_TITLE = 200
+MAX_TITLE_LENGTH = 200
 _KINDS: dict[Effect, s.ToolKind] = {"none": "other", "read": "read", "write": "edit", "execute": "execute"}
 _STATES: dict[str, Literal["pending", "in_progress", "completed"]] = {
     "todo": "pending",
@@ -53,7 +53,7 @@ class Translator:
             case e.AskUser():
                 yield self.paragraph(render.request(event, False) + "Choose one or more." * event.multiple)
             case e.HistoryCompacted() | e.OptionsChanged():
-                yield self.paragraph(render.progress(event, False, LONGEST_TITLE).strip())
+                yield self.paragraph(render.progress(event, False, MAX_TITLE_LENGTH).strip())
             case e.PlanUpdated():
                 steps = [s.PlanEntry(content=x.title, priority="medium", status=_STATES[x.state]) for x in event.phases]
                 yield s.AgentPlanUpdate(entries=steps)
@@ -143,7 +143,7 @@ def fenced(text: str, language: str = "") -> str:
 
 def _described(event: e.DecisionRequired | e.ToolStarted) -> dict[str, Any]:
     paths = dict.fromkeys((*event.intent.writes, *event.intent.reads) if event.intent else ())
-    title = one_line(f"{event.tool_name} {event.summary}", LONGEST_TITLE)
+    title = one_line(f"{event.tool_name} {event.summary}", MAX_TITLE_LENGTH)
     return {"title": title, "name": event.tool_name, "locations": [s.ToolCallLocation(path=path) for path in paths]}
 
 

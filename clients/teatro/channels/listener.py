@@ -8,15 +8,15 @@ import signal
 from collections.abc import Callable, Iterator
 
 from teatro.channels.turn import Turn
-from teatro.mcp_servers import Servers
-from teatro.render.plain import one_line
+from teatro.config.mcp_servers import prepare_servers
+from teatro.plain_text import one_line
 from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.operations import TaskArguments
-from teatro_core.errors import RequestCancelledError, TeatroError, UsageError
-from teatro_core.mcp import desk
-from teatro_core.mcp.servers import prepare_servers
+from teatro.services.mcp import Servers
+from teatro_core.runtime.errors import RequestCancelledError, TeatroError, UsageError
+from teatro_lib.mcp import control_tools
 
-MOST_AT_ONCE = 10
+MAX_AT_ONCE = 10
 IDLE_SECONDS = 300  # then a conversation's session is left, which ends what "always" allowed in it
 RETRY_SECONDS = 3
 Say = Callable[[str], None]
@@ -29,9 +29,9 @@ class Listener:
         self._client, self._arguments, self._debug, self._say = client, arguments, debug, say
         self._servers = Servers(client.operations, arguments.get("trust", False))
         self._known: set[str] = set()
-        self._queues: dict[str, asyncio.Queue[desk.ChannelEvent]] = {}
+        self._queues: dict[str, asyncio.Queue[control_tools.ChannelEvent]] = {}
         self._workers: set[asyncio.Task[None]] = set()
-        self._room = asyncio.Semaphore(MOST_AT_ONCE)
+        self._room = asyncio.Semaphore(MAX_AT_ONCE)
 
     async def run(self) -> None:
         """Until it is cancelled, or Teatro is stopped."""
@@ -59,11 +59,13 @@ class Listener:
         names = ", ".join(row.name for row in rows if row.channel) or "no channel yet"
         self._say(f"Listening to {names}. Ctrl+C ends it.")
 
-    async def _next_events(self) -> list[desk.ChannelEvent]:
+    async def _next_events(self) -> list[control_tools.ChannelEvent]:
         try:
             before = prepare_servers(self._servers.load())
-            asking = self._servers.ask(desk.NextEvents(tuple(self._known)), list[desk.ChannelEvent], self._say)
-            events: list[desk.ChannelEvent] = await self._client.complete(asking)
+            asking = self._servers.ask(
+                control_tools.NextEvents(tuple(self._known)), list[control_tools.ChannelEvent], self._say
+            )
+            events: list[control_tools.ChannelEvent] = await self._client.complete(asking)
             # If mcp.json changed during the wait, they are fetched again and judged by its new list of senders.
             return events if prepare_servers(self._servers.load()) == before else []
         except RequestCancelledError:
@@ -73,7 +75,7 @@ class Listener:
             await asyncio.sleep(RETRY_SECONDS)
             return []
 
-    def _route(self, event: desk.ChannelEvent) -> None:
+    def _route(self, event: control_tools.ChannelEvent) -> None:
         if self._debug:
             self._say(f"{event.server} sent {event.raw}")
         if not event.allowed:
@@ -121,9 +123,9 @@ class Listener:
             with contextlib.suppress(TeatroError):
                 await session.leave()
 
-    async def _take(self, event: desk.ChannelEvent) -> None:
+    async def _take(self, event: control_tools.ChannelEvent) -> None:
         with contextlib.suppress(TeatroError):
-            await self._client.complete(self._servers.ask(desk.TakeEvent(event.id), None))
+            await self._client.complete(self._servers.ask(control_tools.TakeEvent(event.id), None))
             self._known.discard(event.id)
 
 

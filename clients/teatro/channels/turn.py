@@ -5,23 +5,28 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from teatro.mcp_servers import Servers
-from teatro.render.plain import one_line
+from teatro.plain_text import one_line
 from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.operations import TaskArguments
-from teatro_core.errors import NotFoundError, TeatroError
-from teatro_core.mcp import desk
+from teatro.services.mcp import Servers
 from teatro_core.messages import events as e
-from teatro_core.tool_spec import Arguments
+from teatro_core.messages.tools import Arguments
+from teatro_core.runtime.errors import NotFoundError, TeatroError
+from teatro_lib.mcp import control_tools
 
-LONGEST_DIFF = 3000
+MAX_DIFF_LENGTH = 3000
 NO_APPROVAL = "Nobody approved it: this channel relays no approvals, or no answer came in time."
 NO_ANSWER = "Nobody answered. Decide for yourself, or say what you need in your reply."
 
 
 class Turn:
     def __init__(
-        self, client: AsyncClient, servers: Servers, event: desk.ChannelEvent, name: str, say: Callable[[str], None]
+        self,
+        client: AsyncClient,
+        servers: Servers,
+        event: control_tools.ChannelEvent,
+        name: str,
+        say: Callable[[str], None],
     ) -> None:
         self._client, self._servers, self._event, self._name = client, servers, event, name
         self._log = say
@@ -64,14 +69,18 @@ class Turn:
 
     async def _relay(self, session: AsyncSession, prompt: e.DecisionRequired | e.AskUser, from_server: bool) -> None:
         if isinstance(prompt, e.AskUser):
-            answer = await self._ask(desk.RelayQuestion(self._event.id, prompt.text, prompt.options), str | None)
+            answer = await self._ask(
+                control_tools.RelayQuestion(self._event.id, prompt.text, prompt.options), str | None
+            )
             if prompt in session.pending:
-                await session.answer(prompt, answer or (desk.DECLINE if from_server else NO_ANSWER))
+                await session.answer(prompt, answer or (control_tools.DECLINE if from_server else NO_ANSWER))
             return
-        cut = f"\n[{len(prompt.diff) - LONGEST_DIFF:,} more characters]" * (len(prompt.diff) > LONGEST_DIFF)
-        preview = f"{prompt.summary}\n{prompt.diff[:LONGEST_DIFF]}{cut}".strip()
-        request = desk.RelayApproval(self._event.id, prompt.tool_name, f"It asks because {prompt.reason}.", preview)
-        behaviour = await self._ask(request, desk.Behaviour | None)
+        cut = f"\n[{len(prompt.diff) - MAX_DIFF_LENGTH:,} more characters]" * (len(prompt.diff) > MAX_DIFF_LENGTH)
+        preview = f"{prompt.summary}\n{prompt.diff[:MAX_DIFF_LENGTH]}{cut}".strip()
+        request = control_tools.RelayApproval(
+            self._event.id, prompt.tool_name, f"It asks because {prompt.reason}.", preview
+        )
+        behaviour = await self._ask(request, control_tools.Behaviour | None)
         if prompt in session.pending:
             self._say(f"{prompt.tool_name}: {(behaviour or 'denied, with no answer').replace('_', ' ')}")
             if behaviour in ("allow_once", "allow_always"):

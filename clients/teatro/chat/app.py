@@ -9,25 +9,25 @@ import time
 from collections.abc import Coroutine
 from typing import Any
 
-from teatro.chat import mentions, programs
+from teatro.chat import programs
 from teatro.chat.clipboard import PastedImages
-from teatro.chat.host import TerminalHost, usual_signals
+from teatro.chat.frontend import TerminalHost, usual_signals
 from teatro.chat.keyboard import Stroke, name_of
-from teatro.chat.launch import Opening
+from teatro.chat.launch import ChatOptions
 from teatro.chat.menu import Dialog
 from teatro.chat.pager import Pager
 from teatro.chat.screen import Screen
-from teatro.cli.first_model import MISSING, set_up_model
+from teatro.conversation import mentions, registry
+from teatro.conversation.conversation import Draft
+from teatro.conversation.frontend import Option
+from teatro.conversation.trust import settle_trust
 from teatro.render.palette import DIM
-from teatro.slash import registry
-from teatro.slash.conversation import Draft
-from teatro.slash.host import Option
-from teatro.slash.trust import settle_trust
-from teatro_core.errors import TeatroError, UsageError
+from teatro.wizard.first_model import MISSING, set_up_model
+from teatro_core.runtime.errors import TeatroError, UsageError
 
 TWICE_SECONDS = 2
 UNSEEN_SECONDS = 0.25  # an Enter this soon after a question opened was meant for something else
-PARTING_SECONDS = 2
+SHUTDOWN_SECONDS = 2
 SLOW_SECONDS = 0.2  # before a job shows as one
 KEYS = """\
 Enter      Send, or steer a running task
@@ -46,7 +46,7 @@ Ctrl+D     Leave (or Ctrl+C twice)
 
 
 class Chat(TerminalHost):
-    def __init__(self, screen: Screen, opening: Opening, colour: bool) -> None:
+    def __init__(self, screen: Screen, opening: ChatOptions, colour: bool) -> None:
         super().__init__(screen, opening, colour)
         self._opening = opening
         self._lines: asyncio.Queue[tuple[str, str, bool]] = asyncio.Queue()
@@ -80,7 +80,7 @@ class Chat(TerminalHost):
         serving.cancel()
         session = self.conversation.session
         with contextlib.suppress(TimeoutError, TeatroError):
-            await asyncio.wait_for(self.conversation.part(), PARTING_SECONDS)
+            await asyncio.wait_for(self.conversation.part(), SHUTDOWN_SECONDS)
         await self.conversation.close()
         self._images.close()
         if session and session.id and os.path.isdir(self.conversation.operations.folder):  # a worktree may be gone
@@ -127,11 +127,11 @@ class Chat(TerminalHost):
             self.say(str(error), "error")
         conversation.name_skills()
         if self._opening.setup:
-            from teatro.slash.setup import begin_setup
+            from teatro.conversation.setup import begin_setup
 
             await begin_setup(conversation)
         if self._opening.worktree:
-            from teatro.repository.chat import enter_worktree
+            from teatro.conversation.worktrees import enter_worktree
 
             await enter_worktree(conversation)
         elif self._opening.attach is None:

@@ -10,8 +10,8 @@ import tempfile
 from collections.abc import Callable
 from typing import NamedTuple
 
-from teatro_core.errors import NotFoundError
-from teatro_core.images import as_image
+from teatro_core.runtime.errors import NotFoundError
+from teatro_core.util.images import as_image
 
 COPY_SECONDS, PASTE_SECONDS = 2, 5
 

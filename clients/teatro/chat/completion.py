@@ -2,12 +2,11 @@
 
 import re
 
-from teatro.chat import mentions
 from teatro.chat.editor import Editor
 from teatro.chat.menu import Menu, matching
-from teatro.slash import registry
-from teatro.slash.conversation import Conversation
-from teatro.slash.host import Option
+from teatro.conversation import mentions, registry
+from teatro.conversation.conversation import Conversation
+from teatro.conversation.frontend import Option
 
 
 class Completion:

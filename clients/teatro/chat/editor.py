@@ -14,7 +14,7 @@ from rich.cells import cell_len
 
 from teatro.chat.keyboard import Stroke
 from teatro.chat.screen import Place
-from teatro.render.plain import printable
+from teatro.plain_text import printable
 
 LONG_PASTE_LINES, LONG_PASTE_CHARACTERS = 10, 2000
 _STAND_IN = r"\[Paste \d+: [\d,]+ \w+\]"

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from prompt_toolkit.history import FileHistory
 
-LONGEST_ENTRY = 10_000
+MAX_ENTRY_LENGTH = 10_000
 
 
-class Recall(FileHistory):
+class InputHistory(FileHistory):
     """This chat recalls all that was typed in it. The file gets only messages, after the redactor has seen them."""
 
     def load_history_strings(self) -> Iterator[str]:
@@ -20,7 +20,7 @@ class Recall(FileHistory):
         pass
 
     def keep(self, redacted: str) -> None:
-        if len(redacted) <= LONGEST_ENTRY:
+        if len(redacted) <= MAX_ENTRY_LENGTH:
             with contextlib.suppress(OSError):  # a message is not worth failing for its history
                 os.close(os.open(self.filename, os.O_CREAT, 0o600))
                 super().store_string(redacted)

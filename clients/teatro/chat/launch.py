@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from teatro.chat.screen import PROMPT, Screen
-from teatro.render.plain import paint, printable, wants_colour
+from teatro.plain_text import paint, printable, wants_colour
 from teatro_core import VERSION
-from teatro_core.errors import UsageError
-from teatro_core.project import working_folder
+from teatro_core.runtime.errors import UsageError
+from teatro_core.util.project import working_folder
 
 
-class Opening(NamedTuple):
+class ChatOptions(NamedTuple):
     """`arguments` are the SDK's. `attach` names a session that must exist, and is empty for the active one."""
 
     folder: str | None = None
@@ -46,8 +46,8 @@ def greet(folder: str | None) -> Screen:
     return screen
 
 
-def open_chat(opening: Opening) -> int:
-    from teatro.cli.handover import require_own_process
+def open_chat(opening: ChatOptions) -> int:
+    from teatro.calling_process import require_own_process
 
     require_own_process()
     if not has_terminal():

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from teatro.chat.editor import Editor
-from teatro.chat.look import clipped, flat
+from teatro.chat.widgets import clipped, flat
+from teatro.conversation.frontend import Option
 from teatro.render.palette import BOLD, CYAN, DIM
 from teatro.render.rows import Row
-from teatro.slash.host import Option
 
 SEARCHED_FROM = 8  # options; a shorter list is numbered instead
 

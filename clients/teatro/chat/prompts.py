@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from teatro.chat.menu import Dialog
+from teatro.conversation.conversation import Conversation
+from teatro.conversation.frontend import Option
 from teatro.render.replies import choices, reply_to
-from teatro.slash.conversation import Conversation
-from teatro.slash.host import Option
 from teatro_core.messages import events as e
 
 _WITH_REASON = "no, "

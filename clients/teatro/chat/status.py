@@ -2,15 +2,15 @@
 
 import time
 
-from teatro.chat.look import clipped, duration, flat, plan_rows
 from teatro.chat.transcript import Transcript
+from teatro.chat.widgets import clipped, duration, flat, plan_rows
+from teatro.conversation.conversation import Conversation
 from teatro.render.palette import BOLD, CYAN, DIM, MAGENTA, RED
 from teatro.render.rows import Row, cells
-from teatro.slash.conversation import Conversation
 
 SPINS_A_SECOND = 8
-MOST_LISTED = 3
-MOST_PHASES = 6
+MAX_LISTED = 3
+MAX_PHASES = 6
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
@@ -20,7 +20,7 @@ def activity_rows(conversation: Conversation, transcript: Transcript, job: str, 
     spinner = (_SPINNER[int(now * SPINS_A_SECOND) % len(_SPINNER)] + " ", CYAN)
     rows: list[Row] = [
         [("○ ", DIM), (flat(call.tool_name, width), BOLD), (" " + flat(call.summary, width), "")]
-        for call in list(transcript.running.values())[-MOST_LISTED:]
+        for call in list(transcript.running.values())[-MAX_LISTED:]
     ]
     if job:
         rows.append([spinner, (flat(job, width - 16), ""), (" · Esc stops", DIM)])
@@ -28,11 +28,11 @@ def activity_rows(conversation: Conversation, transcript: Transcript, job: str, 
         doing = "Thinking" if transcript.thinking else "Working"
         rows.append([spinner, (doing, BOLD), (f" {duration(now - standing.task.ts)} · Esc interrupts", DIM)])
     if standing.plan:
-        rows += plan_rows(standing.plan, width, MOST_PHASES)
+        rows += plan_rows(standing.plan, width, MAX_PHASES)
     waiting = [("steering", text) for text in standing.steering] + [("queued", d.text) for d in conversation.queue]
-    rows += [[(f"  ↳ {kind}: ", MAGENTA), (flat(text, width), DIM)] for kind, text in waiting[:MOST_LISTED]]
-    if len(waiting) > MOST_LISTED:
-        rows.append([(f"  ↳ and {len(waiting) - MOST_LISTED} more", DIM)])
+    rows += [[(f"  ↳ {kind}: ", MAGENTA), (flat(text, width), DIM)] for kind, text in waiting[:MAX_LISTED]]
+    if len(waiting) > MAX_LISTED:
+        rows.append([(f"  ↳ and {len(waiting) - MAX_LISTED} more", DIM)])
     return [clipped(row, width) for row in rows]
 
 

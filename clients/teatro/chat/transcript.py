@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 from rich.cells import cell_len
 
-from teatro.chat.look import MARK, clipped, duration, flat, paragraph, plan_rows
 from teatro.chat.screen import Screen
+from teatro.chat.widgets import MARK, clipped, duration, flat, paragraph, plan_rows
+from teatro.conversation.frontend import Tone
+from teatro.conversation.session_state import SessionState
+from teatro.plain_text import printable
 from teatro.render import events as render
 from teatro.render.diff import colour_diff
 from teatro.render.palette import BOLD, DIM, GREEN, ITALIC, RED
-from teatro.render.plain import printable
 from teatro.render.rows import Row, cells, painted
-from teatro.slash.host import Tone
-from teatro.slash.standing import Standing
 from teatro_core.messages import events as e
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Transcript:
             self._preview_due = began + _PREVIEW_REST * (time.monotonic() - began)
         return self._preview
 
-    def show(self, event: e.Event, standing: Standing) -> None:
+    def show(self, event: e.Event, standing: SessionState) -> None:
         """`standing` is as it was before the event."""
         match event:
             case e.AssistantComplete():
@@ -168,7 +168,7 @@ class Transcript:
             else:
                 self._print("call", render.progress(result, self._colour, width, self._verbose))
 
-    def _show_end(self, end: e.TaskTerminated, standing: Standing) -> None:
+    def _show_end(self, end: e.TaskTerminated, standing: SessionState) -> None:
         self.end_reply()
         self.running.clear()
         self._asked.clear()

@@ -3,9 +3,9 @@
 from rich.cells import cell_len
 
 from teatro.chat.editor import Editor
-from teatro.chat.look import MARK, clipped, paragraph
 from teatro.chat.menu import Dialog, Menu
 from teatro.chat.screen import Place, Screen
+from teatro.chat.widgets import MARK, clipped, paragraph
 from teatro.render.palette import BOLD, DIM
 from teatro.render.rows import Row, cells, fold, painted
 

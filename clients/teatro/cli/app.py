@@ -11,10 +11,10 @@ from typing import Any
 import typer
 
 from teatro.cli import commands
-from teatro.cli.coercion import convert_plainly
 from teatro.cli.outcome import asks_for_json, before_dashes, exit_code_of
-from teatro_core.errors import UsageError
-from teatro_core.project import working_folder
+from teatro.cli.typer_patch import convert_plainly
+from teatro_core.runtime.errors import UsageError
+from teatro_core.util.project import working_folder
 
 DEFAULT = "exec"
 HELP = ["-h", "--help"]
@@ -97,12 +97,12 @@ def _has_host_option(command: Any) -> bool:
 
 
 def _run_on_host(arguments: list[str], at: int) -> int:
-    from teatro.cli.handover import require_own_process
+    from teatro.calling_process import require_own_process
 
     require_own_process()
-    from teatro.cli.elsewhere import run_there
+    from teatro.cli.host_flag import run_on_host
 
-    return run_there(arguments, at)
+    return run_on_host(arguments, at)
 
 
 def _choose(arguments: list[str]) -> tuple[str, list[str]]:

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.printing import print_json, print_listing, warn
-from teatro_core.project import working_folder
+from teatro.render.printing import print_json, print_listing, warn
+from teatro_core.util.project import working_folder
 
 __all__ = ["FolderOption", "JsonFlag", "SessionArgument", "print_json", "print_listing", "warn", "working_folder"]
 

@@ -16,19 +16,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from teatro.cli.container_helper import ModelRelay
+from teatro.config.choice import Choice
+from teatro.config.grant import AWS_SECRETS
+from teatro.config.resolve import Overrides, chooser_for
 from teatro_core import VERSION
-from teatro_core.errors import UsageError
-from teatro_core.home import Home
-from teatro_core.project import is_within, working_folder
-from teatro_core.secrets.vault import Entry, Vault
-from teatro_core.settings.choice import Choice
-from teatro_core.settings.files import settings_lock, write_text
-from teatro_core.settings.grant import AWS_SECRETS
-from teatro_core.settings.kept import KEPT_FILE, KeptRules
-from teatro_core.settings.layers import CONFIG_VARIABLE, Loaded, is_trusted, keep_restrictions
-from teatro_core.settings.providers import BARE_ADDRESS
-from teatro_core.settings.resolve import Overrides, chooser_for
-from teatro_core.settings.trust import CONFIG, KEYS, PROVIDERS, content_hash, record_trust
+from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.home import Home
+from teatro_core.util.files import settings_lock, write_text
+from teatro_core.util.project import is_within, working_folder
+from teatro_lib.secrets.vault import Entry, Vault
+from teatro_lib.settings.kept import KEPT_FILE, KeptRules
+from teatro_lib.settings.layers import CONFIG_VARIABLE, Loaded, is_trusted, keep_restrictions
+from teatro_lib.settings.providers import BARE_ADDRESS
+from teatro_lib.settings.trust import CONFIG, KEYS, PROVIDERS, content_hash, record_trust
 
 DEFAULT_IMAGE = f"teatro:{VERSION}"
 INNER_HOME = "/teatro"

@@ -7,7 +7,7 @@ import threading
 from contextlib import chdir, suppress
 from typing import NamedTuple
 
-from teatro.cli.printing import warn
+from teatro.render.printing import warn
 
 
 class ModelRelay(NamedTuple):

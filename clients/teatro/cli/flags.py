@@ -13,10 +13,10 @@ from typer import Option
 from teatro.cli.common import FolderOption
 from teatro.sdk.operations import SettingArguments, TaskArguments, TaskMode
 from teatro_core import VERSION
-from teatro_core.errors import UsageError
 from teatro_core.messages.model import Effort, Protocol
 from teatro_core.messages.sandbox import SandboxMode
 from teatro_core.messages.tasks import CompactLevel
+from teatro_core.runtime.errors import UsageError
 
 Format = Literal["text", "json", "jsonl"]
 

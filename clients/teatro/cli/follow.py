@@ -6,7 +6,7 @@ import signal
 from collections.abc import Iterable
 from typing import Self
 
-from teatro.cli import handover
+from teatro import calling_process
 from teatro.cli.common import warn
 from teatro.cli.output import Output
 from teatro.render import events as render
@@ -14,8 +14,8 @@ from teatro.render.replies import choices, reply_to
 from teatro.sdk.result import Result
 from teatro.sdk.signals import ENDING_SIGNALS
 from teatro.sdk.sync import Session
-from teatro_core.errors import NotFoundError
 from teatro_core.messages import events as e
+from teatro_core.runtime.errors import NotFoundError
 
 NOBODY_TO_ASK = "The task has a question, and no terminal to ask it on. Use --detach for a task that is to wait."
 
@@ -67,7 +67,7 @@ class Asker:
 
             self._output.pause()
             try:
-                while not self._signals.ending and not handover.reach_foreground(self.terminal):
+                while not self._signals.ending and not calling_process.reach_foreground(self.terminal):
                     pass
             except OSError:
                 warn(NOBODY_TO_ASK)

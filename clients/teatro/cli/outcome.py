@@ -4,8 +4,8 @@ import os
 import sys
 from collections.abc import Callable
 
-from teatro.cli.printing import print_json, warn
-from teatro_core.errors import TeatroError
+from teatro.render.printing import print_json, warn
+from teatro_core.runtime.errors import TeatroError
 
 CANCELLED, BROKEN_PIPE = 130, 141
 

@@ -8,11 +8,11 @@ import msgspec
 
 from teatro.cli.common import print_json, warn
 from teatro.cli.flags import Format, TaskFlags
+from teatro.plain_text import paint, printable, wants_colour
 from teatro.render import events as render
-from teatro.render.plain import paint, printable, wants_colour
 from teatro.sdk.result import Result
 from teatro_core.messages import events as e
-from teatro_core.settings.schema import Settings
+from teatro_lib.settings.schema import Settings
 
 if TYPE_CHECKING:
     from teatro.render.live import LiveAnswer

@@ -8,8 +8,8 @@ import stat
 import time
 
 from teatro.cli.common import warn
-from teatro.sdk.inputs import LARGEST_INPUT, TOO_LARGE
-from teatro_core.errors import UsageError
+from teatro.sdk.inputs import MAX_INPUT_SIZE, TOO_LARGE
+from teatro_core.runtime.errors import UsageError
 
 NOTICE_SECONDS = 1
 
@@ -31,5 +31,5 @@ def read_piped() -> bytes:
             continue
         if not whole.write(os.read(0, 2**16)):
             return whole.getvalue()
-        if whole.tell() > LARGEST_INPUT:
+        if whole.tell() > MAX_INPUT_SIZE:
             raise UsageError(TOO_LARGE)

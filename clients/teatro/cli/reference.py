@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from teatro.cli import app
-from teatro.slash import registry
+from teatro.conversation import registry
 
 OPENING = """# Commands
 

@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 from teatro.cli.common import print_json, warn
-from teatro.render.plain import printable
+from teatro.plain_text import printable
 from teatro.sdk.operations import Operations
-from teatro.web import daemons
-from teatro.web.daemons import Running
-from teatro_core.errors import UsageError
+from teatro.services.daemons import lifecycle
+from teatro.services.daemons.lifecycle import Running
+from teatro_core.runtime.errors import UsageError
 
 NameOption = Annotated[str | None, typer.Option("--name", help="The project's name in the console. It is remembered.")]
 PortOption = Annotated[
@@ -20,13 +20,15 @@ HostOption = Annotated[str | None, typer.Option("--host", help="The address to l
 
 def start_daemon(place: Operations, name: str | None, host: str | None, port: int | None) -> Running:
     """One that runs already serves, unless it is not what the options ask for."""
-    if daemon := daemons.find(place.home, place.project):
+    if daemon := lifecycle.find(place.home, place.project):
         is_there = not port or daemon.url.endswith(f":{port}")
         if not is_there or name not in (None, daemon.name) or host not in (None, daemon.launch.host):
             raise UsageError(
                 f"This project's daemon runs at {daemon.url}. Give those options to `teatro daemon restart`."
             )
-    return daemons.start(place.home, place.project, daemons.Launch(place.folder, name, host, port), place.environment)
+    return lifecycle.start(
+        place.home, place.project, lifecycle.Launch(place.folder, name, host, port), place.environment
+    )
 
 
 def facts_of(daemon: Running) -> dict[str, object]:

@@ -7,18 +7,18 @@ from typing import Annotated, Any
 
 import typer
 
+from teatro.calling_process import require_own_process
 from teatro.cli.common import warn, working_folder
-from teatro.cli.handover import require_own_process
-from teatro.render.plain import printable
-from teatro_core.errors import UsageError
-from teatro_core.home import Home
-from teatro_core.settings.choice import Chooser
-from teatro_core.settings.config import read_value
-from teatro_core.settings.edit import Scope, home_scope, project_scope
-from teatro_core.settings.fields import Path, Section, checked, find_field
-from teatro_core.settings.layers import Loaded, load_settings
+from teatro.config.choice import Chooser
+from teatro.plain_text import printable
+from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.home import Home
+from teatro_lib.settings.config import read_value
+from teatro_lib.settings.edit import Scope, home_scope, project_scope
+from teatro_lib.settings.fields import Path, Section, checked, find_field
+from teatro_lib.settings.layers import Loaded, load_settings
 
-LONGEST_KEY = 64 * 1024
+MAX_KEY_LENGTH = 64 * 1024
 VALUE_IN_ARGUMENTS = (
     "--value shows in the process list and stays in your shell's history. Leave it out, and type or pipe the value in."
 )
@@ -79,8 +79,8 @@ def pair_changes(entry: type[Section], table: str, pairs: Iterable[str] | None, 
 def read_key(name: str) -> str:
     """From a pipe, or typed unseen. Call it before any side effect."""
     if not sys.stdin.isatty():
-        text = sys.stdin.read(LONGEST_KEY + 1)
-        if len(text) > LONGEST_KEY:
+        text = sys.stdin.read(MAX_KEY_LENGTH + 1)
+        if len(text) > MAX_KEY_LENGTH:
             raise UsageError("The input is too long for a key. Pipe in the key alone.")
         return text.removeprefix("\ufeff")
     require_own_process()

@@ -1,7 +1,7 @@
 """Catches a mistyped command, or another agent's habit, before it is sent to a model as a goal."""
 
 from teatro.cli.flags import TaskFlags
-from teatro_core.errors import UsageError
+from teatro_core.runtime.errors import UsageError
 
 MODES = ("agent", "code", "plan", "ask", "review", "chat")
 OTHER_NAMES = {

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from teatro.cli.common import print_json, warn
-from teatro.sdk import checkpoints
 from teatro.sdk.sync import Client
+from teatro.services import checkpoints
 from teatro_core.messages.checkpoints import CheckpointRequest
 
 CheckpointArgument = Annotated[

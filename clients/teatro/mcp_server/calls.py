@@ -14,13 +14,13 @@ from teatro.render.replies import reply_to
 from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.operations import TaskArguments
 from teatro.sdk.result import Result
-from teatro_core.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.messages import events as e
 from teatro_core.messages.model import Image
-from teatro_core.tool_spec import BadArgumentsError, parse_arguments
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_lib.toolkit.spec import BadArgumentsError, parse_arguments
 
-PARTING_SECONDS = 5
-LONGEST_PROGRESS = 120
+SHUTDOWN_SECONDS = 5
+MAX_PROGRESS_LENGTH = 120
 NO_APPROVAL = "The user was asked, and did not approve it."
 NO_ANSWER = "The user gave no answer. Decide for yourself, or say what you need."
 
@@ -99,13 +99,13 @@ async def _follow(
             elif isinstance(event, e.ToolResult):
                 results[event.tool_name] = event
             elif isinstance(event, e.ToolStarted) and not event.errand:
-                await caller.report(render.progress(event, False, LONGEST_PROGRESS).strip())
+                await caller.report(render.progress(event, False, MAX_PROGRESS_LENGTH).strip())
         return await session.result(), results
     finally:
         for relay in relays.values():
             relay.cancel()
         with contextlib.suppress(TeatroError, TimeoutError):
-            await asyncio.wait_for(_settle(starting, leave), PARTING_SECONDS)
+            await asyncio.wait_for(_settle(starting, leave), SHUTDOWN_SECONDS)
 
 
 async def _settle(starting: Awaitable[AsyncSession], leave: bool) -> None:

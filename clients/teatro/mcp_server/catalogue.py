@@ -8,11 +8,11 @@ from msgspec import Meta
 
 from teatro.sdk.connection import Operation
 from teatro.sdk.operations import Operations
-from teatro_core.browser.tools import ISOLATED_TOOLS, OWN_TOOLS, specs
 from teatro_core.messages.base import Record
-from teatro_core.messages.tools import Effect
-from teatro_core.policy.rules import is_disabled
-from teatro_core.tool_spec import Arguments, describe
+from teatro_core.messages.tools import Arguments, Effect
+from teatro_lib.browser.tools import ISOLATED_TOOLS, OWN_TOOLS, specs
+from teatro_lib.policy.rules import is_disabled
+from teatro_lib.toolkit.spec import describe
 
 TASK_TOOL = "run_task"
 GROUPS = {

@@ -19,11 +19,11 @@ from teatro.mcp_server import shorthand
 from teatro.mcp_server.server import serving
 from teatro.sdk.aio import AsyncClient
 from teatro.sdk.operations import TaskArguments
-from teatro.web.guard import problem, token_of
-from teatro_core.errors import UsageError
-from teatro_core.home import Home
-from teatro_core.json_lines import LARGEST_MESSAGE
-from teatro_core.settings.files import read_text, settings_lock, write_text
+from teatro.services.http_auth import problem, token_of
+from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.home import Home
+from teatro_core.util.files import read_text, settings_lock, write_text
+from teatro_core.util.json_lines import MAX_MESSAGE_SIZE
 
 LOOPBACK = "127.0.0.1"
 TOKEN_FILE = "mcp-token"  # not the daemon's token, which opens a terminal and answers approvals
@@ -40,7 +40,7 @@ def application(server: Server[Any], home: Home, port: int) -> ASGIApp:
     """The token is read for each request, so deleting its file shuts every client out at once."""
     hosts = [name + end for name in (LOOPBACK, "localhost") for end in (f":{port}", *[""] * (port == 80))]
     security = TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=[f"http://{host}" for host in hosts])
-    inner = server.streamable_http_app(transport_security=security, max_request_body_size=LARGEST_MESSAGE)
+    inner = server.streamable_http_app(transport_security=security, max_request_body_size=MAX_MESSAGE_SIZE)
 
     async def catalogue(request: Request) -> Response:
         if refusal := await TransportSecurityMiddleware(security).validate_request(request):

@@ -8,16 +8,16 @@ from typing import Literal
 import msgspec
 
 from teatro.sdk.sync import Client
-from teatro_core import startup
-from teatro_core.errors import TeatroError, UsageError
-from teatro_core.home import Home
 from teatro_core.messages.broker import Reload, Reloaded
-from teatro_core.peers import registry
-from teatro_core.peers.keys import broker_secret, public_key
-from teatro_core.peers.tickets import PeerRole, Ticket, join_address, split_address
+from teatro_core.runtime import startup
+from teatro_core.runtime.errors import TeatroError, UsageError
+from teatro_core.runtime.home import Home
+from teatro_core.transport import peers as registry
+from teatro_core.transport.keys import broker_secret, public_key
+from teatro_core.transport.tickets import PeerRole, Ticket, join_address, split_address
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-LONGEST_LIFE = 366 * 86400
+MAX_LIFE_SECONDS = 366 * 86400
 WILDCARDS = ("0.0.0.0", "::")
 
 
@@ -121,7 +121,7 @@ def _tidy(address: str) -> str:
 
 def _seconds(text: str) -> int:
     found = re.fullmatch(r"([0-9]{1,9}) ?([smhd])", text.strip().lower())
-    if not found or not 0 < (seconds := int(found[1]) * UNITS[found[2]]) <= LONGEST_LIFE:
+    if not found or not 0 < (seconds := int(found[1]) * UNITS[found[2]]) <= MAX_LIFE_SECONDS:
         raise UsageError("Give --expires as a number and s, m, h or d, such as 30m or 7d, up to 366d.")
     return seconds
 

@@ -6,16 +6,16 @@ import signal
 import termios
 import time
 
-from teatro.cli.printing import warn
 from teatro.remote import hosts
 from teatro.remote.channel import BEAT_SECONDS, PIECE, Channel
 from teatro.remote.command import DISPLAY_VARIABLES
 from teatro.remote.screen import Screen
-from teatro.remote.ways import CurveWay, Incoming, SshWay, Way, write_all
-from teatro_core.errors import TeatroError, UsageError
-from teatro_core.home import Home
+from teatro.remote.transports import CurveTransport, Incoming, SshTransport, Transport, write_all
+from teatro.render.printing import warn
 from teatro_core.messages import relay as m
 from teatro_core.messages.broker import Left, OpenRelay, Ready, Refused
+from teatro_core.runtime.errors import TeatroError, UsageError
+from teatro_core.runtime.home import Home
 
 SILENCE_SECONDS = 4
 RELAY_START_SECONDS = 30
@@ -31,14 +31,14 @@ _INTERRUPTS = {
 def run_on(name: str, arguments: list[str]) -> int:
     host = hosts.find(Home(), name)
     arguments, pieces = _carry_attachments(arguments)
-    way = CurveWay(host.credentials) if host.credentials else SshWay(host.destination)
+    way = CurveTransport(host.credentials) if host.credentials else SshTransport(host.destination)
     with contextlib.closing(Caller(name, way)) as caller:
         caller.await_relay()
         return caller.run(arguments, pieces, host.folder)
 
 
 class Caller:
-    def __init__(self, name: str, way: Way) -> None:
+    def __init__(self, name: str, way: Transport) -> None:
         self.name, self.way = name, way
         self.channel = Channel()
         self.screen = Screen.open()
@@ -224,9 +224,9 @@ def _carry_attachments(arguments: list[str]) -> tuple[list[str], list[m.FilePiec
     ]
     if "--attach" not in words:
         return arguments, []
-    from teatro.sdk.inputs import LARGEST_INPUT, TOO_LARGE
+    from teatro.sdk.inputs import MAX_INPUT_SIZE, TOO_LARGE
 
-    pieces, room = [], LARGEST_INPUT
+    pieces, room = [], MAX_INPUT_SIZE
     for position, word in enumerate(words[1:], 1):
         if words[position - 1] == "--attach" and os.path.exists(path := os.path.expanduser(word)):
             try:

@@ -8,7 +8,7 @@ from teatro_core.messages.relay import Item, Progress, Segment
 PIECE = 32 * 1024
 BEAT_SECONDS = 1
 WINDOW = 64  # segments on their way, which keeps far below the broker's queue for one peer
-LARGEST_BACKLOG = 8 * 2**20
+MAX_BACKLOG_SIZE = 8 * 2**20
 _OVERHEAD = 256
 
 
@@ -28,7 +28,7 @@ class Channel:
 
     @property
     def is_full(self) -> bool:
-        return self._backlog >= LARGEST_BACKLOG
+        return self._backlog >= MAX_BACKLOG_SIZE
 
     def put(self, item: Item) -> None:
         self._kept.append(item)

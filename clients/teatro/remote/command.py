@@ -44,7 +44,7 @@ class Command:
             # The relay leads the session, as a shell would. Without such a parent, the system ignores Ctrl+Z.
             fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", "from teatro.cli.front import main; main()", *arguments],
+            [sys.executable, "-P", "-c", "from teatro.cli.launcher.entry import main; main()", *arguments],
             stdin=stdin,
             stdout=stdout,
             stderr=stderr,

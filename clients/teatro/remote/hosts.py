@@ -4,15 +4,15 @@ import re
 
 import msgspec
 
-from teatro_core.errors import NotFoundError, UsageError
-from teatro_core.home import Home
-from teatro_core.peers import registry
-from teatro_core.peers.link import Credentials, enrol
-from teatro_core.peers.tickets import PREFIX, read_ticket
-from teatro_core.settings.files import settings_lock
+from teatro_core.runtime.errors import NotFoundError, UsageError
+from teatro_core.runtime.home import Home
+from teatro_core.transport import peers
+from teatro_core.transport.curve import Credentials, enrol
+from teatro_core.transport.tickets import PREFIX, read_ticket
+from teatro_core.util.files import settings_lock
 
 
-class Host(msgspec.Struct, frozen=True):
+class SavedRemote(msgspec.Struct, frozen=True):
     """Reached with `credentials` on its own port, or else over ssh at `destination`."""
 
     folder: str = ""
@@ -24,25 +24,25 @@ class Host(msgspec.Struct, frozen=True):
         return self.credentials.address if self.credentials else self.destination
 
 
-def saved(home: Home) -> dict[str, Host]:
-    return registry.load(home.file("peers", "remotes.json"), dict[str, Host]) or {}
+def saved(home: Home) -> dict[str, SavedRemote]:
+    return peers.load(home.file("peers", "remotes.json"), dict[str, SavedRemote]) or {}
 
 
-def find(home: Home, name: str) -> Host:
+def find(home: Home, name: str) -> SavedRemote:
     """A saved name, or an ssh destination."""
-    return Host(destination=name) if _is_destination(name) else _saved_as(home, name)
+    return SavedRemote(destination=name) if _is_destination(name) else _saved_as(home, name)
 
 
-def add(home: Home, name: str, source: str | None, folder: str) -> Host:
+def add(home: Home, name: str, source: str | None, folder: str) -> SavedRemote:
     """`source` is a ticket as `read_ticket` takes it, or an ssh destination."""
     if name.startswith(PREFIX) or not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", name):
         raise UsageError("Give the remote a name of letters, digits, dots and dashes: teatro remote add NAME TICKET")
     if name.lower() in saved(home):
         raise UsageError(f"There is a remote called {name} already. Run `teatro remote remove {name}` first.")
     if source and _is_destination(source):
-        host = Host(folder, source)
+        host = SavedRemote(folder, source)
     elif (ticket := read_ticket(source)).role == "client":
-        host = Host(folder, credentials=enrol(home, ticket))
+        host = SavedRemote(folder, credentials=enrol(home, ticket))
     else:
         raise UsageError("This ticket is for `teatro worker`. To drive that machine, run `teatro invite client` there.")
     _store(home, name, host)
@@ -62,7 +62,7 @@ def _is_destination(text: str) -> bool:
     return bool(re.fullmatch(r"ssh://[^\s/]+/?|[^\s/-][^\s/]*@[^\s/]+", text))
 
 
-def _saved_as(home: Home, name: str) -> Host:
+def _saved_as(home: Home, name: str) -> SavedRemote:
     if host := saved(home).get(name.lower()):
         return host
     raise NotFoundError(
@@ -70,7 +70,7 @@ def _saved_as(home: Home, name: str) -> Host:
     )
 
 
-def _store(home: Home, name: str, host: Host | None) -> None:
+def _store(home: Home, name: str, host: SavedRemote | None) -> None:
     with settings_lock(home):
         hosts = saved(home) | {name.lower(): host}
-        registry.save(home.file("peers", "remotes.json"), {name: host for name, host in hosts.items() if host})
+        peers.save(home.file("peers", "remotes.json"), {name: host for name, host in hosts.items() if host})

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import threading
 
-from teatro_core.errors import UsageError
+from teatro_core.runtime.errors import UsageError
 
 PATIENCE_SECONDS = 10
 _MARK = "teatro-login-environment"

@@ -12,14 +12,14 @@ from collections import deque
 from teatro.remote.channel import BEAT_SECONDS, Channel
 from teatro.remote.command import Command
 from teatro.remote.login import login_environment
-from teatro_core import startup
-from teatro_core.errors import NotFoundError, TeatroError
-from teatro_core.home import Home
-from teatro_core.link import Link, decoders
-from teatro_core.log import log_failure
 from teatro_core.messages import relay as m
 from teatro_core.messages.broker import Hold, Ready, Revoked
 from teatro_core.messages.tasks import PEER_VARIABLE
+from teatro_core.runtime import startup
+from teatro_core.runtime.errors import NotFoundError, TeatroError
+from teatro_core.runtime.home import Home
+from teatro_core.runtime.log import log_failure
+from teatro_core.transport.link import Link, decoders
 
 ABANDONED_SECONDS = 24 * 3600
 UNUSED_SECONDS = 600

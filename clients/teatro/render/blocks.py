@@ -15,8 +15,8 @@ from teatro.render.palette import BOLD, DIM, MAGENTA
 from teatro.render.rows import Row, cells, trimmed, wrap
 from teatro.render.table import Table
 
-LONGEST_PARAGRAPH = 2000  # characters held back; emphasis cannot span the cut
-DEEPEST_NESTING = 12
+MAX_PARAGRAPH_LENGTH = 2000  # characters held back; emphasis cannot span the cut
+MAX_NESTING_DEPTH = 12
 NARROWEST_TEXT = 10
 
 _RULE = r"([-*_])(?: *\1){2,} *"
@@ -100,7 +100,7 @@ class Blocks:
             return
         if matched == len(self._containers) and self._continues_leaf(text.strip()):
             return
-        opened, text = _open_containers(text, DEEPEST_NESTING - matched)
+        opened, text = _open_containers(text, MAX_NESTING_DEPTH - matched)
         if opened or matched < len(self._containers):
             self._close_leaf()
             self._close_containers(matched)
@@ -155,7 +155,7 @@ class Blocks:
             self._close_leaf()
             self._emit([[("─" * self._room(), DIM)]])
         else:
-            if self._table or self._held > LONGEST_PARAGRAPH:
+            if self._table or self._held > MAX_PARAGRAPH_LENGTH:
                 self._close_leaf()
             self._prose(bare)
 

@@ -1,7 +1,7 @@
 """Events as lines for a person. It renders kinds of result, and knows no tool by name."""
 
+from teatro.plain_text import one_line, paint, printable
 from teatro.render.diff import colour_diff
-from teatro.render.plain import one_line, paint, printable
 from teatro.sdk.result import TotalUsage
 from teatro_core.messages import events as e
 from teatro_core.messages.hooks import HOOK_TOOL

@@ -9,7 +9,7 @@ from teatro.render.rows import Row
 if TYPE_CHECKING:
     from pygments.lexer import Lexer  # type: ignore[import-untyped]
 
-LONGEST_LINE = 500  # some lexers take quadratic time within a line
+MAX_LINE_LENGTH = 500  # some lexers take quadratic time within a line
 
 _STYLES: dict[tuple[str, ...], str] = {
     ("Comment",): DIM,
@@ -37,7 +37,7 @@ def highlight(language: str, opener: str, line: str) -> tuple[Row, str]:
     The opener is the line that began a string or comment which is still open. Lexing it again restores
     the lexer's state at a fixed cost, however long the block is.
     """
-    lexer = _lexer(language) if language and len(line) <= LONGEST_LINE else None
+    lexer = _lexer(language) if language and len(line) <= MAX_LINE_LENGTH else None
     if lexer is None:
         return [(line, "")], opener
     row: Row = []

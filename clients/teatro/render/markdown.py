@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from io import IncrementalNewlineDecoder
 
+from teatro.plain_text import printable
 from teatro.render.blocks import Blocks
-from teatro.render.plain import printable
 from teatro.render.rows import fold, painted
 
 PENDING_ROWS = 6
-LONGEST_PIECE = 4000  # a longer line is read in pieces, which bounds the work of one step
+MAX_PIECE_LENGTH = 4000  # a longer line is read in pieces, which bounds the work of one step
 
 
 class MarkdownStream:
@@ -59,9 +59,9 @@ class MarkdownStream:
     def _cut(self, line: str) -> str:
         """Pass on the front of an overlong line, cut at places that depend only on its text; return the rest."""
         start = 0
-        while len(line) - start > LONGEST_PIECE:
-            limit = start + LONGEST_PIECE
-            end = line.rfind(" ", start + LONGEST_PIECE // 2, limit) + 1 or limit
+        while len(line) - start > MAX_PIECE_LENGTH:
+            limit = start + MAX_PIECE_LENGTH
+            end = line.rfind(" ", start + MAX_PIECE_LENGTH // 2, limit) + 1 or limit
             self._blocks.add(printable(line[start:end]), ends_line=False)
             start = end
         return line[start:]

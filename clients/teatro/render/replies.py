@@ -1,6 +1,6 @@
 """What to offer for an approval or a question, and what a typed line means."""
 
-from teatro.render.plain import printable
+from teatro.plain_text import printable
 from teatro_core.messages import events as e
 from teatro_core.messages.requests import Answer, Decide, Request
 

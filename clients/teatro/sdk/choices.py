@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from teatro_core.errors import UsageError
+from teatro.config.choice import AUTO
+from teatro.config.resolved import Resolved
 from teatro_core.messages.events import ChoiceMade
 from teatro_core.messages.model import Model
-from teatro_core.settings.choice import AUTO
-from teatro_core.settings.providers import BARE_ADDRESS
-from teatro_core.settings.resolve import Resolved
+from teatro_core.runtime.errors import UsageError
+from teatro_lib.settings.providers import BARE_ADDRESS
 
 OF_ONE_PROVIDER = ("base_url", "api_key", "protocol")
 Resolve = Callable[[str, Mapping[str, Any]], Resolved]

@@ -8,19 +8,19 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from teatro.config.resolve import resolve_grant
 from teatro.sdk.feed import Feed
-from teatro_core import startup
-from teatro_core.errors import NotFoundError, TeatroError, UsageError
-from teatro_core.home import Home
-from teatro_core.link import Link, decoders
 from teatro_core.messages import requests as r
 from teatro_core.messages.base import Message
 from teatro_core.messages.broker import GiveWay, Ready, Refused
 from teatro_core.messages.events import Attendee
 from teatro_core.messages.schedules import FromScheduler
 from teatro_core.messages.tasks import Adopt, Submit
-from teatro_core.process_limits import ProcessLimits, limits_of
-from teatro_core.settings.resolve import resolve_grant
+from teatro_core.runtime import startup
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.runtime.home import Home
+from teatro_core.runtime.process_limits import ProcessLimits, limits_of
+from teatro_core.transport.link import Link, decoders
 
 T = TypeVar("T")
 Operation = Generator[None, None, T]

@@ -9,7 +9,7 @@ from teatro_core.messages import events as e
 from teatro_core.messages.requests import Page
 from teatro_core.messages.tasks import Grant
 
-LONGEST_QUEUE = 5_000
+MAX_QUEUE_LENGTH = 5_000
 
 
 class Feed:
@@ -42,7 +42,7 @@ class Feed:
         self.behind = self.behind or page.more
 
     def take_live(self, events: Iterable[e.Event]) -> None:
-        if len(self.queue) > LONGEST_QUEUE:
+        if len(self.queue) > MAX_QUEUE_LENGTH:
             self.behind = True
         # No catching up would bring these again.
         self._take([x for x in events if isinstance(x, e.Presence | e.WorkOffered)] if self.behind else events)

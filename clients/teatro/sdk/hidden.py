@@ -7,10 +7,10 @@ import msgspec
 
 from teatro.sdk.connection import Operation
 from teatro.sdk.operations import Operations
-from teatro_core.errors import RequestCancelledError, TeatroError
 from teatro_core.messages.events import SystemNotice, TaskTerminated
 from teatro_core.messages.requests import Leave
-from teatro_core.tool_spec import Arguments
+from teatro_core.messages.tools import Arguments
+from teatro_core.runtime.errors import RequestCancelledError, TeatroError
 
 
 def ask_executor(

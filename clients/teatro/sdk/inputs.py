@@ -5,16 +5,16 @@ import os
 import stat
 from collections.abc import Iterable
 
-from teatro_core.errors import NotFoundError, UsageError
-from teatro_core.images import as_image
 from teatro_core.messages.model import Image
 from teatro_core.messages.tasks import FIRST, LAST, Attachment
+from teatro_core.runtime.errors import NotFoundError, UsageError
+from teatro_core.util.images import as_image
 
-LONGEST_GOAL = 1_000_000
-LONGEST_ARGUMENTS = 4_000_000  # as for a model's reply
-LARGEST_INPUT = 100 * 2**20
+MAX_GOAL_LENGTH = 1_000_000
+MAX_ARGUMENTS_LENGTH = 4_000_000  # as for a model's reply
+MAX_INPUT_SIZE = 100 * 2**20
 BINARY_WITHIN = 8_000  # bytes, as git judges it
-TOO_LARGE = f"The input is past the limit of {LARGEST_INPUT >> 20} MB. Leave it in a file, and name that in the goal."
+TOO_LARGE = f"The input is past the limit of {MAX_INPUT_SIZE >> 20} MB. Leave it in a file, and name that in the goal."
 
 
 def valid_text(text: str) -> str:
@@ -25,17 +25,17 @@ def valid_text(text: str) -> str:
 def checked_goal(goal: str) -> str:
     if not goal.strip():
         raise UsageError('The goal is empty. Try: teatro "explain this project"')
-    if len(goal) > LONGEST_GOAL:
-        raise UsageError(f"The goal is over {LONGEST_GOAL:,} characters. Give a short goal, and pipe the rest in.")
+    if len(goal) > MAX_GOAL_LENGTH:
+        raise UsageError(f"The goal is over {MAX_GOAL_LENGTH:,} characters. Give a short goal, and pipe the rest in.")
     if "\0" in goal:
         raise UsageError("The goal holds NUL bytes, as binary and UTF-16 files do. Give it as UTF-8 text.")
     return valid_text(goal)
 
 
 def checked_arguments(text: str) -> str:
-    if len(text) > LONGEST_ARGUMENTS:
+    if len(text) > MAX_ARGUMENTS_LENGTH:
         raise UsageError(
-            f"The call's arguments are past the limit of {LONGEST_ARGUMENTS:,} characters. Send them in parts."
+            f"The call's arguments are past the limit of {MAX_ARGUMENTS_LENGTH:,} characters. Send them in parts."
         )
     return text
 
@@ -44,7 +44,7 @@ def gather(
     piped: bytes, paths: Iterable[str | os.PathLike[str]], folder: str
 ) -> tuple[tuple[Attachment, ...], tuple[Image, ...]]:
     given = [Attachment("", piped)] if piped and not piped.isspace() else []
-    room = LARGEST_INPUT - len(piped)
+    room = MAX_INPUT_SIZE - len(piped)
     for path in (os.fspath(each) for each in paths):
         given.append(Attachment(valid_text(path), _read(os.path.join(folder, os.path.expanduser(path)), path, room)))
         room -= len(given[-1].data)

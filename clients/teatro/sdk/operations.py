@@ -8,12 +8,12 @@ from typing import Any, Literal, TypedDict, Unpack
 from msgspec.json import encode as encode_json
 from msgspec.structs import replace
 
+from teatro.config.resolve import Overrides, resolve_direct, resolve_task
+from teatro.config.resolved import LOCAL_PROVIDER, Resolved
 from teatro.sdk import choices, inputs
 from teatro.sdk.connection import Connection, Interrupt, Operation
 from teatro.sdk.feed import Feed
 from teatro.sdk.result import Result, result_of
-from teatro_core.errors import NotFoundError, TeatroError, UsageError
-from teatro_core.home import Home
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.broker import ListProcesses, Process
@@ -21,12 +21,12 @@ from teatro_core.messages.model import Effort, Protocol
 from teatro_core.messages.sandbox import SandboxMode
 from teatro_core.messages.tasks import PEER_VARIABLE, CompactLevel, SessionChoice, Submit
 from teatro_core.messages.tools import ToolSpec
-from teatro_core.process_limits import limits_of
-from teatro_core.project import find_project, working_folder
-from teatro_core.settings.resolve import Overrides, Resolved, resolve_direct, resolve_task
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.runtime.home import Home
+from teatro_core.runtime.process_limits import limits_of
+from teatro_core.util.project import find_project, working_folder
 
 TaskMode = Literal["agent", "code", "plan", "ask", "review", "chat", "auto"]
-LOCAL_PROVIDER = "teatro-local"
 Ref = int | str
 Path = str | os.PathLike[str]
 
@@ -171,7 +171,7 @@ class Operations:
         yield from self.connection.await_current_broker()
         yield from self.connection.replace_tighter_supervisor(limits)
         if any(model.provider == LOCAL_PROVIDER for model in submission.options.models):
-            from teatro.onboarding.local import ensure_serving
+            from teatro.sdk.local_model import ensure_serving
 
             yield from ensure_serving(self.connection, resolved)
         peer = os.environ.get(PEER_VARIABLE, "")

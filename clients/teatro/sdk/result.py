@@ -1,8 +1,8 @@
 """How a task ended."""
 
-from teatro_core.errors import UsageError
 from teatro_core.messages.base import Record
 from teatro_core.messages.events import CheckResult, TaskTerminated
+from teatro_core.runtime.errors import UsageError
 
 EXIT_CODES = {"done": 0, "failed": 1, "stopped": 2, "blocked": 5, "cancelled": 130}
 

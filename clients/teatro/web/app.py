@@ -12,17 +12,18 @@ from starlette.routing import BaseRoute, Route, Router, WebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
+from teatro.services.daemons.access import RefusedError
+from teatro.services.http_auth import problem, token_of
 from teatro.web import registry
-from teatro.web.access import RefusedError
 from teatro.web.daemon import Daemon
 from teatro.web.files import console_files
-from teatro.web.guard import Guard, problem, token_of
+from teatro.web.guard import Guard
 from teatro.web.registry import Endpoint
-from teatro_core.errors import NotFoundError, TeatroError, UsageError
-from teatro_core.log import log_failure
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.runtime.log import log_failure
 
-LARGEST_BODY = 32 * 2**20
-LARGEST_PUBLIC_BODY = 4096
+MAX_BODY_SIZE = 32 * 2**20
+MAX_PUBLIC_BODY_SIZE = 4096
 PROTOCOL = "teatro"
 RECHECK_SECONDS = 0.25  # how long an open socket outlives its token
 CLOSING_CODES = 4000  # a socket closes with this plus the HTTP status of its error
@@ -64,7 +65,7 @@ async def _serve(daemon: Daemon, by_method: dict[str, Endpoint], request: Reques
     try:
         arguments = _arguments(endpoint, request)
         if body := endpoint.signature.parameters.get("body"):
-            data = await _read(request, LARGEST_PUBLIC_BODY if endpoint.public else LARGEST_BODY)
+            data = await _read(request, MAX_PUBLIC_BODY_SIZE if endpoint.public else MAX_BODY_SIZE)
             arguments["body"] = registry.decode(data, body.annotation)
         result = await endpoint.handler(daemon, **arguments)
     except ClientDisconnect:

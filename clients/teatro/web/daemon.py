@@ -5,9 +5,9 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from teatro.sdk.aio import AsyncClient
-from teatro.web.access import Access
-from teatro.web.daemons import Running
-from teatro_core.log import log_failure
+from teatro.services.daemons.access import Access
+from teatro.services.daemons.lifecycle import Running
+from teatro_core.runtime.log import log_failure
 
 T = TypeVar("T")
 

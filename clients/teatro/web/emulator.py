@@ -10,7 +10,7 @@ from pyte import modes
 
 from teatro_core.messages.base import Message
 
-MOST_SCROLLED = 2000
+MAX_SCROLLED = 2000
 _ALTERNATE_SCREENS = {47, 1047, 1049}
 _APPLICATION_KEYS, _BRACKETED_PASTE = 1 << 5, 2004 << 5  # pyte shifts private modes
 
@@ -32,7 +32,7 @@ class Emulator(pyte.Screen):
     """`reply` gets the answers to a program's questions, such as where the cursor is."""
 
     def __init__(self, columns: int, rows: int, reply: Callable[[str], None]) -> None:
-        self._scrolled: deque[Any] = deque(maxlen=MOST_SCROLLED)
+        self._scrolled: deque[Any] = deque(maxlen=MAX_SCROLLED)
         self._covered: dict[int, Any] | None = None  # the main screen, while a program has the alternate one
         super().__init__(columns, rows)
         self.write_process_input = reply  # type: ignore[method-assign, assignment]

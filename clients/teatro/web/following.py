@@ -7,10 +7,10 @@ import os
 from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.result import Result
 from teatro.web.daemon import Daemon
-from teatro_core.errors import TeatroError, UsageError
-from teatro_core.project import is_within, working_folder
+from teatro_core.runtime.errors import TeatroError, UsageError
+from teatro_core.util.project import is_within, working_folder
 
-PARTING_SECONDS = 1
+SHUTDOWN_SECONDS = 1
 
 
 def folder_within(daemon: Daemon, cwd: str) -> str:
@@ -22,12 +22,12 @@ def folder_within(daemon: Daemon, cwd: str) -> str:
     return working_folder(path)
 
 
-async def see_through(client: AsyncClient, session: AsyncSession) -> Result:
+async def wait_for_task(client: AsyncClient, session: AsyncSession) -> Result:
     """Stay a task's client to its end, and close `client`. If the daemon stops first, the task goes on detached."""
     async with client:
         try:
             return await session.result()
         except asyncio.CancelledError:
             with contextlib.suppress(TeatroError, TimeoutError):
-                await asyncio.wait_for(session.leave(detach=True), PARTING_SECONDS)
+                await asyncio.wait_for(session.leave(detach=True), SHUTDOWN_SECONDS)
             raise

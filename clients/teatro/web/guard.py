@@ -4,18 +4,15 @@ import ipaddress
 import re
 from collections.abc import Callable
 
-import msgspec
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from teatro.services.http_auth import problem, token_of
 from teatro.web.daemon import Daemon
-from teatro_core.errors import TeatroError
-from teatro_core.messages.base import Record
+from teatro_core.runtime.errors import TeatroError
 
-TOKEN_PROTOCOL = "teatro.token."  # a browser can give a WebSocket no header but its subprotocols
-QUERY_TOKEN_PATH = "/v1/pty"
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
     "manifest-src 'self'; worker-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -31,28 +28,6 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d{1,5})?")
-
-
-class Problem(Record, frozen=True):
-    """Why a request was refused, and what to do."""
-
-    error: str
-
-
-def problem(status: int, text: str) -> Response:
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return Response(msgspec.json.encode(Problem(text)), status, headers, "application/json")
-
-
-def token_of(request: HTTPConnection) -> str:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return token.strip()
-    for protocol in request.scope.get("subprotocols", ()):
-        if protocol.startswith(TOKEN_PROTOCOL):
-            return str(protocol.removeprefix(TOKEN_PROTOCOL))
-    in_query = request.scope["type"] == "websocket" and request.scope["path"] == QUERY_TOKEN_PATH
-    return request.query_params.get("token", "") if in_query else ""
 
 
 class Guard:

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from teatro.services.http_auth import Problem
 from teatro.web import registry
-from teatro.web.guard import Problem
 from teatro_core import VERSION
 
 

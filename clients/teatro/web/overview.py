@@ -8,10 +8,10 @@ from msgspec.structs import astuple
 from teatro.sdk.aio import AsyncClient
 from teatro.sdk.feed import Feed
 from teatro.web.daemon import Daemon
-from teatro_core.errors import NotFoundError
 from teatro_core.messages import events as e
 from teatro_core.messages.base import Record
 from teatro_core.messages.requests import SessionInfo
+from teatro_core.runtime.errors import NotFoundError
 
 
 class Waiting(Record, frozen=True):

@@ -16,7 +16,7 @@ import msgspec
 
 from teatro.web import routes
 from teatro.web.daemon import Daemon
-from teatro_core.errors import UsageError
+from teatro_core.runtime.errors import UsageError
 
 Method = Literal["GET", "POST", "PATCH", "DELETE", "WEBSOCKET"]
 Handler = Callable[..., Coroutine[Any, Any, Any]]

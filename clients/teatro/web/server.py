@@ -15,14 +15,15 @@ import uvicorn
 import uvloop
 
 from teatro.sdk.aio import AsyncClient
-from teatro.web import address, app, daemons, registry
-from teatro.web.access import Access, ensure_token
+from teatro.services.daemons import address, lifecycle
+from teatro.services.daemons.access import Access, ensure_token
+from teatro.services.daemons.lifecycle import Launch, Running
+from teatro.web import app, registry
 from teatro.web.daemon import Daemon
-from teatro.web.daemons import Launch, Running
-from teatro_core.errors import TeatroError
-from teatro_core.log import log, log_failure
-from teatro_core.settings.layers import load_settings
-from teatro_core.settings.values import checked_origin
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.log import log, log_failure
+from teatro_core.util.values import checked_origin
+from teatro_lib.settings.layers import load_settings
 
 RETRY_SECONDS = 1
 
@@ -55,7 +56,7 @@ def run(launch: Launch, on_ready: Callable[[Running], object], held: socket.sock
     for target in launch.target_origins:
         checked_origin(target, "--target-origin")
     ensure_token(place.home)
-    lock = daemons.claim(place.home, place.project)
+    lock = lifecycle.claim(place.home, place.project)
     listener, name = address.listen(
         place.home, place.project, launch.host or settings.host, launch.port, launch.name, held
     )
@@ -64,15 +65,15 @@ def run(launch: Launch, on_ready: Callable[[Running], object], held: socket.sock
     url, outer_url = address.urls(listener)
     public_url = _browser_origin(settings.origins[0]) if settings.origins else outer_url
     running = Running(name, place.project, url, public_url, os.getpid(), time.time(), launch)
-    daemons.announce(lock, running)
+    lifecycle.announce(lock, running)
     daemon = Daemon(client, running, origins, address.is_loopback(listener))
     uvloop.run(_serve(daemon, listener.dup(), on_ready))
     sys.stdout.flush()
     if daemon.upgraded:
         same = msgspec.structs.replace(launch, port=int(url.rpartition(":")[2]))
         listener.set_inheritable(True)
-        os.execv(sys.executable, daemons.command(same, listener))
-    daemons.bequeath(place.home, listener)
+        os.execv(sys.executable, lifecycle.command(same, listener))
+    lifecycle.bequeath(place.home, listener)
     os._exit(0)  # a thread that is still at work must not keep the lock
 
 
@@ -96,7 +97,7 @@ async def _serve(daemon: Daemon, listener: socket.socket, on_ready: Callable[[Ru
     config = uvicorn.Config(
         app.build(daemon),
         ws="websockets-sansio",
-        ws_max_size=app.LARGEST_BODY,
+        ws_max_size=app.MAX_BODY_SIZE,
         ws_per_message_deflate=False,
         lifespan="off",
         log_config=None,

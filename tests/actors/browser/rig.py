@@ -6,8 +6,8 @@ import socket
 
 from playwright.sync_api import expect
 
-from teatro_core.browser.pairing import extension_folder
 from teatro_core.messages.events import DecisionRequired, ToolResult
+from teatro_lib.browser.pairing import extension_folder
 from tests.support.console import CHROMIUM, QUIET
 from tests.support.stage import PATIENCE
 

@@ -9,8 +9,8 @@ import pytest
 from teatro_actors.browser import actions
 from teatro_actors.browser.chromium import Chromium, find_program
 from teatro_actors.browser.isolated import IsolatedWindow
-from teatro_core.browser.tools import Action
-from teatro_core.errors import TeatroError
+from teatro_core.runtime.errors import TeatroError
+from teatro_lib.browser.tools import Action
 from tests.support.console import CHROMIUM
 from tests.support.stage import PATIENCE, is_gone
 
@@ -72,7 +72,7 @@ def test_typing_is_not_called_failed_when_the_page_leaves_before_the_key(do, win
 
 
 def test_a_slow_page_is_awaited_or_said_to_be_loading(do, window, site, monkeypatch):
-    monkeypatch.setattr("teatro_actors.browser.tab.LONGEST_SETTLING", 0.05)
+    monkeypatch.setattr("teatro_actors.browser.tab.MAX_SETTLING_SECONDS", 0.05)
     assert "still loading" in do("navigate", url=site.page("<a href=/held>Go</a><img src=/held?image>"))
     do("wait", selector="a")
     tab = window.held(window.current)

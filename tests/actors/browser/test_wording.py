@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from teatro_actors.browser import wording
 from teatro_actors.browser.keys import key_events
-from teatro_core.errors import UsageError
-from teatro_core.secrets.excerpts import show
+from teatro_core.runtime.errors import UsageError
+from teatro_lib.secrets.excerpts import show
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)
 outlines = st.lists(st.sampled_from(["# Title", "e1 button", "e2 link", "text", "é"]), min_size=1, max_size=40)

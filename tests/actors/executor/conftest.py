@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from teatro_core.sandbox_support import OLDEST_LANDLOCK, available_mechanism, landlock_version
+from teatro_lib.sandbox_support import OLDEST_LANDLOCK, available_mechanism, landlock_version
 from tests.actors.executor.stand import Stand
 
 MECHANISMS = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]

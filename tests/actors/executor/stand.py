@@ -14,17 +14,17 @@ import msgspec
 import psutil
 import zmq
 
-from teatro_core.home import Home
-from teatro_core.link import decode_envelope, seal
 from teatro_core.messages.broker import Ready
 from teatro_core.messages.model import Model, ToolCall
 from teatro_core.messages.tasks import Brief, CloseSession, EndTask, Prepared, TaskOptions
 from teatro_core.messages.tools import Announce, RawInspection, RawResult, RunCall
+from teatro_core.runtime.home import Home
+from teatro_core.transport.link import decode_envelope, seal
 
 PROGRAM = """
 import sys
 from teatro_actors.executor.actor import Executor
-from teatro_core.actor import Boot
+from teatro_core.runtime.actor import Boot
 Executor(Boot("boot", sys.argv[1], "token", "fingerprint", 0), sys.argv[2]).run()
 """
 decode = msgspec.msgpack.Decoder(Announce | Prepared | RawInspection | RawResult).decode

@@ -8,9 +8,9 @@ import pytest
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.tools.git import TOOLS, CheckoutName
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.home import Home
 from teatro_core.messages.policy import Policy
 from teatro_core.messages.tasks import TaskOptions
+from teatro_core.runtime.home import Home
 from tests.support.model import bash, call
 from tests.support.repository import commit, contents, git, plant_programs, start_repository, write
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from teatro_core.git import held
+from teatro_lib.git import held
 from tests.actors.executor.stand import until
 
 REPOSITORY = "git init -q -b main; mkdir sub; echo a > sub/a; git add .; git commit -qm first"

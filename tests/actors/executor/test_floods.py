@@ -9,7 +9,7 @@ import pytest
 
 from teatro_actors.executor.shell.process import FLOOD, Pipes, Shell
 from teatro_actors.executor.spool import Spool, Spools
-from teatro_core.home import Home
+from teatro_core.runtime.home import Home
 
 
 async def flood(count, store):

@@ -10,7 +10,7 @@ from teatro_actors.executor.shell.bash import Commands
 from teatro_actors.executor.shell.launcher import Launcher
 from teatro_actors.executor.spool import Spools
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.home import Home
+from teatro_core.runtime.home import Home
 from tests.actors.executor.stand import running, shown, sleeper
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from teatro_core.messages.policy import Policy
 from teatro_core.messages.sandbox import Sandbox
-from teatro_core.sandbox_support import landlock_version
+from teatro_lib.sandbox_support import landlock_version
 
 REPOSITORY = "git init -q -b main; mkdir sub; echo a > sub/a; git add .; git commit -qm first"
 HINT = "unsandboxed: true"

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from teatro_actors.executor.git.screening import passage_of
-from teatro_core.git import patch
+from teatro_lib.git import patch
 
 LINES = st.lists(
     st.sampled_from(["", "a", "b", "+", "-", "++ b/x", "@@ -1 +1 @@", "\\ x", "diff --git", "é"]), max_size=25

@@ -13,10 +13,10 @@ from teatro_actors.executor.sandbox import seatbelt
 from teatro_actors.executor.sandbox.layout import Layout
 from teatro_actors.executor.shell import script
 from teatro_actors.executor.spool import IN_MEMORY, Spool, Spools
-from teatro_core.git import git_config
-from teatro_core.home import Home
 from teatro_core.messages.tasks import FIRST, LAST
-from teatro_core.sandbox_support import remedy
+from teatro_core.runtime.home import Home
+from teatro_lib.git import git_config
+from teatro_lib.sandbox_support import remedy
 from tests.actors.executor.stand import shown
 
 quick = settings(derandomize=True, deadline=None, max_examples=40, database=None)
@@ -32,7 +32,7 @@ def test_a_spool_keeps_its_start_and_its_end(tmp_path):
 
 
 def test_old_spools_give_way(tmp_path, monkeypatch):
-    monkeypatch.setattr(spooling, "MOST_FILES", 2)
+    monkeypatch.setattr(spooling, "MAX_FILES", 2)
     spools = Spools(Home(str(tmp_path)))
     handles = [spools.handle(Spool.holding(spools, "project", bytes(IN_MEMORY + 1))) for _ in range(3)]
     assert [spools.find("project", handle) is not None for handle in handles] == [False, True, True]

@@ -6,9 +6,9 @@ import pytest
 from teatro_actors.executor.skills import TOOL, Skills, instructions
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.home import Home
 from teatro_core.messages.model import Model
 from teatro_core.messages.tasks import TaskOptions
+from teatro_core.runtime.home import Home
 from tests.actors.executor.stand import shown
 
 

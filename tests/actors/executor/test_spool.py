@@ -7,7 +7,7 @@ import psutil
 
 from teatro_actors.executor import spool as spooling
 from teatro_actors.executor.spool import IN_MEMORY, Spool, Spools
-from teatro_core.home import Home
+from teatro_core.runtime.home import Home
 
 
 def test_kept_outputs_share_one_file_and_only_the_latest_takes_memory(tmp_path, monkeypatch):

@@ -4,15 +4,15 @@ import subprocess
 import sys
 
 from teatro_actors.executor.catalogue import Catalogue
-from teatro_core.home import Home
 from teatro_core.messages.tasks import Prepare
-from teatro_core.skills import roles
+from teatro_core.runtime.home import Home
+from teatro_lib.skills import roles
 from tests.actors.executor.stand import shown
 
 LOADED = """
 import sys
 from teatro_actors.executor import actor
-from teatro_core.home import Home
+from teatro_core.runtime.home import Home
 catalogue = actor.Catalogue(Home(sys.argv[1]), sys.argv[2])
 print(*catalogue.specs, *(name for name in sys.modules if "executor.files" in name or "executor.tools." in name))
 """

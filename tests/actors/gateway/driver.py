@@ -11,8 +11,6 @@ import tempfile
 import msgspec
 import zmq
 
-from teatro_core.home import Home
-from teatro_core.link import decode_envelope, seal
 from teatro_core.messages.model import (
     AskModel,
     AssistantEntry,
@@ -30,6 +28,8 @@ from teatro_core.messages.model import (
     ToolEntry,
     UserEntry,
 )
+from teatro_core.runtime.home import Home
+from teatro_core.transport.link import decode_envelope, seal
 
 KEY = "-".join(["test", "key", "0123456789"])
 PICTURE = Image("image/png", b"\x89PNG\r\n\x1a\npixels")
@@ -40,7 +40,7 @@ NAMES = {"anthropic": "claude-sonnet-4-6", "bedrock": "global.anthropic.claude-s
 START = """
 import sys
 from teatro_actors.gateway.actor import Gateway
-from teatro_core.actor import Boot
+from teatro_core.runtime.actor import Boot
 Gateway(Boot("boot", sys.argv[1], "token", "fingerprint", 0)).run()
 """
 

@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
-from teatro_core.errors import UsageError
-from teatro_core.http import client, httpx, proxy_for
 from teatro_core.messages.model import Credentials
 from teatro_core.messages.tasks import CloseSession
+from teatro_core.runtime.errors import UsageError
+from teatro_core.util.http import client, httpx, proxy_for
 from tests.actors.gateway.driver import Conversation
 from tests.actors.gateway.server import HANG, Provider, Response
 from tests.actors.gateway.streams import say

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from teatro import events as e
-from teatro_actors.kernel import loop
-from teatro_actors.kernel.catalogue import Catalogue
-from teatro_actors.kernel.state import State
-from teatro_actors.kernel.transcript import Transcript
+from teatro_actors.kernel.history.transcript import Transcript
+from teatro_actors.kernel.loop import reducer
+from teatro_actors.kernel.loop.state import State
+from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages.model import Model, ModelFailed, ModelReplied
 from teatro_core.messages.requests import Steer
 from teatro_core.messages.tasks import TaskOptions
@@ -136,18 +136,18 @@ def test_every_session_hears_once_of_an_undo_and_a_redo_with_their_paths(stage, 
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.sampled_from(["answered", "cancelled", "outage", "rejected"]), st.booleans()), max_size=8))
 def test_what_was_answered_never_changes_and_only_a_refusal_takes_words_out(tasks):
-    world, options = loop.World(Catalogue(), 1), TaskOptions("/p", "/p", (Model("p", "m", "u"),))
+    world, options = reducer.World(Catalogue(), 1), TaskOptions("/p", "/p", (Model("p", "m", "u"),))
     state, transcript, answered, kept, refused = State(), Transcript(), [], [], []
 
     def feed(stimulus):
         nonlocal state
-        state, events = loop.step(state, stimulus, world)
+        state, events = reducer.step(state, stimulus, world)
         for event in events:
             transcript.add(event)
 
     for number, (ending, is_steered) in enumerate(tasks):
         words = [f"<goal {number}>"]
-        feed(loop.Begin(str(number), options, words[0]))
+        feed(reducer.Begin(str(number), options, words[0]))
         sent = "".join(entry.text for entry in transcript.entries)
         assert transcript.entries[: len(answered)] == answered
         assert [sent.count(word) for word in kept + refused] == [1] * len(kept) + [0] * len(refused)
@@ -155,12 +155,12 @@ def test_what_was_answered_never_changes_and_only_a_refusal_takes_words_out(task
             words.append(f"<steer {number}>")
             feed(Steer(text=words[1]))
         if ending == "answered":
-            feed(ModelReplied("s", loop.request_id(state), "Done."))
+            feed(ModelReplied("s", reducer.request_id(state), "Done."))
             answered = list(transcript.entries)
         elif ending == "cancelled":
-            feed(loop.Stop("cancelled", ""))
+            feed(reducer.Stop("cancelled", ""))
         else:
-            feed(ModelFailed("s", str(number), loop.request_id(state), ending, "No."))
+            feed(ModelFailed("s", str(number), reducer.request_id(state), ending, "No."))
         if ending != "rejected":
             kept += words
             continue

@@ -5,10 +5,10 @@ import functools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from teatro_actors.kernel import loop
-from teatro_actors.kernel.catalogue import Catalogue
-from teatro_actors.kernel.state import State, fold
-from teatro_actors.kernel.transcript import Transcript
+from teatro_actors.kernel.history.transcript import Transcript
+from teatro_actors.kernel.loop import reducer
+from teatro_actors.kernel.loop.state import State, fold
+from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.hooks import Hook
@@ -23,7 +23,7 @@ SPECS = [
     ToolSpec(ToolDefinition("write_file", "", SCHEMA), "write", paths=("path",)),
     ToolSpec(ToolDefinition("run_hooks", "", SCHEMA), "execute", hidden=True),
 ]
-WORLD = loop.World(Catalogue(SPECS, "host", "sandbox"), 0)
+WORLD = reducer.World(Catalogue(SPECS, "host", "sandbox"), 0)
 CALLS = [
     ("bash", '{"command": "make"}'),
     ("read_file", '{"path": "a"}'),
@@ -38,12 +38,12 @@ CALLS = [
 
 def answers_to(state, data):
     """All that could arrive next."""
-    for owed in loop.owed(state, "s", WORLD.catalogue):
-        match owed:
-            case loop.NextReply():
+    for pending_effects in reducer.pending_effects(state, "s", WORLD.catalogue):
+        match pending_effects:
+            case reducer.NextReply():
                 drawn = data.draw(st.lists(st.sampled_from(CALLS), max_size=4))
                 calls = tuple(ToolCall(f"{state.seq}-{n}", *call) for n, call in enumerate(drawn))
-                yield ModelReplied("s", owed.request, data.draw(st.sampled_from(["", "text"])), calls)
+                yield ModelReplied("s", pending_effects.request, data.draw(st.sampled_from(["", "text"])), calls)
             case InspectCall(call=call):
                 yield Inspection("s", call.id, Intent(**{"reads" if call.name == "read_file" else "writes": ("/p/a",)}))
             case RunCall(call=call):
@@ -62,8 +62,8 @@ def test_every_call_gets_one_result_and_none_runs_twice_or_unapproved(data, yolo
     options = TaskOptions(
         "/p", "/p", (Model("p", "m", "u"),), yolo=yolo, interactive=interactive, hooks=hooks, max_turns=4
     )
-    state, journal = loop.step(State(), loop.Begin("t", options, "goal"), WORLD)
-    arrived = [loop.Resume(), r.Steer(text="also")]
+    state, journal = reducer.step(State(), reducer.Begin("t", options, "goal"), WORLD)
+    arrived = [reducer.Resume(), r.Steer(text="also")]
     for _ in range(40):
         if state.task is None:
             break
@@ -74,9 +74,9 @@ def test_every_call_gets_one_result_and_none_runs_twice_or_unapproved(data, yolo
         arrived.append(data.draw(st.sampled_from(fresh * 3 + arrived[:2] + arrived[-2:])))
         if data.draw(st.integers(0, 5)) == 0:  # a crash: only the journal is left
             state = functools.reduce(fold, journal, State())
-        state, events = loop.step(state, arrived[-1], WORLD)
+        state, events = reducer.step(state, arrived[-1], WORLD)
         journal += events
-    journal += loop.step(state, loop.Stop("cancelled", ""), WORLD)[1]
+    journal += reducer.step(state, reducer.Stop("cancelled", ""), WORLD)[1]
 
     assert [event.seq for event in journal] == list(range(1, len(journal) + 1))
     assert [type(event) for event in journal].index(e.TaskTerminated) == len(journal) - 1

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from teatro_actors.kernel.outbox import FRAME_SECONDS, Outbox
+from teatro_actors.kernel.runtime.outbox import FRAME_SECONDS, Outbox
 from teatro_core.messages.requests import Published
 
 

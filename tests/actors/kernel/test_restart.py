@@ -1,10 +1,10 @@
 """A new kernel, given messages in an order that real processes produce only by chance."""
 
 from teatro_actors.kernel.actor import Kernel
-from teatro_core.actor import Boot
 from teatro_core.messages.model import AskModel, Model
 from teatro_core.messages.tasks import EndTask, GrantHandle, SessionChoice, Stage, StartTask, TaskOptions
-from teatro_core.system import memory_file
+from teatro_core.runtime.actor import Boot
+from teatro_core.runtime.system import memory_file
 
 
 class Recorder(list):

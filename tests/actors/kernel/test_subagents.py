@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from teatro import events
-from teatro_core.home import Home
+from teatro_core.runtime.home import Home
 from tests.support.model import Reply, bash, call
 from tests.support.stage import eventually
 

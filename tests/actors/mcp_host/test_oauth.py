@@ -5,7 +5,7 @@ import secrets
 import httpx
 import pytest
 
-from teatro_core.mcp import desk
+from teatro_lib.mcp import control_tools
 from tests.support.mcp_guarded import guarded_server
 from tests.support.mcp_setup import set_servers
 from tests.support.model import call
@@ -101,7 +101,10 @@ def test_tokens_that_the_server_echoes_reach_neither_the_model_nor_a_file(stage,
     model.play(call("toolbox", name="safe__whoami"), "Done.")
     stage.run("look it up")
     assert model.requests[-1].body.count(masked.encode()) == 2  # the instructions, and the tool's description
-    assert masked in client.call(desk.TOOL_NAMES[desk.GetPrompt], {"server": "safe", "name": "greet"}).final
+    assert (
+        masked
+        in client.call(control_tools.TOOL_NAMES[control_tools.GetPrompt], {"server": "safe", "name": "greet"}).final
+    )
     (noted,) = stage.json("mcp", "status")[0]["prompts"]
     assert noted["description"] == masked
     stored = [path for path in stage.home.glob("projects/**/*") if path.is_file()]

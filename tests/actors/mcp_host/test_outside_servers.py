@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from teatro.mcp_servers import Servers
-from teatro_core.mcp.desk import GetPrompt
+from teatro.services.mcp import Servers
 from teatro_core.messages import events as e
+from teatro_lib.mcp.control_tools import GetPrompt
 from tests.support.mcp_setup import ON_LOOPBACK, set_servers
 from tests.support.model import call
 from tests.support.stage import eventually

@@ -8,7 +8,7 @@ import sys
 
 import psutil
 
-from teatro_core.mcp.servers import with_servers
+from teatro.config.mcp_servers import with_servers
 from teatro_core.messages import events as e
 from tests.support.mcp_setup import calls_made, program, set_servers
 from tests.support.model import call

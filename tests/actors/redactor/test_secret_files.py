@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.core.secrets.samples import generate
-from tests.core.secrets.syntaxes import generated
+from tests.lib.secrets.samples import generate
+from tests.lib.secrets.syntaxes import generated
 from tests.support.model import Reply, bash, call
 from tests.support.samples import github_token
 

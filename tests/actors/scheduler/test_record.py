@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from teatro_actors.scheduler.record import KEPT_RUNS, FireRecord
 from teatro_core.messages.schedules import ReportRun, Run, Timetable
-from teatro_core.schedules.cron import times_after
+from teatro_lib.cron import times_after
 
 HOUR, DAY = 3600, 86400
 DAILY = Timetable("brief", "0 8 * * *", "UTC")

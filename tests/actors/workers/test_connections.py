@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from teatro import events
-from teatro_core.peers.tickets import parse_ticket, split_address
+from teatro_core.transport.tickets import parse_ticket, split_address
 from tests.support.model import bash
 from tests.support.stage import eventually
 

@@ -21,7 +21,7 @@ from teatro_core.messages.tools import (
     RawResult,
     RunCall,
 )
-from teatro_core.peers.tickets import parse_ticket
+from teatro_core.transport.tickets import parse_ticket
 from tests.support.model import bash, call
 from tests.support.peers import expect, join
 from tests.support.repository import contents, git, write

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from teatro.workers.fanout import command_for, items_in
-from teatro_core.errors import UsageError
+from teatro.services.workers.fanout import command_for, items_in
+from teatro_core.runtime.errors import UsageError
 from tests.support.model import call
 from tests.support.stage import eventually, processes_with
 

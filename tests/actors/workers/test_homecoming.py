@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from teatro import events
-from teatro_core.home import Home
+from teatro_core.runtime.home import Home
 from tests.support.aging import grow_old
 from tests.support.model import Reply, bash, call
 from tests.support.repository import write

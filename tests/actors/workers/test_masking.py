@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from teatro_actors.executor.remote.masking import masked_tree, unmasked
 from teatro_actors.executor.remote.objects import Objects, create_store
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.home import Home
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.workers import FileChange, FileVersion
+from teatro_core.runtime.home import Home
 
 SECRETS = [b"house-" + os.urandom(8).hex().encode() for _ in range(2)]
 PIECES = st.sampled_from([*SECRETS, b"\r\n", b"\xff", b"teatro_withheld_", b"0" * 16, b"'", b"\\1"])

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from teatro_actors.kernel import loop
-from teatro_actors.kernel.catalogue import Catalogue
-from teatro_actors.kernel.state import State, fold
+from teatro_actors.kernel.loop import reducer
+from teatro_actors.kernel.loop.state import State, fold
+from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
 from teatro_core.messages.hosts import Displaced, Site, Sync, Synced
 from teatro_core.messages.model import Model, ModelReplied, ToolCall, ToolDefinition
@@ -21,20 +21,20 @@ from teatro_core.messages.tools import CallResult, InspectCall, Inspection, Offe
 
 EFFECTS = {"look": "read", "act": "execute", "web_act": "execute", "edit": "write"}
 SPECS = [ToolSpec(ToolDefinition(name, "", {}), effect) for name, effect in EFFECTS.items()]
-WORLD = loop.World(Catalogue(SPECS, "host", "sandbox"), 0)
+WORLD = reducer.World(Catalogue(SPECS, "host", "sandbox"), 0)
 OPTIONS = TaskOptions("/p", "/p", (Model("p", "m", "u"),), yolo=True, on="x", max_turns=3, one_shot=True)
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.data())
 def test_no_command_runs_twice_or_at_home_and_the_end_waits_for_its_changes(data):
-    state, journal = loop.step(State(), loop.Begin("t", OPTIONS, "goal"), WORLD)
-    names, ran, at_worker_only, arrived = (f"worker:{n}" for n in itertools.count()), {}, False, [loop.Resume()]
+    state, journal = reducer.step(State(), reducer.Begin("t", OPTIONS, "goal"), WORLD)
+    names, ran, at_worker_only, arrived = (f"worker:{n}" for n in itertools.count()), {}, False, [reducer.Resume()]
     returned = set()
     while state.task:
-        site, owed = state.task.stay.site, loop.owed(state, "s", WORLD.catalogue)
-        assert owed, "the task waits for nothing that could come"
-        match data.draw(st.sampled_from(owed * 6 + ["lose", "crash", "repeat"])):
+        site, pending_effects = state.task.stay.site, reducer.pending_effects(state, "s", WORLD.catalogue)
+        assert pending_effects, "the task waits for nothing that could come"
+        match data.draw(st.sampled_from(pending_effects * 6 + ["lose", "crash", "repeat"])):
             case "lose" if site:
                 sent = tuple(call for call, where in ran.items() if where == site.worker)
                 arrived = [each for each in arrived if not isinstance(each, Inspection)]  # the pool no longer hears it
@@ -45,7 +45,7 @@ def test_no_command_runs_twice_or_at_home_and_the_end_waits_for_its_changes(data
                 stimulus = Synced("t", sync.mark, Site(next(names), "", "/w", "/w"))
             case Sync() as sync:
                 stimulus, at_worker_only = Synced("t", sync.mark), at_worker_only and not sync.collect
-            case loop.NextReply() as due:
+            case reducer.NextReply() as due:
                 drawn = data.draw(st.lists(st.sampled_from(list(EFFECTS)), max_size=3))
                 calls = tuple(ToolCall(f"{state.seq}-{n}", name, "{}") for n, name in enumerate(drawn))
                 stimulus = ModelReplied("s", due.request, "text", calls)
@@ -61,13 +61,13 @@ def test_no_command_runs_twice_or_at_home_and_the_end_waits_for_its_changes(data
                 assert not (at_worker_only and address == "executor")
                 assert call.name == "look" or ran.setdefault(call.id, address) == address
                 is_answered = data.draw(st.booleans())
-                begun = Inspection("s", call.id, offer="begun") if isinstance(run, OfferCall) else loop.Resume()
+                begun = Inspection("s", call.id, offer="begun") if isinstance(run, OfferCall) else reducer.Resume()
                 stimulus = CallResult("s", call.id, "ok") if is_answered else begun
                 at_worker_only |= is_answered and call.name in ("act", "edit")
             case _:
-                state, stimulus = functools.reduce(fold, journal, State()), loop.Resume()
+                state, stimulus = functools.reduce(fold, journal, State()), reducer.Resume()
         arrived.append(stimulus)
-        state, events = loop.step(state, stimulus, WORLD)
+        state, events = reducer.step(state, stimulus, WORLD)
         journal += events
         if len(arrived) > 60 or state.seq > 200:
             return
@@ -81,14 +81,14 @@ def test_no_command_runs_twice_or_at_home_and_the_end_waits_for_its_changes(data
 @pytest.mark.parametrize(("calls", "status"), [((), "failed"), ((ToolCall("2", "look", "{}"),), "done")])
 def test_a_task_that_lost_an_edit_is_done_only_if_the_model_was_told(calls, status):
     options = replace(OPTIONS, features=replace(OPTIONS.features, auto_checks=False))  # this host cannot list any
-    state, _ = loop.step(State(), loop.Begin("t", options, "goal"), WORLD)
+    state, _ = reducer.step(State(), reducer.Begin("t", options, "goal"), WORLD)
 
     def feed(stimulus):
         nonlocal state
-        state, _ = loop.step(state, stimulus, WORLD)
+        state, _ = reducer.step(state, stimulus, WORLD)
 
     def reply(*calls):
-        feed(ModelReplied("s", loop.request_id(state), "text", calls))
+        feed(ModelReplied("s", reducer.request_id(state), "text", calls))
 
     feed(Synced("t", state.task.stay.wanted, Site("worker:1", "", "/w", "/w")))
     reply(ToolCall("1", "edit", "{}"))

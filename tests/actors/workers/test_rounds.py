@@ -8,11 +8,11 @@ from teatro import events
 from teatro_actors.executor.remote.copies import Copies
 from teatro_actors.redactor.grants import Held
 from teatro_actors.redactor.pool import Pool
-from teatro_core.home import Home
 from teatro_core.messages import workers as w
 from teatro_core.messages.broker import WorkerInfo, Workers
 from teatro_core.messages.hosts import Site, Sync, Synced
 from teatro_core.messages.tasks import Grant, GrantHandle, TaskOptions
+from teatro_core.runtime.home import Home
 from tests.support.model import Reply, bash, call
 from tests.support.repository import write
 from tests.support.stage import eventually

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from teatro_actors.kernel.journal import MIGRATIONS, Journal
-from teatro_core import audit
-from teatro_core.home import Home
-from teatro_core.link import encode
+from teatro_actors.kernel.store.journal import MIGRATIONS, Journal
 from teatro_core.messages import events as e
-from teatro_core.usage import UsageLedger, day_of
+from teatro_core.runtime.home import Home
+from teatro_core.transport.link import encode
+from teatro_lib import audit
+from teatro_lib.usage import UsageLedger, day_of
 from tests.support.model import ModelServer, Reply
 from tests.support.repository import git, make_repository
 from tests.support.stage import Stage

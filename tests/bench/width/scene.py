@@ -10,7 +10,7 @@ import threading
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from teatro.sdk import checkpoints
+from teatro.services import checkpoints
 from tests.bench.width.inputs import LAST_ANSWER
 from tests.support.daemon import Served
 from tests.support.fleet import Fleet

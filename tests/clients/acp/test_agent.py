@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from teatro_actors.kernel.journal import Journal
-from teatro_core.home import Home
-from teatro_core.json_lines import LARGEST_MESSAGE
+from teatro_actors.kernel.store.journal import Journal
+from teatro_core.runtime.home import Home
+from teatro_core.util.json_lines import MAX_MESSAGE_SIZE
 from tests.support.model import Refusal, Reply, bash, call
 from tests.support.repository import start_repository, write
 from tests.support.stage import PATIENCE, TEATRO, Stage
@@ -259,7 +259,7 @@ def test_ending_the_process_cancels_its_task(agent, stage):
 
 
 def test_a_message_past_the_limit_is_refused_and_the_next_is_served(editor, stage):
-    prompt = [{"type": "text", "text": "a" * LARGEST_MESSAGE}]
+    prompt = [{"type": "text", "text": "a" * MAX_MESSAGE_SIZE}]
     assert "limit of 32 MB" in editor.begin("session/prompt", sessionId="any", prompt=prompt)()["error"]["message"]
     for params, cause in (("[" * 101 + "]" * 101, "100 levels"), ("[" * 10**5, "100 levels"), ("9" * 5000, "digits")):
         print('{"id": "odd", "method": "initialize", "params": ' + params + "}", file=editor.process.stdin, flush=True)

@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from teatro.chat.clipboard import PastedImages
-from teatro_core.errors import TeatroError
+from teatro_core.runtime.errors import TeatroError
 from tests.support.samples import tiny_png
 
 

@@ -4,9 +4,9 @@ import os
 
 from prompt_toolkit.history import FileHistory
 
-from teatro_core.browser.runs import QaRun, Runs
-from teatro_core.home import Home
 from teatro_core.messages import schedules as s
+from teatro_core.runtime.home import Home
+from teatro_lib.browser.runs import QaRun, Runs
 from tests.support.model import bash, call
 from tests.support.repository import start_repository, write
 

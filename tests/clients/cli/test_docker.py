@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from teatro.config.resolve import Overrides, resolve_task
 from teatro_core import VERSION
-from teatro_core.home import Home
-from teatro_core.settings.resolve import Overrides, resolve_task
+from teatro_core.runtime.home import Home
 from tests.support.model import bash
 from tests.support.stage import TEATRO
 

@@ -4,13 +4,13 @@ import contextlib
 import json
 import sqlite3
 
-from teatro_actors.kernel import snapshot
-from teatro_actors.kernel.journal import FILE_NAME, Journal
-from teatro_actors.kernel.state import State, fold
-from teatro_actors.kernel.transcript import Transcript
-from teatro_core import startup
-from teatro_core.home import Home
+from teatro_actors.kernel.history.transcript import Transcript
+from teatro_actors.kernel.loop.state import State, fold
+from teatro_actors.kernel.store import snapshot
+from teatro_actors.kernel.store.journal import FILE_NAME, Journal
 from teatro_core.messages import events as e
+from teatro_core.runtime import startup
+from teatro_core.runtime.home import Home
 from tests.support.model import Reply, call
 from tests.support.terminal import Tmux
 

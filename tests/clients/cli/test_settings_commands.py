@@ -16,11 +16,11 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from typer.testing import CliRunner
 
-from teatro_core.errors import NotFoundError, TeatroError, UsageError
-from teatro_core.settings.browser_login import sign_in
-from teatro_core.settings.config import set_setting
-from teatro_core.settings.presets import PRESETS
-from tests.core.settings.place import Place, new_key
+from teatro.config.browser_login import sign_in
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_lib.settings.config import set_setting
+from teatro_lib.settings.presets import PRESETS
+from tests.clients.config.place import Place, new_key
 
 KEY = new_key()
 

@@ -15,7 +15,7 @@ from tests.support.stage import PATIENCE
 SIGNALS_ITSELF = """
 import signal, sys
 from teatro.cli.app import run
-from teatro_core.link import Link
+from teatro_core.transport.link import Link
 
 def send(link, to, message, send=Link.send):
     send(link, to, message)

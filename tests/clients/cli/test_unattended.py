@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from teatro_core.sandbox_support import available_mechanism
+from teatro_lib.sandbox_support import available_mechanism
 from tests.support.model import bash, call
 
 pytestmark = pytest.mark.skipif(not available_mechanism(), reason="this system has no sandbox")

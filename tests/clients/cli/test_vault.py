@@ -7,12 +7,12 @@ import pytest
 from typer.testing import CliRunner
 
 from teatro.cli.commands.vault import app
-from teatro_core.errors import NotFoundError, UsageError
-from teatro_core.home import Home
 from teatro_core.messages.tasks import Grant
-from teatro_core.secrets.keeper import Keeper
-from teatro_core.secrets.vault import Vault
-from tests.core.secrets.samples import generate, masked, token
+from teatro_core.runtime.errors import NotFoundError, UsageError
+from teatro_core.runtime.home import Home
+from teatro_lib.secrets.engine import RedactionEngine
+from teatro_lib.secrets.vault import Vault
+from tests.lib.secrets.samples import generate, masked, token
 from tests.support.terminal import on_a_pty
 
 VALUE = generate("<a10>@<a4>!")
@@ -112,7 +112,7 @@ def test_trying_text_uses_every_layer_and_stores_nothing(vault, tmp_path, monkey
 
 @pytest.mark.parametrize("given", ["secret-1", "[REDACTED:secret-1]", token()])
 def test_a_false_find_is_forgotten_at_once_and_its_placeholder_still_restores(vault, given):
-    with closing(Keeper(Home())) as keeper:
+    with closing(RedactionEngine(Home())) as keeper:
         scope = keeper.scope(Grant({}, {}), "/project", "/project")
         shown = json.dumps(scope.redact(token()))
         vault("forget", given)
@@ -124,12 +124,12 @@ def test_a_false_find_is_forgotten_at_once_and_its_placeholder_still_restores(va
 
 
 def test_a_forgotten_label_unmasks_nothing_once_it_stands_for_another_value(vault, tmp_path):
-    with closing(Keeper(Home())) as keeper:
+    with closing(RedactionEngine(Home())) as keeper:
         vault("forget", keeper.scope(Grant({}, {}), "/project", "/project").redact(token()))
     for name in ("secrets.db", "secrets.count"):
         (tmp_path / "home" / name).unlink()
     for _ in range(2):  # the first gives the label anew, and the second finds it on the disk
-        with closing(Keeper(Home())) as keeper:
+        with closing(RedactionEngine(Home())) as keeper:
             assert keeper.scope(Grant({}, {}), "/project", "/project").redact(token(1)) == "[REDACTED:secret-1]"
 
 
@@ -139,7 +139,7 @@ def test_a_provider_key_a_vault_entry_or_an_unknown_label_is_not_forgotten(vault
     vault("add", "db", "--value", VALUE)
     with pytest.raises(UsageError, match="vault remove"):
         vault("forget", "db")
-    with closing(Keeper(Home())) as keeper:
+    with closing(RedactionEngine(Home())) as keeper:
         scope = keeper.scope(Grant({}, {}, (token(),)), "/project", "/project")
         assert "unless it is a provider's key" in vault("forget", scope.redact(token()))
         assert masked(scope.redact(token())) == "#"

@@ -11,7 +11,7 @@ import threading
 import httpx
 import pytest
 
-from teatro_core.json_lines import LARGEST_MESSAGE
+from teatro_core.util.json_lines import MAX_MESSAGE_SIZE
 from tests.support.console import CHROMIUM
 from tests.support.model import ModelServer, Reply, bash
 from tests.support.stage import PATIENCE, TEATRO, Stage, eventually
@@ -172,7 +172,7 @@ def test_a_cancelled_call_cancels_its_task(served):
 
 def test_a_message_past_the_limit_is_refused_and_the_next_is_served(stage):
     serving = stage.start("mcp", stdin=subprocess.PIPE)
-    large = {"method": "tools/call", "params": {"name": "a" * LARGEST_MESSAGE}, "jsonrpc": "2.0", "id": "large"}
+    large = {"method": "tools/call", "params": {"name": "a" * MAX_MESSAGE_SIZE}, "jsonrpc": "2.0", "id": "large"}
     for message in (large, {"jsonrpc": "2.0", "id": 2, "method": "ping"}):
         print(json.dumps(message), file=serving.stdin, flush=True)
     refusal, answer = (json.loads(serving.stdout.readline()) for _ in range(2))

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from teatro.remote.channel import LARGEST_BACKLOG, PIECE, WINDOW, Channel
-from teatro.remote.ways import GREETING, Frames
-from teatro_core.errors import TeatroError
+from teatro.remote.channel import MAX_BACKLOG_SIZE, PIECE, WINDOW, Channel
+from teatro.remote.transports import GREETING, Frames
 from teatro_core.messages.relay import InputTaken, Progress, Relayed, Segment, StreamData
+from teatro_core.runtime.errors import TeatroError
 from tests.support.fuzzing import damaged_bytes, pieces, quick, splits
 
 MOVES = st.tuples(st.sampled_from(["put", "beat", "deliver", "lose"]), st.integers(0, 1), st.integers(1, 90))
@@ -45,7 +45,7 @@ def test_what_is_unacknowledged_is_bounded():
     channel = Channel()
     while not channel.is_full:
         channel.put(StreamData("stdout", bytes(PIECE)))
-    assert channel.queued <= LARGEST_BACKLOG // PIECE
+    assert channel.queued <= MAX_BACKLOG_SIZE // PIECE
     assert (len(channel.outgoing()), channel.outgoing()) == (WINDOW, [])
 
 

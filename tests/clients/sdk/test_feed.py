@@ -74,7 +74,7 @@ def test_a_feed_has_no_gap_and_no_repeat_and_knows_what_is_open(before, missed, 
         read.extend(feed.queue)
         feed.queue.clear()
 
-    with patch.object(feed_module, "LONGEST_QUEUE", 4):
+    with patch.object(feed_module, "MAX_QUEUE_LENGTH", 4):
         for action, fate, reads in moves:
             event = kernel.act(action)
             # A delta has no number that could show a gap. After a loss, the broker delivers none before `ready`.

@@ -9,9 +9,9 @@ import pytest
 import teatro
 from teatro import events
 from teatro.sdk import feed
-from teatro_core.home import Home
 from teatro_core.messages import requests
-from teatro_core.startup import stop_all, supervisor_pid
+from teatro_core.runtime.home import Home
+from teatro_core.runtime.startup import stop_all, supervisor_pid
 from tests.support.model import Reply, bash, call
 from tests.support.stage import eventually
 
@@ -99,7 +99,7 @@ def test_exports_last_across_the_tasks_of_a_live_session(stage, model):
 
 
 def test_a_client_that_does_not_read_stalls_nothing_and_then_misses_nothing(stage, model, monkeypatch):
-    monkeypatch.setattr(feed, "LONGEST_QUEUE", 50)
+    monkeypatch.setattr(feed, "MAX_QUEUE_LENGTH", 50)
     model.play(*[Reply(calls=[("message", {"type": "info", "text": "x" * 2000})] * 400)] * 3, "Done.")
     with stage.client() as slow, stage.client() as other:
         session = slow.start("talk a lot", context_window=10**7, compact="max")

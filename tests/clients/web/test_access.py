@@ -6,9 +6,10 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from teatro.web import access, registry
+from teatro.services.daemons import access
+from teatro.web import registry
 from teatro.web.files import console_files
-from teatro_core.home import Home
+from teatro_core.runtime.home import Home
 from tests.support.daemon import Served
 
 ENDPOINTS = [(each.method, re.sub(r"\{.*?\}", "1", each.path), each.public) for each in registry.load()[0]]

@@ -6,9 +6,9 @@ import time
 import httpx
 import pytest
 
-from teatro.web import daemons
-from teatro_core import startup
-from teatro_core.home import Home
+from teatro.services.daemons import lifecycle
+from teatro_core.runtime import startup
+from teatro_core.runtime.home import Home
 from tests.support.daemon import Served, messages_until
 from tests.support.model import call
 from tests.support.stage import eventually, is_gone
@@ -17,7 +17,7 @@ from tests.support.stage import eventually, is_gone
 @pytest.fixture
 def user(own_stage):
     yield own_stage
-    daemons.stop_everything(Home(str(own_stage.home)))
+    lifecycle.stop_everything(Home(str(own_stage.home)))
 
 
 def test_daemons_keep_their_port_and_name_and_end_with_everything_else(user):

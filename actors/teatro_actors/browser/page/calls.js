@@ -1,5 +1,5 @@
 // What the bridge may call. A target is { ref } or { selector }, and null stands for the whole page.
-const LONGEST_TEXT = 4_000_000;
+const MAX_TEXT_LENGTH = 4_000_000;
 const CONSOLE_TOKEN = "teatro.token";
 
 const scopeOf = (target) => (target ? find(target) : document.documentElement);
@@ -36,7 +36,7 @@ return {
       if (holdsConsoleToken()) throw new Refusal("This is Teatro's own console, where an agent could approve its own calls.");
       let value = await calls[name](...parameters);
       if (typeof value === "string" && name !== "origin") value = withoutPasswords(value);
-      if (typeof value === "string") value = value.slice(0, LONGEST_TEXT).toWellFormed();
+      if (typeof value === "string") value = value.slice(0, MAX_TEXT_LENGTH).toWellFormed();
       return { value, lastRef, url: location.href, title: withoutPasswords(document.title).toWellFormed() };
     } catch (error) {
       if (error instanceof Refusal) return { refusal: error.message.toWellFormed(), lastRef };

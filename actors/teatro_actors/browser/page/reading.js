@@ -4,7 +4,7 @@ const TAG_ROLES = { button: "button", select: "select", textarea: "textbox", sum
 const INPUT_ROLES = { text: "textbox", submit: "button", reset: "button", button: "button", image: "button" };
 const CONTROL_ROLES =
   /^(button|link|checkbox|radio|switch|tab|option|treeitem|combobox|textbox|searchbox|slider|spinbutton|menuitem\w*)$/;
-const LONGEST_NAME = 80;
+const MAX_NAME_LENGTH = 80;
 const PASSWORD_WORDS = /pass(word|phrase|code|wort)|mot de passe|contraseña|senha|wachtwoord|пароль|密[码碼]|パスワード|비밀번호/i;
 const MIN_MASKED_PASSWORD = 6; // a shorter one would be found in ordinary words
 
@@ -174,7 +174,7 @@ function linesOf(start, controls) {
     if (role && !(role === "clickable" && muted)) {
       flush();
       const name = nameOf(element, labels.get(element));
-      const isContainer = role === "clickable" && name.length > LONGEST_NAME;
+      const isContainer = role === "clickable" && name.length > MAX_NAME_LENGTH;
       add(controlLine(element, role, isContainer ? "" : name), element, role);
       if (tag === "select") add(`options: ${Array.from(element.options, (option) => option.label).join(" | ")}`);
       muted ||= !isContainer && !element.isContentEditable;

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from teatro_actors.executor.checkpoints import authors
 from teatro_actors.executor.checkpoints.authors import Author
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.errors import TeatroError
-from teatro_core.log import log_failure
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.project import is_within
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.log import log_failure
+from teatro_core.util.project import is_within
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

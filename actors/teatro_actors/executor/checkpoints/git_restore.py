@@ -11,8 +11,8 @@ from teatro_actors.executor.checkpoints.repository import ELSEWHERE, HEAD, INDEX
 from teatro_actors.executor.checkpoints.restore import CHANGED_SINCE
 from teatro_actors.executor.checkpoints.store import GitChange
 from teatro_actors.executor.checkpoints.tree import Tree
-from teatro_core.errors import TeatroError
 from teatro_core.messages.checkpoints import OnConflict, PathAuthor
+from teatro_core.runtime.errors import TeatroError
 
 REFLOG_MESSAGE = "teatro: restore a checkpoint"
 

@@ -12,7 +12,6 @@ from teatro_actors.executor.checkpoints.git_restore import GitPlan, GitStep
 from teatro_actors.executor.checkpoints.restore import Step
 from teatro_actors.executor.checkpoints.store import Change, Checkpoint, GitChange
 from teatro_actors.executor.checkpoints.tree import IGNORED, Tree
-from teatro_core.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.messages.checkpoints import (
     CheckpointAnswer,
     CheckpointInfo,
@@ -20,10 +19,11 @@ from teatro_core.messages.checkpoints import (
     PathAction,
     Restoration,
 )
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 
 PATHS_IN_A_LISTING = 5
 PATHS_IN_A_PREVIEW = 2_000
-LONGEST_NAME = 100
+MAX_NAME_LENGTH = 100
 
 AnyChange = TypeVar("AnyChange", Change, GitChange)
 
@@ -46,9 +46,9 @@ class History:
                 return CheckpointAnswer(restoration=self._redo(self._named() or self._latest_undone()))
 
     def _save(self, name: str) -> Checkpoint:
-        if name.isdecimal() or name.startswith("-") or name.lower() == "list" or len(name) > LONGEST_NAME:
+        if name.isdecimal() or name.startswith("-") or name.lower() == "list" or len(name) > MAX_NAME_LENGTH:
             raise UsageError(
-                f"Choose another name: not a number or `list`, not starting with -, at most {LONGEST_NAME} characters."
+                f"Choose another name: not a number or `list`, not starting with -, at most {MAX_NAME_LENGTH} characters."
             )
         checkpoint = Checkpoint(self._tree.workspace.task, self._request.session, time.time(), "named", name)
         checkpoint.root = self._tree.scan()

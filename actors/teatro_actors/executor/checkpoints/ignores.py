@@ -7,7 +7,7 @@ import stat
 from functools import lru_cache
 from typing import Any
 
-LARGEST_RULES = 1_000_000
+MAX_RULES_SIZE = 1_000_000
 # Outside a repository there is often no rule for these, and they can be made again.
 USUALLY_IGNORED = b"node_modules/\n__pycache__/\n.venv/\n"
 # Where they are ignored, folders of these names are not copied. Nobody misses a cache, so it is not even named.
@@ -70,7 +70,7 @@ def read_rules(path: bytes) -> bytes:
         if not stat.S_ISREG(os.stat(path).st_mode):
             return b""
         with open(path, "rb") as file:
-            return file.read(LARGEST_RULES)
+            return file.read(MAX_RULES_SIZE)
     except OSError:
         return b""
 

@@ -23,8 +23,8 @@ from teatro_actors.executor.checkpoints.store import Change, Checkpoint, Entry, 
 from teatro_actors.executor.checkpoints.tree import IGNORED, Tree
 from teatro_actors.executor.checkpoints.watch import Watch, mapped_files, open_watch
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.errors import TeatroError
-from teatro_core.project import is_within
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.project import is_within
 
 PATHS_IN_A_WARNING = 5
 SECOND_WAY_IN = "has a hard link or a memory map, through which you may have written too"

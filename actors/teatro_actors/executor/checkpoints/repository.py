@@ -18,8 +18,8 @@ from teatro_actors.executor.checkpoints.ignores import USUALLY_IGNORED, Rules, r
 from teatro_actors.executor.checkpoints.store import GitState, Store
 from teatro_actors.executor.checkpoints.watch import Watch
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.errors import TeatroError
-from teatro_core.git.program import LONGEST_SECONDS, Finished, Git
+from teatro_core.runtime.errors import TeatroError
+from teatro_lib.git.program import MAX_SECONDS, Finished, Git
 
 HEAD = b"HEAD"  # a branch's full name, or a commit's id
 STASHES = b"stashes"  # a line for each, with its id and message, oldest first
@@ -174,10 +174,10 @@ class Repository:
                 stdin=source,
                 stdout=sink,
                 stderr=subprocess.PIPE,
-                timeout=LONGEST_SECONDS,
+                timeout=MAX_SECONDS,
             )
         except subprocess.TimeoutExpired:
-            raise TeatroError(f"git was stopped after {LONGEST_SECONDS} s.") from None
+            raise TeatroError(f"git was stopped after {MAX_SECONDS} s.") from None
         return Finished(ended.returncode, ended.stdout or b"", ended.stderr)
 
 

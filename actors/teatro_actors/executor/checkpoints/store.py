@@ -11,16 +11,16 @@ from typing import BinaryIO, Literal
 
 from msgspec import Struct, msgpack
 
-from teatro_core.database import open_database, transaction
-from teatro_core.errors import TeatroError
-from teatro_core.home import Home
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.home import Home
+from teatro_core.util.database import open_database, transaction
 
-LARGEST_STORE = 1_000_000_000
+MAX_STORE_SIZE = 1_000_000_000
 CHUNK = 2**20
 LISTINGS_CACHED = 16
 SCAN_CACHE_KB = 1_000
-MOST_KEPT = 100  # of tasks, and of named checkpoints
-LONGEST_KEPT_SECONDS = 30 * 86_400
+MAX_KEPT = 100  # of tasks, and of named checkpoints
+MAX_KEPT_SECONDS = 30 * 86_400
 SLACK = 1.1  # pruning reads every listing, so it waits until there is more than one checkpoint to drop
 MIGRATIONS = (
     """CREATE TABLE contents (digest BLOB UNIQUE, data BLOB);
@@ -174,7 +174,7 @@ class Store:
 
     def __init__(self, database: sqlite3.Connection, folder: str, listings: dict[bytes, Listing]) -> None:
         self._database, self.folder, self._listings = database, folder, listings
-        self.room = LARGEST_STORE - self._size()
+        self.room = MAX_STORE_SIZE - self._size()
 
     def _size(self) -> int:
         pages, free, size = (
@@ -315,7 +315,7 @@ class Store:
         named, tasks, now = [row for row in rows if row[2]], [row for row in rows if not row[2]], time.time()
 
         def beyond(slack: float) -> set[int]:
-            most, oldest = int(MOST_KEPT * slack), now - LONGEST_KEPT_SECONDS * slack
+            most, oldest = int(MAX_KEPT * slack), now - MAX_KEPT_SECONDS * slack
             return {row[0] for row in named[most:] + tasks[most:] + [row for row in tasks if row[3] < oldest]}
 
         is_crowded = self._is_crowded(newest)
@@ -334,7 +334,7 @@ class Store:
 
     def _is_crowded(self, newest: Checkpoint) -> bool:
         """Large files of the project's own do not make a store crowded, since dropping history would not help."""
-        quarter = LARGEST_STORE // 4
+        quarter = MAX_STORE_SIZE // 4
         if not quarter <= self.room < 2 * quarter:
             return self.room < quarter
         needed = self._needed([newest])[0]
@@ -363,4 +363,4 @@ class Store:
             doomed = [row for row in self._database.execute(f"SELECT rowid, digest FROM {table}") if row[1] not in kept]
             self._database.executemany(f"DELETE FROM {table} WHERE rowid = ?", (row[:1] for row in doomed))
         self._database.executescript("PRAGMA incremental_vacuum; BEGIN IMMEDIATE")
-        self.room = LARGEST_STORE - self._size()
+        self.room = MAX_STORE_SIZE - self._size()

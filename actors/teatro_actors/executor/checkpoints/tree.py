@@ -15,15 +15,15 @@ from teatro_actors.executor.checkpoints.repository import Repository
 from teatro_actors.executor.checkpoints.store import CHUNK, Entry, Listing, Store, digest_of
 from teatro_actors.executor.checkpoints.watch import Watch
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.errors import TeatroError
-from teatro_core.project import is_within
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.project import is_within
 
-LARGEST_FILE = 500_000_000
+MAX_FILE_SIZE = 500_000_000
 LARGE_FILE = 10_000_000
 RESERVED_ROOM = 300_000_000  # large files, and those in ignored folders, leave this much of the store to the others
-MOST_ENTRIES = 300_000
+MAX_ENTRIES = 300_000
 MAX_IGNORED_ENTRIES = 10_000
-DEEPEST = 100
+MAX_DEPTH = 100
 IGNORED = "ignored"
 STORE_FULL = "the store is full"
 UNREADABLE = "unreadable"
@@ -105,7 +105,7 @@ class Tree:
             return "git's own data"
         if (b"%b/%b/" % (self.project, path)).startswith(self._home):
             return "Teatro's home"
-        return "nested too deeply" if path.count(b"/") >= DEEPEST else ""
+        return "nested too deeply" if path.count(b"/") >= MAX_DEPTH else ""
 
     def ignored(self, paths: Iterable[bytes]) -> set[bytes]:
         """Returns those of some files that a rule ignores and git does not track."""
@@ -237,8 +237,8 @@ class Tree:
 
     def _count(self, entries: int) -> None:
         self._entries += entries
-        if self._entries > MOST_ENTRIES:
-            raise TeatroError(f"There are more than {MOST_ENTRIES:,} files. List the generated ones in .gitignore.")
+        if self._entries > MAX_ENTRIES:
+            raise TeatroError(f"There are more than {MAX_ENTRIES:,} files. List the generated ones in .gitignore.")
 
     def _is_settled(self, stamp: Stamp) -> bool:
         """A file written again within the same tick of its file system's clock would keep its stamp."""
@@ -253,8 +253,8 @@ class Tree:
                 return Entry(stat.S_IFLNK, self.store.put(os.readlink(self.full(path))))
             if not stat.S_ISREG(mode):
                 gap = "neither a file nor a link"
-            elif size > LARGEST_FILE:
-                gap = f"over {LARGEST_FILE // 10**6} MB"
+            elif size > MAX_FILE_SIZE:
+                gap = f"over {MAX_FILE_SIZE // 10**6} MB"
             elif size > room:
                 gap = STORE_FULL
             elif digest := self._put(self.project + b"/" + path, size):

@@ -9,7 +9,7 @@ from teatro_actors.executor.files.rewrite import Rewriter, as_seen, ending_near,
 from teatro_actors.executor.files.store import Change, Write, store_of
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.tool_spec import Arguments
+from teatro_core.messages.tools import Arguments
 
 
 class ApplyPatch(Arguments, frozen=True):

@@ -17,10 +17,10 @@ from teatro_actors.executor.files.store import Change, Move, Remove, Write
 from teatro_actors.executor.tool import Preview, Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Intent, Output, Text
-from teatro_core.tool_spec import A
+from teatro_lib.toolkit.spec import A
 
-LARGEST_DIFF = 250_000
-MOST_HANDLES = 10  # in a result; a longer list is itself kept under a handle
+MAX_DIFF_SIZE = 250_000
+MAX_HANDLES = 10  # in a result; a longer list is itself kept under a handle
 STAGED = "\nThis is staged, not applied: file tools see it, but commands do not."
 
 # A path always maps to the same lock, in every session.
@@ -103,7 +103,7 @@ def digest_of(changes: Sequence[Change]) -> str:
     return digest.hexdigest()
 
 
-def diff_of(changes: Sequence[Change], workspace: Workspace, budget: int = LARGEST_DIFF) -> Text:
+def diff_of(changes: Sequence[Change], workspace: Workspace, budget: int = MAX_DIFF_SIZE) -> Text:
     parts: Text = ()
     for change in changes:
         name = shown(change.path, workspace)
@@ -124,7 +124,7 @@ def _keep(changes: Sequence[Change], workspace: Workspace) -> str:
         return ""
     handles = replaced.keep(workspace, list(contents.values()))
     listing = "\n".join(f"{handle}: {shown(path, workspace)}" for handle, path in zip(handles, contents, strict=True))
-    if len(handles) > MOST_HANDLES:
+    if len(handles) > MAX_HANDLES:
         (handle,) = replaced.keep(workspace, [os.fsencode(listing)])
         listing = f"{handle}: the handles of {len(handles)} files"
     return f"\nTo get old content back, call recall with its handle:\n{listing}"

@@ -8,11 +8,12 @@ from teatro_actors.executor.files.paths import entry, shown
 from teatro_actors.executor.files.store import Change, Remove, Store, Write, store_of
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.project import is_within
-from teatro_core.tool_spec import Arguments, PathArgument
+from teatro_core.messages.tools import Arguments
+from teatro_core.util.project import is_within
+from teatro_lib.toolkit.spec import PathArgument
 
-MOST_ENTRIES = 1000
-MOST_BYTES = 64_000_000
+MAX_ENTRIES = 1000
+MAX_BYTES = 64_000_000
 
 
 class DeleteFile(Arguments, frozen=True):
@@ -32,8 +33,8 @@ def plan(args: DeleteFile, workspace: Workspace) -> Plan:
     for change in removals(path, store):
         changes.append(change)
         size += len(change.before or b"") if isinstance(change, Write) else 0
-        if len(changes) > MOST_ENTRIES or size > MOST_BYTES:
-            limits = f"{MOST_ENTRIES} entries or {MOST_BYTES // 10**6} MB"
+        if len(changes) > MAX_ENTRIES or size > MAX_BYTES:
+            limits = f"{MAX_ENTRIES} entries or {MAX_BYTES // 10**6} MB"
             raise ToolError(f"{path} holds over {limits}, too much to keep a copy of. Use bash.")
     return Plan(changes, f"Deleted {shown(path, workspace)}.")
 

@@ -11,8 +11,8 @@ from teatro_actors.executor.tool import clip, text
 from teatro_core.messages.tools import MARGIN, Excerpt, Text
 
 CONTEXT = 3
-LONGEST_LINE = 10_000
-MOST_PAIRS = 250_000  # of lines that difflib may compare, which takes quadratic time or worse
+MAX_LINE_LENGTH = 10_000
+MAX_PAIRS = 250_000  # of lines that difflib may compare, which takes quadratic time or worse
 
 
 class Block(NamedTuple):
@@ -66,7 +66,7 @@ def _anchors(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[tuple[int, in
 def _compare(old: Sequence[AnyStr], new: Sequence[AnyStr], block: Block) -> Iterator[Block]:
     start, stop, new_start, new_stop = block
     removed, added = stop - start, new_stop - new_start
-    if 2 < removed * added <= MOST_PAIRS:
+    if 2 < removed * added <= MAX_PAIRS:
         from difflib import SequenceMatcher
 
         for tag, a, b, c, d in SequenceMatcher(None, old[start:stop], new[new_start:new_stop]).get_opcodes():
@@ -104,7 +104,7 @@ def unified(name: str, path: str, before: bytes | None, after: bytes | None, bud
             if budget <= 0:
                 hidden += sign != b" "
                 continue
-            shown = min(len(line), LONGEST_LINE)
+            shown = min(len(line), MAX_LINE_LENGTH)
             budget -= shown
             data, start = (new_data, new_at) if sign == b"+" else (old_data, at)
             if sign != b"+":

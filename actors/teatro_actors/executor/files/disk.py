@@ -20,7 +20,7 @@ from teatro_actors.executor.files.rollback import (
 from teatro_actors.executor.files.store import Change, Move, Remove, Write
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
 
 
 def apply(changes: Sequence[Change], workspace: Workspace) -> None:

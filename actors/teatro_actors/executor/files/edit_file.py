@@ -8,7 +8,8 @@ from teatro_actors.executor.files.seen import Seen
 from teatro_actors.executor.files.store import Write, store_of
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.tool_spec import Arguments, PathArgument
+from teatro_core.messages.tools import Arguments
+from teatro_lib.toolkit.spec import PathArgument
 
 
 class Edit(Arguments, frozen=True):

@@ -4,8 +4,8 @@ from teatro_actors.executor.files.programs import Programs, with_programs
 from teatro_actors.executor.files.scope import Scope
 from teatro_actors.executor.tool import Tool
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tools import Output
-from teatro_core.tool_spec import Arguments, PathArgument
+from teatro_core.messages.tools import Arguments, Output
+from teatro_lib.toolkit.spec import PathArgument
 
 
 class Glob(Arguments, frozen=True):

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from teatro_actors.executor.files.excerpts import cut, open_text, skip_lines
 from teatro_actors.executor.files.hits import (
-    LONGEST_LINE,
+    MAX_LINE_LENGTH,
     Hit,
     Pattern,
     counted_lines,
@@ -22,10 +22,10 @@ from teatro_actors.executor.files.scope import BINARY_PROBE, Scope
 from teatro_actors.executor.files.store import Store
 from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tools import Excerpt, Output
-from teatro_core.tool_spec import Arguments, PathArgument
+from teatro_core.messages.tools import Arguments, Excerpt, Output
+from teatro_lib.toolkit.spec import PathArgument
 
-MOST_LINES = 250
+MAX_LINES = 250
 BEFORE_MATCH = 150
 
 # A line of a key block: a long run of base64, or a short last one with at most quotes and an escaped ending around it.
@@ -65,11 +65,11 @@ def _search(args: Grep, workspace: Workspace, programs: Programs) -> Output:
         return scope.list_paths(matching_files(scope, pattern))
     files: dict[str, list[Hit]] = {}
     budget, stopped = workspace.output_limit, False
-    with closing(matching_lines(scope, pattern, min(args.context, MOST_LINES // 3), MOST_LINES + 1)) as hits:
+    with closing(matching_lines(scope, pattern, min(args.context, MAX_LINES // 3), MAX_LINES + 1)) as hits:
         for count, hit in enumerate(hits):
-            if stopped := count >= MOST_LINES or budget <= 0:
+            if stopped := count >= MAX_LINES or budget <= 0:
                 break
-            budget -= 8 + (LONGEST_LINE + 40 if hit.content is None else len(hit.content))
+            budget -= 8 + (MAX_LINE_LENGTH + 40 if hit.content is None else len(hit.content))
             budget -= 0 if hit.path in files else len(shown(hit.path, workspace))
             files.setdefault(hit.path, []).append(hit)
     parts: list[str | Excerpt] = []
@@ -93,7 +93,7 @@ def _quote(store: Store, path: str, hits: list[Hit]) -> Iterator[str | Excerpt]:
                 yield from (placed, "\n") if in_key else (_alone(hit),)
                 continue
             low = file.seek(start + max(0, hit.column - BEFORE_MATCH))
-            size = len(file.readline(LONGEST_LINE).rstrip(b"\r\n"))
+            size = len(file.readline(MAX_LINE_LENGTH).rstrip(b"\r\n"))
             yield cut(file, low, low + size, path, line)
             yield f" [line cut: only bytes {low - start} to {low - start + size} are shown]\n"
 

@@ -14,10 +14,10 @@ from teatro_actors.executor.files.encoding import split_lines
 from teatro_actors.executor.files.excerpts import open_text
 from teatro_actors.executor.files.patterns import compile_regex, with_unicode_classes
 from teatro_actors.executor.files.scope import BINARY_PROBE, Scope
-from teatro_actors.executor.files.store import LARGEST_FILE
+from teatro_actors.executor.files.store import MAX_FILE_SIZE
 from teatro_actors.executor.tool import ToolError
 
-LONGEST_LINE = 500
+MAX_LINE_LENGTH = 500
 
 # A path cannot hold a NUL, nor can a line of text. Notices about binary files have none, and are skipped.
 _RECORD = rb"(?:[^\0]*\(found \"\\0\" byte[^\n]*\n)?\./([^\0]+)\0(\d+)(?::(\d+):|-)([^\n]*)\n"
@@ -42,7 +42,7 @@ class Hit(NamedTuple):
 
 def _hit(path: str, line: int, column: int, content: bytes) -> Hit:
     content = content.rstrip(b"\r\n")
-    is_long = len(content) > LONGEST_LINE or content.startswith(b"[Omitted long ")
+    is_long = len(content) > MAX_LINE_LENGTH or content.startswith(b"[Omitted long ")
     return Hit(path, line, column, None if is_long else content)
 
 
@@ -55,7 +55,7 @@ def matching_lines(scope: Scope, pattern: Pattern, context: int, most: int) -> G
     # All threads find the files. One then goes through them in order, only until the result is full.
     paths = scope.disk_files() if scope.only else _files_by_ripgrep(scope, pattern)
     flags = ["--with-filename", "--line-number", "--column", "--no-context-separator", f"--context={context}"]
-    flags += [f"--max-columns={2 * LONGEST_LINE}", f"--max-count={most}", "--threads=1"]
+    flags += [f"--max-columns={2 * MAX_LINE_LENGTH}", f"--max-count={most}", "--threads=1"]
     with closing(scope.search_files(paths, *flags, *_search(pattern))) as output:
         records = _records(scope, _RECORD, output)
         hits = (_hit(path, int(match[2]), int(match[3] or 1) - 1, match[4]) for path, match in records)
@@ -145,7 +145,7 @@ def _scan(scope: Scope, path: str, file: BinaryIO, regex: Any, context: int) -> 
 def _scan_whole(scope: Scope, path: str, file: BinaryIO, regex: Any, context: int) -> Iterator[Hit]:
     """Every line that a match touches is a hit."""
     scope.programs.check()
-    if file.seek(0, os.SEEK_END) > LARGEST_FILE:
+    if file.seek(0, os.SEEK_END) > MAX_FILE_SIZE:
         scope.incomplete = True
         return
     file.seek(0)

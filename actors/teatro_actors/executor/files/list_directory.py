@@ -10,10 +10,10 @@ from teatro_actors.executor.files.paths import is_left_out, printable, real
 from teatro_actors.executor.files.store import store_of
 from teatro_actors.executor.tool import Tool, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tools import Output
-from teatro_core.tool_spec import Arguments, PathArgument
+from teatro_core.messages.tools import Arguments, Output
+from teatro_lib.toolkit.spec import PathArgument
 
-MOST_ENTRIES = 1000
+MAX_ENTRIES = 1000
 
 
 class ListDirectory(Arguments, frozen=True):
@@ -45,7 +45,7 @@ def listing(root: str, depth: int, workspace: Workspace, budget: int) -> str:
             path = os.path.join(root, folder, name)
             if is_left_out(path, workspace):
                 continue
-            if len(lines) >= MOST_ENTRIES or budget <= 0:
+            if len(lines) >= MAX_ENTRIES or budget <= 0:
                 return "\n".join([*sorted(lines), "[There is more: list a subfolder, or use glob.]"])
             kind = store.kind(path)
             lines.append(printable(folder + name) + {"folder": "/", "link": "@"}.get(kind, ""))

@@ -6,8 +6,9 @@ from teatro_actors.executor.files.paths import entry, is_left_out, shown
 from teatro_actors.executor.files.store import Change, Move, store_of
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.project import is_within
-from teatro_core.tool_spec import Arguments, PathArgument
+from teatro_core.messages.tools import Arguments
+from teatro_core.util.project import is_within
+from teatro_lib.toolkit.spec import PathArgument
 
 
 class MoveFile(Arguments, frozen=True):

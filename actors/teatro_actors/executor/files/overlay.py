@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from teatro_actors.executor.files.store import Change, Kind, Move, Remove, Store, Write
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
 
 
 class Overlay(Store):

@@ -4,8 +4,8 @@ import os
 
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.policy.paths import is_hidden
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
+from teatro_lib.policy.paths import is_hidden
 
 
 def real(path: str, workspace: Workspace) -> str:

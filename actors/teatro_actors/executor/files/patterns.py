@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from teatro_actors.executor.tool import ToolError
-from teatro_core.linear_regex import BadRegexError, compile_linear
+from teatro_core.util.linear_regex import BadRegexError, compile_linear
 
 SPECIAL = set("*?[]{}\\")
 # What ripgrep means by these escapes. To RE2 they cover ASCII only.

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
 
 T = TypeVar("T")
 

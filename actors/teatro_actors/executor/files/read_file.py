@@ -17,13 +17,13 @@ from teatro_actors.executor.files.seen import Seen
 from teatro_actors.executor.files.store import store_of
 from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.errors import UsageError
-from teatro_core.images import IMAGE_SUFFIXES, LARGEST_IMAGE, as_image
-from teatro_core.messages.tools import Output, Text
-from teatro_core.tool_spec import Arguments, PathArgument
+from teatro_core.messages.tools import Arguments, Output, Text
+from teatro_core.runtime.errors import UsageError
+from teatro_core.util.images import IMAGE_SUFFIXES, MAX_IMAGE_SIZE, as_image
+from teatro_lib.toolkit.spec import PathArgument
 
-MOST_LINES = 2000
-LONGEST_LINE = 2000
+MAX_LINES = 2000
+MAX_LINE_LENGTH = 2000
 NUMBER_COST = 6  # of a line's number, towards the limit on output
 NOT_UTF8 = "[This file is not UTF-8, so characters outside ASCII show wrongly. Only its ASCII can be edited.]\n"
 
@@ -49,7 +49,7 @@ def read(args: ReadFile, workspace: Workspace, budget: int) -> Output:
         return Output(text(listing(path, 1, workspace, budget)))
     file, data = open_text(store, path)
     with file:
-        head = file.read(LARGEST_IMAGE + 1) if data is None else data
+        head = file.read(MAX_IMAGE_SIZE + 1) if data is None else data
         try:
             image = as_image(path, head)
         except UsageError as error:
@@ -61,7 +61,7 @@ def read(args: ReadFile, workspace: Workspace, budget: int) -> Output:
             raise ToolError(f"{path} is binary, or UTF-16 that is very large or unmarked. Inspect it with bash.")
         file.seek(0)
         content = b"" if data is None else file.read()
-        span = max(args.offset, 1), args.limit or MOST_LINES, budget
+        span = max(args.offset, 1), args.limit or MAX_LINES, budget
         if path.lower().endswith(".ipynb"):
             cells = b""
             with suppress(ToolError):  # a broken notebook is shown as it is, so that it can be mended
@@ -87,7 +87,7 @@ def _window(file: BinaryIO, path: str, first: int, limit: int, budget: int) -> t
         if first > 1:
             raise ToolError(f"{path} has fewer than {first} lines.")
         return text("[The file is empty.]"), [range(0)]
-    longest = budget if limit == 1 else min(budget, LONGEST_LINE)
+    longest = budget if limit == 1 else min(budget, MAX_LINE_LENGTH)
     size, count, long_lines = 0, 0, []
     for line in lines:
         if count and size + len(line) + count * NUMBER_COST > budget:

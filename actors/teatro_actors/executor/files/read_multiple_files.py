@@ -8,8 +8,8 @@ from msgspec import Meta
 from teatro_actors.executor.files.read_file import ReadFile, read
 from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tools import Output, Text
-from teatro_core.tool_spec import Arguments, PathArgument
+from teatro_core.messages.tools import Arguments, Output, Text
+from teatro_lib.toolkit.spec import PathArgument
 
 
 class ReadMultipleFiles(Arguments, frozen=True):

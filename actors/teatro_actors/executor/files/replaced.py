@@ -7,8 +7,8 @@ from teatro_actors.executor.files.encoding import readable
 from teatro_actors.executor.workspace import Workspace
 
 PREFIX = "file-"
-MOST_BYTES = 200_000_000
-MOST_FILES = 2000
+MAX_BYTES = 200_000_000
+MAX_FILES = 2000
 
 
 def keep(workspace: Workspace, contents: list[bytes]) -> list[str]:
@@ -16,7 +16,7 @@ def keep(workspace: Workspace, contents: list[bytes]) -> list[str]:
     folder = _folder(workspace)
     for level in (os.path.dirname(os.path.dirname(folder)), os.path.dirname(folder), folder):
         os.makedirs(level, 0o700, exist_ok=True)
-    _prune(folder, MOST_FILES - len(contents), MOST_BYTES - sum(map(len, contents)))
+    _prune(folder, MAX_FILES - len(contents), MAX_BYTES - sum(map(len, contents)))
     handles = [PREFIX + os.urandom(5).hex() for _ in contents]
     for handle, data in zip(handles, contents, strict=True):
         with open(os.open(os.path.join(folder, handle), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:

@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from teatro_core.home import Home
+from teatro_core.runtime.home import Home
 
 
 class MakeFolder(Struct, tag=True):

@@ -20,9 +20,9 @@ from teatro_actors.executor.files.store import store_of
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Output
-from teatro_core.project import folders_down
+from teatro_core.util.project import folders_down
 
-MOST_PATHS = 500
+MAX_PATHS = 500
 MAX_NAMED = 5  # of the ignored paths, in a result's note
 FILES_AT_ONCE = 256  # on ripgrep's command line
 BINARY_PROBE = 1 << 16  # as far as ripgrep looks for a NUL before it reports a match
@@ -132,7 +132,7 @@ class Scope:
         budget, stopped = self.workspace.output_limit, False
         with closing(paths):
             for found in paths:
-                if stopped := len(names) >= MOST_PATHS or budget <= 0:
+                if stopped := len(names) >= MAX_PATHS or budget <= 0:
                     break
                 path, count = (found, "") if isinstance(found, str) else (found[0], f": {found[1]}")
                 names.append(f"{shown(path, self.workspace)}{count}\n")

@@ -14,10 +14,10 @@ from teatro_actors.executor.files.store import Change, Move, Remove, Store, Writ
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Text
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
 
-MOST_CHANGES = 2000
-MOST_BYTES = 128_000_000
+MAX_CHANGES = 2000
+MAX_BYTES = 128_000_000
 
 _KINDS = {"Write": Write, "Move": Move, "Remove": Remove}
 
@@ -65,8 +65,8 @@ def stage(changes: Sequence[Change], workspace: Workspace) -> None:
         size = sum(
             len(each.before or b"") + len(each.after or b"") for each in files.changes if isinstance(each, Write)
         )
-        if len(files.changes) > MOST_CHANGES or size > MOST_BYTES:
-            limits = f"{MOST_CHANGES} changes or {MOST_BYTES // 10**6} MB"
+        if len(files.changes) > MAX_CHANGES or size > MAX_BYTES:
+            limits = f"{MAX_CHANGES} changes or {MAX_BYTES // 10**6} MB"
             raise ToolError(f"Nothing was staged: a plan holds at most {limits}. Leave the rest until it is approved.")
         _save(files.changes, workspace)
 

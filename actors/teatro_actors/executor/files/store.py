@@ -11,7 +11,7 @@ from msgspec import Struct
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 
-LARGEST_FILE = 16_000_000  # of those that are held in memory whole
+MAX_FILE_SIZE = 16_000_000  # of those that are held in memory whole
 
 Kind = Literal["missing", "file", "folder", "link", "special"]
 
@@ -78,7 +78,7 @@ class Store:
         with file:
             data = whole(file)
         if data is None:
-            raise ToolError(f"{path} is over {LARGEST_FILE // 10**6} MB, too large for this tool. Use bash.")
+            raise ToolError(f"{path} is over {MAX_FILE_SIZE // 10**6} MB, too large for this tool. Use bash.")
         return data
 
     def origin(self, path: str) -> str:
@@ -105,4 +105,4 @@ def store_of(workspace: Workspace) -> Store:
 def whole(file: BinaryIO) -> bytes | None:
     """All of a file, or None if it is too large to hold."""
     size = len(file.getbuffer()) if isinstance(file, io.BytesIO) else os.fstat(file.fileno()).st_size
-    return None if size > LARGEST_FILE else file.read()
+    return None if size > MAX_FILE_SIZE else file.read()

@@ -2,11 +2,11 @@
 
 from teatro_actors.executor.tool import text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.git import calls
-from teatro_core.git.changes import literal
-from teatro_core.git.program import LONGEST_SECONDS
 from teatro_core.messages.tools import Output
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
+from teatro_lib.git import calls
+from teatro_lib.git.changes import literal
+from teatro_lib.git.program import MAX_SECONDS
 
 NOBODY_TO_ASK = {b"GIT_EDITOR": b"true", b"GIT_TERMINAL_PROMPT": b"0", b"GH_PROMPT_DISABLED": b"1"}
 
@@ -21,10 +21,10 @@ async def act(call: calls.GitCall, workspace: Workspace) -> Output:
         environment[b"GIT_NOGLOB_PATHSPECS"] = b"1"  # or `[id].tsx` would name `i.tsx` too
         hidden = [path[len(project) + 1 :] for path in workspace.options.sandbox.hidden if is_within(path, project)]
         words += literal(await _not_ignored(hidden, workspace), "exclude,top,literal")
-    ran = await workspace.run_command(words, timeout=LONGEST_SECONDS, environment=environment)
+    ran = await workspace.run_command(words, timeout=MAX_SECONDS, environment=environment)
     if ran.status == 0:
         return Output(ran.text or text("Done."))
-    ending = f"Killed after {LONGEST_SECONDS} s" if ran.status is None else f"Exit code {ran.status}"
+    ending = f"Killed after {MAX_SECONDS} s" if ran.status is None else f"Exit code {ran.status}"
     return Output(text(*ran.text, f"\n[{ending}]"), error=True)
 
 
@@ -34,6 +34,6 @@ async def _not_ignored(paths: list[str], workspace: Workspace) -> list[str]:
         return []
     feed = "".join(f"./{path}\0" for path in paths).encode(errors="surrogateescape")
     command, project = ["git", "check-ignore", "-z", "--stdin"], workspace.options.project
-    ran = await workspace.run_command(command, timeout=LONGEST_SECONDS, folder=project, stdin=feed, quiet=True)
+    ran = await workspace.run_command(command, timeout=MAX_SECONDS, folder=project, stdin=feed, quiet=True)
     ignored = set(ran.data.decode(errors="surrogateescape").split("\0"))
     return [path for path in paths if f"./{path}" not in ignored]

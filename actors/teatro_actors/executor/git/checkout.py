@@ -19,10 +19,10 @@ from teatro_actors.executor.git.ignored import LIST_IGNORED, command_output, fil
 from teatro_actors.executor.git.reading import environment_of
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.errors import TeatroError
-from teatro_core.git.program import Git, checkouts_folder
 from teatro_core.messages.tools import Output
-from teatro_core.project import is_within
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.project import is_within
+from teatro_lib.git.program import Git, checkouts_folder
 
 AS_IT_IS = "* -text -filter -ident -working-tree-encoding\n"
 REMOVERS = 4  # removing files is the system's work, which it does for several folders at once

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import msgspec
 
 from teatro_actors.executor.files.paths import printable
-from teatro_core.git.program import CACHES
-from teatro_core.home import Home
+from teatro_core.runtime.home import Home
+from teatro_lib.git.program import CACHES
 
 LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory")
 MAX_NAMED = 50

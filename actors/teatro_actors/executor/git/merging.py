@@ -15,8 +15,8 @@ from teatro_actors.executor.git.checkout import Checkout, Named
 from teatro_actors.executor.git.ignored import listed
 from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.git.program import Finished
 from teatro_core.messages.tools import Output
+from teatro_lib.git.program import Finished
 
 PLAIN, EXECUTABLE, LINK, OTHER = "100644", "100755", "120000", "other"
 

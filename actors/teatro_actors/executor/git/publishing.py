@@ -7,15 +7,15 @@ from teatro_actors.executor.git.reading import repository_of
 from teatro_actors.executor.git.screening import commit_passages, passage_of, within_limit
 from teatro_actors.executor.tool import Preview, ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.errors import TeatroError
-from teatro_core.git import calls, patch
-from teatro_core.git.changes import Patches
-from teatro_core.git.program import Git
 from teatro_core.messages.tools import Intent, Passage
-from teatro_core.policy.git import split_git
-from teatro_core.policy.hazards import is_push
-from teatro_core.policy.paths import is_hidden
-from teatro_core.policy.shell import parse_line
+from teatro_core.runtime.errors import TeatroError
+from teatro_lib.git import calls, patch
+from teatro_lib.git.changes import Patches
+from teatro_lib.git.program import Git
+from teatro_lib.policy.git import split_git
+from teatro_lib.policy.hazards import is_push
+from teatro_lib.policy.paths import is_hidden
+from teatro_lib.policy.shell import parse_line
 
 _TAKE_REVISIONS = ("push", "switch", "checkout", "merge", "rebase", "cherry-pick")
 

@@ -13,15 +13,15 @@ from teatro_actors.executor.git.reading import environment_of, repository_of, wa
 from teatro_actors.executor.prepare import INSTRUCTION_FILES
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.git import calls, patch
-from teatro_core.git.changes import Patches, status
-from teatro_core.git.program import Git, find_program, launch_directly
-from teatro_core.git.queries import BranchState, DescribeBranch, DiffNotes, PatchProblems, ReviewDiff
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tools import Excerpt, Output
-from teatro_core.policy.gate import Standing, judge
-from teatro_core.policy.paths import is_hidden
-from teatro_core.tool_spec import describe
+from teatro_lib.git import calls, patch
+from teatro_lib.git.changes import Patches, status
+from teatro_lib.git.program import Git, find_program, launch_directly
+from teatro_lib.git.queries import BranchState, DescribeBranch, DiffNotes, PatchProblems, ReviewDiff
+from teatro_lib.policy.gate import Standing, judge
+from teatro_lib.policy.paths import is_hidden
+from teatro_lib.toolkit.spec import describe
 
 ID_LENGTH = 20  # a user's redaction pattern may well match a whole hash
 

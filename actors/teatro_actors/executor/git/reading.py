@@ -9,12 +9,12 @@ from functools import partial
 from teatro_actors.executor.files.paths import entry, is_left_out, printable
 from teatro_actors.executor.tool import ToolError, clip, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.git import calls, gaps
-from teatro_core.git.changes import Patches, literal, status
-from teatro_core.git.program import LONGEST_SECONDS, Finished, Git, Launch, launch_directly
 from teatro_core.messages.tasks import FIRST
 from teatro_core.messages.tools import Output
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
+from teatro_lib.git import calls, gaps
+from teatro_lib.git.changes import Patches, literal, status
+from teatro_lib.git.program import MAX_SECONDS, Finished, Git, Launch, launch_directly
 
 MAX_PATCH_BYTES = 32 * 2**20
 
@@ -133,10 +133,10 @@ def _through_launcher(workspace: Workspace) -> Iterator[Launch]:
         changed = {os.fsencode(name): os.fsencode(value) for name, value in wanted.items() if own.get(name) != value}
         variables = changed | dict.fromkeys(map(os.fsencode, own.keys() - wanted.keys()))
         ran = await workspace.run_command(
-            command, timeout=LONGEST_SECONDS, folder=folder, stdin=feed, environment=variables, quiet=True
+            command, timeout=MAX_SECONDS, folder=folder, stdin=feed, environment=variables, quiet=True
         )
         if ran.status is None or len(ran.data) >= FIRST:
-            raise ToolError(f"git took over {LONGEST_SECONDS} s or printed over {FIRST >> 20} MB. Ask for fewer paths.")
+            raise ToolError(f"git took over {MAX_SECONDS} s or printed over {FIRST >> 20} MB. Ask for fewer paths.")
         return Finished(ran.status, b"", ran.data) if ran.status else Finished(0, ran.data, b"")
 
     try:

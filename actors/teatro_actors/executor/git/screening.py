@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from teatro_actors.executor.git.reading import MAX_PATCH_BYTES
 from teatro_actors.executor.tool import ToolError
-from teatro_core.git import patch
-from teatro_core.git.changes import PATCH
-from teatro_core.git.program import Git
 from teatro_core.messages.tools import Passage
+from teatro_lib.git import patch
+from teatro_lib.git.changes import PATCH
+from teatro_lib.git.program import Git
 
 MAX_UNDIFFED_FILE_BYTES = 2 * 2**20
 _SPACES_MATTER = (".md", ".markdown", ".patch", ".diff", ".snap", ".tsv")

@@ -21,9 +21,9 @@ from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Excerpt, Output, Text
 
 WAIT_SECONDS = 5
-MOST_EDITED, MOST_DEPENDENTS, MOST_LINTED = 20, 10, 200
-MOST_WITH_EDIT, MOST_LISTED = 10, 100
-MOST_MESSAGE_LINES = 4
+MAX_EDITED, MAX_DEPENDENTS, MAX_LINTED = 20, 10, 200
+MAX_WITH_EDIT, MAX_LISTED = 10, 100
+MAX_MESSAGE_LINES = 4
 SHORTEST_SECRET = 6
 
 
@@ -85,24 +85,24 @@ async def after_edit(before: list[Source], reworded: bool, workspace: Workspace,
         workspace.warn(f"An edit was not checked for errors: the language server took over {WAIT_SECONDS} s.")
     except (ToolError, OSError):
         pass  # read_lints says why; here it would repeat with every edit
-    listed = text("\nNew errors:\n", *listing(found, workspace, MOST_WITH_EDIT)) if found else ()
+    listed = text("\nNew errors:\n", *listing(found, workspace, MAX_WITH_EDIT)) if found else ()
     return replace(output, text=output.text + text(*listed, note)) if found or note else output
 
 
 async def _check(language: Language, edited: list[Source], reworded: bool, workspace: Workspace) -> list[Problem]:
-    is_partial, edited = len(edited) > MOST_EDITED, edited[:MOST_EDITED]
+    is_partial, edited = len(edited) > MAX_EDITED, edited[:MAX_EDITED]
     paths = [source.path for source in edited]
     async with pool.using(language, workspace) as server:
         names = tuple(dict.fromkeys(map(search.module_name, paths)))
-        most = len(paths) + MOST_DEPENDENTS + 1
+        most = len(paths) + MAX_DEPENDENTS + 1
         mentioning = await search.files(workspace.options.project, (*language.kinds,), workspace, most, *names)
         others = [path for path in mentioning if path not in paths]
-        if is_partial or len(others) > MOST_DEPENDENTS:
+        if is_partial or len(others) > MAX_DEPENDENTS:
             workspace.warn(
-                f"The check for errors after an edit covers {MOST_EDITED} edited files and {MOST_DEPENDENTS} that "
+                f"The check for errors after an edit covers {MAX_EDITED} edited files and {MAX_DEPENDENTS} that "
                 "use them, and this edit has more. Run the project's checks to cover the rest."
             )
-        others = others[:MOST_DEPENDENTS]
+        others = others[:MAX_DEPENDENTS]
         after = await asyncio.to_thread(load_all, paths + others, workspace)
         return await brought(server, edited + [source for source in after if source.path in others], after, reworded)
 
@@ -115,18 +115,18 @@ async def read_lints(paths: list[str], workspace: Workspace) -> Output:
         if store_of(workspace).kind(place) != "folder" or not is_visible(place, workspace):
             wanted.append(source_at(path, workspace)[0].path)
         elif served:
-            wanted += await search.files(place, served, workspace, MOST_LINTED + 1)
+            wanted += await search.files(place, served, workspace, MAX_LINTED + 1)
     if not wanted:
         raise ToolError("No file here has a language server that can start. Name a file to see what it needs.")
-    sources = await asyncio.to_thread(load_all, list(dict.fromkeys(wanted))[:MOST_LINTED], workspace)
+    sources = await asyncio.to_thread(load_all, list(dict.fromkeys(wanted))[:MAX_LINTED], workspace)
     found: list[Problem] = []
     for language in LANGUAGES:
         if own := [source for source in sources if language_of(source.path) is language]:
             async with pool.using(language, workspace) as server:
                 found += await problems(server, own, WARNING)
-    more = "[There are more files: name fewer.]\n" * (len(set(wanted)) > MOST_LINTED)
+    more = "[There are more files: name fewer.]\n" * (len(set(wanted)) > MAX_LINTED)
     total = f"Files checked: {len(sources)}. Errors and warnings: {len(found)}.\n{more}"
-    return Output(text(total, *listing(found, workspace, MOST_LISTED)))
+    return Output(text(total, *listing(found, workspace, MAX_LISTED)))
 
 
 def listing(found: list[Problem], workspace: Workspace, most: int) -> Text:
@@ -149,6 +149,6 @@ def _message(diagnostic: Diagnostic, source: Source) -> str:
         return literal[0] if is_safe else f"{quote}…{quote}"
 
     quote = "'" if source.path.endswith((".py", ".pyi")) else '"'
-    lines = diagnostic.message.replace("\xa0", " ").split("\n")[:MOST_MESSAGE_LINES]
+    lines = diagnostic.message.replace("\xa0", " ").split("\n")[:MAX_MESSAGE_LINES]
     pattern = rf"(?:(?<=\Wb)|(?<!\w)){quote}(?:[^{quote}\\]|\\.)*{quote}?"
     return "\n".join(re.sub(pattern, known, line) for line in lines)

@@ -11,7 +11,7 @@ from teatro_actors.executor.tool import text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Excerpt, Output
 
-MOST_LINES = 200
+MAX_LINES = 200
 
 
 async def find_definition(symbol: str, path: str, line: int, workspace: Workspace) -> Output:
@@ -69,7 +69,7 @@ async def _quote(found: list[Location], workspace: Workspace) -> Output:
 
 
 def _room(workspace: Workspace) -> int:
-    return min(MOST_LINES, workspace.output_limit // 200)
+    return min(MAX_LINES, workspace.output_limit // 200)
 
 
 def _more(count: int, workspace: Workspace) -> str:

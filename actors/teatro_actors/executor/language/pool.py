@@ -13,7 +13,7 @@ from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 
 IDLE_SECONDS = 300.0
-MOST_SERVERS = 8
+MAX_SERVERS = 8
 
 
 class _Place:
@@ -102,7 +102,7 @@ async def _place(language: Language, recipe: Recipe, workspace: Workspace) -> As
     if place.timer and place.server:
         place.timer.cancel()
         place.timer = None
-    for unused in [name for name, other in _places.items() if not other.users][: max(0, len(_places) - MOST_SERVERS)]:
+    for unused in [name for name, other in _places.items() if not other.users][: max(0, len(_places) - MAX_SERVERS)]:
         _end(unused)
     try:
         yield place

@@ -11,7 +11,7 @@ from teatro_actors.executor.scratch import Scratch
 from teatro_actors.executor.shell import processes
 from teatro_actors.executor.shell.process import Feed
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
 
 # What locates toolchains and libraries. The rest of a user's environment may hold keys.
 _PASSED_ON = (

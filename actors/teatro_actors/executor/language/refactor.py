@@ -22,7 +22,7 @@ from teatro_actors.executor.tools.language import Refactor
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Intent, Output
 
-MOST_VERIFIED = 50
+MAX_VERIFIED = 50
 
 Edits = dict[str, list[TextEdit]]
 Pair = tuple[Source, Source]  # before and after
@@ -59,7 +59,7 @@ async def show_diff(args: Refactor, workspace: Workspace) -> Output:
 async def _planned(args: Refactor, workspace: Workspace) -> Tool[Refactor]:
     pairs, summary = await {"rename": _rename, "move": _move, "extract": _extract}[args.action](args, workspace)
     changes = [Write(old.path, old.data, new.data) for old, new in pairs]
-    names = "".join(f"\n{shown(change.path, workspace)}" for change in changes[:MOST_VERIFIED])
+    names = "".join(f"\n{shown(change.path, workspace)}" for change in changes[:MAX_VERIFIED])
 
     def plan(args: Refactor, workspace: Workspace) -> Plan:
         if any(store_of(workspace).read(change.path) != change.before for change in changes):
@@ -147,7 +147,7 @@ async def _move_python(name: str, source: Source, target: Source, workspace: Wor
         for mentioned in (symbols.last_name(name), module)
         for each in await symbols.mentioning(mentioned, python, workspace)
     }
-    entry_points = await search.files(project, (".toml", ".cfg", ".ini"), workspace, symbols.MOST_FILES, module)
+    entry_points = await search.files(project, (".toml", ".cfg", ".ini"), workspace, symbols.MAX_FILES, module)
 
     def work_out() -> list[Pair]:
         layout = Layout(workspace, source.path, target.path)
@@ -246,11 +246,11 @@ async def _worked_out(
 
 async def _verify(server: Server, pairs: list[Pair], workspace: Workspace) -> None:
     """The server is shown the result before any file is written. It cannot judge a file that is not on the disk."""
-    if len(pairs) > MOST_VERIFIED or any(old.data is None for old, _ in pairs):
-        reason = f"changes more than {MOST_VERIFIED} files" if len(pairs) > MOST_VERIFIED else "creates a file"
+    if len(pairs) > MAX_VERIFIED or any(old.data is None for old, _ in pairs):
+        reason = f"changes more than {MAX_VERIFIED} files" if len(pairs) > MAX_VERIFIED else "creates a file"
         workspace.warn(f"This refactoring {reason}, so it was not checked beforehand. Run the project's checks.")
         return
     before, after = map(list, zip(*pairs, strict=True))
     if found := await diagnostics.brought(server, before, after, reworded=True):
-        listed = diagnostics.listing(found, workspace, diagnostics.MOST_WITH_EDIT)
+        listed = diagnostics.listing(found, workspace, diagnostics.MAX_WITH_EDIT)
         raise ToolError("Nothing was changed, because the result would have new errors:\n", *listed)

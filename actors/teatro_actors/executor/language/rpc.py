@@ -9,7 +9,7 @@ import msgspec
 
 from teatro_actors.executor.tool import ToolError
 
-LARGEST_MESSAGE = 64_000_000
+MAX_MESSAGE_SIZE = 64_000_000
 REQUEST_SECONDS = 120
 ASK_AGAIN = (-32801, -32802)  # ContentModified and ServerCancelled, which a server sends while it loads a project
 PAUSE_SECONDS = 0.25
@@ -83,7 +83,7 @@ class Connection:
             while True:
                 header = (await reader.readuntil(b"\r\n\r\n")).lower()
                 size = int(header.partition(b"content-length:")[2].partition(b"\r")[0])
-                if size > LARGEST_MESSAGE:
+                if size > MAX_MESSAGE_SIZE:
                     return
                 message = msgspec.json.decode(await reader.readexactly(size), type=_Message)
                 if message.method:

@@ -25,7 +25,7 @@ from teatro_actors.executor.language.rpc import Connection, ServerError
 from teatro_actors.executor.language.source import Source, load_all
 from teatro_actors.executor.workspace import Workspace
 
-MOST_KEPT_OPEN = 50
+MAX_KEPT_OPEN = 50
 PUBLISH_SECONDS = 20
 TSSERVER_REQUEST = "typescript.tsserverRequest"
 CREATED, CHANGED, DELETED = 1, 2, 3
@@ -76,7 +76,7 @@ class Server:
         events |= {path: CHANGED if path in old else CREATED for path in new if new[path] != old.get(path)}
         # tsserver watches the disk by itself and lags behind it, but an open document counts at once, as does a reload.
         changed = [path for path in events if self.has_tsserver and path.endswith(tuple(self.language.kinds))]
-        wanted = list(dict.fromkeys([*self._open, *changed]))[-MOST_KEPT_OPEN:]
+        wanted = list(dict.fromkeys([*self._open, *changed]))[-MAX_KEPT_OPEN:]
         sources = await asyncio.to_thread(load_all, wanted, workspace)
         self._stamps = new
         for path in self._open.keys() - {source.path for source in sources}:

@@ -11,10 +11,10 @@ from teatro_actors.executor.language.protocol import Position, Range, TextEdit
 from teatro_actors.executor.tool import ToolError, clip
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Excerpt
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
 
-LARGEST_SOURCE = 2_000_000
-LONGEST_LINE = 200
+MAX_SOURCE_SIZE = 2_000_000
+MAX_LINE_LENGTH = 200
 
 
 class Source:
@@ -74,7 +74,7 @@ class Source:
         line = min(line, len(self._byte_starts) - 2)
         start, end = self._byte_starts[line : line + 2]
         end = start + len(self._content[start:end].rstrip(b"\r\n"))
-        return clip(self._content, start, end, self.path, line + 1, LONGEST_LINE)
+        return clip(self._content, start, end, self.path, line + 1, MAX_LINE_LENGTH)
 
     def lesson(self) -> Excerpt:
         """Teaches the redactor the file's secrets, before words that a server took from it."""
@@ -92,8 +92,8 @@ def load(path: str, workspace: Workspace) -> Source:
     if not is_visible(path, workspace):
         raise ToolError("Language servers are asked only about files that are in the project and not hidden.")
     data = store_of(workspace).read(path)
-    if len(data or b"") > LARGEST_SOURCE:
-        raise ToolError(f"{shown(path, workspace)} is over {LARGEST_SOURCE // 10**6} MB, too large to analyse.")
+    if len(data or b"") > MAX_SOURCE_SIZE:
+        raise ToolError(f"{shown(path, workspace)} is over {MAX_SOURCE_SIZE // 10**6} MB, too large to analyse.")
     return Source(path, data)
 
 

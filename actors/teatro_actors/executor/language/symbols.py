@@ -14,8 +14,8 @@ from teatro_actors.executor.language.source import Source, load, load_all, word
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 
-MOST_FILES = 1000
-MOST_CANDIDATES = 30
+MAX_FILES = 1000
+MAX_CANDIDATES = 30
 IDENTIFIER = r"#?(?:[^\W\d]|\$)[\w$]*"
 ROUTINES = ("function", "method", "constructor")
 
@@ -48,9 +48,9 @@ def last_name(symbol: str) -> str:
 
 async def mentioning(name: str, language: Language, workspace: Workspace) -> list[Source]:
     """A server looks only at the projects of files that are open, so these are opened before it is asked."""
-    paths = await search.files(workspace.options.project, (*language.kinds,), workspace, MOST_FILES + 1, name)
-    if len(paths) > MOST_FILES:
-        raise ToolError(f"Over {MOST_FILES} files mention {name}, which is more than this tool takes.")
+    paths = await search.files(workspace.options.project, (*language.kinds,), workspace, MAX_FILES + 1, name)
+    if len(paths) > MAX_FILES:
+        raise ToolError(f"Over {MAX_FILES} files mention {name}, which is more than this tool takes.")
     return await asyncio.to_thread(load_all, paths, workspace)
 
 
@@ -96,7 +96,7 @@ async def find_one(symbol: str, path: str, line: int, workspace: Workspace) -> S
     if len(spots) > 1:
         rows = [f"{shown(s.source.path, workspace)}:{s.position.line + 1}: {s.label}\n" for s in spots]
         advice = f"{symbol} could be any of these {len(spots)}. Choose one by its longer name, or its file and line.\n"
-        raise ToolError(advice, *rows[:MOST_CANDIDATES])
+        raise ToolError(advice, *rows[:MAX_CANDIDATES])
     return spots[0]
 
 

@@ -4,9 +4,9 @@ These modules load before a task's first request, so they import what is heavy o
 """
 
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.home import Home
 from teatro_core.messages.tasks import Brief, EndTask
 from teatro_core.messages.tools import Intent, Output, ToolSpec
+from teatro_core.runtime.home import Home
 
 
 class Observer:

@@ -6,10 +6,10 @@ from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.observers import Observer
 from teatro_actors.executor.tool import text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.checks import BASELINE_TOOL
-from teatro_core.home import Home
 from teatro_core.messages.tasks import Brief, EndTask
 from teatro_core.messages.tools import Intent, Output, ToolSpec
+from teatro_core.runtime.home import Home
+from teatro_lib.checks import BASELINE_TOOL
 
 _NEVER_RECORDED = ("checkpoints", BASELINE_TOOL)  # undo keeps its own record, and a baseline runs in a copy
 _UNCONFINED = "A command ran outside the sandbox. Undo cannot take back what it changed outside the project."

@@ -6,10 +6,10 @@ from collections import deque
 
 from teatro_actors.executor.observers import Observer
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.git.program import checkouts_folder
-from teatro_core.home import Home
 from teatro_core.messages.tasks import Brief, EndTask
 from teatro_core.messages.tools import Intent, Output, ToolSpec
+from teatro_core.runtime.home import Home
+from teatro_lib.git.program import checkouts_folder
 
 
 class Copies(Observer):

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from teatro_actors.executor.observers import Observer
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.home import Home
 from teatro_core.messages.tasks import Brief
 from teatro_core.messages.tools import Intent, Output, ToolSpec
+from teatro_core.runtime.home import Home
 
 if TYPE_CHECKING:
     from teatro_actors.executor.language.source import Source

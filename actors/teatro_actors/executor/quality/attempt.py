@@ -10,7 +10,7 @@ from teatro_actors.executor.quality.failures import Failure
 from teatro_actors.executor.quality.project_copy import ProjectCopy
 from teatro_actors.executor.quality.snapshot import Rewrite, Snapshot
 from teatro_actors.executor.workspace import Ran, Workspace
-from teatro_core.checks import Check
+from teatro_lib.checks import Check
 
 
 class Attempt(NamedTuple):

@@ -18,8 +18,8 @@ from teatro_actors.executor.quality.snapshot import Rewrite, Snapshot, Stamps, c
 from teatro_actors.executor.shell.bash import with_notes
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.checks import LONGEST_SECONDS, Check
 from teatro_core.messages.tools import Output
+from teatro_lib.checks import MAX_SECONDS, Check
 
 MAX_NAMES = 10
 
@@ -34,7 +34,7 @@ async def run(check: Check, workspace: Workspace) -> Output:
     users = await asyncio.to_thread(changed_names, project, stamps, workspace) - known.outputs
     activity.disown(workspace, [f"{project}/{name}" for name in users])
     status = attempt.ran.status
-    notes = [f"Killed after {LONGEST_SECONDS} s" if status is None else f"Exit code {status}"]
+    notes = [f"Killed after {MAX_SECONDS} s" if status is None else f"Exit code {status}"]
     if fixed := sorted({fix.lines[0] for fix in await asyncio.to_thread(attempt.fixes)}):
         known.fixers.add(check)
         notes.append(
@@ -70,7 +70,7 @@ async def _run_in_project(check: Check, stamps: Stamps, workspace: Workspace) ->
     began = time.time()
     with contextlib.closing(await asyncio.to_thread(Snapshot, project, workspace)) as snapshot:
         ran = await workspace.run_command(
-            check.command, folder=check.folder, timeout=LONGEST_SECONDS, environment=variables_for(workspace)
+            check.command, folder=check.folder, timeout=MAX_SECONDS, environment=variables_for(workspace)
         )
         changes = [each for each in await asyncio.to_thread(snapshot.rewrites) if each.name not in known.outputs]
         left = await asyncio.to_thread(snapshot.changed_without_copy)

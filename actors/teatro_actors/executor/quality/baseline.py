@@ -14,9 +14,9 @@ from teatro_actors.executor.quality.packages import upwards
 from teatro_actors.executor.quality.project_copy import ProjectCopy, copy_of
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.checks import Check
 from teatro_core.messages.tasks import FIRST
 from teatro_core.messages.tools import Output
+from teatro_lib.checks import Check
 
 MAX_NAMED = 20
 MAX_NAME_LENGTH = 300

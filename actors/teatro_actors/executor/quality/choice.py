@@ -8,8 +8,8 @@ from typing import get_args
 from teatro_actors.executor.quality import dependents, packages
 from teatro_actors.executor.quality.ecosystems import Commands, Folder, commands_of
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.checks import Check, Kind
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
+from teatro_lib.checks import Check, Kind
 
 NOT_CODE = (".md", ".rst", ".adoc", ".png", ".jpg", ".jpeg", ".gif", ".pdf", ".log", ".pyc", "/license", "/.gitignore")
 KINDS: tuple[Kind, ...] = get_args(Kind)

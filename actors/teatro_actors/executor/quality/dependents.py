@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from teatro_actors.executor.quality import packages
 from teatro_actors.executor.quality.ecosystems import Folder, package_json
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
 
 _NAME_SOURCES = {
     "pyproject.toml": r"(?ms)^\[(?:project|tool\.poetry)\](?:(?!^\[).)*?^name\s*=\s*[\"']([^\"']+)",

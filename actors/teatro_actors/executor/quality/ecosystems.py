@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from teatro_actors.executor.quality.packages import MAKEFILES, PYTHON_MANIFESTS, upwards
-from teatro_core.checks import Kind
+from teatro_lib.checks import Kind
 
 Commands = dict[Kind, str]
 
-LARGEST_MANIFEST = 1_000_000
+MAX_MANIFEST_SIZE = 1_000_000
 NAMES: dict[Kind, tuple[str, ...]] = {
     "lint": ("lint",),
     "typecheck": ("typecheck", "type-check", "check-types", "check:types"),
@@ -38,7 +38,7 @@ class Folder(NamedTuple):
             return ""
         try:
             with open(os.path.join(self.path, name), encoding="utf-8-sig", errors="replace") as file:
-                return file.read(LARGEST_MANIFEST)
+                return file.read(MAX_MANIFEST_SIZE)
         except OSError:
             return ""
 

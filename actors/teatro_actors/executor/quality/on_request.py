@@ -10,10 +10,10 @@ from teatro_actors.executor.quality.choice import Chooser
 from teatro_actors.executor.shell.bash import with_notes
 from teatro_actors.executor.tool import Preview, ToolError, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.checks import LONGEST_SECONDS, Check, Kind
 from teatro_core.messages.tools import Intent, Output, Text
-from teatro_core.policy.as_bash import judge_command
-from teatro_core.policy.gate import Standing
+from teatro_lib.checks import MAX_SECONDS, Check, Kind
+from teatro_lib.policy.as_bash import judge_command
+from teatro_lib.policy.gate import Standing
 
 
 def preview(kind: Kind, path: str | None, workspace: Workspace) -> Preview:
@@ -27,9 +27,9 @@ async def run(kind: Kind, path: str | None, workspace: Workspace) -> Output:
     failed = False
     for check in _permitted(kind, path, workspace):
         ran = await workspace.run_command(
-            check.command, folder=check.folder, timeout=LONGEST_SECONDS, environment=workspace.exports
+            check.command, folder=check.folder, timeout=MAX_SECONDS, environment=workspace.exports
         )
-        ending = f"Killed after {LONGEST_SECONDS} s" if ran.status is None else f"Exit code {ran.status}"
+        ending = f"Killed after {MAX_SECONDS} s" if ran.status is None else f"Exit code {ran.status}"
         heading = "\n" * bool(shown) + f"$ {check.line(workspace.options.folder)}\n"
         shown += with_notes(text(heading, *ran.text), [ending])
         failed |= ran.status != 0

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterator
 
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")  # in the order in which make tries them
 PYTHON_MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "requirements.txt")
@@ -12,13 +12,13 @@ MANIFESTS = frozenset((*MAKEFILES, *PYTHON_MANIFESTS, "package.json", "go.mod", 
 NOT_OURS = frozenset(
     ("node_modules", "venv", "vendor", "third_party", "target", "dist", "build", "testdata", "fixtures", "examples")
 )
-DEEPEST = 3
-MOST_ENTRIES = 20_000
+MAX_DEPTH = 3
+MAX_ENTRIES = 20_000
 
 
 def below(top: str) -> Iterator[str]:
     """The folders with a manifest, from `top` down, the outer ones first."""
-    pending, room = deque([(top, 0)]), MOST_ENTRIES
+    pending, room = deque([(top, 0)]), MAX_ENTRIES
     while pending and room > 0:
         folder, depth = pending.popleft()
         try:
@@ -29,7 +29,7 @@ def below(top: str) -> Iterator[str]:
         room -= len(entries)
         if not MANIFESTS.isdisjoint([entry.name for entry in entries]):
             yield folder
-        if depth < DEEPEST:
+        if depth < MAX_DEPTH:
             names = sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
             pending += [(os.path.join(folder, n), depth + 1) for n in names if n[0] != "." and n not in NOT_OURS]
 

@@ -15,10 +15,10 @@ from teatro_actors.executor.quality import listing
 from teatro_actors.executor.scratch import Scratch
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Ran, Workspace
-from teatro_core.checks import LONGEST_SECONDS, Check
-from teatro_core.errors import TeatroError
-from teatro_core.git.program import Git
-from teatro_core.project import is_within
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.project import is_within
+from teatro_lib.checks import MAX_SECONDS, Check
+from teatro_lib.git.program import Git
 
 LARGE_BYTES = 20_000_000
 LARGE_ENTRIES = 2_000
@@ -97,7 +97,7 @@ class ProjectCopy:
             sandbox=replace(options.sandbox, hidden=tuple(hidden)),
         )
         return await replace(workspace, options=options, warnings=[]).run_command(
-            self.moved(check.command), timeout=LONGEST_SECONDS, environment=exports | NO_INSTALLING | changed
+            self.moved(check.command), timeout=MAX_SECONDS, environment=exports | NO_INSTALLING | changed
         )
 
     def _place(self, path: str) -> str:

@@ -14,15 +14,15 @@ import msgspec
 from teatro_actors.executor.leftovers import DAY, age
 from teatro_actors.executor.remote.copies import Copies
 from teatro_actors.executor.remote.worker import Worker
-from teatro_core import startup
-from teatro_core.actor import Boot
-from teatro_core.errors import TeatroError
-from teatro_core.git.program import checkouts_folder, find_program
-from teatro_core.home import Home
-from teatro_core.link import decoders
 from teatro_core.messages.hosts import KEPT_DAYS
-from teatro_core.peers.link import RemoteLink, fork_watcher
-from teatro_core.peers.worker import WorkerSetup
+from teatro_core.runtime import startup
+from teatro_core.runtime.actor import Boot
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.home import Home
+from teatro_core.transport.curve import RemoteLink, fork_watcher
+from teatro_core.transport.link import decoders
+from teatro_lib.git.program import checkouts_folder, find_program
+from teatro_lib.worker_setup import WorkerSetup
 
 SET_DUMPABLE = 4
 

@@ -11,19 +11,19 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from teatro_actors.executor.files.store import LARGEST_FILE
+from teatro_actors.executor.files.store import MAX_FILE_SIZE
 from teatro_actors.executor.git.ignored import LIST_IGNORED, command_output, files_at, listed
 from teatro_actors.executor.git.merging import EXECUTABLE, LINK, PLAIN
 from teatro_actors.executor.leftovers import DAY
 from teatro_actors.executor.remote.masking import STAND_IN
 from teatro_actors.executor.remote.objects import Objects, create_store, lay_out, terminated
 from teatro_actors.executor.remote.snapshot import STORE_SECONDS, is_secret
-from teatro_core.home import Home
 from teatro_core.messages.hosts import KEPT_DAYS
 from teatro_core.messages.workers import FileChange, FileVersion
+from teatro_core.runtime.home import Home
 
-LARGEST_PATCH = 100_000_000
-MOST_TREES = 4
+MAX_PATCH_SIZE = 100_000_000
+MAX_TREES = 4
 REPOSITORY = b"160000 "  # the mode of one within the project
 EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
@@ -144,10 +144,10 @@ class Copy:
         found = self._differences(self.base, state)
         blobs = {entry.blob for each in found for entry in (each.before, each.after) if entry.is_file}
         sizes = self._objects.sizes(blobs)
-        taken, left_out, room = [], [], LARGEST_PATCH
+        taken, left_out, room = [], [], MAX_PATCH_SIZE
         for each in found:
             own = [sizes[entry.blob] for entry in (each.before, each.after) if entry.is_file]
-            if max(own, default=0) > LARGEST_FILE or sum(own) > room:
+            if max(own, default=0) > MAX_FILE_SIZE or sum(own) > room:
                 left_out.append(each.path)
             else:
                 taken.append(each)
@@ -181,7 +181,7 @@ class Copy:
                 if pack:
                     self._objects.run("index-pack", "--stdin", feed=pack)
                 self.store.commits[tree] = self._objects.name("commit-tree", "-m", "The project at home", tree)
-            self.store.trees = tuple(dict.fromkeys((tree, *self.store.trees)))[:MOST_TREES]
+            self.store.trees = tuple(dict.fromkeys((tree, *self.store.trees)))[:MAX_TREES]
         # No snapshot has a secret file, not even one that the task made here.
         wanted = self._blend(tree, state, lambda path: is_secret(os.fsdecode(path))) if state else tree
         if wanted != (state or (self.base and self.scan())):

@@ -15,8 +15,8 @@ from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.hosts import Parcel
 from teatro_core.messages.tasks import Brief
 from teatro_core.messages.workers import Answer, Merge, Merged, probe_name, unwrapped, wrapped
-from teatro_core.tool_host import CallRunner
-from teatro_core.tool_text import explain
+from teatro_lib.toolkit.host import CallRunner
+from teatro_lib.toolkit.text import explain
 
 
 def take(executor: CallRunner, parcel: Parcel, briefs: Mapping[str, Brief]) -> None:

@@ -17,13 +17,13 @@ from teatro_actors.executor.git.ignored import save
 from teatro_actors.executor.git.merging import LINK
 from teatro_actors.executor.remote.objects import Objects, terminated
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.git.program import CACHES
 from teatro_core.messages.tasks import Grant
 from teatro_core.messages.tools import Excerpt
 from teatro_core.messages.workers import FileChange, FileVersion
-from teatro_core.secrets.finding import Finding
-from teatro_core.secrets.keeper import Keeper
-from teatro_core.secrets.vault import Vault
+from teatro_lib.git.program import CACHES
+from teatro_lib.secrets.engine import RedactionEngine
+from teatro_lib.secrets.finding import Finding
+from teatro_lib.secrets.vault import Vault
 
 PREFIX = b"teatro_withheld_"
 STAND_IN = re.compile(PREFIX + b"[0-9a-f]{16}")
@@ -124,7 +124,7 @@ def _scan(files: list[File], objects: Objects, workspace: Workspace, origin: str
         # Files with secrets are read first and again, so that their values are known in the new ones.
         pending = [file for file in blobs if blobs[file] != file.blob] + [file for file in files if file not in blobs]
         batches = list(_batches(pending, objects))
-        with closing(Keeper(home, durable=False)) as keeper, _masks(workspace, origin) as masks:
+        with closing(RedactionEngine(home, durable=False)) as keeper, _masks(workspace, origin) as masks:
             scope = keeper.scope(grant, options.project, options.folder, store=False)
             scope.find(dotenv)
             for batch in batches + batches[:-1]:  # The second pass masks what a later batch has revealed.

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from teatro_actors.executor.checkpoints.ignores import USUALLY_IGNORED
 from teatro_actors.executor.git.checkout import AS_IT_IS
-from teatro_core.errors import TeatroError
-from teatro_core.git.program import Finished, find_program, launch_directly
+from teatro_core.runtime.errors import TeatroError
+from teatro_lib.git.program import Finished, find_program, launch_directly
 
 SETTINGS = """[core]
 repositoryformatversion = 0

@@ -21,11 +21,11 @@ from teatro_actors.executor.sandbox.controls import find_controls
 from teatro_actors.executor.sandbox.layout import user_home
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.git.program import Finished
 from teatro_core.messages.hosts import KEPT_DAYS
 from teatro_core.messages.workers import FileVersion, Merge
-from teatro_core.policy.paths import is_control_file, is_writable
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
+from teatro_lib.git.program import Finished
+from teatro_lib.policy.paths import is_control_file, is_writable
 
 
 class Outcome(NamedTuple):

@@ -23,18 +23,18 @@ from teatro_actors.executor.remote.objects import Objects, create_store, termina
 from teatro_actors.executor.sandbox.controls import find_controls
 from teatro_actors.executor.sandbox.layout import plan, user_home
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.errors import TeatroError
-from teatro_core.git.git_config import read_text
-from teatro_core.git.program import Git
 from teatro_core.messages.workers import Merge
-from teatro_core.policy.paths import CREDENTIAL_STORES, MIXED_STORES
-from teatro_core.project import is_within
-from teatro_core.secrets.file_names import is_dotenv
-from teatro_core.settings.files import write_text
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.files import write_text
+from teatro_core.util.project import is_within
+from teatro_lib.git.git_config import read_text
+from teatro_lib.git.program import Git
+from teatro_lib.policy.paths import CREDENTIAL_STORES, MIXED_STORES
+from teatro_lib.secrets.file_names import is_dotenv
 
-LARGEST_PACK = 100_000_000
+MAX_PACK_SIZE = 100_000_000
 STORE_SECONDS = 7 * 86_400  # then it is begun anew, which bounds what old snapshots take up
-MOST_TREES = 8
+MAX_TREES = 8
 SECRET_ENDINGS = (
     *(".pem", ".key", ".p12", ".pfx", ".jks", ".keystore", ".kdbx", ".tfstate", ".tfstate.backup"),
     ".ticket",
@@ -83,13 +83,13 @@ def pack(workspace: Workspace, request: Merge, asked: float) -> tuple[str, bytes
             )
         if (tree := taken.tree) in trees:
             return tree, b""
-        known = [name for name in trees[:MOST_TREES] if _is_stored(name, folder)]
+        known = [name for name in trees[:MAX_TREES] if _is_stored(name, folder)]
         wanted = "".join((f"{tree}\n", *(f"^{name}\n" for name in known)))
         objects = Objects(folder, project, "", environment)
         data = objects.run("pack-objects", "--quiet", "--revs", "--stdout", "--window=0", feed=wanted.encode())
-    if len(data) > LARGEST_PACK:
+    if len(data) > MAX_PACK_SIZE:
         raise TeatroError(
-            f"The project's snapshot is {len(data) // 10**6} MB, past the limit of {LARGEST_PACK // 10**6} MB. "
+            f"The project's snapshot is {len(data) // 10**6} MB, past the limit of {MAX_PACK_SIZE // 10**6} MB. "
             "List large files in .gitignore, or give the worker a copy of its own with --root."
         )
     return tree, data

@@ -17,22 +17,22 @@ from teatro_actors.executor.sandbox.layout import user_home
 from teatro_actors.executor.shell.script import Exports
 from teatro_actors.executor.tool import text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.actor import Boot
-from teatro_core.errors import TeatroError
-from teatro_core.link import Link
-from teatro_core.log import log
 from teatro_core.messages import workers as w
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Ready, Refused
 from teatro_core.messages.hosts import KEPT_DAYS, Parcel, Site, short_name
 from teatro_core.messages.tasks import Brief, CloseSession, EndTask, TaskOptions
 from teatro_core.messages.tools import InspectCall, Inspection, Intent, OfferCall, Output, RunCall
-from teatro_core.placement import at_site
-from teatro_core.policy.gate import Standing, Verdict, judge
-from teatro_core.policy.repository import git_program
-from teatro_core.policy.search import find_hidden
-from teatro_core.project import is_within
-from teatro_core.tool_host import Results
+from teatro_core.runtime.actor import Boot
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.log import log
+from teatro_core.transport.link import Link
+from teatro_core.util.project import is_within
+from teatro_lib.placement import at_site
+from teatro_lib.policy.gate import Standing, Verdict, judge
+from teatro_lib.policy.repository import git_program
+from teatro_lib.policy.search import find_hidden
+from teatro_lib.toolkit.host import Results
 
 UNCANCELLED = ""  # owns the exchanges, whose threads would go on in a copy that is no longer locked
 CHECK_SECONDS = 0.2

@@ -14,7 +14,7 @@ from teatro_actors.executor.sandbox.layout import Layout, Rules, anchors
 from teatro_actors.executor.shell import forked, processes, script
 from teatro_actors.executor.shell.process import Feed, Pipes, Shell
 from teatro_actors.executor.spool import Spool
-from teatro_core.sandbox_support import find_bubblewrap
+from teatro_lib.sandbox_support import find_bubblewrap
 
 PIPES = "/dev/.pipes"
 # Root keeps its rights over owners and modes, and loses those that would undo a mount or reach the host.
@@ -93,7 +93,7 @@ def command_prefix(layout: Layout, environment: dict[bytes, bytes]) -> tuple[lis
     return arguments + last, outside
 
 
-class Bubble:
+class BwrapSandbox:
     """A running sandbox. All its processes end with it, and it ends with the executor."""
 
     def __init__(self, layout: Layout, bash: str, environment: dict[bytes, bytes], folder: str) -> None:

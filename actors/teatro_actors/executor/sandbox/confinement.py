@@ -3,7 +3,7 @@
 import os
 from functools import partial
 
-from teatro_actors.executor.sandbox.bubblewrap import Bubble
+from teatro_actors.executor.sandbox.bubblewrap import BwrapSandbox
 from teatro_actors.executor.sandbox.controls import Controls
 from teatro_actors.executor.sandbox.layout import Layout, access_to, plan, user_home
 from teatro_actors.executor.sandbox.stamps import Stamps
@@ -12,9 +12,9 @@ from teatro_actors.executor.shell.process import Shell, start_child
 from teatro_actors.executor.spool import Spool
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.policy.paths import MIXED_STORES
-from teatro_core.project import is_within
-from teatro_core.sandbox_support import Mechanism
+from teatro_core.util.project import is_within
+from teatro_lib.policy.paths import MIXED_STORES
+from teatro_lib.sandbox_support import Mechanism
 
 
 def _git_editor(setting: str, otherwise: str) -> bytes:
@@ -38,7 +38,7 @@ INERT = {
 }
 
 
-class Enclosure:
+class Sandbox:
     """This one confines nothing: its shells are plain children of the executor. Each subclass adds a mechanism."""
 
     keeps_its_processes = False
@@ -85,7 +85,7 @@ class Enclosure:
         return processes.spawn(self.command_line, environment, descriptors)
 
 
-class _Confined(Enclosure):
+class _Confined(Sandbox):
     def __init__(self, workspace: Workspace, controls: Controls) -> None:
         super().__init__(workspace)
         self._basis = _basis(workspace, controls)
@@ -119,7 +119,7 @@ class _Bubblewrapped(_Confined):
             self.layout.stand_ins = make_stand_ins(hidden, project, repository, workspace.environment, store)
         self._originals = Stamps(self.layout.stand_ins)
         self._mounted = {path: _inode(path) for path in self._protected}
-        self._bubble = Bubble(self.layout, self.bash, environment, folder)
+        self._bubble = BwrapSandbox(self.layout, self.bash, environment, folder)
         self._may_fork = not forked.is_ruled_out_by(environment)
 
     def start(self, marker: str, output: Spool, takes_input: bool) -> Shell:
@@ -183,7 +183,7 @@ class _Seatbelted(_Confined):
         self.command_line = command_prefix(self.layout) + self.command_line
 
 
-def confine(mechanism: Mechanism, workspace: Workspace, controls: Controls, marker: str) -> Enclosure:
+def confine(mechanism: Mechanism, workspace: Workspace, controls: Controls, marker: str) -> Sandbox:
     if mechanism == "bubblewrap":
         return _Bubblewrapped(workspace, controls, marker)
     return (_Landlocked if mechanism == "landlock" else _Seatbelted)(workspace, controls)

@@ -5,13 +5,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from teatro_core.git import git_config
-from teatro_core.project import folders_down, is_within
-from teatro_core.settings.trust import CONFIG, GUARDED_FILES
+from teatro_core.util.project import folders_down, is_within
+from teatro_lib.git import git_config
+from teatro_lib.settings.trust import CONFIG, GUARDED_FILES
 
 Kind = Literal["settings", "hooks", "config", "pointer"]
 
-MOST_REPOSITORIES = 500
+MAX_REPOSITORIES = 500
 COVERED_BY_TRUST = (CONFIG, *GUARDED_FILES, "schedules", ".gitignore")
 # Editors and file managers leave these beside what the user edits.
 SCRATCH_ENDINGS = (".tmp", ".swp", ".swo", ".swx", "~", "#", ".DS_Store")
@@ -107,7 +107,7 @@ class _Search:
                     self._worktree(inner)
 
     def _is_new(self, path: str) -> bool:
-        new = path not in self._seen and len(self._seen) < 2 * MOST_REPOSITORIES
+        new = path not in self._seen and len(self._seen) < 2 * MAX_REPOSITORIES
         self._seen.add(path)
         return new
 

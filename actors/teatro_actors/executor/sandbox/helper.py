@@ -14,7 +14,7 @@ from teatro_actors.executor.sandbox import bubblewrap, seatbelt
 from teatro_actors.executor.sandbox.controls import Controls
 from teatro_actors.executor.sandbox.layout import Layout, plan
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.sandbox_support import Mechanism
+from teatro_lib.sandbox_support import Mechanism
 
 
 def confined_command(

@@ -9,11 +9,11 @@ from hashlib import blake2b
 from typing import Literal
 
 from teatro_actors.executor.sandbox.trees import MAX_BYTES
-from teatro_core.errors import TeatroError
-from teatro_core.git.files import LINK, File
-from teatro_core.git.held import Record
-from teatro_core.git.program import Git
-from teatro_core.project import is_within
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.project import is_within
+from teatro_lib.git.files import LINK, File
+from teatro_lib.git.held import Record
+from teatro_lib.git.program import Git
 
 # A command can forge a remote's branch, so a `fetched` hook is held, and other such content is told.
 Origin = Literal["known", "fetched", "unknown"]

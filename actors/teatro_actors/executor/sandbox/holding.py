@@ -9,10 +9,10 @@ from teatro_actors.executor.sandbox.controls import Controls, Kind, pointer_targ
 from teatro_actors.executor.sandbox.history import History, is_tracked_place
 from teatro_actors.executor.sandbox.stamps import CLOCK_TICK_NS
 from teatro_actors.executor.sandbox.trees import Tree, read_tree
-from teatro_core.git import git_config
-from teatro_core.git.files import LINK, PLAIN, File, put_path
-from teatro_core.git.held import INERT, Held, Record
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
+from teatro_lib.git import git_config
+from teatro_lib.git.files import LINK, PLAIN, File, put_path
+from teatro_lib.git.held import INERT, Held, Record
 
 Plan = tuple[Held, File | None]  # a change, and what takes its place
 

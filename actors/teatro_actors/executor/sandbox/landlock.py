@@ -12,8 +12,8 @@ from collections.abc import Callable, MutableMapping
 
 from teatro_actors.executor.sandbox.layout import Access, Layout, Rules, access_to
 from teatro_actors.executor.tool import ToolError
-from teatro_core.project import is_within
-from teatro_core.sandbox_support import landlock_version
+from teatro_core.util.project import is_within
+from teatro_lib.sandbox_support import landlock_version
 
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
 PATH_BENEATH = 1

@@ -9,11 +9,11 @@ from typing import Literal
 from msgspec import Struct
 
 from teatro_actors.executor.sandbox.controls import Controls
-from teatro_core.git.git_config import read_text
-from teatro_core.home import Home
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.policy.paths import CREDENTIAL_STORES, CREDENTIAL_VARIABLES, MIXED_STORES, is_writable
-from teatro_core.project import is_within
+from teatro_core.runtime.home import Home
+from teatro_core.util.project import is_within
+from teatro_lib.git.git_config import read_text
+from teatro_lib.policy.paths import CREDENTIAL_STORES, CREDENTIAL_VARIABLES, MIXED_STORES, is_writable
 
 Access = Literal["write", "read", "hidden"]
 Rules = dict[str, Access]

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from teatro_actors.executor.sandbox.history import History, Origin
 from teatro_actors.executor.sandbox.stamps import Stamps
 from teatro_actors.executor.sandbox.trees import read_tree
-from teatro_core.git.files import File, put_file
-from teatro_core.settings.trust import KEYS
+from teatro_lib.git.files import File, put_file
+from teatro_lib.settings.trust import KEYS
 
 
 class Change(NamedTuple):

@@ -3,7 +3,7 @@
 import os
 
 from teatro_actors.executor.sandbox.layout import Layout, anchors
-from teatro_core.sandbox_support import SANDBOX_EXEC
+from teatro_lib.sandbox_support import SANDBOX_EXEC
 
 BASE = """\
 (version 1)

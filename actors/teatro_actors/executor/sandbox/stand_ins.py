@@ -9,9 +9,9 @@ import os
 import re
 import stat
 
-from teatro_core.errors import TeatroError
-from teatro_core.git.git_config import read_text
-from teatro_core.project import is_within
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.project import is_within
+from teatro_lib.git.git_config import read_text
 
 NOTE = b"# Hidden by Teatro's sandbox.\n"
 FILTER = '\n[filter "teatro-hidden"]\n\tclean = git cat-file blob :0:%f\n\tsmudge = cat\n\trequired = true\n'
@@ -42,7 +42,7 @@ def make_stand_ins(
 
 
 def _tracked_files(hidden: list[str], project: str, environment: dict[bytes, bytes]) -> list[str]:
-    from teatro_core.git.program import Git
+    from teatro_lib.git.program import Git
 
     try:
         git = Git(project, {os.fsdecode(name): os.fsdecode(value) for name, value in environment.items()})

@@ -6,7 +6,7 @@ import stat
 from typing import NamedTuple
 
 from teatro_actors.executor.sandbox.stamps import Stamp, stamp_of
-from teatro_core.git.files import EXECUTABLE, LINK, PLAIN, File
+from teatro_lib.git.files import EXECUTABLE, LINK, PLAIN, File
 
 MAX_FILES = 5000
 MAX_BYTES = 8 * 2**20

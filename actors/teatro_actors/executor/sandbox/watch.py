@@ -11,7 +11,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 
-from teatro_actors.executor.sandbox.confinement import Enclosure
+from teatro_actors.executor.sandbox.confinement import Sandbox
 from teatro_actors.executor.sandbox.controls import Controls, applies_without_trust, find_controls, is_bytecode
 from teatro_actors.executor.sandbox.history import History, Origin, is_tracked_place
 from teatro_actors.executor.sandbox.holding import Baseline, Plan, cover_missing, take_out
@@ -21,10 +21,10 @@ from teatro_actors.executor.sandbox.stamps import Stamps
 from teatro_actors.executor.sandbox.trees import Tree, read_tree
 from teatro_actors.executor.shell.process import Shell
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.errors import TeatroError
-from teatro_core.git.files import File
-from teatro_core.git.held import Held, Record, edit_record, printable, record_file, save_record
-from teatro_core.project import is_within
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.project import is_within
+from teatro_lib.git.files import File
+from teatro_lib.git.held import Held, Record, edit_record, printable, record_file, save_record
 
 CHECK_SECONDS = 0.5
 MAX_WAITS_FOR_GIT = 3
@@ -60,7 +60,7 @@ class Watch:
     def __init__(self, workspace: Workspace, copies: str) -> None:
         self._home, self._environment, self._copies = workspace.home, workspace.environment, copies
         self._project, self._folder = workspace.options.project, workspace.options.folder
-        self.suspects: dict[Shell, Enclosure] = {}
+        self.suspects: dict[Shell, Sandbox] = {}
         self.controls = Controls()
         self._history: History | None = None
         self._mirrors: dict[str, Mirror] = {}
@@ -76,7 +76,7 @@ class Watch:
         self._timer: asyncio.TimerHandle | None = None
         self._survey()
 
-    def follow(self, shell: Shell, enclosure: Enclosure) -> None:
+    def follow(self, shell: Shell, enclosure: Sandbox) -> None:
         def release() -> None:
             try:
                 self.check()

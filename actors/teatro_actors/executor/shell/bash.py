@@ -16,15 +16,15 @@ from teatro_actors.executor.shell.script import Exports, holding_back_stderr
 from teatro_actors.executor.spool import Spools
 from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Ran, Workspace
-from teatro_core.checks import Check
-from teatro_core.messages.tools import Output, Text
-from teatro_core.tool_spec import UNLISTED, Arguments, CommandArgument, UnlistedFlag
+from teatro_core.messages.tools import Arguments, Output, Text
+from teatro_lib.checks import Check
+from teatro_lib.toolkit.spec import UNLISTED, CommandArgument, UnlistedFlag
 
 DEFAULT_SECONDS = 120
-LONGEST_SECONDS = 3600
+MAX_SECONDS = 3600
 SETTLE_SECONDS = 0.25  # for a job to fail at once, or to answer its input
-MOST_JOBS = 16
-MOST_WAITING_INPUT = 2**20
+MAX_JOBS = 16
+MAX_WAITING_INPUT = 2**20
 
 
 class Bash(Arguments, frozen=True):
@@ -147,7 +147,7 @@ class Commands:
 
     async def bash(self, arguments: Bash, workspace: Workspace) -> Output:
         seconds = arguments.timeout if arguments.timeout and arguments.timeout > 0 else DEFAULT_SECONDS
-        seconds = min(seconds, LONGEST_SECONDS)
+        seconds = min(seconds, MAX_SECONDS)
         if arguments.job:
             return await self._control(arguments, workspace, seconds)
         if not arguments.command.strip():
@@ -193,10 +193,10 @@ class Commands:
 
     async def _start_job(self, command: str, workspace: Workspace) -> Output:
         jobs = self._jobs.setdefault(workspace.session, {})
-        if len(jobs) >= MOST_JOBS:
+        if len(jobs) >= MAX_JOBS:
             ended = next((job for job in jobs.values() if job.shell.status is not None), None)
             if ended is None:
-                raise ToolError(f"{MOST_JOBS} jobs are running, which is the limit. Kill one first.")
+                raise ToolError(f"{MAX_JOBS} jobs are running, which is the limit. Kill one first.")
             del jobs[ended.number]
         shell = self.launcher.start(command, workspace, takes_input=True)
         numbers = workspace.state(JobNumbers)
@@ -282,7 +282,7 @@ def _send_input(job: Job, line: str, workspace: Workspace) -> None:
         raise ToolError(f"Job {job.number} runs outside the sandbox, so its input needs unsandboxed too.")
     if feed is None or feed.closed:
         raise ToolError(f"Job {job.number} takes no more input.")
-    if len(feed.waiting) > MOST_WAITING_INPUT:
+    if len(feed.waiting) > MAX_WAITING_INPUT:
         raise ToolError(f"Job {job.number} has not read its earlier input.")
     feed.write((line.removesuffix("\n") + "\n").encode(errors="replace") if line else b"", last=not line)
 

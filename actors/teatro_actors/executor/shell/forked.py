@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 
 from teatro_actors.executor.shell.script import COMMAND_PIPE, READ_REQUEST, REPORT_PIPE, Exports, Report
-from teatro_core.policy.plain import split_plain
+from teatro_lib.policy.plain import split_plain
 
 # All that bash 5.3 has built in, but for cd, pwd, echo, true and false. Even printf and test can assign to a variable.
 BUILTINS = frozenset(

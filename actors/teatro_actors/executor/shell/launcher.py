@@ -16,11 +16,11 @@ from teatro_actors.executor.shell.process import Shell
 from teatro_actors.executor.spool import Spool, Spools
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.home import Home
-from teatro_core.sandbox_support import Mechanism
+from teatro_core.runtime.home import Home
+from teatro_lib.sandbox_support import Mechanism
 
 if TYPE_CHECKING:  # a task that runs no command never loads these
-    from teatro_actors.executor.sandbox.confinement import Enclosure
+    from teatro_actors.executor.sandbox.confinement import Sandbox
     from teatro_actors.executor.sandbox.watch import Watch
 
 
@@ -29,8 +29,8 @@ class _Task(Struct):
 
     session: str
     marker: str
-    shells: "dict[Shell, Enclosure]" = {}
-    enclosure: "Enclosure | None" = None
+    shells: "dict[Shell, Sandbox]" = {}
+    enclosure: "Sandbox | None" = None
     spares: dict[bool, Shell] = {}  # by whether they are forks
     needs_sweep: bool = False
 
@@ -49,8 +49,8 @@ class _Task(Struct):
 class _Session(Struct):
     """`enclosure` is where confined commands start now; those `retired` still hold processes of earlier ones."""
 
-    enclosure: "Enclosure | None" = None
-    retired: "list[Enclosure]" = []
+    enclosure: "Sandbox | None" = None
+    retired: "list[Sandbox]" = []
     watch: "Watch | None" = None
 
 
@@ -204,13 +204,13 @@ class Launcher:
         self._sessions.setdefault(workspace.session, _Session()).watch = self._watches[place]
         return self._watches[place]
 
-    def _enclosure(self, task: _Task, workspace: Workspace, watch: "Watch | None") -> "Enclosure":
-        from teatro_actors.executor.sandbox.confinement import Enclosure, confine
+    def _enclosure(self, task: _Task, workspace: Workspace, watch: "Watch | None") -> "Sandbox":
+        from teatro_actors.executor.sandbox.confinement import Sandbox, confine
 
         if watch is None:
             if workspace.unconfined:
-                return Enclosure(workspace)
-            task.enclosure = task.enclosure or Enclosure(workspace)
+                return Sandbox(workspace)
+            task.enclosure = task.enclosure or Sandbox(workspace)
             return task.enclosure
         session = self._sessions[workspace.session]
         if session.enclosure is None or not session.enclosure.is_current(workspace, watch.controls):
@@ -223,7 +223,7 @@ class Launcher:
         return session.enclosure
 
     def _spawn(
-        self, task: _Task, enclosure: "Enclosure", workspace: Workspace, takes_input: bool, is_fork: bool
+        self, task: _Task, enclosure: "Sandbox", workspace: Workspace, takes_input: bool, is_fork: bool
     ) -> Shell:
         task.needs_sweep |= not enclosure.keeps_its_processes
         marker, output = self._new_marker(task.marker), Spool(self._spools, workspace.options.project)
@@ -244,7 +244,7 @@ class Launcher:
             if watch not in used and not watch.suspects:
                 self._watches.pop(place).close()
 
-    def _end(self, is_marked: Callable[[str], bool], shells: "dict[Shell, Enclosure]") -> "asyncio.Future[None]":
+    def _end(self, is_marked: Callable[[str], bool], shells: "dict[Shell, Sandbox]") -> "asyncio.Future[None]":
         def kill_groups(_: object) -> None:
             for shell, enclosure in shells.items():
                 enclosure.kill_group(shell)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from teatro_actors.executor.shell import forked, processes, script
 from teatro_actors.executor.spool import Spool
 
-LARGEST_REPORT = 8 * 2**20
-LARGEST_PIPE = 2**20
+MAX_REPORT_SIZE = 8 * 2**20
+MAX_PIPE_SIZE = 2**20
 FLOOD = 32_768  # bytes of output, after which the pipe is widened
 REST_SECONDS = 0.0002
 
@@ -157,7 +157,7 @@ class Shell:
         count = self._read_output()
         if self._widened is None and count and self.output.size >= FLOOD:
             self._widened = processes.widen(self._output_pipe)
-        elif self._widened and select.PIPE_BUF <= count < LARGEST_PIPE // 2:
+        elif self._widened and select.PIPE_BUF <= count < MAX_PIPE_SIZE // 2:
             if Shell._latest_flood == self.marker:
                 time.sleep(REST_SECONDS)  # the loop's shortest timer is long enough for the pipe to fill
             Shell._latest_flood = self.marker
@@ -192,7 +192,7 @@ class Shell:
             self._see_if_gone()
         elif self.status is None:
             self.started.set()
-            self._reported, status = script.split_exit((self._reported + data)[-LARGEST_REPORT:])
+            self._reported, status = script.split_exit((self._reported + data)[-MAX_REPORT_SIZE:])
             if status is not None or self.is_fork or self._reported.endswith(script.FINAL):
                 self._finish(status)
         return len(data)
@@ -218,7 +218,7 @@ class Shell:
         self._see_if_gone()
 
     def _drain(self, reader: Callable[[], int]) -> None:
-        left = LARGEST_PIPE  # a child may write for ever
+        left = MAX_PIPE_SIZE  # a child may write for ever
         while left > 0 and (count := reader()):
             left -= count
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, NamedTuple
 
-from teatro_core.system import spawn as spawn
+from teatro_core.runtime.system import spawn as spawn
 
 if TYPE_CHECKING:
     import psutil

@@ -5,9 +5,9 @@ import msgspec
 from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.tool import Tool, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.errors import TeatroError
 from teatro_core.messages.checkpoints import TOOL, CheckpointAnswer, CheckpointRequest
 from teatro_core.messages.tools import Output
+from teatro_core.runtime.errors import TeatroError
 
 
 async def _run(request: CheckpointRequest, workspace: Workspace) -> Output:

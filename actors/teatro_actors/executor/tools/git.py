@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from teatro_actors.executor.files.changes import writing_tool
 from teatro_actors.executor.tool import Tool
-from teatro_core.git import queries
-from teatro_core.git.calls import ACTING, READING
-from teatro_core.tool_spec import Arguments
+from teatro_core.messages.tools import Arguments
+from teatro_lib.git import queries
+from teatro_lib.git.calls import ACTING, READING
 
 
 class CheckoutName(Arguments, frozen=True):

@@ -9,13 +9,12 @@ import msgspec
 from teatro_actors.executor.tool import Tool, clip, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.hooks import HOOK_TOOL, Hook, HookEvent
-from teatro_core.messages.tools import Excerpt, Output
-from teatro_core.tool_spec import Arguments
+from teatro_core.messages.tools import Arguments, Excerpt, Output
 
 Outcome = Literal["deny", "error", "ask", "allow", "pass"]  # the strictest first
 Parts = list[str | Excerpt]
 
-LARGEST_REMARK = 10_000
+MAX_REMARK_SIZE = 10_000
 VERBS = {"deny": "denies this", "ask": "asks for approval", "allow": "allows this"}
 # An answer after a stray line of output must not pass for plain text: it may be a denial.
 _MEANT_AS_JSON = rb'\A\{|(?m:^[ \t]*\{\s*"(?:decision|reason|context)")'
@@ -70,8 +69,8 @@ async def _run(hook: Hook, event: bytes, workspace: Workspace) -> tuple[Outcome,
 
 
 def _remark(data: bytes, lead: str = "\n") -> Parts:
-    cut = [f"\n[Cut after {LARGEST_REMARK} bytes.]"] if len(data) > LARGEST_REMARK else []
-    return [lead, clip(data, 0, min(len(data), LARGEST_REMARK)), *cut] if data else []
+    cut = [f"\n[Cut after {MAX_REMARK_SIZE} bytes.]"] if len(data) > MAX_REMARK_SIZE else []
+    return [lead, clip(data, 0, min(len(data), MAX_REMARK_SIZE)), *cut] if data else []
 
 
 TOOLS = (Tool(HOOK_TOOL, RunHooks, "execute", run_hooks, hidden=True),)

@@ -6,8 +6,8 @@ from msgspec import Meta
 
 from teatro_actors.executor.tool import Preview, Tool
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tools import Output
-from teatro_core.tool_spec import Arguments, PathArgument
+from teatro_core.messages.tools import Arguments, Output
+from teatro_lib.toolkit.spec import PathArgument
 
 Line = Annotated[int, Meta(ge=0)]
 

@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import Sequence
 
 from teatro_actors.executor.files import staging
-from teatro_actors.executor.files.changes import LARGEST_DIFF, apply_to_disk, diff_of, digest_of, locked
+from teatro_actors.executor.files.changes import MAX_DIFF_SIZE, apply_to_disk, diff_of, digest_of, locked
 from teatro_actors.executor.files.paths import shown
 from teatro_actors.executor.files.store import Change, Move
 from teatro_actors.executor.tool import Preview, Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tools import Excerpt, Intent, Output, Text
-from teatro_core.policy import EXIT_PLAN_TOOL
-from teatro_core.tool_spec import Arguments
+from teatro_core.messages.tools import Arguments, Excerpt, Intent, Output, Text
+from teatro_lib.policy import EXIT_PLAN_TOOL
 
 
 class ExitPlanMode(Arguments, frozen=True):
@@ -36,7 +35,7 @@ def _paths(changes: Sequence[Change]) -> tuple[str, ...]:
 def _diff(changes: Sequence[Change], workspace: Workspace) -> Text:
     files, parts = staging.overlay(workspace, ()), list[Excerpt]()
     for change in changes:
-        parts += staging.with_true_sources(diff_of([change], workspace, LARGEST_DIFF // len(changes)), files)
+        parts += staging.with_true_sources(diff_of([change], workspace, MAX_DIFF_SIZE // len(changes)), files)
         files.changes.append(change)
     return tuple(parts)
 

@@ -9,9 +9,9 @@ from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.quality import packages
 from teatro_actors.executor.tool import Preview, Tool, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.checks import BASELINE_TOOL, FIND_TOOL, Check, Found, Kind
-from teatro_core.messages.tools import Output
-from teatro_core.tool_spec import Arguments, PathArgument
+from teatro_core.messages.tools import Arguments, Output
+from teatro_lib.checks import BASELINE_TOOL, FIND_TOOL, Check, Found, Kind
+from teatro_lib.toolkit.spec import PathArgument
 
 
 class Scope(Arguments, frozen=True):

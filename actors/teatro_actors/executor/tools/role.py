@@ -2,9 +2,8 @@
 
 from teatro_actors.executor.tool import Tool, text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tools import Output
-from teatro_core.skills import roles
-from teatro_core.tool_spec import Arguments
+from teatro_core.messages.tools import Arguments, Output
+from teatro_lib.skills import roles
 
 
 class Role(Arguments, frozen=True):

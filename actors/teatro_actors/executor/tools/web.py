@@ -6,8 +6,8 @@ from msgspec import Meta
 
 from teatro_actors.executor.tool import Tool
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tools import Output
-from teatro_core.tool_spec import Arguments, UrlArgument
+from teatro_core.messages.tools import Arguments, Output
+from teatro_lib.toolkit.spec import UrlArgument
 
 
 class WebFetch(Arguments, frozen=True):

@@ -9,13 +9,13 @@ from teatro_actors.executor.web.charset import page_text
 from teatro_actors.executor.web.markdown import to_markdown
 from teatro_actors.executor.web.transfer import online, send
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.addresses import AddressError, Guard, Resolver, parse_url, system_resolver
-from teatro_core.http import httpx, proxy_for
-from teatro_core.images import as_image
 from teatro_core.messages.tools import Output, Text
-from teatro_core.policy.rules import names_tool
+from teatro_core.util.addresses import AddressError, Guard, Resolver, parse_url, system_resolver
+from teatro_core.util.http import httpx, proxy_for
+from teatro_core.util.images import as_image
+from teatro_lib.policy.rules import names_tool
 
-MOST_REDIRECTS = 5
+MAX_REDIRECTS = 5
 PAGES_KEPT = 3
 ERROR_BYTES = 2000  # of the page that comes with a failure
 HTML_TYPES = ("text/html", "application/xhtml+xml")
@@ -64,7 +64,7 @@ async def _follow(
 ) -> httpx.Response:
     """Stops at a redirect that the gate has to judge: one to another host, or any where rules restrict addresses."""
     accept = "*/*" if raw else "text/markdown, text/html;q=0.9, */*;q=0.8"
-    for _ in range(MOST_REDIRECTS + 1):
+    for _ in range(MAX_REDIRECTS + 1):
         proxied = proxy_for(url, variables) is not None
         addresses = await guard.check(url, proxied=proxied)
         request = httpx.Request("GET", url, headers={"accept": accept})
@@ -75,7 +75,7 @@ async def _follow(
         if has_rules or target.netloc != url.netloc or target.scheme not in (url.scheme, "https"):
             return response
         url = target
-    raise ToolError(f"The page redirects more than {MOST_REDIRECTS} times. It may need cookies or a login.")
+    raise ToolError(f"The page redirects more than {MAX_REDIRECTS} times. It may need cookies or a login.")
 
 
 def _target(redirect: httpx.Response, guard: Guard) -> httpx.URL:

@@ -9,14 +9,14 @@ from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.web.services import build_request, read_hits
 from teatro_actors.executor.web.transfer import online, send
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.http import httpx
 from teatro_core.messages.tools import Excerpt, Output
-from teatro_core.search_services import ENDPOINTS
-from teatro_core.settings.values import origin_of
+from teatro_core.util.http import httpx
+from teatro_core.util.values import origin_of
+from teatro_lib.search_services import ENDPOINTS
 
-LONGEST_LINE = 600
-MOST_RETRIES = 4
-LONGEST_WAIT = 5
+MAX_LINE_LENGTH = 600
+MAX_RETRIES = 4
+MAX_WAIT_SECONDS = 5
 
 
 async def search(query: str, count: int, workspace: Workspace) -> Output:
@@ -48,7 +48,7 @@ async def search(query: str, count: int, workspace: Workspace) -> Output:
             advice = f"{problem}: the user can run `teatro keys set {service} --origin {origin}`. "
         raise ToolError(f"{service} gave no results (status {response.status_code}). {advice}", _line(response.text))
     shown = hits[:count]
-    share = min(LONGEST_LINE, workspace.output_limit // (2 * len(shown) or 1))
+    share = min(MAX_LINE_LENGTH, workspace.output_limit // (2 * len(shown) or 1))
     parts: list[str | Excerpt] = []
     for number, hit in enumerate(shown, 1):
         parts += [f"{number}. ", _line(hit.title, share), "\n", _line(hit.url, 2000), "\n"]
@@ -58,15 +58,15 @@ async def search(query: str, count: int, workspace: Workspace) -> Output:
 
 async def _send_patiently(request: httpx.Request, variables: Mapping[str, str]) -> httpx.Response:
     """A reply's searches run together, and some plans allow one a second."""
-    for _ in range(MOST_RETRIES):
+    for _ in range(MAX_RETRIES):
         response = await send(request, variables)
         wait = response.headers.get("retry-after", "1")
-        if response.status_code != 429 or wait not in map(str, range(LONGEST_WAIT + 1)):
+        if response.status_code != 429 or wait not in map(str, range(MAX_WAIT_SECONDS + 1)):
             return response
         await asyncio.sleep(int(wait))
     return await send(request, variables)
 
 
-def _line(words: str, limit: int = LONGEST_LINE) -> Excerpt:
+def _line(words: str, limit: int = MAX_LINE_LENGTH) -> Excerpt:
     line = " ".join(words.split()).encode(errors="replace")
     return excerpt(Whole(line), 0, len(line[:limit].decode(errors="ignore").encode()))

@@ -7,8 +7,8 @@ from urllib.parse import parse_qs, urlsplit
 import msgspec
 from msgspec import Struct
 
-from teatro_core.http import httpx
 from teatro_core.messages.features import SearchProvider
+from teatro_core.util.http import httpx
 
 
 class Hit(Struct):

@@ -10,8 +10,8 @@ from contextlib import aclosing, asynccontextmanager
 
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.http import USER_AGENT, async_transport, httpx
-from teatro_core.messages.features import LARGEST_PAGE
+from teatro_core.messages.features import MAX_PAGE_SIZE
+from teatro_core.util.http import USER_AGENT, async_transport, httpx
 
 KEPT_HEADERS = (b"content-type", b"location", b"retry-after")
 SECONDS = 30.0
@@ -31,7 +31,7 @@ async def online(workspace: Workspace, seconds: float = SECONDS) -> AsyncIterato
 
 
 async def send(
-    request: httpx.Request, variables: Mapping[str, str], addresses: Sequence[str] = (), largest: int = LARGEST_PAGE
+    request: httpx.Request, variables: Mapping[str, str], addresses: Sequence[str] = (), largest: int = MAX_PAGE_SIZE
 ) -> httpx.Response:
     """The whole answer, without following a redirect. Given `addresses`, it connects to no others."""
     request.headers.update({"user-agent": USER_AGENT, "accept-encoding": "gzip"})

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Generic, TypeVar
 import msgspec
 
 from teatro_actors.gateway.failures import broken
-from teatro_actors.gateway.reply import MOST_TOKENS, Reply, too_long
+from teatro_actors.gateway.reply import MAX_TOKENS, Reply, too_long
 from teatro_core.messages.model import AssistantEntry, Credentials, Image, Model, Prefix, ToolEntry
 
-LARGEST_EVENT = 32 << 20
+MAX_EVENT_SIZE = 32 << 20
 THINKING_BUDGETS = {
     "none": 0,
     "minimal": 1024,
@@ -170,7 +170,7 @@ class Reader(ABC, Generic[Event]):
 
     def hold(self, data: bytes) -> None:
         self._unread += data
-        if len(self._unread) > LARGEST_EVENT:
+        if len(self._unread) > MAX_EVENT_SIZE:
             raise too_long()
 
     def _decode_leniently(self, payload: bytes) -> Event:
@@ -208,7 +208,7 @@ def reported_cost(cost: Any, billed_apart: Any = None) -> float | None:
         charge = reported_cost(billed_apart.get("upstream_inference_cost"))
         return None if charge is None else charge + (reported_cost(cost) or 0)
     total = cost.get("total_cost") if isinstance(cost, dict) else cost
-    return float(total) if isinstance(total, int | float) and 0 <= total < MOST_TOKENS else None
+    return float(total) if isinstance(total, int | float) and 0 <= total < MAX_TOKENS else None
 
 
 def present(fields: Json) -> Json:

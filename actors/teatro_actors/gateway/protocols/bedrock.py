@@ -13,8 +13,8 @@ from teatro_actors.gateway.failures import broken, declined, stream_error
 from teatro_actors.gateway.protocols.base import Body, Inputs, Json, Reader, Shape, Wire, base64, present
 from teatro_actors.gateway.protocols.claude import Blocks, blocks_of, effort_level, thinking, usual_output_limit
 from teatro_actors.gateway.reply import Reply
-from teatro_core.errors import UsageError
 from teatro_core.messages.model import AssistantEntry, Credentials, Image, Model, Prefix, ToolCall, Usage
+from teatro_core.runtime.errors import UsageError
 
 _CACHE_POINT = {"cachePoint": {"type": "default"}}
 _PRELUDE = struct.Struct(">III")

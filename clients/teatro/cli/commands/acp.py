@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from teatro.calling_process import require_own_process
 from teatro.cli.common import FolderOption
-from teatro.cli.handover import require_own_process
-from teatro_core.errors import UsageError
+from teatro_core.runtime.errors import UsageError
 
 app = typer.Typer(add_completion=False)
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from teatro.chat.launch import Opening, has_terminal, open_chat
-from teatro.cli import handover
+from teatro import calling_process
+from teatro.chat.launch import ChatOptions, has_terminal, open_chat
 from teatro.cli.common import FolderOption, SessionArgument, warn
 from teatro.cli.follow import follow
 from teatro.cli.output import Output, Style
@@ -22,10 +22,12 @@ def attach(
 ) -> int:
     """Join a session in the chat. Into a pipe, replay it and follow it until no task runs."""
     if not as_jsonl and has_terminal():
-        return open_chat(Opening(folder, attach=session))
+        return open_chat(ChatOptions(folder, attach=session))
     output = Output(Style("jsonl" if as_jsonl else "text", history=True))
     with Client(folder, notify=warn) as client:
-        result = follow(client.attach(session), output, None if as_jsonl else handover.open_terminal(), owner=False)
+        result = follow(
+            client.attach(session), output, None if as_jsonl else calling_process.open_terminal(), owner=False
+        )
     if not as_jsonl:
         output.finish(result)
     return 0

@@ -6,8 +6,8 @@ import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_listing
 from teatro.sdk.sync import Client
-from teatro.spending import AUDIT_COLUMNS
-from teatro_core.audit import latest
+from teatro.services.usage import AUDIT_COLUMNS
+from teatro_lib.audit import latest
 
 app = typer.Typer(add_completion=False)
 

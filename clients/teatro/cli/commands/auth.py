@@ -6,15 +6,15 @@ from typing import Annotated
 
 import typer
 
+from teatro.calling_process import require_own_process
 from teatro.cli.commands.keys import store
 from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn
-from teatro.cli.handover import require_own_process
 from teatro.cli.settings_common import ProjectFlag, open_chooser, read_key, say, scope_of
-from teatro_core.errors import UsageError
-from teatro_core.settings import manage, report
-from teatro_core.settings.choice import Chooser
-from teatro_core.settings.edit import Scope, home_scope
-from teatro_core.settings.providers import BARE_ADDRESS, Provider
+from teatro.config import manage, report
+from teatro.config.choice import Chooser
+from teatro_core.runtime.errors import UsageError
+from teatro_lib.settings.edit import Scope, home_scope
+from teatro_lib.settings.providers import BARE_ADDRESS, Provider
 
 app = typer.Typer(add_completion=False, epilog="Example: teatro auth login openrouter")
 ProviderArgument = Annotated[str | None, typer.Argument(help="By default, the current provider.")]
@@ -74,7 +74,7 @@ def _from_browser(provider: Provider) -> str:
     import threading
     import webbrowser
 
-    from teatro_core.settings.browser_login import sign_in
+    from teatro.config.browser_login import sign_in
 
     def show(url: str) -> None:
         warn(f"Sign in at {url}")

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
+from teatro.calling_process import require_own_process
 from teatro.cli.common import JsonFlag, print_json
-from teatro.cli.handover import require_own_process
 from teatro.remote import access
-from teatro_core import startup
-from teatro_core.home import Home
-from teatro_core.peers.keys import metrics_token
-from teatro_core.peers.registry import LEASE_SECONDS
+from teatro_core.runtime import startup
+from teatro_core.runtime.home import Home
+from teatro_core.transport.keys import metrics_token
+from teatro_core.transport.peers import LEASE_SECONDS
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, epilog="Example: teatro broker listen tcp://0.0.0.0:7411")
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from teatro.onboarding.completion import SCRIPTS, complete
-from teatro_core.errors import UsageError
+from teatro.cli.completion import SCRIPTS, complete
+from teatro_core.runtime.errors import UsageError
 
 app = typer.Typer(add_completion=False)
 

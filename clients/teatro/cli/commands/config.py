@@ -7,9 +7,9 @@ import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing, warn
 from teatro.cli.settings_common import GlobalFlag, ProjectFlag, load, say, scope_of, warn_if_untrusted
-from teatro_core.errors import UsageError
-from teatro_core.settings import config
-from teatro_core.settings.providers import Registry
+from teatro_core.runtime.errors import UsageError
+from teatro_lib.settings import config
+from teatro_lib.settings.providers import Registry
 
 app = typer.Typer(add_completion=False, epilog="Example: teatro config set compaction.level large --project")
 KeyArgument = Annotated[str, typer.Argument(help="A dotted key, such as sandbox.mode.")]

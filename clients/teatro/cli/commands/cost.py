@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from teatro.cli.common import FolderOption, JsonFlag, SessionArgument, print_json, print_listing, warn
 from teatro.sdk.sync import Client
-from teatro.spending import SPENDING_COLUMNS, cost_summary
-from teatro_core.errors import NotFoundError
+from teatro.services.usage import SPENDING_COLUMNS, cost_summary
+from teatro_core.runtime.errors import NotFoundError
 
 app = typer.Typer(add_completion=False)
 

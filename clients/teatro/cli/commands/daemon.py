@@ -5,13 +5,13 @@ from typing import Annotated
 import msgspec
 import typer
 
-from teatro.channels.command import daemon
+from teatro.cli.channels_command import daemon
 from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing, warn
 from teatro.cli.serving import HostOption, NameOption, PortOption, describe, facts_of, start_daemon, uptime_of
 from teatro.sdk.operations import Operations
-from teatro.web import daemons
-from teatro_core.errors import TeatroError, UsageError
-from teatro_core.home import Home
+from teatro.services.daemons import lifecycle
+from teatro_core.runtime.errors import TeatroError, UsageError
+from teatro_core.runtime.home import Home
 
 app = typer.Typer(add_completion=False, epilog="Example: teatro daemon start")
 
@@ -42,15 +42,15 @@ def restart(
 ) -> None:
     """Start this project's daemon anew, with this shell's environment. Its tasks and pairings go on."""
     place = Operations(folder, None, None)
-    earlier = daemons.find(place.home, place.project)
-    launch = earlier.launch if earlier else daemons.Launch(place.folder)
-    held = daemons.succeed(place.home, earlier) if earlier else None
+    earlier = lifecycle.find(place.home, place.project)
+    launch = earlier.launch if earlier else lifecycle.Launch(place.folder)
+    held = lifecycle.succeed(place.home, earlier) if earlier else None
     wanted = msgspec.structs.replace(launch, name=name, port=port, host=host or launch.host)
     try:
-        _describe(place, daemons.start(place.home, place.project, wanted, place.environment, held), as_json)
+        _describe(place, lifecycle.start(place.home, place.project, wanted, place.environment, held), as_json)
     except UsageError:
         if earlier:  # a mistyped option must not end the project's schedules
-            again = daemons.start(place.home, place.project, launch, place.environment)
+            again = lifecycle.start(place.home, place.project, launch, place.environment)
             warn(f"The daemon runs with its earlier options, at {again.url}.")
         raise
 
@@ -64,11 +64,11 @@ def stop(
 ) -> None:
     """End this project's daemon. Returns when every process that it ends is gone."""
     if everything:
-        print("Stopped." if daemons.stop_everything(Home()) else "Nothing was running.")
+        print("Stopped." if lifecycle.stop_everything(Home()) else "Nothing was running.")
         return
     place = Operations(folder, None, None)
-    if running := daemons.find(place.home, place.project):
-        daemons.stop(place.home, [running])
+    if running := lifecycle.find(place.home, place.project):
+        lifecycle.stop(place.home, [running])
         print("Stopped.")
     else:
         warn("No daemon runs for this project. To end the broker and all tasks: teatro daemon stop --all")
@@ -77,10 +77,10 @@ def stop(
 @app.command(epilog="Example: teatro daemon status --json")
 def status(as_json: JsonFlag = False, folder: FolderOption = None) -> None:
     """Show the address, process id, uptime and token of this project's daemon."""
-    from teatro.web.access import stored_token
+    from teatro.services.daemons.access import stored_token
 
     place = Operations(folder, None, None)
-    describe(daemons.require(place.home, place.project), stored_token(place.home), as_json)
+    describe(lifecycle.require(place.home, place.project), stored_token(place.home), as_json)
 
 
 @app.command(epilog="Example: teatro daemon token")
@@ -88,7 +88,7 @@ def token(
     rotate: Annotated[bool, typer.Option("--rotate", help="Replace it. Paired devices keep their own.")] = False,
 ) -> None:
     """Print the token that all your daemons accept."""
-    from teatro.web.access import ensure_token, stored_token
+    from teatro.services.daemons.access import ensure_token, stored_token
 
     value = ensure_token(Home(), anew=True) if rotate else stored_token(Home())
     if value is None:
@@ -99,7 +99,7 @@ def token(
 @app.command("list", epilog="Example: teatro daemon list")
 def list_daemons(as_json: JsonFlag = False) -> None:
     """List your running daemons."""
-    running = daemons.every(Home())
+    running = lifecycle.every(Home())
     if as_json:
         return print_json([facts_of(each) for each in running])
     return print_listing(
@@ -119,10 +119,10 @@ def list_daemons(as_json: JsonFlag = False) -> None:
 @app.command(epilog="Example: teatro daemon pair")
 def pair(as_json: JsonFlag = False, folder: FolderOption = None) -> None:
     """Show a one-time code and a QR code, with which a device signs in to this project's console."""
-    from teatro.web.invitation import as_text, invite
+    from teatro.services.daemons.invitation import as_text, invite
 
     place = Operations(folder, None, None)
-    invitation = invite(place.home, daemons.require(place.home, place.project))
+    invitation = invite(place.home, lifecycle.require(place.home, place.project))
     print_json(invitation) if as_json else print(as_text(invitation))
 
 
@@ -131,7 +131,7 @@ def pairings(as_json: JsonFlag = False, folder: FolderOption = None) -> None:
     """List the devices that are paired with this project."""
     import time
 
-    from teatro.web.access import Access
+    from teatro.services.daemons.access import Access
 
     place = Operations(folder, None, None)
     print_listing(
@@ -152,14 +152,14 @@ def unpair(
     folder: FolderOption = None,
 ) -> None:
     """Revoke a pairing, which signs the device out and ends its terminals."""
-    from teatro.web.access import Access
+    from teatro.services.daemons.access import Access
 
     place = Operations(folder, None, None)
     gone = Access(place.home, place.project).revoke(None if pairing.lower() == "all" else pairing)
     print("\n".join(f"Unpaired {each.name}." for each in gone) or "No device was paired.")
 
 
-def _describe(place: Operations, running: daemons.Running, as_json: bool) -> None:
-    from teatro.web.access import stored_token
+def _describe(place: Operations, running: lifecycle.Running, as_json: bool) -> None:
+    from teatro.services.daemons.access import stored_token
 
     describe(running, stored_token(place.home), as_json)

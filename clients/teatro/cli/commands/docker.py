@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from teatro.calling_process import require_own_process
 from teatro.cli.container import DEFAULT_IMAGE, plan_launch
 from teatro.cli.container_helper import fork_helper
-from teatro.cli.handover import require_own_process
-from teatro_core.errors import NotFoundError
-from teatro_core.home import Home
+from teatro_core.runtime.errors import NotFoundError
+from teatro_core.runtime.home import Home
 
 app = typer.Typer(
     add_completion=False,

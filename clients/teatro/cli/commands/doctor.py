@@ -6,7 +6,7 @@ import sys
 import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_json, working_folder
-from teatro.render.plain import wants_colour
+from teatro.plain_text import wants_colour
 
 app = typer.Typer(add_completion=False)
 
@@ -14,7 +14,7 @@ app = typer.Typer(add_completion=False)
 @app.command(epilog="Example: teatro doctor --json")
 def doctor(folder: FolderOption = None, as_json: JsonFlag = False) -> int:
     """Check the settings, the model and this machine, and say how to mend each fault."""
-    from teatro.onboarding.doctor import examine
+    from teatro.services.health.doctor import examine
 
     checks = []
     for check in examine(working_folder(folder), os.environ):

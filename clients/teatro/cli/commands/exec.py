@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from teatro import calling_process
 from teatro.cli import app as cli
-from teatro.cli import handover
 from teatro.cli.common import print_json, warn
-from teatro.cli.first_model import resolve_or_set_up
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.follow import follow
 from teatro.cli.outcome import CANCELLED
 from teatro.cli.output import Output, Style, style_of
 from teatro.cli.piped import read_piped
 from teatro.cli.suggestions import check_habits, check_near_miss
+from teatro.config.resolved import Resolved
 from teatro.sdk.operations import Operations
 from teatro.sdk.result import Result
 from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client, Session
-from teatro_core.errors import UsageError
-from teatro_core.settings.resolve import Resolved
+from teatro.wizard.first_model import resolve_or_set_up
+from teatro_core.runtime.errors import UsageError
 
 if TYPE_CHECKING:
-    from teatro.repository.pull_request import PullRequest
+    from teatro.services.pull_request import PullRequest
 
 app = typer.Typer(add_completion=False)
 WorktreeFlag = Annotated[bool, typer.Option("-w", "--worktree", help="Work in a new git worktree.")]
@@ -83,15 +83,15 @@ def start(
 def _chat(text: str, flags: TaskFlags, worktree: bool) -> int:
     if flags.detach or flags.chosen_format() not in (None, "text"):
         raise UsageError('--detach, --json and --jsonl are for one task. Give its goal: teatro --json "goal"')
-    handover.require_own_process()
-    from teatro.chat.launch import Opening, open_chat
+    calling_process.require_own_process()
+    from teatro.chat.launch import ChatOptions, open_chat
 
     arguments, piped = flags.arguments(), b"" if flags.no_stdin else read_piped()
     if not os.isatty(0) and os.isatty(1):
         os.dup2(os.open(os.ttyname(1), os.O_RDWR), 0)
     asks, markdown = not flags.no_interaction, not flags.no_markdown
     return open_chat(
-        Opening(flags.folder, arguments, text, piped, None, asks, flags.verbose, markdown, worktree=worktree)
+        ChatOptions(flags.folder, arguments, text, piped, None, asks, flags.verbose, markdown, worktree=worktree)
     )
 
 
@@ -108,18 +108,18 @@ def _run(text: str, flags: TaskFlags, worktree: bool, pr: bool, resolved: Resolv
         elif not (text := piped.decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()):
             raise UsageError('Give a goal: teatro "explain this project". `teatro --help` shows the rest.')
         if worktree:
-            from teatro.repository.worktree import in_worktree
+            from teatro.services.worktree import in_worktree
 
             client.operations, resolved = stack.enter_context(in_worktree(client.operations, arguments, warn)), None
         resolved = resolved or resolve_or_set_up(client.operations, text, arguments, may_ask)
         if pr:
-            from teatro.repository.pull_request import INSTRUCTION, PullRequest
+            from teatro.services.pull_request import INSTRUCTION, PullRequest
 
             request, text = PullRequest(client, resolved.options, arguments), text + INSTRUCTION
         style = style_of(flags, resolved.settings)
-        terminal = None if flags.no_interaction else handover.open_terminal()
+        terminal = None if flags.no_interaction else calling_process.open_terminal()
         interactive = not flags.no_interaction and (flags.detach or terminal is not None)
-        handover.release_caller(meanwhile=lambda: client.operations.connection)
+        calling_process.release_caller(meanwhile=lambda: client.operations.connection)
         stack.enter_context(cancel_on_signals(client.operations))
         session = Session(client, *client.complete(client.operations.start(text, interactive, resolved, **arguments)))
         if flags.detach:
@@ -131,7 +131,7 @@ def _run(text: str, flags: TaskFlags, worktree: bool, pr: bool, resolved: Resolv
             result = _open_pull_request(request, result, client, flags, terminal)
         output.finish(result)
         if resolved.settings.update.url and os.isatty(2) and not flags.quiet:
-            from teatro.onboarding.update import update_notice
+            from teatro.services.health.update import update_notice
 
             if notice := update_notice(client.operations.home, resolved.settings.update.url, os.environ):
                 warn(notice)

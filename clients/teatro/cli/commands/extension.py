@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_json, warn
-from teatro.render.plain import printable
+from teatro.plain_text import printable
 from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client
-from teatro_core.browser import LISTEN_TOOL, pairing
-from teatro_core.errors import TeatroError, UsageError
+from teatro_core.runtime.errors import TeatroError, UsageError
+from teatro_lib.browser import LISTEN_TOOL, pairing
 
 app = typer.Typer(add_completion=False)
 

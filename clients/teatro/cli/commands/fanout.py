@@ -10,13 +10,13 @@ import typer
 from teatro.cli.common import print_json, print_listing, warn
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.piped import read_piped
-from teatro.render.plain import one_line
-from teatro_core.errors import UsageError
+from teatro.plain_text import one_line
+from teatro_core.runtime.errors import UsageError
 
 if TYPE_CHECKING:
-    from teatro.workers.fanout import ItemResult
+    from teatro.services.workers.fanout import ItemResult
 
-LARGEST_LIST = 16 * 2**20
+MAX_LIST_SIZE = 16 * 2**20
 
 app = typer.Typer(add_completion=False)
 
@@ -41,7 +41,7 @@ def fanout(
 
     from teatro.sdk.aio import AsyncClient
     from teatro.sdk.signals import cancel_on_signals
-    from teatro.workers.fanout import fan_out, items_in
+    from teatro.services.workers.fanout import fan_out, items_in
 
     _check(flags, is_command)
     chosen, form, counter = list(items or ()), flags.chosen_format(), itertools.count(1)
@@ -90,11 +90,11 @@ def _check(flags: TaskFlags, is_command: bool) -> None:
 def _read(path: str) -> bytes:
     try:
         with open(os.path.expanduser(path), "rb") as file:
-            data = file.read(LARGEST_LIST + 1)
+            data = file.read(MAX_LIST_SIZE + 1)
     except OSError as error:
         raise UsageError(f"Cannot read the items in {path}: {error.strerror}.") from None
-    if len(data) > LARGEST_LIST:
-        raise UsageError(f"{path} is past the limit of {LARGEST_LIST >> 20} MB. Split the list.")
+    if len(data) > MAX_LIST_SIZE:
+        raise UsageError(f"{path} is past the limit of {MAX_LIST_SIZE >> 20} MB. Split the list.")
     return data
 
 

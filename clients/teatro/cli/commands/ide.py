@@ -4,11 +4,11 @@ import os
 
 import typer
 
+from teatro.calling_process import require_own_process
 from teatro.cli.common import FolderOption
-from teatro.cli.handover import require_own_process
 from teatro.cli.serving import NameOption, PortOption, start_daemon
 from teatro.sdk.operations import Operations
-from teatro_core.settings.files import write_text
+from teatro_core.util.files import write_text
 
 app = typer.Typer(add_completion=False)
 
@@ -20,7 +20,7 @@ def ide(name: NameOption = None, port: PortOption = None, folder: FolderOption =
     import pathlib
     import webbrowser
 
-    from teatro.web.access import Access
+    from teatro.services.daemons.access import Access
 
     place = Operations(folder, None, None)
     daemon = start_daemon(place, name, None, port)

@@ -4,8 +4,8 @@ import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_json
 from teatro.cli.settings_common import open_chooser, say_fields, warn_if_untrusted
-from teatro_core.settings.config import as_text
-from teatro_core.settings.report import overview, prices_text
+from teatro.config.report import overview, prices_text
+from teatro_lib.settings.config import as_text
 
 app = typer.Typer(add_completion=False)
 

@@ -6,7 +6,7 @@ import typer
 
 from teatro.cli.common import FolderOption
 from teatro.cli.settings_common import say, scope_of
-from teatro_core.settings.scaffold import initialise
+from teatro.config.scaffold import initialise
 
 app = typer.Typer(add_completion=False)
 
@@ -20,7 +20,7 @@ def init(
     if agents:
         from teatro.cli.commands.exec import start
         from teatro.cli.flags import TaskFlags
-        from teatro_core.skills.prompts import WRITE_AGENTS_MD
+        from teatro.services.skills.prompts import WRITE_AGENTS_MD
 
         return start(
             WRITE_AGENTS_MD, TaskFlags(new=True, no_stdin=True, title="Write AGENTS.md", folder=folder), chat=False

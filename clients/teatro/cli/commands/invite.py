@@ -11,8 +11,8 @@ import typer
 
 from teatro.cli.common import JsonFlag, print_json
 from teatro.remote import access
-from teatro_core.home import Home
-from teatro_core.peers.tickets import PeerRole
+from teatro_core.runtime.home import Home
+from teatro_core.transport.tickets import PeerRole
 
 app = typer.Typer(add_completion=False)
 

@@ -15,11 +15,11 @@ from teatro.cli.settings_common import (
     scope_of,
     warn_if_untrusted,
 )
-from teatro_core.search_services import KEY_VARIABLES
-from teatro_core.settings import manage, report
-from teatro_core.settings.edit import Scope
-from teatro_core.settings.fields import suggest
-from teatro_core.settings.values import checked_origin
+from teatro.config import manage, report
+from teatro_core.util.values import checked_origin
+from teatro_lib.search_services import KEY_VARIABLES
+from teatro_lib.settings.edit import Scope
+from teatro_lib.settings.fields import suggest
 
 app = typer.Typer(
     add_completion=False,

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from teatro.cli.common import JsonFlag, print_json, warn
-from teatro.render.plain import printable
-from teatro_core.home import Home
+from teatro.plain_text import printable
+from teatro_core.runtime.home import Home
 
 app = typer.Typer(add_completion=False)
 FOLLOW_SECONDS = 0.2

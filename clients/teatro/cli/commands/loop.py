@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from teatro.cli.common import print_json, warn
-from teatro.cli.first_model import resolve_or_set_up
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.follow import follow
 from teatro.cli.output import Output, style_of
 from teatro.cli.piped import read_piped
-from teatro.looping import start_loop
 from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client
+from teatro.services.loop import start_loop
+from teatro.wizard.first_model import resolve_or_set_up
 
 app = typer.Typer(add_completion=False)
 

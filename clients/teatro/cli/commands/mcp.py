@@ -5,16 +5,16 @@ from typing import Annotated
 
 import typer
 
+from teatro.calling_process import require_own_process
 from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn
-from teatro.cli.handover import require_own_process
+from teatro.cli.mcp_server_command import mcp
 from teatro.cli.settings_common import GlobalFlag, ProjectFlag, say, scope_of
-from teatro.mcp_server.command import mcp
-from teatro.mcp_servers import Servers, SignInStatus, open_last_word
+from teatro.config.manage_mcp import add_server, remove_server
 from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client
-from teatro_core.errors import UsageError
-from teatro_core.mcp.config import Entry, OAuth
-from teatro_core.mcp.manage import add_server, remove_server
+from teatro.services.mcp import Servers, SignInStatus, open_last_word
+from teatro_core.runtime.errors import UsageError
+from teatro_lib.mcp.config import Entry, OAuth
 
 app = typer.Typer(add_completion=False, epilog="Examples: teatro mcp --list; teatro mcp status")
 

@@ -16,14 +16,14 @@ from teatro.cli.settings_common import (
     scope_of,
     warn_if_untrusted,
 )
-from teatro_core.errors import NotFoundError, TeatroError, UsageError
-from teatro_core.settings import manage, report
-from teatro_core.settings.choice import AUTO, Chooser
-from teatro_core.settings.config import as_text, path_of
-from teatro_core.settings.facts import model_facts
-from teatro_core.settings.fields import suggest
-from teatro_core.settings.providers import Provider
-from teatro_core.settings.schema import ModelEntry
+from teatro.config import manage, report
+from teatro.config.choice import AUTO, Chooser
+from teatro.config.facts import model_facts
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_lib.settings.config import as_text, path_of
+from teatro_lib.settings.fields import suggest
+from teatro_lib.settings.providers import Provider
+from teatro_lib.settings.schema import ModelEntry
 
 app = typer.Typer(
     add_completion=False,
@@ -67,7 +67,7 @@ def list_(
 
 
 def _ask_server(chooser: Chooser, provider: Provider, timeout: float = 10) -> list[str]:
-    from teatro_core.settings.discovery import ask_server
+    from teatro.config.discovery import ask_server
 
     return list(ask_server(chooser, provider, timeout))
 

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from teatro.cli.common import JsonFlag, print_listing
+from teatro.plain_text import one_line
 from teatro.remote import access
-from teatro.render.plain import one_line
-from teatro_core.home import Home
+from teatro_core.runtime.home import Home
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, epilog="Example: teatro peers revoke laptop")
 

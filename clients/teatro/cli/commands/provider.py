@@ -15,9 +15,9 @@ from teatro.cli.settings_common import (
     scope_of,
     warn_if_untrusted,
 )
-from teatro_core.errors import UsageError
-from teatro_core.settings import manage, report
-from teatro_core.settings.schema import ProviderEntry
+from teatro.config import manage, report
+from teatro_core.runtime.errors import UsageError
+from teatro_lib.settings.schema import ProviderEntry
 
 app = typer.Typer(
     add_completion=False,

@@ -6,9 +6,9 @@ import typer
 
 from teatro.cli.common import JsonFlag, print_listing, warn
 from teatro.sdk.sync import Client
-from teatro_core.home import Home
 from teatro_core.messages.broker import Process
-from teatro_core.startup import supervisor_pid
+from teatro_core.runtime.home import Home
+from teatro_core.runtime.startup import supervisor_pid
 
 app = typer.Typer(add_completion=False)
 

@@ -4,7 +4,7 @@ import typer
 
 from teatro.cli.common import FolderOption, JsonFlag
 from teatro.cli.undoing import CheckpointArgument, ForceFlag, KeepFlag, PreviewFlag, restore
-from teatro.sdk.checkpoints import on_conflict
+from teatro.services.checkpoints import on_conflict
 from teatro_core.messages.checkpoints import CheckpointRequest
 
 app = typer.Typer(add_completion=False)

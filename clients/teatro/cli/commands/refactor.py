@@ -5,18 +5,18 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli import handover
+from teatro import calling_process
 from teatro.cli.commands.exec import start
 from teatro.cli.common import FolderOption, warn, working_folder
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.follow import follow
 from teatro.cli.output import Output, Style
-from teatro.refactoring import split_goal
+from teatro.plain_text import printable, wants_colour
 from teatro.render.diff import colour_diff
-from teatro.render.plain import printable, wants_colour
 from teatro.sdk.result import EXIT_CODES, Result
 from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client
+from teatro.services.refactor import split_goal
 from teatro_core.messages import events as e
 
 app = typer.Typer(
@@ -105,7 +105,7 @@ class _Diffs(Output):
 
 def _refactor(arguments: dict[str, object], yes: bool, dry_run: bool, session: str | None, folder: str | None) -> int:
     with Client(folder, notify=warn) as client, cancel_on_signals(client.operations):
-        terminal = None if yes or dry_run else handover.open_terminal()
+        terminal = None if yes or dry_run else calling_process.open_terminal()
         if not dry_run and (yes or terminal is not None):
             call = client.start_call("refactor", arguments, not yes, yolo=yes, session=session)
             return _report(follow(call, _Diffs(), terminal, owner=True))

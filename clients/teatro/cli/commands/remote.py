@@ -6,9 +6,9 @@ import typer
 
 from teatro.cli.common import JsonFlag, print_listing, warn
 from teatro.remote import hosts
-from teatro_core.errors import UsageError
-from teatro_core.home import Home
-from teatro_core.peers.tickets import argument_warning
+from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.home import Home
+from teatro_core.transport.tickets import argument_warning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, epilog="Example: teatro remote add desk desk.ticket")
 
@@ -66,8 +66,8 @@ def remove(name: Name) -> None:
 @app.command(hidden=True, epilog="Example: teatro --host me@desk status")
 def bridge(name: str) -> None:
     """What `--host user@host` runs at the far end of ssh."""
-    from teatro.remote import ways
+    from teatro.remote import transports
 
     if not (name.isascii() and name.isalnum()):
         raise UsageError("Only `teatro --host user@host` runs this.")
-    ways.bridge(Home(), name)
+    transports.bridge(Home(), name)

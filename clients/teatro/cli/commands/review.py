@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from teatro.cli.common import print_json, warn
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.piped import read_piped
+from teatro.plain_text import printable
 from teatro.render.events import usage_line
-from teatro.render.plain import printable
-from teatro.repository.findings import Report, Severity
-from teatro.repository.review import Review
 from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client
-from teatro_core.errors import TeatroError, UsageError
+from teatro.services.findings import Report, Severity
+from teatro.services.review import Review
+from teatro_core.runtime.errors import TeatroError, UsageError
 
 app = typer.Typer(add_completion=False)
 

@@ -8,22 +8,22 @@ from msgspec.structs import replace
 
 from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing, warn, working_folder
 from teatro.cli.settings_common import load, say, say_fields, scope_of, warn_if_untrusted
+from teatro.config import manage_policy
+from teatro.config.modes import choose_mode
+from teatro.config.options import task_options
+from teatro.config.policy import Action, build_policy
+from teatro.config.resolve import Overrides, chooser_for
 from teatro.sdk.sync import Client
-from teatro_core.errors import NotFoundError, UsageError
-from teatro_core.home import Home
 from teatro_core.messages.policy import Mode, Policy
 from teatro_core.messages.sandbox import SandboxMode
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import ToolSpec
-from teatro_core.policy import manage
-from teatro_core.policy.load import Action, build_policy
-from teatro_core.policy.rules import KINDS, is_disabled
-from teatro_core.sandbox_support import available_mechanism
-from teatro_core.settings.edit import Scope
-from teatro_core.settings.layers import Loaded
-from teatro_core.settings.modes import choose_mode
-from teatro_core.settings.options import task_options
-from teatro_core.settings.resolve import Overrides, chooser_for
+from teatro_core.runtime.errors import NotFoundError, UsageError
+from teatro_core.runtime.home import Home
+from teatro_lib.policy.rules import KINDS, is_disabled
+from teatro_lib.sandbox_support import available_mechanism
+from teatro_lib.settings.edit import Scope
+from teatro_lib.settings.layers import Loaded
 
 app = typer.Typer(
     add_completion=False,
@@ -42,7 +42,7 @@ InProject = Annotated[bool, typer.Option("--project", help="Edit the project's s
 def list_tools(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     """List every tool with its status and its number of rules."""
     print_listing(
-        manage.tool_rows(_tools(folder), _policy(load(folder))),
+        manage_policy.tool_rows(_tools(folder), _policy(load(folder))),
         {
             "TOOL": lambda row: row.tool,
             "EFFECT": lambda row: row.effect,
@@ -59,7 +59,7 @@ def list_tools(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
 def list_rules(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     """List the rules in force, strictest first."""
     print_listing(
-        manage.rule_rows(_policy(load(folder))),
+        manage_policy.rule_rows(_policy(load(folder))),
         {
             "TOOL": lambda row: row.tool or "(all)",
             "RULE": lambda row: row.kind,
@@ -74,7 +74,7 @@ def list_rules(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
 @app.command(epilog="Example: teatro safety init --global")
 def init(in_home: InHome = False, project: InProject = False, folder: FolderOption = None) -> None:
     """Create a policy.json to fill in."""
-    path, is_new = manage.create_policy_file(_scope(folder, project, in_home))
+    path, is_new = manage_policy.create_policy_file(_scope(folder, project, in_home))
     say(f"Created {path}." if is_new else f"{path} is already there, and was left as it is.")
 
 
@@ -82,7 +82,7 @@ def init(in_home: InHome = False, project: InProject = False, folder: FolderOpti
 def disable(tool: Tool, in_home: InHome = False, project: InProject = False, folder: FolderOption = None) -> None:
     """Hide a tool from the model, and refuse its calls."""
     _known_tool(tool, folder)
-    say(f"Disabled {tool} in {manage.set_disabled(_scope(folder, project, in_home), tool, True)}.")
+    say(f"Disabled {tool} in {manage_policy.set_disabled(_scope(folder, project, in_home), tool, True)}.")
 
 
 @app.command(epilog="Example: teatro safety enable web_fetch")
@@ -90,11 +90,11 @@ def enable(tool: Tool, in_home: InHome = False, project: InProject = False, fold
     """Put a disabled tool back."""
     if not is_disabled(tool, build_policy(load(folder)).policy):
         _known_tool(tool, folder)
-    manage.set_disabled(_scope(folder, project, in_home), tool, False)
+    manage_policy.set_disabled(_scope(folder, project, in_home), tool, False)
     loaded = load(folder)
     for name in build_policy(loaded).policy.disabled:
         if is_disabled(tool, Policy((name,))):
-            path = (*manage.RULES, name, "disabled")
+            path = (*manage_policy.RULES, name, "disabled")
             is_kept = any(layer.kind == "kept" for layer in loaded.sources.get(path, ()))
             remedy = "Run `teatro trust`." if is_kept else "Enable that one there."
             raise UsageError(f"{tool} is still disabled, by the entry {name} in {loaded.source_of(path)}. {remedy}")
@@ -111,9 +111,9 @@ def _rule_command(action: Action, purpose: str) -> None:
         spec = _known_tool(tool, folder)
         if spec and spec.effect == "none":
             raise UsageError(f"{tool} touches nothing, so it takes no patterns. It can only be disabled.")
-        path = manage.add_rule(_scope(folder, project, in_home), tool, action, pattern)
+        path = manage_policy.add_rule(_scope(folder, project, in_home), tool, action, pattern)
         say(f"Added the {KINDS[action]} rule '{pattern}' for {tool} to {path}.")
-        if manage.looks_like_regex(pattern):
+        if manage_policy.looks_like_regex(pattern):
             warn("This pattern is a literal prefix, with no wildcards. For a regex, start it with re:.")
         if action == "allow":
             warn_if_untrusted(load(folder))
@@ -134,7 +134,7 @@ def unset(
 ) -> None:
     """Remove one pattern, or all of a tool's rules."""
     try:
-        path = manage.remove_rules(_scope(folder, project, in_home), tool, pattern)
+        path = manage_policy.remove_rules(_scope(folder, project, in_home), tool, pattern)
     except NotFoundError:
         warn_if_untrusted(load(folder))  # the rule may have left its file already, and still hold
         raise
@@ -154,7 +154,7 @@ def check(
     """Say what would happen to a call, and which rule decides. Nothing runs."""
     loaded = chooser_for(Home(), working_folder(folder), os.environ, Overrides(mode=mode, sandbox=sandbox)).loaded
     options = replace(_options(loaded), yolo=yolo, mode=choose_mode(loaded.settings.mode, False, "")[0])
-    verdict = manage.try_call(tool, arguments or [], _tools(folder), options, available_mechanism(Home()))
+    verdict = manage_policy.try_call(tool, arguments or [], _tools(folder), options, available_mechanism(Home()))
     if as_json:
         print_json(verdict)
         return
@@ -191,7 +191,7 @@ def _tools(folder: str | None) -> list[ToolSpec]:
 
 
 def _known_tool(tool: str, folder: str | None) -> ToolSpec | None:
-    spec = manage.check_tool_name(tool, _tools(folder))
+    spec = manage_policy.check_tool_name(tool, _tools(folder))
     if spec is None and "*" not in tool:
         warn(f"There is no tool {tool!r} now. `teatro safety tool` lists those that there are.")
     return spec

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from teatro.calling_process import require_own_process
 from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing, warn
-from teatro.cli.handover import require_own_process
 from teatro.cli.settings_common import say
 from teatro.sdk.inputs import checked_goal, valid_text
 from teatro.sdk.result import EXIT_CODES
 from teatro.sdk.sync import Client
-from teatro.web import daemons
-from teatro_core.errors import TeatroError, UsageError
+from teatro.services.daemons import lifecycle
 from teatro_core.messages.schedules import OPEN, Run
+from teatro_core.runtime.errors import TeatroError, UsageError
 
 if TYPE_CHECKING:
-    from teatro.schedules.desk import Desk
+    from teatro.services.schedules.service import ScheduleService
 
 app = typer.Typer(
     add_completion=False,
@@ -72,7 +72,7 @@ def add(
     folder: FolderOption = None,
 ) -> None:
     """Write a schedule to .teatro/schedules/, and trust it."""
-    from teatro.schedules.format import new_text, tool_names
+    from teatro.services.schedules.format import new_text, tool_names
 
     lists = ([valid_text(word) for word in words or ()] for words in (tools, allow))
     text = new_text(valid_text(cron), checked_goal(duty), valid_text(zone), catch_up, *lists)
@@ -91,12 +91,12 @@ def run(
     as_json: JsonFlag = False,
 ) -> int:
     """Have the daemon run a schedule now, even a disabled one."""
-    from teatro.schedules.desk import session_name
+    from teatro.services.schedules.service import session_name
 
     with Client(folder, notify=warn) as client:
         desk = _desk(client)
         desk.folder.find(name).runnable()
-        daemons.require(client.operations.home, client.operations.project)
+        lifecycle.require(client.operations.home, client.operations.project)
         fired = client.complete(desk.run_now(name, to_end=False))
         if wait:
             fired = client.complete(desk.follow(fired))
@@ -177,10 +177,10 @@ def trust(
     say("Trusted, each until its file changes." if doubted else "No schedule waits for trust.")
 
 
-def _desk(client: Client) -> "Desk":
-    from teatro.schedules.desk import Desk
+def _desk(client: Client) -> "ScheduleService":
+    from teatro.services.schedules.service import ScheduleService
 
-    return Desk(client.operations)
+    return ScheduleService(client.operations)
 
 
 def _local(when: float | None) -> str:
@@ -188,11 +188,11 @@ def _local(when: float | None) -> str:
 
 
 def _warn_if_no_daemon(client: Client) -> None:
-    if not daemons.find(client.operations.home, client.operations.project):
+    if not lifecycle.find(client.operations.home, client.operations.project):
         warn("Schedules run only while the project's daemon does. Start it with `teatro daemon start`.")
 
 
 def _warn_if_unsettled(client: Client, runs: Iterable[Run]) -> None:
     names = ", ".join(dict.fromkeys(run.schedule for run in runs if run.status in OPEN))
-    if names and not daemons.find(client.operations.home, client.operations.project):
+    if names and not lifecycle.find(client.operations.home, client.operations.project):
         warn(f"The last run of {names} may be over. No daemon is there to record its end, and the next one will.")

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from teatro.calling_process import require_own_process
 from teatro.cli.common import working_folder
-from teatro.cli.handover import require_own_process
 from teatro.cli.serving import HostOption, NameOption, PortOption, describe
-from teatro.web.daemons import Launch
-from teatro_core.home import Home
+from teatro.services.daemons.lifecycle import Launch
+from teatro_core.runtime.home import Home
 
 app = typer.Typer(add_completion=False)
 
@@ -33,8 +33,8 @@ def serve(
 ) -> None:
     """Run this project's daemon in the foreground."""
     require_own_process()
+    from teatro.services.daemons.access import stored_token
     from teatro.web import server
-    from teatro.web.access import stored_token
 
     launch = Launch(working_folder(root), name, host, port, _listed(origins), _listed(targets))
     # Under a service manager stdout is a log, where no token belongs.

@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, SessionArgument, print_json, print_listing, warn
-from teatro.render.plain import printable
+from teatro.plain_text import printable
 from teatro.render.transcript import as_markdown
 from teatro.sdk.sync import Client
-from teatro_core.errors import UsageError
 from teatro_core.messages.requests import SessionInfo
+from teatro_core.runtime.errors import UsageError
 
 SHOWN_EVENTS = 2_000
 NONE_YET = 'No sessions yet. Start one with: teatro "goal"'

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from teatro.calling_process import require_own_process
 from teatro.cli.common import FolderOption, working_folder
-from teatro.cli.handover import require_own_process
 from teatro.cli.settings_common import open_chooser
-from teatro_core.errors import UsageError
-from teatro_core.settings.report import overview
+from teatro.config.report import overview
+from teatro_core.runtime.errors import UsageError
 
 app = typer.Typer(add_completion=False)
 
@@ -22,11 +22,11 @@ def setup(
     """Choose a model; once there is one, change settings by conversation."""
     require_own_process()
     if not no_chat and overview(open_chooser(folder)).problem is None:
-        from teatro.chat.launch import Opening, open_chat
+        from teatro.chat.launch import ChatOptions, open_chat
 
-        return open_chat(Opening(folder, {"memory": True}, setup=True))
-    from teatro.onboarding.dialogue import open_dialogue
-    from teatro.onboarding.wizard import Wizard
+        return open_chat(ChatOptions(folder, {"memory": True}, setup=True))
+    from teatro.wizard.dialogue import open_dialogue
+    from teatro.wizard.model_setup import Wizard
 
     if (dialogue := open_dialogue()) is None:
         raise UsageError(

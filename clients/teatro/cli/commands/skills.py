@@ -7,13 +7,13 @@ import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing, warn, working_folder
 from teatro.cli.settings_common import ProjectFlag, load, say
-from teatro_core.errors import TeatroError, UsageError
-from teatro_core.home import Home
-from teatro_core.settings.config import unset_setting
-from teatro_core.settings.edit import Scope
-from teatro_core.settings.layers import project_of
-from teatro_core.skills import find_skills
-from teatro_core.skills.manage import Change, Shelf
+from teatro.services.skills.manage import Change, Shelf
+from teatro_core.runtime.errors import TeatroError, UsageError
+from teatro_core.runtime.home import Home
+from teatro_lib.settings.config import unset_setting
+from teatro_lib.settings.edit import Scope
+from teatro_lib.settings.layers import project_of
+from teatro_lib.skills import find_skills
 
 app = typer.Typer(
     add_completion=False,
@@ -52,7 +52,7 @@ def search(
     as_json: JsonFlag = False,
 ) -> None:
     """Search the public catalogue."""
-    from teatro_core.skills import catalogue
+    from teatro.services.skills import catalogue
 
     print_listing(
         catalogue.search(" ".join(words), limit, os.environ),

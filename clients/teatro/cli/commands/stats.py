@@ -7,8 +7,8 @@ import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_listing
 from teatro.sdk.sync import Client
-from teatro.spending import SPENDING_COLUMNS, days_ago
-from teatro_core.usage import Grouping, UsageLedger
+from teatro.services.usage import SPENDING_COLUMNS, days_ago
+from teatro_lib.usage import Grouping, UsageLedger
 
 app = typer.Typer(add_completion=False)
 

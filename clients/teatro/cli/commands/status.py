@@ -4,7 +4,7 @@ import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_json
 from teatro.cli.settings_common import open_chooser, say_fields
-from teatro.onboarding.status import current_status
+from teatro.services.health.status import current_status
 
 app = typer.Typer(add_completion=False)
 

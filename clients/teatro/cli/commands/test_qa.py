@@ -8,18 +8,18 @@ import msgspec
 import typer
 from msgspec.structs import replace
 
-from teatro.cli import handover
+from teatro import calling_process
 from teatro.cli.common import print_json, warn
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.follow import follow
 from teatro.cli.output import Output, style_of
-from teatro.qa import QaTask
-from teatro.render.plain import one_line, printable
+from teatro.plain_text import one_line, printable
 from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client, Session
-from teatro_core.browser.report import tally
-from teatro_core.browser.runs import Severity
-from teatro_core.errors import UsageError
+from teatro.services.qa import QaTask
+from teatro_core.runtime.errors import UsageError
+from teatro_lib.browser.report import tally
+from teatro_lib.browser.runs import Severity
 
 app = typer.Typer(add_completion=False)
 
@@ -42,7 +42,7 @@ def run_qa(
         os.makedirs(report, exist_ok=True)  # a bad place must not cost a whole run
     with Client(flags.folder, notify=None if flags.quiet else warn) as client, cancel_on_signals(client.operations):
         task = QaTask(client.operations, words, url, flags.arguments())
-        terminal = None if flags.no_interaction else handover.open_terminal()
+        terminal = None if flags.no_interaction else calling_process.open_terminal()
         starting = client.operations.start(task.goal, terminal is not None, task.resolved, **task.arguments)
         session = Session(client, *client.complete(starting))
         task.open(client, session)

@@ -6,15 +6,15 @@ from typing import Annotated
 
 import typer
 
+from teatro.calling_process import require_own_process
 from teatro.cli.common import FolderOption, JsonFlag, print_json, warn, working_folder
-from teatro.cli.handover import require_own_process
 from teatro.cli.settings_common import load, say
-from teatro_core.errors import TeatroError, UsageError
-from teatro_core.git import held
-from teatro_core.home import Home
-from teatro_core.settings.edit import grant_trust, revoke_trust
-from teatro_core.settings.layers import project_of
-from teatro_core.settings.report import trust_subjects
+from teatro.config.report import trust_subjects
+from teatro_core.runtime.errors import TeatroError, UsageError
+from teatro_core.runtime.home import Home
+from teatro_lib.git import held
+from teatro_lib.settings.edit import grant_trust, revoke_trust
+from teatro_lib.settings.layers import project_of
 
 app = typer.Typer(add_completion=False)
 
@@ -43,7 +43,7 @@ def trust(
         revoke_trust(Home(), project)
         print_json([]) if as_json else say(f"{project} is not trusted now.")
         return
-    from teatro.schedules.folder import ScheduleFolder
+    from teatro.services.schedules.folder import ScheduleFolder
 
     loaded = load(folder)
     layers = [layer for layer in loaded.layers if layer.kind == "project"]

@@ -6,8 +6,8 @@ import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn
 from teatro.cli.undoing import CheckpointArgument, ForceFlag, KeepFlag, PreviewFlag, restore
-from teatro.sdk import checkpoints
 from teatro.sdk.sync import Client
+from teatro.services import checkpoints
 from teatro_core.messages.checkpoints import CheckpointRequest
 
 app = typer.Typer(add_completion=False)

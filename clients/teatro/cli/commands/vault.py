@@ -9,16 +9,16 @@ from typing import Annotated
 import msgspec
 import typer
 
+from teatro.calling_process import require_own_process
 from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn, working_folder
-from teatro.cli.handover import require_own_process
 from teatro.cli.settings_common import VALUE_IN_ARGUMENTS
-from teatro.render.plain import printable
-from teatro_core.errors import NotFoundError, UsageError
-from teatro_core.home import Home
-from teatro_core.secrets.placeholders import placeholder
-from teatro_core.secrets.vault import LONGEST_VALUE, Allowance, Vault
+from teatro.plain_text import printable
+from teatro_core.runtime.errors import NotFoundError, UsageError
+from teatro_core.runtime.home import Home
+from teatro_lib.secrets.placeholders import placeholder
+from teatro_lib.secrets.vault import MAX_VALUE_LENGTH, Allowance, Vault
 
-LARGEST_TEST = 256 * 1024**2
+MAX_TEST_SIZE = 256 * 1024**2
 
 app = typer.Typer(
     add_completion=False,
@@ -48,7 +48,7 @@ def add(
         with suppress(EOFError):
             value = getpass.getpass("Value (hidden): ")
     elif value is None:
-        value = sys.stdin.buffer.read(2 * LONGEST_VALUE).decode("utf-8-sig", "surrogateescape")
+        value = sys.stdin.buffer.read(2 * MAX_VALUE_LENGTH).decode("utf-8-sig", "surrogateescape")
     else:
         warn(VALUE_IN_ARGUMENTS)
     replaced = Vault(Home()).add(name, value.strip())
@@ -114,13 +114,13 @@ def allow(
 @app.command("test", epilog="Example: cat config.yaml | teatro vault test")
 def try_out(folder: FolderOption = None) -> None:
     """Print piped input as the model would see it. Nothing is stored."""
-    from teatro_core.secrets.preview import preview
+    from teatro.services.vault_preview import preview
 
     if sys.stdin.isatty():
         raise UsageError("Pipe in the text to try, as in `cat config.yaml | teatro vault test`.")
-    data = sys.stdin.buffer.read(LARGEST_TEST + 1)
-    if len(data) > LARGEST_TEST:
-        raise UsageError(f"The input is larger than {LARGEST_TEST // 1024**2} MiB. Try a part of it.")
+    data = sys.stdin.buffer.read(MAX_TEST_SIZE + 1)
+    if len(data) > MAX_TEST_SIZE:
+        raise UsageError(f"The input is larger than {MAX_TEST_SIZE // 1024**2} MiB. Try a part of it.")
     shown = preview(Home(), working_folder(folder), os.environ, data)
     sys.stdout.write(printable(shown) if sys.stdout.isatty() else shown)
 

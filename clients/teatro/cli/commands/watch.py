@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from teatro.cli import handover
+from teatro import calling_process
 from teatro.cli.common import warn
-from teatro.cli.first_model import resolve_or_set_up
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.follow import follow
 from teatro.cli.output import Output, Style, style_of
@@ -15,14 +14,15 @@ from teatro.sdk.operations import Operations
 from teatro.sdk.result import Result
 from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client
-from teatro_core.errors import UsageError
+from teatro.wizard.first_model import resolve_or_set_up
 from teatro_core.messages.events import Event
+from teatro_core.runtime.errors import UsageError
 
 if TYPE_CHECKING:
-    from teatro.watching import Authorship
+    from teatro.services.watch import Authorship
 
 USUAL_GOAL = "Look over the files that have just changed, and report any mistake in them."
-MOST_NAMED = 200
+MAX_NAMED = 200
 
 app = typer.Typer(add_completion=False)
 
@@ -46,7 +46,7 @@ def watch(
     flags: TaskFlags,
 ) -> int:
     """Run a task whenever files change."""
-    from teatro.watching import Authorship, Watcher
+    from teatro.services.watch import Authorship, Watcher
 
     operations = Operations(flags.folder, None, None if flags.quiet else warn)
     folder, notify = operations.folder, operations.notify
@@ -58,7 +58,7 @@ def watch(
         raise UsageError("watch waits for each task, to tell its edits from yours. Leave out --detach.")
     goal = goal or USUAL_GOAL
     style = style_of(flags, resolve_or_set_up(operations, goal, flags.arguments(), not flags.no_interaction).settings)
-    terminal = None if flags.no_interaction else handover.open_terminal()
+    terminal = None if flags.no_interaction else calling_process.open_terminal()
     watcher = Watcher(folder, operations.project, operations.home.path, pattern, operations.environment)
     authorship: Authorship | None = None
     is_announced = False
@@ -90,7 +90,7 @@ def watch(
 def _run(goal: str, names: set[str], flags: TaskFlags, output: Output, terminal: int | None) -> Result:
     """A client for each run, so that the broker may rest between them."""
     arguments = flags.arguments()
-    arguments["data"] = f"These files have changed:\n{_listed(names, MOST_NAMED, chr(10))}\n"
+    arguments["data"] = f"These files have changed:\n{_listed(names, MAX_NAMED, chr(10))}\n"
     arguments["one_shot"] = True
     with Client(flags.folder, notify=None if flags.quiet else warn) as client, cancel_on_signals(client.operations):
         result = follow(client.start(goal, terminal is not None, **arguments), output, terminal, True)

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from teatro.calling_process import require_own_process
 from teatro.cli.common import warn
-from teatro.cli.handover import require_own_process
-from teatro_core.peers.tickets import argument_warning
+from teatro_core.transport.tickets import argument_warning
 
 app = typer.Typer(add_completion=False)
 
@@ -29,7 +29,7 @@ def worker(
 ) -> None:
     """Run tool calls for another machine's broker, until stopped."""
     require_own_process()
-    from teatro.workers.starting import become_worker
+    from teatro.services.workers.starting import become_worker
 
     if warning := argument_warning(ticket):
         warn(warning)

@@ -13,7 +13,7 @@ app = typer.Typer(add_completion=False)
 @app.command(epilog="Example: teatro workers --json")
 def workers(as_json: JsonFlag = False) -> None:
     """List the workers that are connected, with their load."""
-    from teatro.workers.listing import rows_of, worker_list
+    from teatro.services.workers.listing import rows_of, worker_list
 
     with Client(notify=warn) as client:
         found = client.complete(worker_list(client.operations))

@@ -4,11 +4,11 @@ import functools
 import os
 
 from teatro.render.hunks import Block, FileDiff, read_diff
-from teatro.web.console.markup import MOST_HIGHLIGHTED_LINES, Spans, highlighted
+from teatro.web.console.markup import MAX_HIGHLIGHTED_LINES, Spans, highlighted
 
 
 def side_by_side(diff: str) -> list[FileDiff[Spans]]:
-    is_short = diff.count("\n") <= MOST_HIGHLIGHTED_LINES
+    is_short = diff.count("\n") <= MAX_HIGHLIGHTED_LINES
     return [
         FileDiff(file.path, [_coloured(block, file.path if is_short else None) for block in file.blocks])
         for file in read_diff(diff)

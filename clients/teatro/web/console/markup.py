@@ -9,13 +9,13 @@ import nh3
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from teatro.plain_text import printable
 from teatro.render import palette
 from teatro.render.highlight import highlight
-from teatro.render.plain import printable
 from teatro.render.signs import keep_signs
 
-LONGEST_MARKDOWN = 200_000
-MOST_HIGHLIGHTED_LINES = 2000
+MAX_MARKDOWN_LENGTH = 200_000
+MAX_HIGHLIGHTED_LINES = 2000
 
 Spans = list[tuple[str, str]]
 
@@ -39,7 +39,7 @@ _CLEANER = nh3.Cleaner(
 
 def as_html(text: str) -> str:
     """HTML in the source stays text, and an image becomes a link, so that showing an answer makes no request."""
-    if len(text) > LONGEST_MARKDOWN:
+    if len(text) > MAX_MARKDOWN_LENGTH:
         return _CLEANER.clean(f"<pre>{html.escape(printable(text))}</pre>")
     return _CLEANER.clean(_MARKDOWN.render(printable(text)))
 
@@ -47,12 +47,12 @@ def as_html(text: str) -> str:
 def highlighted(language: str, lines: Iterable[str]) -> list[Spans]:
     rows, opener = [], ""
     for number, line in enumerate(lines):
-        row, opener = _line(language if number < MOST_HIGHLIGHTED_LINES else "", opener, line)
+        row, opener = _line(language if number < MAX_HIGHLIGHTED_LINES else "", opener, line)
         rows.append(row)
     return rows
 
 
-@functools.lru_cache(maxsize=2 * MOST_HIGHLIGHTED_LINES)  # a reply that streams is rendered again and again
+@functools.lru_cache(maxsize=2 * MAX_HIGHLIGHTED_LINES)  # a reply that streams is rendered again and again
 def _line(language: str, opener: str, line: str) -> tuple[Spans, str]:
     row, opener = highlight(language, opener, line)
     return [(text, _CLASSES.get(style, "")) for text, style in row], opener

@@ -4,14 +4,14 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from teatro.plain_text import printable
 from teatro.render import events as render
-from teatro.render.plain import printable
 from teatro.web.console.diffs import side_by_side
 from teatro.web.console.markup import as_html
 from teatro_core.messages import events as e
 from teatro_core.messages.model import Image
 
-LONGEST_OPEN_DIFF = 80  # lines; a longer one is fetched when it is unfolded
+MAX_OPEN_DIFF_LINES = 80  # lines; a longer one is fetched when it is unfolded
 
 Kind = Literal["user", "answer", "thought", "call", "question", "note", "error", "output", "end"]
 State = Literal["", "waiting", "running", "done", "failed"]
@@ -142,7 +142,7 @@ def view(item: Item, whole: bool = False) -> dict[str, Any]:
     if item.kind == "answer":
         return shown | {"html": as_html(item.text)}
     whole = whole or item.kind == "question" or item.prompt is not None
-    shows_diff = whole or item.diff.count("\n") <= LONGEST_OPEN_DIFF
+    shows_diff = whole or item.diff.count("\n") <= MAX_OPEN_DIFF_LINES
     shown |= {
         "text": printable(item.text),
         "subagent": item.subagent,

@@ -6,11 +6,11 @@ from typing import Any
 
 from starlette.websockets import WebSocket
 
-from teatro.render.plain import one_line
-from teatro.slash import registry as slash
+from teatro.conversation import registry as slash
+from teatro.plain_text import one_line
 from teatro.web import sockets
 from teatro.web.console import protocol as p
-from teatro.web.console.seat import Seat
+from teatro.web.console.tab import Tab
 from teatro.web.console.transcript import Transcript, view
 from teatro.web.registry import decode
 
@@ -20,7 +20,7 @@ REST_FACTOR = 3  # a long reply is rendered less often, so that it never takes o
 
 
 class Viewer:
-    def __init__(self, seat: Seat, socket: WebSocket) -> None:
+    def __init__(self, seat: Tab, socket: WebSocket) -> None:
         self._seat, self._socket = seat, socket
         self._shown: Transcript | None = None
         self._first = 0
@@ -32,10 +32,10 @@ class Viewer:
 
     async def _show(self) -> None:
         seat = self._seat
-        while await seat.stirred.wait():
+        while await seat.update_ready.wait():
             began, session = time.monotonic(), seat.conversation.session
             if not (session and (session.feed.behind or session.feed.queue)):
-                seat.stirred.clear()
+                seat.update_ready.clear()
                 update = self._update()
                 took = time.monotonic() - began
                 await sockets.send(self._socket, update)
@@ -89,7 +89,7 @@ class Viewer:
             seat.changed()
 
 
-def _state_of(seat: Seat) -> dict[str, Any]:
+def _state_of(seat: Tab) -> dict[str, Any]:
     conversation, standing = seat.conversation, seat.conversation.standing
     task, session, resolved = standing.task, conversation.session, conversation.resolved
     model = standing.model if task and standing.model else resolved.options.models[0] if resolved else None

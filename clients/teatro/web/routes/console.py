@@ -8,7 +8,7 @@ from msgspec import Meta
 from starlette.websockets import WebSocket
 
 from teatro.web import sockets
-from teatro.web.console.seats import Seats
+from teatro.web.console.tabs import Tabs
 from teatro.web.daemon import Daemon
 from teatro.web.overview import Overview
 from teatro.web.registry import route
@@ -27,7 +27,7 @@ async def open_console(
     session: Number | None = None,
 ) -> None:
     """A tab's conversation. `session` counts only if the seat is new."""
-    await daemon.part(Seats).sit((caller, seat), session, socket)
+    await daemon.part(Tabs).sit((caller, seat), session, socket)
     await socket.close(TAKEN_OVER)
 
 

@@ -1,8 +1,8 @@
 """Pairing devices."""
 
-from teatro.web.access import Pairing
+from teatro.services.daemons.access import Pairing
+from teatro.services.daemons.invitation import Invitation, invite
 from teatro.web.daemon import Daemon
-from teatro.web.invitation import Invitation, invite
 from teatro.web.registry import Body, route
 from teatro_core.messages.base import Record
 

@@ -13,14 +13,14 @@ from teatro.web.emulator import Emulator
 from teatro.web.following import folder_within
 from teatro.web.registry import decode, route
 from teatro.web.terminal import Terminal
-from teatro_core.errors import TeatroError, UsageError
 from teatro_core.messages.base import Message, Record
+from teatro_core.runtime.errors import TeatroError, UsageError
 
 PATH = "/v1/pty"
 IDLE_SECONDS = 600
 CHECK_SECONDS = 0.25
-MOST_TERMINALS = 16
-MOST_UNREAD = 32 * 2**20
+MAX_TERMINALS = 16
+MAX_UNREAD = 32 * 2**20
 FRAME_SECONDS = 1 / 60
 
 Side = Annotated[int, Meta(ge=2, le=500)]
@@ -57,7 +57,7 @@ class Terminals:
 async def pty_status(daemon: Daemon) -> PtyStatus:
     """How many shells are open, and whether another can be."""
     count = len(daemon.part(Terminals).open)
-    return PtyStatus(count < MOST_TERMINALS, count)
+    return PtyStatus(count < MAX_TERMINALS, count)
 
 
 @route("DELETE", PATH)
@@ -78,8 +78,8 @@ async def open_pty(
 ) -> None:
     """A shell. Its output comes as binary frames, or with `screen` as styled rows."""
     terminals = daemon.part(Terminals)
-    if len(terminals.open) >= MOST_TERMINALS:
-        raise UsageError(f"{MOST_TERMINALS} terminals are open, which is the limit. Close one.")
+    if len(terminals.open) >= MAX_TERMINALS:
+        raise UsageError(f"{MAX_TERMINALS} terminals are open, which is the limit. Close one.")
     try:
         terminal = Terminal(folder_within(daemon, cwd), daemon.client.operations.environment, cols, rows)
     except OSError as error:
@@ -117,8 +117,8 @@ class _Link:
             else:
                 self._unread += message.data.encode() if isinstance(message, Input) else message
                 self._typed.set()
-                if len(self._unread) > MOST_UNREAD:
-                    raise UsageError(f"Over {MOST_UNREAD >> 20} MiB of input is unread. Send it more slowly.")
+                if len(self._unread) > MAX_UNREAD:
+                    raise UsageError(f"Over {MAX_UNREAD >> 20} MiB of input is unread. Send it more slowly.")
 
     async def pass_on(self) -> None:
         while await self._typed.wait():

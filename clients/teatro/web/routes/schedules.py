@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from teatro.schedules.desk import Desk, ScheduleInfo
-from teatro.schedules.runner import Runner
+from teatro.services.schedules.runner import Runner
+from teatro.services.schedules.service import ScheduleInfo, ScheduleService
 from teatro.web.daemon import Daemon
 from teatro.web.registry import Body, background, route
 from teatro_core.messages.schedules import Run
@@ -18,19 +18,19 @@ class ScheduleChange(Body, frozen=True):
 @route("GET", "/v1/schedules")
 async def list_schedules(daemon: Daemon, runs: Annotated[int, Meta(ge=0, le=100)] = 10) -> list[ScheduleInfo]:
     """The project's schedules, each with its latest runs."""
-    return await daemon.client.complete(Desk(daemon.client.operations).listing(runs))
+    return await daemon.client.complete(ScheduleService(daemon.client.operations).listing(runs))
 
 
 @route("POST", "/v1/schedules/{name}/runs")
 async def run_schedule(daemon: Daemon, name: str, wait: bool = False) -> Run:
     """Run a trusted schedule now. The reply comes when the run has started or, with `wait`, ended."""
-    return await daemon.client.complete(Desk(daemon.client.operations).run_now(name, wait))
+    return await daemon.client.complete(ScheduleService(daemon.client.operations).run_now(name, wait))
 
 
 @route("PATCH", "/v1/schedules/{name}")
 async def change_schedule(daemon: Daemon, name: str, body: ScheduleChange) -> None:
     """Enable or disable a schedule. This does not trust it."""
-    Desk(daemon.client.operations).folder.set_enabled(name, body.enabled)
+    ScheduleService(daemon.client.operations).folder.set_enabled(name, body.enabled)
 
 
 @background

@@ -7,14 +7,14 @@ from starlette.websockets import WebSocket
 
 from teatro.sdk.inputs import checked_goal
 from teatro.web import sockets
-from teatro.web.console.seats import Seats
+from teatro.web.console.tabs import Tabs
 from teatro.web.daemon import Daemon
 from teatro.web.overview import Overview, SessionRow
 from teatro.web.registry import Body, route
-from teatro_core.errors import NotFoundError
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.base import Record
+from teatro_core.runtime.errors import NotFoundError
 
 Number = Annotated[int, Meta(ge=1, le=10**15)]
 Seq = Annotated[int, Meta(ge=0, le=10**15)]
@@ -70,7 +70,7 @@ async def rename_session(daemon: Daemon, session: Number, body: Title) -> r.Sess
 @route("DELETE", "/v1/sessions/{session}")
 async def delete_session(daemon: Daemon, session: Number) -> r.SessionInfo:
     """Remove a session and its events."""
-    await daemon.part(Seats).release(session)
+    await daemon.part(Tabs).release(session)
     return await daemon.client.delete(session)
 
 

@@ -8,7 +8,7 @@ from msgspec import Meta
 from teatro.sdk.operations import TaskMode
 from teatro.sdk.result import Result
 from teatro.web.daemon import Daemon
-from teatro.web.following import folder_within, see_through
+from teatro.web.following import folder_within, wait_for_task
 from teatro.web.registry import Body, route
 from teatro.web.routes.sessions import Number
 from teatro_core.messages.base import Record
@@ -68,7 +68,7 @@ async def start_task(daemon: Daemon, body: NewTask) -> StartedTask:
         client.close()
         raise
     after = getattr(session.feed.queue[0], "seq", 1) - 1
-    ending = daemon.spawn(see_through(client, session))
+    ending = daemon.spawn(wait_for_task(client, session))
     return StartedTask(session.task, session.id, after, await asyncio.shield(ending) if body.wait else None)
 
 

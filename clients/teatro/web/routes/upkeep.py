@@ -3,13 +3,15 @@
 import asyncio
 from typing import Any
 
-from teatro.web import daemons, openapi
+from teatro.services.daemons import lifecycle
+from teatro.web import openapi
 from teatro.web.daemon import Daemon
 from teatro.web.files import console_files
 from teatro.web.registry import background, route
-from teatro_core import VERSION, startup
-from teatro_core.log import log
+from teatro_core import VERSION
 from teatro_core.messages.base import Record
+from teatro_core.runtime import startup
+from teatro_core.runtime.log import log
 
 CHECK_SECONDS = 5
 
@@ -51,7 +53,7 @@ async def hold_broker(daemon: Daemon) -> None:
 @background
 async def stay_findable(daemon: Daemon) -> None:
     """If the home is removed, no command could find this daemon to stop it."""
-    while daemons.find(daemon.home, daemon.project) == daemon.running:
+    while lifecycle.find(daemon.home, daemon.project) == daemon.running:
         await asyncio.sleep(CHECK_SECONDS)
     daemon.stopping.set()
 

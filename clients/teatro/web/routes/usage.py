@@ -5,10 +5,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from teatro.spending import days_ago
+from teatro.services.usage import days_ago
 from teatro.web.daemon import Daemon
 from teatro.web.registry import route
-from teatro_core.usage import Grouping, Spending, UsageLedger
+from teatro_lib.usage import Grouping, Spending, UsageLedger
 
 
 @route("GET", "/v1/usage")

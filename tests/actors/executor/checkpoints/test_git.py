@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from teatro_actors.executor.checkpoints import record
 from teatro_actors.executor.checkpoints.authors import TASK
-from teatro_core.errors import TeatroError
+from teatro_core.runtime.errors import TeatroError
 from tests.actors.executor.checkpoints.test_store import Place, needs_git
 from tests.support.trees import fill, git, repository_state, state_of
 

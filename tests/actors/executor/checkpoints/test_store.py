@@ -21,10 +21,10 @@ from teatro_actors.executor.checkpoints.authors import TASK
 from teatro_actors.executor.checkpoints.history import History
 from teatro_actors.executor.checkpoints.ignores import Rules
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.errors import NotFoundError, TeatroError
-from teatro_core.home import Home
 from teatro_core.messages.checkpoints import CheckpointRequest
 from teatro_core.messages.tasks import TaskOptions
+from teatro_core.runtime.errors import NotFoundError, TeatroError
+from teatro_core.runtime.home import Home
 from tests.support.trees import fill, git, state_of
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
@@ -293,7 +293,7 @@ def test_an_edit_that_keeps_size_and_time_is_seen_in_a_settled_tree(place, monke
 
 
 def test_what_is_too_large_or_no_file_is_named_and_left(place, monkeypatch):
-    monkeypatch.setattr(tree, "LARGEST_FILE", 10**6)
+    monkeypatch.setattr(tree, "MAX_FILE_SIZE", 10**6)
     fill(place.project, {"big": bytes(10**6 + 1), "untouched": bytes(10**6 + 1)})
     with place.task():
         fill(place.project, {"big": "small"})
@@ -311,7 +311,7 @@ def test_undo_does_not_pass_over_a_failed_snapshot(place, monkeypatch, cause):
     if cause == "home folder":
         place.environment[b"HOME"] = bytes(place.project)
     else:
-        monkeypatch.setattr(tree, "MOST_ENTRIES", 2)
+        monkeypatch.setattr(tree, "MAX_ENTRIES", 2)
     with place.task():
         fill(place.project, {"d": "second"})
     with pytest.raises(TeatroError, match=f"snapshot failed.*{cause}"):
@@ -352,7 +352,7 @@ def test_a_revert_needs_confirming_and_can_be_undone(place):
 
 
 def test_old_checkpoints_and_their_contents_are_dropped(place, monkeypatch):
-    monkeypatch.setattr(store, "MOST_KEPT", 2)
+    monkeypatch.setattr(store, "MAX_KEPT", 2)
     fill(place.project, {"a": "saved", "same/b": "always"})
     place.ask("save", "kept")
     for number in range(8):
@@ -362,7 +362,7 @@ def test_old_checkpoints_and_their_contents_are_dropped(place, monkeypatch):
     folder = Path(store.store_folder(place.home, str(place.project)))
     assert (folder / "store.db").stat().st_size < 2_300_000
     assert [path.stat().st_mode & 0o077 for path in (folder, folder / "store.db")] == [0, 0]
-    monkeypatch.setattr(store, "LONGEST_KEPT_SECONDS", 0)
+    monkeypatch.setattr(store, "MAX_KEPT_SECONDS", 0)
     with place.task():
         shutil.rmtree(place.project / "same")
     assert [each.kind for each in place.ask("list")] == ["task", "named"]
@@ -371,7 +371,7 @@ def test_old_checkpoints_and_their_contents_are_dropped(place, monkeypatch):
 
 
 def test_a_full_store_copies_no_more_and_says_so(place, monkeypatch):
-    monkeypatch.setattr(store, "LARGEST_STORE", 100_000)
+    monkeypatch.setattr(store, "MAX_STORE_SIZE", 100_000)
     fill(place.project, {"a": os.urandom(200_000)})
     with place.task():
         (place.project / "a").unlink()
@@ -429,7 +429,7 @@ def test_a_large_file_is_never_whole_in_memory(place):
 
 
 def test_bulky_files_leave_room_for_the_others_and_are_named(place, monkeypatch):
-    monkeypatch.setattr(tree, "RESERVED_ROOM", store.LARGEST_STORE)
+    monkeypatch.setattr(tree, "RESERVED_ROOM", store.MAX_STORE_SIZE)
     monkeypatch.setattr(tree, "MAX_IGNORED_ENTRIES", 2)
     names = [".env", "data/a", "many/a", "many/b", "many/c", "env2/pyvenv.cfg", "__pycache__/a.pyc"]
     fill(place.project, {".gitignore": ".env\ndata/\nmany/\n", "env2/.gitignore": "*\n", **dict.fromkeys(names, "old")})
@@ -443,7 +443,7 @@ def test_bulky_files_leave_room_for_the_others_and_are_named(place, monkeypatch)
 
 
 def test_dropped_history_is_told(place, monkeypatch):
-    monkeypatch.setattr(store, "LARGEST_STORE", 4_000_000)
+    monkeypatch.setattr(store, "MAX_STORE_SIZE", 4_000_000)
     told = []
     for _ in range(7):
         recorder = place.recorder()

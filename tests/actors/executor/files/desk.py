@@ -9,10 +9,10 @@ from pathlib import Path
 from teatro_actors.executor.catalogue import all_tools
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.home import Home
 from teatro_core.messages.model import Model
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.tool_spec import parse_arguments
+from teatro_core.runtime.home import Home
+from teatro_lib.toolkit.spec import parse_arguments
 
 BY_NAME = {tool.name: tool for _, tool in all_tools()}
 

@@ -168,7 +168,7 @@ def test_kept_content_is_bounded_and_absent_in_memory_mode(desk, monkeypatch):
     desk.put("a", "one")
     assert "recall" not in forgetful.call("delete_file", path="a")
     assert not (desk.root / "home").exists()
-    monkeypatch.setattr(replaced, "MOST_BYTES", 25)
+    monkeypatch.setattr(replaced, "MAX_BYTES", 25)
     handles = [replaced.keep(desk.workspace, [b"0123456789"])[0] for _ in range(5)]
     assert sum(replaced.load(desk.workspace, handle) is not None for handle in handles) == 2
     assert replaced.load(desk.workspace, handles[-1])

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from teatro_actors.executor.catalogue import FILE_TOOLS, all_tools
-from teatro_core.tool_spec import describe
+from teatro_lib.toolkit.spec import describe
 
 
 def png(width=1):

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from teatro_core.linear_regex import BadRegexError, compile_linear
 from teatro_core.messages.policy import Policy
+from teatro_core.util.linear_regex import BadRegexError, compile_linear
 from tests.actors.executor.files.desk import Desk
 from tests.support.fuzzing import quick
 

@@ -11,7 +11,7 @@ import pytest
 
 from teatro_actors.executor.files import replaced
 from teatro_core.messages.tasks import Grant
-from teatro_core.secrets.keeper import Keeper
+from teatro_lib.secrets.engine import RedactionEngine
 
 TOKEN = "ghp_" + "".join(random.Random(1).choices(string.ascii_letters + string.digits, k=36))
 BODY = re.findall(".{1,64}", base64.b64encode(random.Random(2).randbytes(1209)).decode())
@@ -23,7 +23,7 @@ KEY = "\n".join([ARMOUR.format("BEGIN"), *BODY, ARMOUR.format("END")])
 def secrets(desk):
     """It knows no secret yet, so each test shows that one result carries enough to find them."""
     (desk.root / "home").mkdir()
-    keeper = Keeper(desk.workspace.home)
+    keeper = RedactionEngine(desk.workspace.home)
     yield keeper.scope(Grant({}, {}), str(desk.project), str(desk.project))
     keeper.close()
 

@@ -3,7 +3,7 @@
 import subprocess
 
 from teatro_core.messages.tools import InspectCall
-from teatro_core.sandbox_support import available_mechanism
+from teatro_lib.sandbox_support import available_mechanism
 from tests.support.projects import needs_servers, write
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from teatro_core.sandbox_support import available_mechanism
+from teatro_lib.sandbox_support import available_mechanism
 from tests.actors.executor.language.test_servers import change
 from tests.support.projects import write
 

@@ -7,7 +7,7 @@ import pytest
 
 from teatro_core.messages.features import Features
 from teatro_core.messages.tools import InspectCall
-from teatro_core.sandbox_support import available_mechanism
+from teatro_lib.sandbox_support import available_mechanism
 from tests.actors.executor.stand import Stand, shown, until
 from tests.support.projects import PYTHON, TYPESCRIPT, assert_type_checks, needs_servers, read, write
 from tests.support.stage import is_gone

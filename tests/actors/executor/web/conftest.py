@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.home import Home
 from teatro_core.messages.features import Features
 from teatro_core.messages.tasks import TaskOptions
+from teatro_core.runtime.home import Home
 
 
 class Site(ThreadingHTTPServer):

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.web.fetch import fetch
-from teatro_core.addresses import AddressError
-from teatro_core.messages.features import LARGEST_PAGE, Features
+from teatro_core.messages.features import MAX_PAGE_SIZE, Features
 from teatro_core.messages.sandbox import Sandbox
+from teatro_core.util.addresses import AddressError
 from tests.support.model import call
 from tests.support.samples import tiny_png
 
@@ -71,14 +71,14 @@ def test_a_long_page_is_fetched_once_and_its_parts_add_up(site, get):
 
 
 def test_the_size_limit_holds_before_and_after_decompression(site, get):
-    site.put("/large", b"a" * (LARGEST_PAGE + 1))
+    site.put("/large", b"a" * (MAX_PAGE_SIZE + 1))
     site.put("/packed", gzip.compress(bytes(60_000_000), 6), content_encoding="gzip")
     assert "limit of 5 MB" in get("/large")
     tracemalloc.start()
     answer, peak = get("/packed"), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert "limit of 5 MB" in answer
-    assert peak < 4 * LARGEST_PAGE
+    assert peak < 4 * MAX_PAGE_SIZE
 
 
 def test_the_settings_bound_a_fetchs_size_and_time(site, get, workspace):

@@ -6,11 +6,11 @@ from urllib.parse import parse_qsl
 import pytest
 from msgspec.structs import replace
 
+from teatro.config.resolve import Overrides, resolve_direct
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.web.search import search
-from teatro_core.home import Home
 from teatro_core.messages.features import Features
-from teatro_core.settings.resolve import Overrides, resolve_direct
+from teatro_core.runtime.home import Home
 from tests.support.model import bash, call
 
 KEY = secrets.token_hex(12)

@@ -13,7 +13,7 @@ from teatro_actors.executor.language.python.module import ROUTINES, Import, Modu
 from teatro_actors.executor.language.source import Source, load_all
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.project import is_within
+from teatro_core.util.project import is_within
 
 
 class Need(NamedTuple):

@@ -1,0 +1,1 @@
+"""The history that the model is sent, and how it shrinks."""

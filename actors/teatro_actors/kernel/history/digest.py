@@ -1,0 +1,91 @@
+"""What dropped turns come to. Each digest takes in the one before, and stays within a fixed size."""
+
+from teatro_actors.kernel.history.transcript import BYTES_PER_TOKEN, Result, Turn
+from teatro_actors.kernel.loop.handles import WHOLE_HISTORY, handle_of
+from teatro_actors.kernel.loop.state import State
+from teatro_core.messages.events import Digest
+from teatro_core.messages.model import AssistantEntry
+from teatro_core.messages.tasks import TaskOptions
+
+MAX_REQUEST_LENGTH, MAX_DECISION_LENGTH, MAX_COMMAND_LENGTH = 2_000, 400, 160
+
+
+def merge(earlier: Digest, dropped: list[Turn], summary: str, options: TaskOptions, tokens: int) -> Digest:
+    requests, decisions, commands = list(earlier.requests), list(earlier.decisions), list(earlier.commands)
+    files = dict(earlier.files)
+    room = tokens * BYTES_PER_TOKEN // 4  # characters for each of the four lists
+    for turn in dropped:
+        if turn.spoken:
+            requests.append(f"{_cut(turn.spoken, min(MAX_REQUEST_LENGTH, room // 2))} ({handle_of(turn.seq)})")
+        elif turn.lasting:
+            decisions.append(_cut(turn.entry.text, MAX_DECISION_LENGTH))
+        elif isinstance(turn.entry, AssistantEntry) and turn.entry.text.strip():
+            decisions.append(("" if turn.entry.calls else "Answered: ") + _cut(turn.entry.text, MAX_DECISION_LENGTH))
+        for result in turn.results:
+            started = result.started
+            if started is None:
+                if result.entry.name == "message" or result.entry.text.startswith("The user declined"):
+                    decisions.append(f"{_cut(result.arguments, MAX_DECISION_LENGTH)} -> {_cut(result.entry.text, 200)}")
+            elif started.intent and (started.intent.writes or started.effect == "read") and not result.entry.error:
+                for path in started.intent.writes or started.intent.reads:
+                    name = path.removeprefix(options.project + "/")
+                    was_changed = files.pop(name, "") == "changed"
+                    files[name] = "changed" if started.intent.writes or was_changed else "read"
+            else:
+                commands.append(_command(result, started.summary or started.tool_name))
+    by_worth = sorted(files, key=lambda name: files[name] == "changed")
+    worth_keeping = set(_newest(by_worth, room))
+    return Digest(
+        # The first request often holds the aim of all that follows.
+        (*requests[:1], *_newest(requests[1:], room // 2)),
+        _newest(decisions, room),
+        {name: what for name, what in files.items() if name in worth_keeping},
+        _newest(commands, room),
+        earlier.turns + len(dropped),
+        summary.strip()[: 4 * room] or earlier.summary,
+    )
+
+
+def spell_out(digest: Digest, state: State) -> str:
+    plan = state.plan
+    sections = {
+        "Earlier requests, already dealt with unless the current one says otherwise": digest.requests,
+        "Said and decided": digest.decisions,
+        "Files changed": _joined([name for name, what in digest.files.items() if what == "changed"]),
+        "Files read": _joined([name for name, what in digest.files.items() if what == "read"]),
+        "Latest commands": digest.commands,
+        "Your own summary": (digest.summary,) if digest.summary else (),
+        f"Plan: {plan.goal}" if plan else "": tuple(f"[{p.state}] {p.title}" for p in plan.phases) if plan else (),
+        "From tool hosts": tuple(filter(None, state.host_notes.values())),
+        "Standing goal": (state.goal,) if state.goal else (),
+    }
+    lines = [
+        f"[A digest of {digest.turns} earlier turns. `recall` returns a handle's text whole, and searches everything "
+        f"when given the handle {WHOLE_HISTORY!r} and a pattern. Go on with the user's latest request.]",
+        state.context,
+    ]
+    lines += (f"\n{title}:\n" + "\n".join(f"- {item}" for item in items) for title, items in sections.items() if items)
+    return "\n".join(lines)
+
+
+def _command(result: Result, summary: str) -> str:
+    ending = "ok"
+    if result.entry.error:
+        ending = "failed" if result.masked else "failed: " + _cut(result.entry.text.strip()[-120:], 120)
+    return f"{_cut(summary, MAX_COMMAND_LENGTH)} -> {ending} ({handle_of(result.seq)})"
+
+
+def _newest(items: list[str], room: int) -> tuple[str, ...]:
+    count = 0
+    while count < len(items) and (room := room - len(items[-1 - count]) - 3) >= 0:
+        count += 1
+    return tuple(items[len(items) - count :])
+
+
+def _joined(names: list[str]) -> tuple[str, ...]:
+    return (", ".join(names),) if names else ()
+
+
+def _cut(text: str, length: int) -> str:
+    line = " ".join(text[: 2 * length].split())
+    return line if len(line) <= length else line[: length - 1] + "…"

@@ -1,0 +1,1 @@
+"""The agent loop and its state, as pure functions. Nothing here does I/O."""

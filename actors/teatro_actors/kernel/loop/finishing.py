@@ -1,0 +1,56 @@
+"""What stands between the model's answer and the task's end: staged changes, the checks, then the user's hooks.
+
+Each step yields the next events, or nothing once it is satisfied. A reminder sends the task back to the model.
+"""
+
+from teatro_actors.kernel.loop import checks, hooks
+from teatro_actors.kernel.loop.internal_calls import errand
+from teatro_actors.kernel.loop.state import Task
+from teatro_core.messages import events as e
+from teatro_lib.policy import EXIT_PLAN_TOOL
+
+MAX_SENT_BACK = 3
+DECLINED_WITH_REASON = "They said: "
+
+
+def advance(task: Task) -> list[e.JournaledEvent]:
+    return _settle_staged_changes(task) or checks.advance(task) or _run_end_hooks(task)
+
+
+def final_text(task: Task) -> str:
+    """The answer, which after a dry run ends with all that would have changed."""
+    staged = task.errands.get("staged")
+    if task.options.dry_run and staged and staged.diff:
+        return f"{task.final}\n\nDry run, so none of this was applied:\n\n````diff\n{staged.diff.rstrip()}\n````"
+    return task.final or ""
+
+
+def _settle_staged_changes(task: Task) -> list[e.JournaledEvent]:
+    if task.options.mode != "plan":
+        return []
+    if "staged" not in task.errands:
+        return [errand("staged", "staged_changes")]
+    if not task.errands["staged"].diff:
+        return []
+    if task.options.dry_run:
+        return [] if "discard" in task.errands else [errand("discard", "discard_staged")]
+    if outcome := task.errands.get("apply"):
+        return [e.SystemReminder(outcome.content)] if DECLINED_WITH_REASON in outcome.content else []
+    return [] if task.plan_refused else [errand("apply", EXIT_PLAN_TOOL, gated=True)]
+
+
+def _run_end_hooks(task: Task) -> list[e.JournaledEvent]:
+    result = task.errands.get(hooks.purpose_of("taskEnd"))
+    if result is None:
+        return hooks.hook_errand(task.options, "taskEnd", text=task.final or "")
+    decision, words = hooks.decision_of(result)
+    if decision == "deny" and task.sent_back < MAX_SENT_BACK:
+        return [e.SystemReminder(f"The user's hook does not accept the task as finished: {words}")]
+    return []
+
+
+def unmet(task: Task) -> str:
+    """Why a task that has run out of second chances is not done."""
+    result = task.errands.get(hooks.purpose_of("taskEnd"))
+    decision, words = hooks.decision_of(result) if result else ("pass", "")
+    return f"A taskEnd hook still refuses: {words}" if decision == "deny" else checks.unmet(task)

@@ -1,0 +1,265 @@
+"""The agent loop, as pure functions. `step` says what happens; `pending_effects` says what must be asked of others."""
+
+import time
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from teatro_actors.kernel.loop import calls, checks, finishing, hooks, hosting, limits, prompt, recap
+from teatro_actors.kernel.loop.state import State, Task, fold, with_slot
+from teatro_actors.kernel.loop.tool_catalogue import Catalogue
+from teatro_core.messages import events as e
+from teatro_core.messages import requests as r
+from teatro_core.messages.hosts import HostAnswer, Sync, Synced
+from teatro_core.messages.model import Image, ModelFailed, ModelNotice, ModelReplied, Prefix, ToolCall
+from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tools import CallResult, Inspection
+
+MAX_OVERFLOWS = 3
+EMPTY_REPLY = "Your reply was empty. Go on with the task, or give your final answer."
+DIRECT = "direct"
+LEFT_OUT = "What was sent since the last reply is left out of later requests."
+
+
+class World(Struct, frozen=True):
+    """All that a step may know besides the session's own state."""
+
+    catalogue: Catalogue
+    now: float
+    elsewhere: limits.ExternalUsage = limits.ExternalUsage()
+    folder_lost: str = ""  # why the task's folder can no longer be worked in
+
+
+class Begin(Struct, frozen=True):
+    """A new task. A subagent takes its parent's `system` prompt in place of `instructions`.
+
+    `restored` tells of each undo, redo and revert in the project since the session's last task.
+    """
+
+    task: str
+    options: TaskOptions
+    goal: str
+    fresh: bool = True
+    instructions: str = ""
+    attached: str = ""
+    images: tuple[Image, ...] = ()
+    system: str = ""
+    granted: tuple[str, ...] = ()
+    restored: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+
+
+class Stop(Struct, frozen=True):
+    """With `refused`, the provider will not take what was sent since the last reply."""
+
+    status: e.Status
+    reason: str
+    refused: bool = False
+
+
+class Resume(Struct, frozen=True):
+    """Nothing has happened, but the state was loaded or the hosts have changed."""
+
+
+class NextReply(Struct, frozen=True):
+    """The model is to be asked. The session fills in the history."""
+
+    request: str
+
+
+FromModel = ModelReplied | ModelFailed | ModelNotice
+FromUser = r.Decide | r.Answer | r.Steer | r.HandOver | r.Leave | r.Adjust | r.SetGoal | r.Choose
+# An event given as a stimulus was decided beside the loop, by compaction or by a subagent, and is recorded as it is.
+Stimulus = Begin | Stop | Resume | FromModel | FromUser | hosting.FromHost | Inspection | CallResult | e.JournaledEvent
+Events = list[e.JournaledEvent]
+
+
+def step(state: State, stimulus: Stimulus, world: World) -> tuple[State, Events]:
+    """React to the stimulus, then advance until the task must wait. The events are to be journaled as one."""
+    if isinstance(stimulus, Inspection) and state.task:
+        state = replace(state, task=with_slot(state.task, stimulus.call_id, inspection=stimulus))
+    recorded: Events = []
+    events = _react(state, stimulus, world)
+
+    def record(event: e.JournaledEvent) -> State:
+        recorded.append(replace(event, seq=state.seq + 1, ts=world.now))
+        return fold(state, recorded[-1])
+
+    while True:
+        for event in events:
+            if isinstance(event, e.ErrandBegun):  # a purpose can recur, but a call's id must not
+                event = replace(event, call=replace(event.call, id=f"errand-{state.seq + 1}"))
+            elif isinstance(event, e.TaskTerminated):
+                event = hosting.at_end(state.task, event)
+            if isinstance(event, e.TaskTerminated) and state.task:
+                for text in state.task.queued:
+                    state = record(recap.unread_notice(text))
+            state = record(event)
+        events = _advance(state, state.task, world) if state.task else []
+        if not events:
+            return state, recorded
+
+
+def pending_effects(
+    state: State, session: str, catalogue: Catalogue
+) -> list[NextReply | calls.Owed | HostAnswer | Sync]:
+    """All that the task waits for. Each may be asked for again, to no further effect."""
+    exchanges = hosting.exchanges(state, session)  # first, so that a worker looks at its files between two calls
+    if state.task and state.task.slots:
+        return [*exchanges, *calls.pending_effects(state, state.task, session, catalogue), *hosting.answers(state.task)]
+    return [*exchanges, NextReply(request)] if (request := request_id(state)) else [*exchanges]
+
+
+def request_id(state: State) -> str:
+    """Names the model request that is due, so that a late answer to an earlier one is told apart."""
+    task = state.task
+    is_due = task and not task.slots and not task.pause and not hosting.holds_back_the_model(task)
+    return f"{task.id}:{state.heard}" if task and is_due else ""
+
+
+def _react(state: State, stimulus: Stimulus, world: World) -> Events:
+    task = state.task
+    match stimulus:
+        case Begin():
+            return _begin(state, stimulus, world)
+        case e.Journaled():
+            return [stimulus]
+        case r.Choose():
+            return [stimulus.choice]
+        case r.SetGoal(text=goal):
+            return [e.GoalSet(goal), *([e.ReminderQueued(prompt.goal_reminder(goal))] if task else [])]
+        case _ if task is None or (
+            isinstance(stimulus, ModelReplied | ModelFailed) and stimulus.request != request_id(state)
+        ):
+            return []
+    assert task
+    match stimulus:
+        case ModelReplied() | ModelFailed() if task.summarising:
+            return [
+                e.SummaryWritten(stimulus.text, stimulus.usage)
+                if isinstance(stimulus, ModelReplied)
+                else e.SummaryWritten("")
+            ]
+        case ModelReplied() as m:
+            reply = e.AssistantComplete(m.text, m.calls, m.reasoning, m.usage, m.replay, m.cut_short)
+            return [*map(e.SystemNotice, m.notices), reply, *limits.warnings(task, world.elsewhere.today, m.usage)]
+        case r.Answer() if task.pause and task.pause.call_id == stimulus.call_id:
+            going_on = limits.go_on(state, task, task.pause, stimulus.text, world.elsewhere)
+            return going_on or [ended(task, "stopped", world.now, task.pause.text)]
+        case CallResult() | Inspection() | r.Decide() | r.Answer():
+            return calls.react(task, stimulus)
+        case Synced() if stimulus.failure:
+            return _react(state, Stop("failed", stimulus.failure), world)
+        case _ if isinstance(stimulus, hosting.FromHost):
+            return hosting.react(state, task, stimulus)
+        case ModelNotice():
+            return [e.SystemNotice(stimulus.text)]
+        case ModelFailed():
+            return _after_failure(state, task, stimulus, world.now)
+        case r.Steer() | r.HandOver():
+            return [e.InputQueued(stimulus.text)]
+        case r.Adjust(mode=mode, yolo=yolo):
+            changed = prompt.change_mode(mode or task.options.mode, task.options.yolo if yolo is None else yolo)
+            return changed if mode not in (None, task.options.mode) else changed[:1]
+        case r.Leave(detach=True) if not task.options.detached:
+            return [e.TaskDetached()]
+        case Stop(refused=True):
+            return _refused(state, task, stimulus.reason, world.now)
+        case Stop():
+            unwritten = [e.SummaryWritten("")] if task.summarising else []
+            return [
+                *unwritten,
+                *calls.abandon(task, stimulus.status),
+                ended(task, stimulus.status, world.now, stimulus.reason),
+            ]
+    return []
+
+
+def _advance(state: State, task: Task, world: World) -> Events:
+    now = world.now
+    if task.stay.ending:
+        return hosting.release(task)
+    if world.folder_lost:
+        return _react(state, Stop("failed", world.folder_lost), world)
+    if task.slots:
+        return calls.advance(state, task, world.catalogue)
+    if task.pause:
+        return []
+    if result := task.errands.get(DIRECT):
+        status: e.Status = "blocked" if result.blocked else "failed" if result.error else "done"
+        reason = result.blocked or (result.content if result.error else "")
+        return [ended(replace(task, final="" if result.error else result.content), status, now, reason)]
+    if (result := task.errands.get(hooks.purpose_of("taskStart"))) and hooks.decision_of(result)[0] in (
+        "deny",
+        "error",
+    ):
+        reason = f"A taskStart hook stopped the task: {hooks.decision_of(result)[1]}"
+        return [e.InputRefused(), ended(task, "failed", now, reason)]
+    if task.summarising:
+        return []
+    if task.queued:
+        return [e.UserMessage(task.queued[0])]
+    if task.cut_short:
+        return [ended(task, "stopped", now, "The reply reached the model's output limit. Continue with --continue.")]
+    if task.final is not None:
+        return finishing.advance(task) or [replace(_concluded(task, now), checks=checks.results(task))]
+    if task.empty_replies > task.options.empty_retries:
+        sent = "an empty reply" if task.empty_replies == 1 else f"{task.empty_replies} empty replies"
+        return [ended(task, "failed", now, f"The model sent {sent}. Try another model.")]
+    if task.reminders or state.spoke > state.heard:
+        return [e.SystemReminder("\n".join(task.reminders) or EMPTY_REPLY)]
+    if limit := limits.reached(state, task, world.elsewhere):
+        if limits.pauses(task, limit):
+            return [limits.question(state, limit)]
+        return [ended(task, "stopped", now, f"{limit.text} {limit.remedy}")]
+    return []
+
+
+def _begin(state: State, begin: Begin, world: World) -> Events:
+    options = begin.options
+    events: Events = [e.TaskStarted(begin.task, options, begin.fresh, begin.granted)]
+    if options.direct:
+        return [*events, e.ErrandBegun(DIRECT, ToolCall("", options.direct, begin.goal), True)]
+    world.catalogue.check_pins(options)
+    events += [e.SystemNotice(text) for text in begin.notices]
+    prefix = Prefix(begin.system or prompt.system_prompt(options, begin.instructions), world.catalogue.offered(options))
+    if (options.models[0], prefix) != (state.model, state.prefix):
+        events.append(e.EpochStarted(options.models[0], prefix))
+    context = prompt.context_for(options, time.strftime("%Y-%m-%d", time.localtime(world.now)), state.goal)
+    events += [e.UserMessage(text) for text in state.unread]
+    if told := "\n".join(filter(None, (state.untold, *begin.restored))):
+        events.append(e.RecapGiven(told))
+    message = e.UserMessage(begin.goal, begin.images, "" if context == state.context else context, begin.attached)
+    return [*events, message, *hooks.hook_errand(options, "taskStart", text=begin.goal)]
+
+
+def _after_failure(state: State, task: Task, failure: ModelFailed, now: float) -> Events:
+    if failure.kind == "overflow" and task.overflows < MAX_OVERFLOWS:
+        return [e.ContextOverflowed(failure.text)]
+    models = task.options.models
+    fallbacks = models[models.index(state.model) + 1 :] if state.model in models else ()
+    if fallbacks and state.prefix and failure.kind in ("outage", "quota"):
+        notice = f"{failure.text} Switching to {fallbacks[0].provider}/{fallbacks[0].name}."
+        return [e.SystemNotice(notice), e.EpochStarted(fallbacks[0], state.prefix)]
+    if failure.kind in ("rejected", "overflow"):
+        return _refused(state, task, failure.text, now)
+    return [replace(ended(task, "failed", now, failure.text), misconfigured=failure.kind == "configuration")]
+
+
+def _refused(state: State, task: Task, reason: str, now: float) -> Events:
+    """After a second refusal in a row, the cause may be what an earlier task left unanswered."""
+    return [e.InputRefused(earlier=state.refused > state.spoke), ended(task, "failed", now, f"{reason} {LEFT_OUT}")]
+
+
+def _concluded(task: Task, now: float) -> e.TaskTerminated:
+    task = replace(task, final=finishing.final_text(task))
+    if task.blocked:
+        return ended(task, "blocked", now, "\n".join(dict.fromkeys(task.blocked)))
+    unmet = finishing.unmet(task)
+    return ended(task, "failed" if unmet else "done", now, unmet)
+
+
+def ended(task: Task, status: e.Status, now: float, error: str = "") -> e.TaskTerminated:
+    final = task.final if task.final is not None else task.last_text if status == "stopped" else ""
+    elapsed_ms = max(0, round(1000 * (now - task.began)))
+    return e.TaskTerminated(task.id, status, final, error, False, task.usage, task.replies, task.calls, elapsed_ms)

@@ -1,0 +1,52 @@
+"""Saves a worker's call the round trip of its inspection.
+
+The gate judges the paths as they are written, and a call that it allows so is offered. The worker begins it only if the
+real paths get that very verdict. Otherwise it returns their inspection, which the gate judges like any other.
+"""
+
+import os
+
+import msgspec
+
+from teatro_actors.kernel.loop.hosting import Place
+from teatro_core.messages import events as e
+from teatro_core.messages.model import ToolCall
+from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tools import Inspection, Intent, OfferCall, Premise, RunCall, ToolSpec
+from teatro_lib.policy import GIT_ROOT, GIT_ROOT_FOUND
+from teatro_lib.policy.gate import Standing, has_placeholder
+from teatro_lib.policy.rules import rules_of
+
+
+def predicted(spec: ToolSpec, call: ToolCall, words: tuple[str, ...], place: Place) -> Inspection | None:
+    """As if no path led through a link. None for a call with a secret, of which only the redactor can tell.
+
+    It is None too for an edit under rules, since a worker that judged its own paths could claim any.
+    """
+    if has_placeholder(call) or (spec.effect == "write" and rules_of(spec, place.options.policy)):
+        return None
+    options, arguments = place.options, msgspec.json.decode(call.arguments)
+
+    def resolved(path: str, folder: str) -> str:
+        if path.endswith(GIT_ROOT):
+            return options.project + GIT_ROOT_FOUND
+        if path.partition("/")[0] == "~":
+            path = options.policy.home + path[1:]
+        return os.path.normpath(os.path.join(folder, path))
+
+    given = (arguments.get(name) for name in spec.paths)
+    named = (path for value in given for path in (value if isinstance(value, list) else [value]))
+    paths = tuple(resolved(path, options.folder) for path in named if isinstance(path, str))
+    reads = tuple(resolved(word, place.standing.folder) for word in words)
+    return Inspection("", call.id, Intent(reads, paths) if spec.effect == "write" else Intent(paths + reads))
+
+
+def offer(
+    started: e.ToolStarted, words: tuple[str, ...], options: TaskOptions, standing: Standing, reason: str
+) -> e.CallOffered:
+    granted, exported = tuple(sorted(standing.granted)), tuple(sorted(standing.exported))
+    return e.CallOffered(started, Premise(words, options.mode, options.yolo, granted, exported, reason))
+
+
+def request(run: RunCall, offered: e.CallOffered) -> OfferCall:
+    return OfferCall(**msgspec.structs.asdict(run), premise=offered.premise)

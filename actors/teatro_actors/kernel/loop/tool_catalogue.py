@@ -1,0 +1,103 @@
+"""Which tools exist, which a task may use, and which of those are in its requests."""
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from teatro_actors.kernel.loop.subagents import SUBAGENT_SPECS, is_subagent
+from teatro_actors.kernel.loop.tools import OWN_TOOLS
+from teatro_actors.kernel.loop.tools.message import SayUnattended
+from teatro_actors.kernel.loop.tools.toolbox import looked_up
+from teatro_core.messages.hosts import OfferTools
+from teatro_core.messages.model import ToolCall, ToolDefinition
+from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tools import ToolSpec
+from teatro_lib.policy.gate import is_disabled
+from teatro_lib.toolkit.spec import describe
+
+IN_EVERY_REQUEST = ("bash", "read_file", "write_file", "edit_file", "grep", "glob", "plan", "message", "toolbox")
+_OWN = {name: describe(name, tool.arguments, "none") for name, tool in OWN_TOOLS.items()}
+_UNATTENDED_MESSAGE = describe("message", SayUnattended, "none").definition
+
+
+class Catalogue:
+    """`host` and `sandbox` are as the executor announced them."""
+
+    def __init__(self, announced: Iterable[ToolSpec] = (), host: str = "", sandbox: str = "") -> None:
+        self.specs = dict(sorted(({spec.definition.name: spec for spec in announced} | _OWN | SUBAGENT_SPECS).items()))
+        self.host = host
+        self.sandbox = sandbox
+        self._offers: Mapping[str, OfferTools] = {}
+        self._addresses: dict[str, str] = {}
+
+    def joined(self, options: TaskOptions, offers: Mapping[str, OfferTools]) -> "Catalogue":
+        """With the tools of a task's other hosts, none of which takes the place of a built-in one."""
+        joined = Catalogue((), self.host, self.sandbox)
+        joined.specs, joined._offers = dict(self.specs), offers
+        for use in options.hosts:
+            for spec in (*use.tools, *(offers[use.address].tools if use.address in offers else ())):
+                if (name := spec.definition.name) not in self.specs:
+                    joined.specs[name], joined._addresses[name] = spec, use.address
+        return joined
+
+    def address_of(self, tool: str) -> str:
+        return self._addresses.get(tool, "executor")
+
+    def host_at(self, address: str) -> str:
+        return self._offers[address].host if address in self._offers else self.host
+
+    def awaits(self, call: ToolCall, options: TaskOptions) -> bool:
+        """Whether a call must wait for a host to say which tools it has."""
+        if not options.hosts:
+            return False
+        if call.name in self._addresses:
+            return self._addresses[call.name] not in self._offers
+        name = looked_up(call) if call.name == "toolbox" else call.name
+        family = name.partition("__")[0] + "__"  # an MCP server's tools come all at once
+        is_known = name in self.specs or any(tool.startswith(family) for tool in self._addresses)
+        return not is_known and not all((o := self._offers.get(use.address)) and o.settled for use in options.hosts)
+
+    def usable(self, options: TaskOptions) -> dict[str, ToolSpec]:
+        return {name: spec for name, spec in self.specs.items() if self.find(name, options)}
+
+    def find(self, name: str, options: TaskOptions) -> ToolSpec | None:
+        """The tool, if the task's model may call it."""
+        spec = self.specs.get(name)
+        if spec is None or spec.hidden or options.mode == "chat" or (options.lean and name != "bash"):
+            return None
+        if options.only_tools and not any(fnmatchcase(name, pattern) for pattern in options.only_tools):
+            return None
+        if options.parent and (is_subagent(name) or name.endswith("_plan_mode")):
+            return None
+        return None if options.policy.disabled and is_disabled(name, options.policy) else spec
+
+    def check_pins(self, options: TaskOptions) -> None:
+        """Raises `UsageError` for a name that is no tool's."""
+        for name in options.pinned_tools:
+            if name not in self.specs or self.specs[name].hidden:
+                from teatro_lib.toolkit.names import require_tool
+
+                require_tool(name, (name for name, spec in self.specs.items() if not spec.hidden), "tools.pinned")
+
+    def offered(self, options: TaskOptions) -> tuple[ToolDefinition, ...]:
+        """In a fixed order, which keeps the provider's cache."""
+        usable = self.usable(options)
+        shown = dict.fromkeys(name for name in (*IN_EVERY_REQUEST, *sorted(options.pinned_tools)) if name in usable)
+        definitions = {name: usable[name].definition for name in shown}
+        if options.lean:
+            return tuple(map(_required_only, definitions.values()))
+        if "message" in definitions and not options.interactive:
+            definitions["message"] = _UNATTENDED_MESSAGE
+        if toolbox := definitions.get("toolbox"):
+            behind = " ".join(name for name in usable if name not in shown)
+            definitions["toolbox"] = replace(toolbox, description=f"{toolbox.description} Has: {behind}")
+        return tuple(definitions.values())
+
+
+def _required_only(tool: ToolDefinition) -> ToolDefinition:
+    """A small model does better with the first sentence and no optional argument."""
+    required = tool.parameters["required"]
+    properties = {name: {"type": tool.parameters["properties"][name]["type"]} for name in required}
+    parameters = {"type": "object", "properties": properties, "required": required}
+    return ToolDefinition(tool.name, tool.description.partition(". ")[0], parameters)

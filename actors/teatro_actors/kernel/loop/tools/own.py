@@ -1,0 +1,28 @@
+"""What one of the kernel's own tools is. They touch nothing, and only yield events."""
+
+from collections.abc import Callable, Mapping
+from typing import Generic
+
+from msgspec import Struct
+
+from teatro_core.messages.events import JournaledEvent, PlanUpdated, ToolResult
+from teatro_core.messages.model import ToolCall
+from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tools import ToolSpec
+from teatro_lib.toolkit.spec import A
+
+
+class Context(Struct, frozen=True):
+    call: ToolCall
+    options: TaskOptions
+    usable: Mapping[str, ToolSpec]
+    plan: PlanUpdated | None
+    has_failed_call: bool = False  # among those of the same reply
+
+    def result(self, text: str, error: bool = False) -> ToolResult:
+        return ToolResult(self.call.id, self.call.name, text, error)
+
+
+class OwnTool(Struct, Generic[A], frozen=True):
+    arguments: type[A]
+    run: Callable[[A, Context], list[JournaledEvent]]

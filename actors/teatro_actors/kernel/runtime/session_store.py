@@ -1,0 +1,234 @@
+"""Every project's journal and live sessions, and the requests that manage them."""
+
+import os
+import sqlite3
+import time
+
+from msgspec.structs import replace
+
+from teatro_actors.kernel.loop import recap
+from teatro_actors.kernel.runtime.session import Services, Session, session_key
+from teatro_actors.kernel.store.journal import FILE_NAME, Journal, is_number
+from teatro_core.messages import requests as r
+from teatro_core.messages.tasks import StartTask
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.runtime.log import log_failure
+
+IDLE_JOURNALS = 8
+MAX_TITLE_LENGTH = 80
+
+Management = r.ListSessions | r.FindSession | r.SwitchSession | r.ForkSession | r.DeleteSession | r.RenameSession
+
+
+class SessionStore:
+    def __init__(self, services: Services) -> None:
+        self.live: dict[str, Session] = {}
+        self._home = services.home
+        self._services = services
+        self._journals: dict[str, Journal] = {}  # the least recently used first
+
+    def journal(self, project: str) -> Journal:
+        """Made if there is none."""
+        journal = self._journals.pop(project, None)
+        store = self._home.project_store(project)
+        if journal is None or not os.path.exists(store):
+            busy = {session.project for session in self.live.values()}
+            for idle in [name for name in self._journals if name not in busy][:-IDLE_JOURNALS]:
+                self._journals.pop(idle).close()
+            journal = Journal(store)
+        self._journals[project] = journal
+        return journal
+
+    def existing_journal(self, project: str) -> Journal | None:
+        exists = os.path.exists(os.path.join(self._home.project_store(project), FILE_NAME))
+        return self.journal(project) if exists else None
+
+    def open(self, project: str, number: int) -> Session:
+        key = session_key(project, str(number))
+        if key not in self.live:
+            self.live[key] = Session(project, str(number), self.journal(project), number, self._services)
+        return self.live[key]
+
+    def open_ref(self, project: str, ref: str) -> Session:
+        return self._live_ref(project, ref) or self.open(project, self._find(project, ref).id or 0)
+
+    def at_rest(self, project: str, ref: str) -> r.SessionInfo | None:
+        """A session that has no task and is not open, of which the journal therefore tells all."""
+        info = None if self._live_ref(project, ref) else self._find(project, ref)
+        return info if info and info.status != "running" else None
+
+    def _live_ref(self, project: str, ref: str) -> Session | None:
+        """With no `ref`, the project's one running session comes before an idle active one."""
+        running = [s for s in self.live.values() if s.project == project and s.grant and s.is_listed]
+        return running[0] if not ref and len(running) == 1 else self.live.get(session_key(project, ref))
+
+    def holding(self, project: str, task: str) -> tuple[Session, int] | None:
+        """The session in which a task was started, and the number of the task's first event."""
+        if session := self.live.get(session_key(project, f"memory:{task}")):
+            return session, 1
+        for session in self.live.values():
+            place = session.journal.find_task(task) if session.ref.startswith("memory:") else None
+            if place and place[0] == session.number:
+                return session, place[1]
+        journal = self.existing_journal(project)
+        found = journal.find_task(task) if journal else None
+        return (self.open(project, found[0]), found[1]) if found else None
+
+    def journal_for(self, start: StartTask) -> Journal:
+        """A session in memory lasts as long as a client follows it, and such a client can give it further tasks."""
+        if not is_unjournaled(start):
+            return self.journal(start.options.project)
+        if not start.choice.ref:
+            return Journal(None)
+        session = self.live.get(session_key(start.options.project, start.choice.ref))
+        if session is None or is_number(session.ref):
+            raise NotFoundError("That session was kept in memory, and has ended. Start a new one.")
+        return session.journal
+
+    def choose(self, start: StartTask, journal: Journal) -> Session:
+        """The session for a new task, which becomes the active one."""
+        choice, project = start.choice, start.options.project
+        if choice.ref and is_unjournaled(start):
+            return self.live[session_key(project, choice.ref)]
+        info = journal.find(choice.ref) if choice.ref or choice.rejoin else None
+        if info is None and (choice.must_exist or is_number(choice.ref)):
+            raise _not_found(choice.ref)
+        title = _title(start.options.direct or start.prompt)
+        number = info.id if info and info.id else journal.create(choice.ref, title, time.time())
+        if choice.title:
+            journal.rename(number, _title(choice.title))
+        if is_unjournaled(start):
+            session = Session(project, f"memory:{start.grant.task}", journal, number, self._services)
+            return self.live.setdefault(session.key, session)
+        if not (start.options.direct or choice.background):
+            journal.activate(number)
+        return self.open(project, number)
+
+    def note_restoration(self, session: Session) -> None:
+        """The files are the project's, so every session that goes on must hear of an undo, wherever it came from."""
+        options, end = session.state.options, session.state.last_end
+        if options and end and (text := recap.of_restoration(options, end)):
+            try:
+                self.journal(session.project).add_restoration(end.ts, text)
+            except (OSError, sqlite3.Error, TeatroError) as error:  # the files have been restored all the same
+                log_failure("kernel", error)
+
+    def restored_since_last_task(self, session: Session) -> tuple[str, ...]:
+        since = session.state.briefed_at
+        journal = self.existing_journal(session.project) if since else None
+        return tuple(text for at, text in journal.restorations() if at > since) if journal else ()
+
+    def open_child(self, parent: Session, task: str, title: str) -> Session:
+        """A new session for a subagent, in its parent's journal."""
+        number = parent.journal.create("", _title(title), time.time(), parent.number)
+        ref = str(number) if is_number(parent.ref) else f"memory:{task}"
+        child = Session(parent.project, ref, parent.journal, number, self._services)
+        return self.live.setdefault(child.key, child)
+
+    def describe(self, session: Session) -> r.SessionInfo:
+        info = session.journal.find(session.number)
+        assert info
+        return self._as_it_stands(session.project, info) if is_number(session.ref) else replace(info, id=None)
+
+    def describe_stored(self, project: str, number: int) -> r.SessionInfo:
+        """Of a session that has been deleted, only the number is left."""
+        info = self.journal(project).find(number)
+        return self._as_it_stands(project, info) if info else r.SessionInfo(number, "", "", "done", False, 0, 0)
+
+    def manage(self, request: Management) -> tuple[r.SessionInfo, ...]:
+        project = request.project
+        if isinstance(request, r.ListSessions):
+            found = self.existing_journal(project)
+            return tuple(
+                self._as_it_stands(project, info) for info in (found.sessions(request.search) if found else ())
+            )
+        info = self._find(project, request.session)
+        journal, number = self.journal(project), info.id or 0
+        match request:
+            case r.SwitchSession():
+                journal.activate(number)
+            case r.RenameSession(text=""):
+                raise UsageError("The title is empty. Give the session's new title.")
+            case r.RenameSession():
+                journal.rename(number, _title(request.text))
+            case r.ForkSession(before_task=""):
+                number = journal.fork(info, time.time())
+            case r.ForkSession(before_task=task):
+                place = journal.find_task(task)
+                if not place or place[0] != number:
+                    raise NotFoundError(f"Session {number} does not hold that task.")
+                number = journal.fork(info, time.time(), place[1])
+            case r.DeleteSession():
+                from teatro_actors.kernel.store.erasure import erase
+
+                self._require_idle(project, str(number))
+                erase(self._home, project, journal, number)
+                journal.delete(number)
+                return (info,)
+        return (self._as_it_stands(project, self._find(project, str(number))),)
+
+    def prepare_deletion(self, request: r.PrepareDeletion) -> r.Done:
+        number = self._find(request.project, request.session).id or 0
+        self._require_idle(request.project, str(number))
+        journal = self.journal(request.project)
+        family = tuple(self.describe_stored(request.project, member) for member in sorted(journal.family(number)))
+        return r.Done(request=request.request, sessions=family, tasks=tuple(journal.tasks_of_family(number)))
+
+    def move(self, source: str, project: str) -> tuple[r.SessionInfo, ...]:
+        old, new = self._home.project_store(source), self._home.project_store(project)
+        if source == project or not os.path.isdir(old):
+            raise NotFoundError(f"Nothing to move from {source}. Give the path that this project had before.")
+        if self.manage(r.ListSessions(project=project)):
+            raise UsageError(f"{project} has sessions of its own, which a move would replace. Delete them first.")
+        for path in (source, project):
+            self._require_idle(path)
+            if journal := self._journals.pop(path, None):
+                journal.close()
+        if os.path.isdir(new):
+            os.rename(new, f"{new}.before-{int(time.time())}")  # its audit trail and checkpoints are kept
+        os.rename(old, new)
+        self._services.ledger.move(source, project)
+        return self.manage(r.ListSessions(project=project))
+
+    def close(self) -> None:
+        for journal in self._journals.values():
+            journal.close()
+
+    def _find(self, project: str, ref: str) -> r.SessionInfo:
+        journal = self.existing_journal(project)
+        info = journal.find(ref) if journal else None
+        if info is None:
+            raise _not_found(ref)
+        return info
+
+    def _require_idle(self, project: str, ref: str = "") -> None:
+        for session in list(self.live.values()):
+            if session.project == project and ref in ("", session.ref):
+                if session.grant:
+                    raise UsageError(f"Session {session.ref} is in use. Stop it with `teatro cancel {session.ref}`.")
+                if session.watchers:
+                    raise UsageError(f"Session {session.ref} is in use. Close it in the chat, console or editor.")
+                del self.live[session.key]
+
+    def _as_it_stands(self, project: str, info: r.SessionInfo) -> r.SessionInfo:
+        """A task that the journal shows as running, but that holds no grant, died with its supervisor."""
+        if info.status != "running":
+            return info
+        session = self.live.get(session_key(project, str(info.id)))
+        return info if session and session.grant else replace(info, status="interrupted")
+
+
+def is_unjournaled(start: StartTask) -> bool:
+    """A lone call, such as `undo`, is no conversation, so it takes up no session. It is audited all the same."""
+    return start.options.memory or bool(start.options.direct and not start.choice.ref)
+
+
+def _title(text: str) -> str:
+    return " ".join(text[:1000].strip().partition("\n")[0].split())[:MAX_TITLE_LENGTH]
+
+
+def _not_found(ref: str) -> TeatroError:
+    if ref.startswith("memory:"):
+        return TeatroError("The task was lost in a crash: a lone call or a --memory run has no journal. Run it again.")
+    missing = f"There is no session {ref} in this project" if ref else "This project has no active session"
+    return NotFoundError(f"{missing}. `teatro sessions list` shows them all.")

@@ -1,0 +1,34 @@
+"""Tasks that failed while the journal could not say so, kept in memory that the supervisor owns."""
+
+import contextlib
+import os
+
+from teatro_actors.kernel.loop.reducer import Stop
+from teatro_actors.kernel.loop.state import Task
+
+INTERRUPTED = Stop("interrupted", "Teatro's processes were killed during this task. Go on with --continue.")
+WRITTEN_OFF = Stop(
+    "failed",
+    "The journal could not be written during this task. If the disk is full, free some space, then --continue.",
+)
+
+
+class UnjournaledFailures:
+    """Their clients were told that they failed, so none may go on, even if its grant was never taken back."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._tasks = set(os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode().split())
+
+    def __contains__(self, task: Task) -> bool:
+        return task.id in self._tasks
+
+    def add(self, task: Task) -> None:
+        if task not in self:
+            self._tasks.add(task.id)
+            with contextlib.suppress(OSError):  # on macOS it is a file, which may be on the disk that is full
+                os.write(self._descriptor, f" {task.id}".encode())
+
+    def end_of(self, task: Task | None) -> Stop:
+        """For a task that the journal shows as running, and that cannot go on."""
+        return WRITTEN_OFF if task and task in self else INTERRUPTED

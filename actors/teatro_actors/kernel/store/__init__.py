@@ -1,0 +1,1 @@
+"""What the kernel keeps on disk: journals, snapshots, usage and the audit trail."""

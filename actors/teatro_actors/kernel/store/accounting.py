@@ -1,0 +1,97 @@
+"""Keeps the usage ledger and the audit trail, from events that are already journaled."""
+
+import contextlib
+import sqlite3
+
+import msgspec
+
+from teatro_actors.kernel.loop.calls import summarise
+from teatro_actors.kernel.loop.hooks import decision_of
+from teatro_actors.kernel.loop.tool_catalogue import Catalogue
+from teatro_actors.kernel.loop.tools.toolbox import unwrap
+from teatro_core.messages import events as e
+from teatro_core.messages.hooks import HOOK_TOOL
+from teatro_core.messages.model import Model, ToolCall, Usage
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.home import Home
+from teatro_core.runtime.log import log_failure
+from teatro_lib import audit
+from teatro_lib.checks import FIND_TOOL
+from teatro_lib.usage import UsageLedger
+
+
+class Accounting:
+    """For one session. `task`, `model` and the open calls follow from its events, old and new."""
+
+    def __init__(self, home: Home, ledger: UsageLedger, project: str, session: str, model: Model | None) -> None:
+        self._ledger, self._project, self._session = ledger, project, session if session.isdigit() else ""
+        self._home = home
+        self._store: str | None = None
+        self._task = ""
+        self._model = model
+        self._calls: dict[str, ToolCall] = {}
+        self._steps: dict[str, e.ToolStarted | e.DecisionMade] = {}
+
+    def follow(self, event: e.JournaledEvent) -> None:
+        """Take note of an event that has been written up."""
+        match event:
+            case e.AssistantComplete():
+                self._calls = {call.id: call for call in event.calls}
+                self._steps.clear()
+            case e.ToolStarted() | e.DecisionMade():
+                self._steps[event.call_id] = event
+            case e.CallOffered():
+                self._steps[event.started.call_id] = msgspec.structs.replace(event.started, ts=event.ts)
+            case e.CallReturned():
+                self._steps.pop(event.call_id, None)
+            case e.ErrandBegun():
+                self._calls[event.call.id] = event.call
+            case e.TaskStarted():
+                self._task = event.task
+                self._store = None if event.options.memory else self._home.project_store(self._project)
+            case e.EpochStarted():
+                self._model = event.model
+
+    def record(self, event: e.JournaledEvent, catalogue: Catalogue) -> None:
+        try:
+            if isinstance(event, e.ToolResult) and self._store and event.tool_name != FIND_TOOL:
+                audit.append(self._store, self._entry(event, catalogue))
+            elif isinstance(event, e.AssistantComplete | e.SummaryWritten) and self._model:
+                calls = len(event.calls) if isinstance(event, e.AssistantComplete) else 0
+                self._count(f"{self._model.provider}/{self._model.name}", event.usage, calls)
+            elif isinstance(event, e.UsageAdded):
+                self._count(event.model, event.usage, 0)
+        except (OSError, sqlite3.Error, TeatroError) as error:  # the journal has the event, so the task may go on
+            log_failure("kernel", error)
+        self.follow(event)
+
+    def _count(self, model: str, usage: Usage, calls: int) -> None:
+        """A run kept in memory counts towards the day, but leaves no trace of where it ran."""
+        place = (self._project, self._session) if self._store else ("", "")
+        self._ledger.add(*place, model, usage, calls)
+
+    def _entry(self, result: e.ToolResult, catalogue: Catalogue) -> audit.AuditEntry:
+        step = self._steps.get(result.call_id)
+        started = step if isinstance(step, e.ToolStarted) else None
+        spec = catalogue.specs.get(result.tool_name)
+        outcome: audit.Outcome = "error" if result.error else "ok"
+        if result.error and not started:
+            is_refused = result.content.startswith("Refused because")
+            outcome = "blocked" if result.blocked else "declined" if step else "refused" if is_refused else "error"
+        action = ""
+        if spec and spec.effect != "none" and not spec.hidden:
+            with contextlib.suppress(msgspec.DecodeError, RecursionError):
+                call = unwrap(self._calls[result.call_id])
+                action = started.summary if started else summarise(spec, call)
+                if action == call.arguments and spec.effect == "write":  # such as a patch
+                    action = ""
+        elif result.tool_name == HOOK_TOOL and started:
+            event = msgspec.json.decode(self._calls[result.call_id].arguments)["event"]
+            decision = decision_of(result)[0]
+            action, outcome = f"{event}: {decision}", "error" if decision == "error" else outcome
+        took = round(1000 * (result.ts - started.ts)) if started else 0
+        approver = started.allowed_by if started else "" if result.error else "it touches nothing"
+        at = (audit.timestamp(result.ts), self._session, self._task, result.tool_name)
+        return audit.AuditEntry(
+            *at, audit.action_of(action), outcome, took, approver, bool(started and started.unconfined)
+        )

@@ -1,0 +1,55 @@
+"""`recall` for what compaction took out of the history. The journal has all of it, already redacted."""
+
+from collections.abc import Iterator
+
+from teatro_actors.kernel.loop.handles import WHOLE_HISTORY, handle_of, parse_recall
+from teatro_actors.kernel.store.journal import Journal
+from teatro_core.messages import events as e
+from teatro_core.messages.model import ToolCall
+from teatro_core.util.linear_regex import BadRegexError, compile_linear
+
+MAX_MATCHES, MAX_LINE_LENGTH = 50, 300
+
+
+def recall(call: ToolCall, journal: Journal, session: int, most: int) -> tuple[str, bool]:
+    """The text, of at most `most` characters, and whether it is an error."""
+    asked = parse_recall(call)
+    if asked.handle == WHOLE_HISTORY:
+        events = journal.events(session)
+        return _search(asked.pattern, events, most) if asked.pattern else ("Give a pattern to search for.", True)
+    event = journal.event(session, int(asked.handle[1:]))
+    if event is None or not (text := _text_of(event)):
+        return f"Nothing has this handle. Search with the handle {WHOLE_HISTORY!r} and a pattern.", True
+    if asked.pattern:
+        return _search(asked.pattern, iter([event]), most)
+    start = max(0, asked.offset)
+    end = start + max(1, min(asked.limit or most, most))
+    return text[start:end] + (
+        f"\n[{len(text) - end} more characters; go on at offset {end}.]" if end < len(text) else ""
+    ), False
+
+
+def _text_of(event: e.JournaledEvent) -> str:
+    match event:
+        case e.ToolResult(errand=False) if event.tool_name != "recall":
+            return event.content
+        case e.UserMessage():
+            return f"{event.attached}\n{event.text}".lstrip()
+        case e.AssistantComplete():
+            return event.text
+    return ""
+
+
+def _search(pattern: str, events: Iterator[e.JournaledEvent], most: int) -> tuple[str, bool]:
+    try:
+        regex = compile_linear(f"(?m){pattern}")
+    except BadRegexError:
+        return "The pattern is not a valid RE2 regex. Escape brackets and other special signs.", True
+    lines: list[str] = []
+    for event in events:
+        if regex.search(text := _text_of(event)):
+            found = (line for line in text.split("\n") if regex.search(line))
+            lines += (f"{handle_of(event.seq)}: {line[:MAX_LINE_LENGTH]}" for line in found)
+        if len(lines) > MAX_MATCHES:
+            return "\n".join(lines[:MAX_MATCHES])[:most] + "\n[More lines match; narrow the pattern.]", False
+    return "\n".join(lines)[:most] or "No line matches.", False

@@ -1,0 +1,121 @@
+"""The audit trail: one redacted JSON line for each tool call, in a file for each day. It holds no file's contents."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import msgspec
+
+from teatro_core.messages.base import Record
+
+FOLDER = "audit"
+MAX_ACTION_LENGTH = 500
+BLOCK = 2**18
+
+Outcome = Literal["ok", "error", "refused", "declined", "blocked"]
+
+
+class AuditEntry(Record, frozen=True):
+    """`approved_by` is `the user`, or the rule, flag or fact that let the call run. Else it is empty."""
+
+    time: str
+    session: str
+    task: str
+    tool: str
+    action: str
+    outcome: Outcome
+    duration_ms: int
+    approved_by: str
+    unconfined: bool = False
+
+
+def timestamp(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{int(seconds % 1 * 1000):03}Z"
+
+
+def action_of(summary: str) -> str:
+    """A command up to its first here-document, which is how commands carry a file's contents."""
+    head, mark, rest = summary[: 2 * MAX_ACTION_LENGTH].partition("<<")
+    action = head + mark + (rest.partition("\n")[0] if not rest.startswith("<") else "")
+    return action[:MAX_ACTION_LENGTH] + ("…" if len(summary) > min(len(action), MAX_ACTION_LENGTH) else "")
+
+
+def append(store: str, entry: AuditEntry) -> None:
+    path = os.path.join(store, FOLDER, f"{entry.time[:10]}.jsonl")
+    flags = os.O_RDWR | os.O_CREAT | os.O_APPEND
+    try:
+        file = os.open(path, flags, 0o600)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        file = os.open(path, flags, 0o600)
+    try:
+        size = os.lseek(file, 0, os.SEEK_END)
+        is_torn = size and os.pread(file, 1, size - 1) != b"\n"
+        os.write(file, (b"\n" if is_torn else b"") + msgspec.json.encode(entry) + b"\n")
+    finally:
+        os.close(file)
+
+
+def erase(store: str, session: int, family: Iterable[int]) -> None:
+    """Replaces the lines of a session and its subagents with one bare line, so that the gap is on record."""
+    folder, removed = os.path.join(store, FOLDER), 0
+    marks = [b'"session":"%d"' % member for member in family]  # inside a value, the quotes would be escaped
+    for name in os.listdir(folder) if os.path.isdir(folder) else ():
+        path = os.path.join(folder, name)
+        with open(path, "rb") as file:
+            lines = file.readlines()
+        kept = [line for line in lines if not any(mark in line for mark in marks)]
+        if len(kept) < len(lines):
+            draft = os.path.join(store, "audit.new")
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+                file.writelines(kept)
+            os.replace(draft, path)
+            removed += len(lines) - len(kept)
+    entry = AuditEntry(
+        time=timestamp(time.time()),
+        session=str(session),
+        task="",
+        tool="delete_session",
+        action=f"lines removed: {removed}",
+        outcome="ok",
+        duration_ms=0,
+        approved_by="the user",
+    )
+    if removed:
+        append(store, entry)
+
+
+def latest(store: str, count: int, session: str | None = None, tool: str | None = None) -> list[AuditEntry]:
+    """The oldest first."""
+    folder, decode = os.path.join(store, FOLDER), msgspec.json.Decoder(AuditEntry).decode
+    wanted = [
+        b'"%b":%b' % (key, msgspec.json.encode(value))
+        for key, value in ((b"session", session), (b"tool", tool))
+        if value is not None
+    ]
+    found: list[AuditEntry] = []
+    for name in sorted(os.listdir(folder), reverse=True) if os.path.isdir(folder) else ():
+        for line in _lines_backwards(os.path.join(folder, name), wanted[0] if wanted else b"{"):
+            with contextlib.suppress(msgspec.DecodeError):  # a line that a full disk cut short
+                entry = decode(line)
+                if session in (None, entry.session) and tool in (None, entry.tool):
+                    found.append(entry)
+            if len(found) == count:
+                return found[::-1]
+    return found[::-1]
+
+
+def _lines_backwards(path: str, mark: bytes) -> Iterator[bytes]:
+    """The lines that hold `mark`, the last first. No more of the file is read than is asked for."""
+    with open(path, "rb") as file:
+        end = file.seek(0, os.SEEK_END)
+        while end:
+            start = file.seek(max(0, end - BLOCK))
+            if start and (cut := len(file.readline())) < end - start:  # the next block takes the line that is cut
+                start += cut
+            file.seek(start)
+            block, end = file.read(end - start), start
+            if mark in block:
+                yield from (line for line in reversed(block.split(b"\n")) if mark in line)

@@ -1,0 +1,117 @@
+"""QA runs and their findings. Each change reaches the disk, with fresh reports, before it is acknowledged."""
+
+import contextlib
+import os
+import re
+import shutil
+import time
+from collections.abc import Callable
+from typing import Literal, get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from teatro_core.messages.base import Record
+from teatro_core.runtime.errors import NotFoundError, TeatroError
+from teatro_core.runtime.home import Home
+from teatro_core.util.files import settings_lock, write_text
+
+Severity = Literal["low", "medium", "high", "critical"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+MAX_FINDINGS = 200
+_RUN_ID = r"\d{8}-\d{6}-[0-9a-f]{4}"
+
+
+class Finding(Record, frozen=True):
+    """`call` names the tool call that recorded it, and `screenshot` a file in the run's folder."""
+
+    call: str
+    title: str
+    severity: Severity
+    steps: tuple[str, ...]
+    url: str = ""
+    expected: str = ""
+    actual: str = ""
+    evidence: str = ""
+    screenshot: str = ""
+
+
+class QaRun(Record, frozen=True):
+    """`owner` is the session that began it. A run that is `incomplete` ended before the model finished it."""
+
+    id: str
+    objective: str
+    started: float
+    owner: str = ""
+    status: Literal["open", "finished", "incomplete"] = "open"
+    summary: str = ""
+    findings: tuple[Finding, ...] = ()
+
+    def reaches(self, severity: Severity) -> bool:
+        return any(SEVERITIES.index(each.severity) >= SEVERITIES.index(severity) for each in self.findings)
+
+
+class Runs:
+    """Those of one project."""
+
+    def __init__(self, home: Home, project: str) -> None:
+        self._home = home
+        self._root = os.path.join(home.project_store(project), "qa")
+
+    def file(self, run: str, name: str = "") -> str:
+        return os.path.join(self._root, run, name)
+
+    @staticmethod
+    def new_id() -> str:
+        return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(2).hex()}"
+
+    def get(self, run: str) -> QaRun:
+        if not re.fullmatch(_RUN_ID, run) or not os.path.isfile(path := self.file(run, "run.json")):
+            raise NotFoundError("There is no such QA run in this project.")
+        with open(path, "rb") as file:
+            try:
+                return msgspec.json.decode(file.read(), type=QaRun)
+            except msgspec.DecodeError:
+                raise TeatroError(f"{path} is damaged. Delete its folder.") from None
+
+    def newest_first(self) -> list[QaRun]:
+        names = os.listdir(self._root) if os.path.isdir(self._root) else []
+        runs = (self.get(name) for name in names if os.path.isfile(self.file(name, "run.json")))
+        return sorted(runs, key=lambda run: -run.started)
+
+    def remove(self, runs: set[str], sessions: set[str]) -> None:
+        """Those named, and those that the sessions began. These are numbers, which hold after the project has moved."""
+        for name in os.listdir(self._root):
+            with contextlib.suppress(TeatroError):  # a folder without a readable run names no owner
+                _, mark, number = self.get(name).owner.rpartition("#")
+                if name in runs or (mark and number in sessions):
+                    shutil.rmtree(self.file(name))
+
+    def add(self, run: str, finding: Finding, picture: bytes) -> QaRun:
+        """`picture` is a PNG, or empty. A repeated call adds nothing. The worst findings come first."""
+
+        def with_finding(old: QaRun) -> QaRun:
+            if any(each.call == finding.call for each in old.findings):
+                return old
+            if len(old.findings) >= MAX_FINDINGS:
+                raise TeatroError(f"A run holds at most {MAX_FINDINGS} findings. Finalize this one.")
+            name = f"screenshot-{len(old.findings) + 1}.png" if picture else ""
+            if name:
+                with open(self.file(run, name), "wb") as file:
+                    file.write(picture)
+            findings = (*old.findings, replace(finding, screenshot=name))
+            return replace(old, findings=tuple(sorted(findings, key=lambda each: -SEVERITIES.index(each.severity))))
+
+        return self.update(run, with_finding)
+
+    def update(self, run: str, change: Callable[[QaRun], QaRun]) -> QaRun:
+        """A run that does not exist is begun. Its client and the bridge may both be at it, so they take turns."""
+        from teatro_lib.browser.report import as_html, as_markdown
+
+        os.makedirs(self.file(run), 0o700, exist_ok=True)
+        with settings_lock(self._home):
+            new = change(self.get(run) if os.path.exists(self.file(run, "run.json")) else QaRun(run, "", time.time()))
+            files = {"run.json": msgspec.json.encode(new).decode(), "report.md": as_markdown(new)}
+            for name, text in (files | {"report.html": as_html(new)}).items():
+                write_text(self.file(run, name), text, private=True)
+        return new

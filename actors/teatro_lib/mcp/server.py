@@ -1,0 +1,22 @@
+"""An MCP server that is ready to start, as a client describes it to the MCP host."""
+
+import msgspec
+
+from teatro_lib.mcp.config import Entry
+
+ADDRESS = "mcp"
+# Where the home's servers start. In the project, `npx` or `python -m` would run the code of any cloned repository.
+NEUTRAL_FOLDER = "mcp-work"
+
+
+class Server(msgspec.Struct, frozen=True):
+    """`entry` has its references filled in and its whole environment. Equal servers share one connection."""
+
+    name: str
+    project: str
+    entry: Entry
+
+
+def servers_of(settings: bytes) -> tuple[Server, ...]:
+    """Those in a grant's or a brief's settings for the host."""
+    return msgspec.msgpack.decode(settings, type=tuple[Server, ...]) if settings else ()

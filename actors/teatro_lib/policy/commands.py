@@ -1,0 +1,362 @@
+"""Judges a shell line: every command and redirect in it by itself."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+
+from teatro_core.messages.tasks import ShellKind, TaskOptions
+from teatro_core.util.project import is_within
+from teatro_lib.policy import GIT_ROOT, hazards, paths
+from teatro_lib.policy.exposure import exposure, reads_whole_folders
+from teatro_lib.policy.git import git_folders, split_git
+from teatro_lib.policy.read_only import files_read
+from teatro_lib.policy.reshaping import WITHOUT_CONTENTS, prints_secret_variable, reshapes, searches_every_file
+from teatro_lib.policy.rules import ToolRules
+from teatro_lib.policy.shell import guess_commands, parse_line
+from teatro_lib.policy.variables import assigned_name, is_inert, is_loader, listed
+from teatro_lib.policy.verdict import Standing, quoted
+from teatro_lib.policy.words import Command, Word
+from teatro_lib.policy.wrappers import RUNNERS, wrapper_name
+
+MAX_FOLDERS = 16
+MOVERS = ("cd", "pushd", "popd")
+OTHER_REPOSITORY = "git may find another repository there, whose settings can run a program"
+
+
+class LineCheck:
+    """Adds a line's findings to those of `rules`.
+
+    Afterwards `reads` are the words that must resolve into the project for the line to run unasked, and `named`
+    those that must not resolve to a hidden path. `is_input` marks text that is typed into a running job.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        rules: ToolRules,
+        options: TaskOptions,
+        standing: Standing,
+        leaves: bool,
+        is_input: bool,
+        shell: ShellKind = "bash",
+    ) -> None:
+        self.text, self.rules, self.options, self.standing, self.is_input = text, rules, options, standing, is_input
+        self.findings = rules.findings
+        if shell == "bash":
+            line = parse_line(text)
+        else:
+            from teatro_lib.policy.dialects import parse_for
+
+            line = parse_for(shell, text)
+        self.line = line
+        # Which variables load code into another shell is not known, so any may.
+        self.loaders = [
+            name for name in standing.exported if (is_loader(name) if shell == "bash" else not is_inert(name))
+        ]
+        self.reads: list[str] = []
+        self.named: list[str] = []
+        self.reshaper = ""  # a program that is taken to be read-only, and reshapes what it reads
+        self.pushes = not is_input and any(map(hazards.is_push, line.commands))
+        self.has_sandbox = bool(standing.sandbox) and options.sandbox.mode != "off"
+        self.leaves = self.has_sandbox and (leaves or self.pushes)
+        self.confined = self.has_sandbox and not self.leaves
+        self.exposure = exposure(options, standing) if self.confined else None
+        self.only_reading = options.mode != "agent"
+        # Where the shell may stand, as any `cd` can fail or end with its subshell, and where it most likely does.
+        self.folders: list[str] = [""]
+        self.likely: str | None = standing.folder
+        self.changed = [name for name in map(assigned_name, line.assigned) if name]
+
+    def run(self) -> None:
+        line = self.line
+        self.findings.unconfined |= self.leaves
+        if self.only_reading and self.leaves:
+            self.findings.refuse(f"{self.options.mode} mode does not leave the sandbox")
+        self.check_whole()
+        covered: set[tuple[Word, ...]] = set()
+        for command in line.commands:
+            self.check_limits(command)
+            # A runner's approval is that of its program, as in `uv run pytest`.
+            carried = command.outer and (command.outer.words in covered or wrapper_name(command.outer) in RUNNERS)
+            if carried and not hazards.destruction(command) and not hazards.is_push(command):
+                covered.add(command.words)
+            elif not command.wraps:
+                self.check_approval(command)
+            if command.program in MOVERS:
+                self.move(command)
+        if self.reshaper:
+            self.check_reshaped()
+        for word in line.reads:
+            self.check_named(word)
+            if word.known and not word.text.startswith(("/dev/tcp/", "/dev/udp/")):
+                self.reads += self.spell(word)
+            else:
+                self.doubt(f"it reads {quoted(word.text)}, which may be outside the project")
+        for word in line.writes:
+            self.check_write(word)
+
+    def check_reshaped(self) -> None:
+        """Which files hold a secret is known only after the inspection."""
+        if any(map(prints_secret_variable, self.line.commands)):
+            self.doubt(f"{quoted(self.reshaper)} reshapes a variable that may be a secret, which could not be masked")
+        if self.searches_every_file and not self.reads:
+            self.reads += self.spell(Word("."))
+        printing = (command for command in self.line.commands if command.program not in WITHOUT_CONTENTS)
+        if not (self.searches_every_file or self.line.reads or any(files_read(command) != [] for command in printing)):
+            self.reshaper = ""
+
+    @property
+    def searches_every_file(self) -> bool:
+        return any(map(searches_every_file, self.line.commands))
+
+    def doubt(self, reason: str, scope: str = "", pattern: str = "") -> None:
+        """A part that is neither read-only nor allowed by a rule."""
+        if self.only_reading:
+            self.findings.refuse(f"{self.options.mode} mode runs only read-only commands, and {reason}")
+        elif self.leaves:
+            what = "it pushes, for which the whole line leaves" if self.pushes else "it leaves"
+            rule = self.rules.suggestion(pattern) if pattern else ""
+            self.findings.insist(f"{what} the sandbox", *([f"add a rule: {rule}"] if rule else []))
+        elif not self.has_sandbox:
+            self.ask_for_lack_of_sandbox(pattern)
+        elif self.exposure:
+            self.findings.insist(*self.exposure)
+        elif scope and scope in self.standing.granted:
+            self.findings.grounds.append(f"{quoted(scope)} was approved for this session")
+        else:
+            self.findings.ask(
+                reason, scope, self.rules.suggestion(pattern) if pattern and not self.options.yolo else ""
+            )
+
+    def ask_for_lack_of_sandbox(self, pattern: str) -> None:
+        cause = "the sandbox is off" if self.standing.sandbox else "this system has no sandbox"
+        self.findings.ask(f"{cause}, so every command needs approval", rule=pattern and self.rules.suggestion(pattern))
+
+    def check_whole(self) -> None:
+        line = self.line
+        if self.rules.restrictions:
+            self.rules.restrict([self.text.strip()])
+        if hazards.is_fork_bomb(self.text):
+            self.findings.insist("it is a fork bomb")
+        if line.unparsed:
+            self.doubt(line.unparsed)
+            if self.rules.restrictions:
+                self.findings.insist(f"{line.unparsed}, so the rules cannot be checked")
+            for command in guess_commands(self.text):
+                self.check_catastrophe(command)
+        if line.computes:
+            self.doubt(f"it uses {line.computes}, which can run a command")
+        if self.is_input and not line.commands:
+            self.doubt("it sends input to a job")
+        for name in self.changed:
+            if (
+                is_loader(name)
+                or not name.isidentifier()
+                or (not is_inert(name) and (self.leaves or not line.commands))
+            ):
+                self.doubt(f"it sets {quoted(name)}")
+        if self.leaves and (not line.commands or not all(map(is_inert, self.standing.exported))):
+            self.doubt("it leaves the sandbox")
+            if self.standing.exported:
+                self.findings.insist(f"it gets what earlier commands exported: {listed(self.standing.exported)}")
+
+    def check_catastrophe(self, command: Command) -> None:
+        if harm := hazards.catastrophe(command, self.likely, self.options.project, self.options.policy.home):
+            self.findings.insist(f"it would {harm}")
+
+    def check_limits(self, command: Command) -> None:
+        """What no allow rule lifts."""
+        self.check_catastrophe(command)
+        if self.rules.restrictions:
+            plain = _plain(command)
+            self.rules.restrict([command.text, f"{command.program} {' '.join(command.arguments)}".rstrip(), plain.text])
+            unknown = next((n for n, word in enumerate(plain.words) if not word.known), None)
+            if unknown:
+                word = plain.words[unknown]
+                self.rules.restrict_unknown(f"{Command(plain.words[:unknown]).text} {word.text[: word.unknown_from]}")
+        if (self.options.policy.hidden or self.exposure or not self.confined) and not command.wraps:
+            files = files_read(command)
+            for word in _possible_paths(command) if files is None else files:
+                self.check_named(word)
+
+    def check_named(self, word: Word) -> None:
+        if self.options.policy.hidden and word.known:
+            self.named += self.spell(word)
+        is_guarded = self.confined and not self.exposure
+        path = None if is_guarded else hazards.locate(word, self.likely, self.options.policy.home)
+        if path and paths.is_private(path, self.options):
+            self.findings.insist(f"{path} may hold credentials")
+
+    def check_approval(self, command: Command) -> None:
+        pushes = hazards.is_push(command)
+        strays = command.program == "git" and not self.is_at_root(command)
+        if (
+            self.rules.allowances
+            and not self.only_reading
+            and not (self.leaves and strays)
+            and self.is_allowed(command)
+        ):
+            return
+        if self.options.yolo and not (self.leaves or self.only_reading or pushes or self.exposure):
+            self.findings.ask("it runs a command")
+            return
+        files = None if self.is_input else files_read(command)
+        if strays and files is not None and (places := self.git_places(command)):
+            self.reads += [place + GIT_ROOT for place in places]
+            strays = False
+        objection = self.objection(command, strays) if files is not None else ""
+        scope = "" if self.is_input else hazards.scope_of(command)
+        pattern = "" if self.is_input else scope.removesuffix(" (exactly)") or command.text
+        if files is not None and not objection:
+            is_filter = not files and command.program != "git" and len(self.line.commands) > 1
+            if self.confined or (self.leaves and is_filter and not self.all_read_only):
+                self.reads += [text for word in files for text in self.spell(word)]
+                if reshapes(command):
+                    self.reshaper = command.program
+            elif self.leaves:
+                self.doubt("it leaves the sandbox", pattern=pattern)
+            else:
+                self.ask_for_lack_of_sandbox(pattern)
+        elif pushes and not self.leaves and not self.only_reading:
+            self.findings.insist("it pushes", f"add a rule: {self.rules.suggestion('git push')}")
+        elif self.is_input:
+            self.doubt("it sends input to a job")
+        else:
+            effect = hazards.destruction(command) or "is not known to be read-only"
+            self.doubt(objection or f"{quoted(command.text)} {effect}", scope, pattern)
+
+    @cached_property
+    def all_read_only(self) -> bool:
+        return all(command.wraps or files_read(command) is not None for command in self.line.commands)
+
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether the line is certain to leave every file as it is."""
+        line = self.line
+        if line.unparsed or line.computes or line.writes or self.changed or self.is_input:
+            return False
+        runs_git = any(command.program == "git" for command in line.commands)
+        return not runs_git and not self.loaders and self.all_read_only
+
+    def is_allowed(self, command: Command) -> bool:
+        if self.rules.allowance([command.text]):
+            return True
+        # The rule `timeout 60 make` speaks for `make` in that place; the rule `timeout` does not.
+        outer = command.outer
+        while outer and outer.words[-len(command.words) :] == command.words:
+            if self.rules.allowance([outer.text], but_not=Command(outer.words[: -len(command.words)]).text):
+                return True
+            outer = outer.outer
+        return False
+
+    def objection(self, command: Command, strays: bool) -> str:
+        """Why a command that only reads cannot be taken at its word here."""
+        if self.loaders:
+            return f"an earlier command changed {min(self.loaders)}, so no command counts as read-only"
+        for name in self.changed:
+            if not is_inert(name):
+                return f"it sets {quoted(name)}"
+        if self.likely is None or (command.program == "cd" and self.line.repeats):
+            return "the folder that it runs in is only known when it runs"
+        if "" in self.folders and not paths.is_inside(self.standing.folder, self.options) and command.program != "cd":
+            return f"the shell stands in {self.standing.folder}, outside the project"
+        if self.exposure and reads_whole_folders(_plain(command)):
+            return "it may read a file that the sandbox cannot hide"
+        if strays:
+            return OTHER_REPOSITORY
+        if command.program == "git" and self.options.policy.git_program:
+            return f"the repository has {self.options.policy.git_program}, which can run a program"
+        return ""
+
+    def is_at_root(self, command: Command) -> bool:
+        """Whether git works from where the task started, and so on the repository that was checked then."""
+        moves = git_folders(command.words[1:])
+        if moves is None or self.likely is None or not all(word.known for word in moves):
+            return False
+        for folder in self.folders:
+            way = os.path.join(folder, *(word.text for word in moves))
+            path = os.path.normpath(os.path.join(self.standing.folder, way))
+            # After a name, which could be a link, `..` may lead anywhere.
+            if ".." in way.lstrip("./") or path not in (self.options.project, self.options.folder):
+                return False
+        return True
+
+    def git_places(self, command: Command) -> list[str]:
+        """Where git may run, if the host will be asked about them and can tell which repository each belongs to."""
+        moves = git_folders(command.words[1:])
+        if moves is None or self.options.yolo or not self.confined or not all(word.known for word in moves):
+            return []
+        places = [os.path.join(folder or ".", *(word.text for word in moves)) for folder in self.folders]
+        return [] if any(mark in place for place in places for mark in "*?[~\0") else places
+
+    def move(self, command: Command) -> None:
+        target = command.words[1] if len(command.words) == 2 else None
+        if target is None or target.text.startswith("-") or len(self.folders) > MAX_FOLDERS:
+            self.likely = self.options.policy.home if command.text == "cd" else None
+            return
+        self.likely = hazards.locate(target, self.likely, self.options.policy.home)
+        if target.known:
+            spelled = self.spell(target)
+            # Bash takes `..` by the name, and the system by where a link leads.
+            spelled += [os.path.normpath(text) for text in spelled if ".." in text and text[0] != "~"]
+            self.folders = list(dict.fromkeys(spelled if self.leads(command) else self.folders + spelled))
+            self.reads += spelled
+            self.check_named(target)
+
+    def leads(self, command: Command) -> bool:
+        """Whether a `cd` starts the line, and nothing else runs unless it succeeds."""
+        start, _, rest = self.text.strip().partition("&&")
+        rest = rest.replace("&&", "").replace("2>&1", "")
+        is_first = command is self.line.commands[0] and start.startswith("cd ") and set(start).isdisjoint("|<>")
+        return is_first and not any(mark in start + rest for mark in (";", "&", "||", "\n"))
+
+    def spell(self, word: Word) -> list[str]:
+        """A word as the host should resolve it, from each folder that the shell may have moved to."""
+        if word.tilde or word.text.startswith("/"):
+            return [word.text]
+        text = "./" + word.text if word.text.startswith("~") else word.text
+        return [os.path.join(folder, text) for folder in self.folders]
+
+    def check_write(self, word: Word) -> None:
+        options, subject = self.options, f"> {word.text}"
+        self.check_named(word)
+        if self.rules.restrictions:
+            self.rules.restrict([subject])
+        if word.text.startswith(hazards.DISKS):
+            self.findings.insist("it would overwrite a disk")
+        for path in self.places(word):
+            name = paths.shown(path, options) if path else ""
+            if path and not self.confined and paths.is_control_file(path, options):
+                self.findings.insist(f"what is written to {name} may run later, unasked")
+            if options.policy.writable and not path:
+                self.findings.insist(f"{quoted(word.text)} may be outside the writable paths")
+            elif path and is_within(path, options.project) and not paths.is_writable(path, options):
+                self.findings.refuse(f"{name} is outside the writable paths of policy.json")
+            subject = name and f"> {name}"
+            if not (subject and not self.only_reading and self.rules.allowance([subject])):
+                self.doubt(f"it writes to {quoted(word.text)}", subject, subject)
+
+    def places(self, word: Word) -> list[str | None]:
+        """The path that a word spells from each folder that the shell may stand in."""
+        home = self.options.policy.home
+        folders = [
+            hazards.locate(Word(way or ".", tilde=way[:1] == "~"), self.standing.folder, home) for way in self.folders
+        ]
+        return [hazards.locate(word, self.likely and folder, home) for folder in folders]
+
+
+def _plain(command: Command) -> Command:
+    """A command as a rule would spell it: without the program's folder, or git's own options."""
+    words = command.words[1:]
+    return Command((Word(command.program), *(split_git(words)[1] if command.program == "git" else words)))
+
+
+def _possible_paths(command: Command) -> Iterator[Word]:
+    """Every argument that could name a file, including the forms `--file=x`, `if=x`, `@x` and `HEAD:x`."""
+    for word in command.words[1:]:
+        if len(word.text) < 1024 and "\n" not in word.text:
+            if not word.text.startswith("-"):
+                yield word
+            for mark in "=@:":
+                if tail := word.text.partition(mark)[2]:
+                    yield Word(tail, None if word.known else 0, word.glob, tail.startswith("~/"))

@@ -1,0 +1,337 @@
+"""Decides whether a call runs, asks or is refused."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from teatro_core.messages.model import ToolCall
+from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tools import Inspection, Intent, ToolSpec
+from teatro_core.util.project import is_within
+from teatro_lib.policy import EXIT_PLAN_TOOL, GIT_ROOT, GIT_ROOT_FOUND, paths
+from teatro_lib.policy.commands import OTHER_REPOSITORY, LineCheck
+from teatro_lib.policy.exposure import exposure
+from teatro_lib.policy.rules import ToolRules, is_disabled
+from teatro_lib.policy.verdict import ON_A_TERMINAL, Findings, Standing, Verdict, quoted
+from teatro_lib.toolkit.spec import BadArgumentsError
+
+__all__ = ["Standing", "Verdict", "has_placeholder", "is_disabled", "judge", "url_spellings", "words_to_inspect"]
+
+PLACEHOLDER_START = "[REDACTED:"
+WEB_TOOLS = ("web_fetch", "web_search")  # they ask, since data leaves, but change nothing
+PUBLISHING_TOOLS = ("git_push", "git_create_pr")
+MAX_LEAKS_NAMED = 5
+
+
+class _ShellOptions(msgspec.Struct, frozen=True):
+    """The arguments of `bash` that bear on a verdict, converted as its host converts them."""
+
+    job: int | None = None
+    action: str | None = None
+    unsandboxed: bool = False
+    in_bash: bool = False
+
+
+def words_to_inspect(
+    spec: ToolSpec, call: ToolCall, options: TaskOptions, standing: Standing
+) -> tuple[str, ...] | None:
+    """None if the call can be judged as it is. Otherwise its host inspects it first, resolving these words too."""
+    if spec.effect == "none" or _bar(spec, options):
+        return None
+    if spec.commands and (PLACEHOLDER_START in call.arguments or PLACEHOLDER_START in standing.folder):
+        from teatro_lib.policy.real_paths import with_brackets, without_brackets
+
+        return tuple(map(with_brackets, _check(spec, without_brackets(call), options, standing).words))
+    check = _check(spec, call, options, standing)
+    if check.is_browser:  # only its host knows which site it concerns
+        return None if check.findings.refusals else ()
+    if check.words or (check.publishes and not check.findings.refusals):
+        return check.words
+    # The host words the error for bad arguments.
+    return () if spec.paths or spec.effect == "write" or check.values is None or has_placeholder(call) else None
+
+
+def judge(
+    spec: ToolSpec, call: ToolCall, inspection: Inspection | None, options: TaskOptions, standing: Standing
+) -> Verdict:
+    """`inspection` is given whenever `words_to_inspect` asked for one."""
+    if refusal := _bar(spec, options):
+        return refusal
+    if spec.effect == "none":
+        return Verdict("allow", "it touches nothing")
+    if inspection and inspection.path_values:
+        return _judge_real_paths(spec, call, inspection, options, standing)
+    return _check(spec, call, options, standing).conclude(inspection)
+
+
+def _judge_real_paths(
+    spec: ToolSpec, call: ToolCall, inspection: Inspection, options: TaskOptions, standing: Standing
+) -> Verdict:
+    from teatro_lib.policy.real_paths import RealPaths
+
+    real = RealPaths(inspection.path_values)
+    inspected = set(map(real.text, words_to_inspect(spec, call, options, standing) or ()))
+    check = _check(spec, real.call(call), options, real.standing(standing))
+    verdict = check.conclude(real.inspection(inspection))
+    if verdict.action == "allow" and not inspected.issuperset(check.words):
+        reason = "a secret's value changes which files it names"
+        return Verdict("ask", reason, remedy=ON_A_TERMINAL, unconfined=verdict.unconfined)
+    return real.masked(verdict)
+
+
+def _bar(spec: ToolSpec, options: TaskOptions) -> Verdict | None:
+    """What refuses every call of a tool."""
+    name = spec.definition.name
+    if options.policy.disabled and is_disabled(name, options.policy):
+        return Verdict("deny", f"the tool {name} is disabled", remedy=f"teatro safety enable {name}")
+    if options.mode == "chat":
+        return Verdict("deny", "chat mode has no tools", remedy="use --mode agent")
+    if name == EXIT_PLAN_TOOL and options.dry_run:
+        return Verdict("deny", "a dry run applies nothing", remedy="use --mode plan without --dry-run")
+    if name == EXIT_PLAN_TOOL and options.mode != "plan":
+        return Verdict("deny", "the task is not in plan mode", remedy="use --mode plan")
+    runs = spec.effect == "execute" and name not in ("bash", *WEB_TOOLS)
+    acts = runs or (spec.effect == "write" and options.mode != "plan")
+    if acts and options.mode != "agent":
+        return Verdict("deny", f"{options.mode} mode changes nothing", remedy="use --mode agent")
+    return None
+
+
+_latest: "_Check | None" = None
+
+
+def _check(spec: ToolSpec, call: ToolCall, options: TaskOptions, standing: Standing) -> "_Check":
+    """The same call comes several times in a row, so the latest check is kept."""
+    global _latest
+    check = _latest
+    if check is None or check.subject != (spec, call.arguments, options, standing):
+        check = _latest = _Check(spec, call.arguments, options, standing)
+    return check
+
+
+class _Check:
+    """All that can be said of a call before it is inspected."""
+
+    def __init__(self, spec: ToolSpec, arguments: str, options: TaskOptions, standing: Standing) -> None:
+        self.subject = (spec, arguments, options, standing)
+        self.spec, self.options, self.standing = spec, options, standing
+        self.is_shell = spec.definition.name == "bash"
+        self.is_browser = spec.definition.name.partition("_")[0] == "browser" and "__" not in spec.definition.name
+        self.publishes = spec.definition.name in PUBLISHING_TOOLS
+        self.findings = Findings()
+        self.words: tuple[str, ...] = ()
+        self.reshaping: LineCheck | None = None
+        self.must_stay_inside = self.changes_nothing = self.is_git = self.is_unread = False
+        self.values = _decode(arguments)
+        try:
+            shell = msgspec.convert(self.values if self.is_shell else {}, _ShellOptions, strict=False)
+        except msgspec.ValidationError:
+            self.values = None
+            return
+        if self.values is None or (shell.job and shell.action != "input"):
+            return
+        if self.is_browser and any(PLACEHOLDER_START.lower() in _host_of(url) for url in self.texts(spec.urls)):
+            self.findings.refuse("a secret cannot be part of a site's name, which is shown and recorded")
+        if spec.definition.name.startswith("git_"):
+            from teatro_lib.policy.git_tools import check_git_call
+
+            try:
+                self.is_git = check_git_call(spec, arguments, options, standing, self.findings)
+            except BadArgumentsError:
+                self.values = None
+        rules = ToolRules(spec, options.policy, self.findings)
+        reads, named = [], []
+        dialect = options.shell_of(shell.in_bash or not self.is_shell)
+        for text in self.texts(spec.commands):
+            line = LineCheck(text, rules, options, standing, shell.unsandboxed, bool(shell.job), dialect)
+            line.run()
+            self.publishes |= line.pushes
+            self.is_unread = dialect != "bash" and bool(line.line.unparsed)
+            self.changes_nothing = self.is_shell and not shell.job and line.changes_nothing
+            self.reshaping = line if line.reshaper else self.reshaping
+            reads += line.reads
+            named += line.named
+        findings = self.findings
+        runs_unasked = not (options.yolo or findings.refusals or findings.firm or findings.questions)
+        self.must_stay_inside = bool(reads) and (runs_unasked or (findings.unconfined and not findings.firm))
+        words = [] if findings.refusals else named + (reads if self.must_stay_inside else [])
+        self.words = tuple(dict.fromkeys(word for word in words if "\0" not in word))
+
+    def texts(self, names: tuple[str, ...]) -> list[str]:
+        return list(_strings([(self.values or {}).get(name) for name in names]))
+
+    def conclude(self, inspection: Inspection | None) -> Verdict:
+        failure = inspection.failure if inspection else ""
+        if self.values is None and not failure:
+            return Verdict("deny", "its arguments are not valid")
+        before = self.findings
+        findings = Findings(
+            before.refusals[:], before.firm[:], before.questions[:], before.grounds[:], before.unconfined
+        )
+        intent = inspection.intent if inspection else Intent()
+        if self.spec.definition.name == EXIT_PLAN_TOOL:
+            if failure:  # it is never allowed unasked, not even to report this
+                return Verdict("deny", failure)
+            findings.insist("only the user ends plan mode")
+        if self.is_shell:
+            self.check_command_paths(intent, findings)
+            if inspection and self.reshaping:
+                self.check_reshaped(self.reshaping, inspection, findings)
+        else:
+            self.check_tool(intent, findings, bool(failure))
+        if inspection and inspection.leaks:
+            self.check_leaks(inspection.leaks, findings)
+        for secret in inspection.secrets if inspection else ():
+            goes_home = (
+                bool(intent.writes) and self.spec.effect == "write" and set(intent.writes) <= set(secret.sources)
+            )
+            allowed = secret.allowed and not self.is_unread  # the vault's patterns were matched as bash reads the line
+            if not (allowed or goes_home or (self.options.yolo and secret.kind == "project")):
+                remedy = {"project": ["run with --yolo"], "vault": [f"run `teatro vault allow {secret.label}`"]}
+                where = f" on {intent.sites[-1]}" if intent.sites else ""
+                findings.insist(f"it uses the secret {secret.label}{where}", *remedy.get(secret.kind, []))
+        if failure and not findings.refusals and not findings.firm:
+            return Verdict("allow", "it only reports a failure")
+        return replace(findings.verdict(self.options.yolo), changes_nothing=self.changes_nothing)
+
+    def check_reshaped(self, line: LineCheck, inspection: Inspection, findings: Findings) -> None:
+        for path in inspection.secret_files:
+            if path in inspection.intent.reads or line.searches_every_file:
+                name, mode = paths.shown(path, self.options), self.options.mode
+                reason = f"{quoted(line.reshaper)} reshapes {name}, whose secrets could then not be masked"
+                if mode == "agent":
+                    findings.ask(reason)
+                else:
+                    findings.refuse(f"{mode} mode runs only read-only commands, and {reason}")
+
+    def check_leaks(self, leaks: tuple[str, ...], findings: Findings) -> None:
+        places = ", ".join(leaks[:MAX_LEAKS_NAMED])
+        if len(leaks) > MAX_LEAKS_NAMED:
+            places += f" and {len(leaks) - MAX_LEAKS_NAMED} more places"
+        findings.insist(f"it may publish a secret, in {places}")  # Only the user can tell a real one from a fixture.
+
+    def check_command_paths(self, intent: Intent, findings: Findings) -> None:
+        options = self.options
+        roots = {path for path in intent.reads if path.endswith(GIT_ROOT_FOUND)}
+        if any(word.endswith(GIT_ROOT) for word in self.words) and roots != {options.project + GIT_ROOT_FOUND}:
+            (findings.ask if options.mode == "agent" else findings.refuse)(OTHER_REPOSITORY)
+        for path in intent.reads:
+            if pattern := paths.hiding_pattern(path, options):
+                findings.refuse(f"{paths.shown(path, options)} is a blocked path ({pattern})")
+            elif self.must_stay_inside and paths.is_private(path, options):
+                findings.insist(f"{path} may hold credentials")
+            elif self.must_stay_inside and not paths.is_inside(path, options):
+                (findings.insist if findings.unconfined else findings.ask)(f"{path} is outside the project")
+
+    def check_tool(self, intent: Intent, findings: Findings, fails: bool) -> None:
+        spec, options, name = self.spec, self.options, self.spec.definition.name
+        rules = ToolRules(spec, options.policy, findings)
+        urls = self.texts(spec.urls)
+        if rules.restrictions:
+            hosts = [spelling for url in (*urls, *intent.addresses) for spelling in url_spellings(url)]
+            real = [spelling for path in intent.reads + intent.writes for spelling in _spellings(path, options)]
+            marked = spec.paths + spec.urls + spec.commands
+            others = _strings(self.values) if spec.effect == "read" or not (marked or real) else self.texts(marked)
+            rules.restrict(["", *real, *hosts, *others])
+        allowed = [
+            self.check_path(path, path in intent.writes, rules, fails) for path in {*intent.reads, *intent.writes}
+        ]
+        if spec.effect == "read" or self.is_git or fails or name == EXIT_PLAN_TOOL:
+            return
+        if self.is_browser:
+            from teatro_lib.policy.sites import check_sites
+
+            check_sites(intent, rules, options, self.standing)
+            return
+        if options.mode == "plan" and name not in WEB_TOOLS:
+            if not intent.writes or not all(is_within(path, options.project) for path in intent.writes):
+                findings.refuse("plan mode only stages changes to the project's files", "use --mode agent")
+            findings.grounds.append("plan mode only stages it")
+            return
+        allowed += [bool(rules.allowance([_plain_url(url)], is_url=True)) for url in urls]
+        if not allowed:
+            allowed = [bool(rules.allowance([text])) for text in list(_strings(self.values)) or [""]]
+        scope = " ".join([name, *map(_host_of, urls)])
+        if all(allowed):
+            return
+        if name.startswith("run_") and "__" not in name and (exposed := exposure(options, self.standing)):
+            findings.insist(*exposed)  # it runs the project's own programs
+        elif scope in self.standing.granted:
+            findings.grounds.append(f"`{scope}` was approved for this session")
+        else:
+            findings.ask("it changes files" if intent.writes else f"{name} is not read-only", scope)
+
+    def check_path(self, path: str, writes: bool, rules: ToolRules, fails: bool) -> bool:
+        """Returns whether an allow rule covers the path."""
+        options, findings, name = self.options, rules.findings, paths.shown(path, self.options)
+        allowed = bool(rules.allowances and rules.allowance(_spellings(path, options)))
+        if pattern := paths.hiding_pattern(path, options):
+            findings.refuse(f"{name} is a blocked path ({pattern})")
+        elif writes and not paths.is_writable(path, options):
+            findings.refuse(f"{name} is outside the writable paths of policy.json")
+        elif paths.is_private(path, options):
+            findings.insist(f"{name} may hold credentials")
+        elif writes and not fails and paths.is_control_file(path, options):
+            findings.insist(f"what is written to {name} may run or loosen the rules later, outside the sandbox")
+        elif any(is_within(path, hidden) for hidden in options.sandbox.hidden):
+            findings.insist(f"{name} is hidden by the sandbox's settings")
+        elif not allowed and not paths.is_inside(path, options):
+            findings.insist(f"{path} is outside the project", f"add a rule: {rules.suggestion(path)}")
+        return allowed
+
+
+@lru_cache(maxsize=8)
+def _decode(arguments: str) -> dict[str, Any] | None:
+    try:
+        return msgspec.json.decode(arguments, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return None
+
+
+def has_placeholder(call: ToolCall) -> bool:
+    if "\\u" in call.arguments:  # JSON may spell any letter as an escape
+        return any(PLACEHOLDER_START in text for text in _strings(_decode(call.arguments)))
+    return PLACEHOLDER_START in call.arguments
+
+
+def _strings(value: object) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict | list):
+            pending += reversed(value.values() if isinstance(value, dict) else value)
+
+
+def _spellings(path: str, options: TaskOptions) -> list[str]:
+    """The ways in which a rule may write a real path. Each ends in a slash too, so that `src/` covers `src`."""
+    spellings, home = [path], options.policy.home
+    if is_within(path, options.project):
+        spellings += [paths.shown(path, options), "./" + paths.shown(path, options)]
+    if home and is_within(path, home):
+        spellings.append("~" + path[len(home) :])
+    return spellings + [spelling + "/" for spelling in spellings]
+
+
+def url_spellings(url: str) -> tuple[str, str]:
+    """A rule may write an address with its scheme or without."""
+    plain = _plain_url(url)
+    return plain, plain.partition("://")[2]
+
+
+def _host_of(url: str) -> str:
+    return _plain_url(url).split("/")[2]
+
+
+def _plain_url(url: str) -> str:
+    """`scheme://host/rest`, in lower case up to the path and without a user name, which can pose as a host."""
+    scheme, mark, rest = url.strip().partition("://")
+    if not mark:
+        scheme, rest = "https", scheme
+    end = min((rest.index(stop) for stop in "/?#\\" if stop in rest), default=len(rest))
+    host = rest[:end].rpartition("@")[2].rstrip(".")
+    return f"{scheme.lower()}://{host.lower()}/{rest[end:].removeprefix('/')}"

@@ -1,0 +1,112 @@
+"""Which real paths are off limits. Nothing here touches the file system.
+
+Restrictions ignore letter case, because some file systems do.
+"""
+
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from teatro_core.messages.tasks import TaskOptions
+from teatro_core.util.project import is_within
+
+# Relative to the user's home.
+CREDENTIAL_STORES = (
+    *(".teatro", ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".oci", ".password-store", ".netrc"),
+    *(".git-credentials", ".pypirc", ".pgpass", ".my.cnf", ".vault-token", ".Xauthority", ".mozilla"),
+    *(".config/gcloud", ".config/gh", ".config/glab-cli", ".config/git/credentials", ".config/op", ".config/rclone"),
+    *(".config/google-chrome", ".config/chromium", ".local/share/keyrings", ".cache/huggingface/token"),
+    *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".terraform.d/credentials.tfrc.json"),
+    *("Library/Keychains", "Library/Cookies", "Library/Application Support/Google/Chrome"),
+    "Library/Application Support/Firefox",
+)
+CREDENTIAL_VARIABLES = (
+    *("AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG", "GNUPGHOME", "DOCKER_CONFIG"),
+    *("GH_CONFIG_DIR", "NETRC"),
+)
+# These also name registries, which installs need, so the sandbox hides one only if it holds one of the words.
+MIXED_STORES = {".npmrc": ("_auth", "_password"), ".yarnrc.yml": ("npmAuth",), ".m2/settings.xml": ("<password>",)}
+PROJECT_KEYS = "/.teatro/keys.json"
+
+
+def is_hidden(path: str, options: TaskOptions) -> bool:
+    """Whether a search or a listing must leave out a real path."""
+    return is_private(path, options) or bool(hiding_pattern(path, options))
+
+
+def hiding_pattern(path: str, options: TaskOptions) -> str:
+    """The pattern of `Policy.hidden` that covers a real path, if one does."""
+    for pattern in options.policy.hidden:
+        if path_matches(pattern.lower(), path.lower(), options.project.lower()):
+            return pattern
+    return ""
+
+
+def is_private(path: str, options: TaskOptions) -> bool:
+    """Whether a real path is in Teatro's home or a credential store, or is a project's key file."""
+    path = path.lower()
+    roots = _private_roots(options.policy.home, options.policy.private)
+    if path.endswith(PROJECT_KEYS):
+        return True
+    if not (path + "/").startswith(roots):
+        return False
+    # A project may itself lie in such a folder, as a worktree in Teatro's home does.
+    project = options.project.lower()
+    return not is_within(path, project) or any(
+        is_within(path, root[:-1]) and is_within(root[:-1], project) for root in roots
+    )
+
+
+def is_inside(path: str, options: TaskOptions) -> bool:
+    return is_within(path, options.project) or any(is_within(path, base) for base in options.policy.base_paths)
+
+
+def is_writable(path: str, options: TaskOptions) -> bool:
+    return all(
+        any(path_matches(pattern, path, options.project) for pattern in patterns)
+        for patterns in options.policy.writable
+    )
+
+
+def shown(path: str, options: TaskOptions) -> str:
+    """A real path, relative to the project if it lies in it."""
+    return path.removeprefix(options.project + "/")
+
+
+def is_control_file(path: str, options: TaskOptions) -> bool:
+    """Whether a real path is git's or Teatro's own: what is written there may later run outside the sandbox."""
+    parts = shown(path, options).lower().split("/")
+    if ".teatro" in parts or parts[-1] == ".gitconfig":
+        return True
+    return ".git" in parts and parts[-3:] != [".git", "info", "exclude"]
+
+
+def path_matches(pattern: str, path: str, project: str) -> bool:
+    """Whether a pattern covers a real path or a folder above it.
+
+    As in `.gitignore`, a pattern without a slash matches a name at any depth, another starts at the project, and `**`
+    crosses folders. One that starts with a slash is an absolute path.
+    """
+    inside = is_within(path, project)
+    if not pattern.startswith("/"):
+        if "/" not in pattern.rstrip("/"):
+            pattern = "**/" + pattern
+        if inside:
+            path = path[len(project) :]
+        elif not pattern.startswith("**/"):
+            return False
+    names = [name for name in path.split("/") if name]
+    reached = {0}
+    for part in pattern.split("/"):
+        if part == "**":
+            reached = set(range(min(reached), len(names) + 1))
+        elif part not in ("", "."):
+            reached = {n + 1 for n in reached if n < len(names) and (names[n] == part or fnmatchcase(names[n], part))}
+            if not reached:
+                return False
+    return True
+
+
+@lru_cache(maxsize=16)
+def _private_roots(home: str, private: tuple[str, ...]) -> tuple[str, ...]:
+    stores = tuple(f"{home.rstrip('/')}/{store}" for store in (*CREDENTIAL_STORES, *MIXED_STORES)) if home else ()
+    return tuple(root.lower() + "/" for root in stores + private)

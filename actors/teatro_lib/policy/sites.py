@@ -1,0 +1,40 @@
+"""The gate's rule for browsers: each site is approved before it is read or acted on."""
+
+from contextlib import suppress
+
+from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tools import OPEN_TABS, Intent
+from teatro_core.util.values import origin_of
+from teatro_lib.policy.rules import ToolRules
+from teatro_lib.policy.verdict import Standing
+
+SCREENSHOT = "screenshot"
+
+
+def check_sites(intent: Intent, rules: ToolRules, options: TaskOptions, standing: Standing) -> None:
+    """An approval for the isolated browser does not reach the user's own, which holds their logins."""
+    findings, is_own = rules.findings, rules.tool == "browser"
+    browser = "browser" if is_own else "isolated browser"
+    for site in intent.sites:
+        spellings = [site] if site == OPEN_TABS else [f"{site}/", f"{site.partition('://')[2]}/"]
+        rules.restrict(spellings)
+        scope = f"{browser} {site}"
+        if scope in standing.granted:
+            findings.grounds.append(f"`{scope}` was approved for this session")
+        elif not is_own and site in _targets(options):
+            findings.grounds.append(f"{site} is a target origin")
+        elif not rules.allowance(spellings[:1], is_url=True):
+            does = "lists the open tabs" if site == OPEN_TABS else f"works on {site}"
+            rule = rules.suggestion(site) if is_own else f"teatro safety allow 'browser_*' {site}"
+            findings.ask(f"it {does} in {'your' if is_own else 'the'} {browser}", scope, rule)
+    if intent.unredactable and is_own and not rules.allowance([SCREENSHOT], but_not=""):
+        reason = f"a screenshot of {' and '.join(intent.sites)} cannot be redacted"
+        findings.insist(reason, f"add a rule: {rules.suggestion(SCREENSHOT)}")
+
+
+def _targets(options: TaskOptions) -> set[str]:
+    targets = set()
+    for listed in options.features.private_origins:
+        with suppress(ValueError):
+            targets.add(origin_of(listed.strip()))
+    return targets

@@ -1,0 +1,144 @@
+"""Which names and values look secret, and how far from its place a value is masked."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+from teatro_lib.secrets.randomness import is_expression, is_generated, is_wordy, words
+
+SHORTEST = 8
+MAX_WORD_LENGTH = 12
+SHORTEST_GENERATED = 20
+PASSPHRASE_WORDS = 4
+
+# Every secret-looking name has one of these in it.
+NAME_HINT = "pass|pwd|(?:[_.]|root|bind)pw|secret|token|key|auth|credential|salt|pepper|psk|_pat"
+
+_PASSWORDS = (b"password", b"passwd", b"passphrase", b"requirepass", b"masterauth", b"storepass", b"keypass", b"rootpw")
+_PASSWORD_WORDS = rb"psk|bindpw|passcode|(?:db|[a-z]*sql|smtp|imap|s?ftp|ldap|e?mail|admin|root|user|proxy)(?:pass|pwd)"
+_CERTAIN_ENDINGS = (*_PASSWORDS, b"secret", b"token", b"apikey", b"secretkey", b"accesskey", b"authkey")
+_KEY_KINDS = b"api secret private access auth signing encryption master license app admin service client"
+_QUALIFIERS = b"prod production dev development test staging local old new base value b hex wo string plain text"
+_VAGUE = b"key keys auth authorization credential credentials salt pepper pat pass pwd pw secrets tokens passwords"
+_ABOUT_A_SECRET = (
+    b"file path dir url uri endpoint host port id ids arn name names type kind length len size ttl expiry expires "
+    b"expiration timeout lifetime header prefix suffix field env var sock socket command cmd helper method mode "
+    b"provider enabled required algorithm format version user username email domain region limit count pattern regex "
+    b"re hash digest fingerprint store backend origin origins issuer audience scope scopes label ref chars alphabet "
+    b"charset checksum sha md guid uuid oid class error message"
+)
+_PUBLIC = b"public pub publishable"
+# Before `key` or `token`, these name something else.
+_NOT_SECRET = (
+    b"gpg cache sort partition primary foreign idempotency next page pagination continuation max min num bos eos pad "
+    b"unk sep cls mask config input output request change lock sync creation task sequence upload action cancellation "
+    b"object row routing site host"
+)
+# Before `pass`, these speak of a result or a round.
+_NOT_A_PASSWORD = b"test tests check checks all did should must will first second last single multi one two render by"
+_SWITCHES = b"use require enable disable allow has is show hide skip ask"
+_STAND_INS = (
+    b"true false yes no on off none null nil undefined empty unset required optional string str redacted "
+    b"dummy fake example placeholder todo tbd ollama lm-studio not-needed no-key sk-no-key-required"
+)
+_TEMPLATE = (
+    rb"(?i)\$?\{\{.*|\$\{[\w#!].*\}|\$\{\w+(?::.*)?|\$\([a-z_./-]+(?:[ )].*)?|%\(?\w*\)?s|%\w+%|"
+    rb"[x*.#_-]+|.*\.\.\.|(?:[a-z]+[-_])*your[-_ a-z]*|[-_a-z]*[-_]here|.*\[REDACTED:.*|\$(?-i:[A-Z0-9_]+)"
+)
+_PATH = rb"(?:~|\.{1,2}|/(?:[a-z]+|Users|Library|Volumes))(?:/[\w.@ -]*)+|[\w./-]+\.(?:pem|key|json|p12|txt|crt)"
+
+Certainty = Literal["certain", "vague", "no"]
+Reach = Literal["everywhere", "project", "assignments"]
+
+
+def _name_words(name: bytes) -> list[bytes]:
+    found = words(name)
+    while len(found) > 1 and found[-1] in _QUALIFIERS.split():
+        found.pop()
+    return found
+
+
+@lru_cache(maxsize=4096)
+def names_a_password(name: bytes) -> bool:
+    """People choose passwords, so under such a name a value need not look generated."""
+    *others, last = _name_words(name) or [b""]
+    if others and others[0] in _SWITCHES.split():
+        return False
+    is_short_form = last in (b"pass", b"pwd", b"pw") and bool(others) and others[-1] not in _NOT_A_PASSWORD.split()
+    return is_short_form or last.endswith(_PASSWORDS) or re.fullmatch(_PASSWORD_WORDS, last) is not None
+
+
+@lru_cache(maxsize=4096)
+def names_a_secret(name: bytes) -> Certainty:
+    """`DB_PASSWORD` certainly does, `STRIPE_KEY` may, and `TOKEN_URL` does not."""
+    found = _name_words(name)
+    if not found or name in (b"PWD", b"OLDPWD") or found[-1] in _ABOUT_A_SECRET.split():
+        return "no"
+    last, before = found[-1], found[-2] if len(found) > 1 else b""
+    if names_a_password(name) or last.endswith(b"secret"):
+        return "certain"
+    if b"secret" not in found and (before in _NOT_SECRET.split() or not set(found).isdisjoint(_PUBLIC.split())):
+        return "no"
+    is_certain = last.endswith(_CERTAIN_ENDINGS) or (last == b"key" and before in _KEY_KINDS.split())
+    if is_certain and found[0] not in _SWITCHES.split():
+        return "certain"
+    return "vague" if any(word.endswith(_CERTAIN_ENDINGS) or word in _VAGUE.split() for word in found) else "no"
+
+
+def is_stand_in(value: bytes) -> bool:
+    """Whether a value only marks where a secret would go."""
+    if len(value) < 2 or value.lower() in _STAND_INS.split() or re.fullmatch(_TEMPLATE, value):
+        return True
+    if re.fullmatch(rb"[#%]?\{.*\}|<.*>|\[.*\]", value):
+        return len(value) < 12 or not is_generated(value[1:-1]) or is_expression(value[1:-1])
+    return re.fullmatch(rb"\$[A-Za-z_][\w.:]*", value) is not None and (len(value) < 12 or not is_generated(value[1:]))
+
+
+def is_location(value: bytes) -> bool:
+    """Whether a value is a path or an address. One with a generated part may be a secret too, as a webhook's is."""
+    if re.match(rb"[a-z][a-z0-9+.-]*://|arn:|urn:|localhost\b", value):
+        return not any(len(part) >= 16 and is_generated(part) for part in re.split(rb"[/?&=.:@]", value))
+    return re.fullmatch(_PATH, value) is not None
+
+
+def is_ordinary(value: bytes) -> bool:
+    """Whether a value is so short or so like a word that it turns up in other text by chance."""
+    return len(value) < SHORTEST or (len(value) <= MAX_WORD_LENGTH and is_wordy(value))
+
+
+def is_distinctive(value: bytes) -> bool:
+    """The stricter test for a value that only its surroundings suggest is a secret."""
+    return len(value) >= SHORTEST and not is_wordy(value)
+
+
+def reach(value: bytes) -> Reach:
+    """Where a known secret is masked. What could be guessed also turns up by chance, so it stays in its project."""
+    if len(value) < SHORTEST or is_location(value):
+        return "assignments"
+    if is_generated(value) or b"PRIVATE KEY" in value:
+        return "everywhere"
+    return "assignments" if is_wordy(value) and len(words(value)) < PASSPHRASE_WORDS else "project"
+
+
+def is_secret_variable(name: bytes, value: bytes) -> bool:
+    certainty = names_a_secret(name)
+    if certainty == "no" or is_stand_in(value) or is_location(value):
+        return False
+    if value.isdigit() and len(value) < (4 if names_a_password(name) else SHORTEST):
+        return False
+    if certainty == "certain":
+        return True
+    is_mixed = re.fullmatch(rb"(?=.*\d)[A-Za-z0-9]{12,}", value) is not None
+    return len(value) >= SHORTEST and (is_generated(value) or is_mixed)
+
+
+def is_secret_in_environment(name: bytes, value: bytes) -> bool:
+    """In an environment or a dotenv file, a generated string is a secret unless its name says otherwise."""
+    if is_secret_variable(name, value):
+        return True
+    if len(value) < SHORTEST_GENERATED or not value.translate(None, b"+/=_-").isalnum():
+        return False
+    if value.islower() or value.isupper() or value.startswith(b"/"):  # a hash, a UUID or a path
+        return False
+    runs = re.findall(rb"[A-Z]+|[a-z]+|[0-9]+", value)
+    return len(runs) * 5 > len(value) * 2 and set(words(name)).isdisjoint(b"id ids public publishable".split())

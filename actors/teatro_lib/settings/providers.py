@@ -1,0 +1,196 @@
+"""The providers that a folder can use: the presets, overlaid by each trusted providers.json."""
+
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from teatro_core.messages.model import Protocol
+from teatro_core.runtime.errors import UsageError
+from teatro_core.util.values import check_host_label, origin_of
+from teatro_lib.settings.fields import suggest, with_values
+from teatro_lib.settings.layers import Layer, Loaded
+from teatro_lib.settings.presets import CUSTOM, PRESETS, Preset
+from teatro_lib.settings.schema import ModelEntry, ProviderEntry, Providers
+from teatro_lib.settings.trust import PROVIDERS
+
+BARE_ADDRESS = "custom"
+OLLAMA_PORT = 11434
+
+
+class Provider(Struct, frozen=True):
+    """`base_url` is empty until an address is known. `layer` is the nearest one that mentions the provider."""
+
+    name: str
+    preset: Preset
+    entry: ProviderEntry
+    protocol: Protocol
+    base_url: str
+    layer: Layer | None = None
+    is_global: bool = True
+
+    @property
+    def origin(self) -> str:
+        return origin_of(self.base_url) if self.base_url else ""
+
+    @property
+    def key_ref(self) -> str:
+        return self.entry.api_key_ref or self.name
+
+    @property
+    def default_model(self) -> str | None:
+        """The user's `standard` model, else the preset's, else the user's first. Pinning a price changes nothing."""
+        standard = (model for model, entry in self.entry.models.items() if entry.tier == "standard")
+        return next(standard, None) or self.preset.tiers.get("standard") or next(iter(self.entry.models), None)
+
+    def model_id(self, ref: str) -> str:
+        """Without the provider's name in front. A hosted router's ids hold a slash, and may begin with its name."""
+        prefix, _, rest = ref.partition("/")
+        is_router = self.preset.routes and self.preset.hosted
+        return rest if prefix == self.name and rest and ("/" in rest or not is_router) else ref
+
+    def model_entry(self, model: str) -> ModelEntry:
+        return self.entry.models.get(model, ModelEntry())
+
+    def options(self, model: str) -> dict[str, str | bool]:
+        options = self.preset.options | ({"region": self.entry.region} if self.entry.region else {})
+        return options | self.entry.options.chosen() | self.model_entry(model).options.chosen()
+
+
+def key_variables(key_ref: str) -> tuple[str, ...]:
+    """The variables that may hold a named key."""
+    if key_ref in PRESETS:
+        return PRESETS[key_ref].variables
+    name = "".join(c if c.isascii() and c.isalnum() else "_" for c in key_ref).upper()
+    return () if key_ref == BARE_ADDRESS or name == "TEATRO" else (f"{name}_API_KEY",)
+
+
+class Registry:
+    """Looks providers up by name or by address."""
+
+    def __init__(self, loaded: Loaded) -> None:
+        self.loaded = loaded
+        self.entries: dict[str, ProviderEntry] = {}
+        self._home_entries: dict[str, ProviderEntry] = {}
+        self._layers: dict[str, Layer] = {}
+        self.model_layers: dict[tuple[str, str], Layer] = {}
+        for layer in loaded.layers:
+            if layer.trusted and PROVIDERS in layer.files:
+                self._overlay(layer)
+            if layer.kind == "home":
+                self._home_entries = self.entries
+
+    def _overlay(self, layer: Layer) -> None:
+        values = layer.provider_values()
+        own = with_values(Providers(), values)
+        entries = dict(self.entries)
+        for name, entry in own.providers.items():
+            if entry.preset and entry.preset not in PRESETS:
+                hint = suggest(entry.preset, PRESETS)
+                raise UsageError(f"{layer.path(PROVIDERS)}: providers.{name}.preset is not a preset. {hint}")
+            if "/" in name:
+                raise UsageError(f"{layer.path(PROVIDERS)}: {name!r} cannot name a provider. Use a word with no slash.")
+            self._layers[name] = layer
+            self.model_layers |= {(name, model): layer for model in entry.models}
+        for name, entry in with_values(Providers(entries), values).providers.items():
+            below = entries.get(name)
+            moved = below and below.headers and self._build(name, below).origin != self._build(name, entry).origin
+            entries[name] = replace(entry, headers=own.providers[name].headers) if moved else entry
+        self.entries = entries
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.entries, *PRESETS]))
+
+    def get(self, name: str, protocol: Protocol | None = None) -> Provider:
+        """Raises `UsageError`, naming the nearest provider, if there is none of that name."""
+        if name not in self.names:
+            name = next((known for known in self.names if known.lower() == name.lower()), name)
+        if name not in self.names:
+            hint = self.loaded.trust_notice() or suggest(name, self.names)
+            raise UsageError(f"There is no provider {name!r}. {hint}")
+        return self._build(name, self.entries.get(name, ProviderEntry()), protocol)
+
+    def at(self, base_url: str, name: str | None = None, protocol: Protocol | None = None) -> Provider:
+        """A provider at another address. With no name, the one that is known there, else a bare one."""
+        base_url, origin = base_url.rstrip("/"), origin_of(base_url)
+        if name is None:
+            spellings = (base_url, f"{base_url}/v1", base_url.removesuffix("/v1"))
+            hosted = (known for known, preset in PRESETS.items() if preset.hosted and preset.base_url in spellings)
+            configured = (known for known, entry in self.entries.items() if _same_address(entry.base_url, base_url))
+            name = next(configured, None) or next(hosted, None)
+        if name is None:
+            return Provider(BARE_ADDRESS, CUSTOM, ProviderEntry(), protocol or "openai", base_url)
+        provider = self.get(name, protocol)
+        keeps_headers = provider.origin in ("", origin)
+        entry = provider.entry if keeps_headers else replace(provider.entry, headers={})
+        return replace(provider, base_url=base_url, entry=entry)
+
+    def preset_origins(self, name: str) -> tuple[str, ...]:
+        """Where a hosted preset's keys belong, whatever providers.json says."""
+        preset = PRESETS[name]
+        return origin_of(self._preset_address(preset, ProviderEntry())), *preset.other_origins
+
+    def key_origins(self, key_ref: str) -> list[str]:
+        """Where a key that names no origin belongs: with the providers that use it, the home's before a project's."""
+        for entries in (self._home_entries, self.entries):
+            users = (self._build(name, entry) for name, entry in entries.items())
+            if origins := [user.origin for user in users if user.key_ref == key_ref and user.origin]:
+                return origins
+            if key_ref in PRESETS and PRESETS[key_ref].hosted:
+                return list(self.preset_origins(key_ref))
+        origin = self.get(key_ref).origin if key_ref in PRESETS else ""
+        return [origin] if origin else []
+
+    def _build(self, name: str, entry: ProviderEntry, protocol: Protocol | None = None) -> Provider:
+        preset = PRESETS.get(entry.preset or name, CUSTOM)
+        protocol = protocol or entry.protocol or preset.protocol
+        base_url = entry.base_url or self._preset_address(preset, entry)
+        if base_url and not entry.base_url and protocol in preset.paths:
+            base_url = "/".join(base_url.split("/")[:3]) + preset.paths[protocol]
+        is_global = name in PRESETS or name in self._home_entries
+        return Provider(name, preset, entry, protocol, base_url.rstrip("/"), self._layers.get(name), is_global)
+
+    @cached_property
+    def _profile_region(self) -> str | None:
+        from teatro_lib.settings.aws_profile import profile_region
+
+        return profile_region(self.loaded.environment, "us-east-1")
+
+    def _preset_address(self, preset: Preset, entry: ProviderEntry) -> str:
+        environment = self.loaded.environment
+        variable = next((name for name in preset.address_variables if environment.get(name, "").strip()), None)
+        given = environment[variable].strip() if variable else ""
+        try:
+            if preset.protocol == "bedrock":
+                region = entry.region or given or self._profile_region
+                if region is None:
+                    return ""
+                check_host_label(region)
+                return preset.base_url.format(region=region)
+            if entry.resource_name and preset.protocol == "azure":
+                return preset.base_url.format(resource=entry.resource_name)
+            if not given:
+                return "" if "{" in preset.base_url else preset.base_url
+            return _complete_address(given, preset)
+        except ValueError as error:
+            raise UsageError(f"{variable}: {error}") from None
+
+
+def _same_address(one: str | None, other: str) -> bool:
+    if one is None:
+        return False
+    return origin_of(one) == origin_of(other) and one.rstrip("/").split("/")[3:] == other.split("/")[3:]
+
+
+def _complete_address(given: str, preset: Preset) -> str:
+    """An address from a vendor's own variable, which may leave out the preset's path or, for Ollama, more."""
+    if preset.protocol == "ollama" and "://" not in given:
+        host, slash, path = given.partition("/")
+        port = "" if ":" in host.rpartition("]")[2] else f":{OLLAMA_PORT}"
+        given = f"http://{'localhost' if host.startswith(':') else ''}{host}{port}{slash}{path}"
+    origin_of(given)
+    given = given.rstrip("/")
+    usual_path = "".join(f"/{part}" for part in preset.base_url.split("/")[3:])
+    leaves_path_out = preset.protocol == "anthropic" or given.count("/") == 2
+    return given + usual_path if leaves_path_out and not given.endswith(usual_path) else given

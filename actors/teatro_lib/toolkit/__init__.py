@@ -1,0 +1,1 @@
+"""What a tool and a tool host are built from."""

@@ -1,0 +1,151 @@
+"""What every tool host does alike: it runs each call exactly once, and repeats the result on request."""
+
+import asyncio
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine, Iterable, Mapping
+from typing import Any, ClassVar
+
+from msgspec.structs import replace
+
+from teatro_core.messages.base import Role
+from teatro_core.messages.tasks import Brief, CloseSession, EndTask, Roster
+from teatro_core.messages.tools import Effect, InspectCall, Intent, Output, RawInspection, RawResult, RunCall
+from teatro_core.runtime.actor import Boot
+from teatro_core.runtime.async_actor import AsyncActor
+from teatro_core.transport.link import TooLargeError
+from teatro_lib.toolkit.text import ToolError, explain
+
+OUTCOME_UNKNOWN = (
+    "Outcome unknown: the process that ran this call was restarted. The call may have run in whole, in part or not "
+    "at all. Check what happened before you repeat it."
+)
+ToHost = Brief | InspectCall | RunCall | EndTask | CloseSession | Roster
+Results = dict[str, RawResult | None]  # by call id, and None while the call runs
+
+
+class CallRunner(AsyncActor):
+    """The bookkeeping alone. `host` is new with each process."""
+
+    def __init__(self, boot: Boot) -> None:
+        super().__init__(boot)
+        self.host = os.urandom(6).hex()
+        self._turns: dict[str, tuple[str, int, Results]] = {}  # by session: its latest task and turn
+        self._work: dict[asyncio.Task[None], str] = {}
+
+    def close(self, deliberate: bool) -> None:
+        for work in self._work:
+            work.cancel()  # a call that ends because we do has no result to report
+
+    def admit(self, request: RunCall) -> Results | None:
+        """Where to keep the result of a call that is new. A repeat gets the result that is kept, if there is one."""
+        task, turn, results = self._turns.get(request.session, ("", -1, {}))
+        if request.task == task and request.turn < turn:
+            return None
+        if (request.task, request.turn) != (task, turn):
+            results = {}
+            self._turns[request.session] = (request.task, request.turn, results)
+        if request.call.id not in results:
+            results[request.call.id] = None
+            return results
+        if result := results[request.call.id]:
+            self.send("redactor", result)
+        return None
+
+    def refuse_rerun(self, request: RunCall, effect: Effect) -> None:
+        """Raises if an earlier process may have begun a call that changes something."""
+        if request.host != self.host and effect not in ("none", "read"):
+            raise ToolError(OUTCOME_UNKNOWN)
+
+    def deliver(self, result: RawResult, results: Results) -> None:
+        try:
+            self.send("redactor", result)
+        except TooLargeError as error:
+            result = replace(result, output=Output(explain(error), error=True))
+            self.send("redactor", result)
+        results[result.call_id] = result
+
+    def begin(self, task: str, coroutine: Coroutine[Any, Any, None]) -> None:
+        """Start work that is cancelled with `task`."""
+        work = self.loop.create_task(coroutine)
+        self._work[work] = task
+        work.add_done_callback(self._work.pop)
+
+    def cancel_work(self, task: str) -> None:
+        for work, owner in self._work.items():
+            if owner == task:
+                work.cancel()
+
+    def forget_results(self, session: str) -> None:
+        self._turns.pop(session, None)
+
+    def catch_up(self, roster: Roster, briefed: Iterable[str]) -> None:
+        """End the tasks and sessions whose end was lost on its way. A task with a call under way was cancelled."""
+        sessions = {task: session for session, (task, _, _) in self._turns.items()}
+        for task in set(briefed) - roster.tasks:
+            self.handle("redactor", EndTask(sessions.get(task, ""), task, "", kill=task in self._work.values()))
+        for session in self._turns.keys() - roster.sessions:
+            self.handle("redactor", CloseSession(session))
+
+
+class ToolHost(CallRunner, ABC):
+    """A host besides the executor. What its methods raise reaches the model as the call's failure."""
+
+    accepts: ClassVar[Mapping[Role, Any]] = {"redactor": ToHost}
+
+    def __init__(self, boot: Boot) -> None:
+        super().__init__(boot)
+        self.briefs: dict[str, Brief] = {}
+
+    @abstractmethod
+    def briefed(self, brief: Brief) -> None:
+        """Answer with `OfferTools`. The same task is briefed again after any actor's restart."""
+
+    async def inspect(self, request: InspectCall, brief: Brief) -> Intent:
+        return Intent()
+
+    @abstractmethod
+    async def perform(self, request: RunCall, brief: Brief) -> Output:
+        """Call `refuse_rerun` before anything changes."""
+
+    def task_ended(self, end: EndTask) -> None:
+        """With `end.kill`, its calls have been cancelled."""
+
+    def session_closed(self, session: str) -> None:
+        """It has no task and no client."""
+
+    def handle(self, sender: str, message: Any) -> None:
+        match message:
+            case RunCall() if message.task in self.briefs:
+                if results := self.admit(message):
+                    self.begin(message.task, self._run(message, self.briefs[message.task], results))
+            case InspectCall() if message.task in self.briefs:
+                self.begin(message.task, self._inspect(message, self.briefs[message.task]))
+            case Brief():
+                self.briefs[message.task] = message
+                self.briefed(message)
+            case EndTask():
+                self.briefs.pop(message.task, None)
+                if message.kill:
+                    self.cancel_work(message.task)
+                self.task_ended(message)
+            case CloseSession():
+                self.forget_results(message.session)
+                self.session_closed(message.session)
+            case Roster():
+                self.catch_up(message, self.briefs)
+
+    async def _inspect(self, request: InspectCall, brief: Brief) -> None:
+        answer = RawInspection(request.session, request.task, request.call.id, Intent())
+        try:
+            answer = replace(answer, intent=await self.inspect(request, brief))
+        except Exception as error:
+            answer = replace(answer, failure=explain(error, self.role))
+        self.send("redactor", answer)
+
+    async def _run(self, request: RunCall, brief: Brief, results: Results) -> None:
+        try:
+            output = await self.perform(request, brief)
+        except Exception as error:
+            output = Output(explain(error, self.role), error=True)
+        self.deliver(RawResult(request.session, request.task, request.call.id, output), results)

@@ -1,0 +1,30 @@
+"""Checks the tools that a setting or a schedule names, since a mistyped one would silently be left out."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from teatro_core.runtime.errors import UsageError
+
+# Names that people and models expect, and that no spelling would lead from to the right tool.
+_CALLED_HERE = {"search_code": "grep", "run_command": "bash", "run_pnpm": "bash", "list_dir": "list_directory"}
+
+
+def own_name_hint(name: str) -> str:
+    """A sentence that names the tool for that job, or nothing."""
+    return f"Teatro's tool for that is {own}." if (own := _CALLED_HERE.get(name.lower())) else ""
+
+
+def require_tool(name: str, built_in: Iterable[str], source: str, wildcards: bool = False) -> None:
+    """The browser's tools count even while they are switched off."""
+    from difflib import get_close_matches
+
+    from teatro_lib.browser.tools import ISOLATED_TOOLS, OWN_TOOLS
+
+    known = [*built_in, *OWN_TOOLS, *ISOLATED_TOOLS]
+    if name in known or (wildcards and any(fnmatchcase(tool, name) for tool in known)):
+        return
+    near = get_close_matches(name.lower(), known, 1)
+    advice = f"Did you mean {near[0]}?" if near else "`teatro safety tool` lists them."
+    raise UsageError(
+        f"{source} names {name[:80]!r}, which is none of Teatro's own tools. {own_name_hint(name) or advice}"
+    )

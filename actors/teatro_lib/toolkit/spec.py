@@ -1,0 +1,73 @@
+"""A tool's schema and its argument checks, both derived from its Struct."""
+
+from typing import Annotated, Any, TypeVar, get_args
+
+import msgspec
+from msgspec import Meta
+
+from teatro_core.messages.model import ToolDefinition
+from teatro_core.messages.tools import Arguments, Effect, ToolSpec
+
+# These mark an argument for the policy gate.
+PathArgument = Annotated[str, Meta(extra={"kind": "path"})]
+CommandArgument = Annotated[str, Meta(extra={"kind": "command"})]
+UrlArgument = Annotated[str, Meta(extra={"kind": "url"})]
+UNLISTED = Meta(extra={"kind": "unlisted"})  # for Teatro's own calls: the model is not told of it
+UnlistedFlag = Annotated[bool, UNLISTED]
+
+
+class BadArgumentsError(Exception):
+    """The model's arguments do not fit the tool; the message is for the model."""
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+def describe(name: str, arguments: type[Arguments], effect: Effect) -> ToolSpec:
+    (reference,), components = msgspec.json.schema_components([arguments], ref_template="{name}")
+    parameters = _simplify(reference, components)
+    description = " ".join(parameters.pop("description", "").split())
+    fields = msgspec.structs.fields(arguments)
+    paths, commands, urls, unlisted = (
+        tuple(field.encode_name for field in fields if _is_marked(field.type, kind))
+        for kind in ("path", "command", "url", "unlisted")
+    )
+    for key in unlisted:
+        del parameters["properties"][key]
+    return ToolSpec(ToolDefinition(name, description, parameters), effect, paths, commands, urls)
+
+
+def parse_arguments(text: str, arguments: type[A]) -> A:
+    """Check a call's JSON against its Struct. Numbers and booleans may come as strings, as small models send them."""
+    try:
+        return msgspec.json.decode(text, type=arguments, strict=False)
+    except msgspec.ValidationError as error:
+        fields = msgspec.structs.fields(arguments)
+        names = ", ".join(field.encode_name for field in fields if not _is_marked(field.type, "unlisted"))
+        raise BadArgumentsError(f"Invalid arguments: {error}. This tool takes: {names}.") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BadArgumentsError(f"The arguments are not valid JSON, so nothing ran: {error}.") from None
+
+
+def _is_marked(annotation: object, kind: str) -> bool:
+    if isinstance(annotation, Meta):
+        return (annotation.extra or {}).get("kind") == kind
+    return any(_is_marked(part, kind) for part in get_args(annotation))
+
+
+def _simplify(schema: dict[str, Any], components: dict[str, Any]) -> dict[str, Any]:
+    """Inline references and drop null branches, which some providers refuse, and what only costs tokens."""
+    schema = dict(schema)
+    if "$ref" in schema:
+        schema = components[schema.pop("$ref")] | schema
+    if "anyOf" in schema:
+        branches = [_simplify(branch, components) for branch in schema.pop("anyOf") if branch != {"type": "null"}]
+        schema = (branches[0] if len(branches) == 1 else {"anyOf": branches}) | schema
+    if "items" in schema:
+        schema["items"] = _simplify(schema["items"], components)
+    if "properties" in schema:
+        schema["properties"] = {name: _simplify(part, components) for name, part in schema["properties"].items()}
+    if "enum" in schema:
+        schema.setdefault("type", "string")
+    noise = {"title", "additionalProperties"} | {key for key in ("default", "required") if not schema.get(key)}
+    return {key: value for key, value in schema.items() if key not in noise}

@@ -1,1 +1,0 @@
-"""Cron times, which the scheduler and its clients must agree on."""

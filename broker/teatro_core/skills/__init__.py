@@ -1,7 +1,0 @@
-"""Guidance that users keep in Markdown: skills, roles for plan phases, and slash commands."""
-
-from teatro_core.skills.checklists import roles
-from teatro_core.skills.library import enabled_skills, find_skills
-from teatro_core.skills.slash import CustomCommand, custom_commands, expand
-
-__all__ = ["CustomCommand", "custom_commands", "enabled_skills", "expand", "find_skills", "roles"]

@@ -1,0 +1,1 @@
+"""The sockets between processes and machines, and the keys of peers."""

@@ -1,0 +1,48 @@
+"""SQLite files with a format version and forward migrations."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+
+from teatro_core.runtime.errors import TeatroError
+
+
+def open_database(path: str, migrations: Sequence[str], any_thread: bool = False) -> sqlite3.Connection:
+    """Migration N, a list of statements, takes the format from version N to N + 1.
+
+    With `any_thread`, the caller sees to it that only one thread at a time uses the connection.
+    """
+    if folder := os.path.dirname(path):
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+    database = sqlite3.connect(path, isolation_level=None, timeout=2, check_same_thread=not any_thread)
+    try:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > len(migrations):
+            raise TeatroError(f"{path} was written by a newer Teatro. Upgrade to open it.")
+        if not version:
+            database.execute("PRAGMA synchronous = OFF")  # an empty file has nothing to lose
+            database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA cache_size = -64")  # kB: rows are written once and seldom read
+        for number, migration in enumerate(migrations[version:], version + 1):
+            with transaction(database):
+                for statement in migration.split(";"):
+                    database.execute(statement)
+                database.execute(f"PRAGMA user_version = {number}")
+        # A commit outlives any process. A power cut may lose the last ones, but cannot damage the file.
+        database.execute("PRAGMA synchronous = NORMAL")
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+@contextlib.contextmanager
+def transaction(database: sqlite3.Connection) -> Iterator[None]:
+    """One inside another is part of the outer one."""
+    if database.in_transaction:
+        yield
+        return
+    database.execute("BEGIN IMMEDIATE")
+    with database:
+        yield

@@ -1,0 +1,76 @@
+"""Reads settings files with care, and replaces them whole under one lock."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.home import Home
+
+MAX_FILE_SIZE = 1024 * 1024
+MAX_DEPTH = 32
+
+
+def read_text(path: str, largest: int = MAX_FILE_SIZE) -> str | None:
+    """None if there is no such file. A pipe or a device is refused without being read."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise UsageError(f"{path} is not a regular file. Move it away.")
+            if status.st_size > largest:
+                raise UsageError(f"{path} is larger than {largest // 1024**2} MiB, the limit for a settings file.")
+            return os.read(descriptor, status.st_size).decode()
+        finally:
+            os.close(descriptor)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def write_text(path: str, text: str, *, private: bool) -> None:
+    """Replaces a file, or the one that it links to, in one step. A file that is not private keeps its mode."""
+    path = os.path.realpath(path)
+    draft = f"{path}.{os.urandom(4).hex()}.tmp"
+    try:
+        data = text.encode()
+        os.makedirs(os.path.dirname(path), 0o700 if private else 0o777, exist_ok=True)
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666), "wb") as file:
+            if not private and os.path.exists(path):
+                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    except UnicodeEncodeError:
+        raise UsageError(f"Cannot write {path}: the value is not valid UTF-8 text.") from None
+    except OSError as error:
+        with suppress(OSError):
+            os.unlink(draft)
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+@contextmanager
+def settings_lock(home: Home) -> Iterator[None]:
+    """Held from reading a file to replacing it. It is not re-entrant. Makes the home, owner-only."""
+    import fcntl
+
+    try:
+        os.makedirs(home.path, 0o700, exist_ok=True)
+        status = os.stat(home.path)
+        is_shared = status.st_uid != os.getuid() or status.st_mode & stat.S_ISVTX  # such as /tmp
+        if status.st_mode & 0o077 and not is_shared:
+            os.chmod(home.path, 0o700)
+        descriptor = os.open(home.file("settings.lock"), os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise UsageError(f"Cannot write in {home.path}: {error.strerror}. Set TEATRO_HOME to another folder.") from None
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

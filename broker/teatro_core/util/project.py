@@ -1,0 +1,46 @@
+"""Which project a folder belongs to."""
+
+import os
+
+from teatro_core.runtime.errors import UsageError
+
+
+def working_folder(folder: str | os.PathLike[str] | None = None) -> str:
+    """The real path of `folder`, or of the current one."""
+    try:
+        path = os.path.realpath(os.path.expanduser(folder or "."), strict=True)
+        path.encode()
+    except UnicodeEncodeError:
+        raise UsageError("The folder's path is not valid UTF-8. Rename it, or work in another.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot work in {folder or 'the current folder'}: {error.strerror}.") from None
+    if not os.path.isdir(path):
+        raise UsageError(f"Cannot work in {folder}: it is not a folder.")
+    return path
+
+
+def find_project(folder: str, user_home: str) -> str:
+    """The git root, else the nearest folder upward with `.teatro/`, else `folder`. The search stops below the home."""
+    candidates = []
+    current, stop = folder, os.path.realpath(user_home)
+    while current not in (stop, "/"):
+        candidates.append(current)
+        current = os.path.dirname(current)
+    for marker, found in ((".git", os.path.exists), (".teatro", os.path.isdir)):
+        for candidate in candidates:
+            if found(os.path.join(candidate, marker)):
+                return candidate
+    return folder
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether one real path is another, or lies below it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def folders_down(project: str, folder: str) -> list[str]:
+    """Every folder from the project's root down to `folder`."""
+    folders = [folder]
+    while folders[-1] != project and is_within(folders[-1], project):
+        folders.append(os.path.dirname(folders[-1]))
+    return folders[::-1]

@@ -1,0 +1,217 @@
+"""The terminal as a conversation's host: it shows events, asks questions and draws the frames."""
+
+import abc
+import asyncio
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Iterator, Sequence
+
+from teatro.chat import clipboard, programs
+from teatro.chat.completion import Completion
+from teatro.chat.editor import Editor
+from teatro.chat.history import InputHistory
+from teatro.chat.keyboard import Keyboard, Stroke
+from teatro.chat.launch import ChatOptions
+from teatro.chat.menu import Dialog
+from teatro.chat.pager import Pager
+from teatro.chat.prompts import Prompts
+from teatro.chat.screen import Screen
+from teatro.chat.status import SPINS_A_SECOND, activity_rows, status_row
+from teatro.chat.transcript import Transcript
+from teatro.chat.view import Frame
+from teatro.chat.widgets import flat, paragraph
+from teatro.conversation.conversation import Conversation
+from teatro.conversation.frontend import Option, Tone
+from teatro.render.palette import DIM, RED
+from teatro.render.rows import Row
+from teatro_core.messages import events as e
+
+FRAME_SECONDS = 1 / 60
+SLICE_SECONDS = 0.003  # of rendering, before keys get their turn
+SLICE_CHARACTERS = 256
+REPLAYED_EVENTS = 1_000  # more would only pass through a terminal's scrollback
+TYPING_SECONDS = 1  # of silence, before a question takes the keys from a message that is being typed
+
+
+@contextlib.contextmanager
+def usual_signals() -> Iterator[None]:
+    """For as long as the event loop stands still, and so cannot act on them."""
+    earlier = {signal.SIGINT: signal.signal(signal.SIGINT, signal.default_int_handler)}
+    earlier |= {each: signal.signal(each, signal.SIG_DFL) for each in (signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP)}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+class TerminalHost(abc.ABC):
+    """`job` names what the chat is busy with, and `hint` stands in for the status line until the next key."""
+
+    def __init__(self, screen: Screen, opening: ChatOptions, colour: bool) -> None:
+        self.screen, self.colour = screen, colour
+        self.transcript = Transcript(screen, colour, opening.verbose, opening.markdown)
+        label = os.ttyname(0).removeprefix("/dev/")
+        self.conversation = Conversation(self, opening.folder, opening.arguments, label)
+        self.conversation.replayed = REPLAYED_EVENTS
+        operations = self.conversation.operations
+        self.history = InputHistory(os.path.join(operations.home.project_store(operations.project), "history"))
+        self.editor = Editor(self.history)
+        self.completion = Completion(self.editor, self.conversation)
+        self.keyboard = Keyboard(self.press, self.leave)
+        self.dialogs: list[Dialog] = []
+        self.pager: Pager | None = None
+        self.job = self.hint = ""
+        self.typed_at = 0.0
+        self.left = asyncio.Event()
+        self._prompts = Prompts(self.conversation, self.ask)
+        self._notes: list[Row] | None = None  # shown while a command has the whole screen
+        self._frame: asyncio.TimerHandle | None = None
+        self._rested = 0.0
+
+    @abc.abstractmethod
+    def press(self, stroke: Stroke) -> None: ...
+
+    async def show(self, event: e.Event) -> None:
+        parts = []
+        if isinstance(event, e.Delta):
+            self.transcript.thinking = isinstance(event, e.AssistantThinkingDelta)
+            parts = [("thought" if self.transcript.thinking else "answer", event.attempt, event.text)]
+        elif isinstance(event, e.AssistantComplete):
+            parts = self.transcript.unstreamed(event)
+        for kind, attempt, text in parts:
+            if kind == "answer" or self.conversation.shows_reasoning:
+                for start in range(0, len(text), SLICE_CHARACTERS):
+                    self.transcript.stream(kind, attempt, text[start : start + SLICE_CHARACTERS])
+                    await self._rest()
+        await self._rest()
+        self.transcript.show(event, self.conversation.standing)
+
+    def begin(self) -> None:
+        self.transcript.end_reply()
+        self.transcript.running.clear()
+        self.changed()
+
+    def changed(self, within: float = FRAME_SECONDS) -> None:
+        loop = asyncio.get_running_loop()
+        if self._frame is None or self._frame.when() > loop.time() + within:
+            if self._frame:
+                self._frame.cancel()
+            self._frame = loop.call_later(within, self._draw)
+
+    def say(self, text: str, tone: Tone = "plain") -> None:
+        self.transcript.say(text, tone)
+        if self._notes is not None:
+            self._notes = paragraph(text, RED if tone == "error" else DIM, self.screen.size.columns - 1)
+        self.changed()
+
+    def give_back(self, text: str) -> None:
+        if self.left.is_set():
+            return self.say(f"Not sent: {text}", "quiet")
+        self.editor.set(self.editor.text + "\n" * bool(self.editor.text))
+        self.editor.paste(text)
+        return self.changed()
+
+    async def pick(self, title: str, options: Sequence[Option], current: str = "") -> str | None:
+        return await self.ask(Dialog(title, options, current))
+
+    async def enter(self, title: str, text: str = "", secret: bool = False) -> str | None:
+        return await self.ask(Dialog(title, free=True, text=text, secret=secret))
+
+    async def ask(self, dialog: Dialog) -> str | None:
+        while self.editor.text and (pause := self.typed_at + TYPING_SECONDS - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
+        dialog.opened = time.monotonic()
+        self.dialogs.append(dialog)
+        self.changed(0)
+        try:
+            return await dialog.answer
+        finally:
+            self.dialogs.remove(dialog)
+            for uncovered in self.dialogs:
+                uncovered.opened = time.monotonic()
+            self.changed()
+
+    async def edit(self, path: str) -> None:
+        await self.lend(programs.editor_command(path))
+
+    async def lend(self, command: Sequence[str]) -> int:
+        """Give the terminal to a program. Events wait, and Ctrl+C is the program's."""
+        operations = self.conversation.operations
+        self.keyboard.pause()
+        try:
+            with self.screen.lent():
+                program = await asyncio.create_subprocess_exec(*command, cwd=operations.folder)
+                try:
+                    return await program.wait()
+                except asyncio.CancelledError:
+                    program.terminate()
+                    await program.wait()
+                    raise
+        finally:
+            self.keyboard.listen()
+            self.changed(0)
+
+    def suspend(self) -> None:
+        with self.screen.lent() if self.screen.is_taken else contextlib.nullcontext(), usual_signals():
+            os.kill(0, signal.SIGTSTP)
+        self.changed(0)
+
+    def copy(self, text: str) -> None:
+        self.say(clipboard.copy(text, self.screen.write), "quiet")
+
+    def clear(self) -> None:
+        self.screen.clear()
+        self.changed(0)
+
+    @contextlib.contextmanager
+    def whole_screen(self) -> Iterator[None]:
+        self._notes = []
+        try:
+            yield
+        finally:
+            self._notes = None
+            self.changed(0)
+
+    def leave(self) -> None:
+        self.left.set()
+
+    async def _rest(self) -> None:
+        if time.monotonic() - self._rested > SLICE_SECONDS:
+            self.changed()
+            await asyncio.sleep(0)
+            self._rested = time.monotonic()
+
+    def _draw(self) -> None:
+        self._frame = None
+        if self.left.is_set():
+            return
+        frame = Frame(self.screen, self.colour, whole=bool(self.pager) or self._notes is not None)
+        if self.pager:
+            frame.add(*self.pager.rows(frame.width, frame.height))
+        elif self._notes is not None:
+            frame.add(*self._notes[-frame.height // 3 :], [])
+            frame.add_dialog(self.dialogs[-1]) if self.dialogs else frame.add_hint("Working…")
+        else:
+            self._prompts.update()
+            frame.add_painted(self.transcript.preview())
+            frame.add([])
+            frame.add_dialog(self.dialogs[-1]) if self.dialogs else self._add_composer(frame)
+        frame.draw()
+
+    def _add_composer(self, frame: Frame) -> None:
+        running = self.conversation.standing.task is not None
+        if rows := activity_rows(self.conversation, self.transcript, self.job, frame.width):
+            frame.add(*rows, [])
+        placeholder = "Enter steers · Tab queues" if running else "Ask anything · / for commands · ? for keys"
+        frame.add_input(self.editor, placeholder)
+        if self.completion.menu.options:
+            frame.add_menu(self.completion.menu)
+        else:
+            frame.add([])
+            hint = self.hint or flat(self.completion.usage, frame.width)
+            frame.add_hint(hint) if hint else frame.add(status_row(self.conversation, frame.width))
+        if running or self.job:
+            self.changed(1 / SPINS_A_SECOND)

@@ -1,0 +1,40 @@
+"""Small pieces that the transcript and the live rows share."""
+
+from teatro.chat.screen import PROMPT
+from teatro.plain_text import one_line, printable
+from teatro.render.palette import CYAN, DIM, GREEN, STRIKE
+from teatro.render.rows import Row, cells, fold, wrap
+from teatro_core.messages import events as e
+
+MARK = (PROMPT, CYAN)
+_PHASES = {"todo": ("○ ", "", ""), "doing": ("◐ ", CYAN, CYAN), "done": ("✓ ", GREEN, f"{DIM};{STRIKE}")}
+
+
+def flat(text: str, width: int) -> str:
+    return one_line(text, max(2, width))
+
+
+def clipped(row: Row, width: int) -> Row:
+    return row if cells(row) <= width else [*fold(row, max(2, width - 1))[0], ("…", DIM)]
+
+
+def paragraph(text: str, style: str, width: int, mark: tuple[str, str] = ("", "")) -> list[Row]:
+    """Wrapped, with `mark` before the first row and the others in line with it."""
+    rows = wrap([(printable(text).expandtabs(4), style)], max(8, width - len(mark[0])))
+    return [[(" " * len(mark[0]), "") if n else mark, *row] if row else [] for n, row in enumerate(rows)]
+
+
+def plan_rows(plan: e.PlanUpdated, width: int, most: int) -> list[Row]:
+    """The phases around the first that is not done."""
+    open_at = next((n for n, phase in enumerate(plan.phases) if phase.state != "done"), len(plan.phases))
+    top = max(0, min(open_at - 1, len(plan.phases) - most))
+    rows = []
+    for phase in plan.phases[top : top + most]:
+        mark, mark_style, style = _PHASES[phase.state]
+        rows.append(clipped([("  " + mark, mark_style), (flat(phase.title, width), style)], width))
+    return rows
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(max(0, int(seconds)), 60)
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"

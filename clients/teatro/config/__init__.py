@@ -1,0 +1,1 @@
+"""Turns settings, keys and flags into a task's options, and edits them."""

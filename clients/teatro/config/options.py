@@ -1,0 +1,120 @@
+"""From merged settings to the options that a task carries."""
+
+import os
+
+from msgspec.structs import astuple, replace
+
+from teatro.config.policy import BuiltPolicy
+from teatro_core.messages.features import Features
+from teatro_core.messages.hooks import Hook, HookEvent
+from teatro_core.messages.limits import Limits
+from teatro_core.messages.model import Model
+from teatro_core.messages.sandbox import Sandbox
+from teatro_core.messages.tasks import TaskOptions
+from teatro_core.util.values import parse_budget
+from teatro_lib.settings.layers import Loaded
+from teatro_lib.settings.schema import Prompts, Settings
+
+TOOL_GROUPS = {
+    "todo": ("plan",),
+    "fetch": ("web_fetch",),
+    "filesystem": (
+        *("read_file", "write_file", "edit_file", "move_file", "delete_file", "scaffold_file", "read_multiple_files"),
+        *("list_directory", "apply_patch", "edit_notebook", "grep", "glob"),
+    ),
+    "shell": ("bash",),
+    "sleep": ("sleep",),
+    "subagents": ("subagent_*",),
+}
+HOOK_EVENTS: tuple[HookEvent, ...] = ("taskStart", "beforeTool", "afterTool", "taskEnd")
+
+
+def task_options(loaded: Loaded, models: tuple[Model, ...], built: BuiltPolicy) -> TaskOptions:
+    settings = loaded.settings
+    limits, sandbox = settings.limits, settings.sandbox
+    budget_tokens, budget_usd = (None, None) if limits.budget is None else parse_budget(limits.budget)
+    return TaskOptions(
+        loaded.project,
+        loaded.folder,
+        models,
+        lean=is_lean(loaded),
+        pinned_tools=settings.tools.pinned,
+        max_turns=settings.task.max_iterations,
+        compact=settings.compaction.level,
+        compact_threshold=settings.compaction.threshold_ratio,
+        compact_target=settings.compaction.target_ratio,
+        compact_keep=settings.compaction.keep,
+        mask_from=settings.compaction.history_budget,
+        empty_retries=settings.task.max_empty_retries,
+        limits=Limits(
+            budget_tokens=budget_tokens,
+            budget_usd=budget_usd,
+            session_tokens=limits.session_tokens,
+            session_usd=limits.session_usd,
+            daily_tokens=limits.daily_tokens,
+            daily_usd=limits.daily_usd,
+            rounds=limits.rounds,
+        ),
+        compact_summary=settings.compaction.summary,
+        omitted_prompts=tuple(name for name in Prompts.__struct_fields__ if not getattr(settings.prompts, name)),
+        hooks=_hooks(settings),
+        features=_features(settings),
+        policy=replace(built.policy, disabled=built.policy.disabled + _switched_off(settings)),
+        sandbox=Sandbox(
+            sandbox.mode,
+            sandbox.network,
+            _real_paths(loaded, sandbox.writable_paths),
+            _real_paths(loaded, sandbox.hidden_paths) + built.hidden,
+        ),
+        shell=settings.tools.shell.program,
+    )
+
+
+def is_lean(loaded: Loaded) -> bool:
+    """Both `lean` and the modes `lean` and `full` can say so, and the nearest layer that does decides."""
+    for layer in reversed(loaded.layers):
+        if ("lean",) in layer.values:
+            return bool(layer.values["lean",])
+        if layer.values.get(("mode",)) in ("lean", "full"):
+            return bool(layer.values["mode",] == "lean")
+    return False
+
+
+def _real_paths(loaded: Loaded, paths: tuple[str, ...]) -> tuple[str, ...]:
+    user_home = loaded.environment.get("HOME", "/")
+    expanded = (user_home + path[1:] if path.partition("/")[0] == "~" else path for path in paths)
+    return tuple(os.path.realpath(os.path.join(loaded.project, path)) for path in expanded)
+
+
+def _switched_off(settings: Settings) -> tuple[str, ...]:
+    groups = [names for group, names in TOOL_GROUPS.items() if not getattr(settings.tools, group).enabled]
+    return tuple(name for names in groups for name in names) + (() if settings.search.enabled else ("web_search",))
+
+
+def _hooks(settings: Settings) -> tuple[Hook, ...]:
+    return tuple(
+        Hook(event, entry)
+        if isinstance(entry, str)
+        else Hook(event, entry.command, entry.tools, entry.timeout_ms / 1000)
+        for event, entries in zip(HOOK_EVENTS, astuple(settings.hooks), strict=True)
+        for entry in entries
+    )
+
+
+def _features(settings: Settings) -> Features:
+    quality = settings.quality
+    commands = {"test": quality.test, "lint": quality.lint, "typecheck": quality.typecheck}
+    return Features(
+        checkpoints=settings.checkpoints.enabled,
+        diagnostics=settings.code.diagnostics,
+        language_servers=settings.code.servers,
+        auto_checks=quality.auto,
+        checks={kind: command for kind, command in commands.items() if command},
+        check_rounds=quality.rounds,
+        search_provider=settings.search.provider,
+        search_url=settings.search.url or "",
+        fetch_seconds=settings.tools.web_fetch.timeout_ms / 1000,
+        fetch_bytes=settings.tools.web_fetch.max_bytes,
+        send_secrets=settings.worker.send_secrets,
+        private_origins=settings.tools.target_origin,
+    )

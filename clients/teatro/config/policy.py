@@ -1,0 +1,176 @@
+"""Builds a task's policy from its settings and from each layer's policy.json. This runs in the client."""
+
+import os
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from msgspec import Struct
+
+from teatro_core.messages.policy import COMMAND_TOOLS, Policy, Rule
+from teatro_core.runtime.errors import UsageError
+from teatro_core.util.values import check_rules
+from teatro_lib.policy.paths import CREDENTIAL_STORES, CREDENTIAL_VARIABLES
+from teatro_lib.policy.patterns import REGEX_MARK, PatternError, check_pattern
+from teatro_lib.policy.repository import git_program
+from teatro_lib.settings.fields import ALWAYS, Key, Path, Section, flatten
+from teatro_lib.settings.layers import Loaded
+from teatro_lib.settings.schema import Words
+from teatro_lib.settings.trust import KEYS
+
+POLICY_FILE = "policy.json"
+ONE_WORD_TOOLS = ("bash", "browser", "glob", "grep", "recall", "skills", "sleep")
+Action = Literal["deny", "require", "allow"]
+RULE_KEYS: dict[Action, str] = {"deny": "deny", "require": "requireConfirm", "allow": "allow"}
+
+
+def _check_visible(rules: tuple[str, ...]) -> None:
+    """Blanks of any kind are evened out later."""
+    check_rules(tuple(" ".join(rule.split()) for rule in rules))
+
+
+class PolicyFile(Section, frozen=True):
+    """policy.json. It can only tighten, so it needs no trust."""
+
+    secret_paths: Annotated[Words, Key("Paths that no tool may read or write.", ALWAYS, "union")] = ()
+    blocked_commands: Annotated[Words, Key("Commands that are refused.", ALWAYS, "union", check=_check_visible)] = ()
+    required_approvals: Annotated[
+        Words, Key("Tools, calls or commands that always ask.", ALWAYS, "union", check=_check_visible)
+    ] = ()
+    writable_paths: Annotated[Words, Key("If given, the only paths that may be written.", ALWAYS)] = ()
+
+
+class BuiltPolicy(Struct, frozen=True):
+    """`hidden` are the real paths to add to `Sandbox.hidden`, and `notices` lines for the user."""
+
+    policy: Policy
+    hidden: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+
+
+def build_policy(loaded: Loaded) -> BuiltPolicy:
+    """Raises `UsageError` if a policy.json or a path pattern is wrong."""
+    tools = loaded.settings.tools
+    home = os.path.realpath(loaded.environment.get("HOME") or os.path.expanduser("~"))
+    rules = list(_configured_rules(loaded))
+    hidden = _path_patterns(tools.blocked_paths, loaded.source_of(("tools", "blockedPaths")), loaded.project, home)
+    writable = []
+    for layer in loaded.layers:
+        if POLICY_FILE not in layer.files:
+            continue
+        source = layer.source(POLICY_FILE)
+        values = flatten(PolicyFile, layer.document(POLICY_FILE), source)
+        short = _short(source, loaded)
+        rules += [Rule(COMMAND_TOOLS, "deny", text, short) for text in values.get(("blockedCommands",), ())]
+        for entry in values.get(("requiredApprovals",), ()):
+            rules.append(_required(entry, short))
+        hidden += _path_patterns(values.get(("secretPaths",), ()), source, loaded.project, home)
+        if ("writablePaths",) in values:
+            writable.append(tuple(_path_patterns(values["writablePaths",], source, loaded.project, home)))
+    rules = list(map(_evenly_spaced, rules))
+    notices = list(_broken(rules))
+    if named := dict.fromkeys([*loaded.settings.safety.tool_rules, *(rule.tool for rule in rules)]):
+        from teatro_lib.toolkit.names import own_name_hint
+
+        notices += [f"The rules for {name} bind no tool. {hint}" for name in named if (hint := own_name_hint(name))]
+    found: list[str] = []
+    if hidden:
+        from teatro_lib.policy.search import find_hidden
+
+        found, is_complete = find_hidden(hidden, loaded.project)
+        # A pattern may name a link, while the gate sees only where that leads.
+        hidden += [real for path in found if (real := os.path.realpath(path)) != path]
+        if not is_complete:
+            notices.append(
+                "The project is too large to search in full for blocked paths, so commands may still read some. "
+                "Give their folders in the patterns, as in config/prod.env."
+            )
+    policy = Policy(
+        tuple(name for name, entry in loaded.settings.safety.tool_rules.items() if entry.disabled),
+        tuple(dict.fromkeys(rules)),
+        tuple(dict.fromkeys(hidden)),
+        tuple(writable),
+        tuple(
+            os.path.realpath(os.path.join(loaded.project, _at_home(path, home))) for path in tools.allowed_base_paths
+        ),
+        home,
+        _private_paths(loaded, home),
+        git_program(loaded.project),
+        project_keys=any(layer.kind == "project" and ":" in layer.files.get(KEYS, "") for layer in loaded.layers),
+    )
+    return BuiltPolicy(policy, tuple(dict.fromkeys(map(os.path.realpath, found))), tuple(notices))
+
+
+def _configured_rules(loaded: Loaded) -> Iterator[Rule]:
+    places: list[tuple[str, Action, Path]] = [(COMMAND_TOOLS, "deny", ("tools", "shellBlocklist"))]
+    for tool in loaded.settings.safety.tool_rules:
+        places += [(tool, action, ("safety", "toolRules", tool, key)) for action, key in RULE_KEYS.items()]
+    for tool, action, path in places:
+        for layer in loaded.sources.get(path, ()):  # which leaves out what waits for trust
+            yield from (Rule(tool, action, pattern, _short(layer.source(), loaded)) for pattern in layer.values[path])
+
+
+def _required(entry: str, source: str) -> Rule:
+    """An entry that starts with no tool's name, such as `npm publish`, is a command."""
+    tool, pattern = [*entry.split(maxsplit=1), "", ""][:2]
+    if tool.lower() in ONE_WORD_TOOLS or (
+        not tool.startswith(REGEX_MARK) and "/" not in tool and set(tool) & set("_*")
+    ):
+        return Rule(tool if "__" in tool else tool.lower(), "require", pattern, source)
+    return Rule(COMMAND_TOOLS, "require", entry, source)
+
+
+def _evenly_spaced(rule: Rule) -> Rule:
+    """A command's words are joined by single spaces, so a prefix that is typed with others would never match."""
+    if rule.tool not in (COMMAND_TOOLS, "bash"):
+        return rule
+    pattern = rule.pattern.lstrip() or rule.pattern
+    if pattern.strip() and not pattern.startswith(REGEX_MARK):
+        pattern = " ".join(pattern.split()) + " " * pattern[-1].isspace()
+    return Rule(rule.tool, rule.action, pattern, rule.source)
+
+
+def _short(path: str, loaded: Loaded) -> str:
+    return path.removeprefix(loaded.project + "/")
+
+
+def _broken(rules: list[Rule]) -> Iterator[str]:
+    outcomes = {"deny": "every call is refused", "require": "every call asks", "allow": "it allows nothing"}
+    for rule in rules:
+        try:
+            check_pattern(rule.pattern)
+        except PatternError as error:
+            yield f"{rule.source}: {error}. Until this rule for {rule.tool} is corrected, {outcomes[rule.action]}."
+
+
+def _at_home(path: str, home: str) -> str:
+    return home + path[1:] if path.partition("/")[0] == "~" else path
+
+
+def _path_patterns(texts: tuple[str, ...], source: str, project: str, home: str) -> list[str]:
+    """Patterns as `path_matches` takes them."""
+    patterns = []
+    for text in filter(None, map(str.strip, texts)):
+        if text.startswith(("!", "re:")) or any(mark in text for mark in "\\{\0"):
+            raise UsageError(
+                f"{source}: {text!r} is not a path pattern. Write a path with forward slashes and the wildcards "
+                "*, ?, [] and **; there are no exceptions, braces or regexes."
+            )
+        if text.startswith("/") and text.strip("/"):  # .gitignore means the project's root by this
+            patterns.append("." + text)
+        text = _at_home(text, home)
+        if text.startswith("/") or ".." in text.split("/"):
+            text = os.path.realpath(os.path.join(project, text))
+        patterns.append("./**" if text in (".", "./") else text)
+    return patterns
+
+
+def _private_paths(loaded: Loaded, home: str) -> tuple[str, ...]:
+    """Teatro's home, the credential files that variables name, and where linked stores really are."""
+    named = [path for name in CREDENTIAL_VARIABLES for path in loaded.environment.get(name, "").split(":")]
+    try:
+        with os.scandir(home) as entries:
+            links = {entry.name for entry in entries if entry.is_symlink()}
+    except OSError:
+        links = set()
+    named += [f"{home}/{store}" for store in CREDENTIAL_STORES if store.partition("/")[0] in links]
+    return (loaded.home.path, *(os.path.realpath(path) for path in named if path.startswith("/")))

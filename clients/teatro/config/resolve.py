@@ -1,0 +1,253 @@
+"""Decides the model, the key and the options of one task."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from teatro.config.choice import Candidate, Choice, Chooser, NoKeyError, NoModelError
+from teatro.config.facts import model_facts
+from teatro.config.grant import build_grant
+from teatro.config.modes import choose_mode
+from teatro.config.options import task_options
+from teatro.config.policy import build_policy
+from teatro.config.resolved import Resolved
+from teatro_core.messages.model import Effort, Model, Protocol
+from teatro_core.messages.sandbox import SandboxMode
+from teatro_core.messages.tasks import CompactLevel, Grant, TaskOptions
+from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.home import Home
+from teatro_lib.settings.fields import Path, checked, find_field
+from teatro_lib.settings.layers import Loaded, keep_restrictions, load_settings
+from teatro_lib.settings.providers import BARE_ADDRESS
+from teatro_lib.settings.schema import ModelEntry, ModeSetting, ProviderEntry, Settings
+
+__all__ = [
+    "Candidate",
+    "NoKeyError",
+    "NoModelError",
+    "Overrides",
+    "Resolved",
+    "resolve_direct",
+    "resolve_grant",
+    "resolve_task",
+]
+
+SETTING_OF_FLAG: dict[str, Path] = {
+    "provider": ("provider",),
+    "model": ("model",),
+    "effort": ("effort",),
+    "lean": ("lean",),
+    "mode": ("mode",),
+    "max_turns": ("task", "maxIterations"),
+    "compact": ("compaction", "level"),
+    "compact_threshold": ("compaction", "thresholdRatio"),
+    "sandbox": ("sandbox", "mode"),
+    "budget": ("limits", "budget"),
+}
+
+
+class Overrides(Struct, frozen=True, kw_only=True):
+    """What a flag or an SDK argument sets for one task. None leaves the value to the settings."""
+
+    provider: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+    api_key: str | None = None
+    protocol: Protocol | None = None
+    context_window: int | None = None
+    effort: Effort | None = None
+    text_tools: bool | None = None
+    lean: bool | None = None
+    mode: ModeSetting | None = None
+    dry_run: bool | None = None
+    skills: Sequence[str] = ()
+    max_turns: int | None = None
+    compact: CompactLevel | None = None
+    compact_threshold: float | None = None
+    sandbox: SandboxMode | None = None
+    budget: str | None = None
+    trust: bool | None = None
+    enable: Sequence[str] = ()
+    target_origins: Sequence[str] = ()
+
+
+def resolve_task(
+    home: Home, folder: str, environment: Mapping[str, str], overrides: Overrides, prompt: str = ""
+) -> Resolved:
+    """`folder` is a real path. Raises `UsageError` when a setting is wrong, and `NoModelError` when none is chosen."""
+    chooser = chooser_for(home, folder, environment, overrides)
+    loaded, settings = chooser.loaded, chooser.loaded.settings
+    first = chooser.choose(prompt)
+    chooser.require_key(first)
+    chain = {first.ref: first}
+    notices = [loaded.trust_notice(), _announcement(first), None if first.key else chooser.withheld(first.provider)]
+    for ref in settings.fallbacks:
+        try:
+            fallback = chooser.fallback(ref, first)
+            chooser.require_key(fallback)
+            chain.setdefault(fallback.ref, fallback)
+        except UsageError as error:
+            notices.append(f"The fallback {ref} is left out. {error}")
+    models = tuple(build_model(loaded, choice, overrides, first=choice is first) for choice in chain.values())
+    built = build_policy(loaded)
+    keep_restrictions(loaded)
+    mode, mode_notice = choose_mode(settings.mode, bool(overrides.dry_run), prompt)
+    options = replace(task_options(loaded, models, built), mode=mode, dry_run=bool(overrides.dry_run))
+    configured = [name for name, skill in settings.skills.items() if skill.enabled]
+    if overrides.skills and options.lean:
+        raise UsageError("--lean leaves skills out. Give only one of it and --skill.")
+    if (overrides.skills or configured) and not options.lean:
+        from teatro_lib.skills import enabled_skills
+
+        skills, skill_notices = enabled_skills(home, loaded.project, overrides.skills, configured)
+        options = replace(options, skills=tuple(skills))
+        notices += skill_notices
+    notices.append(mode_notice)
+    notices += [*built.notices, *_unpriced(options)]
+    grant = build_grant(chain.values(), chooser.keyring)
+    resolved = Resolved(options, grant, settings.sessions.rejoin, tuple(filter(None, notices)), settings, loaded.layers)
+    return _with_mcp_servers(_with_browser(resolved, overrides, chooser, [*chain.values()]), loaded)
+
+
+def resolve_direct(
+    home: Home, folder: str, environment: Mapping[str, str], overrides: Overrides, tool: str
+) -> Resolved:
+    """For a task that only calls `tool`, and so needs no model."""
+    chooser = chooser_for(home, folder, environment, overrides)
+    loaded = chooser.loaded
+    # A mode that changes nothing holds here too. No answer follows that could bring a plan up for approval.
+    mode = choose_mode(loaded.settings.mode, bool(overrides.dry_run), "")[0]
+    options = task_options(loaded, (), build_policy(loaded))
+    keep_restrictions(loaded)
+    options = replace(options, direct=tool, lean=False, mode="agent" if mode == "agent" else "ask")
+    resolved = Resolved(options, build_grant((), chooser.keyring), settings=loaded.settings, layers=loaded.layers)
+    resolved = _with_browser(resolved, overrides, chooser, [])
+    return _with_mcp_servers(resolved, loaded) if tool.startswith("mcp_") or "__" in tool else resolved
+
+
+def resolve_grant(home: Home, options: TaskOptions, environment: Mapping[str, str]) -> Grant:
+    """A grant for a task that another client started. A key is lent only if it is meant for the task's endpoint."""
+    chooser = Chooser(load_settings(home, options.folder, environment))
+    own = None
+    with suppress(UsageError):
+        own = chooser.selection()[0]
+    choices = []
+    for model in filter(None, (*options.models, options.features.vision)):
+        name = model.provider if model.provider in chooser.registry.names else None
+        provider = chooser.registry.at(model.base_url, name, model.protocol)
+        if model.protocol == "bedrock" and not (name and chooser.registry.get(name).origin == provider.origin):
+            continue  # or this client's AWS credentials would sign for an address that it does not know
+        key = chooser.key_for(provider, chosen=own is not None and own.origin == provider.origin)
+        choices.append(Choice(replace(provider, name=model.provider), model.name, key))
+    grant = build_grant(choices, chooser.keyring)
+    if any(use.address == "browser" for use in options.hosts):
+        from teatro_lib.browser.use import lending
+
+        grant = lending(grant, chooser.loaded.settings.tools.browser)
+    return _with_mcp_servers(Resolved(options, grant), chooser.loaded).grant
+
+
+def _with_mcp_servers(resolved: Resolved, loaded: Loaded) -> Resolved:
+    if not any(layer.trusted and "mcp.json" in layer.files for layer in loaded.layers):
+        return resolved
+    from teatro.config.mcp_servers import with_configured_servers
+
+    return with_configured_servers(resolved, loaded)
+
+
+def chooser_for(home: Home, folder: str, environment: Mapping[str, str], overrides: Overrides) -> Chooser:
+    """The settings of a folder under some flags, ready to choose a model from."""
+    flags: dict[Path, Any] = {}
+    for name, path in SETTING_OF_FLAG.items():
+        if (value := getattr(overrides, name)) not in (None, ""):
+            flags[path] = checked(find_field(Settings, path, ""), value, f"--{name.replace('_', '-')}")
+    if overrides.compact and overrides.compact_threshold is None:
+        flags["compaction", "thresholdRatio"] = None  # or a ratio in a file would beat the flag
+    if overrides.context_window is not None:
+        checked(find_field(ModelEntry, ("contextWindow",), ""), overrides.context_window, "--context-window")
+    if overrides.protocol is not None:
+        checked(find_field(ProviderEntry, ("protocol",), ""), overrides.protocol, "--protocol")
+    loaded = load_settings(home, folder, environment, flags, trust=bool(overrides.trust))
+    return Chooser(loaded, overrides.base_url, overrides.api_key, overrides.protocol)
+
+
+def build_model(loaded: Loaded, choice: Choice, overrides: Overrides, *, first: bool = True) -> Model:
+    """The flags that describe a model are for the first choice, not for its fallbacks."""
+    flags = overrides if first else Overrides()
+    provider, entry, task = choice.provider, choice.provider.model_entry(choice.model), loaded.settings.task
+    facts = model_facts(loaded.home, provider, choice.model, flags.context_window)
+    return Model(
+        provider.name,
+        choice.model,
+        provider.base_url,
+        provider.protocol,
+        facts.window,
+        text_tools=entry.tool_call_mode == "xml" if flags.text_tools is None else flags.text_tools,
+        effort=flags.effort or entry.effort or (loaded.settings.effort if first else None),
+        temperature=entry.temperature,
+        max_tokens=entry.max_tokens,
+        prices=facts.prices,
+        idle_seconds=task.llm_idle_timeout_ms / 1000,
+        retries=task.retries,
+        options=provider.options(choice.model),
+        window_is_assumed=facts.window_source == "default",
+    )
+
+
+def _with_browser(resolved: Resolved, overrides: Overrides, chooser: Chooser, chain: list[Choice]) -> Resolved:
+    options, browser = resolved.options, resolved.settings.tools.browser
+    is_wanted = overrides.enable or overrides.target_origins or browser.control or browser.isolated
+    if not is_wanted and ("__" in options.direct or not options.direct.startswith(("browser", "qa_"))):
+        return resolved
+    from teatro_lib.browser.use import lending, with_browser
+
+    options = with_browser(options, browser, overrides.enable, overrides.target_origins)
+    grant, notices = resolved.grant, list(resolved.notices)
+    if (ref := browser.vision_model) and any(
+        spec.definition.name == "browser_judge" for spec in options.hosts[-1].tools
+    ):
+        try:
+            choice = chooser.fallback(ref, chain[0]) if chain else _alone(chooser, ref)
+            chooser.require_key(choice)
+            vision = build_model(chooser.loaded, choice, overrides, first=False)
+            options = replace(options, features=replace(options.features, vision=vision))
+            grant = build_grant([*chain, choice], chooser.keyring)
+            notices += _unpriced(replace(options, models=(vision,)))
+        except UsageError as error:
+            notices.append(f"The vision model {ref} is left out. {error}")
+    return replace(resolved, options=options, grant=lending(grant, browser), notices=tuple(dict.fromkeys(notices)))
+
+
+def _alone(chooser: Chooser, ref: str) -> Choice:
+    """The model `ref`, for a task that has no other."""
+    current = chooser.selection()[0]
+    provider, model = chooser.split(ref, current)
+    provider = provider or chooser.only_candidate(model)
+    key = chooser.key_for(provider, chosen=current is not None and provider.name == current.name)
+    return chooser.fallback(ref, Choice(provider, model, key))
+
+
+def _announcement(choice: Choice) -> str | None:
+    """Whoever typed the address and the model needs no reminder of them."""
+    if choice.provider.name == BARE_ADDRESS and (choice.key is None or not choice.key.origins):
+        return None
+    key = f"key from {choice.key.source}" if choice.key else "no key"
+    if choice.key is None and choice.provider.protocol == "bedrock":
+        key = "the AWS credential chain"
+    at = "" if choice.provider.base_url == choice.provider.preset.base_url else f" at {choice.provider.origin}"
+    return f"Using {choice.ref}{at} ({key}){f'; {choice.reason}' if choice.reason else ''}."
+
+
+def _unpriced(options: TaskOptions) -> list[str]:
+    limits = options.limits
+    if not (limits.budget_usd or limits.session_usd or limits.daily_usd):
+        return []
+    return [
+        f"No price is known for {model.provider}/{model.name}, so dollar limits count only what its server reports. "
+        "Pin one with `teatro model add --input-price --output-price`, or set a limit in tokens."
+        for model in options.models
+        if model.prices is None
+    ]

@@ -1,0 +1,1 @@
+"""One conversation model and its slash commands, for the chat, the console and ACP."""

@@ -1,0 +1,57 @@
+"""Help, copying and the ways out."""
+
+import re
+
+from teatro.conversation.conversation import Conversation
+from teatro.conversation.registry import available, command, switch
+from teatro_core.runtime.errors import NotFoundError, UsageError
+
+
+@command("help")
+async def show_help(conversation: Conversation, _: str) -> None:
+    """List the commands"""
+    commands = available(conversation).values()
+    width = max(len(each.name) for each in commands)
+    conversation.host.say("\n".join(f"/{each.name:{width}}  {each.purpose}" for each in commands))
+
+
+@command("copy", "[code]")
+async def copy(conversation: Conversation, text: str) -> None:
+    """Copy the last answer as it was written, or its last code block"""
+    answer = conversation.standing.answer
+    if text.lower() == "code":
+        from markdown_it import MarkdownIt
+
+        blocks = [token.content for token in MarkdownIt().parse(answer) if token.type in ("fence", "code_block")]
+        answer = re.sub(r"\n\Z", "", blocks[-1]) if blocks else ""
+    elif text:
+        raise UsageError("Use it like this: /copy, or /copy code")
+    if not answer:
+        raise NotFoundError(f"There is no {'code in the last answer' if text else 'answer yet'} to copy.")
+    conversation.host.copy(answer)
+
+
+@command("thinking", "[on|off]")
+async def thinking(conversation: Conversation, text: str) -> None:
+    """Show or hide the model's reasoning"""
+    conversation.shows_reasoning = switch(text, conversation.shows_reasoning)
+    conversation.host.say(f"Reasoning is {'shown' if conversation.shows_reasoning else 'hidden'}.", "quiet")
+
+
+@command("detach")
+async def detach(conversation: Conversation, _: str) -> None:
+    """Leave, and let the task run on"""
+    if conversation.session is None:
+        return conversation.host.leave()
+    session = conversation.stored_session()
+    state = "runs on" if conversation.busy else "is idle"
+    await conversation.part(detach=True)
+    line = conversation.shell_line("attach", str(session))
+    conversation.host.say(f"Session {session} {state}. Come back with: {line}", "quiet")
+    return conversation.host.leave()
+
+
+@command("exit")
+async def leave(conversation: Conversation, _: str) -> None:
+    """Leave"""
+    conversation.host.leave()

@@ -1,0 +1,79 @@
+"""Saving the project's files, and going back."""
+
+from teatro.conversation import subcommand
+from teatro.conversation.conversation import Conversation
+from teatro.conversation.registry import command
+from teatro.services import checkpoints
+from teatro_core.messages.checkpoints import CheckpointRequest
+from teatro_core.runtime.errors import UsageError
+
+CONFLICT_FLAGS = ("--keep", "--force")
+
+
+@command("checkpoint", "[NAME|list]")
+async def checkpoint(conversation: Conversation, name: str) -> None:
+    """Save the project's files as they are now"""
+    if name.lower() == "list":
+        await subcommand.show(conversation, "undo", "--list")
+        return
+    if conversation.arguments.get("memory"):
+        raise UsageError("This chat stores nothing, so it cannot save a checkpoint. Start one without --memory.")
+    saved = await conversation.in_thread(checkpoints.save, name.strip("\"'"), _session(conversation))
+    conversation.host.say(f"Saved checkpoint {saved.id}. /revert {saved.id} goes back to it.", "quiet")
+
+
+@command("revert", "[list|ID --preview|--confirm]")
+async def revert(conversation: Conversation, text: str) -> None:
+    """Go back to a saved checkpoint, or take back one task"""
+    ref, flags = _parse(text, "--preview", "--confirm", *CONFLICT_FLAGS)
+    if ref.lower() in ("", "list"):
+        await subcommand.show(conversation, "undo", "--list")
+        return
+    await _restore(conversation, ref, flags if "--confirm" in flags else flags | {"--preview"})
+    if flags.isdisjoint(("--preview", "--confirm")):
+        conversation.host.say("Nothing was changed. Add --confirm to go ahead.", "quiet")
+
+
+@command("undo", "[ID] [--preview|--conversation|--keep|--force]")
+async def undo(conversation: Conversation, text: str) -> None:
+    """Take back what this session's last task changed"""
+    ref, flags = _parse(text, "--preview", "--conversation", *CONFLICT_FLAGS)
+    if not ref:
+        conversation.stored_session()
+    await _restore(conversation, ref, flags)
+
+
+@command("redo", "[--preview|--keep|--force]")
+async def redo(conversation: Conversation, text: str) -> None:
+    """Bring back what the last undo took away"""
+    await _restore(conversation, *_parse(text, "--preview", *CONFLICT_FLAGS), redoing=True)
+
+
+def _session(conversation: Conversation) -> str:
+    return str((conversation.session and conversation.session.id) or "")
+
+
+def _parse(text: str, *known: str) -> tuple[str, set[str]]:
+    words = text.split()
+    flags = {word.lower() for word in words if word.startswith("--")}
+    if unknown := flags.difference(known):
+        raise UsageError(f"There is no flag {min(unknown)} here. These exist: {', '.join(known)}.")
+    return " ".join(word for word in words if not word.startswith("--")).strip("\"'"), flags
+
+
+async def _restore(conversation: Conversation, ref: str, flags: set[str], redoing: bool = False) -> None:
+    if conversation.busy and "--preview" not in flags:
+        raise UsageError("A task is running here. Interrupt it or wait for it first.")
+    request = CheckpointRequest(
+        "redo" if redoing else "undo",
+        ref,
+        "" if redoing else _session(conversation),  # after /undo --conversation, the chat is in another session
+        "--preview" in flags,
+        checkpoints.on_conflict("--keep" in flags, "--force" in flags),
+        "--confirm" in flags,
+    )
+    done = await conversation.in_thread(checkpoints.restore, request, "--conversation" in flags)
+    if done.session_id:
+        await conversation.join(done.session_id)
+    conversation.host.say(checkpoints.report(done, redoing))
+    checkpoints.require_applied(request, done)

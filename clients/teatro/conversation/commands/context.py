@@ -1,0 +1,54 @@
+"""What the model is sent: the window, compaction and the standing goal."""
+
+from teatro.conversation.conversation import Conversation
+from teatro.conversation.registry import command
+from teatro_core.messages.requests import ContextReport
+from teatro_core.runtime.errors import NotFoundError
+
+BAR_CELLS = 16
+
+
+@command("context")
+async def context(conversation: Conversation, _: str) -> None:
+    """Show what fills the model's window"""
+    report = await conversation.client.context(_followed(conversation))
+    used = _used(report)
+    lines = [f"About {used:,} of {report.window:,} tokens. History is compacted at {report.budget:,}."]
+    for name, tokens in report.parts.items():
+        filled = -(-BAR_CELLS * tokens // max(1, used))
+        lines += [f"{name:13} {'█' * filled}{'░' * (BAR_CELLS - filled)} {tokens:>7,}"] * bool(tokens)
+    conversation.host.say("\n".join(lines))
+
+
+@command("compact")
+async def compact(conversation: Conversation, _: str) -> None:
+    """Shrink the history now"""
+    before = await conversation.client.context(_followed(conversation))
+    if _used(await conversation.client.compact(_followed(conversation))) >= _used(before):
+        conversation.host.say("There is nothing to compact yet.", "quiet")
+
+
+@command("goal", "[TEXT|clear]")
+async def goal(conversation: Conversation, text: str) -> None:
+    """Set an aim that holds across messages, resumes and forks"""
+    if not text:
+        now = conversation.early_goal or conversation.standing.goal
+        return conversation.host.say(f"Goal: {now}" if now else "No goal is set. Set one with /goal TEXT.", "quiet")
+    text = "" if text.lower() in ("clear", "off") else text
+    if conversation.session and conversation.session.id:
+        conversation.early_goal = ""
+        await conversation.client.set_goal(text, conversation.session.id)
+    else:
+        conversation.early_goal = text
+        conversation.host.say("The goal holds from your next message on." if text else "No goal is set.", "quiet")
+    return None
+
+
+def _followed(conversation: Conversation) -> str:
+    if conversation.session is None:
+        raise NotFoundError("The window is empty. Send a message first.")
+    return conversation.session.feed.ref
+
+
+def _used(report: ContextReport) -> int:
+    return sum(report.parts.values())

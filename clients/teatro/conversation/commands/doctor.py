@@ -1,0 +1,25 @@
+"""Finding out what is wrong."""
+
+import asyncio
+
+from teatro.conversation.conversation import Conversation
+from teatro.conversation.registry import command
+from teatro.sdk.sync import Client
+
+
+@command("doctor")
+async def doctor(conversation: Conversation, _: str) -> None:
+    """Check the settings, this chat's model and this machine"""
+    from teatro.services.health.doctor import examine_with
+
+    client = Client(conversation.settings_folder, conversation.operations.environment)
+
+    def report() -> str:
+        with client:
+            return "\n".join(check.as_text() for check in examine_with(client, conversation.arguments))
+
+    try:
+        conversation.host.say(await asyncio.to_thread(report))
+    except asyncio.CancelledError:
+        client.operations.interrupt.received = True  # A thread cannot be stopped, but its trial call can.
+        raise

@@ -1,0 +1,89 @@
+"""MCP servers, and their prompts as `/server:prompt`."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from teatro.conversation import subcommand
+from teatro.conversation.conversation import Conversation, Draft
+from teatro.conversation.registry import Command, command, source
+from teatro_core.runtime.errors import UsageError
+from teatro_core.util.files import read_text
+
+if TYPE_CHECKING:
+    from teatro_lib.mcp.control_tools import Prompt
+
+VERBS = ("status", "add", "remove", "auth", "logout", "auth-status")
+
+
+@command("mcp", f"[{'|'.join(VERBS)} …]")
+async def mcp(conversation: Conversation, text: str) -> None:
+    """See, add and sign in to MCP servers"""
+    verb, *words = subcommand.words_of(text) or ["status"]
+    is_trusted = bool(conversation.arguments.get("trust"))
+    if verb not in VERBS:
+        raise UsageError(f"Use one of: {', '.join(VERBS)}.")
+    if verb == "auth" and len(words) == 1:  # its address must be shown while it still runs
+        from teatro.services.mcp import Servers, open_last_word
+
+        def show(line: str) -> None:
+            conversation.host.say(line)
+            open_last_word(line)
+
+        await conversation.client.complete(Servers(conversation.operations, is_trusted).sign_in(words[0], show))
+        conversation.host.say(f"Signed in to {words[0]}.")
+    elif verb == "auth":
+        raise UsageError("Use it like this: /mcp auth NAME")
+    else:
+        await subcommand.show(conversation, "mcp", verb, *["--trust"] * (is_trusted and verb not in VERBS[1:3]), *words)
+
+
+@source
+def prompts(conversation: Conversation) -> Iterator[Command]:
+    """Those that each server had when it last ran."""
+    layers = [layer for layer in conversation.resolved.layers if layer.trusted] if conversation.resolved else []
+    if not any("mcp.json" in layer.files for layer in layers):
+        return
+    from teatro_lib.mcp.config import configured_servers
+    from teatro_lib.mcp.control_tools import Prompt, prompts_file
+
+    for server, configured in configured_servers(layers).items():
+        path, found = prompts_file(conversation.operations.home, conversation.operations.project, server), []
+        with contextlib.suppress(UsageError, msgspec.DecodeError):
+            found = [] if configured.entry.disabled else msgspec.json.decode(read_text(path) or "", type=list[Prompt])
+        for prompt in found:
+            name = f"{server}:{re.sub('[^A-Za-z0-9_-]+', '-', prompt.name)}"
+            usage = " ".join(a.upper() if a in prompt.required else f"[{a.upper()}]" for a in prompt.arguments)
+            yield Command(name, prompt.description, functools.partial(_send, name, server, prompt), usage)
+
+
+async def _send(name: str, server: str, prompt: "Prompt", conversation: Conversation, text: str) -> None:
+    from teatro.services.mcp import Servers
+    from teatro_lib.mcp.control_tools import GetPrompt
+
+    servers = Servers(conversation.operations, bool(conversation.arguments.get("trust")))
+    words = await conversation.client.complete(
+        servers.ask(GetPrompt(server, prompt.name, _arguments(prompt, text)), str)
+    )
+    await conversation.send(Draft(words, line=f"/{name} {text}"), later=True)
+
+
+def _arguments(prompt: "Prompt", text: str) -> dict[str, str]:
+    """By `name=value` or in order, the last taking all that is left."""
+    words = [text] if len(prompt.arguments) == 1 and text else subcommand.words_of(text)
+    parts = [word.partition("=") for word in words]
+    named = {name: value for name, found, value in parts if found and name in prompt.arguments}
+    rest = [word for word, (name, found, _) in zip(words, parts, strict=True) if not (found and name in named)]
+    unnamed = [name for name in prompt.arguments if name not in named]
+    if len(rest) > len(unnamed):
+        if not unnamed:
+            raise UsageError(f"This prompt takes only: {', '.join(prompt.arguments)}.")
+        rest[len(unnamed) - 1 :] = [" ".join(rest[len(unnamed) - 1 :])]
+    named |= dict(zip(unnamed, rest, strict=False))
+    if missing := [name for name in prompt.required if name not in named]:
+        raise UsageError(f"This prompt also needs: {', '.join(missing)}.")
+    return named

@@ -1,0 +1,43 @@
+"""Skills and the user's own commands, each under its name."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+from teatro.conversation import subcommand
+from teatro.conversation.conversation import Conversation, Draft
+from teatro.conversation.registry import Command, command, source
+from teatro_core.runtime.errors import UsageError
+from teatro_lib.skills.library import find_skills
+from teatro_lib.skills.slash import CustomCommand, custom_commands, expand
+
+
+@command("skills", "[search|install|refresh|remove …]")
+async def skills(conversation: Conversation, text: str) -> None:
+    """List, find and install skills"""
+    await subcommand.show(conversation, "skills", *subcommand.words_of(text) or ["list"])
+
+
+@source
+def own_commands(conversation: Conversation) -> Iterator[Command]:
+    home, project = conversation.operations.home, conversation.operations.project
+    for custom in custom_commands(home, project).values():
+        yield Command(custom.name, custom.description, functools.partial(_run, custom), f"[{custom.hint or 'TEXT'}]")
+    for name, skill in find_skills(home, project).items():
+        purpose = "cannot be read"
+        with contextlib.suppress(UsageError):
+            purpose = skill.read().description
+        yield Command(name, f"Skill: {purpose}", functools.partial(_use, name), "[TASK]")
+
+
+async def _run(custom: CustomCommand, conversation: Conversation, text: str) -> None:
+    await conversation.send(Draft(expand(custom, text), line=f"/{custom.name} {text}"), later=True)
+
+
+async def _use(name: str, conversation: Conversation, task: str) -> None:
+    """The skill stays on, since taking it out of the prompt again would cost the provider's cache."""
+    await conversation.resolve(skills=list(dict.fromkeys([*(conversation.arguments.get("skills") or ()), name])))
+    if task:
+        await conversation.send(Draft(task), later=True)
+    else:
+        conversation.host.say(f"The skill {name} is on for the rest of this chat.", "quiet")

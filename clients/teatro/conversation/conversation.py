@@ -1,0 +1,384 @@
+"""One user's side of a chat: the session that is followed, what waits to be sent, and the settings of the next task."""
+
+import asyncio
+import contextlib
+import os
+import shlex
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from teatro.config.resolved import Resolved
+from teatro.conversation.frontend import Frontend
+from teatro.conversation.session_state import SessionState
+from teatro.sdk import choices
+from teatro.sdk.aio import AsyncClient, AsyncSession
+from teatro.sdk.operations import Ref
+from teatro.sdk.sync import Client
+from teatro_core.messages import events as e
+from teatro_core.messages import requests as r
+from teatro_core.messages.limits import Limits
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+
+T = TypeVar("T")
+
+_CHOOSES_SESSION = ("session", "resume", "rejoin", "title")
+
+
+class Draft(NamedTuple):
+    """A message. `arguments` hold for its task alone, and `line` is the command that stood for it.
+
+    One that is not `typed` here came from another session.
+    """
+
+    text: str
+    attach: tuple[str, ...] = ()
+    arguments: Mapping[str, Any] = {}
+    typed: bool = True
+    line: str = ""
+
+
+def heading_of(sender: str, question: bool) -> str:
+    return f"{'A question' if question else 'Work'} from {sender}:\n"
+
+
+class Conversation:
+    """`arguments` are the SDK's task arguments, which commands change. `data` goes with the next message.
+
+    `settings_folder` is where the chat opened. Its settings hold in a worktree too.
+    """
+
+    def __init__(self, host: Frontend, folder: str | None, arguments: Mapping[str, Any], label: str) -> None:
+        self.host = host
+        self.client = AsyncClient(folder, notify=self._notify)
+        self.operations = self.client.operations
+        self.settings_folder = self.operations.folder
+        self.arguments = dict(arguments)
+        self.interactive = True
+        self.shows_reasoning = False
+        self.limited = True
+        self.replayed = 0  # about how many events are shown on joining a session, or 0 for all
+        self.early_goal = ""  # set before there was a session to keep it
+        self.resolved: Resolved | None = None
+        self.session: AsyncSession | None = None
+        self.standing = SessionState()
+        self.queue: deque[Draft] = deque()
+        self.data: list[str] = []
+        self.briefing: Callable[[], str] = str  # what a task gets before its message
+        self.briefs_once = False  # and again only when it has changed
+        self.on_own_message: Callable[[str], None] = lambda _: None  # gets the text as it was redacted
+        self.on_own_end: Callable[[e.TaskTerminated], None] = lambda _: None
+        self._attendee = e.Attendee(label, takes_work=True)
+        self._own_tasks: dict[str, Draft] = {}
+        self._briefed = ""
+        self._choice = e.ChoiceMade()  # the session's, as of the event `_choice_seq`
+        self._choice_seq = 0
+        self._told: set[str] = set()
+        self._starting = asyncio.Lock()
+        self._pump: asyncio.Task[None] | None = None
+        self._background: set[asyncio.Task[Any]] = set()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.session and self.session.feed.running)
+
+    @property
+    def mode(self) -> str:
+        """That of the next task."""
+        chosen = self.arguments.get("mode")
+        return "auto" if chosen == "auto" else self.resolved.options.mode if self.resolved else "agent"
+
+    @property
+    def others(self) -> list[str]:
+        """Who else follows the session."""
+        attendees = self.standing.attendees
+        own = self.operations.connection.link.name if attendees else ""
+        return [attendee.label or "a command" for name, attendee in attendees.items() if name != own]
+
+    def stored_session(self) -> int:
+        if self.session is None or self.session.id is None:
+            why = "--memory stores no session" if self.arguments.get("memory") else "Send a message first"
+            raise NotFoundError(f"There is no stored session here. {why}.")
+        return self.session.id
+
+    def shell_line(self, *words: str) -> str:
+        """A command that finds this session from the user's shell. Sessions are numbered by project."""
+        folder = self.operations.folder
+        is_here = os.path.isdir(folder) and os.path.samefile(folder, ".")
+        return shlex.join(["teatro", *words, *(() if is_here else ("-C", folder))])
+
+    async def resolve(self, goal: str = "", **changes: Any) -> Resolved:
+        """Read the settings anew, with `changes` to the arguments, which stay only if they are valid."""
+        self.resolved = await asyncio.to_thread(self.operations.resolve, goal, self.arguments | changes)
+        self.arguments |= changes
+        self.host.changed()
+        return self.resolved
+
+    async def choose(self, **changes: Any) -> Resolved:
+        """Change the mode or the model, for this chat and for whoever opens its session."""
+        resolved = await self.resolve(**changes)
+        await self._keep_choice(resolved)
+        return resolved
+
+    def name_skills(self) -> None:
+        """Before the first message, so that the user knows what will steer it."""
+        if self.resolved and self.resolved.options.skills:
+            from teatro_lib.skills.library import ACTIVE_NOTICE
+
+            self._notify(next(notice for notice in self.resolved.notices if notice.startswith(ACTIVE_NOTICE)))
+
+    async def rejoin(self) -> None:
+        """Join the session that the arguments or the settings choose, if it exists already."""
+        given = self.arguments
+        ref = given.get("session") if given.get("resume") is None else given["resume"]
+        by_default = given.get("rejoin") is None and self.resolved and self.resolved.rejoin
+        if given.get("memory") or (ref is None and not given.get("rejoin") and not by_default):
+            return
+        try:
+            await self.join(ref or "", flags_win=True)
+        except NotFoundError:
+            if given.get("resume") is not None or str(ref).isdigit():
+                raise
+
+    async def join(self, ref: Ref, replay: bool = True, flags_win: bool = False) -> None:
+        """The session's mode and model come back, but with `flags_win` not over those in the arguments."""
+        self.operations.connection.attendee = self._attendee
+        if self.session and self.session.id == ref:
+            return
+        session = await self.client.attach(ref, latest=self.replayed if replay else 1)
+        report = await self.client.context(session.feed.ref)
+        await self.part()
+        self._choice, self._choice_seq = report.choice or e.ChoiceMade(), report.seq
+        choice = self._choice
+        if report.choice is None and report.attended_mode != "agent":  # as in a session from an earlier version
+            choice = e.ChoiceMade(mode=report.attended_mode)
+        await self._adopt(choices.overruled(choice, self.arguments) if flags_win else choice)
+        if session.feed.skipped:
+            self.standing.begin_from(report)
+            if replay:
+                line = self.shell_line("sessions", "show", "--all", session.feed.ref)
+                self.host.say(f"These are the latest tasks. For all of them: {line}", "quiet")
+        self._follow(session)
+
+    async def part(self, detach: bool = False) -> None:
+        """Stop following. A task that nobody would be left to watch is cancelled, unless it is detached."""
+        session, self.session = self.session, None
+        if self._pump:
+            self._pump.cancel()
+        if session:
+            with contextlib.suppress(NotFoundError):
+                if session.feed.running and not (detach or self.standing.detached or self.others):
+                    await session.cancel()
+                await session.leave(detach)
+        self._give_back_queue()
+        self.standing, self._briefed = SessionState(), ""
+        self._choice, self._choice_seq = e.ChoiceMade(), 0
+        self.host.begin()
+
+    async def renew(self) -> None:
+        """The next message starts a new session."""
+        await self.part()
+        self.data, self.early_goal = [], ""
+        self.arguments = {k: v for k, v in self.arguments.items() if k not in _CHOOSES_SESSION} | {"rejoin": False}
+
+    async def send(self, draft: Draft, later: bool = False) -> None:
+        """Start a task. If one runs, steer it, or with `later` or more than words to send, wait for its end."""
+        async with self._starting:
+            if self.session and self.busy and not (later or draft.attach or draft.arguments or self.data):
+                with self._keeping(draft), contextlib.suppress(NotFoundError):  # it has just ended
+                    return await self.session.steer(draft.text)
+            self.queue.append(draft)
+            self.host.changed()
+        return await self._advance()
+
+    async def interrupt(self) -> None:
+        if self.session:
+            with contextlib.suppress(NotFoundError):
+                await self.session.cancel()
+
+    async def in_thread(self, work: Callable[..., T], *arguments: object) -> T:
+        """`work` gets a blocking client of its own, and then `arguments`."""
+
+        def with_client() -> T:
+            with Client(self.operations.folder, self.operations.environment) as client:
+                return work(client, *arguments)
+
+        return await asyncio.to_thread(with_client)
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        """Run something beside the conversation. What goes wrong in it is told to the user."""
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._settle)
+        return task
+
+    async def close(self) -> None:
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
+        self.client.close()
+
+    def _settle(self, task: "asyncio.Task[Any]") -> None:
+        self._background.discard(task)
+        self.host.changed()
+        if task.cancelled() or (error := task.exception()) is None:
+            return
+        if isinstance(error, OSError):
+            error = TeatroError(f"{error.filename or 'Cannot go on'}: {error.strerror or error}.")
+        if not isinstance(error, TeatroError):
+            raise error
+        self.host.say(str(error), "error")
+
+    async def _advance(self) -> None:
+        async with self._starting:
+            if self.queue and not self.busy:
+                draft = self.queue.popleft()
+                with self._keeping(draft):
+                    await self._start(draft)
+
+    @contextlib.contextmanager
+    def _keeping(self, draft: Draft) -> Iterator[None]:
+        """Words that could not be sent are not lost."""
+        try:
+            yield
+        except (TeatroError, asyncio.CancelledError):
+            self._give_back(draft)
+            raise
+
+    async def _start(self, draft: Draft) -> None:
+        resolved = await self.resolve(draft.text)
+        arguments, data = {**self.arguments, **draft.arguments}, list(self.data) if draft.typed else []
+        if draft.arguments:
+            resolved = await asyncio.to_thread(self.operations.resolve, draft.text, arguments)
+        if not self.limited:
+            resolved = replace(resolved, options=replace(resolved.options, limits=Limits()))
+        if self.early_goal:
+            data.insert(0, f"The standing goal of this session: {self.early_goal}")
+        if self.session:
+            arguments |= {"session": None, "rejoin": None, "resume": self.session.feed.ref}
+        briefing = self.briefing()
+        is_repeat = briefing == self._briefed and self.briefs_once
+        arguments |= {
+            "data": "\n".join(["" if is_repeat else briefing, *data]).strip(),
+            "attach": [*arguments.get("attach", ()), *draft.attach],
+        }
+        self.operations.connection.attendee = self._attendee
+        try:
+            starting = self.operations.start(draft.text, self.interactive, resolved, **arguments)
+            feed, task = await self.client.complete(starting)
+        except TeatroError:
+            if not self.busy:
+                raise
+            return self.queue.appendleft(draft)  # another client was quicker
+        self._own_tasks[task], self._briefed = draft, briefing
+        self.arguments |= {"attach": [], "title": ""}
+        if draft.typed:
+            self.data.clear()
+        if self.session is None or self.session.feed is not feed:
+            earlier, feed.behind = self.session, True  # catching up tells the session who this client is
+            self._follow(AsyncSession(self.client, feed))
+            if earlier:
+                await earlier.leave()
+        self.spawn(self._keep_choice(resolved))
+        return None
+
+    async def _keep_choice(self, task: Resolved) -> None:
+        """`task` has the settings of a task, whose mode may be its own alone."""
+        session = self.session
+        if session is None or session.id is None or self.resolved is None:
+            return
+        choice = choices.choice_of(self.arguments, self.resolved.options.models[0])
+        if not choice.mode and task.options.mode != "agent":
+            choice = replace(choice, mode="auto" if task.settings.mode == "auto" else self.mode)
+        if not choice.model:  # the session's own may only be missing here
+            choice = replace(self._choice, mode=choice.mode or self._choice.mode)
+        if (choice := replace(choice, seq=0, ts=0)) != replace(self._choice, seq=0, ts=0):
+            self._choice = choice
+            report = await self.client.complete(self.operations.choose(session.id, choice))
+            if session is self.session:
+                self._choice_seq = max(self._choice_seq, report.seq)
+
+    async def _adopt(self, choice: e.ChoiceMade) -> None:
+        if choice.mode or choice.model:
+            changes, told = await asyncio.to_thread(choices.restore, choice, self.arguments, self.operations.resolve)
+            is_news = any(self.arguments.get(name) != value for name, value in changes.items())
+            self.arguments |= changes
+            with contextlib.suppress(UsageError):  # watching and approving need no model
+                await self.resolve()
+            if is_news or (choice.model and "model" not in changes):
+                self.host.say(told, "quiet")
+
+    def _follow(self, session: AsyncSession) -> None:
+        if self._pump:
+            self._pump.cancel()
+        self.session, self._pump = session, self.spawn(self._show_until_lost(session))
+
+    async def _show_until_lost(self, session: AsyncSession) -> None:
+        try:
+            await self._show_all(session)
+        except TeatroError:
+            if session.id is not None:
+                raise
+            self.operations.connection.feeds.pop((session.feed.project, session.feed.ref), None)
+            self.session = self._pump = None
+            await self.part()
+            lost = "Teatro's processes ended, and with them this conversation, which was only in memory."
+            raise TeatroError(f"{lost} Your next message starts a new one.") from None
+
+    async def _show_all(self, session: AsyncSession) -> None:
+        async for event in session.events(forever=True):
+            if isinstance(event, e.TaskStarted):
+                async with self._starting:  # by its end, it is known whether the task is this client's
+                    pass
+            await self.host.show(event)
+            if isinstance(event, e.ChoiceMade) and event.seq > self._choice_seq:
+                is_own = replace(event, seq=0, ts=0) == self._choice
+                self._choice, self._choice_seq = event, event.seq
+                if not is_own:
+                    await self._adopt(event)
+            self._react(event)
+            self.standing.add(event)
+            self.host.changed()
+
+    def _react(self, event: e.Event) -> None:
+        task = self.standing.task
+        draft = self._own_tasks.get(task.task) if task else None
+        match event:
+            case e.UserMessage() if draft and draft.typed and not draft.line:
+                self.on_own_message(event.text)
+            case e.OptionsChanged() if draft and not draft.arguments and self.mode not in (event.mode, "auto"):
+                self.arguments["mode"] = event.mode  # a plan that began or was approved outlasts its task
+                self.spawn(self.choose())
+            case e.WorkOffered():
+                text = heading_of(event.sender, event.question) + event.text
+                only_reads = event.question and self.mode != "chat"
+                self.spawn(self.send(Draft(text, (), {"mode": "ask"} if only_reads else {}, False), later=True))
+            case e.TaskTerminated():
+                if event.status != "done":
+                    self._give_back_queue()
+                if self.early_goal and self.session and self.session.id:
+                    self.spawn(self.session.tell(r.SetGoal(text=self.early_goal)))
+                    self.early_goal = ""
+                if self.queue:
+                    self.spawn(self._advance())
+                if self._own_tasks.pop(event.task, None):
+                    self.on_own_end(event)
+
+    def _give_back_queue(self) -> None:
+        """A follow-up was written for a task that would end well."""
+        for draft in [draft for draft in self.queue if draft.typed]:
+            self.queue.remove(draft)
+            self._give_back(draft)
+
+    def _give_back(self, draft: Draft) -> None:
+        if draft.typed:
+            self.host.give_back(draft.line.strip() or draft.text)
+        else:
+            self.host.say(f"Not started: {draft.text}", "quiet")
+
+    def _notify(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self.host.say(text, "quiet")

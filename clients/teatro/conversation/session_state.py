@@ -1,0 +1,63 @@
+"""Where a session stands, as a fold of the events that were shown."""
+
+from msgspec.structs import replace
+
+from teatro_core.messages import events as e
+from teatro_core.messages.model import Model
+from teatro_core.messages.requests import ContextReport
+
+_SPENDING = (e.AssistantComplete, e.SubagentFinished, e.SummaryWritten, e.UsageAdded)
+
+
+class SessionState:
+    def __init__(self) -> None:
+        self.task: e.TaskStarted | None = None
+        self.detached = self.has_planned = False
+        self.model: Model | None = None
+        self.plan: e.PlanUpdated | None = None
+        self.steering: list[str] = []
+        self.attendees: dict[str, e.Attendee] = {}
+        self.answer = self.goal = ""
+        self.context_tokens = 0
+        self.cost_usd: float | None = None
+        self._counted = 0
+
+    def begin_from(self, report: ContextReport) -> None:
+        """For a session whose earlier events are not shown. Any of those may have staged a change."""
+        self.goal, self.model, self.has_planned = report.goal, report.model, True
+        self.cost_usd, self._counted = report.usage.cost_usd, report.seq
+        self.context_tokens = sum(report.parts.values())
+
+    def add(self, event: e.Event) -> None:
+        match event:
+            case e.TaskStarted():
+                self.task, self.detached = event, event.options.detached
+            case e.OptionsChanged() if self.task:
+                self.task = replace(self.task, options=replace(self.task.options, mode=event.mode, yolo=event.yolo))
+            case e.ToolStarted(staged=True, effect="write"):
+                self.has_planned = True
+            case e.GoalSet():
+                self.goal = event.text
+            case e.HistoryCompacted() | e.HistoryMasked():
+                self.context_tokens = max(0, self.context_tokens - event.tokens_freed)
+            case e.TaskDetached():
+                self.detached = True
+            case e.TaskTerminated():
+                self.task, self.plan, self.steering = None, None, []
+            case e.EpochStarted():
+                self.model = event.model
+            case e.PlanUpdated():
+                self.plan = event
+            case e.InputQueued():
+                self.steering.append(event.text)
+            case e.UserMessage():
+                del self.steering[:1]
+            case e.Presence():
+                self.attendees = event.attendees
+            case e.AssistantMessage(final=True):
+                self.answer = event.text
+            case e.AssistantComplete(usage=usage):
+                self.answer = event.text if event.text.strip() else self.answer
+                self.context_tokens = usage.prompt_tokens + usage.completion_tokens
+        if isinstance(event, _SPENDING) and event.usage.cost_usd is not None and event.seq > self._counted:
+            self.cost_usd = (self.cost_usd or 0) + event.usage.cost_usd

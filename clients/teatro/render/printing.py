@@ -1,0 +1,43 @@
+"""What commands print: JSON, listings and warnings."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+import msgspec
+
+from teatro.plain_text import one_line, paint, printable, wants_colour
+
+Row = TypeVar("Row")
+
+
+def print_json(value: object) -> None:
+    """One line of JSON. Structs, dataclasses and plain values all serve."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def print_listing(
+    rows: Sequence[Row], columns: Mapping[str, Callable[[Row], object]], as_json: bool, empty: str = ""
+) -> None:
+    """`rows` as a JSON array, or as a table of `columns` by heading. `empty` goes to stderr when there are none."""
+    if as_json:
+        print_json(rows)
+    elif rows:
+        table = [_column(heading, [str(cell(row)) for row in rows]) for heading, cell in columns.items()]
+        heading, *lines = ("  ".join(cells).rstrip() for cells in zip(*table, strict=True))
+        print("\n".join([paint(heading, "bold", wants_colour(sys.stdout)), *lines]))
+    elif empty:
+        print(empty, file=sys.stderr)
+
+
+def _column(heading: str, texts: list[str]) -> list[str]:
+    shown = {text: one_line(text, 160) for text in set(texts)}  # most columns repeat a few values
+    width = max(map(len, [heading, *shown.values()]))
+    return [heading.ljust(width), *(shown[text].ljust(width) for text in texts)]
+
+
+def warn(text: str) -> None:
+    """A line for the user on stderr."""
+    print(f"teatro: {printable(text)}", file=sys.stderr, flush=True)

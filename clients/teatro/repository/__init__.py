@@ -1,1 +1,0 @@
-"""What clients do with a git repository: worktrees, pull requests and reviews."""

@@ -1,0 +1,1 @@
+"""Starts and finds a project's daemon, and pairs devices with it."""

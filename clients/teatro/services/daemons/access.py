@@ -1,0 +1,134 @@
+"""Who may use a daemon: whoever has the user's token, and the devices that were paired with the project.
+
+Codes and devices' tokens are stored as hashes. The files are read on each use, so a revocation holds at once.
+"""
+
+import contextlib
+import hashlib
+import hmac
+import os
+import secrets
+import time
+from collections.abc import Iterator
+
+import msgspec
+
+from teatro.plain_text import one_line
+from teatro_core.messages.base import Record
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.runtime.home import Home
+from teatro_core.util.files import read_text, settings_lock, write_text
+
+OWNER = "owner"
+CODE_SECONDS = 300
+CODE_TRIES = 5
+MAX_PAIRINGS = 100
+_CODE_SIGNS = "23456789ABCDEFGHJKMNPQRSTVWXYZ"  # none looks like another
+
+
+class RefusedError(TeatroError):
+    """A token or a code is wrong."""
+
+
+class Pairing(Record, frozen=True):
+    id: str
+    name: str
+    created: float
+
+
+class _PairingState(msgspec.Struct):
+    """`devices` are by the hash of their token. `code` is the hash of the one code that is open."""
+
+    devices: dict[str, Pairing] = {}
+    code: str = ""
+    expires: float = 0
+    tries: int = 0
+
+
+def stored_token(home: Home) -> str | None:
+    return (read_text(home.daemon_token) or "").strip() or None
+
+
+def ensure_token(home: Home, anew: bool = False) -> str:
+    with settings_lock(home):
+        if anew or (token := stored_token(home)) is None:
+            token = secrets.token_hex(32)
+            write_text(home.daemon_token, token + "\n", private=True)
+    return token
+
+
+class Access:
+    def __init__(self, home: Home, project: str) -> None:
+        self._home = home
+        self._path = os.path.join(home.project_store(project), "pairings.json")
+
+    def identify(self, token: str) -> str | None:
+        """`OWNER`, the id of a pairing, or None."""
+        own = stored_token(self._home)
+        if own and hmac.compare_digest(_hash(token), _hash(own)):
+            return OWNER
+        device = self._read().devices.get(_hash(token))
+        return device.id if device else None
+
+    def offer(self) -> str:
+        """A new one-time code, which takes the place of an unused one."""
+        code = "".join(secrets.choice(_CODE_SIGNS) for _ in range(10))
+        with self._editing() as book:
+            book.code, book.expires, book.tries = _hash(code), time.time() + CODE_SECONDS, CODE_TRIES
+        return f"{code[:5]}-{code[5:]}"
+
+    def pair(self, code: str, name: str) -> tuple[Pairing, str]:
+        """Trade the open code, or the user's token, for a pairing and its own token."""
+        is_owner = self.identify(code.strip()) == OWNER
+        if not (is_owner or self._spend("".join(filter(str.isalnum, code)).upper())):
+            raise RefusedError(
+                "That token or code is wrong, used or out of date. `teatro daemon pair` gives a new one."
+            )
+        token = secrets.token_hex(32)
+        pairing = Pairing(secrets.token_hex(4), one_line(name, 60) or "A device", time.time())
+        with self._editing() as book:
+            book.devices = dict([*book.devices.items(), (_hash(token), pairing)][-MAX_PAIRINGS:])
+        return pairing, token
+
+    def pairings(self) -> list[Pairing]:
+        return list(self._read().devices.values())
+
+    def revoke(self, ref: str | None) -> list[Pairing]:
+        """One pairing by its id, or with None all of them and the open code."""
+        with self._editing() as book:
+            gone = [device for device in book.devices.values() if ref is None or ref.strip().lower() == device.id]
+            if ref is not None and not gone:
+                raise NotFoundError("There is no such pairing. `teatro daemon pairings` lists them.")
+            book.devices = {key: device for key, device in book.devices.items() if device not in gone}
+            book.tries = 0 if ref is None else book.tries
+        return gone
+
+    def forget_all(self) -> None:
+        """For when the port was free: whoever took it meanwhile could read each token from a browser that visited."""
+        with settings_lock(self._home), contextlib.suppress(FileNotFoundError):
+            os.unlink(self._path)
+
+    def _spend(self, code: str) -> bool:
+        if self._read().tries <= 0:
+            return False
+        with self._editing() as book:
+            right = book.tries > 0 and time.time() < book.expires and hmac.compare_digest(_hash(code), book.code)
+            book.tries = 0 if right else book.tries - 1
+        return right
+
+    def _read(self) -> _PairingState:
+        try:
+            return msgspec.json.decode(read_text(self._path) or "{}", type=_PairingState)
+        except msgspec.DecodeError:
+            raise UsageError(f"{self._path} is damaged. Remove it, and pair your devices again.") from None
+
+    @contextlib.contextmanager
+    def _editing(self) -> Iterator[_PairingState]:
+        with settings_lock(self._home):
+            book = self._read()
+            yield book
+            write_text(self._path, msgspec.json.encode(book).decode(), private=True)
+
+
+def _hash(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,98 @@
+"""Where a project's daemon listens, and under what name. Both are remembered in the home."""
+
+import contextlib
+import errno
+import glob
+import ipaddress
+import os
+import socket
+import zlib
+
+import msgspec
+
+from teatro.plain_text import one_line
+from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.home import Home
+from teatro_core.util.files import read_text, write_text
+
+PORTS = range(17_000, 19_000)  # clear of development servers, and below the ports that the system hands out
+FILE_NAME = "daemon.json"
+
+
+class SavedAddress(msgspec.Struct):
+    port: int = 0
+    name: str = ""
+
+
+def listen(
+    home: Home, project: str, host: str, port: int | None, name: str | None, held: socket.socket | None
+) -> tuple[socket.socket, str]:
+    """A listening socket, and the daemon's name. Port 0 takes any free one, this once.
+
+    `held` is the socket of the daemon before this one. It serves on if it is at the right address, and else is closed.
+    """
+    path = os.path.join(home.project_store(project), FILE_NAME)
+    kept = _read(path)
+    if name is not None:
+        kept.name = one_line(name.encode(errors="replace").decode(), 80)
+    if held and not _is_at(held, host, (kept.port or held.getsockname()[1]) if port is None else port):
+        held.close()
+        held = None
+    if held:
+        listener = held
+    elif port is not None or kept.port:
+        listener = _bind(host, [kept.port if port is None else port])
+    else:
+        others = glob.glob(os.path.join(glob.escape(home.file("projects")), "*", FILE_NAME))
+        taken = {_read(other).port for other in others}
+        first = zlib.crc32(os.fsencode(path)) % len(PORTS)
+        listener = _bind(host, [each for each in (*PORTS[first:], *PORTS[:first]) if each not in taken])
+    if port != 0:
+        kept.port = listener.getsockname()[1]
+    write_text(path, msgspec.json.encode(kept).decode(), private=True)
+    return listener, kept.name or os.path.basename(project)
+
+
+def is_loopback(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+
+
+def urls(listener: socket.socket) -> tuple[str, str | None]:
+    """The address for this machine, and the one for others if they can reach it."""
+    host, port = listener.getsockname()[:2]
+    if not ipaddress.ip_address(host).is_unspecified:
+        return _url(host, port), None if is_loopback(listener) else _url(host, port)
+    import psutil
+
+    own = (each.address for card in psutil.net_if_addrs().values() for each in card if each.family == listener.family)
+    outer = (ip for ip in map(ipaddress.ip_address, own) if not (ip.is_loopback or ip.is_link_local))
+    return _url("::1" if ":" in host else "127.0.0.1", port), next((_url(str(ip), port) for ip in outer), None)
+
+
+def _is_at(listener: socket.socket, host: str, port: int) -> bool:
+    try:
+        places = socket.getaddrinfo(host, port, listener.family)
+    except (OSError, ValueError):
+        return False
+    return any(place[4][:2] == listener.getsockname()[:2] for place in places)
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _bind(host: str, ports: list[int]) -> socket.socket:
+    for port in ports:
+        try:
+            return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        except (OSError, TypeError) as error:
+            if getattr(error, "errno", None) != errno.EADDRINUSE:
+                raise UsageError(f"Cannot listen on {host}: {error}. Check --host, --port and daemon.host.") from None
+    busy = f"Port {ports[0]} is" if len(ports) == 1 else "Every port for daemons is"
+    raise UsageError(f"{busy} in use by another program. End that, or choose another with --port.")
+
+
+def _read(path: str) -> SavedAddress:
+    with contextlib.suppress(msgspec.DecodeError):
+        return msgspec.json.decode(read_text(path) or "{}", type=SavedAddress)
+    return SavedAddress()

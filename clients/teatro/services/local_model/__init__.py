@@ -1,0 +1,1 @@
+"""Downloads a model, and runs its server."""

@@ -1,0 +1,72 @@
+"""A QA run: a task that has the isolated browser and the QA tools, and nothing else."""
+
+from msgspec.structs import replace
+
+from teatro.sdk.operations import Operations, TaskArguments
+from teatro.sdk.result import Result
+from teatro.sdk.sync import Client, Session
+from teatro_core.messages.events import ToolResult, UserMessage
+from teatro_core.runtime.errors import UsageError
+from teatro_core.util.addresses import AddressError, origin, parse_url
+from teatro_lib.browser import ADDRESS, ISOLATED_BROWSER
+from teatro_lib.browser.runs import QaRun, Runs
+from teatro_lib.browser.tools import ISOLATED_TOOLS
+
+_SHOW_A_PAGE = ("browser_navigate", "browser_page")
+INSTRUCTION = """
+
+Test this in the browser as a person would.{where} Try each control on the way, and check what it did. Look at the \
+console and the network log. Record each fault at once with qa_record_finding, with steps from a fresh start: \
+critical is lost data or an unusable app, high a feature that does not work, medium one with a way around, and low \
+a blemish. The run is open already. End with qa_finalize_report."""
+
+
+class QaTask:
+    """`goal`, `resolved` and `arguments` start the task."""
+
+    def __init__(self, operations: Operations, objective: str, url: str | None, arguments: TaskArguments) -> None:
+        try:
+            targets = [*([origin(parse_url(url))] if url else []), *(arguments.get("target_origins") or ())]
+        except AddressError as error:
+            raise UsageError(f"--url: {error}") from None
+        self.arguments = arguments.copy()
+        self.arguments.update({"enable": [ISOLATED_BROWSER], "target_origins": targets, "mode": "agent", "lean": False})
+        self.arguments.update({"one_shot": True, "rejoin": False, "background": True})
+        self.runs = Runs(operations.home, operations.project)
+        self._id = self.runs.new_id()
+        resolved = operations.resolve(objective, self.arguments)
+        start = url or next(iter(resolved.options.features.private_origins), "")
+        self.goal = objective + INSTRUCTION.format(where=f" The app is at {start}." if start else "")
+        options = replace(
+            resolved.options,
+            only_tools=tuple(ISOLATED_TOOLS),
+            pinned_tools=tuple(ISOLATED_TOOLS),
+            hosts=tuple(use for use in resolved.options.hosts if use.address == ADDRESS),
+            features=replace(resolved.options.features, auto_checks=False, qa_run=self._id),
+        )
+        self.resolved = replace(resolved, options=options)
+
+    def open(self, client: Client, session: Session) -> None:
+        """The objective is taken from the journal, since the typed one may hold a password."""
+        events = client.attach(session.id or "", follow=False)
+        goal = next((event.text for event in events if isinstance(event, UserMessage)), "")
+        objective = goal.rpartition(INSTRUCTION.partition("{")[0])[0]
+        self.runs.update(self._id, lambda run: replace(run, objective=objective))
+
+    def end(self, client: Client, result: Result) -> tuple[QaRun, Result]:
+        """What was recorded is reported however the task ended. A run that tested nothing does not pass."""
+        summary = result.error or result.final
+        run = self.runs.update(
+            self._id, lambda run: replace(run, status="incomplete", summary=summary) if run.status == "open" else run
+        )
+        problem = ""
+        if run.status != "finished":
+            problem = "The model did not finish the QA run."
+        elif not run.findings:
+            events = client.attach(result.session_id or "", follow=False)
+            tried = [each for each in events if isinstance(each, ToolResult) and each.tool_name.startswith("browser_")]
+            if all(each.error or each.tool_name not in _SHOW_A_PAGE for each in tried):
+                problem = f"No page was loaded. {next((each.content for each in tried if each.error), '')}".strip()
+        if problem and result.status == "done":
+            result = replace(result, status="failed", error=problem, exit_code=1)
+        return run, result

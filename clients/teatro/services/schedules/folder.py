@@ -1,0 +1,159 @@
+"""A project's `.teatro/schedules/`: finding, trusting and changing its files."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from teatro.sdk.inputs import valid_text
+from teatro.services.schedules.format import SYSTEM_ZONE, Schedule, digest_of, read_schedule, with_enabled
+from teatro_core.runtime.errors import NotFoundError, UsageError
+from teatro_core.runtime.home import Home
+from teatro_core.util.files import settings_lock, write_text
+from teatro_lib.settings.layers import PROJECT_DIRECTORY
+from teatro_lib.settings.trust import record_trust, trusted_hash
+from teatro_lib.skills.document import MAX_DOCUMENT_SIZE, parse, read_document, read_file
+
+MAX_SCHEDULES = 200
+State = Literal["enabled", "disabled", "untrusted", "broken"]
+
+
+class Entry(Struct, frozen=True):
+    """One file. `trusted` was decided on the very bytes that `schedule` was read from. A broken one has none."""
+
+    name: str
+    path: str
+    schedule: Schedule | None = None
+    trusted: bool = False
+    fault: str = ""
+
+    @property
+    def state(self) -> State:
+        if self.schedule is None:
+            return "broken"
+        return "disabled" if not self.schedule.enabled else "enabled" if self.trusted else "untrusted"
+
+    @property
+    def problem(self) -> str:
+        """Why it cannot run, not even by hand."""
+        if self.trusted or self.fault:
+            return self.fault
+        return f"The schedule {self.name} is new or changed. `teatro schedule trust` shows it and lets it run."
+
+    def runnable(self) -> Schedule:
+        if self.schedule is None or not self.trusted:
+            raise UsageError(self.problem)
+        return self.schedule
+
+    def subjects(self) -> list[str]:
+        """Each thing that trusting it accepts, as a line."""
+        if (schedule := self.schedule) is None:
+            return []
+        return [
+            f"schedules/{self.name}.md: {schedule.timetable.cron}{'' if schedule.enabled else ', disabled'}",
+            f"  tools: {', '.join(schedule.tools) or 'all'}",
+            *(f"  unasked: {rule.tool} {rule.pattern!r}" for rule in schedule.rules),
+            *(f"  > {line}" for line in schedule.duty.split("\n")),
+        ]
+
+
+class ScheduleFolder:
+    """`environment` gives the time zone of a file that names none."""
+
+    def __init__(self, home: Home, project: str, environment: Mapping[str, str]) -> None:
+        self.home, self.environment = home, environment
+        self.path = os.path.join(project, PROJECT_DIRECTORY, "schedules")
+
+    def entries(self) -> list[Entry]:
+        crowded = f"is past the limit of {MAX_SCHEDULES} schedules in a project. Remove some."
+        entries: dict[str, Entry] = {}
+        for count, path in enumerate(self._files()):
+            name = _name(path)
+            if name in entries or count >= MAX_SCHEDULES:
+                cause = "has the name of another file. Rename one." if name in entries else crowded
+                entries[name] = Entry(name, valid_text(path), fault=f"{valid_text(path)} {cause}")
+            else:
+                entries[name] = self._read(path)
+        return list(entries.values())
+
+    def find(self, name: str) -> Entry:
+        """As the file is now."""
+        names = {_name(path): path for path in self._files()}
+        if path := names.get(name) or names.get(name.removesuffix(".md")):
+            return self._read(path)
+        raise NotFoundError(f"There is no schedule {valid_text(name)}. `teatro schedule list` shows them all.")
+
+    def stamp(self) -> list[object]:
+        """It changes whenever `entries` may have, and costs no reading."""
+        stamps: list[object] = []
+        for path in (self.home.file("trust.json"), SYSTEM_ZONE, *self._files()):
+            with contextlib.suppress(OSError):
+                status = os.stat(path)
+                stamps.append((path, status.st_ino, status.st_size, status.st_ctime_ns))
+        return stamps
+
+    def trust(self, entries: Iterable[Entry]) -> None:
+        """Trusts them exactly as they were read."""
+        with settings_lock(self.home):
+            for entry in entries:
+                if entry.schedule:
+                    record_trust(self.home, entry.path, entry.schedule.digest)
+
+    def add(self, name: str, text: str) -> Entry:
+        """The user gave all of it, so it is trusted."""
+        name = name.removesuffix(".md")
+        if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+            raise UsageError(f"{name!r} cannot name a schedule. Use up to 64 letters, digits, dots and dashes.")
+        if len(data := text.encode()) > MAX_DOCUMENT_SIZE:
+            raise UsageError(f"The schedule is past the limit of {MAX_DOCUMENT_SIZE:,} bytes. Shorten its duty.")
+        path = os.path.join(self.path, f"{name}.md")
+        schedule = read_schedule(name, parse(data, "The duty"), self.environment)
+        with settings_lock(self.home):
+            if name.lower() in (_name(each).lower() for each in self._files()):
+                raise UsageError(f"The schedule {name} exists. Edit its file in {self.path}, or choose another name.")
+            _write(path, data)
+            record_trust(self.home, path, schedule.digest)
+        return self._read(path)
+
+    def set_enabled(self, name: str, enabled: bool) -> Entry:
+        """A trusted file stays trusted, and no other becomes so."""
+        path = self.find(name).path
+        with settings_lock(self.home):
+            before = read_file(path, MAX_DOCUMENT_SIZE)
+            if (after := with_enabled(before, enabled, path)) != before:
+                _write(path, after)
+                if trusted_hash(self.home, path) == digest_of(parse(before, path)):
+                    record_trust(self.home, path, digest_of(parse(after, path)))
+        return self._read(path)
+
+    def _files(self) -> list[str]:
+        try:
+            names = os.listdir(self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise UsageError(f"Cannot read {self.path}: {error.strerror}.") from None
+        return [f"{self.path}/{name}" for name in sorted(names) if name.lower().endswith(".md") and name[0] != "."]
+
+    def _read(self, path: str) -> Entry:
+        name, shown = _name(path), valid_text(path)
+        if shown != path or not name.isprintable() or name != name.strip():
+            return Entry(name, shown, fault=f"{shown} has a name that is not plain text. Rename it.")
+        try:
+            schedule = read_schedule(name, read_document(path), self.environment)
+        except UsageError as error:
+            return Entry(name, path, fault=valid_text(str(error) if path in str(error) else f"{path}: {error}"))
+        return Entry(name, path, schedule, trusted_hash(self.home, path) == schedule.digest)
+
+
+def _name(path: str) -> str:
+    return valid_text(os.path.basename(path)[: -len(".md")])
+
+
+def _write(path: str, data: bytes) -> None:
+    if os.path.realpath(path) != path:
+        raise UsageError(f"{path} is reached through a link, and Teatro does not write through a project's links.")
+    write_text(path, data.decode(), private=False)

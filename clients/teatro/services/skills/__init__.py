@@ -1,0 +1,1 @@
+"""Installing, switching and removing skills."""

@@ -1,0 +1,265 @@
+"""Lists, installs, refreshes and removes skills. What the user wrote or changed is never deleted."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from teatro.services.skills.sources import Package, Source, Tree, opened, parse_source, slug
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.runtime.home import Home
+from teatro_core.util.files import read_text, settings_lock, write_text
+from teatro_core.util.project import is_within
+from teatro_lib.skills.library import find_skills, no_such_skill
+from teatro_lib.skills.places import Entry, Origin, built_in_entries, entries_in, user_entries, user_folders
+
+# Sources are kept in the home, so that a cloned project cannot choose what a refresh fetches or copies.
+RECORDS = "skill-sources.json"
+BACKUPS = "replaced-skills"
+
+
+class Row(Struct, frozen=True, rename="camel"):
+    name: str
+    source: Origin
+    active: bool
+    description: str
+    path: str
+    installed_from: str
+    problem: str
+
+
+class Change(Struct, frozen=True, rename="camel"):
+    """What became of one skill. `backup` is where the user's own version went."""
+
+    name: str
+    status: Literal["installed", "updated", "unchanged", "removed", "failed"]
+    path: str
+    backup: str = ""
+    left_out: list[str] = []
+    error: str = ""
+
+    def told(self) -> str:
+        """For the user."""
+        lines = [f"{self.name}: {self.error}" if self.error else f"{self.name}: {self.status} ({self.path})"]
+        if self.backup:
+            lines.append(f"  Your version is kept in {self.backup}")
+        if self.left_out:
+            more = " and more" if len(self.left_out) > 5 else ""
+            lines.append(f"  Left out, as links or hidden files: {', '.join(self.left_out[:5])}{more}")
+        return "\n".join(lines)
+
+
+class _Record(Struct, frozen=True):
+    source: Source
+    digest: str | None
+
+
+class Shelf:
+    """The skills of one project and its user. `variables` are the user's environment."""
+
+    def __init__(self, home: Home, project: str, variables: Mapping[str, str]) -> None:
+        self._home, self._project, self._variables = home, project, variables
+        self._folders = user_folders(home, project, "skills")
+
+    def rows(self, enabled: Collection[str]) -> list[Row]:
+        records, active = self._records(), {name.lower() for name in enabled}
+        rows = []
+        for name, skill in sorted(find_skills(self._home, self._project).items()):
+            description, problem = _examined(skill)
+            source = str(records[skill.location].source) if skill.location in records else ""
+            is_active = name in active and not problem
+            rows.append(Row(name, skill.origin, is_active, description, skill.location, source, problem))
+        return rows
+
+    def role_problems(self) -> list[str]:
+        entries = user_entries(self._home, self._project, "roles").values()
+        return [problem for _, problem in map(_examined, entries) if problem]
+
+    def install(
+        self,
+        text: str,
+        folder: str,
+        names: Sequence[str] = (),
+        *,
+        every: bool = False,
+        in_project: bool = False,
+        force: bool = False,
+    ) -> list[Change]:
+        """A relative path starts from `folder`. A source with several skills needs `names` or `every`."""
+        source, named = parse_source(text, folder)
+        origin: Origin = "project" if in_project and "project" in self._folders else "home"
+        with opened(source, self._variables) as tree:
+            chosen = _choose(tree.skills(source.inside), [*names, *filter(None, [named])], every, source)
+            changes = []
+            for name, main in chosen.items():
+                try:
+                    changes.append(self._put(tree.package(name, main), origin, force))
+                except TeatroError as error:
+                    if len(chosen) == 1:
+                        raise
+                    changes.append(Change(name, "failed", "", error=str(error)))
+            return changes
+
+    def refresh(self, names: Sequence[str] = (), force: bool = False) -> list[Change]:
+        """By default every installed skill. One that fails does not stop the rest."""
+        records = self._records()
+        installed = [skill for origin in self._folders for skill in self._entries(origin) if skill.location in records]
+        wanted = {self._find(name, None).name for name in names}
+        if unknown := wanted - {skill.name for skill in installed}:
+            raise UsageError(f"{min(unknown)} was not added by `teatro skills install`, so its source is not known.")
+        changes = []
+        trees: dict[Source, Tree] = {}
+        with ExitStack() as stack:
+            for skill in (skill for skill in installed if not wanted or skill.name in wanted):
+                source = records[skill.location].source
+                whole = Source(source.address, source.ref)
+                try:
+                    if whole not in trees:
+                        trees[whole] = stack.enter_context(opened(whole, self._variables))
+                    changes.append(self._put(trees[whole].package(skill.name, source.inside), skill.origin, force))
+                except TeatroError as error:
+                    changes.append(Change(skill.name, "failed", skill.location, error=str(error)))
+        return changes
+
+    def remove(self, name: str, origin: Origin | None = None) -> Change:
+        """By default the one in use. Unless it is exactly as installed, it is moved to the backups."""
+        skill = self._find(name, origin)
+        with self._changing(skill.origin) as (records, scratch):
+            record = records.pop(skill.location, None)
+            backup = ""
+            if record and record.digest == _digest(skill.location):
+                os.rename(skill.location, os.path.join(scratch, "old"))
+            else:
+                backup = self._back_up([skill.location])
+            return Change(skill.name, "removed", skill.location, backup)
+
+    def _put(self, package: Package, origin: Origin, force: bool) -> Change:
+        name, target = package.name, os.path.join(self._folders[origin], package.name)
+        with self._changing(origin) as (records, scratch):
+            draft = os.path.join(scratch, "new")
+            _write(package, draft)
+            fresh = _Record(package.source, _digest(draft))
+            others = {skill.location for skill in self._entries(origin) if skill.name == name}
+            present = sorted(others | ({target} if os.path.lexists(target) else set()))
+            record = records.get(target)
+            digest = _digest(target) if present == [target] else None
+            if digest == fresh.digest or (present == [target] and record == fresh and not force):
+                records[target] = fresh
+                return Change(name, "unchanged", target)
+            backup = ""
+            if record and record.digest == digest and (force or record.source.address == package.source.address):
+                os.rename(target, os.path.join(scratch, "old"))
+            elif present and force:
+                backup = self._back_up(present)
+            elif present:
+                raise UsageError(f"{present[0]} {_conflict(record, digest)}. Add --force to replace it.")
+            os.rename(draft, target)
+            records[target] = fresh
+            return Change(name, "updated" if present else "installed", target, backup, package.left_out)
+
+    @contextmanager
+    def _changing(self, origin: Origin) -> Iterator[tuple[dict[str, _Record], str]]:
+        """Gives the records, which it then saves, and a hidden folder from which a skill can be renamed into place."""
+        folder = self._folders[origin]
+        if origin == "project" and not is_within(os.path.realpath(folder), self._project):
+            raise UsageError(f"{folder} leads out of the project through a link. Make it a folder.")
+        with settings_lock(self._home):
+            records = self._records()
+            try:
+                os.makedirs(folder, exist_ok=True)
+                with tempfile.TemporaryDirectory(prefix=".changing-", dir=folder) as scratch:
+                    yield records, scratch
+            except OSError as error:
+                raise TeatroError(f"Cannot change the skills in {folder}: {error.strerror or error}.") from None
+            text = msgspec.json.format(msgspec.json.encode(records)).decode()
+            write_text(self._home.file(RECORDS), text + "\n", private=True)
+
+    def _records(self) -> dict[str, _Record]:
+        path = self._home.file(RECORDS)
+        try:
+            return msgspec.json.decode(read_text(path, 16 * 1024**2) or "{}", type=dict[str, _Record])
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise UsageError(f"{path} is damaged ({error}). Delete it; the skills stay, without sources.") from None
+
+    def _entries(self, origin: Origin) -> Iterator[Entry]:
+        return entries_in(self._folders[origin], "skills", origin, self._project)
+
+    def _find(self, name: str, origin: Origin | None) -> Entry:
+        name = name.strip().lower()
+        folders = {each: folder for each, folder in self._folders.items() if origin in (None, each)} or self._folders
+        skills = [skill for each in folders for skill in self._entries(each)]
+        if found := next((skill for skill in skills if skill.name == name), None):
+            return found
+        if name in built_in_entries("skills"):
+            raise UsageError(f"{name} is built in. A skill of your own with that name takes its place.")
+        raise NotFoundError(no_such_skill(name, (skill.name for skill in skills), folders.values()))
+
+    def _back_up(self, paths: Sequence[str]) -> str:
+        os.makedirs(self._home.file(BACKUPS), exist_ok=True)
+        folder = tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d-"), dir=self._home.file(BACKUPS))
+        for path in paths:
+            shutil.move(path, os.path.join(folder, os.path.basename(path)))
+        return folder
+
+
+def _examined(entry: Entry) -> tuple[str, str]:
+    """The description, or the problem."""
+    try:
+        return entry.read().description, ""
+    except UsageError as error:
+        return "", str(error)
+
+
+def _choose(found: dict[str, str], names: Sequence[str], every: bool, source: Source) -> dict[str, str]:
+    if not found:
+        raise NotFoundError(f"{source} holds no skill. A skill is a folder with a SKILL.md, or one Markdown file.")
+    offered = ", ".join(sorted(found)[:50]) + (" and more" if len(found) > 50 else "")
+    aliases = {slug(os.path.basename(os.path.dirname(main))): name for name, main in found.items() if "/" in main}
+    aliases |= {name: name for name in found}
+    if missing := [name for name in names if slug(name) not in aliases]:
+        raise NotFoundError(f"{source} has no skill {missing[0]!r}. It has: {offered}.")
+    if names:
+        return {aliases[slug(name)]: found[aliases[slug(name)]] for name in names}
+    at_the_top = {name: main for name, main in found.items() if os.path.dirname(main) == source.inside}
+    if not (every or at_the_top or len(found) == 1):
+        raise UsageError(f"{source} holds {len(found)} skills: {offered}. Choose with --skill NAME, or add --all.")
+    return found if every else at_the_top or found
+
+
+def _conflict(record: _Record | None, digest: str | None) -> str:
+    if record is None:
+        return "exists already, and was not added by `teatro skills install`"
+    return f"came from {record.source}" if record.digest == digest else "has changes of yours"
+
+
+def _write(package: Package, folder: str) -> None:
+    for relative, (data, executable) in package.files.items():
+        path = os.path.join(folder, relative)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666), "wb") as file:
+            file.write(data)
+
+
+def _digest(location: str) -> str | None:
+    """Stands for every file's name and content. None for anything but a folder of plain files, as installs make."""
+    if os.path.islink(location) or not os.path.isdir(location):
+        return None
+    whole = hashlib.sha256()
+    for folder, folders, files in os.walk(location):
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        for name in (*folders, *sorted(name for name in files if name != ".DS_Store")):
+            path = os.path.join(folder, name)
+            if os.path.islink(path) or not (name in folders or os.path.isfile(path)):
+                return None
+            whole.update(os.fsencode(os.path.relpath(path, location)) + b"\0")
+            if name not in folders:
+                with open(path, "rb") as file:
+                    whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()

@@ -1,0 +1,1 @@
+"""Sets up a first model by asking at the terminal."""

@@ -1,0 +1,88 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from teatro.services.worktree import in_worktree
+from teatro_core.runtime.errors import UsageError
+from tests.support.model import bash, call
+from tests.support.repository import git, plant_programs, start_repository, write
+from tests.support.terminal import Tmux
+
+
+@pytest.fixture
+def project(stage):
+    return start_repository(stage, {"a.txt": "one\n", "hush": "private words\n", ".gitignore": "*.log\n__pycache__\n"})
+
+
+def run_in_worktree(stage, **arguments):
+    told = []
+    with stage.client() as client, in_worktree(client.operations, arguments, told.append) as client.operations:
+        assert client.run("go", **arguments).status == "done"
+    return Path(client.operations.folder), told[-1]
+
+
+def test_a_worktree_with_nothing_in_it_is_removed_with_its_branch(stage, model, project):
+    marker = plant_programs(project)
+    model.play(bash("mkdir __pycache__ && touch __pycache__/x && pwd"), "Done.")
+    folder, _ = run_in_worktree(stage, yolo=True)
+    assert model.requests[-1].results == [f"{folder}\n"]
+    assert not folder.exists() and not marker.exists()
+    assert os.listdir(project / ".git/refs/heads") == ["main"]
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("echo x > new.txt", "uncommitted changes"),
+        ("echo x > results.log", "ignored files"),
+        ("echo x > a.txt && git commit -qam Work", "commits"),
+        ("git switch -qd && git commit -qm Work --allow-empty && git switch -q -", "commits"),
+    ],
+)
+def test_a_worktree_that_holds_work_is_kept_and_named(stage, model, project, command, reason):
+    model.play(bash(command), "Done.")
+    folder, farewell = run_in_worktree(stage, yolo=True)
+    assert folder.exists() and str(folder) in farewell and f"it has {reason}" in farewell
+    assert git(project, "status", "--short", "--ignored") == ""
+
+
+def test_uncommitted_settings_and_trust_hold_in_the_worktree(stage, model, project):
+    rules = {"safety": {"toolRules": {"bash": {"allow": ["grep", "mkdir"]}}}}
+    write(project, {".teatro/policy.json": '{"secretPaths": ["hush"]}', ".teatro/config.json": json.dumps(rules)})
+    model.play(call("read_file", path="hush"), bash("mkdir made; grep -r words ."), "Done.")
+    run_in_worktree(stage, trust=True)
+    refused, searched = model.requests[-1].results
+    assert "blocked path" in refused and "private words" not in searched and "approval" not in searched
+
+
+def test_an_enclosing_repository_is_left_alone(stage, project):
+    stage.project = project / "inner"
+    stage.project.mkdir()
+    with pytest.raises(UsageError, match="only encloses"):
+        run_in_worktree(stage)
+    assert not (project / ".git/worktrees").exists()
+
+
+def test_the_chat_shows_reviews_and_isolates_changes(stage, model, project):
+    write(project, {"a.txt": "uno\n"})
+    model.play('{"findings": [{"file": "a.txt", "line": 1, "severity": "low", "title": "Spanish"}]}')
+    with Tmux(stage) as tmux:
+        terminal = tmux.open("teatro", columns=400)
+        terminal.await_text("scripted")
+        for line, answer in [
+            ("/changes", "M a.txt"),
+            ("/diff", "+uno"),
+            ("/security-review", "a.txt:1: low: Spanish"),
+            ("/worktree on", "Working in"),
+            ("/changes", "No changes."),
+            ("/worktree off", "so it is removed"),
+        ]:
+            terminal.send(line)
+            terminal.await_text(answer)
+        terminal.send("/worktree on")
+        terminal.await_text("Working in", times=2)
+        terminal.send("/exit")
+        terminal.await_text("so it is removed", times=2)
+    assert len(git(project, "worktree", "list").splitlines()) == 1
