@@ -18,7 +18,7 @@ class Stamp(BuildHookInterface):
         built = time.gmtime(int(os.environ.get("SOURCE_DATE_EPOCH") or time.time()))
         commit = os.environ.get("TEATRO_COMMIT", "")[:12] or self._commit()
         self._file = tempfile.NamedTemporaryFile("w")  # noqa: SIM115 (it must last until the package is written)
-        self._file.write(f"commit {commit}, " * bool(commit) + time.strftime("built %Y-%m-%d", built))
+        self._file.write((f"commit {commit}, " if commit else "") + time.strftime("built %Y-%m-%d", built))
         self._file.flush()
         os.chmod(self._file.name, 0o644)
         build_data["force_include"][self._file.name] = f"broker/{STAMP}" if self.target_name == "sdist" else STAMP

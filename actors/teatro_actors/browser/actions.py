@@ -84,10 +84,11 @@ async def perform(window: Window, action: Action, intent: Intent, largest_screen
         if action.action == "click" and not report:  # before a control is called dead, it gets a moment more
             await asyncio.sleep(SECOND_LOOK_SECONDS)
             look = await tab.settle(intent.sites)
-            said += f" It sent {happenings.requests} request(s)." * bool(happenings.requests)
+            if happenings.requests:
+                said += f" It sent {happenings.requests} request(s)."
             report = await _aftermath(window, tab, spot.world.path, intent, happenings, look)
             report = report or text("No text or control of the page changed.")
-    return Output(text(said, "\n" * bool(report), *report))
+    return Output(text(said, "\n" if report else "", *report))
 
 
 async def enter(tab: Tab, action: Action, intent: Intent) -> Spot:
@@ -156,7 +157,7 @@ async def _navigate(window: Window, action: Action, intent: Intent) -> Output:
         if failure and (notes := window.rules.take_notes()):
             return Output(text("\n".join(notes)))
         if failure:
-            hint = " The page asks before it is left: `accept` agrees." * bool(happenings.dialogs)
+            hint = " The page asks before it is left: `accept` agrees." if happenings.dialogs else ""
             raise TeatroError(window.why_failed(action.url) or f"The page did not load: {failure}.{hint}")
         tab.outlines.clear()
         return Output(await _aftermath(window, tab, (), intent, happenings, look))
@@ -270,7 +271,8 @@ async def _aftermath(
     notes = [part for dialog in happenings.dialogs for part in _dialog(dialog, intent)]
     notes += text(*(note + "\n" for note in window.rules.take_notes()))
     notes += text("The page began a download.\n") * happenings.downloaded
-    notes += text("The page is still loading.\n") * tab.is_loading
+    if tab.is_loading:
+        notes += text("The page is still loading.\n")
     if happenings.opened_tab:
         opened = await window.follow_new_tab()
         notes += text("A new tab opened, and is now the current one.\n" if opened else "A new tab opened.\n")
@@ -315,7 +317,7 @@ def _listing(tabs: list[TabInfo], current: int | None, rules: SiteRules) -> Text
     lines = []
     for index, tab in enumerate(tabs):
         is_current = tab.active if current is None else tab.id == current
-        mark = " (another session's)" if tab.taken else " (current)" * is_current
+        mark = " (another session's)" if tab.taken else " (current)" if is_current else ""
         if rule := rules.objection(tab.url):
             lines.append(f"{index}{mark} not shown, because {rule} matches it")
             continue

@@ -132,7 +132,8 @@ class Chromium:
     async def _launch(self, program: str) -> None:
         dead_end = Tunnel(None)  # for what the browser does on its own account
         switches = [*SWITCHES, f"--proxy-server={await dead_end.open()}"]
-        switches += ["--no-sandbox"] * (os.geteuid() == 0)  # it refuses to start with one as root
+        if os.geteuid() == 0:
+            switches.append("--no-sandbox")  # it refuses to start with one as root
         self._folder = folder = tempfile.mkdtemp(prefix="teatro-browser-")
         os.mkdir(os.path.join(folder, "Default"))
         with open(os.path.join(folder, "Default", "Preferences"), "w", encoding="utf-8") as file:
@@ -154,7 +155,7 @@ class Chromium:
             cause = "its sandbox cannot start here" if "sandbox" in said.lower() else "it ended at once"
             raise TeatroError(
                 f"{program} did not start: {cause}. Name another in tools.browser.executable."
-                + f" It said: {said}" * bool(said)
+                + (f" It said: {said}" if said else "")
             ) from None
 
     async def _read(self, process: asyncio.subprocess.Process, dead_end: Tunnel) -> None:

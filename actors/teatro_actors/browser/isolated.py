@@ -115,7 +115,11 @@ class IsolatedWindow(Window):
             return ""
         errors, failures = (len(self.logs.entries(kind, site, True, self._told)) for kind in ("console", "network"))
         self._told = self.logs.count
-        counts = [f"{errors} console error(s)"] * bool(errors) + [f"{failures} failed request(s)"] * bool(failures)
+        counts = []
+        if errors:
+            counts.append(f"{errors} console error(s)")
+        if failures:
+            counts.append(f"{failures} failed request(s)")
         return f"New in the logs: {' and '.join(counts)}." if counts else ""
 
     async def _ensure_page(self) -> int:

@@ -50,7 +50,7 @@ class Logs:
 def shown(entries: list[Entry]) -> Text:
     earlier = len(entries) - ENTRIES_SHOWN
     lines = (part for entry in entries[-ENTRIES_SHOWN:] for part in (entry.excerpt, "\n"))
-    return text(f"[{earlier} earlier entries are left out.]\n" * (earlier > 0), *lines)
+    return text(f"[{earlier} earlier entries are left out.]\n" if earlier > 0 else "", *lines)
 
 
 class Recorder:
@@ -147,5 +147,5 @@ def _worded(value: Json) -> str:
     }
     is_array = value.get("subtype") == "array"
     parts = [shown if is_array else f"{name}: {shown}" for name, shown in fields.items()]
-    listed = ", ".join(parts + ["…"] * value["preview"]["overflow"])
+    listed = ", ".join(parts + (["…"] if value["preview"]["overflow"] else []))
     return f"[{listed}]" if is_array else f"{{{listed}}}"

@@ -49,4 +49,4 @@ def changes(before: bytes, after: bytes) -> Text:
         return text("The page now:\n", *portion(after, width=OUTLINE_WIDTH))
     new = [part for span in spans for part in (clip(after, *span, longest_line=OUTLINE_WIDTH), "\n")]
     fewer = removed - sum(after.count(b"\n", *span) + 1 for span in spans)
-    return text("Changed:\n" * bool(spans), *new, f"The outline is {fewer} line(s) shorter.\n" * (fewer > 0))
+    return text("Changed:\n" if spans else "", *new, f"The outline is {fewer} line(s) shorter.\n" if fewer > 0 else "")

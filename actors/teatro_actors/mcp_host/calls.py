@@ -37,7 +37,10 @@ async def get_prompt(connection: Connection, request: GetPrompt, caller: Caller)
     parts = []
     for message in result.messages:
         words, images = flatten([message.content])
-        parts.append("[An image is left out.]" if images else "Assistant: " * (message.role == "assistant") + words)
+        if images:
+            parts.append("[An image is left out.]")
+        else:
+            parts.append(f"Assistant: {words}" if message.role == "assistant" else words)
     return "\n\n".join(parts)
 
 

@@ -234,7 +234,7 @@ class Connection:
         elif self.program and (has_closed or failure is None):
             self._become("failed", self.program.last_words())
         else:
-            status = f" The server answered HTTP {self._route.status}." * (self._route.status >= 400)
+            status = f" The server answered HTTP {self._route.status}." if self._route.status >= 400 else ""
             self._become("failed", (cause_of(failure) if failure else "It closed the connection.") + status)
 
     async def _serve(self, mode: str, starting: anyio.CancelScope) -> None:

@@ -82,7 +82,7 @@ class Overflow:
             end += 1
         more = f"\n[{len(data) - end} more bytes. mcp_read_more has them: handle {request.handle}, offset {end}.]"
         start = min(request.offset, len(data))
-        return text(clip(data, start, min(end, len(data))), *[more] * (end < len(data)))
+        return text(clip(data, start, min(end, len(data))), *([more] if end < len(data) else []))
 
 
 def _page_size(options: TaskOptions) -> int:

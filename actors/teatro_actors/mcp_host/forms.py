@@ -50,8 +50,10 @@ async def fill_in(server: str, request: types.ElicitRequestParams, ask: Ask) -> 
 
 def _label(name: str, field: dict[str, Any]) -> str:
     hints = [field.get("description"), field.get("format")]
-    hints += ["Separate several with commas"] * (field.get("type") == "array")
-    hints += [f"The default is {field['default']}"] if "default" in field else []
+    if field.get("type") == "array":
+        hints.append("Separate several with commas")
+    if "default" in field:
+        hints.append(f"The default is {field['default']}")
     return ". ".join(str(part).rstrip(".") for part in (field.get("title") or name, *hints) if part)
 
 
@@ -84,7 +86,7 @@ def _value(answer: str, field: dict[str, Any], choices: dict[str, Any]) -> Any:
         except ValueError:
             value = math.nan
         if isinstance(value, float) and not math.isfinite(value):
-            raise ValueError(f"Give a {'whole ' * (field['type'] == 'integer')}number.")
+            raise ValueError(f"Give a {'whole ' if field['type'] == 'integer' else ''}number.")
     size = len(value) if isinstance(value, str | list) else value
     for bound, sign in _BOUNDS.items():
         if bound in field and sign * size < sign * field[bound]:

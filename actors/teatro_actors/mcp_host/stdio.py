@@ -58,7 +58,7 @@ class Program:
         code = self._process.returncode or 0
         ending = f"It was ended by signal {-code}." if code < 0 else f"It exited with code {code}."
         lines = [line for line in self._errors.decode(errors="replace").splitlines() if line.strip()]
-        return " ".join([ending, *["It last wrote:"] * bool(lines), "\n".join(lines[-KEPT_ERROR_LINES:])]).strip()
+        return " ".join([ending, *(["It last wrote:"] if lines else []), "\n".join(lines[-KEPT_ERROR_LINES:])]).strip()
 
     @contextlib.asynccontextmanager
     async def streams(self) -> AsyncIterator[tuple[Any, Any]]:

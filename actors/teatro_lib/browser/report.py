@@ -61,7 +61,8 @@ def as_html(run: QaRun) -> str:
 def _section(finding: Finding) -> str:
     rows = [(name, escape(text)) for name, text in _facts(finding)]
     rows.append(("Steps", f"<ol>{''.join(f'<li>{escape(step)}</li>' for step in finding.steps)}</ol>"))
-    rows += [("Evidence", f"<pre>{escape(finding.evidence)}</pre>")] * bool(finding.evidence)
+    if finding.evidence:
+        rows.append(("Evidence", f"<pre>{escape(finding.evidence)}</pre>"))
     picture = finding.screenshot and f'<img src="{escape(finding.screenshot)}" alt="The page at this finding">'
     return (
         f'<section><h2><span class="{finding.severity}">{finding.severity}</span> {escape(finding.title)}</h2>\n'

@@ -45,7 +45,7 @@ def with_browser(
     return replace(
         options,
         hosts=(*options.hosts, HostUse(ADDRESS, tools=specs(tools))),
-        pinned_tools=options.pinned_tools + ("browser",) * ("browser" in tools),
+        pinned_tools=options.pinned_tools + (("browser",) if "browser" in tools else ()),
         features=replace(options.features, private_origins=origins + options.features.private_origins),
     )
 

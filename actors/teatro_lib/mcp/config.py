@@ -76,7 +76,7 @@ def checked_entry(written: object) -> Entry:
     try:
         entry = msgspec.convert(written, Entry)
     except msgspec.ValidationError as error:
-        keys = f" The keys are: {', '.join(Entry.__struct_encode_fields__)}." * ("unknown field" in str(error))
+        keys = f" The keys are: {', '.join(Entry.__struct_encode_fields__)}." if "unknown field" in str(error) else ""
         raise UsageError(f"{str(error).replace('$.', '')}.{keys}") from None
     if bool(entry.command) == bool(entry.url):
         raise UsageError("Give it either a command or a url.")

@@ -139,4 +139,4 @@ def _as_unix(command: Command) -> str:
     operands = (text.partition(":")[2] if text.startswith("-") else text for text in command.arguments)
     paths = (path for text in operands for path in text.split(",") if path)
     words = (path if re.fullmatch(r"[\w$~*./-]+", path) else shlex.quote(path) for path in paths)
-    return " ".join(["rm", *["-r"] * recurses, *words])
+    return " ".join(["rm", *(["-r"] if recurses else []), *words])

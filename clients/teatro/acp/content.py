@@ -53,7 +53,7 @@ def read_prompt(blocks: Iterable[Block]) -> PromptContent:
             case _:
                 raise UsageError("Teatro takes text, files and images, but no audio.")
     pairs = zip(["", *words], words, strict=False)
-    text = "".join(" " * bool(before[-1:].strip() and word[:1].strip()) + word for before, word in pairs)
+    text = "".join((" " if before[-1:].strip() and word[:1].strip() else "") + word for before, word in pairs)
     return PromptContent(text if text.strip() or not images else "See the image.", context, images, linked)
 
 
@@ -83,7 +83,7 @@ def _name(uri: str) -> str:
     if not uri.startswith("file:///"):
         return uri
     parts = urlsplit(uri)
-    return unquote(parts.path) + f"#{parts.fragment}" * bool(parts.fragment)
+    return unquote(parts.path) + (f"#{parts.fragment}" if parts.fragment else "")
 
 
 def _image(name: str, encoded: str) -> bytes:

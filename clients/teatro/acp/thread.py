@@ -253,7 +253,7 @@ class Thread:
         always = f"Always allow {', '.join(request.scopes)}"
         options = [
             s.PermissionOption(option_id="yes", name="Allow", kind="allow_once"),
-            *[s.PermissionOption(option_id="always", name=always, kind="allow_always")] * bool(request.scopes),
+            *([s.PermissionOption(option_id="always", name=always, kind="allow_always")] if request.scopes else []),
             s.PermissionOption(option_id="no", name="Reject", kind="reject_once"),
         ]
         call = s.ToolCallUpdate(tool_call_id=request.call_id, **self._translator.awaiting(request))
@@ -302,7 +302,7 @@ class Thread:
 
     def say(self, text: str, tone: Tone = "plain") -> None:
         if text and not self._silent:
-            shown = fenced(text, "diff" * ("\n@@ -" in text)) if tone == "plain" else text
+            shown = fenced(text, "diff" if "\n@@ -" in text else "") if tone == "plain" else text
             self._outbox.put_nowait(self._translator.paragraph(shown))
 
     def give_back(self, text: str) -> None:
@@ -311,16 +311,17 @@ class Thread:
             self.say(f"Not sent: {text}", "quiet")
 
     async def pick(self, title: str, options: Sequence[Option], current: str = "") -> str | None:
-        rows = (
-            f"{number}. {each.label}{f': {each.detail}' * bool(each.detail)}{' (now)' * (each.value == current != '')}"
-            for number, each in enumerate(options, 1)
-        )
+        rows = []
+        for number, each in enumerate(options, 1):
+            detail = f": {each.detail}" if each.detail else ""
+            mark = " (now)" if current and each.value == current else ""
+            rows.append(f"{number}. {each.label}{detail}{mark}")
         return await self._ask("\n".join([title, "", *rows, "", "Answer with a number."]), options)
 
     async def enter(self, title: str, text: str = "", secret: bool = False) -> str | None:
         if secret:
             raise UsageError("An editor would keep the secret in this thread. Enter it in a terminal, with `teatro`.")
-        return await self._ask(title + f" (now: {text})" * bool(text), ())
+        return await self._ask(title + (f" (now: {text})" if text else ""), ())
 
     async def _ask(self, text: str, options: Sequence[Option]) -> str | None:
         self.say(text, "markdown")

@@ -51,7 +51,7 @@ class Translator:
             case e.AssistantMessage() | e.SystemNotice():
                 yield self.paragraph(event.text)
             case e.AskUser():
-                yield self.paragraph(render.request(event, False) + "Choose one or more." * event.multiple)
+                yield self.paragraph(render.request(event, False) + ("Choose one or more." if event.multiple else ""))
             case e.HistoryCompacted() | e.OptionsChanged():
                 yield self.paragraph(render.progress(event, False, MAX_TITLE_LENGTH).strip())
             case e.PlanUpdated():
@@ -78,7 +78,7 @@ class Translator:
 
     def paragraph(self, text: str) -> Update:
         """An editor joins the chunks that follow one another."""
-        gap, self._in_text = "\n\n" * self._in_text, True
+        gap, self._in_text = "\n\n" if self._in_text else "", True
         return _words(gap + text)
 
     def new_turn(self) -> None:

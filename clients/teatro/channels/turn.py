@@ -75,7 +75,9 @@ class Turn:
             if prompt in session.pending:
                 await session.answer(prompt, answer or (control_tools.DECLINE if from_server else NO_ANSWER))
             return
-        cut = f"\n[{len(prompt.diff) - MAX_DIFF_LENGTH:,} more characters]" * (len(prompt.diff) > MAX_DIFF_LENGTH)
+        cut = (
+            f"\n[{len(prompt.diff) - MAX_DIFF_LENGTH:,} more characters]" if len(prompt.diff) > MAX_DIFF_LENGTH else ""
+        )
         preview = f"{prompt.summary}\n{prompt.diff[:MAX_DIFF_LENGTH]}{cut}".strip()
         request = control_tools.RelayApproval(
             self._event.id, prompt.tool_name, f"It asks because {prompt.reason}.", preview
@@ -101,6 +103,6 @@ class Turn:
         origin = {"source": event.source, "user": event.sender, "session": event.conversation, "thread": event.thread}
         where = ", ".join(f"{name} {value}" for name, value in origin.items() if value)
         return (
-            f"{event.prompt}\n\n---\nThis came through the MCP server {event.server}{f' ({where})' * bool(where)}. "
+            f"{event.prompt}\n\n---\nThis came through the MCP server {event.server}{f' ({where})' if where else ''}. "
             "Your final answer is not delivered. To reply, use that server's tools, if it has one for that."
         )

@@ -47,7 +47,7 @@ class Completion:
             self._editor.set(f"/{value} ")
             return is_named and self._commands[value].usage[:1] in ("", "[")
         buffer.delete_before_cursor(len(self._word))
-        buffer.insert_text(mentions.mention(value) + " " * (not value.endswith("/")))
+        buffer.insert_text(mentions.mention(value) + (" " if not value.endswith("/") else ""))
         return False
 
     @property

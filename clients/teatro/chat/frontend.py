@@ -110,7 +110,7 @@ class TerminalHost(abc.ABC):
     def give_back(self, text: str) -> None:
         if self.left.is_set():
             return self.say(f"Not sent: {text}", "quiet")
-        self.editor.set(self.editor.text + "\n" * bool(self.editor.text))
+        self.editor.set(self.editor.text + ("\n" if self.editor.text else ""))
         self.editor.paste(text)
         return self.changed()
 

@@ -20,7 +20,9 @@ def name_of(stroke: Stroke) -> str:
     if key == Keys.ControlJ or (key == Keys.ControlM and (len(stroke) > 1 or stroke[-1].data != "\r")):
         return "newline"
     name = key.value if isinstance(key, Keys) else key
-    return "alt-" * (len(stroke) > 1) + {"c-m": "enter", "c-i": "tab", "<bracketed-paste>": "paste"}.get(name, name)
+    return ("alt-" if len(stroke) > 1 else "") + {"c-m": "enter", "c-i": "tab", "<bracketed-paste>": "paste"}.get(
+        name, name
+    )
 
 
 class Keyboard:

@@ -48,7 +48,7 @@ class Menu:
     def rows(self, width: int, most: int) -> list[Row]:
         top = max(0, min(self._index - most // 2, len(self.options) - most))
         shown = list(enumerate(self.options[top : top + most], top))
-        labels = [f"{n + 1}. " * self.numbered + flat(option.label, width) for n, option in shown]
+        labels = [(f"{n + 1}. " if self.numbered else "") + flat(option.label, width) for n, option in shown]
         detailed = [cell_len(label) for label, (_, option) in zip(labels, shown, strict=True) if option.detail]
         column = min(max(detailed, default=0), width * 3 // 5)
         rows = []

@@ -39,8 +39,13 @@ async def run_shell(command: str, folder: str, show: Callable[[list[str]], None]
             os.killpg(process.pid, signal.SIGKILL)
         await process.communicate()
         raise
-    ending = [f"[exit code {code}]"] * bool(code)
-    show(([f"… {count - SHOWN_LINES:,} more lines"] if count > SHOWN_LINES else [tail] * bool(tail)) + ending)
+    if count > SHOWN_LINES:
+        ending = [f"… {count - SHOWN_LINES:,} more lines"]
+    else:
+        ending = [tail] if tail else []
+    if code:
+        ending.append(f"[exit code {code}]")
+    show(ending)
     if len(kept) == KEPT_CHARACTERS:  # half a line could be half a secret, which the redactor would not know
         kept = "[the start is left out]\n" + kept.partition("\n")[2]
     return "\n".join([f"I ran: {command}", kept, *ending])

@@ -49,7 +49,7 @@ def _dialog(prompt: e.Prompt, line: str) -> Dialog:
         options = [Option(str(number), text) for number, text in enumerate(prompt.options, 1)]
     elif isinstance(prompt, e.DecisionRequired) and not line:
         title = "Allow?"
-        always = [Option("always", "Always", ", ".join(prompt.scopes))] * bool(prompt.scopes)
+        always = [Option("always", "Always", ", ".join(prompt.scopes))] if prompt.scopes else []
         options = [Option("yes", "Yes"), *always, Option("no", "No"), Option(_WITH_REASON, "No, and say why")]
     elif line == _WITH_REASON:
         title = "What should it do instead?"

@@ -129,13 +129,13 @@ class Transcript:
         elif tone == "error":
             self._rows("", paragraph(text, RED, self._width, ("✗ ", RED)))
         elif text:
-            self._rows("note" if tone == "quiet" else "", paragraph(text, DIM * (tone == "quiet"), self._width))
+            self._rows("note" if tone == "quiet" else "", paragraph(text, DIM if tone == "quiet" else "", self._width))
 
     def show_typed(self, text: str, style: str = BOLD) -> None:
         lines = text.strip().split("\n")
         rows = paragraph("\n".join(lines[:MESSAGE_LINES]), style, self._width, MARK)
         more = len(lines) - MESSAGE_LINES
-        self._rows("", rows + [[(f"  … {more:,} more lines", DIM)]] * (more > 0))
+        self._rows("", rows + ([[(f"  … {more:,} more lines", DIM)]] if more > 0 else []))
 
     def show_output(self, lines: list[str]) -> None:
         self._print("output", "".join(printable(line) + "\n" for line in lines))
@@ -143,7 +143,11 @@ class Transcript:
     def _show_message(self, message: e.UserMessage) -> None:
         self.show_typed(message.text)
         count = len(message.images)
-        along = [f"{count} image{'s' * (count > 1)}"] * bool(count) + ["attached text"] * bool(message.attached)
+        along = []
+        if count:
+            along.append("1 image" if count == 1 else f"{count} images")
+        if message.attached:
+            along.append("attached text")
         if along:
             self._screen.print(painted([(f"  with {' and '.join(along)}", DIM)], self._colour) + "\n")
 
@@ -184,7 +188,8 @@ class Transcript:
     def _write(self, kind: str, text: str) -> None:
         if kind != self._open:
             if not text.strip():
-                self._tail += text if not self._open else ""
+                if not self._open:
+                    self._tail += text
                 return
             text = ("" if self._open else self._tail) + text
             self._begin("")
@@ -211,7 +216,7 @@ class Transcript:
         self._open, self._tail, self._preview = "", "", []
 
     def _plain(self, text: str) -> list[Row]:
-        return paragraph(text, f"{DIM};{ITALIC}" * (self._open == "thought"), self._width)
+        return paragraph(text, f"{DIM};{ITALIC}" if self._open == "thought" else "", self._width)
 
     def _lines(self, rows: list[Row]) -> str:
         return "".join(painted(row, self._colour) + "\n" for row in rows)

@@ -125,7 +125,7 @@ def _evenly_spaced(rule: Rule) -> Rule:
         return rule
     pattern = rule.pattern.lstrip() or rule.pattern
     if pattern.strip() and not pattern.startswith(REGEX_MARK):
-        pattern = " ".join(pattern.split()) + " " * pattern[-1].isspace()
+        pattern = " ".join(pattern.split()) + (" " if pattern[-1].isspace() else "")
     return Rule(rule.tool, rule.action, pattern, rule.source)
 
 

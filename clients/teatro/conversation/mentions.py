@@ -56,7 +56,7 @@ def suggestions(typed: str, folder: str, files: list[str]) -> list[str]:
     with contextlib.suppress(OSError, ValueError), os.scandir(_located(directory, folder)) as entries:
         for entry in entries:
             if entry.name.lower().startswith(start.lower()) and (start or not entry.name.startswith(".")):
-                near.append(os.path.join(directory, entry.name) + "/" * entry.is_dir())
+                near.append(os.path.join(directory, entry.name) + ("/" if entry.is_dir() else ""))
     far = heapq.nsmallest(MAX_SUGGESTIONS, (path for path in files if wanted and wanted in path.lower()), key=len)
     return list(dict.fromkeys([*sorted(near)[:MAX_SUGGESTIONS], *far]))
 

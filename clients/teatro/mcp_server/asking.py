@@ -90,7 +90,7 @@ def _form(prompt: e.Prompt) -> types.ElicitRequestFormParams:
     """It has no default, so a client that accepts forms unread approves nothing."""
     field: dict[str, Any] = {"type": "string", "title": "Your answer"}
     if isinstance(prompt, e.DecisionRequired):
-        field |= {"title": "Allow?", "enum": ["no", "yes", *["always"] * bool(prompt.scopes)]}
+        field |= {"title": "Allow?", "enum": ["no", "yes", *(["always"] if prompt.scopes else [])]}
         field |= {"description": f"Always covers {', '.join(prompt.scopes)}."} if prompt.scopes else {}
     schema = {"type": "object", "properties": {FIELD: field}, "required": [FIELD]}
     return types.ElicitRequestFormParams(message=render.request(prompt, False), requested_schema=schema)

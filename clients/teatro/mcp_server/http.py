@@ -38,7 +38,7 @@ def ensure_token(home: Home) -> str:
 
 def application(server: Server[Any], home: Home, port: int) -> ASGIApp:
     """The token is read for each request, so deleting its file shuts every client out at once."""
-    hosts = [name + end for name in (LOOPBACK, "localhost") for end in (f":{port}", *[""] * (port == 80))]
+    hosts = [name + end for name in (LOOPBACK, "localhost") for end in (f":{port}", *([""] if port == 80 else []))]
     security = TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=[f"http://{host}" for host in hosts])
     inner = server.streamable_http_app(transport_security=security, max_request_body_size=MAX_MESSAGE_SIZE)
 

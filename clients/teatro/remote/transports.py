@@ -121,7 +121,7 @@ class SshTransport:
     def _connect(self) -> None:
         there = f'exec env PATH="$PATH:$HOME/.local/bin" teatro remote bridge {self._name}'
         options = ["-T", "-oServerAliveInterval=3", "-oServerAliveCountMax=3", "-oClearAllForwardings=yes"]
-        options += ["-oConnectTimeout=10", *["-q"] * self._reached]
+        options += ["-oConnectTimeout=10", *(["-q"] if self._reached else [])]
         try:
             self._ssh = subprocess.Popen(
                 [*_ssh_command(), *options, "--", self._destination, f"exec \"$SHELL\" -lc '{there}'"],

@@ -21,7 +21,7 @@ AUDIT_COLUMNS: dict[str, Callable[[AuditEntry], object]] = {
     "TOOL": lambda entry: entry.tool,
     "OUTCOME": lambda entry: entry.outcome,
     "MS": lambda entry: entry.duration_ms,
-    "APPROVED BY": lambda entry: (entry.approved_by or "-") + " (outside the sandbox)" * entry.unconfined,
+    "APPROVED BY": lambda entry: (entry.approved_by or "-") + (" (outside the sandbox)" if entry.unconfined else ""),
     "ACTION": lambda entry: entry.action,
 }
 

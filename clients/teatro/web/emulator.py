@@ -102,5 +102,6 @@ class Emulator(pyte.Screen):
 
 
 def _look(cell: Any) -> tuple[str, str, str]:
-    marks = "b" * cell.bold + "i" * cell.italics + "u" * cell.underscore + "r" * cell.reverse
+    styles = {"b": cell.bold, "i": cell.italics, "u": cell.underscore, "r": cell.reverse}
+    marks = "".join(mark for mark, is_set in styles.items() if is_set)
     return cell.fg, cell.bg, marks

@@ -48,7 +48,8 @@ class History:
     def _save(self, name: str) -> Checkpoint:
         if name.isdecimal() or name.startswith("-") or name.lower() == "list" or len(name) > MAX_NAME_LENGTH:
             raise UsageError(
-                f"Choose another name: not a number or `list`, not starting with -, at most {MAX_NAME_LENGTH} characters."
+                "Choose another name: not a number or `list`, not starting with -, "
+                f"at most {MAX_NAME_LENGTH} characters."
             )
         checkpoint = Checkpoint(self._tree.workspace.task, self._request.session, time.time(), "named", name)
         checkpoint.root = self._tree.scan()

@@ -42,7 +42,7 @@ class Rules:
     def ignores(self, path: bytes, is_folder: bool) -> bool:
         if self._lines:
             patterns, verdicts = _compiled(self._lines)
-            if matches := patterns.Match(path[len(self._base) :] + b"/" * is_folder):
+            if matches := patterns.Match(path[len(self._base) :] + (b"/" if is_folder else b"")):
                 return verdicts[int(max(matches))]
         return self._outer is not None and self._outer.ignores(path, is_folder)
 

@@ -47,7 +47,7 @@ def plan(args: EditFile, workspace: Workspace) -> Plan:
     after = encode(path, content, before)
     if after == before:
         raise ToolError("These edits would leave the file as it is.")
-    summary = f"Edited {shown(path, workspace)} in {places} place{'s' * (places > 1)}.{notes}{stale}"
+    summary = f"Edited {shown(path, workspace)} in {places} place{'s' if places > 1 else ''}.{notes}{stale}"
     return Plan([Write(path, before, after)], summary)
 
 

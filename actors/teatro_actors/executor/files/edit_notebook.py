@@ -57,7 +57,10 @@ def plan(args: EditNotebook, workspace: Workspace) -> Plan:
             name = cell["id"] = hashlib.sha256(before + repr(args).encode()).hexdigest()[:8]
         new = lead + _dump(dict(sorted(cell.items())), lead)
         start = end = inside if at_top else spans[index][1]
-        new = new + "," * bool(spans) if at_top else "," + new
+        if not at_top:
+            new = "," + new
+        elif spans:
+            new += ","
     after = encode(path, content[:start] + new + content[end:], before)
     verb = {"replace": "Replaced", "insert": "Inserted", "delete": "Deleted"}[args.action]
     summary = f"{verb} cell {name} in {shown(path, workspace)}."

@@ -58,7 +58,7 @@ def _search(args: Grep, workspace: Workspace, programs: Programs) -> Output:
         with open_text(scope.store, f"{scope.folder}/{scope.only}")[0] as file:
             if b"\0" in file.read(BINARY_PROBE):
                 raise ToolError(f"{args.path} is binary. Search it with bash.")
-    pattern = Pattern("(?i)" * args.ignore_case + args.pattern, args.multiline)
+    pattern = Pattern(("(?i)" if args.ignore_case else "") + args.pattern, args.multiline)
     if args.count:
         return scope.list_paths(counted_lines(scope, pattern))
     if args.files_only:

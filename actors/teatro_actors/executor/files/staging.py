@@ -96,7 +96,9 @@ def _state(workspace: Workspace) -> _Staged:
 def _file(workspace: Workspace) -> str:
     number = workspace.session.rpartition("#")[2]  # the rest is the project's path
     return os.path.join(
-        workspace.home.project_store(workspace.options.project), "staged", number + ".dry" * workspace.options.dry_run
+        workspace.home.project_store(workspace.options.project),
+        "staged",
+        number + (".dry" if workspace.options.dry_run else ""),
     )
 
 

@@ -124,7 +124,7 @@ async def read_lints(paths: list[str], workspace: Workspace) -> Output:
         if own := [source for source in sources if language_of(source.path) is language]:
             async with pool.using(language, workspace) as server:
                 found += await problems(server, own, WARNING)
-    more = "[There are more files: name fewer.]\n" * (len(set(wanted)) > MAX_LINTED)
+    more = "[There are more files: name fewer.]\n" if len(set(wanted)) > MAX_LINTED else ""
     total = f"Files checked: {len(sources)}. Errors and warnings: {len(found)}.\n{more}"
     return Output(text(total, *listing(found, workspace, MAX_LISTED)))
 
@@ -137,7 +137,7 @@ def listing(found: list[Problem], workspace: Workspace, most: int) -> Text:
         code = "" if diagnostic.code is None else f" [{diagnostic.code}]"
         heading = f"{shown(source.path, workspace)}:{start.line + 1}:{start.character + 1}: {level}{code}: "
         parts += [heading + _message(diagnostic, source) + "\n", source.quote(start.line), "\n"]
-    return text(*parts, f"[{len(found) - len(listed)} more are not shown.]\n" * (len(found) > len(listed)))
+    return text(*parts, f"[{len(found) - len(listed)} more are not shown.]\n" if len(found) > len(listed) else "")
 
 
 def _message(diagnostic: Diagnostic, source: Source) -> str:

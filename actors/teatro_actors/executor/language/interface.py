@@ -31,7 +31,7 @@ async def write(server: Server, source: Source, owner: Symbol, name: str) -> str
     declaration = f"export interface {name}{_type_parameters(source, owner)} {{\n{body}}}\n"
     own = [each.name for each in await server.symbols(source)]
     imports = "".join(_imports(source, own, declaration))
-    return imports + "\n" * bool(imports) + declaration
+    return imports + ("\n" if imports else "") + declaration
 
 
 def _modifiers(source: Source, member: Symbol, name: str) -> str:
@@ -60,7 +60,8 @@ async def _signatures(server: Server, source: Source, owner: Symbol, name: str, 
     signature = await _hover(server, source, name_position(source, replace(parts[0], name=name)), name)
     words = {each for part in parts for each in _modifiers(source, part, name).split()}
     has_setter = re.search(rf"\bset\s+{word(name)}\s*\(", _code(source, owner))
-    return ["readonly " * ("readonly" in words or ("get" in words and not has_setter)) + signature]
+    is_read_only = "readonly" in words or ("get" in words and not has_setter)
+    return [f"readonly {signature}" if is_read_only else signature]
 
 
 async def _hover(server: Server, source: Source, position: Position, name: str) -> str:

@@ -61,7 +61,9 @@ async def _quote(found: list[Location], workspace: Workspace) -> Output:
     parts: list[str | Excerpt] = []
     last = ""
     for path, line in visible[: _room(workspace)]:
-        parts += (shown(path, workspace) + "\n") * (path != last), sources[path].quote(line), "\n"
+        if path != last:
+            parts.append(shown(path, workspace) + "\n")
+        parts += sources[path].quote(line), "\n"
         last = path
     if len(visible) < len(places):
         parts.append("[Places outside the project, or in hidden or very large files, are left out.]\n")
@@ -73,4 +75,4 @@ def _room(workspace: Workspace) -> int:
 
 
 def _more(count: int, workspace: Workspace) -> str:
-    return f"[{count - _room(workspace)} more lines are not shown.]\n" * (count > _room(workspace))
+    return f"[{count - _room(workspace)} more lines are not shown.]\n" if count > _room(workspace) else ""

@@ -181,8 +181,8 @@ async def _forwarding(name: str, source: Source, target: Source, workspace: Work
         if other.path != target.path and (found := re.search(pattern, other.text)):
             keywords = (exported[1] or exported[2] or "").split()
             stem = os.path.splitext(os.path.relpath(target.path, os.path.dirname(source.path)))[0]
-            specifier = "./" * (not stem.startswith("../")) + stem + (found[1] or "")
-            kind = "type " * ("type" in keywords or "interface" in keywords)
+            specifier = ("./" if not stem.startswith("../") else "") + stem + (found[1] or "")
+            kind = "type " if "type" in keywords or "interface" in keywords else ""
             return f'\nexport {kind}{{ {"default" if "default" in keywords else name} }} from "{specifier}";\n'
     return ""
 

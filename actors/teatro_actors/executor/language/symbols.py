@@ -87,7 +87,9 @@ async def find(symbol: str, path: str, line: int, workspace: Workspace) -> list[
                     seen.add(found)
                     spots.append(Spot(language, source, position, f"use of {name}, column {position.character + 1}"))
     if not spots:
-        raise ToolError(f"{symbol} was not found in {shown(source.path, workspace)}{f' on line {line}' * bool(line)}.")
+        raise ToolError(
+            f"{symbol} was not found in {shown(source.path, workspace)}{f' on line {line}' if line else ''}."
+        )
     return spots
 
 

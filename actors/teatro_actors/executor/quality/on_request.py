@@ -30,7 +30,7 @@ async def run(kind: Kind, path: str | None, workspace: Workspace) -> Output:
             check.command, folder=check.folder, timeout=MAX_SECONDS, environment=workspace.exports
         )
         ending = f"Killed after {MAX_SECONDS} s" if ran.status is None else f"Exit code {ran.status}"
-        heading = "\n" * bool(shown) + f"$ {check.line(workspace.options.folder)}\n"
+        heading = ("\n" if shown else "") + f"$ {check.line(workspace.options.folder)}\n"
         shown += with_notes(text(heading, *ran.text), [ending])
         failed |= ran.status != 0
     return Output(shown, failed)

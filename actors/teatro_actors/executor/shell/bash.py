@@ -291,4 +291,4 @@ def with_notes(shown: Text, notes: list[str]) -> Text:
     if not notes:
         return shown
     line_is_open = bool(shown) and not shown[-1].data[: shown[-1].end].endswith(b"\n")
-    return text(*shown, "\n" * line_is_open + "\n".join(f"[{note}]" for note in notes))
+    return text(*shown, ("\n" if line_is_open else "") + "\n".join(f"[{note}]" for note in notes))

@@ -53,7 +53,7 @@ async def _run(hook: Hook, event: bytes, workspace: Workspace) -> tuple[Outcome,
     if ran.status is None:
         return "error", [f"{name} did not end within {hook.timeout_seconds:g} s."]
     if ran.status:
-        return "error", [f"{name} failed with exit code {ran.status}." + "\n" * bool(ran.text), *ran.text]
+        return "error", [f"{name} failed with exit code {ran.status}." + ("\n" if ran.text else ""), *ran.text]
     printed = ran.data.removeprefix(codecs.BOM_UTF8).strip()
     if not re.search(_MEANT_AS_JSON, printed):
         return "pass", _remark(printed)

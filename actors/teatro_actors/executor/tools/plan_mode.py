@@ -70,7 +70,7 @@ def _apply(workspace: Workspace) -> Output:
             diff = _diff(changes, workspace)
             note = apply_to_disk(changes, workspace)
         staging.clear(workspace)
-    count = f"{len(paths)} path{'s' * (len(paths) > 1)}"
+    count = f"{len(paths)} path{'s' if len(paths) > 1 else ''}"
     return Output(text(f"The plan is approved, and the staged changes to {count} are applied.{note}"), diff=diff)
 
 

@@ -176,7 +176,8 @@ def _consequences(slot: PendingCall, result: e.JournaledEvent, task: Task) -> Ev
             return events + hooks.hook_errand(task.options, "afterTool", slot.call, result.content)
         return hooks.aftermath(purpose, result) if purpose.startswith("hook:") else events
     if result.error and (after := task.progress.after(slot.call, result, task.turn)) != task.progress:
-        events += [e.ReminderQueued(progress.WARNING.format(count=after.repeats))] * (after.repeats == progress.WARN_AT)
+        if after.repeats == progress.WARN_AT:
+            events.append(e.ReminderQueued(progress.WARNING.format(count=after.repeats)))
     return events + (hooks.hook_errand(task.options, "afterTool", slot.call, result.content) if slot.started else [])
 
 
@@ -242,7 +243,8 @@ def _pass_gate(slot: PendingCall, spec: ToolSpec, task: Task, place: hosting.Pla
             verdict = Verdict("deny", f"the user's hook says: {said.rstrip('.')}")
         elif decision in ("error", "ask"):
             reason = f"a hook {'failed' if decision == 'error' else 'wants it'}: {said.rstrip('.')}"
-            reason += f"; and {verdict.reason}" if verdict.action == "ask" else ""
+            if verdict.action == "ask":
+                reason += f"; and {verdict.reason}"
             verdict = Verdict("ask", reason, remedy="approve it on a terminal", unconfined=verdict.unconfined)
         elif decision == "allow" and verdict.action == "ask":
             judged = judge(spec, call, inspection, options := replace(options, yolo=True), standing)

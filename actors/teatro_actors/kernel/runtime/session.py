@@ -39,7 +39,7 @@ Recorded = list[tuple[e.JournaledEvent, bytes]]
 
 
 class Services:
-    """What all sessions share. `deferred_actions` are what they ask of the kernel itself, done after the current message."""
+    """What all sessions share. `deferred_actions` are run by the kernel after the current message."""
 
     def __init__(self, home: Home, fingerprint: str, outbox: Outbox) -> None:
         self.home, self.fingerprint, self.outbox, self.send = home, fingerprint, outbox, outbox.send

@@ -33,7 +33,7 @@ def status(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     print_listing(
         report.auth_rows(open_chooser(folder)),
         {
-            "PROVIDER": lambda row: row.provider + " *" * row.current,
+            "PROVIDER": lambda row: row.provider + (" *" if row.current else ""),
             "ORIGIN": lambda row: row.origin,
             "KEY": lambda row: row.key_source or "none",
         },

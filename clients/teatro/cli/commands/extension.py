@@ -49,7 +49,9 @@ def extension(
     elif unpair:
         print("No browser is paired now.")
     else:
-        last = f"A browser is paired{' and connected' * is_connected}. To pair another: teatro extension --pair"
+        last = (
+            f"A browser is paired{' and connected' if is_connected else ''}. To pair another: teatro extension --pair"
+        )
         if code:
             last = f"Enter this code there. It works once, within {pairing.CODE_SECONDS // 60} minutes:\n   {code}"
         print(printable(STEPS.format(**place, last=last)))

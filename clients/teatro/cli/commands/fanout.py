@@ -84,7 +84,7 @@ def _check(flags: TaskFlags, is_command: bool) -> None:
     if is_command:
         unfit |= {"--mode": flags.mode, "--dry-run": flags.dry_run}
     if flag := next((name for name, value in unfit.items() if value), None):
-        raise UsageError(f"{flag} does not go with fanout{' --command' * is_command}. Leave it out.")
+        raise UsageError(f"{flag} does not go with fanout{' --command' if is_command else ''}. Leave it out.")
 
 
 def _read(path: str) -> bytes:

@@ -65,7 +65,8 @@ def set_(
     store(scope, name, read_key(name) if value is None else value, origin, folder)
     if origin is None and name not in KEY_VARIABLES.values():
         near = suggest(name, registry.names)
-        warn(f"No provider uses {name} yet. `teatro provider add` binds it. {near * near.startswith('Did')}".strip())
+        hint = f" {near}" if near.startswith("Did") else ""
+        warn(f"No provider uses {name} yet. `teatro provider add` binds it.{hint}")
 
 
 def store(scope: Scope, name: str, value: str, origin: str | None, folder: str | None) -> None:

@@ -83,7 +83,7 @@ def status(as_json: JsonFlag = False, trust: TrustFlag = False, folder: FolderOp
         rows,
         {
             "NAME": lambda row: row.name,
-            "STATE": lambda row: row.state + " (channel)" * row.channel,
+            "STATE": lambda row: row.state + (" (channel)" if row.channel else ""),
             "TRANSPORT": lambda row: row.transport,
             "TOOLS": lambda row: len(row.tools),
             "PROMPTS": lambda row: len(row.prompts),

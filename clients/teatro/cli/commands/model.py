@@ -54,7 +54,7 @@ def list_(
     print_listing(
         rows,
         {
-            "MODEL": lambda row: row.ref + " *" * row.current,
+            "MODEL": lambda row: row.ref + (" *" if row.current else ""),
             "WINDOW": lambda row: f"{row.context_window:,}",
             "$/M IN": lambda row: f"{row.prices.input:g}" if row.prices else "",
             "$/M OUT": lambda row: f"{row.prices.output:g}" if row.prices else "",

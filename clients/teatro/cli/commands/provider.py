@@ -35,7 +35,7 @@ def list_(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     print_listing(
         report.provider_rows(chooser),
         {
-            "NAME": lambda row: row.name + " *" * row.current,
+            "NAME": lambda row: row.name + (" *" if row.current else ""),
             "PROTOCOL": lambda row: row.protocol,
             "ADDRESS": lambda row: row.base_url,
             "LAYER": lambda row: row.layer,

@@ -31,7 +31,7 @@ def _print(sessions: list[SessionInfo], as_json: bool, empty: str = NONE_YET) ->
     print_listing(
         sessions,
         {
-            "ID": lambda s: f"{s.id}{'*' * s.active}",
+            "ID": lambda s: f"{s.id}{'*' if s.active else ''}",
             "NAME": lambda s: s.name or "-",
             "STATUS": lambda s: s.status,
             "UPDATED": lambda s: time.strftime("%Y-%m-%d %H:%M", time.localtime(s.updated)),

@@ -16,7 +16,8 @@ async def context(conversation: Conversation, _: str) -> None:
     lines = [f"About {used:,} of {report.window:,} tokens. History is compacted at {report.budget:,}."]
     for name, tokens in report.parts.items():
         filled = -(-BAR_CELLS * tokens // max(1, used))
-        lines += [f"{name:13} {'█' * filled}{'░' * (BAR_CELLS - filled)} {tokens:>7,}"] * bool(tokens)
+        if tokens:
+            lines.append(f"{name:13} {'█' * filled}{'░' * (BAR_CELLS - filled)} {tokens:>7,}")
     conversation.host.say("\n".join(lines))
 
 

@@ -39,7 +39,9 @@ async def mcp(conversation: Conversation, text: str) -> None:
     elif verb == "auth":
         raise UsageError("Use it like this: /mcp auth NAME")
     else:
-        await subcommand.show(conversation, "mcp", verb, *["--trust"] * (is_trusted and verb not in VERBS[1:3]), *words)
+        await subcommand.show(
+            conversation, "mcp", verb, *(["--trust"] if is_trusted and verb not in VERBS[1:3] else []), *words
+        )
 
 
 @source

@@ -75,7 +75,7 @@ async def _address(conversation: Conversation, text: str, verb: str) -> tuple[r.
 
 def _names(session: r.LiveSession, own_project: str) -> list[str]:
     names = [_name(session), os.path.basename(session.project), session.project, session.info.name]
-    return [name.lower() for name in names] + [str(session.info.id)] * (session.project == own_project)
+    return [name.lower() for name in names] + ([str(session.info.id)] if session.project == own_project else [])
 
 
 def _name(session: r.LiveSession) -> str:

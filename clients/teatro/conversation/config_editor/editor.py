@@ -29,7 +29,7 @@ class ConfigEditor:
 
     async def change(self, verb: str, *values: str, stdin: str = "") -> bool:
         """`verb` holds the subcommand's words and flags. `values` are never taken for flags."""
-        words = [*verb.split(), *["--project"] * self.in_project, "--", *values]
+        words = [*verb.split(), *(["--project"] if self.in_project else []), "--", *values]
         return await subcommand.show(self.conversation, *words, stdin=stdin)
 
     async def confirm(self, question: str) -> bool:

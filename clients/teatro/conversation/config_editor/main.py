@@ -50,7 +50,9 @@ async def _edit_servers(editor: ConfigEditor) -> None:
 async def edit_settings(editor: ConfigEditor) -> None:
     def options() -> list[Option]:
         rows = setting_rows(editor.load())
-        return [Option(r.key, r.key, as_text(r.value) + f" ({r.layer})" * (r.layer != "built-in")) for r in rows]
+        return [
+            Option(r.key, r.key, as_text(r.value) + (f" ({r.layer})" if r.layer != "built-in" else "")) for r in rows
+        ]
 
     async for key in editor.choices("Settings", options):
         field = fields.find_field(Settings, path_of(key), key)

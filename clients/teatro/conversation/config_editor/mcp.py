@@ -23,7 +23,11 @@ _COMMON = ("description", "timeoutSeconds", "readOnlyTools", "allowedSenders")
 async def edit_servers(editor: ConfigEditor) -> None:
     def options() -> list[Option]:
         servers = configured_servers(editor.load().layers).items()
-        return [ADD, _STATUS, *(Option(name, s.name + " (off)" * s.entry.disabled, s.source) for name, s in servers)]
+        return [
+            ADD,
+            _STATUS,
+            *(Option(name, s.name + (" (off)" if s.entry.disabled else ""), s.source) for name, s in servers),
+        ]
 
     async for chosen in editor.choices("MCP servers", options):
         if chosen == _STATUS.value:

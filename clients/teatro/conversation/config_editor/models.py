@@ -22,7 +22,10 @@ async def edit_providers(editor: ConfigEditor) -> None:
     def options() -> list[Option]:
         rows = [row for row in report.provider_rows(Chooser(editor.load())) if row.name != BARE_ADDRESS]
         rows.sort(key=lambda row: (not row.current, not row.key_source))
-        marks = [f"{'default, ' * row.current}{'has a key, ' * bool(row.key_source)}{row.base_url}" for row in rows]
+        marks = [
+            f"{'default, ' if row.current else ''}{'has a key, ' if row.key_source else ''}{row.base_url}"
+            for row in rows
+        ]
         return [ADD, *(Option(row.name, row.name, mark) for row, mark in zip(rows, marks, strict=True))]
 
     async for name in editor.choices("Providers", options):
@@ -54,7 +57,10 @@ async def edit_models(editor: ConfigEditor) -> None:
     def options() -> list[Option]:
         rows = [row for row in report.model_rows(Chooser(editor.load())) if row.provider != BARE_ADDRESS]
         rows.sort(key=lambda row: (not row.current, row.layer not in ("home", "project")))
-        return [ADD, *(Option(r.ref, r.ref, f"{'default, ' * r.current}{r.context_window:,} tokens") for r in rows)]
+        return [
+            ADD,
+            *(Option(r.ref, r.ref, f"{'default, ' if r.current else ''}{r.context_window:,} tokens") for r in rows),
+        ]
 
     async for ref in editor.choices("Models", options):
         if ref == ADD.value:

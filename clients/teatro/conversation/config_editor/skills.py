@@ -22,7 +22,10 @@ async def edit_skills(editor: ConfigEditor) -> None:
     def options() -> list[Option]:
         loaded = editor.load()
         rows = Shelf(loaded.home, loaded.project, os.environ).rows(enabled())
-        return [*_ACTIONS, *(Option(row.name, row.name + " (on)" * row.active, row.description) for row in rows)]
+        return [
+            *_ACTIONS,
+            *(Option(row.name, row.name + (" (on)" if row.active else ""), row.description) for row in rows),
+        ]
 
     async for name in editor.choices("Skills", options):
         if name == "+refresh":

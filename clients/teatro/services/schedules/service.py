@@ -43,7 +43,7 @@ def session_name(schedule: str) -> str:
 
 
 def as_ended(run: s.Run, end: e.TaskTerminated) -> s.Run:
-    advice = " A schedule takes no flags: add the call to `allow` in its file." * (end.status == "blocked")
+    advice = " A schedule takes no flags: add the call to `allow` in its file." if end.status == "blocked" else ""
     return replace(run, status=end.status, ended=end.ts, result=end.final, note=end.error + advice)
 
 

@@ -60,7 +60,7 @@ class Transcript:
                 self._complete("answer", event.text)
             case e.UserMessage():
                 self._drop_reply()
-                self.add("user", event.text, images=event.images, title="With attached text" * bool(event.attached))
+                self.add("user", event.text, images=event.images, title="With attached text" if event.attached else "")
             case e.AssistantMessage():
                 self.add("answer", event.text)
             case e.SystemNotice():
@@ -120,7 +120,9 @@ class Transcript:
         for key in list(self._open):
             self._close(key, state="failed")
         if end.status == "done":
-            calls = f" · {end.tool_call_count} call{'s' * (end.tool_call_count != 1)}" * bool(end.tool_call_count)
+            calls = ""
+            if count := end.tool_call_count:
+                calls = " · 1 call" if count == 1 else f" · {count} calls"
             self.add("end", f"Done in {end.elapsed_ms / 1000:,.1f} s{calls}")
         else:
             self.add("note" if end.status == "cancelled" else "error", end.error or f"The task {end.status}.")

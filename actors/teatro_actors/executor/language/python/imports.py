@@ -178,7 +178,7 @@ def as_lines(needs: list[Need], module: Module) -> list[str]:
         groups.setdefault(key, set()).update([name] if head else [])
     lines = [(key[0], key[2].lstrip() + ", ".join(sorted(names))) for key, names in sorted(groups.items())]
     block = "".join(f"\n    {line}" for guarded, line in lines if guarded)
-    return [line for guarded, line in lines if not guarded] + [f"if TYPE_CHECKING:{block}"] * bool(block)
+    return [line for guarded, line in lines if not guarded] + ([f"if TYPE_CHECKING:{block}"] if block else [])
 
 
 def _eager(node: ast.AST) -> Iterator[Import]:

@@ -30,7 +30,7 @@ def write(source: Module, owner: str, target: Source, layout: Layout) -> Source:
     generic = (base for base in declared.bases if isinstance(base, ast.Subscript))
     variables = next((f"[{ast.unparse(base.slice)}]" for base in generic if _last(base.value) == "Generic"), "")
     parameters = ", ".join(map(ast.unparse, getattr(declared, "type_params", ())))
-    head = f"class {owner}Protocol{f'[{parameters}]' * bool(parameters)}(Protocol{variables}):\n"
+    head = f"class {owner}Protocol{f'[{parameters}]' if parameters else ''}(Protocol{variables}):\n"
     code = head + "".join(f"    {line}\n" if line else "\n" for line in "".join(members).strip().split("\n"))
     used = names_used(ast.parse(code).body)
     at_once = set(re.findall(r"\w+", "".join([head, *re.findall(r"(?m)^ *@.*\n", code)])))

@@ -116,7 +116,9 @@ class Module:
             while count < len(body) and isinstance(body[count], Import) and "__future__" not in line:
                 count += 1
             if count and isinstance(body[count - 1], Import):
-                module = module.inserted(body[count - 1].end_lineno or 0, "\n" * line.startswith("if ") + line + "\n")
+                module = module.inserted(
+                    body[count - 1].end_lineno or 0, ("\n" if line.startswith("if ") else "") + line + "\n"
+                )
             elif count:
                 module = module.inserted(body[0].end_lineno or 0, f"\n{line}\n")
             elif body:
@@ -130,12 +132,12 @@ class Module:
         offset = self.source.offset(Position(line, 0))
         place = self.source.position(offset)
         is_mid_line = offset and self.source.text[offset - 1] not in "\r\n"
-        return self._edited(Range(place, place), "\n" * bool(is_mid_line) + text)
+        return self._edited(Range(place, place), ("\n" if is_mid_line else "") + text)
 
     def appended(self, text: str) -> "Module":
         kept = len(self.source.text.rstrip())
         place = Range(self.source.position(kept), self.source.position(len(self.source.text)))
-        return self._edited(place, "\n\n\n" * bool(kept) + text)
+        return self._edited(place, ("\n\n\n" if kept else "") + text)
 
     def _edited(self, place: Range, text: str) -> "Module":
         return Module(self.source.edited([TextEdit(place, text)]))

@@ -98,7 +98,7 @@ class Move:
             needs += [need for need in foreign if (self._meaning(need), need.guarded) not in there]
         lines = range(self._source.lines_of(statements[0]).start, self._source.lines_of(statements[-1]).stop)
         future = self._source.defers_annotations and not target.defers_annotations
-        imports = [*as_lines(needs, target), *["from __future__ import annotations"] * future]
+        imports = [*as_lines(needs, target), *(["from __future__ import annotations"] if future else [])]
         borrowed = (need.statement.names[0].name for need in needs if self._comes_from(need, self._source.path))
         return self._placed(target.with_imports(imports), self._source.text_of(lines), needed), set(borrowed)
 
@@ -148,7 +148,7 @@ class Move:
             for path in sorted(layout.loaded_by(new) - known - {""}):
                 if route := layout.route(path, new.path, after):
                     circle = " imports ".join(map(layout.shown, [new.path, *route]))
-                    advice = f" Move {', '.join(sorted(borrowed))} first." * bool(borrowed)
+                    advice = f" Move {', '.join(sorted(borrowed))} first." if borrowed else ""
                     raise ToolError(f"Nothing was changed, as the imports would form a circle: {circle}.{advice}")
 
     def _is_reached(self, name: str) -> bool:
