@@ -12,12 +12,12 @@ import zmq
 
 from teatro_broker.routes import ACTORS, ALWAYS_THERE, LOCAL_GUESTS, PAIRED, ROUTES, Peer
 from teatro_core.messages import broker as m
-from teatro_core.messages.base import Message
+from teatro_core.messages.base import Message, encode
 from teatro_core.runtime import startup
 from teatro_core.runtime.actor import ON_DEMAND, Boot
 from teatro_core.runtime.home import Home
 from teatro_core.runtime.log import log
-from teatro_core.transport.link import QUEUE_LENGTH, decode_envelope, encode, seal
+from teatro_core.transport.link import QUEUE_LENGTH, decode_envelope, seal
 
 if TYPE_CHECKING:
     from teatro_broker.listener import Listener

@@ -3,7 +3,7 @@
 import os
 from typing import IO
 
-from teatro.render import palette
+from teatro import palette
 
 _STAND_INS = {code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\n\t"}
 _STAND_INS[0x7F] = "\u2421"

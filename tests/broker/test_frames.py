@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from teatro_core.messages import broker as m
+from teatro_core.messages.base import encode
 from teatro_core.transport.curve import RemoteLink
-from teatro_core.transport.link import decode_envelope, encode
+from teatro_core.transport.link import decode_envelope
 from tests.support.bare_broker import ANYONE, BareBroker, Note
 from tests.support.fuzzing import damaged_bytes, damaged_value, quick
 from tests.support.peers import expect

@@ -4,9 +4,9 @@ import os
 
 import msgspec
 
+from teatro_core.messages.base import encode
 from teatro_core.messages.tasks import Grant, GrantHandle, TaskOptions
 from teatro_core.runtime.errors import UsageError
-from teatro_core.transport.link import encode
 
 SLOT_BYTES = 16 * 2**20  # the file is sparse, so only what is written takes memory
 _HEADER_BYTES = 4

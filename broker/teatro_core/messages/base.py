@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 Role = Literal[
@@ -30,3 +31,6 @@ class Record(Struct, frozen=True, rename="camel"):
 
 class Message(Record, frozen=True, tag=_snake_case, tag_field="type"):
     """A value that names its own type."""
+
+
+encode = msgspec.msgpack.Encoder().encode

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import zmq
 
-from teatro_core.messages.base import Message, Role
+from teatro_core.messages.base import Message, Role, encode
 from teatro_core.messages.broker import (
     MAX_MESSAGE_SIZE,
     PROTOCOL_VERSION,
@@ -35,7 +35,6 @@ from teatro_core.runtime.startup import CAN_FORK
 QUEUE_LENGTH = {"client": 1_000, "actor": 100_000}
 _READABLE, _NO_WAIT, _EVENTS = int(zmq.POLLIN), int(zmq.DONTWAIT), zmq.EVENTS
 
-encode = msgspec.msgpack.Encoder().encode
 decode_envelope = msgspec.msgpack.Decoder(Envelope).decode
 _from_broker = msgspec.msgpack.Decoder(
     Identify | Refused | Ready | Ping | Hold | Left | Processes | Workers | WorkerList | Enrolled | Reloaded | Revoked

@@ -21,7 +21,7 @@ from teatro.conversation import mentions, registry
 from teatro.conversation.conversation import Draft
 from teatro.conversation.frontend import Option
 from teatro.conversation.trust import settle_trust
-from teatro.render.palette import DIM
+from teatro.palette import DIM
 from teatro.wizard.first_model import MISSING, set_up_model
 from teatro_core.runtime.errors import TeatroError, UsageError
 

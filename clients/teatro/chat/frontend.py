@@ -24,7 +24,7 @@ from teatro.chat.view import Frame
 from teatro.chat.widgets import flat, paragraph
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option, Tone
-from teatro.render.palette import DIM, RED
+from teatro.palette import DIM, RED
 from teatro.render.rows import Row
 from teatro_core.messages import events as e
 

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from teatro.chat.editor import Editor
 from teatro.chat.widgets import clipped, flat
 from teatro.conversation.frontend import Option
-from teatro.render.palette import BOLD, CYAN, DIM
+from teatro.palette import BOLD, CYAN, DIM
 from teatro.render.rows import Row
 
 SEARCHED_FROM = 8  # options; a shorter list is numbered instead

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from teatro.chat.widgets import clipped, flat
+from teatro.palette import BOLD, CYAN, DIM
 from teatro.plain_text import printable
 from teatro.render.diff import styled_diff
-from teatro.render.palette import BOLD, CYAN, DIM
 from teatro.render.rows import Row, fold
 from teatro_core.messages.events import ToolResult
 

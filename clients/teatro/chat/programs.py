@@ -39,10 +39,11 @@ async def run_shell(command: str, folder: str, show: Callable[[list[str]], None]
             os.killpg(process.pid, signal.SIGKILL)
         await process.communicate()
         raise
+    ending = []
     if count > SHOWN_LINES:
-        ending = [f"… {count - SHOWN_LINES:,} more lines"]
-    else:
-        ending = [tail] if tail else []
+        ending.append(f"… {count - SHOWN_LINES:,} more lines")
+    elif tail:
+        ending.append(tail)
     if code:
         ending.append(f"[exit code {code}]")
     show(ending)

@@ -5,7 +5,7 @@ import time
 from teatro.chat.transcript import Transcript
 from teatro.chat.widgets import clipped, duration, flat, plan_rows
 from teatro.conversation.conversation import Conversation
-from teatro.render.palette import BOLD, CYAN, DIM, MAGENTA, RED
+from teatro.palette import BOLD, CYAN, DIM, MAGENTA, RED
 from teatro.render.rows import Row, cells
 
 SPINS_A_SECOND = 8

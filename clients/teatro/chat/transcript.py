@@ -11,10 +11,10 @@ from teatro.chat.screen import Screen
 from teatro.chat.widgets import MARK, clipped, duration, flat, paragraph, plan_rows
 from teatro.conversation.frontend import Tone
 from teatro.conversation.session_state import SessionState
+from teatro.palette import BOLD, DIM, GREEN, ITALIC, RED
 from teatro.plain_text import printable
 from teatro.render import events as render
 from teatro.render.diff import colour_diff
-from teatro.render.palette import BOLD, DIM, GREEN, ITALIC, RED
 from teatro.render.rows import Row, cells, painted
 from teatro_core.messages import events as e
 

@@ -6,7 +6,7 @@ from teatro.chat.editor import Editor
 from teatro.chat.menu import Dialog, Menu
 from teatro.chat.screen import Place, Screen
 from teatro.chat.widgets import MARK, clipped, paragraph
-from teatro.render.palette import BOLD, DIM
+from teatro.palette import BOLD, DIM
 from teatro.render.rows import Row, cells, fold, painted
 
 MENU_ROWS = 8

@@ -1,8 +1,8 @@
 """Small pieces that the transcript and the live rows share."""
 
 from teatro.chat.screen import PROMPT
+from teatro.palette import CYAN, DIM, GREEN, STRIKE
 from teatro.plain_text import one_line, printable
-from teatro.render.palette import CYAN, DIM, GREEN, STRIKE
 from teatro.render.rows import Row, cells, fold, wrap
 from teatro_core.messages import events as e
 

@@ -15,13 +15,14 @@ from typing import IO, Any, Protocol
 import msgspec
 
 from teatro.remote.channel import BEAT_SECONDS
+from teatro_core.messages.base import encode
 from teatro_core.messages.broker import Left, OpenRelay, Ready, Refused
 from teatro_core.messages.relay import Relayed
 from teatro_core.runtime import startup
 from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.transport.curve import PATIENCE_SECONDS, Credentials, RemoteLink, unreachable
-from teatro_core.transport.link import Link, decoders, encode
+from teatro_core.transport.link import Link, decoders
 
 Incoming = Relayed | Ready | Left | Refused
 Outgoing = Relayed | OpenRelay

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from copy import copy
 from typing import NamedTuple
 
+from teatro.palette import BOLD, DIM, MAGENTA
 from teatro.render.highlight import highlight
 from teatro.render.inline import inline
-from teatro.render.palette import BOLD, DIM, MAGENTA
 from teatro.render.rows import Row, cells, trimmed, wrap
 from teatro.render.table import Table
 

@@ -2,8 +2,8 @@
 
 import re
 
+from teatro.palette import BOLD, CYAN, DIM, GREEN, RED, paint
 from teatro.plain_text import printable
-from teatro.render.palette import BOLD, CYAN, DIM, GREEN, RED, paint
 
 
 def colour_diff(unified: str, colour: bool, most_lines: int | None = None) -> str:

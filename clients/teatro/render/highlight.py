@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from teatro.render.palette import BOLD, CYAN, DIM, GREEN, MAGENTA, RED
+from teatro.palette import BOLD, CYAN, DIM, GREEN, MAGENTA, RED
 from teatro.render.rows import Row
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ import re
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
+from teatro.palette import BOLD, CYAN, ITALIC, STRIKE, UNDERLINE
 from teatro.plain_text import printable
-from teatro.render.palette import BOLD, CYAN, ITALIC, STRIKE, UNDERLINE
 from teatro.render.rows import Row
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import re
 
 from rich.cells import cell_len, chop_cells
 
-from teatro.render.palette import paint
+from teatro.palette import paint
 
 Run = tuple[str, str]  # text and its style
 Row = list[Run]

@@ -3,8 +3,8 @@
 import re
 from itertools import zip_longest
 
+from teatro.palette import BOLD, DIM
 from teatro.render.inline import inline
-from teatro.render.palette import BOLD, DIM
 from teatro.render.rows import Row, cells, fold, trimmed, wrap
 
 BATCH_ROWS = 50

@@ -11,8 +11,8 @@ from teatro_actors.gateway.call import _encode_replay
 from teatro_actors.gateway.failures import Failure
 from teatro_actors.gateway.history import Omissions, Transcript
 from teatro_actors.gateway.reply import Reply, priced
+from teatro_core.messages.base import encode
 from teatro_core.messages.model import AssistantEntry, Credentials, Model, Prefix, Replay, UserEntry
-from teatro_core.transport.link import encode
 from tests.actors.gateway.driver import BASH, NAMES
 from tests.actors.gateway.streams import OUTPUT, PROMPT, STREAMS, Turn, frame
 from tests.support.fuzzing import damaged_bytes, damaged_value, pieces, quick, splits

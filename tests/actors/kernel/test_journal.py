@@ -4,8 +4,8 @@ import contextlib
 import sqlite3
 
 from teatro_actors.kernel.store.journal import Journal
+from teatro_core.messages.base import encode
 from teatro_core.messages.events import UserMessage
-from teatro_core.transport.link import encode
 
 
 def test_no_word_of_a_deleted_session_stays_in_the_file(tmp_path, monkeypatch):

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from teatro_actors.kernel.store.journal import MIGRATIONS, Journal
 from teatro_core.messages import events as e
+from teatro_core.messages.base import encode
 from teatro_core.runtime.home import Home
-from teatro_core.transport.link import encode
 from teatro_lib import audit
 from teatro_lib.usage import UsageLedger, day_of
 from tests.support.model import ModelServer, Reply

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from teatro_actors.kernel.loop.handles import handle_of
 from teatro_core.messages import events as e
+from teatro_core.messages.base import encode
 from teatro_core.messages.model import AssistantEntry, Entry, ToolEntry, UserEntry
 from teatro_core.messages.tools import call_key
-from teatro_core.transport.link import encode
 
 BYTES_PER_TOKEN = 4
 TOKENS_PER_ENTRY, TOKENS_PER_IMAGE = 16, 1_500

@@ -175,8 +175,9 @@ def _consequences(slot: PendingCall, result: e.JournaledEvent, task: Task) -> Ev
         if slot.call.name == task.options.direct and slot.started and slot.started.allowed_by != OWN_CALL:
             return events + hooks.hook_errand(task.options, "afterTool", slot.call, result.content)
         return hooks.aftermath(purpose, result) if purpose.startswith("hook:") else events
-    if result.error and (after := task.progress.after(slot.call, result, task.turn)) != task.progress:
-        if after.repeats == progress.WARN_AT:
+    if result.error:
+        after = task.progress.after(slot.call, result, task.turn)
+        if after != task.progress and after.repeats == progress.WARN_AT:
             events.append(e.ReminderQueued(progress.WARNING.format(count=after.repeats)))
     return events + (hooks.hook_errand(task.options, "afterTool", slot.call, result.content) if slot.started else [])
 

@@ -22,6 +22,7 @@ from teatro_actors.kernel.store.accounting import Accounting
 from teatro_actors.kernel.store.journal import Journal
 from teatro_actors.kernel.store.recall import recall
 from teatro_core.messages import events as e
+from teatro_core.messages.base import encode
 from teatro_core.messages.hosts import HostAnswer, OfferTools, Sync
 from teatro_core.messages.limits import Limits
 from teatro_core.messages.model import AskModel, ModelDelta, ToolCall, Usage
@@ -30,7 +31,6 @@ from teatro_core.messages.tasks import EndTask, GrantHandle, TaskOptions
 from teatro_core.messages.tools import CallResult, InspectCall, RunCall
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
-from teatro_core.transport.link import encode
 from teatro_lib.usage import UsageLedger
 
 MAX_RECALL_LENGTH = 50_000

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from teatro_actors.kernel.history.transcript import Transcript
 from teatro_actors.kernel.loop.state import State
 from teatro_actors.kernel.store.journal import Journal
-from teatro_core.transport.link import encode
+from teatro_core.messages.base import encode
 
 EVERY = 1_000  # events
 

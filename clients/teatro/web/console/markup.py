@@ -9,8 +9,8 @@ import nh3
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from teatro import palette
 from teatro.plain_text import printable
-from teatro.render import palette
 from teatro.render.highlight import highlight
 from teatro.render.signs import keep_signs
 
