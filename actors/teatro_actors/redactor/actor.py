@@ -3,12 +3,13 @@
 import os
 import sqlite3
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from teatro_actors.redactor import paths
+from teatro_actors.dispatcher.interface import Dispatcher
+from teatro_actors.redactor import paths, worker_secrets
 from teatro_actors.redactor.grants import GrantStore, Held
 from teatro_actors.redactor.screening import secret_places
 from teatro_core.messages import hosts, tasks, tools
@@ -23,9 +24,6 @@ from teatro_core.util.project import is_within
 from teatro_lib.secrets.detect import detect
 from teatro_lib.secrets.engine import RedactionEngine, Scope
 from teatro_lib.secrets.placeholders import OPENING, PlaceholderError
-
-if TYPE_CHECKING:
-    from teatro_actors.redactor.pool import Pool
 
 WORKER = "worker:"
 SHELL_SYNTAX = ";&|$`<>()\\'"
@@ -79,8 +77,7 @@ class Redactor(Actor):
         self._uses: dict[str, dict[str, _Inspected]] = {}  # by task and call, while it is inspected
         self._host_calls: dict[str, tools.RunCall | tools.RawResult] = {}  # by task; see `HostCall`
         self._exports: dict[str, Exports] = {}  # by session, for its next task
-        self._workers = Workers((), complete=False)
-        self._pool: Pool | None = None  # until there is a worker, or a task that wants one
+        self._dispatcher = Dispatcher(self._grants.held, self.send, self._send_home, self._redact)
 
     @classmethod
     def warm_up(cls) -> None:
@@ -89,21 +86,22 @@ class Redactor(Actor):
 
     def handle(self, sender: str, message: Any) -> None:
         if sender.startswith(WORKER) and not isinstance(message, hosts.Parcel):
-            message = self._pool and self._pool.admit(sender, message)
-            if message is None:
+            answer = self._dispatcher.admit(sender, message)
+            if answer is None:
                 return
+            message = worker_secrets.marked(answer, sender)
         try:
-            self._dispatch(sender, message)
+            self._route(sender, message)
         except Exception as error:
             self._refuse(sender, message, error)
 
     def tick(self) -> float | None:
-        return self._pool.report() if self._pool else None
+        return self._dispatcher.tick()
 
     def close(self, deliberate: bool) -> None:
         self._keeper.close()
 
-    def _dispatch(self, sender: str, message: Any) -> None:
+    def _route(self, sender: str, message: Any) -> None:
         match message:
             case tools.RunCall(needs_checkpoint=True) if message.task in self._grants.held:
                 self._host_calls[message.task] = replace(message, needs_checkpoint=False)
@@ -134,8 +132,7 @@ class Redactor(Actor):
             case tasks.CloseSession():
                 self._exports.pop(message.session, None)
                 self.send(("gateway", "executor", *self._hosts), message)
-                if self._pool:
-                    self._pool.close_session(message)
+                self._dispatcher.handle(sender, message)
             case tasks.Roster(sessions=sessions):
                 self._exports = {name: exports for name, exports in self._exports.items() if name in sessions}
                 roster = replace(message, tasks=frozenset((*self._grants.held, *self._preparing)))
@@ -159,19 +156,12 @@ class Redactor(Actor):
                 self.send("kernel", tasks.Stage(message.host, message.tools, message.sandbox, handles))
                 for held in self._grants.held.values():
                     self._brief_hosts(held)
-            case hosts.Sync() if message.task in self._grants.held:
-                self._open_pool().sync(message)
-            case hosts.Parcel() if self._pool:
-                self._pool.take(sender, message)
-            case Workers():
-                self._workers = message
-                if self._pool or message.workers:
-                    self._open_pool().update(message)
+            case hosts.Sync() | hosts.Parcel() | Workers():
+                self._dispatcher.handle(sender, message)
             case Ready():
                 self._briefed.clear()
                 self._preparing.clear()  # the clients that are still there submit again
-                if self._pool:
-                    self._pool.resume()
+                self._dispatcher.handle(sender, message)
 
     def _held_call(self, task: str) -> str | None:
         held = self._host_calls.get(task)
@@ -188,14 +178,6 @@ class Redactor(Actor):
             self.handle("kernel", held)
         elif isinstance(held, tools.RawResult) and answer.has_ended:
             self.handle("mcp", self._host_calls.pop(answer.task))
-
-    def _open_pool(self) -> "Pool":
-        if self._pool is None:
-            from teatro_actors.redactor.pool import Pool
-
-            self._pool = Pool(self._grants.held, self.send, self._send_home, self._scope)
-            self._pool.update(self._workers)
-        return self._pool
 
     def _send_home(self, task: str, message: hosts.Parcel | hosts.HostCall) -> None:
         if "executor" not in self._briefed.get(task, ()):
@@ -220,9 +202,10 @@ class Redactor(Actor):
         is_verbatim = isinstance(message, tools.RunCall) and message.verbatim
         restored = call.arguments if is_verbatim else scope.restore(call.arguments)
         if message.address.startswith(WORKER):
-            uses = self._open_pool().dispatch(
-                message, restored, () if is_verbatim else scope.uses(call.arguments, call.name)
-            )
+            uses = () if is_verbatim else scope.uses(call.arguments, call.name)
+            if (project := self._dispatcher.locate(message.task, message.address)) is not None:
+                uses = worker_secrets.uses_there(uses, message.address, project)
+                self._dispatcher.send_call(worker_secrets.with_secrets(message, restored, uses))
         else:
             uses = scope.uses(call.arguments, call.name) if isinstance(message, tools.InspectCall) else ()
             self.send(message.address, replace(message, call=replace(call, arguments=restored)))
@@ -342,8 +325,7 @@ class Redactor(Actor):
         if held and "executor" not in self._briefed.get(end.task, ()):  # a restarted one has a checkpoint to finish
             self._brief("executor", end.task, held.options, held.grant, held.exports)
         self._grants.drop(end.task)
-        if self._pool:
-            self._pool.end_task(end)
+        self._dispatcher.handle("kernel", end)
         self._uses.pop(end.task, None)
         self._host_calls.pop(end.task, None)
         self._briefed.pop(end.task, None)
@@ -380,6 +362,9 @@ class Redactor(Actor):
         if isinstance(news, hosts.HostQuestion):
             news = replace(news, options=tuple(map(scope.redact, news.options)))
         return replace(news, text=scope.redact(news.text))
+
+    def _redact(self, task: str, text: str) -> str:
+        return self._scope(task).redact(text)
 
     def _scope(self, task: str) -> Scope:
         if task not in self._scopes:

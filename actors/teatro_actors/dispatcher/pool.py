@@ -9,22 +9,19 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from teatro_actors.redactor import worker_secrets
-from teatro_actors.redactor.exchange import Exchange
-from teatro_actors.redactor.grants import Held
+from teatro_actors.dispatcher.exchange import Exchange
+from teatro_actors.dispatcher.interface import RunningTask
 from teatro_core.messages import workers as w
 from teatro_core.messages.base import Message
 from teatro_core.messages.broker import Load, WorkerInfo, Workers
 from teatro_core.messages.hosts import AT_HOME, Displaced, HostNotice, Parcel, Sync, Synced
 from teatro_core.messages.tasks import CloseSession, EndTask
-from teatro_core.messages.tools import InspectCall, OfferCall, RawInspection, RawResult, RunCall, SecretUse
+from teatro_core.messages.tools import InspectCall, OfferCall, RawInspection, RawResult, RunCall
 from teatro_core.runtime.log import log_failure
 from teatro_core.transport.link import TooLargeError
-from teatro_lib.secrets.engine import Scope
 
 REPORT_SECONDS = 0.05
 CallKey = tuple[str, str]  # the task, and the call's id
-Uses = tuple[SecretUse, ...]
 
 
 @dataclass
@@ -71,16 +68,16 @@ class Placement:
 
 
 class Pool:
-    """`send_home` reaches the home executor for a task, and `scope_of` gives what redacts its text."""
+    """`Dispatcher` describes the arguments."""
 
     def __init__(
         self,
-        held: Mapping[str, Held],
+        tasks: Mapping[str, RunningTask],
         send: Callable[[str, Message], None],
         send_home: Callable[[str, Parcel], None],
-        scope_of: Callable[[str], Scope],
+        redact: Callable[[str, str], str],
     ) -> None:
-        self._held, self._send, self._send_home, self._scope_of = held, send, send_home, scope_of
+        self._tasks, self._send, self._send_home, self._redact = tasks, send, send_home, redact
         self._workers: dict[str, Worker] = {}
         self._placements: dict[str, Placement] = {}
         self._unplaced: dict[str, Sync] = {}  # while a matching worker may be on its way back
@@ -143,15 +140,14 @@ class Pool:
                 place.next = request
         elif place := self._place(request) if request.place else self._placement(request.task, request.worker):
             follows_crash = not (request.place or place.outcome)
-            place.exchange = Exchange(request, place.worker, self._held[request.task], follows_crash)
+            place.exchange = Exchange(request, place.worker, self._tasks[request.task], follows_crash)
             self._ask(place)
 
-    def dispatch(self, request: InspectCall | RunCall, restored: str, uses: Uses) -> Uses:
-        """`restored` are the arguments with the values of `uses`. Returns those as the gate must see them there."""
-        if not (place := self._placement(request.task, request.address)):
-            return uses
-        uses = worker_secrets.uses_there(uses, place.worker, place.project)
-        request = worker_secrets.with_secrets(request, restored, uses)
+    def locate(self, task: str, worker: str) -> str | None:
+        place = self._placement(task, worker)
+        return place.project if place else None
+
+    def send_call(self, request: InspectCall | RunCall) -> None:
         key, worker = (request.task, request.call.id), self._workers[request.address]
         worker.sessions.add(request.session)
         if isinstance(request, InspectCall):
@@ -162,11 +158,9 @@ class Pool:
             worker.queued[key] = request
             self._start_queued(worker)
         if key not in worker.running:
-            self._catch_up(place)
-        return uses
+            self._catch_up(self._placements[request.task])
 
     def admit(self, sender: str, answer: RawResult | RawInspection) -> RawResult | RawInspection | None:
-        """The answer, if it is to a call that waits for this very worker."""
         worker, key = self._workers.get(sender), (answer.task, answer.call_id)
         if worker is None:
             return None
@@ -183,7 +177,7 @@ class Pool:
             place.sent = place.sent and place.sent - {answer.call_id}
             self._catch_up(place)
         self._start_queued(worker)
-        return worker_secrets.marked(replace(answer, session=asked.session), sender) if asked else None
+        return replace(answer, session=asked.session) if asked else None
 
     def take(self, sender: str, parcel: Parcel) -> None:
         message = w.unwrapped(parcel)
@@ -193,7 +187,7 @@ class Pool:
             if not place.exchange.take(sender, message):
                 return
             if isinstance(message, w.Merged) and message.warning:
-                self._send("kernel", HostNotice(message.task, self._scope_of(message.task).redact(message.warning)))
+                self._send("kernel", HostNotice(message.task, self._redact(message.task, message.warning)))
             if place.exchange.outcome:
                 self._conclude(place, place.exchange.outcome)
             else:
@@ -283,7 +277,7 @@ class Pool:
         worker.sessions.update(present.sessions)
         for task in present.tasks:
             place = self._placements.get(task)
-            if task in self._held and (place is None or (place.worker == name and not place.is_lost)):
+            if task in self._tasks and (place is None or (place.worker == name and not place.is_lost)):
                 worker.tasks.add(task)
             elif self._is_complete or place:  # or a client may yet lend the task a new grant
                 self._send(name, EndTask("", task, "", kill=True))
@@ -325,9 +319,7 @@ class Pool:
             place.project = site.project
             outcome = replace(outcome, site=replace(site, machine=self._workers[place.worker].info.machine))
         try:
-            trouble, failure = (
-                text and self._scope_of(task).redact(text) for text in (outcome.trouble, outcome.failure)
-            )
+            trouble, failure = (text and self._redact(task, text) for text in (outcome.trouble, outcome.failure))
         except Exception as error:
             log_failure("redactor", error)
             trouble, failure = "", "Redaction failed, so a worker's report was held back. `teatro logs` shows where."

@@ -4,7 +4,7 @@ import os
 
 from msgspec.structs import replace
 
-from teatro_actors.redactor.grants import Held
+from teatro_actors.dispatcher.interface import RunningTask
 from teatro_core.messages import workers as w
 from teatro_core.messages.hosts import Site, Sync, Synced
 from teatro_core.messages.tasks import TaskOptions
@@ -19,10 +19,10 @@ class Exchange:
     that are already at home would be taken for the user's own.
     """
 
-    def __init__(self, request: Sync, worker: str, held: Held, follows_crash: bool) -> None:
-        self.request, self._worker, self._origin = request, worker, held.handle.project
-        self._is_subagent, self._redact_patterns = bool(held.options.parent), held.grant.redact_patterns
-        self._options = _for_worker(held.options) if request.place else None
+    def __init__(self, request: Sync, worker: str, task: RunningTask, follows_crash: bool) -> None:
+        self.request, self._worker, self._origin = request, worker, task.handle.project
+        self._is_subagent, self._redact_patterns = bool(task.options.parent), task.grant.redact_patterns
+        self._options = _for_worker(task.options) if request.place else None
         self._collects = request.collect and worker == request.worker
         self.outcome: Synced | None = None
         self._begin(again=follows_crash and request.collect)

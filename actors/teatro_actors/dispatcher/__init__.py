@@ -1,0 +1,1 @@
+"""Places tasks on workers, queues their calls, and keeps their files in step with the project."""
