@@ -47,7 +47,8 @@ def test_a_signal_between_submitting_a_task_and_following_it_cancels_it(stage, s
 
 
 def test_an_interrupt_during_the_start_prints_no_traceback(stage):
-    script = "from teatro.cli import front as f; f._connect = lambda *_, **__: f._signal.raise_signal(2); f.main()"
+    script = "from teatro.cli.launcher import entry as e\n"
+    script += "e._connect = lambda *_, **__: e._signal.raise_signal(2); e.main()"
     ended = subprocess.run([sys.executable, "-c", script, "work"], env=stage.env, capture_output=True, timeout=PATIENCE)
     assert (ended.returncode, ended.stderr) == (130, b"")
 
