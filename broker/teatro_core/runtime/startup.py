@@ -26,12 +26,27 @@ _LIGHTER = {"PYTHONNODEBUGRANGES": "1", "GLIBC_TUNABLES": "glibc.malloc.tcache_c
 def fingerprint() -> str:
     """Changes whenever the installed code does. An installation is replaced whole; a checkout, file by file."""
     here = os.path.dirname(os.path.dirname(__file__))
-    files = [__file__]
-    if os.path.basename(os.path.dirname(here)) == "broker":
+    stats = [os.stat(__file__)]
+    checkout, parent = os.path.split(os.path.dirname(here))
+    if parent == "broker":
         for package in ("broker", "actors", "clients"):
-            for folder, _, names in os.walk(os.path.join(here, "..", "..", package)):
-                files += (os.path.join(folder, name) for name in names if name.endswith(".py"))
-    return f"{here}:{sum(stat.st_mtime_ns + stat.st_size + stat.st_ino for stat in map(os.stat, files))}"
+            stats += _source_stats(os.path.join(checkout, package))
+    return f"{here}:{sum(stat.st_mtime_ns + stat.st_size + stat.st_ino for stat in stats)}"
+
+
+def _source_stats(folder: str) -> list[os.stat_result]:
+    """Every launch from a checkout pays for this. Names looked up from a descriptor cost a fraction of whole paths."""
+    stats = []
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        for entry in os.scandir(descriptor):
+            if entry.name.endswith(".py"):
+                stats.append(entry.stat(follow_symlinks=False))
+            elif entry.name != "__pycache__" and entry.is_dir(follow_symlinks=False):
+                stats += _source_stats(f"{folder}/{entry.name}")
+    finally:
+        os.close(descriptor)
+    return stats
 
 
 def read_token(home: Home) -> str:
