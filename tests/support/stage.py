@@ -30,10 +30,11 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
 
 def eventually(condition, what="the condition"):
     """For a change that announces itself in no way, such as the end of a process that is not our child."""
-    deadline = time.monotonic() + PATIENCE
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < PATIENCE, f"gave up waiting for {what}"
+        time.sleep(min(0.01 + waited / 4, 0.2))  # Many conditions start a process, which the other tests pay for.
     return value
 
 

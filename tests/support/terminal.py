@@ -109,10 +109,11 @@ class Terminal:
         return eventually(psutil.Process(int(self.variable("pane_pid"))).children)[0]
 
     def await_that(self, holds, what="a change"):
-        deadline = time.monotonic() + PATIENCE / 2
+        start = time.monotonic()
         while not holds(text := self.text):
-            assert time.monotonic() < deadline, f"gave up waiting for {what}. The terminal shows:\n{text[-3000:]}"
-            time.sleep(0.03)
+            waited = time.monotonic() - start
+            assert waited < PATIENCE / 2, f"gave up waiting for {what}. The terminal shows:\n{text[-3000:]}"
+            time.sleep(min(0.03 + waited / 4, 0.1))
         return text
 
     def await_text(self, wanted, times=1):
