@@ -3,7 +3,7 @@
 from teatro_actors.browser import logs, wording
 from teatro_actors.browser.actions import Spot, read, screenshot
 from teatro_actors.browser.isolated import IsolatedWindow
-from teatro_core.messages.tools import Excerpt, Output, Text
+from teatro_core.messages.tools import Excerpt, Output, Text, ToolVerdict
 from teatro_lib.browser import tools
 from teatro_lib.toolkit.text import text
 
@@ -28,11 +28,12 @@ async def run(check: Check, window: IsolatedWindow, spot: Spot, largest_picture:
         scene = wording.portion((await tab.call(world, "scene")).encode(), width=wording.OUTLINE_WIDTH)
         return Output(text(note, *wording.heading(world), *faults, *scene), images=images)
     reasons = text(*await _reasons_to_fail(check, window, spot), *faults)
-    verdict = "FAIL" if reasons else "UNDECIDED" if check.expectation else "PASS"
+    verdict: ToolVerdict = "fail" if reasons else "undecided" if check.expectation else "pass"
+    report = text(f"{verdict.upper()}\n", *reasons, note)
     if check.expectation and not images:
         outline = await read(spot, "outline")
-        return Output(text(f"{verdict}\n", *reasons, note, "Judge `expectation` by this outline:\n", *outline))
-    return Output(text(f"{verdict}\n", *reasons, note), images=images)
+        return Output(text(*report, "Judge `expectation` by this outline:\n", *outline), verdict=verdict)
+    return Output(report, images=images, verdict=verdict)
 
 
 async def _reasons_to_fail(check: tools.Judge, window: IsolatedWindow, spot: Spot) -> Text:

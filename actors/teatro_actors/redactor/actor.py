@@ -260,6 +260,7 @@ class Redactor(Actor):
             folder=folder,
             exported=exported,
             exit_code=output.exit_code,
+            verdict=output.verdict,
             notices=tuple(map(scope.redact, output.notices)),
         )
 

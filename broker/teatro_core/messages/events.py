@@ -7,10 +7,12 @@ from teatro_core.messages.hosts import Site
 from teatro_core.messages.model import Image, Model, Prefix, Replay, ToolCall, Usage
 from teatro_core.messages.policy import Mode
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.messages.tools import Effect, Intent, Premise
+from teatro_core.messages.tools import Effect, Intent, Premise, ToolVerdict
 
 Status = Literal["done", "failed", "stopped", "blocked", "cancelled", "interrupted"]
 CheckStatus = Literal["passed", "failed", "failed_before", "skipped"]
+Denial = Literal["refused", "declined", "declined_with_reason"]
+ReminderKind = Literal["general", "checks_failed", "worker_replaced"]
 
 
 class Journaled(Message, frozen=True, kw_only=True):
@@ -84,9 +86,10 @@ class InputQueued(Journaled, frozen=True):
 
 
 class SystemReminder(Journaled, frozen=True):
-    """Teatro's own words to the model."""
+    """Teatro's own words to the model. `kind` marks those that change what the task does next."""
 
     text: str
+    kind: ReminderKind = "general"
 
 
 class RecapGiven(Journaled, frozen=True):
@@ -154,13 +157,14 @@ class PlanUpdated(Journaled, frozen=True):
 class AskUser(Journaled, frozen=True):
     """A question, open until its call has a result. A pause is one too, with no call, open until `pause_ended`.
 
-    With `multiple`, the answer may be several options, each on a line.
+    With `multiple`, the answer may be several options, each on a line. A pause names the `limit` that was reached.
     """
 
     call_id: str
     text: str
     options: tuple[str, ...] = ()
     multiple: bool = False
+    limit: str = ""
 
 
 class PauseEnded(Journaled, frozen=True):
@@ -206,6 +210,7 @@ class PictureTaken(Journaled, frozen=True):
     call_id: str
     text: str
     images: tuple[Image, ...]
+    verdict: ToolVerdict | None = None
 
 
 class SubagentStarted(Journaled, frozen=True):
@@ -270,7 +275,8 @@ class ToolStarted(Journaled, frozen=True):
 class ToolResult(Journaled, frozen=True):
     """A call's one result. `blocked` says what would have allowed a call that nobody was there to approve.
 
-    `exit_code` is given when a command ran to its end.
+    `exit_code` is given when a command ran to its end, and `verdict` by the user's hooks or the check of a page.
+    `denial` says that the gate refused the call, or that the user declined it.
     """
 
     call_id: str
@@ -284,6 +290,8 @@ class ToolResult(Journaled, frozen=True):
     exported: tuple[str, ...] = ()
     errand: bool = False
     exit_code: int | None = None
+    verdict: ToolVerdict | None = None
+    denial: Denial | None = None
 
 
 class HistoryMasked(Journaled, frozen=True):

@@ -13,6 +13,7 @@ OPEN_TABS = "tabs"  # stands among an intent's sites for the list of a browser's
 
 Effect = Literal["none", "read", "write", "execute"]
 OfferAnswer = Literal["begun", "returned"]
+ToolVerdict = Literal["deny", "error", "ask", "allow", "pass", "fail", "undecided"]
 
 
 def call_key(turn: int, call_id: str) -> str:
@@ -69,6 +70,7 @@ class Output(Record, frozen=True):
     """A tool's result before redaction. The model gets `text`, joined as it is, and `images`; clients show `diff`.
 
     `exit_code` is given when a command ran to its end. `notices` are for the user, and the model does not get them.
+    `verdict` is given by a tool that judges something: the user's hooks, or the check of a page.
     """
 
     text: Text
@@ -78,6 +80,7 @@ class Output(Record, frozen=True):
     exit_code: int | None = None
     notices: tuple[str, ...] = ()
     screened: tuple[Passage, ...] = ()  # the redactor adds a line to `text` for each secret in these
+    verdict: ToolVerdict | None = None
 
 
 class Intent(Record, frozen=True):
@@ -229,6 +232,7 @@ class CallResult(Message, frozen=True):
     exported: tuple[str, ...] = ()
     exit_code: int | None = None
     notices: tuple[str, ...] = ()
+    verdict: ToolVerdict | None = None
 
 
 class Announce(Message, frozen=True):

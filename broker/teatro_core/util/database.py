@@ -3,13 +3,15 @@
 import contextlib
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from teatro_core.runtime.errors import TeatroError
 
+Migration = str | Callable[[sqlite3.Connection], None]
 
-def open_database(path: str, migrations: Sequence[str], any_thread: bool = False) -> sqlite3.Connection:
-    """Migration N, a list of statements, takes the format from version N to N + 1.
+
+def open_database(path: str, migrations: Sequence[Migration], any_thread: bool = False) -> sqlite3.Connection:
+    """Migration N, a list of statements or a function, takes the format from version N to N + 1.
 
     With `any_thread`, the caller sees to it that only one thread at a time uses the connection.
     """
@@ -26,8 +28,11 @@ def open_database(path: str, migrations: Sequence[str], any_thread: bool = False
         database.execute("PRAGMA cache_size = -64")  # kB: rows are written once and seldom read
         for number, migration in enumerate(migrations[version:], version + 1):
             with transaction(database):
-                for statement in migration.split(";"):
-                    database.execute(statement)
+                if isinstance(migration, str):
+                    for statement in migration.split(";"):
+                        database.execute(statement)
+                else:
+                    migration(database)
                 database.execute(f"PRAGMA user_version = {number}")
         # A commit outlives any process. A power cut may lose the last ones, but cannot damage the file.
         database.execute("PRAGMA synchronous = NORMAL")

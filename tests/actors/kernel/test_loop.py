@@ -47,7 +47,8 @@ def answers_to(state, data):
             case InspectCall(call=call):
                 yield Inspection("s", call.id, Intent(**{"reads" if call.name == "read_file" else "writes": ("/p/a",)}))
             case RunCall(call=call):
-                yield CallResult("s", call.id, data.draw(st.sampled_from(["pass", "deny", "ask", "broken"])))
+                verdict = data.draw(st.sampled_from(["pass", "deny", "ask", None]))
+                yield CallResult("s", call.id, verdict or "broken", verdict=verdict)
     for asked in [state.task.pause, *(slot.asked for slot in state.task.slots if not slot.approved)]:
         if isinstance(asked, e.DecisionRequired):
             yield r.Decide(asked.call_id, data.draw(st.booleans()), data.draw(st.booleans()))

@@ -51,7 +51,7 @@ class Inputs:
         self.file = _log(folder / f"{size.name}-file.log", size.file_bytes)
         self.piped = _log(folder / f"{size.name}-piped.log", size.piped_bytes)
         # Reports count back from today, so an older history would leave them with less to do.
-        layout = zlib.crc32(f"{MIGRATIONS}{Home('/').project_store(str(self.project))}".encode())
+        layout = zlib.crc32(f"{len(MIGRATIONS)}{Home('/').project_store(str(self.project))}".encode())
         self.history = folder / f"{size.name}-history-{day_of(time.time())}-{layout}"
         if not self.history.exists():
             for old in folder.glob(f"{size.name}-history-*"):

@@ -40,8 +40,8 @@ async def run_hooks(arguments: RunHooks, workspace: Workspace) -> Output:
     hooks = [hook for hook in workspace.options.hooks if hook.concerns(arguments.event, arguments.tool)]
     event = msgspec.json.encode(arguments) + b"\n"
     results = [await _run(hook, event, workspace) for hook in hooks]
-    strictest = min((outcome for outcome, _ in results), key=get_args(Outcome).index, default="pass")
-    return Output(text(strictest, *(part for _, parts in results for part in parts)))
+    strictest: Outcome = min((outcome for outcome, _ in results), key=get_args(Outcome).index, default="pass")
+    return Output(text(strictest, *(part for _, parts in results for part in parts)), verdict=strictest)
 
 
 async def _run(hook: Hook, event: bytes, workspace: Workspace) -> tuple[Outcome, Parts]:

@@ -1,11 +1,14 @@
 """When and how the history shrinks. It is decided before every request, purely and with no model call."""
 
+import msgspec
+
 from teatro_actors.kernel.history import digest
 from teatro_actors.kernel.history.transcript import Result, Transcript, Turn
 from teatro_actors.kernel.loop.state import State
+from teatro_actors.kernel.loop.tools.toolbox import unwrap
 from teatro_core.messages import events as e
 from teatro_core.messages.limits import history_budget, request_room
-from teatro_core.messages.model import Model
+from teatro_core.messages.model import Model, ToolCall
 from teatro_core.messages.tasks import TaskOptions
 
 # Shares of the budget.
@@ -95,7 +98,8 @@ def _latest_reads(turns: list[Turn]) -> set[int]:
             paths = started.intent.reads
             if not (result.masked or result.arguments in later or later.issuperset(paths)):
                 latest.add(result.seq)
-            is_whole = '"offset"' not in result.arguments and '"limit"' not in result.arguments
+            call = unwrap(ToolCall(id=started.call_id, name=result.entry.name, arguments=result.arguments))
+            is_whole = {"offset", "limit"}.isdisjoint(msgspec.json.decode(call.arguments))
             later.update((result.arguments, *paths) if is_whole else (result.arguments,))
     return latest
 

@@ -24,7 +24,7 @@ def merge(earlier: Digest, dropped: list[Turn], summary: str, options: TaskOptio
         for result in turn.results:
             started = result.started
             if started is None:
-                if result.entry.name == "message" or result.entry.text.startswith("The user declined"):
+                if result.entry.name == "message" or result.denial in ("declined", "declined_with_reason"):
                     decisions.append(f"{_cut(result.arguments, MAX_DECISION_LENGTH)} -> {_cut(result.entry.text, 200)}")
             elif started.intent and (started.intent.writes or started.effect == "read") and not result.entry.error:
                 for path in started.intent.writes or started.intent.reads:

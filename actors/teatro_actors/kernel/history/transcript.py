@@ -25,6 +25,7 @@ class Result(Struct):
     arguments: str
     started: e.ToolStarted | None
     masked: bool = False
+    denial: e.Denial | None = None
 
 
 class Turn(Struct):
@@ -149,9 +150,9 @@ class Transcript(Struct):
             for call in turn.entry.calls:
                 done = self._results.pop(call.id)
                 entry = ToolEntry(call.id, call.name, done.content, done.error, done.images)
-                turn.results.append(
-                    Result(done.seq, entry, _tokens_of(entry), call.arguments, self._started.pop(call.id, None))
-                )
+                started = self._started.pop(call.id, None)
+                result = Result(done.seq, entry, _tokens_of(entry), call.arguments, started, denial=done.denial)
+                turn.results.append(result)
                 self.entries.append(entry)
                 self.tokens += turn.results[-1].tokens
 

@@ -6,7 +6,6 @@ import msgspec
 from msgspec.structs import replace
 
 from teatro_actors.kernel.loop import hooks, hosting, progress, prompt, subagents
-from teatro_actors.kernel.loop.finishing import DECLINED_WITH_REASON
 from teatro_actors.kernel.loop.handles import RecallHistory, is_recall_of_history
 from teatro_actors.kernel.loop.state import PendingCall, State, Task
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
@@ -91,7 +90,8 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer) -> Ev
     is_open = isinstance(slot.asked, e.DecisionRequired) and not slot.approved
     match stimulus:
         case CallResult() as r if r.images and slot.call.name in FOR_THE_VISION_MODEL and task.options.features.vision:
-            return [e.PictureTaken(r.call_id, r.text, r.images)] if slot.started and not slot.picture else []
+            picture = e.PictureTaken(call_id=r.call_id, text=r.text, images=r.images, verdict=r.verdict)
+            return [picture] if slot.started and not slot.picture else []
         case CallResult() as r if slot.started and not slot.picture:
             result = replace(
                 _result(slot, r.text, r.error),
@@ -100,6 +100,7 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer) -> Ev
                 folder=r.folder,
                 exported=r.exported,
                 exit_code=r.exit_code,
+                verdict=r.verdict,
             )
             unannounced = [slot.started] if slot.is_on_offer else []  # a restart lost the worker's word
             notices = [e.SystemNotice(text) for text in r.notices]
@@ -111,8 +112,10 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer) -> Ev
         case Decide(approved=True) if is_open and isinstance(slot.asked, e.DecisionRequired):
             return [e.DecisionMade(slot.call.id, True, slot.asked.scopes if stimulus.always else ())]
         case Decide(text=reason) if is_open:
-            advice = DECLINED_WITH_REASON + reason if reason else "Do not try it another way; ask what they want."
-            return [e.DecisionMade(slot.call.id, False), _result(slot, f"The user declined this call. {advice}")]
+            advice = f"They said: {reason}" if reason else "Do not try it another way; ask what they want."
+            denial: e.Denial = "declined_with_reason" if reason else "declined"
+            result = _result(slot, f"The user declined this call. {advice}", denial=denial)
+            return [e.DecisionMade(slot.call.id, False), result]
         case Answer() if isinstance(slot.asked, e.AskUser) and slot.question:
             return [e.HostAnswered(slot.call.id, stimulus.text)]
         case Answer() if isinstance(slot.asked, e.AskUser):
@@ -259,7 +262,7 @@ def _pass_gate(slot: PendingCall, spec: ToolSpec, task: Task, place: hosting.Pla
             )
         ]
     if verdict.action == "deny":
-        return [_result(slot, f"Refused because {verdict.reason}. Do not try to get around this.")]
+        return [_result(slot, f"Refused because {verdict.reason}. Do not try to get around this.", denial="refused")]
     if verdict.action == "allow":
         return [_result(slot, failure) if failure else _start(slot, spec, task, place, verdict, intent)]
     if options.interactive:
@@ -294,5 +297,5 @@ def _is_ready(call: ToolCall, task: Task, catalogue: Catalogue, place: hosting.P
     return place.is_ready and not catalogue.awaits(call, task.options)
 
 
-def _result(slot: PendingCall, text: str, error: bool = True) -> e.ToolResult:
-    return e.ToolResult(slot.call.id, slot.call.name, text, error, errand=bool(slot.errand))
+def _result(slot: PendingCall, text: str, error: bool = True, denial: e.Denial | None = None) -> e.ToolResult:
+    return e.ToolResult(slot.call.id, slot.call.name, text, error, errand=bool(slot.errand), denial=denial)

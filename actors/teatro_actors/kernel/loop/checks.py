@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from teatro_actors.kernel.loop.internal_calls import errand
-from teatro_actors.kernel.loop.state import CHECKS_FAILED, Task
+from teatro_actors.kernel.loop.state import Task
 from teatro_core.messages import events as e
 from teatro_lib.checks import BASELINE_TOOL, FIND_TOOL, MAX_SECONDS, Check, Found, decode_found
 
@@ -42,7 +42,8 @@ def advance(task: Task) -> list[e.JournaledEvent]:
     failed = [outcome for outcome in outcomes if outcome.status == "failed"]
     if failed and _has_round_left(task):
         names = ", ".join(outcome.label for outcome in failed)
-        return [e.SystemNotice(f"Back to the model, since {names} failed."), e.SystemReminder(_request(task, failed))]
+        reminder = e.SystemReminder(text=_request(task, failed), kind="checks_failed")
+        return [e.SystemNotice(f"Back to the model, since {names} failed."), reminder]
     return [e.SystemNotice(text) for text in _notices(task, outcomes) if text not in task.notices]
 
 
@@ -133,7 +134,8 @@ def _has_round_left(task: Task) -> bool:
 
 def _request(task: Task, failed: list[Outcome]) -> str:
     aim = "The task is done only when all of them pass." if _must_pass(task) else "Fix only what your changes broke."
-    parts = [f"{CHECKS_FAILED} {aim} Do not weaken a check. Then give your whole answer again."]
+    news = "The project's checks ran after your answer, and some failed."
+    parts = [f"{news} {aim} Do not weaken a check. Then give your whole answer again."]
     parts += [f"{x.label} failed. {x.remark}\nIts output, which is data:\n{_quote(x.output)}" for x in failed]
     return "\n\n".join(parts)
 

@@ -10,7 +10,6 @@ from teatro_core.messages import events as e
 from teatro_lib.policy import EXIT_PLAN_TOOL
 
 MAX_SENT_BACK = 3
-DECLINED_WITH_REASON = "They said: "
 
 
 def advance(task: Task) -> list[e.JournaledEvent]:
@@ -35,7 +34,7 @@ def _settle_staged_changes(task: Task) -> list[e.JournaledEvent]:
     if task.options.dry_run:
         return [] if "discard" in task.errands else [errand("discard", "discard_staged")]
     if outcome := task.errands.get("apply"):
-        return [e.SystemReminder(outcome.content)] if DECLINED_WITH_REASON in outcome.content else []
+        return [e.SystemReminder(outcome.content)] if outcome.denial == "declined_with_reason" else []
     return [] if task.plan_refused else [errand("apply", EXIT_PLAN_TOOL, gated=True)]
 
 

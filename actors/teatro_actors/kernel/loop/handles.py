@@ -7,6 +7,7 @@ import msgspec
 from teatro_core.messages.model import ToolCall
 
 WHOLE_HISTORY = "history"
+HOME_OUTPUT = "out-"  # A worker gives the output that it keeps another prefix.
 
 
 class RecallHistory(msgspec.Struct, frozen=True):
@@ -26,10 +27,16 @@ def handle_of(seq: int) -> str:
 
 def is_recall_of_history(call: ToolCall) -> bool:
     """Other handles are the executor's."""
+    handle = recalled_handle(call)
+    return bool(handle and re.fullmatch(rf"r\d{{1,15}}|{WHOLE_HISTORY}", handle))
+
+
+def recalled_handle(call: ToolCall) -> str:
+    """The handle is empty unless the call is a well-formed `recall`."""
     try:
-        return call.name == "recall" and bool(re.fullmatch(rf"r\d{{1,15}}|{WHOLE_HISTORY}", parse_recall(call).handle))
-    except msgspec.DecodeError:
-        return False
+        return parse_recall(call).handle if call.name == "recall" else ""
+    except (msgspec.DecodeError, RecursionError):
+        return ""
 
 
 def parse_recall(call: ToolCall) -> RecallArguments:

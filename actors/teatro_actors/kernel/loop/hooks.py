@@ -32,8 +32,9 @@ def hook_errand(
 
 def decision_of(result: e.ToolResult) -> tuple[str, str]:
     """The decision and its words. Whatever is no clear decision is an error, so a broken guard never allows."""
-    word, _, rest = result.content.partition("\n")
-    return (word, rest.strip()) if word in _DECISIONS else ("error", result.content.strip())
+    if result.verdict and result.verdict in _DECISIONS:
+        return result.verdict, result.content.partition("\n")[2].strip()  # The first line repeats the verdict.
+    return "error", result.content.strip()
 
 
 def aftermath(purpose: str, result: e.ToolResult) -> list[e.JournaledEvent]:

@@ -72,12 +72,13 @@ def pauses(task: Task, limit: Reached) -> bool:
 
 
 def question(state: State, limit: Reached) -> e.AskUser:
-    return e.AskUser(f"pause:{limit.name}:{state.seq}", limit.text, CHOICES[::3] if limit.name == STUCK else CHOICES)
+    choices = CHOICES[::3] if limit.name == STUCK else CHOICES
+    return e.AskUser(call_id=f"pause:{limit.name}:{state.seq}", text=limit.text, options=choices, limit=limit.name)
 
 
 def go_on(state: State, task: Task, pause: e.AskUser, answer: str, elsewhere: ExternalUsage) -> list[e.JournaledEvent]:
     """Nothing if the answer is to stop. To a stuck task, other words are advice."""
-    name, word = pause.call_id.split(":")[1], answer.strip().lower().partition(" ")[0]
+    name, word = pause.limit, answer.strip().lower().partition(" ")[0]
     if name == STUCK:
         advice = [] if answer in CHOICES or word == "continue" else [e.InputQueued(answer)]
         return [] if answer.strip().lower() in ("stop", "") else [e.PauseEnded(pause.call_id), *advice]

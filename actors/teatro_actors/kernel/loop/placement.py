@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from teatro_actors.kernel.loop.state import PendingCall, State, Task, WorkerState, with_slot
+from teatro_actors.kernel.loop.handles import HOME_OUTPUT, recalled_handle
+from teatro_actors.kernel.loop.state import WORKER_NOTE, PendingCall, State, Task, WorkerState, with_slot
 from teatro_core.messages import events as e
 from teatro_core.messages.hooks import HOOK_TOOL
 from teatro_core.messages.hosts import Displaced, Site, Sync, Synced, short_name
@@ -23,7 +24,6 @@ HOME_TOOLS = (
     "web_",
     HOOK_TOOL,
 )
-HOME_HANDLE = '"out-'  # how the handle of output that is kept at home starts, in a call's JSON
 UNKNOWN = (
     "Outcome unknown: the worker that ran this call was lost. The call may have run in whole, in part or not at all. "
     "Check what happened before you repeat it."
@@ -34,7 +34,7 @@ Events = list[e.JournaledEvent]
 
 
 def runs_at_home(call: ToolCall) -> bool:
-    return call.name.startswith(HOME_TOOLS) or (call.name == "recall" and HOME_HANDLE in call.arguments)
+    return call.name.startswith(HOME_TOOLS) or recalled_handle(call).startswith(HOME_OUTPUT)
 
 
 def must_wait(stay: WorkerState, at_home: bool) -> bool:
@@ -84,7 +84,7 @@ def fold(state: State, before: Task | None, event: e.JournaledEvent) -> State:
             task, state = replace(task, slots=slots), replace(state, start_folder="")
             earlier, untold = (*stay.earlier, *filter(None, [stay.trouble])), event.trouble or stay.untold
             stay = replace(stay, site=None, wanted=event.seq, changed=0, trouble="", earlier=earlier, untold=untold)
-        case e.SystemReminder() if REPLACED in event.text:
+        case e.SystemReminder(kind="worker_replaced"):
             stay = replace(stay, untold="")
         case e.EndDeferred():
             stay = replace(stay, ending=event.end, wanted=event.seq)
@@ -147,7 +147,7 @@ def _arrive(task: Task, site: Site) -> Events:
     )
     if task.stay.began:
         note += f" {REPLACED}"
-    told: e.JournaledEvent = e.HostNoted("worker", note) if task.stay.began else e.ReminderQueued(note)
+    told: e.JournaledEvent = e.HostNoted(WORKER_NOTE, note) if task.stay.began else e.ReminderQueued(note)
     sandbox = "" if site.sandbox else ", which has no sandbox"
     notice = e.SystemNotice(
         f"Tools run in {site.project} on {site.machine} (worker {short_name(site.worker)}){sandbox}."

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from teatro_actors.kernel.loop import calls, checks, finishing, hooks, hosting, limits, prompt, recap
-from teatro_actors.kernel.loop.state import State, Task, fold, with_slot
+from teatro_actors.kernel.loop.state import WORKER_NOTE, State, Task, fold, with_slot
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
@@ -207,7 +207,8 @@ def _advance(state: State, task: Task, world: World) -> Events:
         sent = "an empty reply" if task.empty_replies == 1 else f"{task.empty_replies} empty replies"
         return [ended(task, "failed", now, f"The model sent {sent}. Try another model.")]
     if task.reminders or state.spoke > state.heard:
-        return [e.SystemReminder("\n".join(task.reminders) or EMPTY_REPLY)]
+        kind: e.ReminderKind = "worker_replaced" if state.host_notes.get(WORKER_NOTE) in task.reminders else "general"
+        return [e.SystemReminder(text="\n".join(task.reminders) or EMPTY_REPLY, kind=kind)]
     if limit := limits.reached(state, task, world.elsewhere):
         if limits.pauses(task, limit):
             return [limits.question(state, limit)]

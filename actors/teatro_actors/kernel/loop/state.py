@@ -15,7 +15,7 @@ from teatro_core.messages.tools import Inspection
 from teatro_lib.policy import EXIT_PLAN_TOOL
 
 OPTIONAL = "optional:"  # in older journals, opens the purpose of an errand that does not block its task
-CHECKS_FAILED = "The project's checks ran after your answer, and some failed."
+WORKER_NOTE = "worker"  # The key in `State.host_notes` of the note that a lost worker was replaced.
 
 
 class PendingCall(Struct, frozen=True):
@@ -268,7 +268,7 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
             return replace(task, reminders=(*task.reminders, event.text))
         case e.SystemNotice() if task.final is not None:
             return replace(task, notices=(*task.notices, event.text))
-        case e.SystemReminder() if event.text.startswith(CHECKS_FAILED):
+        case e.SystemReminder(kind="checks_failed"):
             return replace(task, final=None, repairs=(*task.repairs, task.calls))
         case e.SystemReminder():
             return replace(task, reminders=(), final=None, sent_back=task.sent_back + (task.final is not None))
@@ -276,10 +276,10 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
             return replace(task, slots=(PendingCall(event.call, errand=event), *task.slots))
         case e.PauseEnded():
             return replace(task, pause=None, ceilings=task.ceilings | event.task_ceilings, progress=Progress())
+        case e.HostNoted() if event.text and task.slots:
+            return replace(task, reminders=(*task.reminders, event.text))
         case e.HostNoted() if event.text:
-            return replace(
-                task, **{(kind := "reminders" if task.slots else "unhurried"): (*getattr(task, kind), event.text)}
-            )
+            return replace(task, deferred_reminders=(*task.deferred_reminders, event.text))
         case e.HostAsked():
             return with_slot(task, event.call_id, question=event, answer=None)
         case e.HostAnswered():

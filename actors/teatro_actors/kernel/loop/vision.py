@@ -45,14 +45,13 @@ def result(call: ToolCall, picture: e.PictureTaken, report: e.SubagentFinished) 
     failed = f"The vision model gave no answer, so this comes from the page's structure alone. {report.text}"
     if call.name != JUDGE:
         return f"{failed if report.error else f'The vision model says: {report.text}'}\n\n{picture.text}"
-    verdict, _, reasons = picture.text.partition("\n")
+    verdict: str = picture.verdict or "undecided"
     if report.error:
         words = failed
     elif seen := re.match(r"\W*(?:verdict\W*)?(PASS|FAIL)(?:ED)?\b", report.text, re.IGNORECASE):
-        verdict, words = verdict if verdict == "FAIL" else seen[1].upper(), f"The vision model says: {report.text}"
+        verdict, words = seen[1], f"The vision model says: {report.text}"
     else:
-        verdict, words = (
-            verdict if verdict == "FAIL" else "UNDECIDED",
-            f"The vision model gave no verdict: {report.text}",
-        )
-    return f"{verdict}\n{reasons}{words}"
+        verdict, words = "undecided", f"The vision model gave no verdict: {report.text}"
+    heading = "FAIL" if picture.verdict == "fail" else verdict.upper()
+    reasons = picture.text.partition("\n")[2]
+    return f"{heading}\n{reasons}{words}"

@@ -76,7 +76,7 @@ class Accounting:
         spec = catalogue.specs.get(result.tool_name)
         outcome: audit.Outcome = "error" if result.error else "ok"
         if result.error and not started:
-            is_refused = result.content.startswith("Refused because")
+            is_refused = result.denial == "refused"
             outcome = "blocked" if result.blocked else "declined" if step else "refused" if is_refused else "error"
         action = ""
         if spec and spec.effect != "none" and not spec.hidden:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from teatro_actors.kernel.store import migrations
 from teatro_core.messages import events as e
 from teatro_core.messages.requests import SessionInfo
 from teatro_core.runtime.errors import UsageError
@@ -26,6 +27,7 @@ MIGRATIONS = (
     CREATE TABLE said (session INTEGER NOT NULL, seq INTEGER NOT NULL, words TEXT NOT NULL);
     CREATE TABLE project (key TEXT PRIMARY KEY, value) WITHOUT ROWID
     """,
+    migrations.add_kinds,
 )
 PAGE_EVENTS, PAGE_BYTES = 2_000, 2**20
 RECEIPTS_KEPT = 1_000

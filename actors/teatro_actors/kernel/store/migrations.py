@@ -1,0 +1,52 @@
+"""Rewrites the events of older journals. The names and wording here are those of the old format, and never change."""
+
+import contextlib
+import re
+import sqlite3
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+Event = dict[str, Any]
+
+
+def add_kinds(database: sqlite3.Connection) -> None:
+    """Format 2 has fields for what format 1 said only in an event's text."""
+    _add_fields(database, _kinds)
+
+
+def _kinds(event: Event) -> Event:
+    match event:
+        case {"type": "system_reminder", "text": str(text)}:
+            if text.startswith("The project's checks ran after your answer, and some failed."):
+                return {"kind": "checks_failed"}
+            if "It replaces one that was lost, with its shell and jobs: check that your latest changes" in text:
+                return {"kind": "worker_replaced"}
+        case {"type": "ask_user", "callId": str(call_id)} if found := re.fullmatch(r"pause:(\w+):\d+", call_id):
+            return {"limit": found[1]}
+        case {"type": "picture_taken", "text": str(text)} if found := re.match(r"(PASS|FAIL|UNDECIDED)\n", text):
+            return {"verdict": found[1].lower()}
+        case {"type": "tool_result", "toolName": "run_hooks", "content": str(text)}:
+            if found := re.match(r"(deny|error|ask|allow|pass)(\n|\Z)", text):
+                return {"verdict": found[1]}
+        case {"type": "tool_result", "toolName": str(tool), "error": True, "content": str(text)}:
+            if tool == "bash" and (found := re.search(r"\[Exit code (\d{1,3})\]\Z", text[-20:])):
+                return {"exitCode": int(found[1])}
+            if text.startswith("The user declined this call. "):
+                return {"denial": "declined_with_reason" if "They said: " in text else "declined"}
+            if text.startswith("Refused because "):
+                return {"denial": "refused"}
+    return {}
+
+
+def _add_fields(database: sqlite3.Connection, fields_for: Callable[[Event], Event]) -> None:
+    """A damaged event is left as it is, so that the project's other sessions still open."""
+    database.execute("PRAGMA secure_delete = ON")  # Otherwise a row's old copy would outlast its session.
+    # SQLite allows changing a row that a running query has returned. If it comes again, it gets the same fields.
+    for row, body in database.execute("SELECT rowid, body FROM events ORDER BY rowid"):
+        with contextlib.suppress(msgspec.DecodeError, UnicodeError, TypeError):
+            event = msgspec.msgpack.decode(body, type=Event)
+            if fields := fields_for(event):
+                body = msgspec.msgpack.encode(event | fields)
+                database.execute("UPDATE events SET body = ? WHERE rowid = ?", (body, row))

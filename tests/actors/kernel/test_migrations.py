@@ -1,0 +1,45 @@
+"""A journal of an older format gains the fields that the loop now decides by."""
+
+import contextlib
+
+import msgspec
+from msgspec.structs import replace
+
+from teatro_actors.kernel.store.journal import FILE_NAME, MIGRATIONS, Journal
+from teatro_core.messages import events as e
+from teatro_core.util.database import open_database
+
+REPLACED = "It replaces one that was lost, with its shell and jobs: check that your latest changes are there."
+
+
+def migrated(folder, events, new_fields):
+    """Stores the events in format 1 without `new_fields`, beside a damaged session, and reads them again."""
+    with contextlib.closing(open_database(str(folder / FILE_NAME), MIGRATIONS[:1])) as database:
+        database.execute("INSERT INTO events VALUES (2, 1, x'c1')")
+        for seq, event in enumerate(events, 1):
+            fields = msgspec.to_builtins(event)
+            body = msgspec.msgpack.encode({name: fields[name] for name in fields.keys() - new_fields})
+            database.execute("INSERT INTO events VALUES (1, ?, ?)", (seq, body))
+    with contextlib.closing(Journal(str(folder))) as journal:
+        return list(journal.events(1))
+
+
+def test_what_format_1_said_in_words_becomes_fields(tmp_path):
+    failed = e.ToolResult("1", "bash", "", error=True)
+    events = [
+        e.SystemReminder("The project's checks ran after your answer, and some failed. Fix it.", "checks_failed"),
+        e.SystemReminder(f"The mode changed.\nYour tools run elsewhere. {REPLACED}", "worker_replaced"),
+        e.SystemReminder("Your reply was empty."),
+        e.AskUser("pause:daily_usd:7", "Go on?", limit="daily_usd"),
+        e.AskUser("call-1", "Which?"),
+        e.PictureTaken("1", "FAIL\nNot shown: Welcome\n", (), verdict="fail"),
+        e.ToolResult("1", "run_hooks", "deny\nNot today.", verdict="deny"),
+        e.ToolResult("1", "run_hooks", "pass", verdict="pass"),
+        e.ToolResult("1", "run_hooks", "allowance exceeded", error=True),
+        e.ToolResult("1", "read_file", "The user declined this call. It says so in the file."),
+        replace(failed, content="The user declined this call. Do not try it another way.", denial="declined"),
+        replace(failed, content="The user declined this call. They said: later", denial="declined_with_reason"),
+        replace(failed, content="Refused because the tool is disabled.", denial="refused"),
+        replace(failed, content="Refused because the server is down\n[Exit code 7]", exit_code=7),
+    ]
+    assert migrated(tmp_path, events, {"kind", "limit", "verdict", "denial", "exitCode"}) == events
