@@ -4,8 +4,7 @@ import contextlib
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 import watchfiles
@@ -14,7 +13,9 @@ from teatro.sdk.sync import Client
 from teatro.services import checkpoints
 from teatro_core.messages import events as e
 from teatro_core.messages.checkpoints import CheckpointRequest, Restoration
-from teatro_core.runtime.errors import NotFoundError, TeatroError
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.util.globs import ANYTHING, glob_regex
+from teatro_core.util.linear_regex import BadRegexError, compile_linear
 from teatro_core.util.project import is_within
 from teatro_lib.git.program import Git
 
@@ -107,19 +108,22 @@ def _digest(path: str) -> bytes | None:
     return None
 
 
-def matches(name: str, pattern: str) -> bool:
-    """`name` is relative. A pattern with no slash matches at any depth, and a folder's matches all that it holds."""
-    pattern = pattern.removeprefix("./").rstrip("/")
-    if pattern in ("", "."):
-        return True
-    forms = {pattern, pattern.replace("**/", "")} | (set() if "/" in pattern else {"*/" + pattern})
-    return any(fnmatchcase(name, form) or fnmatchcase(name, form + "/*") for form in forms)
+def name_matcher(pattern: str) -> Callable[[str], bool]:
+    """Tests relative paths. A glob that matches a folder matches all that it holds."""
+    is_negated = pattern.startswith("!")
+    glob = pattern.removeprefix("!").removeprefix("./").rstrip("/")
+    source = glob_regex("*" if glob in ("", ".") else glob, star_crosses_folders=True)
+    try:
+        regex = compile_linear(f"(?:{source})(?:/{ANYTHING})?".encode(errors="surrogatepass"))
+    except BadRegexError as error:
+        raise UsageError(f"The glob is not valid: {str(error).partition(':')[0]}.") from None
+    return lambda name: bool(regex.fullmatch(name.encode(errors="surrogatepass"))) != is_negated
 
 
 class Watcher:
     def __init__(self, folder: str, project: str, home: str, pattern: str, environment: Mapping[str, str]) -> None:
         self._folder, self._home = folder, os.path.realpath(home)
-        self._pattern = pattern.removeprefix(folder + "/")
+        self._matches = name_matcher(pattern.removeprefix(folder + "/"))
         self._project, self._environment = project, environment
         self._digests: dict[str, tuple[float, bytes | None]] = {}
         self._is_no_litter = watchfiles.DefaultFilter()
@@ -165,7 +169,7 @@ class Watcher:
         return self._is_no_litter(watchfiles.Change.modified, name) and not is_within(path, self._home)
 
     def _is_wanted(self, path: str) -> bool:
-        return self._is_of_project(path) and matches(os.path.relpath(path, self._folder), self._pattern)
+        return self._is_of_project(path) and self._matches(os.path.relpath(path, self._folder))
 
     def _not_ignored(self, paths: set[str]) -> set[str]:
         if not paths:

@@ -4,6 +4,8 @@ import threading
 
 import pytest
 
+from teatro.services.watch import name_matcher
+from teatro_core.runtime.errors import UsageError
 from tests.support.model import Refusal, Reply, bash, call
 from tests.support.stage import eventually
 
@@ -131,6 +133,37 @@ def test_watch_tells_the_users_edits_from_a_checks_a_jobs_and_ignored_ones_witho
     told = await_line(process, "Watching")
     assert "next run: job.py" in told
     assert "Changed:" not in told
+
+
+def test_watch_fires_for_a_glob_with_braces(stage, model):
+    (stage.project / "src/deep").mkdir(parents=True)
+    model.play("Seen.")
+    process = stage.start("watch", "src/**/*.{ts,tsx}", "look", "--yolo")
+    await_line(process, "Watching")
+    for name in ("top.ts", "src/other.js", "src/a.ts", "src/deep/b.tsx"):
+        (stage.project / name).write_text("1\n")
+    assert await_line(process, "Changed:").endswith("Changed: src/a.ts, src/deep/b.tsx\n")
+    process.send_signal(signal.SIGINT)
+    stage.finish(process, expect=130)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "watched", "others"),
+    [
+        ("", ["a", "b/c", "not-utf8-\udcff"], []),
+        ("src/*.py", ["src/a.py", "src/b/c.py"], ["a.py", "lib/src/a.py"]),
+        ("./docs/", ["docs/a", "b/docs/c"], ["docs2/a"]),
+        ("app/[id]", ["app/[id]/page.tsx", "app/i"], ["app/x"]),
+        ("!*.md", ["a.py"], ["b/a.md"]),
+    ],
+)
+def test_what_a_watch_pattern_covers(pattern, watched, others):
+    assert list(filter(name_matcher(pattern), watched + others)) == watched
+
+
+def test_watch_refuses_an_open_brace():
+    with pytest.raises(UsageError, match="without its }"):
+        name_matcher("*.{ts,tsx")
 
 
 def test_watch_refuses_a_pattern_that_the_shell_expanded(stage):

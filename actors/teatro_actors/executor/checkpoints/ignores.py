@@ -2,10 +2,11 @@
 
 import codecs
 import os
-import re
 import stat
 from functools import lru_cache
 from typing import Any
+
+from teatro_core.util.globs import gitignore_regex
 
 MAX_RULES_SIZE = 1_000_000
 # Outside a repository there is often no rule for these, and they can be made again.
@@ -57,7 +58,7 @@ def _compiled(lines: tuple[bytes, ...]) -> tuple[Any, list[bool]]:
     patterns, verdicts = re2.Set.FullMatchSet(options), []
     for line in lines:
         try:
-            patterns.Add(_translate(line.removeprefix(b"!")))
+            patterns.Add(gitignore_regex(line.removeprefix(b"!").decode("latin-1")).encode("latin-1"))
         except re2.error:  # to git too, a malformed pattern matches nothing
             continue
         verdicts.append(not line.startswith(b"!"))
@@ -73,31 +74,3 @@ def read_rules(path: bytes) -> bytes:
             return file.read(MAX_RULES_SIZE)
     except OSError:
         return b""
-
-
-def _translate(pattern: bytes) -> bytes:
-    """A regex for a relative path, which ends in a slash if it is a folder's."""
-    bare = pattern.rstrip(b" ")
-    pattern = pattern[: len(bare) + bare.endswith(b"\\")]
-    ending = b"/" if pattern.endswith(b"/") else b"/?"
-    pattern = pattern.removesuffix(b"/")
-    start = b"" if b"/" in pattern else b"(?:.*/)?"
-    if pattern.endswith(b"/**"):
-        pattern += b"/*"
-    token = rb"(?<![^/])\*\*+/|\*+|\[[!^]?+\]?+(?:\[:[a-z]+:\]|\\.|[^\]]){0,256}+\]|\\.|."
-    parts = list(map(_translate_token, re.findall(token, pattern.removeprefix(b"/"))))
-    if parts[-2:] in ([b"\\x2f", b"[^/]*"], [b"(?:.*/)?", b"[^/]*"]):  # `a/*` does not match the folder `a/` itself
-        parts[-1] = b"[^/]+"
-    return start + b"".join(parts) + ending
-
-
-def _translate_token(token: bytes) -> bytes:
-    if token.startswith(b"*"):
-        return b"(?:.*/)?" if token.endswith(b"/") else b"[^/]*"
-    if token in (b"[", b"\\"):  # left open, so the pattern matches nothing: no name holds a NUL
-        return b"\\x00"
-    if token == b"?":
-        return b"[^/]"
-    if token.startswith((b"[!", b"[^")):
-        return b"[^/" + re.sub(rb"^[]-]", rb"\\\g<0>", token[2:])
-    return token if token.startswith(b"[") else b"\\x%02x" % token[-1]

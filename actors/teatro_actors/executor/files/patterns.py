@@ -4,6 +4,8 @@ import re
 from typing import Any
 
 from teatro_actors.executor.tool import ToolError
+from teatro_core.runtime.errors import UsageError
+from teatro_core.util.globs import glob_regex
 from teatro_core.util.linear_regex import BadRegexError, compile_linear
 
 SPECIAL = set("*?[]{}\\")
@@ -78,7 +80,10 @@ class PathGlob:
         name = glob.removeprefix("**/")
         self._suffix, self._regex = name.lstrip("*"), None
         if name and not (name.startswith("*") and "/" not in name and not SPECIAL & set(self._suffix)):
-            source = _translate(glob if "/" in glob else "**/" + glob)
+            try:
+                source = glob_regex(glob)
+            except UsageError as error:
+                raise ToolError(str(error)) from None
             self._regex = compile_regex(f"\\x00\\./(?:{source})\\x00".encode(errors="replace"))
 
     def matches(self, path: str) -> bool:
@@ -112,47 +117,3 @@ def folder_filter(glob: str) -> str:
     if re.fullmatch(r"\*\.\w+", name):  # ripgrep is quickest with rules that end in an extension
         return f"{name}\n!{name}/\n!**/{folders}/{name}\n"
     return f"*\n!*/\n!**/{folders}/{'**' if '**' in name else '*'}\n"
-
-
-def _translate(glob: str) -> str:
-    """Brackets, and braces without a comma, also match themselves: `[id]` and `{name}` are common in paths."""
-    parts, index = [], 0
-    closers: list[str] = []
-    glob = glob.removeprefix("./")
-    while index < len(glob):
-        sign, width = glob[index], 1
-        at_name = index == 0 or glob[index - 1] in "/{,"
-        if at_name and glob.startswith("**/", index):
-            part, width = r"(?:[^\x00]*/)?", 3
-        elif at_name and glob[index : index + 3] in ("**", "**,", "**}"):
-            part, width = r"[^\x00]*", 2
-        elif sign == "[" and (end := glob.find("]", index + 2)) > 0:
-            part, width = _bracket(glob[index : end + 1]), end + 1 - index
-        elif sign == "{":
-            is_choice = "," in glob[index:].partition("}")[0]
-            part = "(?:" if is_choice else r"(?:\{?"
-            closers.append(")" if is_choice else r"\}?)")
-        elif closers and sign in ",}":
-            part = "|" if sign == "," else closers.pop()
-        elif sign in "*?":
-            part = r"[^\x00/]*" if sign == "*" else r"[^\x00/]"
-        else:
-            width += sign == "\\" and index + 1 < len(glob)
-            part = _literal(glob[index + width - 1])
-        parts.append(part)
-        index += width
-    if closers:
-        raise ToolError("The glob has a { without its }.")
-    return "".join(parts)
-
-
-def _bracket(source: str) -> str:
-    members = source[1:-1].replace("\\", "\\\\").replace("[", "\\[")
-    if any(low > high for low, high in re.findall("(.)-(.)", source[1:-1])):  # No set can be meant by `[user-id]`.
-        return _literal(source)
-    one_of = f"[^\\x00/{members[1:]}]" if members[0] in "!^" else f"[{members}]"
-    return f"(?:{one_of}|{_literal(source)})"
-
-
-def _literal(signs: str) -> str:
-    return "".join(f"\\x{{{ord(sign):x}}}" for sign in signs)
