@@ -2,11 +2,9 @@
 
 import asyncio
 import contextlib
-import os
 import signal
 import subprocess
 import threading
-import time
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
@@ -19,6 +17,7 @@ from mcp.shared.message import SessionMessage
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.util.json_lines import PAST_THE_LIMIT, Line, read_lines
 from teatro_lib.mcp.config import Entry
+from teatro_lib.processes import end_processes, signal_group
 
 GRACE_SECONDS = 0.5
 FAREWELL_SECONDS = 1  # for a server to end by itself once its input has closed
@@ -103,17 +102,13 @@ class Program:
         self._process.wait()
         self._exited.set()
         if not (self._has_ended or self._former_family):
-            self._signal_group(signal.SIGKILL)
+            signal_group(self.pid, signal.SIGKILL)
 
     async def _keep_errors(self, errors: asyncio.StreamReader) -> None:
         while data := await errors.read(2**16):
             self._errors += data
             if len(self._errors) > 2000:  # only whole lines stay, since the redactor would miss part of a secret
                 self._errors = self._errors[-2000:].partition(b"\n")[2]
-
-    def _signal_group(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, number)
 
     def _family(self) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
@@ -127,28 +122,16 @@ def end_programs(programs: Sequence[Program]) -> None:
     """With their groups and all their descendants. It blocks."""
     programs = [program for program in programs if not program._has_ended]
     family = [process for program in programs for process in program._family()]
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        for program in programs:
-            program._has_ended = True
-            program._signal_group(number)
-        for process in family:
-            with contextlib.suppress(psutil.Error):
-                process.send_signal(number)
-        deadline = time.monotonic() + GRACE_SECONDS
-        while (family := list(filter(_is_alive, family))) and time.monotonic() < deadline:
-            time.sleep(0.01)
     for program in programs:
+        program._has_ended = True
+        signal_group(program.pid, signal.SIGTERM)
+    end_processes(family, grace=GRACE_SECONDS)
+    for program in programs:
+        signal_group(program.pid, signal.SIGKILL)
         program._guard.kill()
         program._guard.communicate()
         with contextlib.suppress(subprocess.TimeoutExpired):
             program._process.wait(GRACE_SECONDS)
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
 
 
 async def _write(said: MemoryObjectReceiveStream[SessionMessage], stdin: asyncio.WriteTransport) -> None:

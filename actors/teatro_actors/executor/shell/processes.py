@@ -4,14 +4,15 @@ import asyncio
 import contextlib
 import fcntl
 import os
-import signal
 import sys
 import threading
-import time
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from teatro_core.runtime.system import spawn as spawn
+from teatro_lib.processes import end_processes, is_alive
+from teatro_lib.processes import signal_group as signal_group
 
 if TYPE_CHECKING:
     import psutil
@@ -78,38 +79,10 @@ def on_exit(pid: int, callback: Callable[[int], None]) -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def signal_group(group: int, number: int) -> bool:
-    try:
-        os.killpg(group, number)
-    except (ProcessLookupError, PermissionError):
-        return False
-    return True
-
-
 def end_all(is_marked: Callable[[str], bool], sessions: Collection[int] = (), signs: Collection[Sign] = ()) -> None:
     """End the processes that carry a marker or a sign or are in one of `sessions`, and their descendants. It blocks."""
-    import psutil
-
-    victims = _find(is_marked, sessions, signs)
-    for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL, signal.SIGKILL):
-        if not victims:
-            return
-        for victim in victims:
-            with contextlib.suppress(psutil.Error):
-                victim.send_signal(number)
-        deadline = time.monotonic() + (GRACE_SECONDS if number == signal.SIGTERM else 0.1)
-        while (victims := list(filter(_is_alive, victims))) and time.monotonic() < deadline:
-            time.sleep(0.005)
-        victims = list(dict.fromkeys(victims + _find(is_marked, sessions, signs)))  # what was forked meanwhile
-
-
-def _is_alive(process: "psutil.Process") -> bool:
-    import psutil
-
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
+    find = partial(_find, is_marked, sessions, signs)
+    end_processes(find(), grace=GRACE_SECONDS, find_more=find)
 
 
 def _find(
@@ -138,4 +111,4 @@ def _find(
             count += 1
         return count
 
-    return [process for process in sorted(set(found), key=depth) if process.pid != os.getpid() and _is_alive(process)]
+    return [process for process in sorted(set(found), key=depth) if process.pid != os.getpid() and is_alive(process)]
