@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 
 from teatro_core.messages.base import Record
+from teatro_core.util.files import write_private
 
 FOLDER = "audit"
 MAX_ACTION_LENGTH = 500
@@ -68,10 +69,7 @@ def erase(store: str, session: int, family: Iterable[int]) -> None:
             lines = file.readlines()
         kept = [line for line in lines if not any(mark in line for mark in marks)]
         if len(kept) < len(lines):
-            draft = os.path.join(store, "audit.new")
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-                file.writelines(kept)
-            os.replace(draft, path)
+            write_private(path, b"".join(kept), draft=os.path.join(store, "audit.new"), sync=False)
             removed += len(lines) - len(kept)
     entry = AuditEntry(
         time=timestamp(time.time()),

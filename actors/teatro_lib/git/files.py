@@ -6,6 +6,8 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from teatro_core.util.files import replacing
+
 PLAIN, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
 
 
@@ -37,17 +39,13 @@ def put_file(root: str, name: str, file: File | None, prune: bool = True) -> Non
         with contextlib.suppress(OSError):
             os.rmdir(last, dir_fd=parent)
         draft = f".teatro-{os.urandom(6).hex()}"
-        if file.mode == LINK:
-            os.symlink(file.content, draft, dir_fd=parent)
-        else:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb") as stream:
-                os.fchmod(stream.fileno(), _permissions(parent, last, file))
-                stream.write(file.content)
-        try:
-            os.replace(draft, last, src_dir_fd=parent, dst_dir_fd=parent)
-        except OSError:
-            os.unlink(draft, dir_fd=parent)
-            raise
+        with replacing(last, draft, dir_fd=parent):
+            if file.mode == LINK:
+                os.symlink(file.content, draft, dir_fd=parent)
+            else:
+                with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb") as stream:
+                    os.fchmod(stream.fileno(), _permissions(parent, last, file))
+                    stream.write(file.content)
 
 
 def _permissions(parent: int, name: str, file: File) -> int:

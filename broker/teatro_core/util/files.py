@@ -1,4 +1,4 @@
-"""Reads settings files with care, and replaces them whole under one lock."""
+"""Replaces files in one step. Settings files are also read with care, and changed under one lock."""
 
 import os
 import stat
@@ -33,6 +33,28 @@ def read_text(path: str, largest: int = MAX_FILE_SIZE) -> str | None:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+@contextmanager
+def replacing(path: str | bytes, draft: str | bytes, *, dir_fd: int | None = None) -> Iterator[None]:
+    """The block makes `draft`, which then replaces `path`, even if that is a link. A failure leaves no draft."""
+    try:
+        yield
+        os.replace(draft, path, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
+    except OSError as error:
+        with suppress(OSError):
+            os.unlink(draft, dir_fd=dir_fd)
+        raise OSError(error.errno, error.strerror, path) from None
+
+
+def write_private(path: str, data: bytes, *, draft: str = "", sync: bool = True) -> None:
+    """Replaces a file that has one writer. The draft's name is fixed, so the next write clears what a crash left."""
+    draft = draft or path + ".new"
+    with replacing(path, draft), open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(data)
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
+
+
 def write_text(path: str, text: str, *, private: bool) -> None:
     """Replaces a file, or the one that it links to, in one step. A file that is not private keeps its mode."""
     path = os.path.realpath(path)
@@ -40,18 +62,16 @@ def write_text(path: str, text: str, *, private: bool) -> None:
     try:
         data = text.encode()
         os.makedirs(os.path.dirname(path), 0o700 if private else 0o777, exist_ok=True)
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666), "wb") as file:
+        flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666
+        with replacing(path, draft), open(os.open(draft, flags, mode), "wb") as file:
             if not private and os.path.exists(path):
                 os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, path)
     except UnicodeEncodeError:
         raise UsageError(f"Cannot write {path}: the value is not valid UTF-8 text.") from None
     except OSError as error:
-        with suppress(OSError):
-            os.unlink(draft)
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 
 

@@ -13,6 +13,7 @@ from teatro_actors.executor.checkpoints.merge import without_change
 from teatro_actors.executor.checkpoints.store import Change, Entry
 from teatro_actors.executor.checkpoints.tree import Tree
 from teatro_core.messages.checkpoints import OnConflict, PathAuthor
+from teatro_core.util.files import replacing
 
 CHANGED_SINCE = "changed since"
 MERGED = "the other changes to it stay"
@@ -128,7 +129,7 @@ def _put(tree: Tree, path: bytes, entry: Entry) -> None:
         return
     folder = os.path.dirname(path)
     draft = os.path.join(folder, b".teatro-" + os.urandom(6).hex().encode())
-    try:
+    with replacing(path, draft):
         if stat.S_ISLNK(entry.mode):
             os.symlink(tree.store.get(entry.digest), draft)
         else:
@@ -138,11 +139,6 @@ def _put(tree: Tree, path: bytes, entry: Entry) -> None:
         _keep_owner(draft, path if os.path.lexists(path) else folder)
         if stat.S_ISREG(entry.mode):
             os.chmod(draft, stat.S_IMODE(entry.mode))
-        os.replace(draft, path)
-    except OSError as error:
-        with suppress(OSError):
-            os.unlink(draft)
-        raise OSError(error.errno, error.strerror, path) from None
 
 
 def _keep_owner(path: bytes, like: bytes) -> None:

@@ -20,6 +20,7 @@ from teatro_actors.executor.files.rollback import (
 from teatro_actors.executor.files.store import Change, Move, Remove, Write
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
+from teatro_core.util.files import replacing
 from teatro_core.util.project import is_within
 
 
@@ -122,13 +123,8 @@ class _Transaction:
         temporary = self._temporary(path)
         if not self._is_single:
             self._log.add(SetContent(os.fsencode(path), before, after, os.fsencode(temporary)))
-        try:
+        with replacing(path, temporary):
             write_temporary(temporary, after, like, self._umask)
-            os.replace(temporary, path)
-        except OSError as error:
-            with suppress(OSError):
-                os.unlink(temporary)
-            raise OSError(error.errno, error.strerror, path) from None
 
     def _temporary(self, beside: str) -> str:
         name = _temporary_name(beside)

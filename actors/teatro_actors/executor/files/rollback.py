@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from teatro_core.runtime.home import Home
+from teatro_core.util.files import replacing
 
 
 class MakeFolder(Struct, tag=True):
@@ -148,8 +149,8 @@ def _take_back(step: Step) -> None:
         case SetContent(path, bytes(before), after, bytes(temporary)) if _content(path) == after:
             with suppress(FileNotFoundError):
                 os.unlink(temporary)
-            write_temporary(os.fsdecode(temporary), before, os.fsdecode(path))
-            os.replace(temporary, path)
+            with replacing(path, temporary):
+                write_temporary(os.fsdecode(temporary), before, os.fsdecode(path))
         case SetContent(path, bytes(before), after, None) if _is_mixture(_content(path), before, after):
             overwrite(path, before)
 

@@ -14,6 +14,7 @@ from teatro_actors.executor.files.store import Change, Move, Remove, Store, Writ
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Text
+from teatro_core.util.files import write_private
 from teatro_core.util.project import is_within
 
 MAX_CHANGES = 2000
@@ -112,11 +113,7 @@ def _save(changes: Sequence[Change], workspace: Workspace) -> None:
             (type(change).__name__, [_packed(each, workspace.options.project) for each in astuple(change)])
             for change in changes
         ]
-        with open(os.open(path + ".new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            file.write(msgspec.msgpack.encode(rows))
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(path + ".new", path)
+        write_private(path, msgspec.msgpack.encode(rows))
     _state(workspace).changes = tuple(changes)
 
 

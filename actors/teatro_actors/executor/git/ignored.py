@@ -9,6 +9,7 @@ import msgspec
 
 from teatro_actors.executor.files.paths import printable
 from teatro_core.runtime.home import Home
+from teatro_core.util.files import write_private
 from teatro_lib.git.program import CACHES
 
 LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory")
@@ -64,8 +65,4 @@ def written_files(home: Home, project: str) -> Iterator[dict[bytes, bytes]]:
 
 def save(path: str, value: object) -> None:
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    with open(os.open(path + ".new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(msgspec.msgpack.encode(value))
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(path + ".new", path)
+    write_private(path, msgspec.msgpack.encode(value))
