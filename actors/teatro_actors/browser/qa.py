@@ -6,8 +6,9 @@ from msgspec.structs import asdict, replace
 
 from teatro_core.runtime.errors import TeatroError
 from teatro_lib.browser import tools
+from teatro_lib.browser.findings import Finding
 from teatro_lib.browser.report import tally
-from teatro_lib.browser.runs import Finding, Runs
+from teatro_lib.browser.runs import Runs
 
 QaCall = tools.StartRun | tools.RecordFinding | tools.FinalizeReport
 

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from teatro_actors.executor.excerpts import cut_before, excerpt, showable
 from teatro_actors.executor.files import replaced
+from teatro_actors.executor.shell.bash import commands_of
 from teatro_actors.executor.spool import Kept, Whole
 from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
@@ -27,9 +28,8 @@ class Recall(Arguments, frozen=True):
 
 
 async def recall(arguments: Recall, workspace: Workspace) -> Output:
-    assert workspace.commands
     limit = min(arguments.limit or workspace.output_limit, workspace.output_limit)
-    spool: Kept | None = workspace.commands.spools.find(workspace.options.project, arguments.handle)
+    spool: Kept | None = commands_of(workspace).spools.find(workspace.options.project, arguments.handle)
     if arguments.handle.startswith(replaced.PREFIX):
         content = replaced.load(workspace, arguments.handle)
         spool = None if content is None else Whole(content)

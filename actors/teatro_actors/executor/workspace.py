@@ -2,16 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from msgspec import Struct
 
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Text
 from teatro_core.runtime.home import Home
-
-if TYPE_CHECKING:
-    from teatro_actors.executor.shell.bash import Commands
 
 T = TypeVar("T")
 
@@ -26,6 +23,25 @@ class Ran(NamedTuple):
     status: int | None
     text: Text
     data: bytes
+
+
+class CommandRunner(Protocol):
+    """What a workspace needs of the shell, which is built on top of it. `commands_of` gives the rest."""
+
+    async def run_for_tool(
+        self,
+        workspace: "Workspace",
+        command: str | Sequence[str],
+        folder: str,
+        stdin: bytes,
+        seconds: float,
+        exports: dict[bytes, bytes | None],
+        quiet: bool,
+    ) -> Ran: ...
+
+    def helper_command(
+        self, arguments: Sequence[str], workspace: "Workspace"
+    ) -> tuple[list[str], dict[bytes, bytes]]: ...
 
 
 class Workspace(Struct):
@@ -46,7 +62,7 @@ class Workspace(Struct):
     staged: bool = False
     changes_nothing: bool = False
     tool_keys: dict[str, str] = {}
-    commands: "Commands | None" = None
+    commands: CommandRunner | None = None
     warnings: list[str] = []
     call_key: str = ""
     visible_calls: frozenset[str] | None = None  # See `RunCall`.
@@ -96,7 +112,7 @@ class Workspace(Struct):
         Under Landlock it cannot write to the project.
         """
         assert self.commands
-        return self.commands.launcher.helper_command(arguments, self)
+        return self.commands.helper_command(arguments, self)
 
     @property
     def output_limit(self) -> int:

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from html import escape
 
-from teatro_lib.browser.runs import Finding, QaRun
+from teatro_lib.browser.findings import Finding, QaRun
 
 _STATUS = {"open": "Not finished", "finished": "Finished", "incomplete": "Ended early"}
 _POLICY = "default-src 'none'; img-src 'self' file:; style-src 'unsafe-inline'"

@@ -6,49 +6,17 @@ import re
 import shutil
 import time
 from collections.abc import Callable
-from typing import Literal, get_args
 
 import msgspec
 from msgspec.structs import replace
 
-from teatro_core.messages.base import Record
 from teatro_core.runtime.errors import NotFoundError, TeatroError
 from teatro_core.runtime.home import Home
 from teatro_core.util.files import settings_lock, write_text
+from teatro_lib.browser.findings import SEVERITIES, Finding, QaRun
 
-Severity = Literal["low", "medium", "high", "critical"]
-SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 MAX_FINDINGS = 200
 _RUN_ID = r"\d{8}-\d{6}-[0-9a-f]{4}"
-
-
-class Finding(Record, frozen=True):
-    """`call` names the tool call that recorded it, and `screenshot` a file in the run's folder."""
-
-    call: str
-    title: str
-    severity: Severity
-    steps: tuple[str, ...]
-    url: str = ""
-    expected: str = ""
-    actual: str = ""
-    evidence: str = ""
-    screenshot: str = ""
-
-
-class QaRun(Record, frozen=True):
-    """`owner` is the session that began it. A run that is `incomplete` ended before the model finished it."""
-
-    id: str
-    objective: str
-    started: float
-    owner: str = ""
-    status: Literal["open", "finished", "incomplete"] = "open"
-    summary: str = ""
-    findings: tuple[Finding, ...] = ()
-
-    def reaches(self, severity: Severity) -> bool:
-        return any(SEVERITIES.index(each.severity) >= SEVERITIES.index(severity) for each in self.findings)
 
 
 class Runs:

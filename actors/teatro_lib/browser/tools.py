@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from teatro_core.messages.tools import Arguments, Effect, ToolSpec
 from teatro_lib.browser import LISTEN_TOOL
-from teatro_lib.browser.runs import Severity
+from teatro_lib.browser.findings import Severity
 from teatro_lib.toolkit.spec import UrlArgument, describe
 
 ActionName = Literal[

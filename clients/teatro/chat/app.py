@@ -13,8 +13,8 @@ from teatro.chat import programs
 from teatro.chat.clipboard import PastedImages
 from teatro.chat.frontend import TerminalHost, usual_signals
 from teatro.chat.keyboard import Stroke, name_of
-from teatro.chat.launch import ChatOptions
 from teatro.chat.menu import Dialog
+from teatro.chat.options import ChatOptions
 from teatro.chat.pager import Pager
 from teatro.chat.screen import Screen
 from teatro.conversation import mentions, registry

@@ -13,8 +13,8 @@ from teatro.chat.completion import Completion
 from teatro.chat.editor import Editor
 from teatro.chat.history import InputHistory
 from teatro.chat.keyboard import Keyboard, Stroke
-from teatro.chat.launch import ChatOptions
 from teatro.chat.menu import Dialog
+from teatro.chat.options import ChatOptions
 from teatro.chat.pager import Pager
 from teatro.chat.prompts import Prompts
 from teatro.chat.screen import Screen

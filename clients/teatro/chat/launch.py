@@ -4,29 +4,13 @@ import atexit
 import functools
 import os
 import sys
-from collections.abc import Mapping
-from typing import Any, NamedTuple
 
+from teatro.chat.options import ChatOptions
 from teatro.chat.screen import PROMPT, Screen
 from teatro.plain_text import paint, printable, wants_colour
 from teatro_core import VERSION
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.project import working_folder
-
-
-class ChatOptions(NamedTuple):
-    """`arguments` are the SDK's. `attach` names a session that must exist, and is empty for the active one."""
-
-    folder: str | None = None
-    arguments: Mapping[str, Any] = {}
-    goal: str = ""
-    data: bytes = b""
-    attach: str | None = None
-    interactive: bool = True
-    verbose: bool = False
-    markdown: bool = True
-    setup: bool = False
-    worktree: bool = False
 
 
 def has_terminal() -> bool:

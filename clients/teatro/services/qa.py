@@ -9,7 +9,8 @@ from teatro_core.messages.events import ToolResult, UserMessage
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.addresses import AddressError, origin, parse_url
 from teatro_lib.browser import ADDRESS, ISOLATED_BROWSER
-from teatro_lib.browser.runs import QaRun, Runs
+from teatro_lib.browser.findings import QaRun
+from teatro_lib.browser.runs import Runs
 from teatro_lib.browser.tools import ISOLATED_TOOLS
 
 _SHOW_A_PAGE = ("browser_navigate", "browser_page")

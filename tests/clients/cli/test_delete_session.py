@@ -6,7 +6,8 @@ from prompt_toolkit.history import FileHistory
 
 from teatro_core.messages import schedules as s
 from teatro_core.runtime.home import Home
-from teatro_lib.browser.runs import QaRun, Runs
+from teatro_lib.browser.findings import QaRun
+from teatro_lib.browser.runs import Runs
 from tests.support.model import bash, call
 from tests.support.repository import start_repository, write
 

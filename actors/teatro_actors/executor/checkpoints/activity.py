@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from teatro_actors.executor.checkpoints import authors
 from teatro_actors.executor.checkpoints.authors import Author
+from teatro_actors.executor.shell.bash import commands_of
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.runtime.errors import TeatroError
@@ -67,8 +68,8 @@ class Activity:
             author = authors.WORKER
         elif self._job_ran or self.has_job:
             author = authors.JOB
-        commands = self.workspace.commands
-        for shell in commands.launcher.shells_of(self.workspace.session) if commands else ():
+        workspace = self.workspace
+        for shell in commands_of(workspace).launcher.shells_of(workspace.session) if workspace.commands else ():
             if shell not in self._shells:
                 self._follow(shell)
         self._job_ran = self.has_job

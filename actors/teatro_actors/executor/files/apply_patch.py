@@ -6,7 +6,8 @@ from teatro_actors.executor.files.matching import MatchError, check_structure, f
 from teatro_actors.executor.files.patch_format import FilePatch, Hunk, parse_patch
 from teatro_actors.executor.files.paths import entry, real, shown
 from teatro_actors.executor.files.rewrite import Rewriter, as_seen, ending_near, with_ending
-from teatro_actors.executor.files.store import Change, Write, store_of
+from teatro_actors.executor.files.store import Change, Write
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Arguments

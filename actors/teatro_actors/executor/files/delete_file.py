@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from teatro_actors.executor.files.changes import Plan, writing_tool
 from teatro_actors.executor.files.paths import entry, shown
-from teatro_actors.executor.files.store import Change, Remove, Store, Write, store_of
+from teatro_actors.executor.files.store import Change, Remove, Store, Write
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Arguments

@@ -5,7 +5,8 @@ from teatro_actors.executor.files.encoding import decode, encode, readable
 from teatro_actors.executor.files.matching import MatchError, replace_text
 from teatro_actors.executor.files.paths import real, shown
 from teatro_actors.executor.files.seen import Seen
-from teatro_actors.executor.files.store import Write, store_of
+from teatro_actors.executor.files.store import Write
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Arguments

@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from teatro_actors.executor.files.paths import is_left_out, printable, real
-from teatro_actors.executor.files.store import store_of
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.tool import Tool, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Arguments, Output

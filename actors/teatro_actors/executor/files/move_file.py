@@ -3,7 +3,8 @@
 from teatro_actors.executor.files.changes import Plan, writing_tool
 from teatro_actors.executor.files.delete_file import removals
 from teatro_actors.executor.files.paths import entry, is_left_out, shown
-from teatro_actors.executor.files.store import Change, Move, store_of
+from teatro_actors.executor.files.store import Change, Move
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Arguments

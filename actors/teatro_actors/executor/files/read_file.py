@@ -14,7 +14,7 @@ from teatro_actors.executor.files.excerpts import cut, open_text, skip_lines
 from teatro_actors.executor.files.list_directory import listing
 from teatro_actors.executor.files.paths import real
 from teatro_actors.executor.files.seen import Seen
-from teatro_actors.executor.files.store import store_of
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Arguments, Output, Text

@@ -5,7 +5,8 @@ import re
 from teatro_actors.executor.files.changes import Plan, writing_tool
 from teatro_actors.executor.files.encoding import check_span, decode, encode
 from teatro_actors.executor.files.paths import real, shown
-from teatro_actors.executor.files.store import Write, store_of
+from teatro_actors.executor.files.store import Write
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Arguments

@@ -16,7 +16,7 @@ from teatro_actors.executor.files.ignores import Ignores
 from teatro_actors.executor.files.paths import is_left_out, real, shown
 from teatro_actors.executor.files.patterns import PathGlob, escaped, folder_filter, name_filter, suffixes_of
 from teatro_actors.executor.files.programs import ProgramError, Programs
-from teatro_actors.executor.files.store import store_of
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Output

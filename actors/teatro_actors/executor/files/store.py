@@ -9,7 +9,6 @@ from typing import BinaryIO, Literal
 from msgspec import Struct
 
 from teatro_actors.executor.tool import ToolError
-from teatro_actors.executor.workspace import Workspace
 
 MAX_FILE_SIZE = 16_000_000  # of those that are held in memory whole
 
@@ -91,15 +90,6 @@ class Store:
 
     def _open(self, path: str) -> BinaryIO:
         return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb")
-
-
-def store_of(workspace: Workspace) -> Store:
-    """The files as a session sees them."""
-    if not workspace.staged:
-        return Store()
-    from teatro_actors.executor.files.staging import overlay
-
-    return overlay(workspace)
 
 
 def whole(file: BinaryIO) -> bytes | None:

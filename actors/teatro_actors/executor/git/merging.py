@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from teatro_actors.executor.files.changes import Plan
 from teatro_actors.executor.files.paths import is_left_out
-from teatro_actors.executor.files.store import Change, Move, Remove, Store, Write, store_of
+from teatro_actors.executor.files.store import Change, Move, Remove, Store, Write
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.git.checkout import Checkout, Named
 from teatro_actors.executor.git.ignored import listed
 from teatro_actors.executor.tool import Tool, ToolError, text

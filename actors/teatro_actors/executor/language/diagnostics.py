@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from teatro_actors.executor.files.paths import real, shown
-from teatro_actors.executor.files.store import store_of
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.language import pool, search
 from teatro_actors.executor.language.catalogue import LANGUAGES, Language, language_of
 from teatro_actors.executor.language.protocol import ERROR, WARNING, Diagnostic

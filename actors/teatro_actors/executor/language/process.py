@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from teatro_actors.executor.scratch import Scratch
 from teatro_actors.executor.shell import processes
+from teatro_actors.executor.shell.bash import commands_of
 from teatro_actors.executor.shell.process import Feed
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.util.project import is_within
@@ -76,7 +77,8 @@ class Process:
 
 def is_confined(workspace: Workspace) -> bool:
     return (
-        bool(workspace.commands and workspace.commands.launcher.mechanism) and workspace.options.sandbox.mode != "off"
+        bool(workspace.commands and commands_of(workspace).launcher.mechanism)
+        and workspace.options.sandbox.mode != "off"
     )
 
 

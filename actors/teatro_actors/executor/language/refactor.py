@@ -8,8 +8,10 @@ from typing import Any
 
 from teatro_actors.executor.files.changes import Plan, writing_tool
 from teatro_actors.executor.files.paths import real, shown
-from teatro_actors.executor.files.store import Write, store_of
+from teatro_actors.executor.files.store import Write
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.language import diagnostics, gaps, interface, pool, search, symbols
+from teatro_actors.executor.language.arguments import Refactor
 from teatro_actors.executor.language.catalogue import TYPESCRIPT, language_of
 from teatro_actors.executor.language.protocol import Range, Symbol, TextEdit, WorkspaceEdit, at, shaped
 from teatro_actors.executor.language.python import interface as python_interface
@@ -18,7 +20,6 @@ from teatro_actors.executor.language.python.moving import Move
 from teatro_actors.executor.language.server import Server, tsserver_range
 from teatro_actors.executor.language.source import Source, is_visible, load, load_all, word
 from teatro_actors.executor.tool import Preview, Tool, ToolError
-from teatro_actors.executor.tools.language import Refactor
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Intent, Output
 

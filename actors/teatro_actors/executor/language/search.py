@@ -8,7 +8,7 @@ from itertools import islice
 from teatro_actors.executor.files.hits import Pattern, matching_files
 from teatro_actors.executor.files.programs import Programs, with_programs
 from teatro_actors.executor.files.scope import Scope
-from teatro_actors.executor.files.store import store_of
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.language.catalogue import Language
 from teatro_actors.executor.language.source import is_visible, word
 from teatro_actors.executor.tool import ToolError

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from teatro_actors.executor.files.encoding import decode, encode, readable
 from teatro_actors.executor.files.paths import is_left_out, shown
-from teatro_actors.executor.files.store import store_of
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.language.protocol import Position, Range, TextEdit
 from teatro_actors.executor.tool import ToolError, clip
 from teatro_actors.executor.workspace import Workspace

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from teatro_actors.executor.inspection import resolve_words
 from teatro_actors.executor.quality.choice import Chooser
-from teatro_actors.executor.shell.bash import with_notes
+from teatro_actors.executor.shell.bash import commands_of, with_notes
 from teatro_actors.executor.tool import Preview, ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Intent, Output, Text
@@ -45,8 +45,7 @@ def _permitted(kind: Kind, path: str | None, workspace: Workspace) -> list[Check
     checks = [check for check in found if check.kind == kind]
     if not checks:
         raise ToolError(f"No {kind} command was found here. If you know one, run it with bash.")
-    assert workspace.commands
-    standing = Standing(options.folder, workspace.commands.launcher.mechanism)
+    standing = Standing(options.folder, commands_of(workspace).launcher.mechanism)
     for check in checks:
         line = check.line(options.folder)
         verdict = judge_command(line, replace(options, yolo=True), standing, lambda w: resolve_words(w, workspace))

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from teatro_actors.executor.checkpoints.ignores import GENERATED
 from teatro_actors.executor.quality import listing
 from teatro_actors.executor.scratch import Scratch
+from teatro_actors.executor.shell.bash import commands_of
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Ran, Workspace
 from teatro_core.runtime.errors import TeatroError
@@ -204,7 +205,6 @@ def variables_for(workspace: Workspace) -> dict[bytes, bytes | None]:
 
 def _is_protected(workspace: Workspace) -> bool:
     """Whether the sandbox keeps a command in the copy from writing through a link to the project."""
-    assert workspace.commands
     project, environment = workspace.options.project, workspace.environment
     user, temporary = (os.path.realpath(os.fsdecode(environment.get(name, b"/tmp"))) for name in (b"HOME", b"TMPDIR"))
     writable = [temporary, *workspace.options.sandbox.writable]
@@ -214,7 +214,7 @@ def _is_protected(workspace: Workspace) -> bool:
     else:
         writable += shared
     overlaps = any(is_within(project, folder) or is_within(folder, project) for folder in writable)
-    return workspace.commands.launcher.confines(workspace) and not overlaps
+    return commands_of(workspace).launcher.confines(workspace) and not overlaps
 
 
 @contextlib.asynccontextmanager

@@ -1,4 +1,4 @@
-"""The `bash` tool: commands in the foreground, and jobs in the background."""
+"""Runs commands in the foreground, and jobs in the background."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ from teatro_actors.executor.shell.launcher import Launcher
 from teatro_actors.executor.shell.process import Shell
 from teatro_actors.executor.shell.script import Exports, holding_back_stderr
 from teatro_actors.executor.spool import Spools
-from teatro_actors.executor.tool import Tool, ToolError, text
+from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Ran, Workspace
 from teatro_core.messages.tools import Arguments, Output, Text
 from teatro_lib.checks import Check
@@ -113,6 +113,9 @@ class Commands:
         if shell.status is not None and not shell.gone:
             self._ended.setdefault(workspace.session, []).append(shell)
         return head_and_tail(self.spools, shell.output, workspace.output_limit, start, end)
+
+    def helper_command(self, arguments: Sequence[str], workspace: Workspace) -> tuple[list[str], dict[bytes, bytes]]:
+        return self.launcher.helper_command(arguments, workspace)
 
     async def run_for_tool(
         self,
@@ -256,18 +259,9 @@ class Commands:
         return notes
 
 
-async def _bash(arguments: Bash, workspace: Workspace) -> Output:
-    if arguments.check:
-        from teatro_actors.executor.quality import automatic
-
-        if arguments.check.line(workspace.folder) != arguments.command:  # the gate has judged only the command
-            raise ToolError("Nothing ran: the check is not the command.")
-        return await automatic.run(arguments.check, workspace)
-    assert workspace.commands
-    return await workspace.commands.bash(arguments, workspace)
-
-
-TOOL = Tool("bash", Bash, "execute", _bash)
+def commands_of(workspace: Workspace) -> Commands:
+    assert isinstance(workspace.commands, Commands)
+    return workspace.commands
 
 
 def _note_end(job: Job) -> str:

@@ -1,15 +1,12 @@
 """The tools that ask a language server."""
 
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from msgspec import Meta
-
+from teatro_actors.executor.language.arguments import Line, Refactor
 from teatro_actors.executor.tool import Preview, Tool
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Arguments, Output
 from teatro_lib.toolkit.spec import PathArgument
-
-Line = Annotated[int, Meta(ge=0)]
 
 
 class FindDefinition(Arguments, frozen=True):
@@ -38,18 +35,6 @@ class ReadLints(Arguments, frozen=True):
     """List a language server's errors and warnings for files or folders."""
 
     paths: list[PathArgument] = []
-
-
-class Refactor(Arguments, frozen=True):
-    """rename: give symbol the name `to` everywhere; path and line choose among those of one name.
-    move (TypeScript, Python): move a top-level symbol from path to the file `to`, and update imports.
-    extract (the same): write the public interface of the class symbol in path to a new file."""
-
-    action: Literal["rename", "move", "extract"]
-    symbol: str
-    to: str = ""
-    path: PathArgument = ""
-    line: Line = 0
 
 
 async def _find_definition(args: FindDefinition, workspace: Workspace) -> Output:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from teatro_actors.executor.shell.bash import MAX_SECONDS
+from teatro_actors.executor.shell.bash import MAX_SECONDS, commands_of
 from teatro_actors.executor.tool import Tool
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Arguments, Output
@@ -17,8 +17,7 @@ class Sleep(Arguments, frozen=True):
 
 
 async def sleep(arguments: Sleep, workspace: Workspace) -> Output:
-    assert workspace.commands
-    return await workspace.commands.sleep(arguments.seconds, workspace)
+    return await commands_of(workspace).sleep(arguments.seconds, workspace)
 
 
 TOOLS = (Tool("sleep", Sleep, "read", sleep),)

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from teatro import calling_process
-from teatro.chat.launch import ChatOptions, has_terminal, open_chat
+from teatro.chat.launch import has_terminal, open_chat
+from teatro.chat.options import ChatOptions
 from teatro.cli.common import FolderOption, SessionArgument, warn
 from teatro.cli.follow import follow
 from teatro.cli.output import Output, Style

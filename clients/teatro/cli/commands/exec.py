@@ -84,7 +84,8 @@ def _chat(text: str, flags: TaskFlags, worktree: bool) -> int:
     if flags.detach or flags.chosen_format() not in (None, "text"):
         raise UsageError('--detach, --json and --jsonl are for one task. Give its goal: teatro --json "goal"')
     calling_process.require_own_process()
-    from teatro.chat.launch import ChatOptions, open_chat
+    from teatro.chat.launch import open_chat
+    from teatro.chat.options import ChatOptions
 
     arguments, piped = flags.arguments(), b"" if flags.no_stdin else read_piped()
     if not os.isatty(0) and os.isatty(1):

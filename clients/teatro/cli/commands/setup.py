@@ -22,7 +22,8 @@ def setup(
     """Choose a model; once there is one, change settings by conversation."""
     require_own_process()
     if not no_chat and overview(open_chooser(folder)).problem is None:
-        from teatro.chat.launch import ChatOptions, open_chat
+        from teatro.chat.launch import open_chat
+        from teatro.chat.options import ChatOptions
 
         return open_chat(ChatOptions(folder, {"memory": True}, setup=True))
     from teatro.wizard.dialogue import open_dialogue

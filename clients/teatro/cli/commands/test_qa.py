@@ -18,8 +18,8 @@ from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client, Session
 from teatro.services.qa import QaTask
 from teatro_core.runtime.errors import UsageError
+from teatro_lib.browser.findings import Severity
 from teatro_lib.browser.report import tally
-from teatro_lib.browser.runs import Severity
 
 app = typer.Typer(add_completion=False)
 

@@ -5,7 +5,8 @@ import base64
 from teatro.web.daemon import Daemon
 from teatro.web.registry import route
 from teatro_core.runtime.errors import NotFoundError
-from teatro_lib.browser.runs import QaRun, Runs
+from teatro_lib.browser.findings import QaRun
+from teatro_lib.browser.runs import Runs
 
 
 @route("GET", "/v1/qa")

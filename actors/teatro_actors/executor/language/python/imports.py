@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from teatro_actors.executor.files.paths import shown
-from teatro_actors.executor.files.store import store_of
+from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.language.python.module import ROUTINES, Import, Module, is_for_checkers, name_of
 from teatro_actors.executor.language.source import Source, load_all
 from teatro_actors.executor.tool import ToolError
