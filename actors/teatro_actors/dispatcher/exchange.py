@@ -4,7 +4,7 @@ import os
 
 from msgspec.structs import replace
 
-from teatro_actors.dispatcher.interface import RunningTask
+from teatro_actors.dispatcher.running_task import RunningTask
 from teatro_core.messages import workers as w
 from teatro_core.messages.hosts import Site, Sync, Synced
 from teatro_core.messages.tasks import TaskOptions

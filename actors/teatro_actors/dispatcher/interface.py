@@ -1,25 +1,17 @@
 """All that the redactor knows of the dispatcher, which runs in its process."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
+from teatro_actors.dispatcher.running_task import RunningTask
 from teatro_core.messages.base import Message
 from teatro_core.messages.broker import Ready, Workers
 from teatro_core.messages.hosts import Parcel, Sync
-from teatro_core.messages.tasks import CloseSession, EndTask, Grant, GrantHandle, TaskOptions
+from teatro_core.messages.tasks import CloseSession, EndTask
 from teatro_core.messages.tools import InspectCall, RawInspection, RawResult, RunCall
 
 if TYPE_CHECKING:
     from teatro_actors.dispatcher.pool import Pool
-
-
-class RunningTask(Protocol):
-    @property
-    def handle(self) -> GrantHandle: ...
-    @property
-    def options(self) -> TaskOptions: ...
-    @property
-    def grant(self) -> Grant: ...
 
 
 class Dispatcher:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from teatro_actors.dispatcher.exchange import Exchange
-from teatro_actors.dispatcher.interface import RunningTask
+from teatro_actors.dispatcher.running_task import RunningTask
 from teatro_core.messages import workers as w
 from teatro_core.messages.base import Message
 from teatro_core.messages.broker import Load, WorkerInfo, Workers
