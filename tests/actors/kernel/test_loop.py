@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from teatro_actors.kernel.history.transcript import Transcript
 from teatro_actors.kernel.loop import reducer
-from teatro_actors.kernel.loop.state import State, fold
+from teatro_actors.kernel.loop.fold import fold
+from teatro_actors.kernel.loop.state import State
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
@@ -15,6 +16,7 @@ from teatro_core.messages.hooks import Hook
 from teatro_core.messages.model import AssistantEntry, Model, ModelReplied, ToolCall, ToolDefinition, ToolEntry
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import CallResult, InspectCall, Inspection, Intent, RunCall, ToolSpec
+from tests.support.progress import every_round_makes_progress  # noqa: F401
 
 SCHEMA = {"type": "object", "properties": {}}
 SPECS = [

@@ -11,13 +11,15 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from teatro_actors.kernel.loop import reducer
-from teatro_actors.kernel.loop.state import State, fold
+from teatro_actors.kernel.loop.fold import fold
+from teatro_actors.kernel.loop.state import State
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
 from teatro_core.messages.hosts import Displaced, Site, Sync, Synced
 from teatro_core.messages.model import Model, ModelReplied, ToolCall, ToolDefinition
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import CallResult, InspectCall, Inspection, OfferCall, RunCall, ToolSpec
+from tests.support.progress import every_round_makes_progress  # noqa: F401
 
 EFFECTS = {"look": "read", "act": "execute", "web_act": "execute", "edit": "write"}
 SPECS = [ToolSpec(ToolDefinition(name, "", {}), effect) for name, effect in EFFECTS.items()]

@@ -5,7 +5,8 @@ import json
 import sqlite3
 
 from teatro_actors.kernel.history.transcript import Transcript
-from teatro_actors.kernel.loop.state import State, fold
+from teatro_actors.kernel.loop.fold import fold
+from teatro_actors.kernel.loop.state import State
 from teatro_actors.kernel.store import snapshot
 from teatro_actors.kernel.store.journal import FILE_NAME, Journal
 from teatro_core.messages import events as e

@@ -6,7 +6,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from teatro_actors.kernel.loop import calls, checks, finishing, hooks, hosting, limits, prompt, recap
-from teatro_actors.kernel.loop.state import WORKER_NOTE, State, Task, fold, with_slot
+from teatro_actors.kernel.loop.fold import fold
+from teatro_actors.kernel.loop.state import WORKER_NOTE, State, Task, with_slot
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r

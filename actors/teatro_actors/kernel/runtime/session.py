@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from teatro_actors.kernel.history import compaction
 from teatro_actors.kernel.loop import calls, limits, reducer
+from teatro_actors.kernel.loop.fold import fold
 from teatro_actors.kernel.loop.handles import RecallHistory
-from teatro_actors.kernel.loop.state import fold
 from teatro_actors.kernel.loop.subagents import RunSubagent
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_actors.kernel.runtime.outbox import Outbox

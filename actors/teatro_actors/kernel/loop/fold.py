@@ -1,0 +1,198 @@
+"""Folds events into a session's state, so that resuming and recovering from a crash are the same thing."""
+
+from msgspec.structs import replace
+
+from teatro_actors.kernel.loop import recap
+from teatro_actors.kernel.loop.progress import Progress
+from teatro_actors.kernel.loop.state import PendingCall, State, Task, add_usage, with_slot
+from teatro_actors.kernel.loop.tools.toolbox import unwrap
+from teatro_core.messages import events as e
+from teatro_core.messages.policy import Mode
+from teatro_core.messages.tasks import TaskOptions
+from teatro_lib.policy import EXIT_PLAN_TOOL
+
+OPTIONAL = "optional:"  # in older journals, opens the purpose of an errand that does not block its task
+
+
+def fold(state: State, event: e.JournaledEvent) -> State:
+    after = _fold_session(state, event)
+    if after.task and after.task.options.on:
+        from teatro_actors.kernel.loop import placement
+
+        return placement.fold(after, state.task, event)
+    return after
+
+
+def _fold_session(state: State, event: e.JournaledEvent) -> State:
+    state = replace(state, seq=event.seq, task=state.task and _fold_task(state.task, event))
+    match event:
+        case e.ToolResult():
+            exported = state.exported.union(event.exported)
+            return replace(
+                state,
+                heard=state.heard if event.errand else event.seq,
+                folder=event.folder or state.folder,
+                exported=exported,
+            )
+        case e.AssistantComplete():
+            return replace(state, spoke=event.seq, usage=add_usage(state.usage, event.usage))
+        case e.SubagentFinished() | e.UsageAdded():
+            return replace(state, usage=add_usage(state.usage, event.usage))
+        case e.SummaryWritten():
+            return replace(state, heard=event.seq, usage=add_usage(state.usage, event.usage))
+        case e.TaskStarted():
+            if event.fresh:
+                state = replace(
+                    state, granted=frozenset(event.granted), exported=frozenset(), ceilings={}, changed_on=""
+                )
+            if event.fresh or (event.options.folder != state.start_folder and not event.options.on):
+                state = replace(state, start_folder=event.options.folder, folder=event.options.folder)
+            if not event.options.direct:
+                state = replace(state, unread=(), untold="", briefed_at=event.ts)
+            state = _with_mode(state, event.options, event.options.mode)
+            return replace(state, task=Task(event.task, event.options, event.ts), options=event.options)
+        case e.TaskTerminated():
+            ending = state.task
+            # A note that the model never got is given again in the next task.
+            notes = {} if ending and (ending.reminders or ending.deferred_reminders) else state.host_notes
+            if ending and event.status == "cancelled" and not ending.options.direct:
+                state = replace(state, untold=recap.after_cancelling(ending.replies))
+            unread = state.unread + (ending.queued if ending else ())
+            return replace(state, task=None, last_end=event, host_notes=notes, unread=unread)
+        case e.InputRefused():  # the date, the mode and the hosts' notes may have gone with it
+            return replace(state, refused=event.seq, untold=recap.LEFT_OUT, context="", host_notes={})
+        case e.ChoiceMade():
+            return replace(state, choice=event)
+        case e.EpochStarted():
+            return replace(state, heard=event.seq, model=event.model, prefix=event.prefix)
+        case e.UserMessage():
+            return replace(state, heard=event.seq, context=event.context or state.context)
+        case (
+            e.SystemReminder() | e.HistoryMasked() | e.HistoryCompacted() | e.SummaryRequested() | e.ContextOverflowed()
+        ):
+            return replace(state, heard=event.seq)
+        case e.DecisionMade():
+            return replace(state, granted=state.granted.union(event.granted))
+        case e.PlanUpdated():
+            return replace(state, plan=event)
+        case e.HostNoted():
+            task, outdated = state.task, state.host_notes.get(event.address)
+            if task:  # a note that the model has yet to get gives way to the new one
+                reminders, deferred_reminders = (
+                    tuple(x for x in xs if x != outdated) for xs in (task.reminders, task.deferred_reminders)
+                )
+                task = replace(task, reminders=reminders, deferred_reminders=deferred_reminders)
+            return replace(state, task=task, host_notes=state.host_notes | {event.address: event.text})
+        case e.GoalSet():
+            return replace(state, goal=event.text, context="")
+        case e.OptionsChanged():
+            state = _with_mode(state, state.options, event.mode)
+            return replace(state, context="")  # it names the mode, so the next task states it anew
+        case e.PauseEnded():
+            return replace(state, ceilings=state.ceilings | event.session_ceilings)
+    return state
+
+
+def _with_mode(state: State, options: TaskOptions | None, mode: Mode) -> State:
+    if options and options.interactive and not (options.one_shot or options.direct):
+        return replace(state, attended_mode=mode)
+    return state
+
+
+def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
+    match event:
+        case e.AssistantComplete(text=text, calls=calls):
+            is_empty = not calls and not text.strip()
+            return replace(
+                task,
+                turn=event.seq,
+                slots=tuple(PendingCall(unwrap(call)) for call in calls),
+                final=None if calls or is_empty else text,
+                cut_short=event.cut_short and not calls,
+                last_text=text if text.strip() else task.last_text,
+                empty_replies=task.empty_replies + 1 if is_empty else 0,
+                usage=add_usage(task.usage, event.usage),
+                replies=task.replies + 1,
+                calls=task.calls + len(calls),
+                errands={},
+                has_failed_call=False,
+                not_started=(),
+                notices=(),
+                overflows=0,
+                reminders=task.reminders + task.deferred_reminders,
+                deferred_reminders=(),
+            )
+        case e.ToolStarted():
+            return with_slot(task, event.call_id, started=event)
+        case e.ToolResult():
+            return _fold_result(task, event)
+        case e.AskUser() if task.slot(event.call_id) is None:
+            return replace(task, pause=event)
+        case e.DecisionRequired() | e.AskUser():
+            return with_slot(task, event.call_id, asked=event)
+        case e.DecisionMade():
+            return with_slot(task, event.call_id, approved=event.approved)
+        case e.AssistantMessage(final=True):
+            return replace(task, final=event.text)
+        case e.InputQueued():
+            return replace(task, queued=(*task.queued, event.text))
+        case e.UserMessage():
+            return replace(task, queued=task.queued[1:], final=None, cut_short=False)
+        case e.TaskDetached():
+            return replace(task, options=replace(task.options, detached=True))
+        case e.OptionsChanged():
+            return replace(task, options=replace(task.options, mode=event.mode, yolo=event.yolo))
+        case e.ReminderQueued():
+            return replace(task, reminders=(*task.reminders, event.text))
+        case e.SystemNotice() if task.final is not None:
+            return replace(task, notices=(*task.notices, event.text))
+        case e.SystemReminder(kind="checks_failed"):
+            return replace(task, final=None, repairs=(*task.repairs, task.calls))
+        case e.SystemReminder():
+            return replace(task, reminders=(), final=None, sent_back=task.sent_back + (task.final is not None))
+        case e.ErrandBegun():
+            return replace(task, slots=(PendingCall(event.call, errand=event), *task.slots))
+        case e.PauseEnded():
+            return replace(task, pause=None, ceilings=task.ceilings | event.task_ceilings, progress=Progress())
+        case e.HostNoted() if event.text and task.slots:
+            return replace(task, reminders=(*task.reminders, event.text))
+        case e.HostNoted() if event.text:
+            return replace(task, deferred_reminders=(*task.deferred_reminders, event.text))
+        case e.HostAsked():
+            return with_slot(task, event.call_id, question=event, answer=None)
+        case e.HostAnswered():
+            return with_slot(task, event.call_id, answer=event, asked=None)
+        case e.PictureTaken():
+            return with_slot(task, event.call_id, picture=event)
+        case e.SubagentStarted():
+            return with_slot(task, event.call_id, subagent=event.session)
+        case e.SubagentFinished():
+            return with_slot(replace(task, usage=add_usage(task.usage, event.usage)), event.call_id, report=event)
+        case e.UsageAdded():
+            return replace(task, usage=add_usage(task.usage, event.usage))
+        case e.ContextOverflowed():
+            return replace(task, overflow=event.text, overflows=task.overflows + 1)
+        case e.HistoryMasked() | e.HistoryCompacted():
+            return replace(task, overflow="")
+        case e.SummaryRequested():
+            return replace(task, summarising=True)
+        case e.SummaryWritten():
+            return replace(task, summarising=False, usage=add_usage(task.usage, event.usage))
+    return task
+
+
+def _fold_result(task: Task, result: e.ToolResult) -> Task:
+    slot = task.slot(result.call_id)
+    if slot is None:
+        return task
+    is_optional = slot.errand and slot.errand.purpose.startswith(OPTIONAL)
+    return replace(
+        task,
+        slots=tuple(other for other in task.slots if other is not slot),
+        blocked=(*task.blocked, result.blocked) if result.blocked and not is_optional else task.blocked,
+        errands=task.errands | {slot.errand.purpose: result} if slot.errand else task.errands,
+        has_failed_call=task.has_failed_call or (result.error and not slot.errand),
+        not_started=task.not_started if slot.started else (*task.not_started, result.call_id),
+        progress=task.progress if slot.errand else task.progress.after(slot.call, result, task.turn),
+        plan_refused=result.error if result.tool_name == EXIT_PLAN_TOOL else task.plan_refused and not result.diff,
+    )
