@@ -70,7 +70,9 @@ def due(transcript: Transcript, state: State, by_hand: bool = False) -> e.Journa
             return e.SummaryRequested(SUMMARY_REQUEST)
         merged = digest.merge(transcript.digest, dropped, transcript.summary or "", options, int(budget * DIGEST))
         text = digest.spell_out(merged, state)
-        return e.HistoryCompacted(merged, text, tuple(sorted(kept)), _freed(dropped, transcript))
+        return e.HistoryCompacted(
+            digest=merged, text=text, kept=tuple(sorted(kept)), tokens_freed=_freed(dropped, transcript)
+        )
     return _mask_largest(transcript, limit) if is_over else None
 
 
@@ -149,7 +151,9 @@ def _mask_largest(transcript: Transcript, limit: float) -> e.HistoryMasked | Non
 
 
 def _mask(results: list[Result], transcript: Transcript) -> e.HistoryMasked:
-    return e.HistoryMasked(tuple(sorted(r.seq for r in results)), round(_tokens(results) * transcript.correction))
+    return e.HistoryMasked(
+        results=tuple(sorted(r.seq for r in results)), tokens_freed=round(_tokens(results) * transcript.correction)
+    )
 
 
 def _freed(turns: list[Turn], transcript: Transcript) -> int:

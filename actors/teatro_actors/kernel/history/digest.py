@@ -37,12 +37,12 @@ def merge(earlier: Digest, dropped: list[Turn], summary: str, options: TaskOptio
     worth_keeping = set(_newest(by_worth, room))
     return Digest(
         # The first request often holds the aim of all that follows.
-        (*requests[:1], *_newest(requests[1:], room // 2)),
-        _newest(decisions, room),
-        {name: what for name, what in files.items() if name in worth_keeping},
-        _newest(commands, room),
-        earlier.turns + len(dropped),
-        summary.strip()[: 4 * room] or earlier.summary,
+        requests=(*requests[:1], *_newest(requests[1:], room // 2)),
+        decisions=_newest(decisions, room),
+        files={name: what for name, what in files.items() if name in worth_keeping},
+        commands=_newest(commands, room),
+        turns=earlier.turns + len(dropped),
+        summary=summary.strip()[: 4 * room] or earlier.summary,
     )
 
 

@@ -83,10 +83,10 @@ class Transcript(Struct):
                     low, high = CORRECTION_RANGE
                     self.correction = min(high, max(low, event.usage.prompt_tokens / max(1, self.size)))
                 if event.calls or event.text.strip():
-                    self._add_turn(event.seq, AssistantEntry(event.text, event.calls, event.replay))
+                    self._add_turn(event.seq, AssistantEntry(text=event.text, calls=event.calls, replay=event.replay))
             case e.UserMessage():
                 text = "\n".join(part for part in (event.context, event.attached, event.text) if part)
-                self._add_turn(event.seq, UserEntry(text, event.images), event.text)
+                self._add_turn(event.seq, UserEntry(text=text, images=event.images), event.text)
             case e.SystemReminder() | e.SummaryRequested():
                 self._add_turn(event.seq, UserEntry(f"[{event.text}]"))
             case e.RecapGiven():
@@ -149,7 +149,9 @@ class Transcript(Struct):
         if isinstance(turn.entry, AssistantEntry) and len(self._results) == len(turn.entry.calls):
             for call in turn.entry.calls:
                 done = self._results.pop(call.id)
-                entry = ToolEntry(call.id, call.name, done.content, done.error, done.images)
+                entry = ToolEntry(
+                    call_id=call.id, name=call.name, text=done.content, error=done.error, images=done.images
+                )
                 started = self._started.pop(call.id, None)
                 result = Result(done.seq, entry, _tokens_of(entry), call.arguments, started, denial=done.denial)
                 turn.results.append(result)

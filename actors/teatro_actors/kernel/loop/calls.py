@@ -53,21 +53,25 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
     for slot in _eligible(task, catalogue):
         call, started = slot.call, slot.started
         place = hosting.place_of(call, state, task, catalogue)
-        at = (session, task.id, task.turn, call, place.standing.folder)
+        folder = place.standing.folder
         if started and (slot.picture or subagents.is_subagent(call.name)):
             yield subagents.RunSubagent(call, subagents.checkout_of(call, task.errands) or "")
         elif started and is_recall_of_history(call):
             yield RecallHistory(call)
         elif started:
             run = RunCall(
-                *at,
-                started.host,
-                started.intent,
-                started.unconfined,
-                started.staged,
-                call.name == HOOK_TOOL or started.effect == "none",  # the gate never saw their secrets
-                started.address,
-                started.changes_nothing,
+                session=session,
+                task=task.id,
+                turn=task.turn,
+                call=call,
+                folder=folder,
+                host=started.host,
+                intent=started.intent,
+                unconfined=started.unconfined,
+                staged=started.staged,
+                verbatim=call.name == HOOK_TOOL or started.effect == "none",  # the gate never saw their secrets
+                address=started.address,
+                changes_nothing=started.changes_nothing,
                 needs_checkpoint=started.address == "mcp" and started.effect != "read",
             )
             if slot.offer:
@@ -79,7 +83,16 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
             slot.asked is None and _is_ready(call, task, catalogue, place) and (spec := catalogue.specs.get(call.name))
         ):
             words = words_to_inspect(spec, call, place.options, place.standing) or ()
-            yield InspectCall(*at, words, staged, place.address)
+            yield InspectCall(
+                session=session,
+                task=task.id,
+                turn=task.turn,
+                call=call,
+                folder=folder,
+                words=words,
+                staged=staged,
+                address=place.address,
+            )
 
 
 def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer) -> Events:
@@ -110,14 +123,18 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer) -> Ev
         case Inspection(offer="returned") if slot.is_on_offer:
             return [e.CallReturned(slot.call.id)]
         case Decide(approved=True) if is_open and isinstance(slot.asked, e.DecisionRequired):
-            return [e.DecisionMade(slot.call.id, True, slot.asked.scopes if stimulus.always else ())]
+            return [
+                e.DecisionMade(
+                    call_id=slot.call.id, approved=True, granted=slot.asked.scopes if stimulus.always else ()
+                )
+            ]
         case Decide(text=reason) if is_open:
             advice = f"They said: {reason}" if reason else "Do not try it another way; ask what they want."
             denial: e.Denial = "declined_with_reason" if reason else "declined"
             result = _result(slot, f"The user declined this call. {advice}", denial=denial)
-            return [e.DecisionMade(slot.call.id, False), result]
+            return [e.DecisionMade(call_id=slot.call.id, approved=False), result]
         case Answer() if isinstance(slot.asked, e.AskUser) and slot.question:
-            return [e.HostAnswered(slot.call.id, stimulus.text)]
+            return [e.HostAnswered(call_id=slot.call.id, text=stimulus.text)]
         case Answer() if isinstance(slot.asked, e.AskUser):
             return [_result(slot, stimulus.text or "The user gave no answer.", error=False)]
     return []
@@ -266,11 +283,22 @@ def _pass_gate(slot: PendingCall, spec: ToolSpec, task: Task, place: hosting.Pla
     if verdict.action == "allow":
         return [_result(slot, failure) if failure else _start(slot, spec, task, place, verdict, intent)]
     if options.interactive:
-        details = (inspection.diff if inspection else "", verdict.scopes, intent, verdict.unconfined, options.mode)
         summary = summarise(spec, call, intent, options.project)
         if call.name == EXIT_PLAN_TOOL and (plan := _decode_object(call.arguments).get("plan")):
             summary = f"{summary if intent and intent.writes else ''}\n{plan}"  # the user approves its words too
-        return [e.DecisionRequired(call.id, call.name, summary, verdict.reason, *details)]
+        return [
+            e.DecisionRequired(
+                call_id=call.id,
+                tool_name=call.name,
+                summary=summary,
+                reason=verdict.reason,
+                diff=inspection.diff if inspection else "",
+                scopes=verdict.scopes,
+                intent=intent,
+                unconfined=verdict.unconfined,
+                mode=options.mode,
+            )
+        ]
     told = (
         f"Not run: it needs approval because {verdict.reason}, and nobody is there to give it. Say so in your answer."
     )
@@ -298,4 +326,11 @@ def _is_ready(call: ToolCall, task: Task, catalogue: Catalogue, place: hosting.P
 
 
 def _result(slot: PendingCall, text: str, error: bool = True, denial: e.Denial | None = None) -> e.ToolResult:
-    return e.ToolResult(slot.call.id, slot.call.name, text, error, errand=bool(slot.errand), denial=denial)
+    return e.ToolResult(
+        call_id=slot.call.id,
+        tool_name=slot.call.name,
+        content=text,
+        error=error,
+        errand=bool(slot.errand),
+        denial=denial,
+    )

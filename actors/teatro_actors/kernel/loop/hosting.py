@@ -61,7 +61,7 @@ def placed(options: TaskOptions, state: State, neighbour: str = "") -> TaskOptio
         return options
     if label.casefold() == AT_HOME:
         return replace(options, on="")
-    return replace(options, on=label, beside=Neighbour(neighbour, state.worker) if neighbour else None)
+    return replace(options, on=label, beside=Neighbour(session=neighbour, worker=state.worker) if neighbour else None)
 
 
 def holds_back_the_model(task: Task) -> bool:
@@ -97,21 +97,21 @@ def react(state: State, task: Task, news: FromHost) -> list[e.JournaledEvent]:
 
             return placement.react(task, news)
         case OfferTools() if news.note != state.host_notes.get(news.address, ""):
-            return [e.HostNoted(news.address, news.note)]
+            return [e.HostNoted(address=news.address, text=news.note)]
         case HostNotice():
             return [e.SystemNotice(news.text)]
         case HostQuestion() if (slot := task.slot(news.call_id)) and slot.started:
             if slot.question is None or slot.question.question != news.question:
-                asked = e.HostAsked(news.call_id, news.question)
+                asked = e.HostAsked(call_id=news.call_id, question=news.question)
                 if not task.options.interactive:
-                    return [asked, e.HostAnswered(news.call_id, None)]
-                return [asked, e.AskUser(news.call_id, news.text, news.options)]
+                    return [asked, e.HostAnswered(call_id=news.call_id, text=None)]
+                return [asked, e.AskUser(call_id=news.call_id, text=news.text, options=news.options)]
     return []
 
 
 def answers(task: Task) -> list[HostAnswer]:
     return [
-        HostAnswer(slot.started.address, task.id, slot.question.question, slot.answer.text)
+        HostAnswer(address=slot.started.address, task=task.id, question=slot.question.question, text=slot.answer.text)
         for slot in task.slots
         if slot.started and slot.question and slot.answer
     ]

@@ -88,9 +88,13 @@ def go_on(state: State, task: Task, pause: e.AskUser, answer: str, elsewhere: Ex
         return [e.PauseEnded(pause.call_id, task_ceilings={name: more and used + more})]
     if word in ("raise", "r"):
         raised: dict[str, float | None] = {name: 2 * max(used, ceiling)}
-        return [e.PauseEnded(pause.call_id, raised, raised)]
+        return [e.PauseEnded(call_id=pause.call_id, task_ceilings=raised, session_ceilings=raised)]
     if word in ("disable", "d"):
-        return [e.PauseEnded(pause.call_id, dict.fromkeys(_WORDING), dict.fromkeys(_WORDING))]
+        return [
+            e.PauseEnded(
+                call_id=pause.call_id, task_ceilings=dict.fromkeys(_WORDING), session_ceilings=dict.fromkeys(_WORDING)
+            )
+        ]
     return []
 
 

@@ -49,16 +49,37 @@ def pending_effects(state: State, task: Task, session: str) -> list[Sync]:
     is_read_only = task.options.mode != "agent" and not _has_unsent(stay)
     writable = () if is_read_only else state.writable_there
     if stay.site is None:
-        near = task.options.beside or Neighbour("", state.worker)
-        at, collect = (
-            (session, task.id, stay.wanted, near.worker),
-            bool(near.worker) and near.worker == state.changed_on,
-        )
-        return [Sync(*at, True, collect, label=task.options.on, beside=near.session, writable=writable)]
+        near = task.options.beside or Neighbour(session="", worker=state.worker)
+        collect = bool(near.worker) and near.worker == state.changed_on
+        return [
+            Sync(
+                session=session,
+                task=task.id,
+                mark=stay.wanted,
+                worker=near.worker,
+                place=True,
+                collect=collect,
+                label=task.options.on,
+                beside=near.session,
+                writable=writable,
+            )
+        ]
     edit = task.slots[0].call.id if task.slots and _is_edit_there(task.slots[0], stay.site) else ""
     refresh, stop = stay.met < stay.stale and not stay.ending, bool(stay.ending and stay.ending.status == "cancelled")
-    at, collect = (session, task.id, stay.wanted, stay.site.worker), bool(stay.changed) and not is_read_only
-    return [Sync(*at, collect=collect, refresh=refresh, stop=stop, edit=edit, writable=writable)]
+    collect = bool(stay.changed) and not is_read_only
+    return [
+        Sync(
+            session=session,
+            task=task.id,
+            mark=stay.wanted,
+            worker=stay.site.worker,
+            collect=collect,
+            refresh=refresh,
+            stop=stop,
+            edit=edit,
+            writable=writable,
+        )
+    ]
 
 
 def fold(state: State, before: Task | None, event: e.JournaledEvent) -> State:
@@ -117,7 +138,7 @@ def react(task: Task, news: Synced | Displaced) -> Events:
     if news.mark <= stay.met:
         return []
     is_news = news.trouble not in ("", stay.trouble) and not stay.ending
-    return [e.WorkerSynced(news.mark, news.trouble), *([e.SystemNotice(news.trouble)] if is_news else [])]
+    return [e.WorkerSynced(mark=news.mark, trouble=news.trouble), *([e.SystemNotice(news.trouble)] if is_news else [])]
 
 
 def at_end(stay: WorkerState, end: e.TaskTerminated) -> e.TaskTerminated | e.EndDeferred:
@@ -147,7 +168,7 @@ def _arrive(task: Task, site: Site) -> Events:
     )
     if task.stay.began:
         note += f" {REPLACED}"
-    told: e.JournaledEvent = e.HostNoted(WORKER_NOTE, note) if task.stay.began else e.ReminderQueued(note)
+    told: e.JournaledEvent = e.HostNoted(address=WORKER_NOTE, text=note) if task.stay.began else e.ReminderQueued(note)
     sandbox = "" if site.sandbox else ", which has no sandbox"
     notice = e.SystemNotice(
         f"Tools run in {site.project} on {site.machine} (worker {short_name(site.worker)}){sandbox}."
@@ -158,13 +179,19 @@ def _arrive(task: Task, site: Site) -> Events:
 def _lose(task: Task, site: Site, news: Displaced) -> Events:
     """Reads, and calls that were never sent, go through the gate again for the next worker."""
     unknown = [
-        e.ToolResult(slot.call.id, slot.call.name, UNKNOWN, error=True, errand=bool(slot.errand))
+        e.ToolResult(
+            call_id=slot.call.id, tool_name=slot.call.name, content=UNKNOWN, error=True, errand=bool(slot.errand)
+        )
         for slot in task.slots
         if _is_at(slot, site) and _may_change_files(slot.started) and (news.sent is None or slot.call.id in news.sent)
     ]
     text = f"Worker {short_name(site.worker)} on {site.machine} is gone."
     text += f" {MAY_BE_MISSING}" if _has_unsent(task.stay) else ""
-    return [*unknown, e.WorkerLost(site.worker, text if _has_unsent(task.stay) else ""), e.SystemNotice(text)]
+    return [
+        *unknown,
+        e.WorkerLost(worker=site.worker, trouble=text if _has_unsent(task.stay) else ""),
+        e.SystemNotice(text),
+    ]
 
 
 def _permit(state: State, site: Site | None, started: e.ToolStarted) -> State:

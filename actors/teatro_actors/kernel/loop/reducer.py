@@ -137,12 +137,14 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
     match stimulus:
         case ModelReplied() | ModelFailed() if task.summarising:
             return [
-                e.SummaryWritten(stimulus.text, stimulus.usage)
+                e.SummaryWritten(text=stimulus.text, usage=stimulus.usage)
                 if isinstance(stimulus, ModelReplied)
                 else e.SummaryWritten("")
             ]
         case ModelReplied() as m:
-            reply = e.AssistantComplete(m.text, m.calls, m.reasoning, m.usage, m.replay, m.cut_short)
+            reply = e.AssistantComplete(
+                text=m.text, calls=m.calls, reasoning=m.reasoning, usage=m.usage, replay=m.replay, cut_short=m.cut_short
+            )
             return [*map(e.SystemNotice, m.notices), reply, *limits.warnings(task, world.elsewhere.today, m.usage)]
         case r.Answer() if task.pause and task.pause.call_id == stimulus.call_id:
             going_on = limits.go_on(state, task, task.pause, stimulus.text, world.elsewhere)
@@ -219,19 +221,29 @@ def _advance(state: State, task: Task, world: World) -> Events:
 
 def _begin(state: State, begin: Begin, world: World) -> Events:
     options = begin.options
-    events: Events = [e.TaskStarted(begin.task, options, begin.fresh, begin.granted)]
+    events: Events = [e.TaskStarted(task=begin.task, options=options, fresh=begin.fresh, granted=begin.granted)]
     if options.direct:
-        return [*events, e.ErrandBegun(DIRECT, ToolCall("", options.direct, begin.goal), True)]
+        return [
+            *events,
+            e.ErrandBegun(purpose=DIRECT, call=ToolCall(id="", name=options.direct, arguments=begin.goal), gated=True),
+        ]
     world.catalogue.check_pins(options)
     events += [e.SystemNotice(text) for text in begin.notices]
-    prefix = Prefix(begin.system or prompt.system_prompt(options, begin.instructions), world.catalogue.offered(options))
+    prefix = Prefix(
+        system=begin.system or prompt.system_prompt(options, begin.instructions), tools=world.catalogue.offered(options)
+    )
     if (options.models[0], prefix) != (state.model, state.prefix):
-        events.append(e.EpochStarted(options.models[0], prefix))
+        events.append(e.EpochStarted(model=options.models[0], prefix=prefix))
     context = prompt.context_for(options, time.strftime("%Y-%m-%d", time.localtime(world.now)), state.goal)
     events += [e.UserMessage(text) for text in state.unread]
     if told := "\n".join(filter(None, (state.untold, *begin.restored))):
         events.append(e.RecapGiven(told))
-    message = e.UserMessage(begin.goal, begin.images, "" if context == state.context else context, begin.attached)
+    message = e.UserMessage(
+        text=begin.goal,
+        images=begin.images,
+        context="" if context == state.context else context,
+        attached=begin.attached,
+    )
     return [*events, message, *hooks.hook_errand(options, "taskStart", text=begin.goal)]
 
 
@@ -242,7 +254,7 @@ def _after_failure(state: State, task: Task, failure: ModelFailed, now: float) -
     fallbacks = models[models.index(state.model) + 1 :] if state.model in models else ()
     if fallbacks and state.prefix and failure.kind in ("outage", "quota"):
         notice = f"{failure.text} Switching to {fallbacks[0].provider}/{fallbacks[0].name}."
-        return [e.SystemNotice(notice), e.EpochStarted(fallbacks[0], state.prefix)]
+        return [e.SystemNotice(notice), e.EpochStarted(model=fallbacks[0], prefix=state.prefix)]
     if failure.kind in ("rejected", "overflow"):
         return _refused(state, task, failure.text, now)
     return [replace(ended(task, "failed", now, failure.text), misconfigured=failure.kind == "configuration")]
@@ -264,4 +276,14 @@ def _concluded(task: Task, now: float) -> e.TaskTerminated:
 def ended(task: Task, status: e.Status, now: float, error: str = "") -> e.TaskTerminated:
     final = task.final if task.final is not None else task.last_text if status == "stopped" else ""
     elapsed_ms = max(0, round(1000 * (now - task.began)))
-    return e.TaskTerminated(task.id, status, final, error, False, task.usage, task.replies, task.calls, elapsed_ms)
+    return e.TaskTerminated(
+        task=task.id,
+        status=status,
+        final=final,
+        error=error,
+        misconfigured=False,
+        usage=task.usage,
+        iteration_count=task.replies,
+        tool_call_count=task.calls,
+        elapsed_ms=elapsed_ms,
+    )

@@ -38,14 +38,23 @@ def predicted(spec: ToolSpec, call: ToolCall, words: tuple[str, ...], place: Pla
     named = (path for value in given for path in (value if isinstance(value, list) else [value]))
     paths = tuple(resolved(path, options.folder) for path in named if isinstance(path, str))
     reads = tuple(resolved(word, place.standing.folder) for word in words)
-    return Inspection("", call.id, Intent(reads, paths) if spec.effect == "write" else Intent(paths + reads))
+    return Inspection(
+        session="",
+        call_id=call.id,
+        intent=Intent(reads=reads, writes=paths) if spec.effect == "write" else Intent(paths + reads),
+    )
 
 
 def offer(
     started: e.ToolStarted, words: tuple[str, ...], options: TaskOptions, standing: Standing, reason: str
 ) -> e.CallOffered:
     granted, exported = tuple(sorted(standing.granted)), tuple(sorted(standing.exported))
-    return e.CallOffered(started, Premise(words, options.mode, options.yolo, granted, exported, reason))
+    return e.CallOffered(
+        started=started,
+        premise=Premise(
+            words=words, mode=options.mode, yolo=options.yolo, granted=granted, exported=exported, reason=reason
+        ),
+    )
 
 
 def request(run: RunCall, offered: e.CallOffered) -> OfferCall:

@@ -118,11 +118,13 @@ def advance(
     if checkout_of(call, errands) is None:
         failure = errands.get(f"checkout:{call.id}")
         if failure:
-            return [e.ToolResult(call.id, call.name, failure.content, error=True)]
+            return [e.ToolResult(call_id=call.id, tool_name=call.name, content=failure.content, error=True)]
         return [errand(f"checkout:{call.id}", "open_checkout", name=name.replace(".", "-"))]
     if finished is None:
         return []
-    result = e.ToolResult(call.id, call.name, finished.text, finished.error, blocked=finished.blocked)
+    result = e.ToolResult(
+        call_id=call.id, tool_name=call.name, content=finished.text, error=finished.error, blocked=finished.blocked
+    )
     if call.name != EDITOR:
         return [result]
     if finished.error:

@@ -100,4 +100,4 @@ def _required_only(tool: ToolDefinition) -> ToolDefinition:
     required = tool.parameters["required"]
     properties = {name: {"type": tool.parameters["properties"][name]["type"]} for name in required}
     parameters = {"type": "object", "properties": properties, "required": required}
-    return ToolDefinition(tool.name, tool.description.partition(". ")[0], parameters)
+    return ToolDefinition(name=tool.name, description=tool.description.partition(". ")[0], parameters=parameters)

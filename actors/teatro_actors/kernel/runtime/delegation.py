@@ -48,12 +48,12 @@ class Delegation:
             child.fresh = False
             yield child, begin
         if not slot.subagent:
-            yield parent, e.SubagentStarted(asked.call.id, child.ref)
+            yield parent, e.SubagentStarted(call_id=asked.call.id, session=child.ref)
         if child.state.task is None:
             yield from self.after_end(child)
             yield child, reducer.Resume()
         elif child.grant is None:
-            self._services.send("redactor", Delegate(task.id, name, child.state.task.options))
+            self._services.send("redactor", Delegate(parent=task.id, task=name, options=child.state.task.options))
 
     def after_end(self, session: Session) -> Iterator[tuple[Session, reducer.Stimulus]]:
         """A task has ended: its subagents stop, and if it is one, its parent hears of it."""
@@ -87,4 +87,6 @@ def _report(call_id: str, end: e.TaskTerminated, parent_can_ask: bool) -> e.Suba
     if end.status != "done":
         text = f"{text}\n[The subagent ended as {end.status}: {end.error}]".lstrip()
     blocked = end.error if end.status == "blocked" and not parent_can_ask else ""
-    return e.SubagentFinished(call_id, text, end.status not in ("done", "blocked"), blocked, end.usage)
+    return e.SubagentFinished(
+        call_id=call_id, text=text, error=end.status not in ("done", "blocked"), blocked=blocked, usage=end.usage
+    )

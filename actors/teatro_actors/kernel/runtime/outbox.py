@@ -52,4 +52,4 @@ class Outbox:
     def _flush(self) -> None:
         held, self._held = self._held, []
         for to, project, session, events in held:
-            self._send(to, Published(project, session, tuple(events)))
+            self._send(to, Published(project=project, session=session, events=tuple(events)))

@@ -38,8 +38,12 @@ class Server:
             reply = self._start(request) if isinstance(request, StartTask) else answer(client, request)
         except Exception as error:
             if isinstance(request, StartTask):
-                self.send("redactor", EndTask("", request.grant.task, request.grant.stamp, kill=True))
-            reply = r.Failed(request.request, getattr(error, "exit_code", 1), self._running.explain(error))
+                self.send(
+                    "redactor", EndTask(session="", task=request.grant.task, stamp=request.grant.stamp, kill=True)
+                )
+            reply = r.Failed(
+                request=request.request, exit_code=getattr(error, "exit_code", 1), text=self._running.explain(error)
+            )
         if request.request and isinstance(request, Unrepeatable):
             self._answers[client, request.request] = reply
             if len(self._answers) > ANSWERS_KEPT:
@@ -100,22 +104,27 @@ class Server:
             return self._answer(client, request)
         name = f"{client}/{request.request}"
         if number := journal.receipt(name):
-            return r.Done(request.request, (self.library.describe_stored(request.project, number),))
+            return r.Done(request=request.request, sessions=(self.library.describe_stored(request.project, number),))
         with journal.acting_on(name):
             return self._answer(client, request)
 
     def _answer(self, client: str, request: Any) -> Message:
         match request:
             case r.ListTools():
-                return r.Tools(request.request, tuple(self.services.catalogue.specs.values()))
+                return r.Tools(request=request.request, tools=tuple(self.services.catalogue.specs.values()))
             case r.ListLive():
                 stored = [session for session in self.library.live.values() if session.is_listed]
-                live = (r.LiveSession(s.project, self.library.describe(s), tuple(s.watchers.values())) for s in stored)
-                return r.Live(request.request, tuple(live), is_idle=not self.library.live)
+                live = (
+                    r.LiveSession(
+                        project=s.project, info=self.library.describe(s), attendees=tuple(s.watchers.values())
+                    )
+                    for s in stored
+                )
+                return r.Live(request=request.request, sessions=tuple(live), is_idle=not self.library.live)
             case r.PrepareDeletion():
                 return self.library.prepare_deletion(request)
             case r.MoveSessions():
-                return r.Done(request.request, self.library.move(request.source, request.project))
+                return r.Done(request=request.request, sessions=self.library.move(request.source, request.project))
             case r.Attach(follow=False) if info := self.library.at_rest(request.project, request.session):
                 return _stored_page(request, self.library.journal(request.project), info)
             case (
@@ -134,7 +143,7 @@ class Server:
             ):
                 with self._running.using(self.library.open_ref(request.project, request.session)) as session:
                     return self._act(client, request, session)
-        return r.Done(request.request, self.library.manage(request))
+        return r.Done(request=request.request, sessions=self.library.manage(request))
 
     def _act(self, client: str, request: Any, session: Session) -> Message:
         match request:
@@ -152,8 +161,10 @@ class Server:
                 return _context_report(request.request, session)
             case r.Leave():
                 session.dismiss(client)
-            case r.HandOver() if session.offer(WorkOffered(request.text, request.sender, request.question)):
-                return r.Done(request.request, (self.library.describe(session),))
+            case r.HandOver() if session.offer(
+                WorkOffered(text=request.text, sender=request.sender, question=request.question)
+            ):
+                return r.Done(request=request.request, sessions=(self.library.describe(session),))
             case r.Cancel() | r.Steer() | r.HandOver() if session.state.task is None:
                 raise NotFoundError(f"No task is running in session {session.ref}.")
         if isinstance(request, r.Cancel):
@@ -163,7 +174,7 @@ class Server:
             self._running.feed(session, request)
             if isinstance(request, r.Steer | r.HandOver) and (session.state.seq == before or not session.state.task):
                 raise TeatroError("The task ended before it could take this. Say it again with --continue.")
-        return r.Done(request.request, (self.library.describe(session),))
+        return r.Done(request=request.request, sessions=(self.library.describe(session),))
 
     def _page(
         self, client: str, request: int, session: Session, after: int, follow: bool, attendee: Attendee | None = None
@@ -176,7 +187,15 @@ class Server:
             if attendee and attendee.label:  # it has no feed yet for what `admit` announced
                 events.append(Presence(session.watchers))
         info = self.library.describe(session)
-        return r.Page(request, session.project, session.ref, info, after, tuple(events), more)
+        return r.Page(
+            request=request,
+            project=session.project,
+            session=session.ref,
+            info=info,
+            after=after,
+            events=tuple(events),
+            more=more,
+        )
 
 
 def _start_of(attach: r.Attach, journal: Journal, session: int) -> int:
@@ -187,7 +206,15 @@ def _stored_page(attach: r.Attach, journal: Journal, info: r.SessionInfo) -> r.P
     after = _start_of(attach, journal, info.id or 0)
     bodies, more = journal.page(info.id or 0, after)
     events: Any = tuple(map(Raw, bodies))
-    return r.Page(attach.request, attach.project, str(info.id), info, after, events, more)
+    return r.Page(
+        request=attach.request,
+        project=attach.project,
+        session=str(info.id),
+        info=info,
+        after=after,
+        events=events,
+        more=more,
+    )
 
 
 def _context_report(request: int, session: Session) -> r.ContextReport:
@@ -195,5 +222,14 @@ def _context_report(request: int, session: Session) -> r.ContextReport:
     window = state.model.context_window if state.model else 0
     budget = compaction.budget_for(state.options, state.model) if state.options and state.model else 0
     parts = compaction.breakdown(session.transcript)
-    report = r.ContextReport(request, window, budget, parts, state.usage, state.goal, state.model, state.seq)
+    report = r.ContextReport(
+        request=request,
+        window=window,
+        budget=budget,
+        parts=parts,
+        usage=state.usage,
+        goal=state.goal,
+        model=state.model,
+        seq=state.seq,
+    )
     return replace(report, choice=state.choice, attended_mode=state.attended_mode)

@@ -188,7 +188,7 @@ class Session:
     def publish(self, events: tuple[Any, ...], may_wait: bool = False) -> None:
         if events and self.watchers:
             send = self._services.outbox.send_soon if may_wait else self._send
-            send(tuple(self.watchers), Published(self.project, self.ref, events))
+            send(tuple(self.watchers), Published(project=self.project, session=self.ref, events=events))
 
     def admit(self, client: str, attendee: e.Attendee | None) -> None:
         """With no `attendee`, a client that is already there stays as it described itself."""
@@ -218,16 +218,20 @@ class Session:
         """Returns whether a client took it."""
         takers = [client for client, attendee in self.watchers.items() if attendee.takes_work]
         if takers:
-            self._send(takers[0], Published(self.project, self.ref, (work,)))
+            self._send(takers[0], Published(project=self.project, session=self.ref, events=(work,)))
         return bool(takers)
 
     def _announce_presence(self) -> None:
         if interested := tuple(client for client, attendee in self.watchers.items() if attendee.label):
-            self._send(interested, Published(self.project, self.ref, (e.Presence(self.watchers),)))
+            self._send(
+                interested, Published(project=self.project, session=self.ref, events=(e.Presence(self.watchers),))
+            )
 
     def release(self, kill: bool, at: float | None = None) -> None:
         if self.grant:
-            self._send("redactor", EndTask(self.key, self.grant.task, self.grant.stamp, kill, at))
+            self._send(
+                "redactor", EndTask(session=self.key, task=self.grant.task, stamp=self.grant.stamp, kill=kill, at=at)
+            )
         self.grant = None
 
     def forget_requests(self) -> None:
@@ -251,11 +255,8 @@ class Session:
                     most = min(
                         MAX_RECALL_LENGTH, self.state.model.context_window if self.state.model else MAX_RECALL_LENGTH
                     )
-                    result = CallResult(
-                        self.key,
-                        pending_effects.call.id,
-                        *recall(pending_effects.call, self.journal, self.number, most),
-                    )
+                    text, error = recall(pending_effects.call, self.journal, self.number, most)
+                    result = CallResult(session=self.key, call_id=pending_effects.call.id, text=text, error=error)
                     self._services.deferred_actions.append((self, result))
                 case InspectCall() | RunCall() if self._is_models_write(pending_effects.call):
                     self._send("redactor", replace(pending_effects, visible_calls=self.transcript.visible_calls()))
@@ -273,7 +274,16 @@ class Session:
         offset = self._gateway_has[1] if self._gateway_has[0] == epoch else 0
         self._gateway_has = (epoch, len(entries))
         prefix = None if offset else state.prefix
-        return AskModel(self.key, state.task.id, request, state.model, epoch, offset, tuple(entries[offset:]), prefix)
+        return AskModel(
+            session=self.key,
+            task=state.task.id,
+            request=request,
+            model=state.model,
+            epoch=epoch,
+            offset=offset,
+            entries=tuple(entries[offset:]),
+            prefix=prefix,
+        )
 
 
 def _identity(pending_effects: reducer.NextReply | calls.Owed | HostAnswer | Sync) -> str:

@@ -69,7 +69,7 @@ class SessionManager:
         self._report_busy()
         for session in self.library.live.values():
             # An empty batch makes the broker name the watchers that left while it was away.
-            self.send(tuple(session.watchers), r.Published(session.project, session.ref, ()))
+            self.send(tuple(session.watchers), r.Published(project=session.project, session=session.ref, events=()))
 
     def resume(self, grant: GrantHandle) -> None:
         try:
@@ -85,7 +85,10 @@ class SessionManager:
         else:
             end = found[0].state.last_end if found else None
             at = end.ts if end and end.task == grant.task else None
-            self.send("redactor", EndTask(found[0].key if found else "", grant.task, grant.stamp, True, at))
+            self.send(
+                "redactor",
+                EndTask(session=found[0].key if found else "", task=grant.task, stamp=grant.stamp, kill=True, at=at),
+            )
             if found:
                 self.settle(found[0])
 

@@ -133,7 +133,11 @@ class SessionStore:
     def describe_stored(self, project: str, number: int) -> r.SessionInfo:
         """Of a session that has been deleted, only the number is left."""
         info = self.journal(project).find(number)
-        return self._as_it_stands(project, info) if info else r.SessionInfo(number, "", "", "done", False, 0, 0)
+        return (
+            self._as_it_stands(project, info)
+            if info
+            else r.SessionInfo(id=number, name="", title="", status="done", active=False, created=0, updated=0)
+        )
 
     def manage(self, request: Management) -> tuple[r.SessionInfo, ...]:
         project = request.project

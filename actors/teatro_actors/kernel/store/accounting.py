@@ -91,7 +91,14 @@ class Accounting:
             action, outcome = f"{event}: {decision}", "error" if decision == "error" else outcome
         took = round(1000 * (result.ts - started.ts)) if started else 0
         approver = started.allowed_by if started else "" if result.error else "it touches nothing"
-        at = (audit.timestamp(result.ts), self._session, self._task, result.tool_name)
         return audit.AuditEntry(
-            *at, audit.action_of(action), outcome, took, approver, bool(started and started.unconfined)
+            time=audit.timestamp(result.ts),
+            session=self._session,
+            task=self._task,
+            tool=result.tool_name,
+            action=audit.action_of(action),
+            outcome=outcome,
+            duration_ms=took,
+            approved_by=approver,
+            unconfined=bool(started and started.unconfined),
         )

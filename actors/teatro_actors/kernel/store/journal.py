@@ -227,7 +227,8 @@ class Journal:
     def _infos(self, clause: str, *values: object) -> list[SessionInfo]:
         rows: sqlite3.Cursor = self._db.execute(f"{_INFO} {clause}", values)
         return [
-            SessionInfo(n, name, title, status, bool(on), made, used) for n, name, title, status, on, made, used in rows
+            SessionInfo(id=n, name=name, title=title, status=status, active=bool(on), created=made, updated=used)
+            for n, name, title, status, on, made, used in rows
         ]
 
 

@@ -40,5 +40,12 @@ def run(say: Say, context: Context) -> list[JournaledEvent]:
     if say.type != "ask":
         return [AssistantMessage(say.text, final=say.type == "result"), context.result("Delivered.")]
     if context.options.interactive:
-        return [AskUser(context.call.id, say.text, say.options, say.selection_type == "multiple" and bool(say.options))]
+        return [
+            AskUser(
+                call_id=context.call.id,
+                text=say.text,
+                options=say.options,
+                multiple=say.selection_type == "multiple" and bool(say.options),
+            )
+        ]
     return [context.result("Nobody is there to answer. Choose for yourself, and say what you assumed.", error=True)]

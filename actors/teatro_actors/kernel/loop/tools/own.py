@@ -20,7 +20,7 @@ class Context(Struct, frozen=True):
     has_failed_call: bool = False  # among those of the same reply
 
     def result(self, text: str, error: bool = False) -> ToolResult:
-        return ToolResult(self.call.id, self.call.name, text, error)
+        return ToolResult(call_id=self.call.id, tool_name=self.call.name, content=text, error=error)
 
 
 class OwnTool(Struct, Generic[A], frozen=True):

@@ -18,7 +18,7 @@ def run(plan: Plan, context: Context) -> list[JournaledEvent]:
     saved = context.result(f"Plan saved: {done} of {len(plan.phases)} done.")
     begun = _roles_in_play(plan.phases) - _roles_in_play(context.plan.phases if context.plan else ())
     checklists = [errand(f"role:{context.call.id}:{role}", "role", name=role) for role in sorted(begun)]
-    return [PlanUpdated(plan.goal, plan.phases), saved, *checklists]
+    return [PlanUpdated(goal=plan.goal, phases=plan.phases), saved, *checklists]
 
 
 def _roles_in_play(phases: tuple[Phase, ...]) -> set[str]:

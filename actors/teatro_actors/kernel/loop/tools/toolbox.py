@@ -33,7 +33,7 @@ def unwrap(call: ToolCall) -> ToolCall:
     except (msgspec.DecodeError, RecursionError):
         return call
     arguments = inner.arguments if isinstance(inner.arguments, str) else msgspec.json.encode(inner.arguments).decode()
-    return ToolCall(call.id, inner.name, arguments or "{}")
+    return ToolCall(id=call.id, name=inner.name, arguments=arguments or "{}")
 
 
 def looked_up(call: ToolCall) -> str:
