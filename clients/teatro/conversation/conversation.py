@@ -16,7 +16,6 @@ from teatro.conversation.session_state import SessionState
 from teatro.sdk import choices
 from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.operations import Ref
-from teatro.sdk.sync import Client
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.limits import Limits
@@ -197,15 +196,6 @@ class Conversation:
         if self.session:
             with contextlib.suppress(NotFoundError):
                 await self.session.cancel()
-
-    async def in_thread(self, work: Callable[..., T], *arguments: object) -> T:
-        """`work` gets a blocking client of its own, and then `arguments`."""
-
-        def with_client() -> T:
-            with Client(self.operations.folder, self.operations.environment) as client:
-                return work(client, *arguments)
-
-        return await asyncio.to_thread(with_client)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         """Run something beside the conversation. What goes wrong in it is told to the user."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from teatro.sdk.connection import CHECK_SECONDS, Operation
 from teatro.sdk.feed import Feed
@@ -14,6 +14,10 @@ from teatro_core.messages import requests as r
 from teatro_core.messages.broker import Process
 from teatro_core.messages.policy import Mode
 from teatro_core.messages.tools import ToolSpec
+
+if TYPE_CHECKING:
+    from teatro.sdk.checkpoints import RedoOptions, UndoOptions
+    from teatro_core.messages.checkpoints import CheckpointInfo, Restoration
 
 T = TypeVar("T")
 
@@ -117,6 +121,26 @@ class AsyncClient:
 
     async def move(self, source: Path) -> list[r.SessionInfo]:
         return await self.complete(self.operations.move(source))
+
+    async def checkpoints(self) -> "list[CheckpointInfo]":
+        from teatro.sdk import checkpoints
+
+        return await self.complete(checkpoints.listing(self.operations))
+
+    async def checkpoint(self, name: str = "", session: int | None = None) -> "CheckpointInfo":
+        from teatro.sdk import checkpoints
+
+        return await self.complete(checkpoints.save(self.operations, name, session))
+
+    async def undo(self, checkpoint: Ref = "", **options: "Unpack[UndoOptions]") -> "Restoration":
+        from teatro.sdk import checkpoints
+
+        return await self.complete(checkpoints.undo(self.operations, checkpoint, **options))
+
+    async def redo(self, checkpoint: Ref = "", **options: "Unpack[RedoOptions]") -> "Restoration":
+        from teatro.sdk import checkpoints
+
+        return await self.complete(checkpoints.redo(self.operations, checkpoint, **options))
 
     async def tools(self) -> list[ToolSpec]:
         return await self.complete(self.operations.tools())

@@ -1,7 +1,7 @@
 """The blocking API. A client and its sessions belong to one thread."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from teatro.sdk.connection import CHECK_SECONDS, Operation
 from teatro.sdk.feed import Feed
@@ -13,6 +13,10 @@ from teatro_core.messages import requests as r
 from teatro_core.messages.broker import Process
 from teatro_core.messages.policy import Mode
 from teatro_core.messages.tools import ToolSpec
+
+if TYPE_CHECKING:
+    from teatro.sdk.checkpoints import RedoOptions, UndoOptions
+    from teatro_core.messages.checkpoints import CheckpointInfo, Restoration
 
 T = TypeVar("T")
 
@@ -113,6 +117,30 @@ class Client:
     def move(self, source: Path) -> list[r.SessionInfo]:
         """Take over the sessions of the path that this project had before."""
         return self.complete(self.operations.move(source))
+
+    def checkpoints(self) -> "list[CheckpointInfo]":
+        """The project's checkpoints, newest first."""
+        from teatro.sdk import checkpoints
+
+        return self.complete(checkpoints.listing(self.operations))
+
+    def checkpoint(self, name: str = "", session: int | None = None) -> "CheckpointInfo":
+        """Save the project's files as they are now."""
+        from teatro.sdk import checkpoints
+
+        return self.complete(checkpoints.save(self.operations, name, session))
+
+    def undo(self, checkpoint: Ref = "", **options: "Unpack[UndoOptions]") -> "Restoration":
+        """Take back a task, by default the last, or go back to a saved checkpoint. See `applied` in the result."""
+        from teatro.sdk import checkpoints
+
+        return self.complete(checkpoints.undo(self.operations, checkpoint, **options))
+
+    def redo(self, checkpoint: Ref = "", **options: "Unpack[RedoOptions]") -> "Restoration":
+        """Bring back what an undo took away, by default the last."""
+        from teatro.sdk import checkpoints
+
+        return self.complete(checkpoints.redo(self.operations, checkpoint, **options))
 
     def tools(self) -> list[ToolSpec]:
         return self.complete(self.operations.tools())

@@ -1,73 +1,20 @@
-"""Undo, redo and checkpoints, as the commands and the chat share them."""
+"""What the commands and the chat say about checkpoints, and about an undo or a redo."""
 
 import time
 from collections.abc import Callable, Iterator
 
-import msgspec
-from msgspec.structs import asdict, replace
-
 from teatro.plain_text import one_line, printable
-from teatro.sdk.sync import Client
-from teatro_core.messages.checkpoints import (
-    TOOL,
-    CheckpointAnswer,
-    CheckpointInfo,
-    CheckpointRequest,
-    OnConflict,
-    Restoration,
-)
-from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.messages.checkpoints import CheckpointInfo, Restoration
+from teatro_core.runtime.errors import TeatroError, UsageError
 
 PATHS_AFTER_APPLYING = 20
 NONE_YET = "This project has no checkpoints yet."
 
 
-def listing(client: Client) -> tuple[CheckpointInfo, ...]:
-    """Newest first."""
-    return (_ask(client, CheckpointRequest("list"))).checkpoints
-
-
-def save(client: Client, name: str = "", session: str = "") -> CheckpointInfo:
-    return (_ask(client, CheckpointRequest("save", name, session))).checkpoints[0]
-
-
-def restore(client: Client, request: CheckpointRequest, conversation: bool = False) -> Restoration:
-    """Undo or redo. With `conversation`, a copy of the task's session that ends before it becomes the active one."""
-    if not conversation:
-        restoration = (_ask(client, request)).restoration
-        assert restoration, "undo and redo answer with one, or with an error"
-        return restoration
-    checkpoint = (restore(client, replace(request, preview=True))).checkpoint
-    if not (checkpoint.task and checkpoint.session.isdecimal()):
-        raise UsageError(f"Checkpoint {checkpoint.id} belongs to no conversation. Leave out --conversation.")
-    client.find(checkpoint.session)  # if it was deleted, that shows before a file is touched
-    done = restore(client, replace(request, ref=str(checkpoint.id)))
-    if not done.applied:
-        return done
-    return replace(done, session_id=(client.fork(checkpoint.session, before_task=checkpoint.task)).id)
-
-
-def _ask(client: Client, request: CheckpointRequest) -> CheckpointAnswer:
-    result = client.call(TOOL, arguments=asdict(request))
-    if result.status != "done":
-        raise TeatroError(result.error or result.final or f"The request was {result.status}.")
-    answer = msgspec.json.decode(result.final, type=CheckpointAnswer)
-    if answer.error:
-        kinds = {kind.exit_code: kind for kind in (UsageError, NotFoundError)}
-        raise kinds.get(answer.exit_code, TeatroError)(answer.error)
-    return answer
-
-
-def on_conflict(keep: bool, force: bool) -> OnConflict:
-    if keep and force:
-        raise UsageError("Give --keep or --force, not both.")
-    return "keep" if keep else "overwrite" if force else "stop"
-
-
-def require_applied(request: CheckpointRequest, restoration: Restoration) -> None:
-    if request.preview or restoration.applied:
+def require_applied(restoration: Restoration, preview: bool, confirm: bool = False) -> None:
+    if preview or restoration.applied:
         return
-    if restoration.checkpoint.kind == "named" and not request.confirm:
+    if restoration.checkpoint.kind == "named" and not confirm:
         raise UsageError("Nothing was changed. This takes back your own edits too, so add --confirm to go ahead.")
     raise TeatroError(
         "Nothing was changed, because of the conflicts. "

@@ -10,9 +10,8 @@ from typing import Literal
 import watchfiles
 
 from teatro.sdk.sync import Client
-from teatro.services import checkpoints
 from teatro_core.messages import events as e
-from teatro_core.messages.checkpoints import CheckpointRequest, Restoration
+from teatro_core.messages.checkpoints import Restoration
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.util.globs import ANYTHING, glob_regex
 from teatro_core.util.linear_regex import BadRegexError, compile_linear
@@ -74,7 +73,7 @@ class Authorship:
         if not (self._has_checkpoint and (self._written or self._ran_commands)):
             return None
         try:
-            preview = checkpoints.restore(client, CheckpointRequest("undo", self._task, preview=True))
+            preview = client.undo(self._task, preview=True)
         except NotFoundError:  # the task changed nothing
             self._written, self._ran_commands = set(), False
             return None

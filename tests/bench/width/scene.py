@@ -10,7 +10,6 @@ import threading
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from teatro.services import checkpoints
 from tests.bench.width.inputs import LAST_ANSWER
 from tests.support.daemon import Served
 from tests.support.fleet import Fleet
@@ -128,13 +127,13 @@ class Scene(contextlib.ExitStack):
     def settle(self):
         """Wait for what a task leaves to the background, so that it falls into no other row's time."""
         eventually(lambda: not self.running(), "the task's end")
-        checkpoints.listing(self.client)
+        self.client.checkpoints()
         self.model.requests.clear()
 
     @cached_property
     def in_use(self):
         """The project's first snapshot has a row of its own. The second starts the watch on a large one."""
-        return [checkpoints.save(self.client) for _ in range(2)]
+        return [self.client.checkpoint() for _ in range(2)]
 
     @cached_property
     def served(self):

@@ -208,3 +208,17 @@ def test_a_start_that_is_cancelled_after_its_submission_leaves_no_task_running(s
             return first(session, events.TaskTerminated)
 
     assert asyncio.run(give_up()).error == "Cancelled by the user."
+
+
+def test_a_script_saves_a_checkpoint_and_takes_a_task_back(stage, model):
+    model.play(call("write_file", path="a.txt", content="new\n"), "Done.")
+    written = stage.project / "a.txt"
+    with stage.client() as client:
+        saved = client.checkpoint("before")
+        client.run("write it", yolo=True)
+        assert [each.kind for each in client.checkpoints()] == ["task", "named"]
+        with pytest.raises(TypeError, match="dry_run"):
+            client.undo(dry_run=True)
+        assert not client.undo(saved.id).applied and written.exists()
+        assert client.undo().applied and not written.exists()
+        assert client.redo().applied and written.read_text() == "new\n"

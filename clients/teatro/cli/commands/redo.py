@@ -2,10 +2,10 @@
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag
-from teatro.cli.undoing import CheckpointArgument, ForceFlag, KeepFlag, PreviewFlag, restore
-from teatro.services.checkpoints import on_conflict
-from teatro_core.messages.checkpoints import CheckpointRequest
+from teatro.cli.common import FolderOption, JsonFlag, warn
+from teatro.cli.undoing import CheckpointArgument, ForceFlag, KeepFlag, PreviewFlag, print_restoration
+from teatro.sdk.sync import Client
+from teatro.services.checkpoints import require_applied
 
 app = typer.Typer(add_completion=False)
 
@@ -20,4 +20,7 @@ def redo(
     folder: FolderOption = None,
 ) -> None:
     """Bring back the changes that the last undo took away."""
-    restore(folder, CheckpointRequest("redo", checkpoint, "", preview, on_conflict(keep, force)), as_json)
+    with Client(folder, notify=warn) as client:
+        done = client.redo(checkpoint, preview=preview, keep=keep, force=force)
+    print_restoration(done, as_json, redo=True)
+    require_applied(done, preview)

@@ -5,10 +5,9 @@ from typing import Annotated
 import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn
-from teatro.cli.undoing import CheckpointArgument, ForceFlag, KeepFlag, PreviewFlag, restore
+from teatro.cli.undoing import CheckpointArgument, ForceFlag, KeepFlag, PreviewFlag, print_restoration
 from teatro.sdk.sync import Client
 from teatro.services import checkpoints
-from teatro_core.messages.checkpoints import CheckpointRequest
 
 app = typer.Typer(add_completion=False)
 
@@ -28,9 +27,12 @@ def undo(
     folder: FolderOption = None,
 ) -> None:
     """Take back what the last task changed in the project's files."""
-    if listing or checkpoint == "list":
-        with Client(folder, notify=warn) as client:
-            print_listing(checkpoints.listing(client), checkpoints.COLUMNS, as_json, checkpoints.NONE_YET)
-    else:
-        request = CheckpointRequest("undo", checkpoint, "", preview, checkpoints.on_conflict(keep, force), confirm)
-        restore(folder, request, as_json, conversation)
+    with Client(folder, notify=warn) as client:
+        if listing or checkpoint == "list":
+            print_listing(client.checkpoints(), checkpoints.COLUMNS, as_json, checkpoints.NONE_YET)
+            return
+        done = client.undo(
+            checkpoint, preview=preview, confirm=confirm, conversation=conversation, keep=keep, force=force
+        )
+    print_restoration(done, as_json)
+    checkpoints.require_applied(done, preview, confirm)

@@ -4,7 +4,6 @@ from teatro.conversation import subcommand
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command
 from teatro.services import checkpoints
-from teatro_core.messages.checkpoints import CheckpointRequest
 from teatro_core.runtime.errors import UsageError
 
 CONFLICT_FLAGS = ("--keep", "--force")
@@ -18,7 +17,7 @@ async def checkpoint(conversation: Conversation, name: str) -> None:
         return
     if conversation.arguments.get("memory"):
         raise UsageError("This chat stores nothing, so it cannot save a checkpoint. Start one without --memory.")
-    saved = await conversation.in_thread(checkpoints.save, name.strip("\"'"), _session(conversation))
+    saved = await conversation.client.checkpoint(name.strip("\"'"), _session(conversation))
     conversation.host.say(f"Saved checkpoint {saved.id}. /revert {saved.id} goes back to it.", "quiet")
 
 
@@ -49,8 +48,8 @@ async def redo(conversation: Conversation, text: str) -> None:
     await _restore(conversation, *_parse(text, "--preview", *CONFLICT_FLAGS), redoing=True)
 
 
-def _session(conversation: Conversation) -> str:
-    return str((conversation.session and conversation.session.id) or "")
+def _session(conversation: Conversation) -> int | None:
+    return conversation.session.id if conversation.session else None
 
 
 def _parse(text: str, *known: str) -> tuple[str, set[str]]:
@@ -62,18 +61,22 @@ def _parse(text: str, *known: str) -> tuple[str, set[str]]:
 
 
 async def _restore(conversation: Conversation, ref: str, flags: set[str], redoing: bool = False) -> None:
-    if conversation.busy and "--preview" not in flags:
+    preview, keep, force, confirm = (flag in flags for flag in ("--preview", "--keep", "--force", "--confirm"))
+    if conversation.busy and not preview:
         raise UsageError("A task is running here. Interrupt it or wait for it first.")
-    request = CheckpointRequest(
-        "redo" if redoing else "undo",
-        ref,
-        "" if redoing else _session(conversation),  # after /undo --conversation, the chat is in another session
-        "--preview" in flags,
-        checkpoints.on_conflict("--keep" in flags, "--force" in flags),
-        "--confirm" in flags,
-    )
-    done = await conversation.in_thread(checkpoints.restore, request, "--conversation" in flags)
+    if redoing:  # it names no session, because after /undo --conversation the chat is in another one
+        done = await conversation.client.redo(ref, preview=preview, keep=keep, force=force)
+    else:
+        done = await conversation.client.undo(
+            ref,
+            preview=preview,
+            keep=keep,
+            force=force,
+            confirm=confirm,
+            conversation="--conversation" in flags,
+            session=_session(conversation),
+        )
     if done.session_id:
         await conversation.join(done.session_id)
     conversation.host.say(checkpoints.report(done, redoing))
-    checkpoints.require_applied(request, done)
+    checkpoints.require_applied(done, preview, confirm)

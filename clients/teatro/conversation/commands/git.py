@@ -6,7 +6,7 @@ from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command, switch
 from teatro.conversation.subcommand import words_of
 from teatro.render.transcript import fenced
-from teatro.sdk.aio import AsyncSession
+from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.result import Result
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 
@@ -77,8 +77,10 @@ async def _call(conversation: Conversation, tool: str, arguments: dict[str, obje
 
 
 async def _call_in_session(conversation: Conversation, tool: str) -> str:
-    session = conversation.stored_session()
-    return _text_of(await conversation.in_thread(lambda client: client.call(tool, resume=session)))
+    """A client reads each session's events once, and the chat is reading these, so the call needs its own client."""
+    session, operations = conversation.stored_session(), conversation.operations
+    async with AsyncClient(operations.folder, operations.environment) as client:
+        return _text_of(await client.call(tool, resume=session))
 
 
 def _text_of(result: Result) -> str:

@@ -5,7 +5,6 @@ from teatro.conversation.conversation import Conversation, Draft
 from teatro.conversation.frontend import Option
 from teatro.conversation.registry import command
 from teatro.render.transcript import fenced
-from teatro.services import checkpoints
 from teatro.services.refactor import split_goal
 from teatro_core.runtime.errors import TeatroError, UsageError
 
@@ -35,7 +34,7 @@ async def refactor(conversation: Conversation, text: str) -> None:
             raise TeatroError(said)
         undo = "/undo"
         if not session:  # /undo alone looks only at the chat's own session
-            listed = await conversation.in_thread(checkpoints.listing)
+            listed = await conversation.client.checkpoints()
             undo += "".join([f" {each.id}" for each in listed if each.task and not each.session.isdecimal()][:1])
         conversation.host.say(f"Applied. {undo} takes it back.", "quiet")
     return None
