@@ -22,8 +22,10 @@ from teatro.conversation import registry
 from teatro.conversation.conversation import Draft
 from teatro.conversation.frontend import Option, Tone
 from teatro.render.replies import reply_to
+from teatro.services.prompt_relay import PromptRelay
 from teatro_core.messages import events as e
-from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.messages.requests import Decide, Request
+from teatro_core.runtime.errors import TeatroError, UsageError
 
 SHUTDOWN_SECONDS = 5
 MAX_UNSENT = 256  # updates; waiting for each one would double the time that a long session takes to load
@@ -42,7 +44,7 @@ class Thread:
         self._translator = Translator(self.conversation.operations.folder)
         self._outbox: asyncio.Queue[Update] = asyncio.Queue()
         self._stirred = asyncio.Event()
-        self._approvals: dict[int, asyncio.Task[None]] = {}
+        self._approvals = PromptRelay(self._approve, self.conversation.spawn)
         self._dialog: tuple[Sequence[Option], asyncio.Future[str | None]] | None = None
         self._work: asyncio.Task[None] | None = None
         self._writer: asyncio.Task[None] | None = None
@@ -218,7 +220,7 @@ class Thread:
         """Whether it is the user's turn."""
         conversation = self.conversation
         is_idle = not (conversation.busy or conversation.queue or conversation.starting)
-        is_asking = self._question() is not None and not (self._cancelled or self._approvals)
+        is_asking = self._question() is not None and not (self._cancelled or self._approvals.is_asking)
         return bool(self._dialog) or conversation.lost or (self._all_shown() and (is_idle or is_asking))
 
     async def _until(self, condition: Callable[[], bool]) -> None:
@@ -247,9 +249,8 @@ class Thread:
         options = await controls.options_of(self.conversation)
         self._outbox.put_nowait(s.ConfigOptionUpdate(config_options=options))
 
-    async def _approve(self, request: e.DecisionRequired) -> None:
-        session = self.conversation.session
-        assert session
+    async def _approve(self, request: e.Prompt) -> Request | None:
+        assert isinstance(request, e.DecisionRequired), "a question ends the turn instead"
         always = f"Always allow {', '.join(request.scopes)}"
         options = [
             s.PermissionOption(option_id="yes", name="Allow", kind="allow_once"),
@@ -257,16 +258,16 @@ class Thread:
             s.PermissionOption(option_id="no", name="Reject", kind="reject_once"),
         ]
         call = s.ToolCallUpdate(tool_call_id=request.call_id, **self._translator.awaiting(request))
-        with contextlib.suppress(NotFoundError, ConnectionError):  # another client was quicker, or the editor is gone
-            try:
-                outcome = (await self._editor.request_permission(self.id, call, options)).outcome
-            except (acp.RequestError, ValueError):
-                return await session.deny(request, "The editor could not ask the user.")
-            if not isinstance(outcome, s.AllowedOutcome):
-                return await self.conversation.interrupt()
-            reply = reply_to(request, outcome.option_id)
-            await (session.tell(reply) if reply else session.deny(request))
-        return None
+        try:
+            outcome = (await self._editor.request_permission(self.id, call, options)).outcome
+        except ConnectionError:  # the editor is gone
+            return None
+        except (acp.RequestError, ValueError):
+            return Decide(request.call_id, False, text="The editor could not ask the user.")
+        if not isinstance(outcome, s.AllowedOutcome):
+            await self.conversation.interrupt()
+            return None
+        return reply_to(request, outcome.option_id) or Decide(request.call_id, False)
 
     async def show(self, event: e.Event) -> None:
         is_old = isinstance(event, e.Journaled) and 0 < event.ts < self._since
@@ -288,14 +289,8 @@ class Thread:
     def changed(self) -> None:
         self._stirred.set()
         session = self.conversation.session
-        waiting = (
-            {p.seq: p for p in session.feed.pending.values() if isinstance(p, e.DecisionRequired)} if session else {}
-        )
-        for seq in self._approvals.keys() - waiting.keys():
-            self._approvals.pop(seq).cancel()
-        for seq, request in waiting.items():
-            if seq not in self._approvals and seq <= self._seq and self._all_shown():
-                self._approvals[seq] = self.conversation.spawn(self._approve(request))
+        shown = session.feed.pending.values() if session and self._all_shown() else ()
+        self._approvals.update(session, [p for p in shown if isinstance(p, e.DecisionRequired) and p.seq <= self._seq])
         if self._chosen and self._chosen != self._choices():
             self._chosen = self._choices()
             self.conversation.spawn(self._tell_choices())

@@ -9,7 +9,9 @@ from teatro.plain_text import one_line
 from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.operations import TaskArguments
 from teatro.services.mcp import Servers
+from teatro.services.prompt_relay import PromptRelay
 from teatro_core.messages import events as e
+from teatro_core.messages.requests import Answer, Decide, Request
 from teatro_core.messages.tools import Arguments
 from teatro_core.runtime.errors import NotFoundError, TeatroError
 from teatro_lib.mcp import control_tools
@@ -47,34 +49,26 @@ class Turn:
                 await asyncio.sleep(1)
 
     async def follow(self, session: AsyncSession, started: Awaitable[None]) -> None:
-        relays: dict[str, asyncio.Task[None]] = {}
         from_servers: set[str] = set()
+        relay = PromptRelay(lambda prompt: self._reply_to(prompt, prompt.call_id in from_servers))
         try:
             self._say(f"a message from {self._event.sender or 'an unnamed sender'}, in session {session.id}")
             await started
             async for event in session:
                 if isinstance(event, e.HostAsked):
                     from_servers.add(event.call_id)
-                elif isinstance(event, e.DecisionRequired | e.AskUser) and event in session.pending:
-                    if earlier := relays.get(event.call_id):  # another client answered that one
-                        earlier.cancel()
-                    relay = self._relay(session, event, event.call_id in from_servers)
-                    relays[event.call_id] = asyncio.create_task(relay)
+                relay.update(session, [event] if isinstance(event, e.DecisionRequired | e.AskUser) else [])
             result = await session.result()
             self._say(f"{result.status}. {one_line(result.error or result.final, 200)}")
         finally:
-            for task in relays.values():
-                task.cancel()
-            await asyncio.gather(*relays.values(), return_exceptions=True)
+            await asyncio.gather(*relay.withdraw_all(), return_exceptions=True)
 
-    async def _relay(self, session: AsyncSession, prompt: e.DecisionRequired | e.AskUser, from_server: bool) -> None:
+    async def _reply_to(self, prompt: e.Prompt, from_server: bool) -> Request:
         if isinstance(prompt, e.AskUser):
             answer = await self._ask(
                 control_tools.RelayQuestion(self._event.id, prompt.text, prompt.options), str | None
             )
-            if prompt in session.pending:
-                await session.answer(prompt, answer or (control_tools.DECLINE if from_server else NO_ANSWER))
-            return
+            return Answer(prompt.call_id, text=answer or (control_tools.DECLINE if from_server else NO_ANSWER))
         cut = (
             f"\n[{len(prompt.diff) - MAX_DIFF_LENGTH:,} more characters]" if len(prompt.diff) > MAX_DIFF_LENGTH else ""
         )
@@ -83,12 +77,10 @@ class Turn:
             self._event.id, prompt.tool_name, f"It asks because {prompt.reason}.", preview
         )
         behaviour = await self._ask(request, control_tools.Behaviour | None)
-        if prompt in session.pending:
-            self._say(f"{prompt.tool_name}: {(behaviour or 'denied, with no answer').replace('_', ' ')}")
-            if behaviour in ("allow_once", "allow_always"):
-                await session.approve(prompt, always=behaviour == "allow_always")
-            else:
-                await session.deny(prompt, "" if behaviour else NO_APPROVAL)
+        self._say(f"{prompt.tool_name}: {(behaviour or 'denied, with no answer').replace('_', ' ')}")
+        if behaviour in ("allow_once", "allow_always"):
+            return Decide(prompt.call_id, True, always=behaviour == "allow_always")
+        return Decide(prompt.call_id, False, text="" if behaviour else NO_APPROVAL)
 
     async def _ask(self, request: Arguments, kind: Any) -> Any:
         with contextlib.suppress(TeatroError):  # a source that is down gives no answer

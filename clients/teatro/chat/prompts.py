@@ -1,13 +1,14 @@
-"""Puts a task's approvals and questions to the user, and closes those that another client answers."""
+"""Puts a task's approvals and questions to the user, one at a time."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 
 from teatro.chat.menu import Dialog
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
 from teatro.render.replies import choices, reply_to
+from teatro.services.prompt_relay import PromptRelay
 from teatro_core.messages import events as e
+from teatro_core.messages.requests import Request
 
 _WITH_REASON = "no, "
 
@@ -15,31 +16,23 @@ _WITH_REASON = "no, "
 class Prompts:
     def __init__(self, conversation: Conversation, ask: Callable[[Dialog], Awaitable[str | None]]) -> None:
         self._conversation, self._ask = conversation, ask
-        self._open: tuple[e.Prompt, asyncio.Task[None]] | None = None
+        self._relay = PromptRelay(self._reply_to, conversation.spawn)
 
     def update(self) -> None:
         """A prompt opens only when all that led to it has been shown."""
         session = self._conversation.session
-        if self._open:
-            prompt, asking = self._open
-            if session and prompt.call_id in session.feed.pending and not asking.done():
-                return
-            asking.cancel()
-            self._open = None
-        if session and session.pending and not session.feed.queue:
-            self._open = session.pending[0], self._conversation.spawn(self._settle(session.pending[0]))
+        self._relay.update(session, session.pending[:1] if session and not session.feed.queue else [])
 
-    async def _settle(self, prompt: e.Prompt) -> None:
+    async def _reply_to(self, prompt: e.Prompt) -> Request | None:
         line, reply = "", None
         while reply is None:
             answer = await self._ask(_dialog(prompt, line))
             if answer is None:
-                return await self._conversation.interrupt()
+                await self._conversation.interrupt()
+                return None
             reply = None if answer == _WITH_REASON != line else reply_to(prompt, answer)
             line = answer
-        assert self._conversation.session
-        await self._conversation.session.tell(reply)
-        return await asyncio.Future()  # until the session says that the prompt is closed
+        return reply
 
 
 def _dialog(prompt: e.Prompt, line: str) -> Dialog:

@@ -14,9 +14,11 @@ from teatro.render.replies import reply_to
 from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.operations import TaskArguments
 from teatro.sdk.result import Result
+from teatro.services.prompt_relay import PromptRelay
 from teatro_core.messages import events as e
 from teatro_core.messages.model import Image
-from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.messages.requests import Answer, Decide, Request
+from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_lib.toolkit.spec import BadArgumentsError, parse_arguments
 
 SHUTDOWN_SECONDS = 5
@@ -87,23 +89,19 @@ async def _follow(
 ) -> tuple[Result, dict[str, e.ToolResult]]:
     """Also gives each tool's last result. If the call is cancelled, even while it starts, so is its task."""
     starting = asyncio.ensure_future(start())
-    relays: dict[int, asyncio.Task[None]] = {}
+    relay = PromptRelay(lambda prompt: _ask(caller, prompt))
     results: dict[str, e.ToolResult] = {}
     try:
         session = await asyncio.shield(starting)
         async for event in session:
-            for seq in relays.keys() - {prompt.seq for prompt in session.feed.pending.values()}:
-                relays.pop(seq).cancel()  # it is answered, perhaps in a terminal
-            if isinstance(event, e.DecisionRequired | e.AskUser) and event in session.feed.pending.values():
-                relays[event.seq] = asyncio.create_task(_relay(session, event, caller))
-            elif isinstance(event, e.ToolResult):
+            relay.update(session, [event] if isinstance(event, e.DecisionRequired | e.AskUser) else [])
+            if isinstance(event, e.ToolResult):
                 results[event.tool_name] = event
             elif isinstance(event, e.ToolStarted) and not event.errand:
                 await caller.report(render.progress(event, False, MAX_PROGRESS_LENGTH).strip())
         return await session.result(), results
     finally:
-        for relay in relays.values():
-            relay.cancel()
+        relay.withdraw_all()
         with contextlib.suppress(TeatroError, TimeoutError):
             await asyncio.wait_for(_settle(starting, leave), SHUTDOWN_SECONDS)
 
@@ -118,15 +116,12 @@ async def _settle(starting: Awaitable[AsyncSession], leave: bool) -> None:
         await session.leave()
 
 
-async def _relay(session: AsyncSession, prompt: e.Prompt, caller: Caller) -> None:
-    reply = reply_to(prompt, await caller.ask(prompt))
-    with contextlib.suppress(NotFoundError):  # another client was quicker
-        if reply:
-            await session.tell(reply)
-        elif isinstance(prompt, e.AskUser):
-            await session.answer(prompt, NO_ANSWER)
-        else:
-            await session.deny(prompt, NO_APPROVAL)
+async def _ask(caller: Caller, prompt: e.Prompt) -> Request:
+    if reply := reply_to(prompt, await caller.ask(prompt)):
+        return reply
+    if isinstance(prompt, e.AskUser):
+        return Answer(prompt.call_id, text=NO_ANSWER)
+    return Decide(prompt.call_id, False, text=NO_APPROVAL)
 
 
 def _text_of(result: Result) -> str:
