@@ -1,6 +1,7 @@
 """Plain text that is safe to print."""
 
 import os
+import time
 from typing import IO
 
 from teatro import palette
@@ -30,3 +31,7 @@ def wants_colour(stream: IO[str]) -> bool:
 
 def paint(text: str, style: str, colour: bool) -> str:
     return palette.paint(text, _STYLES[style]) if colour else text
+
+
+def local_time(when: float | None) -> str:
+    return "" if when is None else time.strftime("%Y-%m-%d %H:%M", time.localtime(when))

@@ -11,10 +11,12 @@ from teatro.calling_process import require_own_process
 from teatro.cli.common import warn, working_folder
 from teatro.config.choice import Chooser
 from teatro.plain_text import printable
+from teatro.render.printing import fields_text
+from teatro.services.caller import Caller
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
 from teatro_lib.settings.config import read_value
-from teatro_lib.settings.edit import Scope, home_scope, project_scope
+from teatro_lib.settings.edit import Scope
 from teatro_lib.settings.fields import Path, Section, checked, find_field
 from teatro_lib.settings.layers import Loaded, load_settings
 
@@ -27,6 +29,10 @@ ProjectFlag = Annotated[bool, typer.Option("--project", help="Use the project's 
 GlobalFlag = Annotated[bool, typer.Option("--global", help="Use the home, which is the default.")]
 
 
+def caller_in(folder: str | None) -> Caller:
+    return Caller(folder, os.environ, warn)
+
+
 def load(folder: str | None) -> Loaded:
     return load_settings(Home(), working_folder(folder), os.environ)
 
@@ -36,9 +42,7 @@ def open_chooser(folder: str | None) -> Chooser:
 
 
 def scope_of(folder: str | None, project: bool, in_home: bool) -> Scope:
-    if project and in_home:
-        raise UsageError("Give --project or --global, not both.")
-    return project_scope(Home(), working_folder(folder), os.environ) if project else home_scope(Home())
+    return caller_in(folder).scope(project, in_home)
 
 
 def say(text: str) -> None:
@@ -46,11 +50,7 @@ def say(text: str) -> None:
 
 
 def say_fields(fields: Mapping[str, object]) -> None:
-    """One labelled line for each field that has a value."""
-    width = max(map(len, fields)) + 1
-    for label, value in fields.items():
-        if value is not None and value != "":
-            say(f"{label + ':':{width}} {value}")
+    say(fields_text(fields))
 
 
 def warn_if_untrusted(loaded: Loaded) -> None:

@@ -7,11 +7,13 @@ from typing import Any, Literal
 import msgspec
 
 from teatro.config.scaffold import INSTRUCTION_FILES
-from teatro.conversation import subcommand
+from teatro.conversation import calls
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Frontend, Option
+from teatro.render import views
+from teatro.services.caller import Caller
 from teatro_core.messages.events import TaskTerminated
-from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.util.files import read_text, write_text
 from teatro_lib.settings.config import as_text, masked, path_of, setting_rows
 from teatro_lib.settings.edit import editing, home_scope, project_scope
@@ -72,14 +74,19 @@ async def begin_setup(conversation: Conversation) -> None:
 
     asking = asyncio.Lock()
     conversation.host.say(WELCOME, "markdown")
-    (status, _), (_, serves) = await asyncio.gather(
-        subcommand.output_of(conversation, "status"), subcommand.output_of(conversation, "daemon", "status")
-    )
-    state = f"{status}\nDaemon: {'running' if serves else 'not running'}"  # its own output holds the token
+    state = await calls.call(conversation, _state, [])
     conversation.arguments |= {"memory": True, "mode": "chat"}
     conversation.briefing, conversation.briefs_once = lambda: _brief(_load(conversation), state), True
     conversation.on_own_end = review
     await conversation.resolve()
+
+
+def _state(caller: Caller) -> str:
+    from teatro.services.daemons import lifecycle
+    from teatro.services.health.status import current_status
+
+    daemon = "running" if lifecycle.find(caller.home, caller.project) else "not running"
+    return f"{views.status(current_status(caller.task_chooser()))}\nDaemon: {daemon}"
 
 
 def _load(conversation: Conversation) -> Loaded:
@@ -133,12 +140,20 @@ async def _offer_settings(host: Frontend, loaded: Loaded, proposal: Proposal) ->
 
 
 async def _offer_schedule(conversation: Conversation, schedule: Schedule) -> str:
+    from teatro.services.schedules.actions import add
+
     name, cron, duty, zone = (text.replace("\0", "") for text in msgspec.structs.astuple(schedule))
     conversation.host.say(f"The schedule {name}, at {f'{cron} {zone}'.strip()}:\n{duty}")
     if await conversation.host.pick("Add this schedule?", _NO_OR_YES) != "yes":
         return "No schedule was added."
-    words = ("schedule", "add", f"--cron={cron}", f"--timezone={zone}", "--", name, duty)
-    return (await subcommand.output_of(conversation, *words))[0]
+    warnings: list[str] = []
+    try:
+        told = await calls.call(
+            conversation, lambda caller: add(caller, name, duty, cron=cron, timezone=zone), warnings
+        )
+    except TeatroError as error:
+        told = str(error)
+    return "\n".join([told, *warnings])
 
 
 async def _offer_instructions(host: Frontend, loaded: Loaded, text: str) -> str:

@@ -2,22 +2,14 @@
 
 import asyncio
 import contextlib
-import shlex
 import subprocess
 import sys
 
 from teatro.conversation.conversation import Conversation
-from teatro_core.runtime.errors import UsageError
+from teatro.conversation.verbs import words_of as words_of
 
 TEATRO = (sys.executable, "-P", "-c", "from teatro.cli.launcher.entry import main; main()")
 _OF_THE_WORKTREE = ("undo", "refactor", "cost", "audit", "skills", "daemon")  # the others are about settings
-
-
-def words_of(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError:
-        raise UsageError("A quotation mark is not closed.") from None
 
 
 async def output_of(conversation: Conversation, *words: str, stdin: str = "") -> tuple[str, bool]:

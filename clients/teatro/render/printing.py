@@ -25,11 +25,21 @@ def print_listing(
     if as_json:
         print_json(rows)
     elif rows:
-        table = [_column(heading, [str(cell(row)) for row in rows]) for heading, cell in columns.items()]
-        heading, *lines = ("  ".join(cells).rstrip() for cells in zip(*table, strict=True))
+        heading, *lines = table_lines(rows, columns)
         print("\n".join([paint(heading, "bold", wants_colour(sys.stdout)), *lines]))
     elif empty:
         print(empty, file=sys.stderr)
+
+
+def table_lines(rows: Sequence[Row], columns: Mapping[str, Callable[[Row], object]]) -> list[str]:
+    table = [_column(heading, [str(cell(row)) for row in rows]) for heading, cell in columns.items()]
+    return ["  ".join(cells).rstrip() for cells in zip(*table, strict=True)]
+
+
+def fields_text(fields: Mapping[str, object]) -> str:
+    """One labelled line for each field that has a value."""
+    width = max(map(len, fields)) + 1
+    return "\n".join(f"{label + ':':{width}} {value}" for label, value in fields.items() if value not in (None, ""))
 
 
 def _column(heading: str, texts: list[str]) -> list[str]:

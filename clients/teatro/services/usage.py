@@ -1,35 +1,15 @@
-"""Reports on what was spent and done, for the subcommands and their slash commands alike."""
+"""Reports on what was spent and done, for commands and conversations alike."""
 
 import time
-from collections.abc import Callable
+from typing import Annotated
 
-from teatro_core.runtime.home import Home
-from teatro_lib.audit import AuditEntry
+from msgspec import Meta
+from msgspec.structs import replace
+
+from teatro.services.caller import Caller
+from teatro_core.runtime.errors import NotFoundError
+from teatro_lib.audit import AuditEntry, latest
 from teatro_lib.usage import Spending, UsageLedger, day_of
-
-SPENDING_COLUMNS: dict[str, Callable[[Spending], object]] = {
-    "REQUESTS": lambda row: f"{row.requests:,}",
-    "CALLS": lambda row: f"{row.tool_calls:,}",
-    "TOKENS IN": lambda row: f"{row.prompt_tokens:,}",
-    "CACHED": lambda row: f"{row.cached_tokens:,}",
-    "TOKENS OUT": lambda row: f"{row.completion_tokens:,}",
-    "COST": lambda row: cost_of(row),
-}
-AUDIT_COLUMNS: dict[str, Callable[[AuditEntry], object]] = {
-    "TIME (UTC)": lambda entry: entry.time[:19].replace("T", " "),
-    "SESSION": lambda entry: entry.session,
-    "TOOL": lambda entry: entry.tool,
-    "OUTCOME": lambda entry: entry.outcome,
-    "MS": lambda entry: entry.duration_ms,
-    "APPROVED BY": lambda entry: (entry.approved_by or "-") + (" (outside the sandbox)" if entry.unconfined else ""),
-    "ACTION": lambda entry: entry.action,
-}
-
-
-def cost_of(row: Spending) -> str:
-    if row.cost_usd is None:
-        return "unknown" if row.requests else "-"
-    return f"${row.cost_usd:,.4f}" + (f" + {row.unpriced_requests} unpriced" if row.unpriced_requests else "")
 
 
 def days_ago(days: int) -> str:
@@ -37,13 +17,34 @@ def days_ago(days: int) -> str:
     return day_of(time.time() - (days - 1) * 86_400)
 
 
-def cost_summary(home: Home, project: str, session: str | None) -> dict[str, Spending]:
-    ledger = UsageLedger(home)
+def cost_summary(caller: Caller, session: int | None) -> dict[str, Spending]:
+    ledger = UsageLedger(caller.home)
     try:
-        return ({"session": ledger.total(project=project, session=session)} if session else {}) | {
-            "project": ledger.total(project=project),
-            "today": ledger.total(since=days_ago(1)),
-            "last30Days": ledger.total(since=days_ago(30)),
+        rows = {}
+        if session:
+            spent = ledger.total(project=caller.project, session=str(session))
+            rows["session"] = replace(spent, name=f"Session {session}")
+        return rows | {
+            "project": replace(ledger.total(project=caller.project), name="This project"),
+            "today": replace(ledger.total(since=days_ago(1)), name="Today, all projects"),
+            "last30Days": replace(ledger.total(since=days_ago(30)), name="Last 30 days, all projects"),
         }
     finally:
         ledger.close()
+
+
+def session_number(caller: Caller, session: str = "") -> int | None:
+    """By default that of the active session, if there is one."""
+    with caller.client as client:
+        try:
+            return client.find(session).id
+        except NotFoundError:
+            if session:
+                raise
+            return None
+
+
+def audit(
+    caller: Caller, count: Annotated[int, Meta(ge=1)] = 20, *, session: int | None = None, tool: str | None = None
+) -> list[AuditEntry]:
+    return latest(caller.home.project_store(caller.project), count, None if session is None else str(session), tool)

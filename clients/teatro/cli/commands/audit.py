@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_listing
-from teatro.sdk.sync import Client
-from teatro.services.usage import AUDIT_COLUMNS
-from teatro_lib.audit import latest
+from teatro.cli.common import FolderOption, JsonFlag
+from teatro.cli.settings_common import caller_in
+from teatro.render import views
+from teatro.services import usage
 
 app = typer.Typer(add_completion=False)
 
@@ -21,6 +21,4 @@ def audit(
     folder: FolderOption = None,
 ) -> None:
     """Show this project's tool calls: when, how they ended, and who approved them."""
-    place = Client(folder).operations
-    entries = latest(place.home.project_store(place.project), count, None if session is None else str(session), tool)
-    print_listing(entries, AUDIT_COLUMNS, as_json, "No tool call is on record.")
+    views.AUDIT.print(usage.audit(caller_in(folder), count, session=session, tool=tool), as_json)

@@ -7,14 +7,12 @@ from typing import Annotated
 import typer
 
 from teatro.calling_process import require_own_process
-from teatro.cli.commands.keys import store
 from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn
-from teatro.cli.settings_common import ProjectFlag, open_chooser, read_key, say, scope_of
+from teatro.cli.settings_common import ProjectFlag, caller_in, open_chooser, read_key, say, scope_of
 from teatro.config import manage, report
-from teatro.config.choice import Chooser
+from teatro.services import models
 from teatro_core.runtime.errors import UsageError
-from teatro_lib.settings.edit import Scope, home_scope
-from teatro_lib.settings.providers import BARE_ADDRESS, Provider
+from teatro_lib.settings.providers import Provider
 
 app = typer.Typer(add_completion=False, epilog="Example: teatro auth login openrouter")
 ProviderArgument = Annotated[str | None, typer.Argument(help="By default, the current provider.")]
@@ -53,7 +51,7 @@ def login(
 ) -> None:
     """Sign in to a provider: in the browser for OpenRouter, else with a key."""
     chooser, scope = open_chooser(folder), scope_of(folder, project, in_home=False)
-    chosen = _provider(chooser, provider, "login")
+    chosen = models.named_provider(chooser, provider, "login")
     if not chosen.origin:
         raise UsageError(f"{chosen.name} has no address. Run `teatro provider add {chosen.name} --base-url URL`.")
     if browser and not chosen.preset.browser_login:
@@ -61,7 +59,7 @@ def login(
     in_browser = chosen.preset.browser_login and (sys.stdin.isatty() if browser is None else browser)
     before = report.current_provider(chooser)
     key = _from_browser(chosen) if in_browser else read_key(f"{chosen.name} at {chosen.origin}")
-    store(scope, chosen.key_ref, key, chosen.origin, folder)
+    say(models.save_key(caller_in(folder), scope, chosen.key_ref, key, chosen.origin))
     if before is None or chooser.selection()[0] is None:  # with two keys and no choice, no task could start
         manage.choose_provider(chooser, scope, chosen.name)
         say(f"Tasks now use {chosen.name}.")
@@ -90,24 +88,4 @@ def logout(
     folder: FolderOption = None,
 ) -> None:
     """Remove a provider's saved key. Your models and your environment stay as they are."""
-    chooser = open_chooser(folder)
-    home = chooser.loaded.home
-    ref = None if everywhere else _provider(chooser, provider, "logout").key_ref
-    saved = [key for key in chooser.keyring.saved if ref in (None, key.ref)]
-    for key in saved:
-        scope = home_scope(home) if key.kind == "home" else Scope(home, os.path.dirname(key.source))
-        say(f"Removed the key {key.ref} from {manage.remove_key(scope, key.ref)}.")
-    if saved:
-        warn("Teatro cannot revoke an API key. It works until you delete it in your account at the provider.")
-    else:
-        say(f"No key is saved{f' for {ref}' if ref else ''}.")
-    for row in report.key_rows(open_chooser(folder)):
-        if ref in (None, row.ref):
-            warn(f"The key from {row.source} is not Teatro's to remove, and still applies.")
-
-
-def _provider(chooser: Chooser, name: str | None, command: str) -> Provider:
-    provider = chooser.registry.get(name) if name else report.current_provider(chooser)
-    if provider is None or provider.name == BARE_ADDRESS:
-        raise UsageError(f"Name the provider: teatro {command} PROVIDER. `teatro provider list` shows them.")
-    return provider
+    say(models.logout(caller_in(folder), provider, every=everywhere))

@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-import msgspec
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing, warn
-from teatro.cli.settings_common import GlobalFlag, ProjectFlag, load, say, scope_of, warn_if_untrusted
+from teatro.cli.common import FolderOption, JsonFlag, print_json
+from teatro.cli.settings_common import GlobalFlag, ProjectFlag, caller_in, say
+from teatro.render import views
+from teatro.services import settings
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.settings import config
-from teatro_lib.settings.providers import Registry
 
 app = typer.Typer(add_completion=False, epilog="Example: teatro config set compaction.level large --project")
 KeyArgument = Annotated[str, typer.Argument(help="A dotted key, such as sandbox.mode.")]
@@ -25,32 +25,23 @@ def merged(context: typer.Context, folder: FolderOption = None, as_json: JsonFla
         if folder or as_json:
             raise UsageError(f"Put the flags after `config {context.invoked_subcommand}`.")
         return
-    loaded = load(folder)
-    warn_if_untrusted(loaded)
-    view = config.merged_view(loaded)
+    view = settings.merged(caller_in(folder))
     if as_json:
         print_json(view)
     else:
-        say(msgspec.json.format(config.as_text(view)))
+        say(views.indented_json(view))
 
 
 @app.command(epilog="Example: teatro config show --json")
 def show(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     """List every value with the layer that set it."""
-    loaded = load(folder)
-    warn_if_untrusted(loaded)
-    rows = config.setting_rows(loaded)
-    print_listing(rows, {"KEY": lambda r: r.key, "LAYER": lambda r: r.layer, "VALUE": _shown}, as_json)
-
-
-def _shown(row: config.SettingRow) -> str:
-    return "" if row.value is None else config.as_text(row.value)
+    views.SETTINGS.print(settings.rows(caller_in(folder)), as_json)
 
 
 @app.command(epilog="Example: teatro config get compaction.level")
 def get(key: KeyArgument, folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     """Print the value in force."""
-    value = config.get_setting(load(folder), key)
+    value = settings.get(caller_in(folder), key)
     if as_json:
         print_json(value)
     else:
@@ -66,16 +57,7 @@ def set_(
     folder: FolderOption = None,
 ) -> None:
     """Save a value. It applies from the next task on."""
-    scope = scope_of(folder, project, in_home)
-    if key == "provider" and value != ["null"]:
-        Registry(load(folder)).get(value[0])
-    say(f"Set {key} in {config.set_setting(scope, key, value)}.")
-    try:
-        notice = config.shadow_notice(load(folder), scope, config.path_of(key))
-    except UsageError as another_mistake:
-        notice = str(another_mistake)
-    if notice:
-        warn(notice)
+    say(settings.save(caller_in(folder), key, value, project=project, in_home=in_home))
 
 
 @app.command(epilog="Example: teatro config unset compaction.level --project")
@@ -83,4 +65,4 @@ def unset(
     key: KeyArgument, project: ProjectFlag = False, in_home: GlobalFlag = False, folder: FolderOption = None
 ) -> None:
     """Remove a value, so that the layer below decides."""
-    say(f"Removed {key} from {config.unset_setting(scope_of(folder, project, in_home), key)}.")
+    say(settings.unset(caller_in(folder), key, project=project, in_home=in_home))

@@ -8,6 +8,7 @@ import typer
 from teatro.cli.channels_command import daemon
 from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing, warn
 from teatro.cli.serving import HostOption, NameOption, PortOption, describe, facts_of, start_daemon, uptime_of
+from teatro.render import views
 from teatro.sdk.operations import Operations
 from teatro.services.daemons import lifecycle
 from teatro_core.runtime.errors import TeatroError, UsageError
@@ -129,21 +130,10 @@ def pair(as_json: JsonFlag = False, folder: FolderOption = None) -> None:
 @app.command(epilog="Example: teatro daemon pairings")
 def pairings(as_json: JsonFlag = False, folder: FolderOption = None) -> None:
     """List the devices that are paired with this project."""
-    import time
-
     from teatro.services.daemons.access import Access
 
     place = Operations(folder, None, None)
-    print_listing(
-        Access(place.home, place.project).pairings(),
-        {
-            "ID": lambda each: each.id,
-            "NAME": lambda each: each.name,
-            "PAIRED": lambda each: time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created)),
-        },
-        as_json,
-        "No device is paired.",
-    )
+    views.PAIRINGS.print(Access(place.home, place.project).pairings(), as_json)
 
 
 @app.command(epilog="Example: teatro daemon unpair all")
@@ -156,7 +146,7 @@ def unpair(
 
     place = Operations(folder, None, None)
     gone = Access(place.home, place.project).revoke(None if pairing.lower() == "all" else pairing)
-    print("\n".join(f"Unpaired {each.name}." for each in gone) or "No device was paired.")
+    print(views.unpaired(gone))
 
 
 def _describe(place: Operations, running: lifecycle.Running, as_json: bool) -> None:

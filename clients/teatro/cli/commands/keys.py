@@ -9,6 +9,7 @@ from teatro.cli.settings_common import (
     VALUE_IN_ARGUMENTS,
     GlobalFlag,
     ProjectFlag,
+    caller_in,
     open_chooser,
     read_key,
     say,
@@ -16,9 +17,9 @@ from teatro.cli.settings_common import (
     warn_if_untrusted,
 )
 from teatro.config import manage, report
+from teatro.services import models
 from teatro_core.util.values import checked_origin
 from teatro_lib.search_services import KEY_VARIABLES
-from teatro_lib.settings.edit import Scope
 from teatro_lib.settings.fields import suggest
 
 app = typer.Typer(
@@ -62,21 +63,11 @@ def set_(
     origin = checked_origin(origin, "--origin") if origin else manage.origin_for_key(registry, scope, name)
     if value is not None:
         warn(VALUE_IN_ARGUMENTS)
-    store(scope, name, read_key(name) if value is None else value, origin, folder)
+    say(models.save_key(caller_in(folder), scope, name, read_key(name) if value is None else value, origin))
     if origin is None and name not in KEY_VARIABLES.values():
         near = suggest(name, registry.names)
         hint = f" {near}" if near.startswith("Did") else ""
         warn(f"No provider uses {name} yet. `teatro provider add` binds it.{hint}")
-
-
-def store(scope: Scope, name: str, value: str, origin: str | None, folder: str | None) -> None:
-    path = manage.save_key(scope, name, value, origin)
-    say(f"Saved the key {name} in {path}{f', for {origin}' if origin else ''}.")
-    chooser = open_chooser(folder)
-    warn_if_untrusted(chooser.loaded)
-    first = next((key for key in chooser.keyring.named(name, dotenv=False) if origin in key.origins), None)
-    if first and first.source != path:
-        warn(f"The key from {first.source} comes before it.")
 
 
 @app.command(epilog="Example: teatro keys unset anthropic")

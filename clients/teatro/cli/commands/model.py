@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing, warn
+from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing
 from teatro.cli.settings_common import (
     GlobalFlag,
     ProjectFlag,
+    caller_in,
     flag_changes,
     open_chooser,
     pair_changes,
@@ -18,9 +19,9 @@ from teatro.cli.settings_common import (
 )
 from teatro.config import manage, report
 from teatro.config.choice import AUTO, Chooser
-from teatro.config.facts import model_facts
-from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
-from teatro_lib.settings.config import as_text, path_of
+from teatro.services import models
+from teatro_core.runtime.errors import NotFoundError, UsageError
+from teatro_lib.settings.config import as_text
 from teatro_lib.settings.fields import suggest
 from teatro_lib.settings.providers import Provider
 from teatro_lib.settings.schema import ModelEntry
@@ -66,10 +67,10 @@ def list_(
     )
 
 
-def _ask_server(chooser: Chooser, provider: Provider, timeout: float = 10) -> list[str]:
+def _ask_server(chooser: Chooser, provider: Provider) -> list[str]:
     from teatro.config.discovery import ask_server
 
-    return list(ask_server(chooser, provider, timeout))
+    return list(ask_server(chooser, provider, 10))
 
 
 @app.command(epilog="Example: teatro model show ollama/qwen3")
@@ -147,8 +148,7 @@ def save(
 ) -> None:
     if not (ref := ref or model_id):
         raise UsageError(f"Name the model: teatro model {context.info_name} PROVIDER/ID.")
-    scope, chooser = scope_of(folder, project, in_home), open_chooser(folder)
-    owner, model = manage.locate_model(chooser, ref, provider)
+    scope = scope_of(folder, project, in_home)
     flags = {
         "--context-window": (("contextWindow",), context_window),
         "--tool-call-mode": (("toolCallMode",), tool_call_mode),
@@ -162,31 +162,17 @@ def save(
         "--cache-write-price": (("prices", "cacheWrite"), cache_write_price),
     }
     changes = flag_changes(ModelEntry, flags) | pair_changes(ModelEntry, "options", option, "--option")
-    known = [*owner.entry.models, *owner.preset.tiers.values()]
-    facts = model_facts(scope.home, owner, model)
-    if context.info_name == "update" and model not in known and facts.window_source == "default" and not facts.prices:
-        raise NotFoundError(f"There is no model {owner.name}/{model} to update. {suggest(model, known)}")
-    if not facts.prices and (input_price is None) != (output_price is None):
-        raise UsageError(f"No price is known for {model}, so give both --input-price and --output-price.")
-    path = manage.save_model(scope, owner, model, changes, tuple(map(path_of, unset or ())))
-    say(f"Saved {owner.name}/{model} in {path}.")
-    if make_current:
-        manage.choose_model(scope, owner, model)
-    if context.info_name == "add" and context_window is None and facts.window_source == "default":
-        _learn_window(chooser, owner, model)
-    warn_if_untrusted(open_chooser(folder).loaded)
-
-
-def _learn_window(chooser: Chooser, provider: Provider, model: str) -> None:
-    try:
-        _ask_server(chooser, provider, timeout=3)
-    except TeatroError as error:
-        warn(str(error))
-    facts = model_facts(chooser.loaded.home, provider, model)
-    if facts.window_source == "default":
-        warn(f"Its window is taken to be {facts.window:,} tokens. Pin the real one with --context-window.")
-    else:
-        say(f"Its server reports a window of {facts.window:,} tokens.")
+    told = models.save_model(
+        caller_in(folder),
+        scope,
+        ref,
+        changes,
+        provider=provider,
+        unset=unset or (),
+        must_exist=context.info_name == "update",
+        make_current=make_current,
+    )
+    say(told)
 
 
 @app.command(epilog="Example: teatro model remove ollama/qwen3")
@@ -198,8 +184,7 @@ def remove(
     folder: FolderOption = None,
 ) -> None:
     """Remove a model that you added, with its pins."""
-    owner, model = manage.locate_model(open_chooser(folder), ref, provider)
-    say(f"Removed {owner.name}/{model} from {manage.remove_model(scope_of(folder, project, in_home), owner, model)}.")
+    say(models.remove_model(caller_in(folder), scope_of(folder, project, in_home), ref, provider))
 
 
 @app.command(epilog="Example: teatro model current ollama/qwen3")
@@ -212,18 +197,12 @@ def current(
     as_json: JsonFlag = False,
 ) -> None:
     """Print the current model, or choose another. `auto` picks one for each task."""
-    chooser = open_chooser(folder)
     if ref:
-        owner, model = (None, AUTO) if ref == AUTO and not provider else manage.locate_model(chooser, ref, provider)
-        path = manage.choose_model(scope_of(folder, project, in_home), owner, model)
-        chosen = f"{owner.name}/{model}" if owner and model != AUTO else AUTO
-        chooser = open_chooser(folder)
-        if chosen != AUTO and (now := report.current_choice(chooser)) and now.ref != chosen:
-            warn(f"Here a nearer layer still chooses {now.ref}. `teatro info` shows which.")
-        warn_if_untrusted(chooser.loaded)
+        told = models.choose_model(caller_in(folder), scope_of(folder, project, in_home), ref, provider)
         if not as_json:
-            say(f"Set the model to {chosen} in {path}.")
+            say(told)
             return
+    chooser = open_chooser(folder)
     choice = chooser.choose()
     if as_json:
         print_json(report.rows_of(chooser, [(choice.provider, choice.model)])[0])

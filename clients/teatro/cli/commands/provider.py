@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing, warn
+from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing
 from teatro.cli.settings_common import (
     GlobalFlag,
     ProjectFlag,
+    caller_in,
     flag_changes,
     open_chooser,
     pair_changes,
@@ -15,7 +16,8 @@ from teatro.cli.settings_common import (
     scope_of,
     warn_if_untrusted,
 )
-from teatro.config import manage, report
+from teatro.config import report
+from teatro.services import models
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.settings.schema import ProviderEntry
 
@@ -77,21 +79,13 @@ def add(
     changes = flag_changes(ProviderEntry, flags)
     changes |= pair_changes(ProviderEntry, "headers", header, "--header")
     changes |= pair_changes(ProviderEntry, "options", option, "--option")
-    say(f"Saved {name} in {manage.save_provider(open_chooser(folder).registry, scope, name, changes)}.")
-    chooser = open_chooser(folder)
-    if make_current:
-        manage.choose_provider(chooser, scope, name)
-    warn_if_untrusted(chooser.loaded)
-    if name in chooser.registry.names:
-        saved = chooser.registry.get(name)
-        if not chooser.keyring.find(saved) and (reason := chooser.misplaced_key(saved)):
-            warn(f"{reason} Save one for it with `teatro keys set {saved.key_ref}`.")
+    say(models.save_provider(caller_in(folder), scope, name, changes, make_current))
 
 
 @app.command(epilog="Example: teatro provider remove office")
 def remove(name: str, project: ProjectFlag = False, in_home: GlobalFlag = False, folder: FolderOption = None) -> None:
     """Remove a provider and its models. Its key stays."""
-    say(f"Removed {name} from {manage.remove_provider(scope_of(folder, project, in_home), name)}.")
+    say(models.remove_provider(caller_in(folder), scope_of(folder, project, in_home), name))
 
 
 @app.command(epilog="Example: teatro provider current anthropic")
@@ -104,14 +98,15 @@ def current(
 ) -> None:
     """Print the current provider, or choose another."""
     if name:
-        path = manage.choose_provider(open_chooser(folder), scope_of(folder, project, in_home), name)
+        told = models.choose_provider(caller_in(folder), scope_of(folder, project, in_home), name)
+        if not as_json:
+            say(told)
+            return
     chooser = open_chooser(folder)
     row = next((row for row in report.provider_rows(chooser) if row.current), None)
-    if name and row and row.name.lower() != name.lower():
-        warn(f"Here a nearer layer still chooses {row.name}. `teatro info` shows which.")
-    if name and not as_json:
-        say(f"Set the provider to {name} in {path}.")
-    elif row is None:
+    if row is None:
         chooser.choose()  # raises the error that says what is missing
+    elif as_json:
+        print_json(row)
     else:
-        print_json(row) if as_json else say(row.name)
+        say(row.name)

@@ -1,24 +1,17 @@
 """`teatro schedule`"""
 
 import sys
-import time
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from teatro.calling_process import require_own_process
-from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing, warn
-from teatro.cli.settings_common import say
-from teatro.sdk.inputs import checked_goal, valid_text
+from teatro.cli.common import FolderOption, JsonFlag, print_json, warn
+from teatro.cli.settings_common import caller_in, say
+from teatro.render import views
 from teatro.sdk.result import EXIT_CODES
 from teatro.sdk.sync import Client
-from teatro.services.daemons import lifecycle
-from teatro_core.messages.schedules import OPEN, Run
 from teatro_core.runtime.errors import TeatroError, UsageError
-
-if TYPE_CHECKING:
-    from teatro.services.schedules.service import ScheduleService
 
 app = typer.Typer(
     add_completion=False,
@@ -34,28 +27,9 @@ AnyName = Annotated[str, typer.Argument(metavar="[NAME]", help="By default all o
 @app.command("list", epilog="Example: teatro schedule list --json")
 def list_schedules(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     """Show each schedule with its next time and its last run."""
-    with Client(folder, notify=warn) as client:
-        rows = client.complete(_desk(client).listing(5))
-    print_listing(
-        rows,
-        {
-            "NAME": lambda row: row.name,
-            "CRON": lambda row: f"{row.cron} {row.timezone or ''}",
-            "STATE": lambda row: row.state,
-            "NEXT": lambda row: _local(row.next),
-            "LAST": lambda row: f"{_local(row.runs[0].due)} {row.runs[0].status}" if row.runs else "",
-        },
-        as_json,
-        "This project has no schedules. `teatro schedule add` writes one.",
-    )
-    for row in rows:
-        if row.state in ("broken", "untrusted"):
-            warn(row.problem)
-        if missed := next((run for run in row.runs[:2] if run.status == "missed"), None):
-            warn(f"{row.name} missed its run of {_local(missed.due)}. {missed.note}")
-    _warn_if_unsettled(client, (run for row in rows for run in row.runs))
-    if any(row.state == "enabled" for row in rows):
-        _warn_if_no_daemon(client)
+    from teatro.services.schedules import actions
+
+    views.SCHEDULES.print(actions.listing(caller_in(folder)), as_json)
 
 
 @app.command(epilog='Example: teatro schedule add fetch "Report new commits" --cron @hourly --allow "bash git fetch"')
@@ -72,15 +46,14 @@ def add(
     folder: FolderOption = None,
 ) -> None:
     """Write a schedule to .teatro/schedules/, and trust it."""
-    from teatro.services.schedules.format import new_text, tool_names
+    from teatro.services.schedules import actions
 
-    lists = ([valid_text(word) for word in words or ()] for words in (tools, allow))
-    text = new_text(valid_text(cron), checked_goal(duty), valid_text(zone), catch_up, *lists)
-    with Client(folder) as client:
-        if tools:
-            client.complete(_desk(client).check_tools(tool_names(tools)))
-        say(f"Wrote {_desk(client).folder.add(name, text).path}.")
-        _warn_if_no_daemon(client)
+    caller = caller_in(folder)
+    say(
+        actions.add(
+            caller, name, duty, cron=cron, timezone=zone, tool=tools or (), allow=allow or (), catch_up=catch_up
+        )
+    )
 
 
 @app.command(epilog="Example: teatro schedule run brief --wait")
@@ -91,23 +64,13 @@ def run(
     as_json: JsonFlag = False,
 ) -> int:
     """Have the daemon run a schedule now, even a disabled one."""
-    from teatro.services.schedules.service import session_name
+    from teatro.services.schedules import actions
 
-    with Client(folder, notify=warn) as client:
-        desk = _desk(client)
-        desk.folder.find(name).runnable()
-        lifecycle.require(client.operations.home, client.operations.project)
-        fired = client.complete(desk.run_now(name, to_end=False))
-        if wait:
-            fired = client.complete(desk.follow(fired))
+    fired = actions.run(caller_in(folder), name, wait=wait)
     if as_json:
         print_json(fired)
-    elif fired.status == "running":
-        say(f"Started. `teatro attach {session_name(fired.schedule)}` follows it.")
-    elif fired.result:
-        say(fired.result)
-    if fired.note:
-        warn(fired.note)
+    elif text := views.fired(fired):
+        say(text)
     return 0 if fired.status == "running" else EXIT_CODES.get(fired.status, TeatroError.exit_code)
 
 
@@ -119,37 +82,25 @@ def runs(
     as_json: JsonFlag = False,
 ) -> None:
     """Show past runs, with those that were missed or skipped."""
-    with Client(folder, notify=warn) as client:
-        desk = _desk(client)
-        rows = client.complete(desk.runs(name and desk.folder.find(name).name, limit))
-    print_listing(
-        rows,
-        {
-            "NAME": lambda row: row.schedule,
-            "DUE": lambda row: _local(row.due),
-            "TRIGGER": lambda row: row.trigger,
-            "STATUS": lambda row: row.status,
-            "OUTCOME": lambda row: row.note or row.result,
-        },
-        as_json,
-        "Nothing has run yet.",
-    )
-    _warn_if_unsettled(client, rows)
+    from teatro.services.schedules import actions
+
+    views.RUNS.print(actions.runs(caller_in(folder), name, limit=limit), as_json)
 
 
 @app.command(epilog="Example: teatro schedule enable brief")
 def enable(name: Name, folder: FolderOption = None) -> None:
     """Set `enabled: true` in a schedule's file."""
-    client = Client(folder)
-    entry = _desk(client).folder.set_enabled(name, True)
-    say(f"{entry.name} is enabled.")
-    warn(entry.problem) if entry.problem else _warn_if_no_daemon(client)
+    from teatro.services.schedules import actions
+
+    say(actions.enable(caller_in(folder), name))
 
 
 @app.command(epilog="Example: teatro schedule disable brief")
 def disable(name: Name, folder: FolderOption = None) -> None:
     """Set `enabled: false` in a schedule's file. A run under way goes on."""
-    say(f"{_desk(Client(folder)).folder.set_enabled(name, False).name} is disabled.")
+    from teatro.services.schedules import actions
+
+    say(actions.disable(caller_in(folder), name))
 
 
 @app.command(epilog="Example: teatro schedule trust brief")
@@ -159,7 +110,9 @@ def trust(
     folder: FolderOption = None,
 ) -> None:
     """Show the schedules that are new or changed, and let them run."""
-    files = _desk(Client(folder)).folder
+    from teatro.services.schedules.service import ScheduleService
+
+    files = ScheduleService(Client(folder).operations).folder
     entries = [files.find(name)] if name else files.entries()
     if name and entries[0].fault:
         raise UsageError(entries[0].fault)
@@ -175,24 +128,3 @@ def trust(
         raise TeatroError("They stay untrusted.")
     files.trust(doubted)
     say("Trusted, each until its file changes." if doubted else "No schedule waits for trust.")
-
-
-def _desk(client: Client) -> "ScheduleService":
-    from teatro.services.schedules.service import ScheduleService
-
-    return ScheduleService(client.operations)
-
-
-def _local(when: float | None) -> str:
-    return "" if when is None else time.strftime("%Y-%m-%d %H:%M", time.localtime(when))
-
-
-def _warn_if_no_daemon(client: Client) -> None:
-    if not lifecycle.find(client.operations.home, client.operations.project):
-        warn("Schedules run only while the project's daemon does. Start it with `teatro daemon start`.")
-
-
-def _warn_if_unsettled(client: Client, runs: Iterable[Run]) -> None:
-    names = ", ".join(dict.fromkeys(run.schedule for run in runs if run.status in OPEN))
-    if names and not lifecycle.find(client.operations.home, client.operations.project):
-        warn(f"The last run of {names} may be over. No daemon is there to record its end, and the next one will.")

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_listing
+from teatro.render.views import SPENDING_COLUMNS
 from teatro.sdk.sync import Client
-from teatro.services.usage import SPENDING_COLUMNS, days_ago
+from teatro.services.usage import days_ago
 from teatro_lib.usage import Grouping, UsageLedger
 
 app = typer.Typer(add_completion=False)

@@ -4,8 +4,9 @@ import sys
 
 import typer
 
-from teatro.cli.common import JsonFlag, print_listing, warn
-from teatro.sdk.sync import Client
+from teatro.cli.common import JsonFlag
+from teatro.cli.settings_common import caller_in
+from teatro.render import views
 
 app = typer.Typer(add_completion=False)
 
@@ -13,20 +14,9 @@ app = typer.Typer(add_completion=False)
 @app.command(epilog="Example: teatro workers --json")
 def workers(as_json: JsonFlag = False) -> None:
     """List the workers that are connected, with their load."""
-    from teatro.services.workers.listing import rows_of, worker_list
+    from teatro.services.workers.listing import connected, rows_of
 
-    with Client(notify=warn) as client:
-        found = client.complete(worker_list(client.operations))
-    print_listing(
-        rows_of(found),
-        {
-            "ID": lambda row: row.id,
-            "MACHINE": lambda row: row.machine,
-            "LABELS": lambda row: ",".join(row.labels),
-            "RUNNING": lambda row: f"{row.running}/{row.capacity}",
-        },
-        as_json,
-        "No worker is connected. `teatro invite worker` makes a ticket for one.",
-    )
-    if found.load.queued and not as_json:
-        print(f"Waiting for a worker: {found.load.queued}", file=sys.stderr)
+    found = connected(caller_in(None))
+    views.WORKERS.print(rows_of(found), as_json)
+    if (waiting := views.waiting_calls(found)) and not as_json:
+        print(waiting, file=sys.stderr)

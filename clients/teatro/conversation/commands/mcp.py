@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from teatro.conversation import subcommand
 from teatro.conversation.conversation import Conversation, Draft
 from teatro.conversation.registry import Command, command, source
+from teatro.conversation.verbs import Verb, run_verb, words_of
+from teatro.render import views
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.files import read_text
 
@@ -23,7 +24,7 @@ VERBS = ("status", "add", "remove", "auth", "logout", "auth-status")
 @command("mcp", f"[{'|'.join(VERBS)} …]")
 async def mcp(conversation: Conversation, text: str) -> None:
     """See, add and sign in to MCP servers"""
-    verb, *words = subcommand.words_of(text) or ["status"]
+    verb, *words = words_of(text) or ["status"]
     is_trusted = bool(conversation.arguments.get("trust"))
     if verb not in VERBS:
         raise UsageError(f"Use one of: {', '.join(VERBS)}.")
@@ -39,9 +40,16 @@ async def mcp(conversation: Conversation, text: str) -> None:
     elif verb == "auth":
         raise UsageError("Use it like this: /mcp auth NAME")
     else:
-        await subcommand.show(
-            conversation, "mcp", verb, *(["--trust"] if is_trusted and verb not in VERBS[1:3] else []), *words
-        )
+        from teatro.services import mcp_actions
+
+        known = {
+            "status": Verb(mcp_actions.status, views.servers),
+            "add": Verb(mcp_actions.add),
+            "remove": Verb(mcp_actions.remove),
+            "logout": Verb(mcp_actions.logout),
+            "auth-status": Verb(mcp_actions.sign_ins, views.SIGN_INS.text),
+        }
+        await run_verb(conversation, "mcp", known, [verb, *words])
 
 
 @source
@@ -76,7 +84,7 @@ async def _send(name: str, server: str, prompt: "Prompt", conversation: Conversa
 
 def _arguments(prompt: "Prompt", text: str) -> dict[str, str]:
     """By `name=value` or in order, the last taking all that is left."""
-    words = [text] if len(prompt.arguments) == 1 and text else subcommand.words_of(text)
+    words = [text] if len(prompt.arguments) == 1 and text else words_of(text)
     parts = [word.partition("=") for word in words]
     named = {name: value for name, found, value in parts if found and name in prompt.arguments}
     rest = [word for word, (name, found, _) in zip(words, parts, strict=True) if not (found and name in named)]

@@ -1,24 +1,43 @@
-"""Commands that stand for a subcommand."""
+"""The project's rules and instructions, and signing out."""
 
-from teatro.conversation import subcommand
+from functools import partial
+
+from teatro.conversation import verbs
 from teatro.conversation.conversation import Conversation, Draft
 from teatro.conversation.registry import command
+from teatro.conversation.verbs import Verb, run_verb, words_of
+from teatro.render import views
 
 
 @command("policy", "[init|allow|deny|check …]")
 async def policy(conversation: Conversation, text: str) -> None:
     """Show or change the rules for tools"""
-    await subcommand.show(conversation, "safety", *subcommand.words_of(text) or ["list"])
+    from teatro.services import policy
+
+    known = {
+        "list": Verb(policy.rules, views.RULES.text),
+        "tool": Verb(policy.tools, views.TOOLS.text),
+        "init": Verb(policy.create),
+        "allow": Verb(partial(policy.add_rule, "allow")),
+        "deny": Verb(partial(policy.add_rule, "deny")),
+        "require": Verb(partial(policy.add_rule, "require")),
+        "unset": Verb(policy.unset),
+        "enable": Verb(policy.enable),
+        "disable": Verb(policy.disable),
+        "check": Verb(policy.check, views.verdict),
+    }
+    await run_verb(conversation, "policy", known, words_of(text) or ["list"])
 
 
 @command("logout", "[PROVIDER]")
 async def logout(conversation: Conversation, text: str) -> None:
     """Remove a provider's saved key"""
+    from teatro.services.models import logout
     from teatro_lib.settings.providers import BARE_ADDRESS
 
     models = conversation.resolved.options.models[:1] if conversation.resolved else ()
     current = [model.provider for model in models if model.provider != BARE_ADDRESS]
-    await subcommand.show(conversation, "logout", *subcommand.words_of(text) or current)
+    await verbs.run(conversation, "logout", Verb(logout), words_of(text) or current)
 
 
 @command("init", "[WISHES]")

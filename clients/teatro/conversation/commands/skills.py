@@ -4,9 +4,10 @@ import contextlib
 import functools
 from collections.abc import Iterator
 
-from teatro.conversation import subcommand
 from teatro.conversation.conversation import Conversation, Draft
 from teatro.conversation.registry import Command, command, source
+from teatro.conversation.verbs import Verb, run_verb, words_of
+from teatro.render import views
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.skills.library import find_skills
 from teatro_lib.skills.slash import CustomCommand, custom_commands, expand
@@ -15,7 +16,16 @@ from teatro_lib.skills.slash import CustomCommand, custom_commands, expand
 @command("skills", "[search|install|refresh|remove …]")
 async def skills(conversation: Conversation, text: str) -> None:
     """List, find and install skills"""
-    await subcommand.show(conversation, "skills", *subcommand.words_of(text) or ["list"])
+    from teatro.services.skills import actions
+
+    known = {
+        "list": Verb(actions.listing, views.SKILLS.text),
+        "search": Verb(actions.search, views.CATALOGUE.text),
+        "install": Verb(actions.install, views.skill_changes),
+        "refresh": Verb(actions.refresh, views.skill_changes),
+        "remove": Verb(actions.remove, views.skill_changes),
+    }
+    await run_verb(conversation, "skills", known, words_of(text) or ["list"], in_worktree=True)
 
 
 @source

@@ -1,8 +1,12 @@
 """What was spent and done, and the limits on it."""
 
-from teatro.conversation import subcommand
+from teatro.conversation import calls, verbs
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command
+from teatro.conversation.verbs import Verb, words_of
+from teatro.render import views
+from teatro.services import usage as spending
+from teatro.services.caller import Caller
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.values import parse_budget
 from teatro_lib.settings.config import as_text, get_setting, set_setting
@@ -20,8 +24,13 @@ _KEYS = {
 @command("cost")
 async def cost(conversation: Conversation, _: str) -> None:
     """Show the tokens and dollars spent"""
-    session = conversation.session
-    await subcommand.show(conversation, "cost", *[str(session.id)] if session and session.id else ())
+    session = conversation.session.id if conversation.session else None
+
+    def table(caller: Caller) -> str:
+        rows = spending.cost_summary(caller, session or spending.session_number(caller))
+        return views.COST.text(list(rows.values()))
+
+    await calls.show(conversation, table, in_worktree=True)
 
 
 @command("usage")
@@ -34,7 +43,7 @@ async def usage(conversation: Conversation, _: str) -> None:
 @command("audit", "[COUNT]")
 async def audit(conversation: Conversation, text: str) -> None:
     """Show the latest tool calls, and who approved them"""
-    await subcommand.show(conversation, "audit", *subcommand.words_of(text))
+    await verbs.run(conversation, "audit", Verb(spending.audit, views.AUDIT.text), words_of(text), in_worktree=True)
 
 
 @command("limit", "[daily|session|rounds|budget AMOUNT|off] [on|off]")

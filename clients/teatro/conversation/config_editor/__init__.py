@@ -1,1 +1,1 @@
-"""The pages of `/config`. They read settings directly, and change them through the subcommands."""
+"""The pages of `/config`. They read settings directly, and change them through the services."""

@@ -1,10 +1,12 @@
 """What the pages share."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any
 
-from teatro.conversation import subcommand
+from teatro.conversation import calls
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
+from teatro_core.runtime.errors import TeatroError
 from teatro_lib.settings.layers import Loaded, load_settings
 
 ADD = Option("+", "Add…")
@@ -27,10 +29,25 @@ class ConfigEditor:
         while (chosen := await self.host.pick(title, options(), chosen or "")) is not None:
             yield chosen
 
-    async def change(self, verb: str, *values: str, stdin: str = "") -> bool:
-        """`verb` holds the subcommand's words and flags. `values` are never taken for flags."""
-        words = [*verb.split(), *(["--project"] if self.in_project else []), "--", *values]
-        return await subcommand.show(self.conversation, *words, stdin=stdin)
+    async def run(
+        self,
+        service: Callable[..., Any],
+        *values: object,
+        view: Callable[[Any], str] = str,
+        in_worktree: bool = False,
+        **options: object,
+    ) -> bool:
+        """Whether it succeeded. A failure is shown, and leaves the page open."""
+        try:
+            await calls.show(self.conversation, lambda caller: view(service(caller, *values, **options)), in_worktree)
+        except TeatroError as error:
+            self.host.say(str(error), "error")
+            return False
+        return True
+
+    async def change(self, service: Callable[..., str], *values: object, **options: object) -> bool:
+        """`service` gets the scope to save in, and then `values`."""
+        return await self.run(lambda caller: service(caller, caller.scope(self.in_project), *values, **options))
 
     async def confirm(self, question: str) -> bool:
         return await self.host.pick(question, [Option("no", "No"), Option("yes", "Yes")]) == "yes"

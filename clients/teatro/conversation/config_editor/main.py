@@ -7,6 +7,7 @@ from teatro.conversation.config_editor.models import edit_models, edit_providers
 from teatro.conversation.config_editor.skills import edit_skills
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
+from teatro.services import settings
 from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_lib.settings import fields
 from teatro_lib.settings.config import MASK, as_text, path_of, setting_rows
@@ -63,8 +64,12 @@ async def edit_settings(editor: ConfigEditor) -> None:
         else:
             title += f"\nIt takes {fields.describe_type(field.type)}. Leave it empty to reset it."
             value = await editor.host.enter(title, now, field.key.secret)
-        if value is not None and value.strip() != now:
-            await (editor.change("config set", key, value) if value.strip() else editor.change("config unset", key))
+        if value is None or value.strip() == now:
+            continue
+        if value.strip():
+            await editor.run(settings.save, key, [value], project=editor.in_project)
+        else:
+            await editor.run(settings.unset, key, project=editor.in_project)
 
 
 async def edit_instructions(editor: ConfigEditor) -> None:

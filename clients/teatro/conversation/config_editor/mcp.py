@@ -7,9 +7,11 @@ from typing import Any
 import msgspec
 
 from teatro.config.manage_mcp import change_server, remove_server
-from teatro.conversation import subcommand
 from teatro.conversation.config_editor.editor import ADD, ConfigEditor
 from teatro.conversation.frontend import Option
+from teatro.conversation.verbs import words_of
+from teatro.render import views
+from teatro.services import mcp_actions
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.mcp.config import Configured, configured_servers
 from teatro_lib.settings.edit import Scope
@@ -31,13 +33,13 @@ async def edit_servers(editor: ConfigEditor) -> None:
 
     async for chosen in editor.choices("MCP servers", options):
         if chosen == _STATUS.value:
-            await subcommand.show(editor.conversation, "mcp", "status")
+            await editor.run(mcp_actions.status, view=views.servers)
         elif chosen != ADD.value:
             await _edit_server(editor, chosen)
         elif (name := await editor.host.enter("Its name")) and (
-            target := await editor.host.enter("Its command or address")
+            target := words_of(await editor.host.enter("Its command or address") or "")
         ):
-            await editor.change("mcp add", name.strip(), *subcommand.words_of(target))
+            await editor.run(mcp_actions.add, name.strip(), target, project=editor.in_project)
 
 
 async def _edit_server(editor: ConfigEditor, name: str) -> None:
@@ -89,6 +91,6 @@ def _value(key: str, text: str) -> object:
     if not text or key not in (*_LISTS, "timeoutSeconds"):
         return text or None
     try:
-        return subcommand.words_of(text) if key in _LISTS else float(text)
+        return words_of(text) if key in _LISTS else float(text)
     except ValueError:
         raise UsageError("Give a number of seconds.") from None

@@ -1,20 +1,25 @@
 """The pages for providers and models."""
 
-from teatro.config import report
+from teatro.config import manage, report
 from teatro.config.choice import Chooser
 from teatro.conversation.config_editor.editor import ADD, ConfigEditor
 from teatro.conversation.frontend import Option
+from teatro.services import models
+from teatro.services.caller import Caller
+from teatro_lib.settings.config import path_of, read_value
+from teatro_lib.settings.edit import Scope
 from teatro_lib.settings.providers import BARE_ADDRESS
+from teatro_lib.settings.schema import ModelEntry, ProviderEntry
 
 _DEFAULT, _REMOVE = Option("current", "Use by default"), Option("remove", "Remove")
 _PINS = {
-    "--context-window": "Window, in tokens",
-    "--effort": "Reasoning effort",
-    "--temperature": "Temperature",
-    "--max-tokens": "Longest reply, in tokens",
-    "--tool-call-mode": "Tool calls: native or xml",
-    "--input-price": "Dollars per million tokens in",
-    "--output-price": "Dollars per million tokens out",
+    "contextWindow": "Window, in tokens",
+    "effort": "Reasoning effort",
+    "temperature": "Temperature",
+    "maxTokens": "Longest reply, in tokens",
+    "toolCallMode": "Tool calls: native or xml",
+    "prices.input": "Dollars per million tokens in",
+    "prices.output": "Dollars per million tokens out",
 }
 
 
@@ -39,18 +44,31 @@ async def edit_providers(editor: ConfigEditor) -> None:
             await _set_key(editor, name)
         elif action == "address":
             await _set_address(editor, name)
-        elif action == "current" or (action and await editor.confirm(f"Remove {name} and its models?")):
-            await editor.change(f"provider {action}", name)
+        elif action == "current":
+            await editor.change(models.choose_provider, name)
+        elif action and await editor.confirm(f"Remove {name} and its models?"):
+            await editor.change(models.remove_provider, name)
 
 
 async def _set_address(editor: ConfigEditor, name: str) -> bool:
     words = (await editor.host.enter(f"The address of {name}, such as http://localhost:8080/v1") or "").split()
-    return bool(words) and await editor.change(f"provider add --base-url={''.join(words)}", name)
+    return bool(words) and await editor.change(_save_address, name, "".join(words))
+
+
+def _save_address(caller: Caller, scope: Scope, name: str, address: str) -> str:
+    path = ("baseUrl",)
+    return models.save_provider(caller, scope, name, {path: read_value(ProviderEntry, path, [address], "The address")})
 
 
 async def _set_key(editor: ConfigEditor, name: str) -> None:
     if key := await editor.host.enter(f"The key for {name}. Leave it empty for none.", secret=True):
-        await editor.change("keys set", Chooser(editor.load()).registry.get(name).key_ref, stdin=key)
+        await editor.change(_save_key, name, key)
+
+
+def _save_key(caller: Caller, scope: Scope, provider: str, key: str) -> str:
+    registry = caller.chooser().registry
+    name = registry.get(provider).key_ref
+    return models.save_key(caller, scope, name, key, manage.origin_for_key(registry, scope, name))
 
 
 async def edit_models(editor: ConfigEditor) -> None:
@@ -65,11 +83,18 @@ async def edit_models(editor: ConfigEditor) -> None:
     async for ref in editor.choices("Models", options):
         if ref == ADD.value:
             if new := await editor.host.enter("The new model, as PROVIDER/ID"):
-                await editor.change("model add", new.strip())
+                await editor.change(models.save_model, new.strip(), {})
             continue
         action = await editor.host.pick(ref, [_DEFAULT, *(Option(*pin) for pin in _PINS.items()), _REMOVE])
         if action in _PINS:
             if words := (await editor.host.enter(f"{ref}: {_PINS[action]}") or "").split():
-                await editor.change(f"model update {action}={''.join(words)}", ref)
-        elif action == "current" or (action and await editor.confirm(f"Remove {ref}?")):
-            await editor.change(f"model {action}", ref)
+                await editor.change(_pin, ref, action, "".join(words))
+        elif action == "current":
+            await editor.change(models.choose_model, ref)
+        elif action and await editor.confirm(f"Remove {ref}?"):
+            await editor.change(models.remove_model, ref)
+
+
+def _pin(caller: Caller, scope: Scope, ref: str, key: str, text: str) -> str:
+    changes = {path_of(key): read_value(ModelEntry, path_of(key), [text], key)}
+    return models.save_model(caller, scope, ref, changes, must_exist=True)

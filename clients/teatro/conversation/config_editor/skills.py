@@ -1,11 +1,13 @@
 """The page for skills."""
 
-import asyncio
-import os
+from functools import partial
 
-from teatro.conversation import subcommand
+from teatro.conversation import calls
 from teatro.conversation.config_editor.editor import ConfigEditor
 from teatro.conversation.frontend import Option
+from teatro.render import views
+from teatro.services import settings
+from teatro.services.skills import actions
 from teatro.services.skills.manage import Shelf
 
 _ACTIONS = (
@@ -21,38 +23,37 @@ async def edit_skills(editor: ConfigEditor) -> None:
 
     def options() -> list[Option]:
         loaded = editor.load()
-        rows = Shelf(loaded.home, loaded.project, os.environ).rows(enabled())
+        rows = Shelf(loaded.home, loaded.project, loaded.environment).rows(enabled())
         return [
             *_ACTIONS,
             *(Option(row.name, row.name + (" (on)" if row.active else ""), row.description) for row in rows),
         ]
 
+    change = partial(editor.run, view=views.skill_changes, in_worktree=True)
     async for name in editor.choices("Skills", options):
         if name == "+refresh":
-            await subcommand.show(editor.conversation, "skills", "refresh")
+            await change(actions.refresh)
         elif name in ("+search", "+install"):
             asking = (
                 _search(editor) if name == "+search" else editor.host.enter("A path, a git URL or owner/repo@skill")
             )
             if source := await asking:
-                await editor.change("skills install", source.strip())
+                await change(actions.install, source.strip(), project=editor.in_project)
         else:
             turn = Option("false", "Turn off") if name in enabled() else Option("true", "Turn on for every task")
             action = await editor.host.pick(name, [turn, Option("remove", "Remove")])
             if action == turn.value:
-                await editor.change("config set", f"skills.{name}.enabled", action)
+                await editor.run(settings.save, f"skills.{name}.enabled", [action], project=editor.in_project)
             elif action and await editor.confirm(f"Remove {name}?"):
-                await editor.change("skills remove", name)
+                await change(actions.remove, name, project=editor.in_project)
 
 
 async def _search(editor: ConfigEditor) -> str | None:
-    from teatro.services.skills import catalogue
-
     if not (words := await editor.host.enter("What should the skill be about?")):
         return None
-    found = await asyncio.to_thread(catalogue.search, words, 30, os.environ)
+    found = await calls.call(editor.conversation, lambda caller: actions.search(caller, [words], limit=30), [])
     if not found:
-        editor.host.say("The catalogue has no such skill. Try fewer words.", "quiet")
+        editor.host.say(views.CATALOGUE.empty, "quiet")
         return None
     options = [Option(row.source, row.name, f"{row.installs:,} installs, {row.source}") for row in found]
     return await editor.host.pick("Install which?", options)

@@ -2,6 +2,7 @@
 
 from teatro.sdk.connection import Operation
 from teatro.sdk.operations import Operations
+from teatro.services.caller import Caller
 from teatro_core.messages.base import Record
 from teatro_core.messages.broker import ListWorkers, WorkerList
 from teatro_core.messages.hosts import short_name
@@ -28,3 +29,8 @@ def rows_of(found: WorkerList) -> list[WorkerRow]:
         for each in found.workers
     )
     return sorted(rows, key=lambda row: (row.machine, row.id))
+
+
+def connected(caller: Caller) -> WorkerList:
+    with caller.client as client:
+        return client.complete(worker_list(client.operations))

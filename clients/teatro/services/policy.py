@@ -1,0 +1,122 @@
+"""Showing, changing and trying the rules for tools. A change returns a sentence that says what was done."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from teatro.config import manage_policy
+from teatro.config.modes import choose_mode
+from teatro.config.options import task_options
+from teatro.config.policy import Action, build_policy
+from teatro.services.caller import Caller
+from teatro_core.messages.policy import Mode, Policy
+from teatro_core.messages.sandbox import SandboxMode
+from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tools import ToolSpec
+from teatro_core.runtime.errors import NotFoundError, UsageError
+from teatro_lib.policy.rules import KINDS, is_disabled
+from teatro_lib.policy.verdict import Verdict
+from teatro_lib.sandbox_support import available_mechanism
+from teatro_lib.settings.edit import Scope
+from teatro_lib.settings.layers import Loaded
+
+
+def tools(caller: Caller) -> list[manage_policy.ToolRow]:
+    return manage_policy.tool_rows(_tools(caller), _options(caller, caller.load()).policy)
+
+
+def rules(caller: Caller) -> list[manage_policy.RuleRow]:
+    return manage_policy.rule_rows(_options(caller, caller.load()).policy)
+
+
+def create(caller: Caller, *, project: bool = False, in_home: bool = False) -> str:
+    path, is_new = manage_policy.create_policy_file(_scope(caller, project, in_home))
+    return f"Created {path}." if is_new else f"{path} is already there, and was left as it is."
+
+
+def disable(caller: Caller, tool: str, *, project: bool = False, in_home: bool = False) -> str:
+    _known_tool(caller, tool)
+    return f"Disabled {tool} in {manage_policy.set_disabled(_scope(caller, project, in_home), tool, True)}."
+
+
+def enable(caller: Caller, tool: str, *, project: bool = False, in_home: bool = False) -> str:
+    if not is_disabled(tool, build_policy(caller.load()).policy):
+        _known_tool(caller, tool)
+    manage_policy.set_disabled(_scope(caller, project, in_home), tool, False)
+    loaded = caller.load()
+    for name in build_policy(loaded).policy.disabled:
+        if is_disabled(tool, Policy((name,))):
+            path = (*manage_policy.RULES, name, "disabled")
+            is_kept = any(layer.kind == "kept" for layer in loaded.sources.get(path, ()))
+            remedy = "Run `teatro trust`." if is_kept else "Enable that one there."
+            raise UsageError(f"{tool} is still disabled, by the entry {name} in {loaded.source_of(path)}. {remedy}")
+    return f"{tool} is enabled."
+
+
+def add_rule(
+    action: Action, caller: Caller, tool: str, pattern: str, *, project: bool = False, in_home: bool = False
+) -> str:
+    if not pattern:
+        raise UsageError("The pattern is empty. To cover every call, write 're:.*'.")
+    spec = _known_tool(caller, tool)
+    if spec and spec.effect == "none":
+        raise UsageError(f"{tool} touches nothing, so it takes no patterns. It can only be disabled.")
+    path = manage_policy.add_rule(_scope(caller, project, in_home), tool, action, pattern)
+    if manage_policy.looks_like_regex(pattern):
+        caller.warn("This pattern is a literal prefix, with no wildcards. For a regex, start it with re:.")
+    if action == "allow":
+        caller.warn_if_untrusted()
+    return f"Added the {KINDS[action]} rule '{pattern}' for {tool} to {path}."
+
+
+def unset(
+    caller: Caller, tool: str, pattern: str | None = None, *, project: bool = False, in_home: bool = False
+) -> str:
+    try:
+        path = manage_policy.remove_rules(_scope(caller, project, in_home), tool, pattern)
+    except NotFoundError:
+        caller.warn_if_untrusted()  # the rule may have left its file already, and still hold
+        raise
+    return f"Removed {'the rules' if pattern is None else repr(pattern)} for {tool} from {path}."
+
+
+def check(
+    caller: Caller,
+    tool: str,
+    arguments: Sequence[str] = (),
+    *,
+    yolo: bool = False,
+    mode: Mode | None = None,
+    sandbox: SandboxMode | None = None,
+) -> Verdict:
+    loaded = caller.task_chooser(mode=mode, sandbox=sandbox).loaded
+    options = replace(
+        _options(caller, loaded),
+        yolo=yolo or bool(caller.arguments.get("yolo")),
+        mode=choose_mode(loaded.settings.mode, False, "")[0],
+    )
+    return manage_policy.try_call(tool, arguments, _tools(caller), options, available_mechanism(caller.home))
+
+
+def _scope(caller: Caller, project: bool, in_home: bool) -> Scope:
+    return caller.scope(project or not in_home, in_home)
+
+
+def _options(caller: Caller, loaded: Loaded) -> TaskOptions:
+    built = build_policy(caller.warn_if_untrusted(loaded))
+    for notice in built.notices:
+        caller.warn(notice)
+    return task_options(loaded, (), built)
+
+
+def _tools(caller: Caller) -> list[ToolSpec]:
+    """Those that rules bind. Of the tools that no model is offered, only the merge of a subagent's work is gated."""
+    with caller.client as client:
+        return [spec for spec in client.tools() if not spec.hidden or spec.definition.name == "merge_checkout"]
+
+
+def _known_tool(caller: Caller, tool: str) -> ToolSpec | None:
+    spec = manage_policy.check_tool_name(tool, _tools(caller))
+    if spec is None and "*" not in tool:
+        caller.warn(f"There is no tool {tool!r} now. `teatro safety tool` lists those that there are.")
+    return spec
