@@ -1,6 +1,9 @@
 """What the `refactor` command and `/refactor` ask for."""
 
 import os
+from typing import Annotated
+
+from msgspec import Meta
 
 from teatro_core.runtime.errors import NotFoundError
 
@@ -13,6 +16,19 @@ Split the file {path} into smaller modules, each with one job.
 from it afterwards, so export again what you move.
 - Make no import cycle, and overwrite no file that exists.
 - Check the result with read_lints. End by saying what went where."""
+
+
+def rename(old: str, new: str, *, file: str = "", line: Annotated[int, Meta(ge=0)] = 0) -> dict[str, object]:
+    """The arguments for the `refactor` tool, as `move` and `extract` give them too."""
+    return {"action": "rename", "symbol": old, "to": new, "path": file, "line": line}
+
+
+def move(symbol: str, source: str, target: str) -> dict[str, object]:
+    return {"action": "move", "symbol": symbol, "path": source, "to": target}
+
+
+def extract(file: str, name: str) -> dict[str, object]:
+    return {"action": "extract", "symbol": name, "path": file}
 
 
 def split_goal(path: str, folder: str) -> str:

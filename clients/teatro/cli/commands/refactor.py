@@ -16,7 +16,7 @@ from teatro.render.diff import colour_diff
 from teatro.sdk.result import EXIT_CODES, Result
 from teatro.sdk.signals import cancel_on_signals
 from teatro.sdk.sync import Client
-from teatro.services.refactor import split_goal
+from teatro.services import refactor
 from teatro_core.messages import events as e
 
 app = typer.Typer(
@@ -42,8 +42,7 @@ def rename(
     folder: FolderOption = None,
 ) -> int:
     """Rename a symbol across the project."""
-    arguments = {"action": "rename", "symbol": old, "to": new, "path": file, "line": line}
-    return _refactor(arguments, yes, dry_run, session, folder)
+    return _refactor(refactor.rename(old, new, file=file, line=line), yes, dry_run, session, folder)
 
 
 @app.command(epilog="Example: teatro refactor extract src/cart.ts Cart")
@@ -56,7 +55,7 @@ def extract(
     folder: FolderOption = None,
 ) -> int:
     """Write a TypeScript or Python class's public interface to a new file."""
-    return _refactor({"action": "extract", "symbol": name, "path": file}, yes, dry_run, session, folder)
+    return _refactor(refactor.extract(file, name), yes, dry_run, session, folder)
 
 
 @app.command(epilog="Example: teatro refactor move total src/cart.ts src/sums.ts")
@@ -70,7 +69,7 @@ def move(
     folder: FolderOption = None,
 ) -> int:
     """Move a TypeScript or Python declaration to another file, and update its imports."""
-    return _refactor({"action": "move", "symbol": symbol, "path": source, "to": target}, yes, dry_run, session, folder)
+    return _refactor(refactor.move(symbol, source, target), yes, dry_run, session, folder)
 
 
 @app.command(epilog="Example: teatro refactor split src/cart.ts")
@@ -84,7 +83,7 @@ def split(
     """Have the model split a large file, and keep what can be imported from it."""
     from msgspec.structs import replace
 
-    goal = split_goal(file, working_folder(flags.folder))
+    goal = refactor.split_goal(file, working_folder(flags.folder))
     return start(goal, replace(flags, yolo=flags.yolo or yes, no_stdin=True), chat=False)
 
 

@@ -1,8 +1,8 @@
 """Saving the project's files, and going back."""
 
-from teatro.conversation import subcommand
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command
+from teatro.render.views import Table
 from teatro.services import checkpoints
 from teatro_core.runtime.errors import UsageError
 
@@ -13,7 +13,7 @@ CONFLICT_FLAGS = ("--keep", "--force")
 async def checkpoint(conversation: Conversation, name: str) -> None:
     """Save the project's files as they are now"""
     if name.lower() == "list":
-        await subcommand.show(conversation, "undo", "--list")
+        await _list(conversation)
         return
     if conversation.arguments.get("memory"):
         raise UsageError("This chat stores nothing, so it cannot save a checkpoint. Start one without --memory.")
@@ -26,7 +26,7 @@ async def revert(conversation: Conversation, text: str) -> None:
     """Go back to a saved checkpoint, or take back one task"""
     ref, flags = _parse(text, "--preview", "--confirm", *CONFLICT_FLAGS)
     if ref.lower() in ("", "list"):
-        await subcommand.show(conversation, "undo", "--list")
+        await _list(conversation)
         return
     await _restore(conversation, ref, flags if "--confirm" in flags else flags | {"--preview"})
     if flags.isdisjoint(("--preview", "--confirm")):
@@ -46,6 +46,11 @@ async def undo(conversation: Conversation, text: str) -> None:
 async def redo(conversation: Conversation, text: str) -> None:
     """Bring back what the last undo took away"""
     await _restore(conversation, *_parse(text, "--preview", *CONFLICT_FLAGS), redoing=True)
+
+
+async def _list(conversation: Conversation) -> None:
+    listed = await conversation.client.checkpoints()
+    conversation.host.say(Table(checkpoints.COLUMNS, checkpoints.NONE_YET).text(listed))
 
 
 def _session(conversation: Conversation) -> int | None:

@@ -4,7 +4,7 @@ import asyncio
 
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command, switch
-from teatro.conversation.subcommand import words_of
+from teatro.conversation.verbs import words_of
 from teatro.render.transcript import fenced
 from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.result import Result

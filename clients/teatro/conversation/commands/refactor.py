@@ -1,40 +1,85 @@
 """Refactorings in a conversation."""
 
-from teatro.conversation import subcommand
+import asyncio
+from collections.abc import Callable
+from inspect import Parameter, signature
+
 from teatro.conversation.conversation import Conversation, Draft
 from teatro.conversation.frontend import Option
 from teatro.conversation.registry import command
+from teatro.conversation.verbs import parse, words_of
 from teatro.render.transcript import fenced
-from teatro.services.refactor import split_goal
+from teatro.sdk.aio import AsyncClient, AsyncSession
+from teatro.sdk.result import Result
+from teatro.services.refactor import extract, move, rename, split_goal
+from teatro_core.messages import events as e
 from teatro_core.runtime.errors import TeatroError, UsageError
+
+_ACTIONS: dict[str, Callable[..., dict[str, object]]] = {"rename": rename, "move": move, "extract": extract}
+_FLAGS = [Parameter(name, Parameter.KEYWORD_ONLY, default=False, annotation=bool) for name in ("yes", "dry_run")]
 
 
 @command("refactor", "rename|move|extract|split ...")
 async def refactor(conversation: Conversation, text: str) -> None:
     """Rename, move, extract or split code"""
-    words = subcommand.words_of(text)
-    if words[0] == "split":
-        if len(words) != 2:
+    verb, *words = words_of(text)
+    operations = conversation.operations
+    if verb == "split":
+        if len(words) != 1:
             raise UsageError("Name one file: /refactor split FILE")
-        return await conversation.send(Draft(split_goal(words[1], conversation.operations.folder)), later=True)
+        await conversation.send(Draft(split_goal(words[0], operations.folder)), later=True)
+        return
+    if verb not in _ACTIONS:
+        raise UsageError(f"After /refactor, use one of: {', '.join(_ACTIONS)}, split.")
     if conversation.busy:
         raise UsageError("A task is running, and may be changing these files. Wait for it, or interrupt it.")
-    preview, succeeded = await subcommand.output_of(conversation, "refactor", *words, "--dry-run")
-    if not succeeded or "--help" in words:
-        return conversation.host.say(preview, "plain" if succeeded else "error")
-    conversation.host.say(fenced(preview, "diff"), "markdown")
-    if "--dry-run" in words:
-        return None
-    choices = [Option("no", "No"), Option("yes", "Yes")]
-    if "--yes" in words or await conversation.host.pick("Apply this?", choices) == "yes":
-        session = conversation.session.id if conversation.session else None
-        here = ["--session", str(session)] if session else []
-        said, succeeded = await subcommand.output_of(conversation, "refactor", *words, "--yes", *here)
-        if not succeeded:
-            raise TeatroError(said)
-        undo = "/undo"
-        if not session:  # /undo alone looks only at the chat's own session
-            listed = await conversation.client.checkpoints()
-            undo += "".join([f" {each.id}" for each in listed if each.task and not each.session.isdecimal()][:1])
-        conversation.host.say(f"Applied. {undo} takes it back.", "quiet")
-    return None
+    values = parse(f"refactor {verb}", [*signature(_ACTIONS[verb]).parameters.values(), *_FLAGS], words)
+    yes, dry_run = values.pop("yes", False), values.pop("dry_run", False)
+    arguments, trust = _ACTIONS[verb](**values), bool(conversation.arguments.get("trust"))
+    session = conversation.session.id if conversation.session and not dry_run else None
+    # The conversation's own client would share the session's events with this call, and each would miss some.
+    async with AsyncClient(operations.folder, operations.environment) as client:
+        tool = "refactor_diff" if dry_run else "refactor"
+        call = await client.start_call(tool, arguments, not (yes or dry_run), yolo=yes, session=session, trust=trust)
+        try:
+            result = await _follow(conversation, call, is_shown=session is not None)
+        except asyncio.CancelledError:
+            await call.cancel()
+            raise
+    if result is None:
+        return
+    if result.exit_code:
+        raise TeatroError(result.final or result.error or "Cancelled.")
+    if dry_run:
+        conversation.host.say(fenced(result.final, "diff"), "markdown")
+        return
+    undo = "/undo"
+    if not session:  # /undo alone looks only at the chat's own session
+        listed = await conversation.client.checkpoints()
+        undo += "".join([f" {each.id}" for each in listed if each.task and not each.session.isdecimal()][:1])
+    conversation.host.say(f"Applied. {undo} takes it back.", "quiet")
+
+
+async def _follow(conversation: Conversation, call: AsyncSession, is_shown: bool) -> Result | None:
+    """None if the user declines. Approving the call itself makes the executor apply the very edit that it showed.
+
+    A call in the conversation's session `is_shown`, and put to the user, by the front end as any other is.
+    """
+    host, was_asked, declined = conversation.host, False, False
+    async for event in call:
+        if isinstance(event, e.DecisionMade):
+            declined = not event.approved
+        elif is_shown:
+            continue
+        elif isinstance(event, e.DecisionRequired):
+            was_asked = True
+            host.say(fenced(event.diff, "diff"), "markdown")
+            if await host.pick("Apply this?", [Option("no", "No"), Option("yes", "Yes")]) == "yes":
+                await call.approve(event)
+            else:
+                await call.deny(event)
+        elif isinstance(event, e.ToolResult) and event.diff and not was_asked:
+            host.say(fenced(event.diff, "diff"), "markdown")
+        elif isinstance(event, e.SystemNotice):
+            host.say(event.text, "quiet")
+    return None if declined else await call.result()
