@@ -20,6 +20,9 @@ def model():
 @pytest.fixture(scope="session")
 def shared_home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
+    # A test that runs a tool in its own process may come first, and would make these with the default mode.
+    (folder / ".teatro").mkdir(0o700)
+    (folder / ".teatro" / "run").mkdir(0o700)
     yield folder
     stop_all(Home(str(folder / ".teatro")))
 
