@@ -5,14 +5,14 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends bubblewrap ca-certificates curl git jq make procps ripgrep tini \
     && rm -rf /var/lib/apt/lists/*
 
-COPY pyproject.toml README.md LICENSE /source/
+COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY broker /source/broker
 COPY actors /source/actors
 COPY clients /source/clients
 COPY scripts/stamp_build.py /source/scripts/
 # For `teatro --version`: --build-arg TEATRO_COMMIT=$(git rev-parse HEAD)
 ARG TEATRO_COMMIT
-RUN pip install --no-cache-dir "/source[aws]" && rm -rf /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[aws]" && rm -rf /source
 
 COPY deploy/teatro-worker /usr/local/bin/
 

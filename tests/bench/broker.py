@@ -1,4 +1,4 @@
-"""What one broker costs with many workers on CURVE, over loopback: uv run python -m tests.bench.broker [WORKERS]
+"""What one broker costs with many workers on CURVE, over loopback: .venv/bin/python -m tests.bench.broker [WORKERS]
 
 The broker is real. This process plays the redactor, and another plays all the workers, which echo what they get.
 """

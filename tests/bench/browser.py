@@ -1,4 +1,4 @@
-"""Sets both back ends beside `@playwright/mcp`: `uv run python -m tests.bench.browser PATH/TO/playwright-mcp`.
+"""Sets both back ends beside `@playwright/mcp`: `.venv/bin/python -m tests.bench.browser PATH/TO/playwright-mcp`.
 
 An action's time runs from the call to its result, on both sides, and leaves out the model. For the peer, with its
 defaults, that is one call over stdio. For Teatro it is from the event of the model's reply to the event of the result,

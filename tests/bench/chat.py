@@ -1,4 +1,4 @@
-"""Times the chat on a pseudo-terminal: `uv run python -m tests.bench.chat [launch] [echo] [render] [crowd]`.
+"""Times the chat on a pseudo-terminal: `.venv/bin/python -m tests.bench.chat [launch] [echo] [render] [crowd]`.
 
 `--beside TEXT COMMAND` also times another program until it shows TEXT. That runs under `unshare --net`.
 """

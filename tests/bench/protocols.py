@@ -1,4 +1,4 @@
-"""Times a whole step over each protocol against Chat Completions: `uv run python -m tests.bench.protocols`.
+"""Times a whole step over each protocol against Chat Completions: `.venv/bin/python -m tests.bench.protocols`.
 
 A step runs from one request's arrival at a loopback server to the next one's, with one sandboxed shell call between,
 through the real command with its defaults. The protocols take turns, so that a busy moment falls on all alike.

@@ -1,4 +1,4 @@
-"""Measures redaction, in CPU time: `uv run python tests/bench/redaction.py [--hits]`.
+"""Measures redaction, in CPU time: `.venv/bin/python tests/bench/redaction.py [--hits]`.
 
 The corpus is the source of the installed dependencies. `--hits` prints every line in which something was masked.
 """

@@ -1,7 +1,7 @@
 """Has a real kube-apiserver, on loopback, accept deploy/kubernetes. No pod runs.
 
 It needs etcd, kube-apiserver, kubectl and openssl on PATH (conda-forge: etcd, kubernetes-server, kubernetes-client).
-Run: uv run python tests/deploy/check_kubernetes.py
+Run: .venv/bin/python tests/deploy/check_kubernetes.py
 """
 
 import contextlib

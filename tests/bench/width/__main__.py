@@ -1,4 +1,4 @@
-"""Times every command and tool through every interface: `uv run python -m tests.bench.width FOLDER`.
+"""Times every command and tool through every interface: `.venv/bin/python -m tests.bench.width FOLDER`.
 
 FOLDER keeps the inputs between runs, and an install of this checkout with compiled bytecode, which is what is timed.
 The tables go to stdout and progress to stderr. It exits with 1 if an outcome is wrong or a listing is too slow.
