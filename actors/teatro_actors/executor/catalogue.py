@@ -6,13 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from teatro_actors.executor import discovery, tools
 from teatro_actors.executor.tool import Tool, ToolError
 from teatro_core.messages.tools import ToolSpec
 from teatro_core.runtime.home import Home
-from teatro_lib.toolkit.spec import describe
 
 FILE_TOOLS = (
     *("read_file", "write_file", "edit_file", "grep", "glob", "apply_patch", "read_multiple_files", "move_file"),
@@ -55,7 +53,7 @@ def _cached_entries(path: str, fingerprint: str) -> Entries:
         made_by, entries = msgspec.msgpack.decode(file.read(), type=tuple[bytes, Entries])
         if made_by == os.fsencode(fingerprint):
             return list(entries)
-    fresh = [(module, replace(describe(t.name, t.arguments, t.effect), hidden=t.hidden)) for module, t in all_tools()]
+    fresh = [(module, tool.spec) for module, tool in all_tools()]
     with suppress(OSError), open(path, "wb") as file:  # a file that is cut short does not decode
         file.write(msgspec.msgpack.encode((os.fsencode(fingerprint), fresh)))
     return fresh

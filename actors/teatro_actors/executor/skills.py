@@ -91,7 +91,7 @@ async def _run(arguments: Skills, workspace: Workspace) -> Output:
     return Output(text(f"Loaded the skill {skill.name} ({skill.origin}).\n\n", *page, *_file_names(skill)))
 
 
-TOOL = Tool("skills", Skills, "read", _run, _preview)
+TOOL = Tool("skills", Skills, "read", _run, _preview, traits=("at_home", "unmasked"))
 
 
 def _named(skills: dict[str, Entry], name: str) -> Entry:

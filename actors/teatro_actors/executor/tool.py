@@ -4,10 +4,11 @@ from collections.abc import Awaitable, Callable
 from typing import Generic
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tools import Effect, Intent, Output, Passage, Text
-from teatro_lib.toolkit.spec import A
+from teatro_core.messages.tools import Effect, Intent, Output, Passage, Text, ToolSpec, Trait
+from teatro_lib.toolkit.spec import A, describe
 from teatro_lib.toolkit.text import ToolError, clip, text
 
 __all__ = ["Preview", "Tool", "ToolError", "clip", "text"]
@@ -31,3 +32,8 @@ class Tool(Struct, Generic[A], frozen=True):
     run: Callable[[A, Workspace], Awaitable[Output]]
     preview: Callable[[A, Workspace], Awaitable[Preview]] | None = None
     hidden: bool = False
+    traits: tuple[Trait, ...] = ()
+
+    @property
+    def spec(self) -> ToolSpec:
+        return replace(describe(self.name, self.arguments, self.effect, self.traits), hidden=self.hidden)

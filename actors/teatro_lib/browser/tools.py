@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
-from teatro_core.messages.tools import Arguments, Effect, ToolSpec
+from teatro_core.messages.tools import Arguments, Effect, ToolSpec, Trait
 from teatro_lib.browser import LISTEN_TOOL
 from teatro_lib.browser.findings import Severity
 from teatro_lib.toolkit.spec import UrlArgument, describe
@@ -185,8 +185,14 @@ def effect_of(name: str) -> Effect:
     return "none" if name.startswith("qa_") or name == LISTEN_TOOL else "execute"
 
 
+def _traits_of(name: str, arguments: type[Arguments]) -> tuple[Trait, ...]:
+    if effect_of(name) == "none":
+        return ()
+    return ("browser", "vision") if arguments in (Describe, Judge) else ("browser",)
+
+
 def specs(tools: dict[str, type[Arguments]]) -> tuple[ToolSpec, ...]:
     return tuple(
-        replace(describe(name, arguments, effect_of(name)), hidden=name == LISTEN_TOOL)
+        replace(describe(name, arguments, effect_of(name), _traits_of(name, arguments)), hidden=name == LISTEN_TOOL)
         for name, arguments in tools.items()
     )

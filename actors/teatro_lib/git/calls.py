@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from teatro_core.messages.tools import Arguments
+from teatro_core.messages.tools import Arguments, Trait
 from teatro_lib.toolkit.spec import PathArgument, UnlistedFlag
 
 # Git would take a leading `-` for an option, and `+` or `:` for a forced push, a deletion or a file's content.
@@ -185,3 +185,10 @@ ACTING: dict[str, type[GitCall]] = {
     "git_stash": Stash,
     "git_cherry_pick": CherryPick,
 }
+
+
+def traits_of(tool: str) -> tuple[Trait, ...]:
+    """Every tool that uses the repository runs at home."""
+    if ACTING.get(tool) in (Push, CreatePullRequest):
+        return ("at_home", "git", "publishes")
+    return ("at_home", "git") if tool in READING or tool in ACTING else ("at_home",)

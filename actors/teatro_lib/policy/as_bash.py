@@ -9,7 +9,7 @@ from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Inspection, Intent, ToolSpec
 from teatro_lib.policy.gate import Standing, Verdict, judge, words_to_inspect
 
-_BASH = ToolSpec(ToolDefinition("bash", "", {}), "execute", commands=("command",))
+_BASH = ToolSpec(ToolDefinition("bash", "", {}), "execute", commands=("command",), traits=("shell",))
 
 
 def judge_command(

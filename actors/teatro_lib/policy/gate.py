@@ -11,7 +11,7 @@ from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Inspection, Intent, ToolSpec
 from teatro_core.util.project import is_within
-from teatro_lib.policy import EXIT_PLAN_TOOL, GIT_ROOT, GIT_ROOT_FOUND, paths
+from teatro_lib.policy import GIT_ROOT, GIT_ROOT_FOUND, paths
 from teatro_lib.policy.commands import OTHER_REPOSITORY, LineCheck
 from teatro_lib.policy.exposure import exposure
 from teatro_lib.policy.rules import ToolRules, is_disabled
@@ -21,8 +21,6 @@ from teatro_lib.toolkit.spec import BadArgumentsError
 __all__ = ["Standing", "Verdict", "has_placeholder", "is_disabled", "judge", "url_spellings", "words_to_inspect"]
 
 PLACEHOLDER_START = "[REDACTED:"
-WEB_TOOLS = ("web_fetch", "web_search")  # they ask, since data leaves, but change nothing
-PUBLISHING_TOOLS = ("git_push", "git_create_pr")
 MAX_LEAKS_NAMED = 5
 
 
@@ -89,11 +87,11 @@ def _bar(spec: ToolSpec, options: TaskOptions) -> Verdict | None:
         return Verdict("deny", f"the tool {name} is disabled", remedy=f"teatro safety enable {name}")
     if options.mode == "chat":
         return Verdict("deny", "chat mode has no tools", remedy="use --mode agent")
-    if name == EXIT_PLAN_TOOL and options.dry_run:
+    if "applies_plan" in spec.traits and options.dry_run:
         return Verdict("deny", "a dry run applies nothing", remedy="use --mode plan without --dry-run")
-    if name == EXIT_PLAN_TOOL and options.mode != "plan":
+    if "applies_plan" in spec.traits and options.mode != "plan":
         return Verdict("deny", "the task is not in plan mode", remedy="use --mode plan")
-    runs = spec.effect == "execute" and name not in ("bash", *WEB_TOOLS)
+    runs = spec.effect == "execute" and "shell" not in spec.traits and "fetches" not in spec.traits
     acts = runs or (spec.effect == "write" and options.mode != "plan")
     if acts and options.mode != "agent":
         return Verdict("deny", f"{options.mode} mode changes nothing", remedy="use --mode agent")
@@ -118,9 +116,9 @@ class _Check:
     def __init__(self, spec: ToolSpec, arguments: str, options: TaskOptions, standing: Standing) -> None:
         self.subject = (spec, arguments, options, standing)
         self.spec, self.options, self.standing = spec, options, standing
-        self.is_shell = spec.definition.name == "bash"
-        self.is_browser = spec.definition.name.partition("_")[0] == "browser" and "__" not in spec.definition.name
-        self.publishes = spec.definition.name in PUBLISHING_TOOLS
+        self.is_shell = "shell" in spec.traits
+        self.is_browser = "browser" in spec.traits
+        self.publishes = "publishes" in spec.traits
         self.findings = Findings()
         self.words: tuple[str, ...] = ()
         self.reshaping: LineCheck | None = None
@@ -135,7 +133,7 @@ class _Check:
             return
         if self.is_browser and any(PLACEHOLDER_START.lower() in _host_of(url) for url in self.texts(spec.urls)):
             self.findings.refuse("a secret cannot be part of a site's name, which is shown and recorded")
-        if spec.definition.name.startswith("git_"):
+        if "git" in spec.traits:
             from teatro_lib.policy.git_tools import check_git_call
 
             try:
@@ -172,7 +170,7 @@ class _Check:
             before.refusals[:], before.firm[:], before.questions[:], before.grounds[:], before.unconfined
         )
         intent = inspection.intent if inspection else Intent()
-        if self.spec.definition.name == EXIT_PLAN_TOOL:
+        if "applies_plan" in self.spec.traits:
             if failure:  # it is never allowed unasked, not even to report this
                 return Verdict("deny", failure)
             findings.insist("only the user ends plan mode")
@@ -239,14 +237,14 @@ class _Check:
         allowed = [
             self.check_path(path, path in intent.writes, rules, fails) for path in {*intent.reads, *intent.writes}
         ]
-        if spec.effect == "read" or self.is_git or fails or name == EXIT_PLAN_TOOL:
+        if spec.effect == "read" or self.is_git or fails or "applies_plan" in spec.traits:
             return
         if self.is_browser:
             from teatro_lib.policy.sites import check_sites
 
             check_sites(intent, rules, options, self.standing)
             return
-        if options.mode == "plan" and name not in WEB_TOOLS:
+        if options.mode == "plan" and "fetches" not in spec.traits:
             if not intent.writes or not all(is_within(path, options.project) for path in intent.writes):
                 findings.refuse("plan mode only stages changes to the project's files", "use --mode agent")
             findings.grounds.append("plan mode only stages it")
@@ -257,8 +255,8 @@ class _Check:
         scope = " ".join([name, *map(_host_of, urls)])
         if all(allowed):
             return
-        if name.startswith("run_") and "__" not in name and (exposed := exposure(options, self.standing)):
-            findings.insist(*exposed)  # it runs the project's own programs
+        if "runs_project" in spec.traits and (exposed := exposure(options, self.standing)):
+            findings.insist(*exposed)
         elif scope in self.standing.granted:
             findings.grounds.append(f"`{scope}` was approved for this session")
         else:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from teatro_core.messages.model import ToolDefinition
-from teatro_core.messages.tools import Arguments, Effect, ToolSpec
+from teatro_core.messages.tools import Arguments, Effect, ToolSpec, Trait
 
 # These mark an argument for the policy gate.
 PathArgument = Annotated[str, Meta(extra={"kind": "path"})]
@@ -23,7 +23,7 @@ class BadArgumentsError(Exception):
 A = TypeVar("A", bound=Arguments)
 
 
-def describe(name: str, arguments: type[Arguments], effect: Effect) -> ToolSpec:
+def describe(name: str, arguments: type[Arguments], effect: Effect, traits: tuple[Trait, ...] = ()) -> ToolSpec:
     (reference,), components = msgspec.json.schema_components([arguments], ref_template="{name}")
     parameters = _simplify(reference, components)
     description = " ".join(parameters.pop("description", "").split())
@@ -34,7 +34,7 @@ def describe(name: str, arguments: type[Arguments], effect: Effect) -> ToolSpec:
     )
     for key in unlisted:
         del parameters["properties"][key]
-    return ToolSpec(ToolDefinition(name, description, parameters), effect, paths, commands, urls)
+    return ToolSpec(ToolDefinition(name, description, parameters), effect, paths, commands, urls, traits=traits)
 
 
 def parse_arguments(text: str, arguments: type[A]) -> A:

@@ -7,7 +7,7 @@ from teatro_core.messages.hosts import Site
 from teatro_core.messages.model import Image, Model, Prefix, Replay, ToolCall, Usage
 from teatro_core.messages.policy import Mode
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.messages.tools import Effect, Intent, Premise, ToolVerdict
+from teatro_core.messages.tools import Effect, Intent, Premise, ToolVerdict, Trait
 
 Status = Literal["done", "failed", "stopped", "blocked", "cancelled", "interrupted"]
 CheckStatus = Literal["passed", "failed", "failed_before", "skipped"]
@@ -255,7 +255,7 @@ class DecisionMade(Journaled, frozen=True):
 class ToolStarted(Journaled, frozen=True):
     """A call is about to be sent to `host`. `allowed_by` says what let it through the gate.
 
-    An `errand` is the kernel's own call.
+    An `errand` is the kernel's own call. `effect` and `traits` are those of the tool.
     """
 
     call_id: str
@@ -270,6 +270,7 @@ class ToolStarted(Journaled, frozen=True):
     staged: bool = False
     address: str = "executor"
     changes_nothing: bool = False
+    traits: tuple[Trait, ...] = ()
 
 
 class ToolResult(Journaled, frozen=True):

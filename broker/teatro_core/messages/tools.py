@@ -12,6 +12,21 @@ MARGIN = 16 * 1024  # holds the longest secret that is recognised, an 8192-bit p
 OPEN_TABS = "tabs"  # stands among an intent's sites for the list of a browser's tabs
 
 Effect = Literal["none", "read", "write", "execute"]
+Trait = Literal[
+    "at_home",  # It needs what no worker has, such as keys or the repository, or it takes part in the gate.
+    "shell",  # Its command decides whether it changes anything.
+    "git",  # The gate judges it as the git command that it stands for.
+    "publishes",  # It sends the project's content to others.
+    "fetches",  # It asks, since data leaves the machine, but it changes nothing.
+    "browser",  # The gate judges the sites that it would use.
+    "runs_project",  # It runs the project's own programs.
+    "applies_plan",  # It applies the staged changes and ends plan mode, which only the user allows.
+    "top_level",  # A subagent may not call it.
+    "verbatim",  # Placeholders in its arguments are never restored.
+    "vision",  # The vision model puts its picture into words.
+    "reads_files",  # Compaction keeps its latest result for each file.
+    "unmasked",  # Its result is instructions or a report, so compaction does not mask it as old output.
+]
 OfferAnswer = Literal["begun", "returned"]
 ToolVerdict = Literal["deny", "error", "ask", "allow", "pass", "fail", "undecided"]
 
@@ -25,6 +40,7 @@ class ToolSpec(Record, frozen=True):
     """A tool as its host announces it. `paths`, `commands` and `urls` name the arguments of each kind.
 
     A `hidden` tool is called by the kernel or by a client, and never by a model.
+    `traits` say how the gate and the loop treat it. The kernel drops those of tools that a server offers.
     """
 
     definition: ToolDefinition
@@ -33,6 +49,7 @@ class ToolSpec(Record, frozen=True):
     commands: tuple[str, ...] = ()
     urls: tuple[str, ...] = ()
     hidden: bool = False
+    traits: tuple[Trait, ...] = ()
 
 
 class Excerpt(Record, frozen=True):

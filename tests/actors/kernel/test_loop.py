@@ -20,7 +20,7 @@ from tests.support.progress import every_round_makes_progress  # noqa: F401
 
 SCHEMA = {"type": "object", "properties": {}}
 SPECS = [
-    ToolSpec(ToolDefinition("bash", "", SCHEMA), "execute", commands=("command",)),
+    ToolSpec(ToolDefinition("bash", "", SCHEMA), "execute", commands=("command",), traits=("shell",)),
     ToolSpec(ToolDefinition("read_file", "", SCHEMA), "read", paths=("path",)),
     ToolSpec(ToolDefinition("write_file", "", SCHEMA), "write", paths=("path",)),
     ToolSpec(ToolDefinition("run_hooks", "", SCHEMA), "execute", hidden=True),

@@ -7,6 +7,10 @@ from msgspec.structs import replace
 
 from teatro_actors.kernel.store.journal import FILE_NAME, MIGRATIONS, Journal
 from teatro_core.messages import events as e
+from teatro_core.messages.hosts import HostUse
+from teatro_core.messages.model import ToolDefinition
+from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tools import ToolSpec
 from teatro_core.util.database import open_database
 
 REPLACED = "It replaces one that was lost, with its shell and jobs: check that your latest changes are there."
@@ -43,3 +47,12 @@ def test_what_format_1_said_in_words_becomes_fields(tmp_path):
         replace(failed, content="Refused because the server is down\n[Exit code 7]", exit_code=7),
     ]
     assert migrated(tmp_path, events, {"kind", "limit", "verdict", "denial", "exitCode"}) == events
+
+
+def test_what_older_formats_said_by_a_tools_name_becomes_traits(tmp_path):
+    traits = {"read_file": ("reads_files",), "skills": ("unmasked",), "exit_plan_mode": ("applies_plan",), "grep": ()}
+    started = [e.ToolStarted("1", name, "", "host", "", traits=traits[name]) for name in traits]
+    use = HostUse("browser", tools=(ToolSpec(ToolDefinition("browser_judge", "", {}), "execute"),))
+    task = e.TaskStarted("t", TaskOptions("/p", "/p", (), hosts=(use,)))
+    first, *rest = migrated(tmp_path, [task, *started], {"traits"})
+    assert first.options.hosts[0].tools[0].traits == ("vision",) and rest == started

@@ -22,7 +22,10 @@ from teatro_core.messages.tools import CallResult, InspectCall, Inspection, Offe
 from tests.support.progress import every_round_makes_progress  # noqa: F401
 
 EFFECTS = {"look": "read", "act": "execute", "web_act": "execute", "edit": "write"}
-SPECS = [ToolSpec(ToolDefinition(name, "", {}), effect) for name, effect in EFFECTS.items()]
+TRAITS = {"web_act": ("at_home",)}
+SPECS = [
+    ToolSpec(ToolDefinition(name, "", {}), effect, traits=TRAITS.get(name, ())) for name, effect in EFFECTS.items()
+]
 WORLD = reducer.World(Catalogue(SPECS, "host", "sandbox"), 0)
 OPTIONS = TaskOptions("/p", "/p", (Model("p", "m", "u"),), yolo=True, on="x", max_turns=3, one_shot=True)
 

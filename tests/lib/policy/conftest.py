@@ -24,17 +24,17 @@ def spec(name, effect, **marked):
 
 SPECS = dict(
     [
-        ("bash", describe("bash", Bash, "execute")),
+        ("bash", describe("bash", Bash, "execute", ("shell",))),
         spec("read_file", "read", paths=("path",)),
         spec("write_file", "write", paths=("path",)),
         spec("delete_file", "write", paths=("path",)),
         spec("move_file", "write", paths=("source", "target")),
-        spec("web_fetch", "execute", urls=("url",)),
+        spec("web_fetch", "execute", urls=("url",), traits=("fetches",)),
         spec("tracker__close", "execute"),
-        spec("run_tests", "execute"),
-        spec("git_push", "execute"),
+        spec("run_tests", "execute", traits=("runs_project",)),
+        spec("git_push", "execute", traits=("git", "publishes")),
         spec("plan", "none"),
-        spec("exit_plan_mode", "write"),
+        spec("exit_plan_mode", "write", traits=("applies_plan",)),
     ]
 )
 

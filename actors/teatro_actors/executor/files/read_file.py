@@ -111,4 +111,4 @@ def _window(file: BinaryIO, path: str, first: int, limit: int, budget: int) -> t
     return parts, [range(after + 1, stop) for after, stop in zip([first - 1, *long_lines], stops, strict=True)]
 
 
-TOOL = Tool("read_file", ReadFile, "read", read_file)
+TOOL = Tool("read_file", ReadFile, "read", read_file, traits=("reads_files",))

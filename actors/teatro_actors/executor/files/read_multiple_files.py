@@ -37,4 +37,4 @@ def _read_all(paths: list[str], workspace: Workspace) -> Output:
     return Output(parts, error=failures == len(paths))
 
 
-TOOL = Tool("read_multiple_files", ReadMultipleFiles, "read", read_multiple_files)
+TOOL = Tool("read_multiple_files", ReadMultipleFiles, "read", read_multiple_files, traits=("reads_files",))

@@ -125,7 +125,8 @@ def _require_no_refusal(tool: str, call: calls.GitCall, workspace: Workspace) ->
     """Spares the user a task whose push the gate is sure to refuse. The call itself is judged when it is made."""
     options = replace(workspace.options, mode="agent")
     asked = ToolCall("", tool, msgspec.json.encode(call).decode())
-    verdict = judge(describe(tool, type(call), "execute"), asked, None, options, Standing(options.folder))
+    spec = describe(tool, type(call), "execute", calls.traits_of(tool))
+    verdict = judge(spec, asked, None, options, Standing(options.folder))
     if verdict.action == "deny":
         raise ToolError(f"--pr would run `{' '.join(call.words()[:2])}`, which is refused because {verdict.reason}.")
 

@@ -52,7 +52,7 @@ def _can_change_files(spec: ToolSpec, workspace: Workspace) -> bool:
         return False
     if spec.hidden:  # the checks that follow a task have nothing to do if it changed nothing
         return spec.effect == "write" or bool(workspace.options.direct) or activity.may_have_changed(workspace.task)
-    only_fetches = spec.definition.name == "web_search" or (bool(spec.urls) and not (spec.paths or spec.commands))
+    only_fetches = "fetches" in spec.traits or (bool(spec.urls) and not (spec.paths or spec.commands))
     return not (only_fetches or workspace.staged or workspace.options.mode in ("ask", "review"))
 
 

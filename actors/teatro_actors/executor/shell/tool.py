@@ -16,4 +16,4 @@ async def _bash(arguments: Bash, workspace: Workspace) -> Output:
     return await commands_of(workspace).bash(arguments, workspace)
 
 
-TOOL = Tool("bash", Bash, "execute", _bash)
+TOOL = Tool("bash", Bash, "execute", _bash, traits=("shell",))

@@ -10,7 +10,7 @@ from teatro_actors.executor.files.changes import writing_tool
 from teatro_actors.executor.tool import Tool
 from teatro_core.messages.tools import Arguments
 from teatro_lib.git import queries
-from teatro_lib.git.calls import ACTING, READING
+from teatro_lib.git.calls import ACTING, READING, traits_of
 
 
 class CheckoutName(Arguments, frozen=True):
@@ -36,10 +36,11 @@ _QUERIES: dict[str, type[Arguments]] = {
     queries.BRANCH_STATE_TOOL: queries.DescribeBranch,
 }
 
-TOOLS: tuple[Tool[Any], ...] = (
+_TOOLS: tuple[Tool[Any], ...] = (
     *(Tool(name, arguments, "read", _later("reading", "read")) for name, arguments in READING.items()),
     *(Tool(name, kind, "execute", _later("acting", "act"), _PREVIEWS.get(name)) for name, kind in ACTING.items()),
     *(Tool(name, kind, "read", _later("queries", "answer"), hidden=True) for name, kind in _QUERIES.items()),
     Tool("open_checkout", CheckoutName, "read", _later("checkout", "open_checkout"), hidden=True),
     replace(_merge, run=lambda args, workspace: _merge_and_remove(_merge, args, workspace), hidden=True),
 )
+TOOLS = tuple(replace(tool, traits=traits_of(tool.name)) for tool in _TOOLS)

@@ -92,6 +92,7 @@ TOOLS = (
         "write",
         lambda _, workspace: asyncio.to_thread(_apply, workspace),
         lambda _, workspace: asyncio.to_thread(_preview, workspace),
+        traits=("applies_plan", "top_level"),
     ),
     Tool(
         "staged_changes", StagedChanges, "read", lambda _, workspace: asyncio.to_thread(_show, workspace), hidden=True

@@ -81,7 +81,7 @@ def _runner(name: str, arguments: type[Scope], kind: Kind) -> Tool[Scope]:
 
         return await on_request.run(kind, scope.path, workspace)
 
-    return Tool(name, arguments, "execute", run, preview)
+    return Tool(name, arguments, "execute", run, preview, traits=("runs_project",))
 
 
 TOOLS = (

@@ -16,4 +16,4 @@ async def role(arguments: Role, workspace: Workspace) -> Output:
     return Output(text(roles(workspace.home, workspace.options.project).get(arguments.name.strip().lower(), "")))
 
 
-TOOLS = (Tool("role", Role, "read", role, hidden=True),)
+TOOLS = (Tool("role", Role, "read", role, hidden=True, traits=("at_home",)),)

@@ -37,4 +37,7 @@ async def web_search(arguments: WebSearch, workspace: Workspace) -> Output:
     return await search(arguments.query, arguments.count, workspace)
 
 
-TOOLS = (Tool("web_fetch", WebFetch, "execute", web_fetch), Tool("web_search", WebSearch, "execute", web_search))
+TOOLS = (
+    Tool("web_fetch", WebFetch, "execute", web_fetch, traits=("at_home", "fetches")),
+    Tool("web_search", WebSearch, "execute", web_search, traits=("at_home", "fetches")),
+)

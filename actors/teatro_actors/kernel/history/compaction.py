@@ -17,7 +17,6 @@ NEWEST_RESULTS = 0.06
 NEWEST_TURNS, WORKING_FILES, DIGEST = 0.2, 0.25, 0.1
 MAX_KEPT = 0.7  # whatever the settings say, so that a digest is not due again at once
 SMALLEST_MASKED = 80
-FILE_READERS = ("read_file", "read_multiple_files")
 SUMMARY_REQUEST = (
     "Older turns are about to be dropped. In plain text and with no tool call, summarise what has been learned and "
     "decided, what is done, and what comes next."
@@ -96,7 +95,7 @@ def _latest_reads(turns: list[Turn]) -> set[int]:
     latest, later = set(), set[object]()
     for result in (result for turn in reversed(turns) for result in reversed(turn.results)):
         started = result.started
-        if started and started.tool_name in FILE_READERS and started.intent and not result.entry.error:
+        if started and "reads_files" in started.traits and started.intent and not result.entry.error:
             paths = started.intent.reads
             if not (result.masked or result.arguments in later or later.issuperset(paths)):
                 latest.add(result.seq)
@@ -113,7 +112,7 @@ def _maskable(turns: list[Turn], reads: set[int], budget: float) -> list[Result]
     for turn in reversed(turns):
         for result in reversed(turn.results):
             room -= result.tokens
-            is_output = result.started and not result.started.tool_name.startswith(("skills", "subagent_"))
+            is_output = result.started and "unmasked" not in result.started.traits
             if (
                 room < 0
                 and turn is not last

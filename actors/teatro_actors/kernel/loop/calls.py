@@ -13,17 +13,14 @@ from teatro_actors.kernel.loop.tools import OWN_TOOLS
 from teatro_actors.kernel.loop.tools.message import is_result
 from teatro_actors.kernel.loop.tools.own import Context
 from teatro_core.messages import events as e
-from teatro_core.messages.hooks import HOOK_TOOL
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.requests import Answer, Decide
 from teatro_core.messages.tools import CallResult, InspectCall, Inspection, Intent, RunCall, ToolSpec
-from teatro_lib.policy import EXIT_PLAN_TOOL
 from teatro_lib.policy.gate import Verdict, judge, words_to_inspect
 from teatro_lib.toolkit.spec import BadArgumentsError, parse_arguments
 
 MAX_AT_ONCE = 16
 OWN_CALL = "teatro"  # what allows a call that does not pass the gate
-FOR_THE_VISION_MODEL = ("browser_describe_screenshot", "browser_judge")
 Events = list[e.JournaledEvent]
 Owed = InspectCall | RunCall | RecallHistory | subagents.RunSubagent
 _decode_object = msgspec.json.Decoder(dict[str, object]).decode
@@ -69,7 +66,7 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
                 intent=started.intent,
                 unconfined=started.unconfined,
                 staged=started.staged,
-                verbatim=call.name == HOOK_TOOL or started.effect == "none",  # the gate never saw their secrets
+                verbatim="verbatim" in started.traits or started.effect == "none",  # the gate never saw their secrets
                 address=started.address,
                 changes_nothing=started.changes_nothing,
                 needs_checkpoint=started.address == "mcp" and started.effect != "read",
@@ -102,9 +99,9 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer) -> Ev
         return []
     is_open = isinstance(slot.asked, e.DecisionRequired) and not slot.approved
     match stimulus:
-        case CallResult() as r if r.images and slot.call.name in FOR_THE_VISION_MODEL and task.options.features.vision:
+        case CallResult() as r if r.images and slot.has_trait("vision") and task.options.features.vision:
             picture = e.PictureTaken(call_id=r.call_id, text=r.text, images=r.images, verdict=r.verdict)
-            return [picture] if slot.started and not slot.picture else []
+            return [picture] if not slot.picture else []
         case CallResult() as r if slot.started and not slot.picture:
             result = replace(
                 _result(slot, r.text, r.error),
@@ -186,7 +183,7 @@ def _consequences(slot: PendingCall, result: e.JournaledEvent, task: Task) -> Ev
     if not isinstance(result, e.ToolResult):
         return []
     events: Events = []
-    if slot.call.name == EXIT_PLAN_TOOL and not result.error:
+    if slot.has_trait("applies_plan") and not result.error:
         events += prompt.change_mode("agent", task.options.yolo)
     if slot.errand:
         purpose = slot.errand.purpose
@@ -284,7 +281,7 @@ def _pass_gate(slot: PendingCall, spec: ToolSpec, task: Task, place: hosting.Pla
         return [_result(slot, failure) if failure else _start(slot, spec, task, place, verdict, intent)]
     if options.interactive:
         summary = summarise(spec, call, intent, options.project)
-        if call.name == EXIT_PLAN_TOOL and (plan := _decode_object(call.arguments).get("plan")):
+        if "applies_plan" in spec.traits and (plan := _decode_object(call.arguments).get("plan")):
             summary = f"{summary if intent and intent.writes else ''}\n{plan}"  # the user approves its words too
         return [
             e.DecisionRequired(
@@ -315,9 +312,20 @@ def _start(
 ) -> e.ToolStarted:
     call = slot.call
     summary = "" if spec.hidden else summarise(spec, call, intent, task.options.project)
-    details = (intent, verdict.unconfined, spec.effect, bool(slot.errand), task.options.mode == "plan")
     return e.ToolStarted(
-        call.id, call.name, summary, place.host, verdict.reason, *details, place.address, verdict.changes_nothing
+        call_id=call.id,
+        tool_name=call.name,
+        summary=summary,
+        host=place.host,
+        allowed_by=verdict.reason,
+        intent=intent,
+        unconfined=verdict.unconfined,
+        effect=spec.effect,
+        errand=bool(slot.errand),
+        staged=task.options.mode == "plan",
+        address=place.address,
+        changes_nothing=verdict.changes_nothing,
+        traits=spec.traits,
     )
 
 

@@ -45,7 +45,7 @@ def place_of(call: ToolCall, state: State, task: Task, catalogue: Catalogue) -> 
     from teatro_actors.kernel.loop import placement
     from teatro_lib.placement import at_site
 
-    at_home = address != "executor" or placement.runs_at_home(call)
+    at_home = address != "executor" or placement.runs_at_home(call, catalogue)
     is_ready = not placement.must_wait(task.stay, at_home)
     if at_home or site is None:  # the session's shell is on the worker
         standing = Standing(options.folder, catalogue.sandbox, state.granted)

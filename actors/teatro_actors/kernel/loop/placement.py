@@ -4,26 +4,13 @@ from msgspec.structs import replace
 
 from teatro_actors.kernel.loop.handles import HOME_OUTPUT, recalled_handle
 from teatro_actors.kernel.loop.state import WORKER_NOTE, PendingCall, State, Task, WorkerState, with_slot
+from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
-from teatro_core.messages.hooks import HOOK_TOOL
 from teatro_core.messages.hosts import Displaced, Site, Sync, Synced, short_name
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import Neighbour
 from teatro_core.util.project import is_within
-from teatro_lib.policy import EXIT_PLAN_TOOL
 
-# They need what stays at home, such as keys and the repository. Hooks take part in the gate, where a worker has no say.
-HOME_TOOLS = (
-    "git_",
-    "subagent_",
-    "checkpoints",
-    "open_checkout",
-    "merge_checkout",
-    "role",
-    "skills",
-    "web_",
-    HOOK_TOOL,
-)
 UNKNOWN = (
     "Outcome unknown: the worker that ran this call was lost. The call may have run in whole, in part or not at all. "
     "Check what happened before you repeat it."
@@ -33,8 +20,8 @@ REPLACED = "It replaces one that was lost, with its shell and jobs: check that y
 Events = list[e.JournaledEvent]
 
 
-def runs_at_home(call: ToolCall) -> bool:
-    return call.name.startswith(HOME_TOOLS) or recalled_handle(call).startswith(HOME_OUTPUT)
+def runs_at_home(call: ToolCall, catalogue: Catalogue) -> bool:
+    return catalogue.has_trait(call.name, "at_home") or recalled_handle(call).startswith(HOME_OUTPUT)
 
 
 def must_wait(stay: WorkerState, at_home: bool) -> bool:
@@ -117,7 +104,7 @@ def fold(state: State, before: Task | None, event: e.JournaledEvent) -> State:
                 stay, state = replace(stay, may_write=True), _permit(state, stay.site, started)
         case e.CallReturned():
             task = with_slot(task, event.call_id, started=None, offer=None)
-        case e.ToolStarted() if task.options.mode == "agent" or event.tool_name == EXIT_PLAN_TOOL:
+        case e.ToolStarted() if task.options.mode == "agent" or "applies_plan" in event.traits:
             stay, state = replace(stay, may_write=True), _permit(state, stay.site, event)
         case e.ToolResult() if before and (slot := before.slot(event.call_id)) and _may_change_files(slot.started):
             if not _is_at(slot, stay.site):
@@ -205,7 +192,7 @@ def _permit(state: State, site: Site | None, started: e.ToolStarted) -> State:
 
 
 def _only_stages(slot: PendingCall) -> bool:
-    return bool(slot.started and slot.started.staged and slot.call.name != EXIT_PLAN_TOOL)
+    return bool(slot.started and slot.started.staged and "applies_plan" not in slot.started.traits)
 
 
 def _has_unsent(stay: WorkerState) -> bool:

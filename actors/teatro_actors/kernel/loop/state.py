@@ -9,7 +9,7 @@ from teatro_core.messages.hosts import Site
 from teatro_core.messages.model import Model, Prefix, ToolCall, Usage
 from teatro_core.messages.policy import Mode
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.messages.tools import Inspection
+from teatro_core.messages.tools import Inspection, Trait
 
 WORKER_NOTE = "worker"  # The key in `State.host_notes` of the note that a lost worker was replaced.
 
@@ -29,6 +29,10 @@ class PendingCall(Struct, frozen=True):
     picture: e.PictureTaken | None = None
     subagent: str = ""
     report: e.SubagentFinished | None = None
+
+    def has_trait(self, trait: Trait) -> bool:
+        """A call has its tool's traits once it has started."""
+        return self.started is not None and trait in self.started.traits
 
     @property
     def is_on_offer(self) -> bool:

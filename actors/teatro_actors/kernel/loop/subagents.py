@@ -55,7 +55,8 @@ _KINDS: dict[str, tuple[type[Research], str]] = {
     ),
 }
 SUBAGENT_SPECS = {
-    name: describe(name, kind, "execute" if name == EDITOR else "read") for name, (kind, _) in _KINDS.items()
+    name: describe(name, kind, "execute" if name == EDITOR else "read", ("at_home", "top_level", "unmasked"))
+    for name, (kind, _) in _KINDS.items()
 }
 
 

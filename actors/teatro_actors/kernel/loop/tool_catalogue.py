@@ -5,19 +5,20 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
-from teatro_actors.kernel.loop.subagents import SUBAGENT_SPECS, is_subagent
+from teatro_actors.kernel.loop.subagents import SUBAGENT_SPECS
 from teatro_actors.kernel.loop.tools import OWN_TOOLS
 from teatro_actors.kernel.loop.tools.message import SayUnattended
 from teatro_actors.kernel.loop.tools.toolbox import looked_up
 from teatro_core.messages.hosts import OfferTools
 from teatro_core.messages.model import ToolCall, ToolDefinition
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.messages.tools import ToolSpec
+from teatro_core.messages.tools import ToolSpec, Trait
+from teatro_lib import browser
 from teatro_lib.policy.gate import is_disabled
 from teatro_lib.toolkit.spec import describe
 
 IN_EVERY_REQUEST = ("bash", "read_file", "write_file", "edit_file", "grep", "glob", "plan", "message", "toolbox")
-_OWN = {name: describe(name, tool.arguments, "none") for name, tool in OWN_TOOLS.items()}
+_OWN = {name: describe(name, tool.arguments, "none", tool.traits) for name, tool in OWN_TOOLS.items()}
 _UNATTENDED_MESSAGE = describe("message", SayUnattended, "none").definition
 
 
@@ -32,14 +33,24 @@ class Catalogue:
         self._addresses: dict[str, str] = {}
 
     def joined(self, options: TaskOptions, offers: Mapping[str, OfferTools]) -> "Catalogue":
-        """With the tools of a task's other hosts, none of which takes the place of a built-in one."""
+        """With the tools of a task's other hosts, none of which takes the place of a built-in one.
+
+        A trait can loosen the gate, so a tool that a host offers has none. No client can leave the browser's out.
+        """
         joined = Catalogue((), self.host, self.sandbox)
         joined.specs, joined._offers = dict(self.specs), offers
         for use in options.hosts:
-            for spec in (*use.tools, *(offers[use.address].tools if use.address in offers else ())):
+            known = list(use.tools)
+            if use.address == browser.ADDRESS:
+                known = [s if "browser" in s.traits else replace(s, traits=(*s.traits, "browser")) for s in known]
+            offered = offers[use.address].tools if use.address in offers else ()
+            for spec in (*known, *(replace(spec, traits=()) for spec in offered)):
                 if (name := spec.definition.name) not in self.specs:
                     joined.specs[name], joined._addresses[name] = spec, use.address
         return joined
+
+    def has_trait(self, tool: str, trait: Trait) -> bool:
+        return tool in self.specs and trait in self.specs[tool].traits
 
     def address_of(self, tool: str) -> str:
         return self._addresses.get(tool, "executor")
@@ -68,7 +79,7 @@ class Catalogue:
             return None
         if options.only_tools and not any(fnmatchcase(name, pattern) for pattern in options.only_tools):
             return None
-        if options.parent and (is_subagent(name) or name.endswith("_plan_mode")):
+        if options.parent and "top_level" in spec.traits:
             return None
         return None if options.policy.disabled and is_disabled(name, options.policy) else spec
 

@@ -28,6 +28,7 @@ MIGRATIONS = (
     CREATE TABLE project (key TEXT PRIMARY KEY, value) WITHOUT ROWID
     """,
     migrations.add_kinds,
+    migrations.add_traits,
 )
 PAGE_EVENTS, PAGE_BYTES = 2_000, 2**20
 RECEIPTS_KEPT = 1_000

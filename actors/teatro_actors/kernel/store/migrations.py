@@ -9,6 +9,19 @@ from typing import Any
 import msgspec
 
 Event = dict[str, Any]
+_TRAITS = {
+    "read_file": ["reads_files"],
+    "read_multiple_files": ["reads_files"],
+    "skills": ["unmasked"],
+    "subagent_research": ["unmasked"],
+    "subagent_review": ["unmasked"],
+    "subagent_test_investigator": ["unmasked"],
+    "subagent_general": ["unmasked"],
+    "exit_plan_mode": ["applies_plan"],
+    "run_hooks": ["verbatim"],
+    "browser_describe_screenshot": ["vision"],
+    "browser_judge": ["vision"],
+}
 
 
 def add_kinds(database: sqlite3.Connection) -> None:
@@ -37,6 +50,24 @@ def _kinds(event: Event) -> Event:
                 return {"denial": "declined_with_reason" if "They said: " in text else "declined"}
             if text.startswith("Refused because "):
                 return {"denial": "refused"}
+    return {}
+
+
+def add_traits(database: sqlite3.Connection) -> None:
+    """Format 3 records the traits that the loop took from a tool's name in format 2."""
+    _add_fields(database, _traits)
+
+
+def _traits(event: Event) -> Event:
+    match event:
+        case {"type": "tool_started", "toolName": str(tool)} if tool in _TRAITS:
+            return {"traits": _TRAITS[tool]}
+        case {"type": "call_offered", "started": dict(started)}:
+            return {"started": started | {"traits": _TRAITS.get(started.get("toolName", ""), [])}}
+        case {"type": "task_started", "options": {"hosts": list(hosts)}} if hosts:
+            for spec in (spec for host in hosts for spec in host.get("tools", ())):
+                spec["traits"] = _TRAITS.get(spec["definition"]["name"], [])
+            return {"options": event["options"]}
     return {}
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from teatro_core.messages.events import JournaledEvent, PlanUpdated, ToolResult
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.messages.tools import ToolSpec
+from teatro_core.messages.tools import ToolSpec, Trait
 from teatro_lib.toolkit.spec import A
 
 
@@ -26,3 +26,4 @@ class Context(Struct, frozen=True):
 class OwnTool(Struct, Generic[A], frozen=True):
     arguments: type[A]
     run: Callable[[A, Context], list[JournaledEvent]]
+    traits: tuple[Trait, ...] = ()
