@@ -29,7 +29,7 @@ _decode_object = msgspec.json.Decoder(dict[str, object]).decode
 def advance(state: State, task: Task, catalogue: Catalogue) -> Events:
     """Move the first call that can move."""
     for slot in _eligible(task, catalogue):
-        if slot.started is None:
+        if slot.phase in ("checking", "asking", "approved"):
             events = _move(slot, state, task, catalogue)
         elif subagents.is_subagent(slot.call.name):
             name = subagents.task_id(task.id, task.turn, slot.call)
@@ -51,7 +51,7 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
         call, started = slot.call, slot.started
         place = hosting.place_of(call, state, task, catalogue)
         folder = place.standing.folder
-        if started and (slot.picture or subagents.is_subagent(call.name)):
+        if started and (slot.phase == "describing" or subagents.is_subagent(call.name)):
             yield subagents.RunSubagent(call, subagents.checkout_of(call, task.errands) or "")
         elif started and is_recall_of_history(call):
             yield RecallHistory(call)
@@ -77,7 +77,9 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
                 run = speculative_dispatch.request(run, slot.offer)
             yield run
         elif (
-            slot.asked is None and _is_ready(call, task, catalogue, place) and (spec := catalogue.specs.get(call.name))
+            slot.phase == "checking"
+            and _is_ready(call, task, catalogue, place)
+            and (spec := catalogue.specs.get(call.name))
         ):
             words = words_to_inspect(spec, call, place.options, place.standing) or ()
             yield InspectCall(
@@ -97,12 +99,12 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer) -> Ev
     slot = task.slot(stimulus.call_id)
     if slot is None:
         return []
-    is_open = isinstance(slot.asked, e.DecisionRequired) and not slot.approved
+    is_open = slot.phase == "asking" and isinstance(slot.asked, e.DecisionRequired)
     match stimulus:
         case CallResult() as r if r.images and slot.has_trait("vision") and task.options.features.vision:
             picture = e.PictureTaken(call_id=r.call_id, text=r.text, images=r.images, verdict=r.verdict)
-            return [picture] if not slot.picture else []
-        case CallResult() as r if slot.started and not slot.picture:
+            return [picture] if slot.phase == "running" else []
+        case CallResult() as r if slot.phase == "running":
             result = replace(
                 _result(slot, r.text, r.error),
                 diff=r.diff,
@@ -112,7 +114,8 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer) -> Ev
                 exit_code=r.exit_code,
                 verdict=r.verdict,
             )
-            unannounced = [slot.started] if slot.is_on_offer else []  # a restart lost the worker's word
+            # A restart lost the worker's word that it began.
+            unannounced = [slot.started] if slot.started and slot.is_on_offer else []
             notices = [e.SystemNotice(text) for text in r.notices]
             return [*unannounced, result, *notices, *_consequences(slot, result, task)]
         case Inspection(offer="begun") if slot.started and slot.is_on_offer:
@@ -211,13 +214,13 @@ def _move(slot: PendingCall, state: State, task: Task, catalogue: Catalogue) -> 
         tools = ", ".join(catalogue.usable(task.options)) or "none"
         missing = f"There is no tool named {call.name!r}. {own_name_hint(call.name)}".rstrip()
         return [_result(slot, f"{missing} The tools are: {tools}.")]
-    if isinstance(asked, e.DecisionRequired) and slot.approved:
+    if slot.phase == "approved" and isinstance(asked, e.DecisionRequired):
         if asked.mode != task.options.mode:
             return [_result(slot, f"Not run: the user changed the mode to {task.options.mode} while it waited.")]
         return [
             _start(slot, spec, task, place, Verdict("allow", "the user", unconfined=asked.unconfined), asked.intent)
         ]
-    if asked:
+    if slot.phase != "checking":
         return []
     try:
         _decode_object(call.arguments)

@@ -114,7 +114,7 @@ def pending_effects(
 def request_id(state: State) -> str:
     """Names the model request that is due, so that a late answer to an earlier one is told apart."""
     task = state.task
-    is_due = task and not task.slots and not task.pause and not hosting.holds_back_the_model(task)
+    is_due = task and task.phase not in ("calling", "paused") and not hosting.holds_back_the_model(task)
     return f"{task.id}:{state.heard}" if task and is_due else ""
 
 
@@ -179,33 +179,42 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
 
 
 def _advance(state: State, task: Task, world: World) -> Events:
-    now = world.now
-    if task.stay.ending:
-        return hosting.release(task)
-    if world.folder_lost:
-        return _react(state, Stop("failed", world.folder_lost), world)
-    if task.slots:
-        return calls.advance(state, task, world.catalogue)
-    if task.pause:
-        return []
-    if result := task.errands.get(DIRECT):
-        status: e.Status = "blocked" if result.blocked else "failed" if result.error else "done"
-        reason = result.blocked or (result.content if result.error else "")
-        return [ended(replace(task, final="" if result.error else result.content), status, now, reason)]
-    if (result := task.errands.get(hooks.purpose_of("taskStart"))) and hooks.decision_of(result)[0] in (
-        "deny",
-        "error",
-    ):
-        reason = f"A taskStart hook stopped the task: {hooks.decision_of(result)[1]}"
-        return [e.InputRefused(), ended(task, "failed", now, reason)]
-    if task.summarising:
-        return []
+    match task.phase:
+        case "ending":
+            return hosting.release(task)
+        case _ if world.folder_lost:
+            return _react(state, Stop("failed", world.folder_lost), world)
+        case "calling":
+            return calls.advance(state, task, world.catalogue)
+        case "paused" | "summarising":
+            return []
+        case _ if result := task.errands.get(DIRECT):
+            status: e.Status = "blocked" if result.blocked else "failed" if result.error else "done"
+            reason = result.blocked or (result.content if result.error else "")
+            return [ended(replace(task, final="" if result.error else result.content), status, world.now, reason)]
+        case "answered":
+            return _after_answer(task, world.now)
+        case "thinking":
+            return _before_request(state, task, world)
+
+
+def _after_answer(task: Task, now: float) -> Events:
     if task.queued:
         return [e.UserMessage(task.queued[0])]
     if task.cut_short:
         return [ended(task, "stopped", now, "The reply reached the model's output limit. Continue with --continue.")]
-    if task.final is not None:
-        return finishing.advance(task) or [replace(_concluded(task, now), checks=checks.results(task))]
+    return finishing.advance(task) or [replace(_concluded(task, now), checks=checks.results(task))]
+
+
+def _before_request(state: State, task: Task, world: World) -> Events:
+    """Returns no event once the model may be asked."""
+    now = world.now
+    if result := task.errands.get(hooks.purpose_of("taskStart")):
+        decision, words = hooks.decision_of(result)
+        if decision in ("deny", "error"):
+            return [e.InputRefused(), ended(task, "failed", now, f"A taskStart hook stopped the task: {words}")]
+    if task.queued:
+        return [e.UserMessage(task.queued[0])]
     if task.empty_replies > task.options.empty_retries:
         sent = "an empty reply" if task.empty_replies == 1 else f"{task.empty_replies} empty replies"
         return [ended(task, "failed", now, f"The model sent {sent}. Try another model.")]

@@ -1,5 +1,7 @@
 """A session's state, which `fold` builds from its events."""
 
+from typing import Literal
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -12,6 +14,22 @@ from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Inspection, Trait
 
 WORKER_NOTE = "worker"  # The key in `State.host_notes` of the note that a lost worker was replaced.
+
+TaskPhase = Literal[
+    "thinking",  # The model's next reply is due.
+    "summarising",  # The model is writing a summary for compaction.
+    "calling",  # Some calls have no result yet.
+    "paused",  # A limit was reached, and the user decides whether to go on.
+    "answered",  # The model has finished. Staged changes, checks and hooks may still send it back.
+    "ending",  # The task is over once its worker's last changes have come home.
+]
+CallPhase = Literal[
+    "checking",  # It waits for its turn, its inspection, the hooks and the gate.
+    "asking",  # It waits for the user's approval or answer.
+    "approved",  # The user has allowed it, and it is about to start.
+    "running",  # A host or a subagent has it.
+    "describing",  # The vision model is putting its picture into words.
+]
 
 
 class PendingCall(Struct, frozen=True):
@@ -29,6 +47,14 @@ class PendingCall(Struct, frozen=True):
     picture: e.PictureTaken | None = None
     subagent: str = ""
     report: e.SubagentFinished | None = None
+
+    @property
+    def phase(self) -> CallPhase:
+        if self.started:
+            return "describing" if self.picture else "running"
+        if self.asked:
+            return "approved" if self.approved else "asking"
+        return "checking"
 
     def has_trait(self, trait: Trait) -> bool:
         """A call has its tool's traits once it has started."""
@@ -99,6 +125,18 @@ class Task(Struct, frozen=True):
     has_failed_call: bool = False  # among those of the latest reply
     not_started: tuple[str, ...] = ()  # the ids of the calls since that reply which were refused or declined
     stay: WorkerState = WorkerState()
+
+    @property
+    def phase(self) -> TaskPhase:
+        if self.stay.ending:
+            return "ending"
+        if self.slots:
+            return "calling"
+        if self.pause:
+            return "paused"
+        if self.summarising:
+            return "summarising"
+        return "answered" if self.cut_short or self.final is not None else "thinking"
 
     def slot(self, call_id: str) -> PendingCall | None:
         return next((slot for slot in self.slots if slot.call.id == call_id), None)
