@@ -92,21 +92,6 @@ def test_a_refactoring_before_any_message_is_undone_as_the_chat_says(chat, stage
     assert "def total" in (stage.project / "shop/cart.py").read_text()
 
 
-def test_a_refactoring_applies_only_the_edit_that_was_approved(chat, stage):
-    write(stage.project, {"cart.py": "def total():\n    return 1\n"})
-    terminal = chat()
-    ask(terminal, "/refactor move total cart.py sums.py", "Apply this?")
-    write(stage.project, {"cart.py": "def total():\n    return 2\n"})
-    ask(terminal, "yes", "changed")
-    assert not (stage.project / "sums.py").exists()
-    ask(terminal, "hello", "Done.")
-    terminal.await_text(IDLE)
-    terminal.send("/refactor move total cart.py sums.py")
-    choose(terminal, "Allow?", "y")
-    terminal.await_text("Applied. /undo takes")
-    assert "return 2" in (stage.project / "sums.py").read_text()
-
-
 def test_help_init_and_clear(chat, model):
     terminal = chat()
     text = ask(terminal, "/help", "/yolo")

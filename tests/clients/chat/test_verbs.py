@@ -1,16 +1,20 @@
 """Slash commands read their words as the commands of the same name do."""
 
+import asyncio
 from functools import partial
 from inspect import signature
+from unittest.mock import Mock
 
 import pytest
 
 from teatro.cli.app import load
+from teatro.conversation import registry
+from teatro.conversation.conversation import Conversation
 from teatro.conversation.verbs import parse, words_of
 from teatro.services import mcp_actions, policy, settings, usage
 from teatro.services.schedules import actions as schedules
 from teatro.services.skills import actions as skills
-from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.errors import TeatroError, UsageError
 
 
 def read(service, text):
@@ -61,3 +65,18 @@ def test_every_flag_of_a_command_is_known_to_its_slash_command(line, service):
     for flag in flags - {"-C", "--cwd", "--workspace", "--json"}:
         with pytest.raises(UsageError, match=r"^Use it like this"):
             read(service, f"{flag} word --help")
+
+
+def test_a_refactoring_is_not_worked_out_anew_after_its_approval(stage):
+    source = stage.project / "cart.py"
+    source.write_text("def total():\n    return 1\n")
+
+    async def edit_and_approve(*_):
+        source.write_text("def total():\n    return 2\n")
+        return "yes"
+
+    conversation = Conversation(Mock(pick=edit_and_approve), str(stage.project), {}, "test")
+    conversation.operations.environment = dict(stage.env)
+    with pytest.raises(TeatroError, match="changed"):
+        asyncio.run(registry.run(conversation, "/refactor move total cart.py sums.py"))
+    assert "return 2" in source.read_text() and not (stage.project / "sums.py").exists()
