@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from teatro_core.messages.events import DecisionRequired, ToolResult
 from teatro_lib.browser.pairing import extension_folder
-from tests.support.console import CHROMIUM, QUIET
+from tests.support.console import CHROMIUM, LIGHT
 from tests.support.stage import PATIENCE
 
 
@@ -31,7 +31,7 @@ class UsersBrowser:
         self.context = self._playwright.chromium.launch_persistent_context(
             self._profile,
             executable_path=CHROMIUM,
-            args=[*QUIET, "--disable-gpu", f"--load-extension={extension_folder()}"],
+            args=[*LIGHT, f"--load-extension={extension_folder()}"],
             ignore_default_args=["--disable-extensions"],
             no_viewport=True,
         )

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
 from tests.actors.browser.rig import Caller, ref
-from tests.support.console import CHROMIUM, QUIET, sign_in
+from tests.support.console import CHROMIUM, LIGHT, sign_in
 from tests.support.daemon import Served
 from tests.support.model import Refusal, call
 from tests.support.stage import eventually, is_gone
@@ -177,7 +177,7 @@ def test_planted_faults_are_recorded_and_reported(desk, site, playwright, tmp_pa
     rendered = MarkdownIt().render((tmp_path / "report.md").read_text())
     assert rendered.count("<img") == 3 and "<li>Open the shop</li>" in rendered
 
-    daemon, browser = Served(desk, "--port", "0"), playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+    daemon, browser = Served(desk, "--port", "0"), playwright.chromium.launch(executable_path=CHROMIUM, args=LIGHT)
     try:
         page = browser.new_page()
         page.goto(Path(outcome["report"]).as_uri())
