@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from tests.support.stage import TEATRO, eventually
+from tests.support.stage import PLAIN_PATH, TEATRO, eventually
 
 
 class Fleet:
@@ -18,7 +18,7 @@ class Fleet:
         """The process has its user folder as `home`. `prefix` is a command that runs it."""
         home = self.folder / f"worker-{os.urandom(3).hex()}"
         home.mkdir(parents=True)
-        environment = {"HOME": str(home), "PATH": os.environ["PATH"], "TEATRO_TICKET": self.ticket, "LANG": "C.UTF-8"}
+        environment = {"HOME": str(home), "PATH": PLAIN_PATH, "TEATRO_TICKET": self.ticket, "LANG": "C.UTF-8"}
         with open(f"{home}.log", "w") as log:
             command = [*prefix, TEATRO, "worker", *map(str, arguments)]
             process = subprocess.Popen(command, env=environment | variables, cwd="/", stdout=log, stderr=log)

@@ -17,6 +17,8 @@ from teatro_core.runtime.startup import CAN_FORK, stop_all
 
 TEATRO = str(Path(sys.executable).with_name("teatro"))
 PATIENCE = 60
+# With a language server in reach, any edit of a source file would start it, at a cost of seconds.
+PLAIN_PATH = ":".join(folder for folder in os.get_exec_path() if not folder.endswith("node_modules/.bin"))
 # macOS has no setsid, and its sed takes other options.
 SETSID = "perl -MPOSIX -e 'setsid; exec @ARGV'"
 EDIT_IN_PLACE = "perl -pi -e"
@@ -60,7 +62,7 @@ class Stage:
         (project / ".git").mkdir(parents=True, exist_ok=True)
         self.env = {
             "HOME": str(user_home),
-            "PATH": os.environ["PATH"],
+            "PATH": PLAIN_PATH,
             "LANG": "C.UTF-8",
             "TEATRO_DEBUG": "1",
             "TEATRO_NO_PROBE": "1",
@@ -69,6 +71,9 @@ class Stage:
             "TEATRO_SPAWN": os.environ.get("TEATRO_SPAWN", ""),
         }
         self._started = []
+
+    def add_npm_programs(self):
+        self.env["PATH"] = os.environ["PATH"]
 
     def start(self, *arguments, cwd=None, stdin=subprocess.DEVNULL, **options):
         """With no controlling terminal, so that nothing is asked of whoever runs the tests."""

@@ -276,6 +276,7 @@ def test_wrong_requests_name_their_cause(editor, stage):
 
 @pytest.mark.skipif(not shutil.which("acpx"), reason="needs acpx from npm")
 def test_acpx_runs_a_task_with_an_approval(stage, model):
+    stage.add_npm_programs()
     model.play(call("write_file", path="made.txt", content="hello\n"), "Written.")
     command = ["acpx", "--agent", f"{TEATRO} acp", "--approve-all", "--format", "json", "exec", "write it"]
     done = subprocess.run(command, cwd=stage.project, env=stage.env, capture_output=True, text=True, timeout=PATIENCE)

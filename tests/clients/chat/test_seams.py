@@ -83,6 +83,7 @@ def test_no_parting_line_leads_to_a_worktree_that_is_removed(chat, stage):
 
 @needs_servers
 def test_a_refactoring_before_any_message_is_undone_as_the_chat_says(chat, stage):
+    stage.add_npm_programs()
     write(stage.project, PYTHON)
     terminal = chat()
     ask(terminal, "/refactor rename total due", "Apply this?")

@@ -1,6 +1,13 @@
+import pytest
+
 from tests.support.model import call
 from tests.support.projects import PYTHON, TYPESCRIPT, assert_type_checks, needs_servers, read, write
 from tests.support.terminal import Tmux
+
+
+@pytest.fixture(autouse=True)
+def language_servers(stage):
+    stage.add_npm_programs()
 
 
 @needs_servers

@@ -212,6 +212,7 @@ def test_http_checks_the_token_the_host_and_the_origin(served):
 
 @pytest.mark.skipif(not shutil.which("mcp-inspector"), reason="needs @modelcontextprotocol/inspector from npm")
 def test_the_inspector_calls_a_tool_over_stdio(stage):
+    stage.add_npm_programs()
     (stage.project / "notes.txt").write_text("hello there\n")
     command = ["mcp-inspector", "--cli", TEATRO, "mcp", "--method", "tools/call"]
     command += ["--tool-name", "read_file", "--tool-arg", "path=notes.txt"]

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from teatro_core.messages.features import Features
 from teatro_lib.sandbox_support import available_mechanism
 from tests.actors.executor.language.test_servers import change
 from tests.support.projects import write
@@ -45,7 +46,9 @@ SHOP = {
 
 @pytest.fixture
 def desk(stand_with):
-    return stand_with(available_mechanism())
+    desk = stand_with(available_mechanism())
+    desk.brief(features=Features(diagnostics=False))
+    return desk
 
 
 def files(desk):
