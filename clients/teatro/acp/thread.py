@@ -17,11 +17,12 @@ from teatro.acp.buffers import Buffers
 from teatro.acp.content import PromptContent
 from teatro.acp.conversation import EditorConversation, Servers
 from teatro.acp.ids import Ids
-from teatro.acp.updates import Translator, Update, fenced
+from teatro.acp.updates import Translator, Update
 from teatro.conversation import registry
 from teatro.conversation.conversation import Draft
 from teatro.conversation.frontend import Option, Tone
 from teatro.render.replies import reply_to
+from teatro.render.transcript import fenced
 from teatro.services.prompt_relay import PromptRelay
 from teatro_core.messages import events as e
 from teatro_core.messages.requests import Decide, Request

@@ -2,7 +2,6 @@
 
 import base64
 import os
-import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -11,6 +10,7 @@ from acp import schema as s
 from teatro.plain_text import one_line, printable
 from teatro.render import events as render
 from teatro.render.hunks import read_diff
+from teatro.render.transcript import fenced
 from teatro_core.messages import events as e
 from teatro_core.messages.model import Image
 from teatro_core.messages.tools import Effect
@@ -133,12 +133,6 @@ class Translator:
                     yield from () if note.startswith("@@") else _text(note)
             if old or new:
                 yield s.FileEditToolCallContent(path=path, new_text=new, old_text=old or None)
-
-
-def fenced(text: str, language: str = "") -> str:
-    """Editors render Markdown, in which a tool's output must stay text."""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def _described(event: e.DecisionRequired | e.ToolStarted) -> dict[str, Any]:
