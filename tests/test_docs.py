@@ -37,3 +37,10 @@ def test_every_command_has_a_purpose_and_an_example():
         return own + [missing for verb, each in verbs for missing in without_help(each, f"{name} {verb}")]
 
     assert [missing for name in app.names() for missing in without_help(app.load(name), name)] == []
+
+
+def test_the_files_of_one_step_exist():
+    section = (ROOT / "docs/architecture.md").read_text().partition("## One step")[2].partition("\n## ")[0]
+    paths = re.findall(r"`(\S+\.py)`", section)
+    assert 0 < len(paths) <= 12
+    assert [path for path in paths if not (ROOT / "actors" / path).is_file()] == []

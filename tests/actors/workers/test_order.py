@@ -95,11 +95,11 @@ def test_a_task_that_lost_an_edit_is_done_only_if_the_model_was_told(calls, stat
     def reply(*calls):
         feed(ModelReplied("s", reducer.request_id(state), "text", calls))
 
-    feed(Synced("t", state.task.stay.wanted, Site("worker:1", "", "/w", "/w")))
+    feed(Synced("t", state.task.stay.required_seq, Site("worker:1", "", "/w", "/w")))
     reply(ToolCall("1", "edit", "{}"))
     feed(CallResult("s", "1", "ok"))
     feed(Displaced("t", "worker:1", ("1",)))
-    feed(Synced("t", state.task.stay.wanted, Site("worker:2", "", "/w", "/w")))
+    feed(Synced("t", state.task.stay.required_seq, Site("worker:2", "", "/w", "/w")))
     reply(*calls)
     if calls:
         feed(CallResult("s", "2", "ok"))

@@ -22,7 +22,7 @@ from teatro_lib.toolkit.spec import BadArgumentsError, parse_arguments
 MAX_AT_ONCE = 16
 OWN_CALL = "teatro"  # what allows a call that does not pass the gate
 Events = list[e.JournaledEvent]
-Owed = InspectCall | RunCall | RecallHistory | subagents.RunSubagent
+CallEffect = InspectCall | RunCall | RecallHistory | subagents.RunSubagent
 _decode_object = msgspec.json.Decoder(dict[str, object]).decode
 
 
@@ -45,7 +45,7 @@ def advance(state: State, task: Task, catalogue: Catalogue) -> Events:
     return []
 
 
-def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue) -> Iterator[Owed]:
+def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue) -> Iterator[CallEffect]:
     staged = task.options.mode == "plan"
     for slot in _eligible(task, catalogue):
         call, started = slot.call, slot.started

@@ -30,16 +30,16 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
             exported = state.exported.union(event.exported)
             return replace(
                 state,
-                heard=state.heard if event.errand else event.seq,
+                last_input_seq=state.last_input_seq if event.errand else event.seq,
                 folder=event.folder or state.folder,
                 exported=exported,
             )
         case e.AssistantComplete():
-            return replace(state, spoke=event.seq, usage=add_usage(state.usage, event.usage))
+            return replace(state, last_reply_seq=event.seq, usage=add_usage(state.usage, event.usage))
         case e.SubagentFinished() | e.UsageAdded():
             return replace(state, usage=add_usage(state.usage, event.usage))
         case e.SummaryWritten():
-            return replace(state, heard=event.seq, usage=add_usage(state.usage, event.usage))
+            return replace(state, last_input_seq=event.seq, usage=add_usage(state.usage, event.usage))
         case e.TaskStarted():
             if event.fresh:
                 state = replace(
@@ -64,13 +64,13 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
         case e.ChoiceMade():
             return replace(state, choice=event)
         case e.EpochStarted():
-            return replace(state, heard=event.seq, model=event.model, prefix=event.prefix)
+            return replace(state, last_input_seq=event.seq, model=event.model, prefix=event.prefix)
         case e.UserMessage():
-            return replace(state, heard=event.seq, context=event.context or state.context)
+            return replace(state, last_input_seq=event.seq, context=event.context or state.context)
         case (
             e.SystemReminder() | e.HistoryMasked() | e.HistoryCompacted() | e.SummaryRequested() | e.ContextOverflowed()
         ):
-            return replace(state, heard=event.seq)
+            return replace(state, last_input_seq=event.seq)
         case e.DecisionMade():
             return replace(state, granted=state.granted.union(event.granted))
         case e.PlanUpdated():

@@ -26,12 +26,12 @@ def runs_at_home(call: ToolCall, catalogue: Catalogue) -> bool:
 
 def must_wait(stay: WorkerState, at_home: bool) -> bool:
     """A call waits until the files on its side hold what was changed on the other."""
-    return stay.site is None or stay.met < (stay.wanted if at_home else stay.stale)
+    return stay.site is None or stay.synced_seq < (stay.required_seq if at_home else stay.stale)
 
 
 def pending_effects(state: State, task: Task, session: str) -> list[Sync]:
     stay = task.stay
-    if stay.met >= stay.wanted:
+    if stay.synced_seq >= stay.required_seq:
         return []
     is_read_only = task.options.mode != "agent" and not _has_unsent(stay)
     writable = () if is_read_only else state.writable_there
@@ -42,7 +42,7 @@ def pending_effects(state: State, task: Task, session: str) -> list[Sync]:
             Sync(
                 session=session,
                 task=task.id,
-                mark=stay.wanted,
+                mark=stay.required_seq,
                 worker=near.worker,
                 place=True,
                 collect=collect,
@@ -52,13 +52,16 @@ def pending_effects(state: State, task: Task, session: str) -> list[Sync]:
             )
         ]
     edit = task.slots[0].call.id if task.slots and _is_edit_there(task.slots[0], stay.site) else ""
-    refresh, stop = stay.met < stay.stale and not stay.ending, bool(stay.ending and stay.ending.status == "cancelled")
+    refresh, stop = (
+        stay.synced_seq < stay.stale and not stay.ending,
+        bool(stay.ending and stay.ending.status == "cancelled"),
+    )
     collect = bool(stay.changed) and not is_read_only
     return [
         Sync(
             session=session,
             task=task.id,
-            mark=stay.wanted,
+            mark=stay.required_seq,
             worker=stay.site.worker,
             collect=collect,
             refresh=refresh,
@@ -76,26 +79,28 @@ def fold(state: State, before: Task | None, event: e.JournaledEvent) -> State:
     stay = task.stay
     match event:
         case e.TaskStarted():
-            stay = WorkerState(wanted=event.seq)
+            stay = WorkerState(required_seq=event.seq)
         case e.WorkerAssigned(site=site):
             start = site.worker + site.folder  # which no folder at home can equal
             is_same_shell = start == state.start_folder
             writable = state.writable_there if site.worker == state.worker else ()
             state = replace(state, worker=site.worker, start_folder=start, writable_there=writable)
             state = state if is_same_shell else replace(state, folder=site.folder)
-            changed = stay.wanted if site.worker == state.changed_on else 0
-            stay = replace(stay, site=site, met=stay.wanted, began=True, changed=changed)
+            changed = stay.required_seq if site.worker == state.changed_on else 0
+            stay = replace(stay, site=site, synced_seq=stay.required_seq, began=True, changed=changed)
         case e.WorkerSynced():
-            stay = replace(stay, met=event.mark, trouble=event.trouble)
+            stay = replace(stay, synced_seq=event.mark, trouble=event.trouble)
         case e.WorkerLost():
             slots = tuple(_afresh(slot, event.worker) for slot in task.slots)
             task, state = replace(task, slots=slots), replace(state, start_folder="")
             earlier, untold = (*stay.earlier, *filter(None, [stay.trouble])), event.trouble or stay.untold
-            stay = replace(stay, site=None, wanted=event.seq, changed=0, trouble="", earlier=earlier, untold=untold)
+            stay = replace(
+                stay, site=None, required_seq=event.seq, changed=0, trouble="", earlier=earlier, untold=untold
+            )
         case e.SystemReminder(kind="worker_replaced"):
             stay = replace(stay, untold="")
         case e.EndDeferred():
-            stay = replace(stay, ending=event.end, wanted=event.seq)
+            stay = replace(stay, ending=event.end, required_seq=event.seq)
         case e.UserMessage():
             stay = replace(stay, ending=None)
         case e.CallOffered(started=started):  # it counts as started, since it may run
@@ -108,9 +113,9 @@ def fold(state: State, before: Task | None, event: e.JournaledEvent) -> State:
             stay, state = replace(stay, may_write=True), _permit(state, stay.site, event)
         case e.ToolResult() if before and (slot := before.slot(event.call_id)) and _may_change_files(slot.started):
             if not _is_at(slot, stay.site):
-                stay = replace(stay, wanted=event.seq, stale=event.seq)
+                stay = replace(stay, required_seq=event.seq, stale=event.seq)
             elif stay.may_write and not _only_stages(slot):
-                stay = replace(stay, wanted=event.seq, changed=event.seq)
+                stay = replace(stay, required_seq=event.seq, changed=event.seq)
                 state = replace(state, changed_on=state.worker)
     return replace(state, task=replace(task, stay=stay))
 
@@ -121,8 +126,8 @@ def react(task: Task, news: Synced | Displaced) -> Events:
         return _lose(task, stay.site, news) if stay.site and stay.site.worker == news.worker else []
     if stay.site is None:
         told = [e.SystemNotice(news.trouble)] if news.trouble else []
-        return [*_arrive(task, news.site), *told] if news.site and news.mark == stay.wanted else []
-    if news.mark <= stay.met:
+        return [*_arrive(task, news.site), *told] if news.site and news.mark == stay.required_seq else []
+    if news.mark <= stay.synced_seq:
         return []
     is_news = news.trouble not in ("", stay.trouble) and not stay.ending
     return [e.WorkerSynced(mark=news.mark, trouble=news.trouble), *([e.SystemNotice(news.trouble)] if is_news else [])]
@@ -143,7 +148,7 @@ def release(task: Task) -> Events:
     """The deferred end once it is due, unless the user has spoken since the answer."""
     stay = task.stay
     assert stay.ending
-    if stay.site and stay.met < stay.wanted:
+    if stay.site and stay.synced_seq < stay.required_seq:
         return []
     return [e.UserMessage(task.queued[0])] if task.queued and stay.ending.status == "done" else [stay.ending]
 
@@ -196,7 +201,7 @@ def _only_stages(slot: PendingCall) -> bool:
 
 
 def _has_unsent(stay: WorkerState) -> bool:
-    return stay.met < stay.changed
+    return stay.synced_seq < stay.changed
 
 
 def _afresh(slot: PendingCall, worker: str) -> PendingCall:

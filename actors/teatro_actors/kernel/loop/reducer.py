@@ -103,7 +103,7 @@ def step(state: State, stimulus: Stimulus, world: World) -> tuple[State, Events]
 
 def pending_effects(
     state: State, session: str, catalogue: Catalogue
-) -> list[NextReply | calls.Owed | HostAnswer | Sync]:
+) -> list[NextReply | calls.CallEffect | HostAnswer | Sync]:
     """All that the task waits for. Each may be asked for again, to no further effect."""
     exchanges = hosting.exchanges(state, session)  # first, so that a worker looks at its files between two calls
     if state.task and state.task.slots:
@@ -115,7 +115,7 @@ def request_id(state: State) -> str:
     """Names the model request that is due, so that a late answer to an earlier one is told apart."""
     task = state.task
     is_due = task and task.phase not in ("calling", "paused") and not hosting.holds_back_the_model(task)
-    return f"{task.id}:{state.heard}" if task and is_due else ""
+    return f"{task.id}:{state.last_input_seq}" if task and is_due else ""
 
 
 def _react(state: State, stimulus: Stimulus, world: World) -> Events:
@@ -218,7 +218,7 @@ def _before_request(state: State, task: Task, world: World) -> Events:
     if task.empty_replies > task.options.empty_retries:
         sent = "an empty reply" if task.empty_replies == 1 else f"{task.empty_replies} empty replies"
         return [ended(task, "failed", now, f"The model sent {sent}. Try another model.")]
-    if task.reminders or state.spoke > state.heard:
+    if task.reminders or state.last_reply_seq > state.last_input_seq:
         kind: e.ReminderKind = "worker_replaced" if state.host_notes.get(WORKER_NOTE) in task.reminders else "general"
         return [e.SystemReminder(text="\n".join(task.reminders) or EMPTY_REPLY, kind=kind)]
     if limit := limits.reached(state, task, world.elsewhere):
@@ -271,7 +271,10 @@ def _after_failure(state: State, task: Task, failure: ModelFailed, now: float) -
 
 def _refused(state: State, task: Task, reason: str, now: float) -> Events:
     """After a second refusal in a row, the cause may be what an earlier task left unanswered."""
-    return [e.InputRefused(earlier=state.refused > state.spoke), ended(task, "failed", now, f"{reason} {LEFT_OUT}")]
+    return [
+        e.InputRefused(earlier=state.refused > state.last_reply_seq),
+        ended(task, "failed", now, f"{reason} {LEFT_OUT}"),
+    ]
 
 
 def _concluded(task: Task, now: float) -> e.TaskTerminated:

@@ -67,7 +67,7 @@ class PendingCall(Struct, frozen=True):
 
 
 class WorkerState(Struct, frozen=True):
-    """A task's time on workers. An exchange of files is due while `met` is before `wanted`, both numbers of events.
+    """A task's time on workers. An exchange of files is due while `synced_seq` is below `required_seq`.
 
     `changed` is when a call may last have changed files on this worker, which counts once one `may_write`, and
     `stale` when one did so at home.
@@ -77,8 +77,8 @@ class WorkerState(Struct, frozen=True):
 
     site: Site | None = None
     began: bool = False
-    wanted: int = 0
-    met: int = 0
+    required_seq: int = 0
+    synced_seq: int = 0
     stale: int = 0
     may_write: bool = False
     changed: int = 0
@@ -143,14 +143,14 @@ class Task(Struct, frozen=True):
 
 
 class State(Struct, frozen=True):
-    """`heard` is the number of the last event that changed what the model is sent, and `spoke` of its last reply."""
+    """`last_input_seq` is the number of the last event that changed what the model is sent."""
 
     seq: int = 0
     task: Task | None = None
     model: Model | None = None
     prefix: Prefix | None = None
-    heard: int = 0
-    spoke: int = 0
+    last_input_seq: int = 0
+    last_reply_seq: int = 0
     context: str = ""
     start_folder: str = ""
     folder: str = ""

@@ -241,27 +241,27 @@ class Session:
 
     def _ask(self) -> None:
         asked, self._asked = self._asked, set()
-        for pending_effects in reducer.pending_effects(self.state, self.key, self.catalogue(self.state.options)):
-            name = (type(pending_effects), _identity(pending_effects))
+        for effect in reducer.pending_effects(self.state, self.key, self.catalogue(self.state.options)):
+            name = (type(effect), _identity(effect))
             self._asked.add(name)
             if name in asked:
                 continue
-            match pending_effects:
+            match effect:
                 case reducer.NextReply():
-                    self._send("redactor", self._model_request(pending_effects.request))
+                    self._send("redactor", self._model_request(effect.request))
                 case RunSubagent():
-                    self._services.deferred_actions.append((self, pending_effects))
+                    self._services.deferred_actions.append((self, effect))
                 case RecallHistory():
                     most = min(
                         MAX_RECALL_LENGTH, self.state.model.context_window if self.state.model else MAX_RECALL_LENGTH
                     )
-                    text, error = recall(pending_effects.call, self.journal, self.number, most)
-                    result = CallResult(session=self.key, call_id=pending_effects.call.id, text=text, error=error)
+                    text, error = recall(effect.call, self.journal, self.number, most)
+                    result = CallResult(session=self.key, call_id=effect.call.id, text=text, error=error)
                     self._services.deferred_actions.append((self, result))
-                case InspectCall() | RunCall() if self._is_models_write(pending_effects.call):
-                    self._send("redactor", replace(pending_effects, visible_calls=self.transcript.visible_calls()))
+                case InspectCall() | RunCall() if self._is_models_write(effect.call):
+                    self._send("redactor", replace(effect, visible_calls=self.transcript.visible_calls()))
                 case _:
-                    self._send("redactor", pending_effects)
+                    self._send("redactor", effect)
 
     def _is_models_write(self, call: ToolCall) -> bool:
         spec = self.catalogue(self.state.options).specs.get(call.name)
@@ -286,12 +286,12 @@ class Session:
         )
 
 
-def _identity(pending_effects: reducer.NextReply | calls.Owed | HostAnswer | Sync) -> str:
-    if isinstance(pending_effects, Sync):
-        return str(pending_effects.mark)
-    if isinstance(pending_effects, HostAnswer):
-        return pending_effects.question
-    return pending_effects.request if isinstance(pending_effects, reducer.NextReply) else pending_effects.call.id
+def _identity(effect: reducer.NextReply | calls.CallEffect | HostAnswer | Sync) -> str:
+    if isinstance(effect, Sync):
+        return str(effect.mark)
+    if isinstance(effect, HostAnswer):
+        return effect.question
+    return effect.request if isinstance(effect, reducer.NextReply) else effect.call.id
 
 
 def session_key(project: str, ref: str) -> str:
