@@ -24,9 +24,10 @@ SOURCES = {".py", ".pyi", ".pyx", ".pxd", ".c", ".h", ".js", ".json", ".md", ".r
 FIRST_USE = """
 import os, sys, time, json, re, teatro_core.messages.tasks
 started = time.process_time()
-from teatro_lib.secrets.engine import Grant, Home, Keeper
+from teatro_lib.secrets.engine import Grant, Home, RedactionEngine
 imported = time.process_time()
-Keeper(Home(sys.argv[1])).scope(Grant(dict(os.environb), {}, ("k3y" * 12,)), "/p", "/p").redact("fix the test " * 150)
+engine = RedactionEngine(Home(sys.argv[1]))
+engine.scope(Grant(dict(os.environb), {}, ("k3y" * 12,)), "/p", "/p").redact("fix the test " * 150)
 print(f"import {(imported - started) * 1e3:.1f} ms, first use {(time.process_time() - imported) * 1e3:.1f} ms")
 """
 

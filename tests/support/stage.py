@@ -1,5 +1,6 @@
 """A user's machine in miniature: a home folder, a project and the real `teatro` command."""
 
+import contextlib
 import json
 import os
 import signal
@@ -111,6 +112,17 @@ class Stage:
         with self.client() as client:
             # A client that has ended stays listed for up to a second.
             return {process.role: process.pid for process in client.processes() if process.role != "client"}
+
+    def stored(self, but=()):
+        """The content of the home's files, `but` for some paths. Teatro may still be removing temporary ones."""
+        contents = []
+        for folder, _, names in os.walk(self.home):
+            for path in filter(Path.is_file, (Path(folder, name) for name in names)):
+                if not any(part in f"/{path.relative_to(self.home)}" for part in but):
+                    with contextlib.suppress(FileNotFoundError):
+                        contents.append(path.read_bytes())
+        assert contents
+        return b"".join(contents)
 
     @property
     def log(self):

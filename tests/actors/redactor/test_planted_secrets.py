@@ -13,11 +13,7 @@ def placeholder_in(request):
 
 def stored_bytes(stage):
     """Everything in the home but the redactor's own map and the checkpoints, which hold files as they are."""
-    return b"".join(
-        path.read_bytes()
-        for path in stage.home.rglob("*")
-        if path.is_file() and not re.search("/(secrets.db|checkpoints/)", str(path.relative_to(stage.home.parent)))
-    )
+    return stage.stored(but=("/secrets.db", "/checkpoints/"))
 
 
 def test_a_planted_token_is_in_no_request_journal_or_log(own_stage, model):

@@ -103,7 +103,7 @@ def test_a_chat_in_memory_is_one_session_that_stores_nothing_and_ends_with_the_k
     first, second = model.requests[1], model.requests[3]
     assert second["messages"][: len(first["messages"])] == first["messages"]
     assert second.results[-1].strip().endswith("deeper/deeper")
-    assert not [path for path in own_stage.home.rglob("*") if path.is_file() and b"pears" in path.read_bytes()]
+    assert b"pears" not in own_stage.stored()
 
     model.play("Done.")
     os.kill(own_stage.pids()["kernel"], signal.SIGKILL)

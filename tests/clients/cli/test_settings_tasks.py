@@ -44,7 +44,7 @@ def test_commands_inherit_no_key_and_an_edit_applies_to_the_next_task(own_stage,
     stage.run("config", "set", "environment.passThrough", "XAI_API_KEY")
     stage.run("--yolo", "measure them")
     assert "<0 32>" in model.requests[-1].results[0]
-    stored = b"".join(path.read_bytes() for path in stage.home.rglob("*") if path.is_file())
+    stored = stage.stored()
     assert key.encode() not in stored
     assert other.encode() not in stored
 

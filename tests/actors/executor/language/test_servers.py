@@ -182,6 +182,7 @@ def test_an_idle_server_is_ended(monkeypatch):
 
 
 def test_the_next_executor_removes_the_folders_of_one_that_was_killed(own_stage):
+    own_stage.add_npm_programs()
     write(own_stage.project, PYTHON)
     with own_stage.client() as client:
         client.call("read_lints")
