@@ -62,7 +62,13 @@ class UsageLedger:
 
     def today(self) -> Usage:
         spent = self.total(since=day_of(time.time()))
-        return Usage(spent.prompt_tokens, spent.completion_tokens, spent.cached_tokens, 0, spent.cost_usd)
+        return Usage(
+            prompt_tokens=spent.prompt_tokens,
+            completion_tokens=spent.completion_tokens,
+            cached_tokens=spent.cached_tokens,
+            cache_write_tokens=0,
+            cost_usd=spent.cost_usd,
+        )
 
     def total(self, since: str = "", project: str | None = None, session: str | None = None) -> Spending:
         return next(iter(self.grouped(None, since, project, session)), Spending(""))

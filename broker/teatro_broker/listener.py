@@ -76,7 +76,13 @@ class Listener:
     def report(self, request: int) -> m.Reloaded:
         metrics = self.metrics.address if self.metrics else ""
         address = "" if self._closes_at else self.address
-        return m.Reloaded(request, address, metrics, self.problem, tuple(p.key for p in self.peers.values()))
+        return m.Reloaded(
+            request=request,
+            address=address,
+            metrics=metrics,
+            problem=self.problem,
+            connected=tuple(p.key for p in self.peers.values()),
+        )
 
     def tick(self, now: float) -> None:
         stalled, self.ticked = now - self.ticked > 2, now
@@ -145,7 +151,7 @@ class Listener:
         for peer in list(self.peers.values()):
             self.broker.remove(peer)
         for peer in told:
-            self.broker.send(router, peer.route, m.Refused(reason))
+            self.broker.send(router, peer.route, m.Refused(reason=reason))
         self.socket, self.address, self._closes_at = None, "", None
         self._close_old()
         self._old, self._old_until = router, time.monotonic() + LAST_WORD_SECONDS
@@ -220,7 +226,7 @@ class Listener:
             self.refused += 1
         except TeatroError as error:
             self.refused += 1
-            self.broker.send(router, route, m.Refused(str(error)))
+            self.broker.send(router, route, m.Refused(reason=str(error)))
 
     def _answer(self, route: bytes, key: str, sender: Peer | None, message: object) -> None:
         match message:
@@ -229,7 +235,7 @@ class Listener:
             case m.Goodbye(token=token):
                 if worker := self.broker.by_name.get(peer_name("worker", key, token)):
                     self.broker.remove(worker)
-                self.broker.send(self.socket, route, m.Refused("This worker has ended."))
+                self.broker.send(self.socket, route, m.Refused(reason="This worker has ended."))
             case m.Hello() | m.Enrol() | m.OpenRelay() if self._closes_at:
                 pass
             case m.OpenRelay() if sender:
@@ -264,7 +270,7 @@ class Listener:
     def _cut_off_revoked(self) -> None:
         for peer in [peer for peer in self.peers.values() if not self._entry(peer.key)]:
             self.broker.remove(peer)
-            self.broker.send(peer.socket, peer.route, m.Refused(REVOKED))
+            self.broker.send(peer.socket, peer.route, m.Refused(reason=REVOKED))
         self.revoked_clients = frozenset(e.id for e in self.entries.values() if e.revoked and e.role == "client")
         self.broker.report_revoked(list(self.broker.by_name.values()))
 

@@ -145,9 +145,14 @@ class Broker:
             case m.GiveWay() if sender:
                 self._give_way()
             case m.ListProcesses(request=request) if sender:
-                self._tell(sender, m.Processes(request, self._processes(sender)))
+                self._tell(sender, m.Processes(request=request, processes=self._processes(sender)))
             case m.ListWorkers(request=request) if sender:
-                self._tell(sender, m.WorkerList(request, self.workers(), self.load, not self.workers_due))
+                self._tell(
+                    sender,
+                    m.WorkerList(
+                        request=request, workers=self.workers(), load=self.load, complete=not self.workers_due
+                    ),
+                )
             case m.Reload(request=request) if sender:
                 self._tell(sender, self._reload().report(request))
             case m.OpenRelay() if sender:
@@ -161,10 +166,10 @@ class Broker:
             token = os.urandom(32).hex()
         named_rightly = hello.name.startswith(f"{hello.role}:") if is_guest else hello.name == hello.role in ACTORS
         if not (named_rightly and same_secret(hello.token.encode(), token.encode())):
-            self.send(self.socket, route, m.Refused("The broker does not know this token."))
+            self.send(self.socket, route, m.Refused(reason="The broker does not know this token."))
         elif hello.protocol != m.PROTOCOL_VERSION:
             self._give_way()
-            self.send(self.socket, route, m.Refused("The running broker is of another version.", stale=True))
+            self.send(self.socket, route, m.Refused(reason="The running broker is of another version.", stale=True))
         else:
             self.add(Peer(self.socket, route, hello, time.time()))
 
@@ -207,7 +212,7 @@ class Broker:
         concerned = list(self.by_name.values()) if role in ACTORS else [newcomer]
         for peer in sorted(concerned, key=lambda peer: (peer.hello.role not in ACTORS, peer.hello.role != "redactor")):
             stale = not peer.key and peer.hello.fingerprint != self.boot.fingerprint
-            self._tell(peer, m.Ready(self.boot.id, stale))
+            self._tell(peer, m.Ready(boot=self.boot.id, stale=stale))
             if peer.hello.role == "redactor":
                 self._report_workers()
         self.report_revoked(concerned)
@@ -221,19 +226,32 @@ class Broker:
     def workers(self) -> tuple[m.WorkerInfo, ...]:
         peers = list(self.listener.peers.values()) if self.listener else ()
         return tuple(
-            m.WorkerInfo(peer.hello.name, peer.hello.labels, peer.hello.capacity, peer.hello.machine, peer.since)
+            m.WorkerInfo(
+                name=peer.hello.name,
+                labels=peer.hello.labels,
+                capacity=peer.hello.capacity,
+                machine=peer.hello.machine,
+                admitted=peer.since,
+            )
             for peer in peers
             if peer.hello.role == "worker"
         )
 
     def _report_workers(self) -> None:
         if self.has_actors():
-            self._tell(self.by_name["redactor"], m.Workers(self.workers(), complete=not self.workers_due))
+            self._tell(self.by_name["redactor"], m.Workers(workers=self.workers(), complete=not self.workers_due))
 
     def _processes(self, asker: Peer) -> tuple[m.Process, ...]:
-        own = m.Process("supervisor", os.getppid(), self.started), m.Process("broker", os.getpid(), self.started)
+        own = (
+            m.Process(role="supervisor", pid=os.getppid(), started=self.started),
+            m.Process(role="broker", pid=os.getpid(), started=self.started),
+        )
         peers = sorted(self.by_route.values(), key=lambda peer: (peer.hello.role not in ACTORS, peer.hello.role))
-        return *own, *(m.Process(peer.hello.role, peer.hello.pid, peer.since) for peer in peers if peer is not asker)
+        return *own, *(
+            m.Process(role=peer.hello.role, pid=peer.hello.pid, started=peer.since)
+            for peer in peers
+            if peer is not asker
+        )
 
     def _reload(self) -> "Listener":
         from teatro_broker.listener import Listener

@@ -30,7 +30,7 @@ def measure(folder, files):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"VALUE = {number}\n" * 50)
     time.sleep(0.05)  # files this new would be read twice
-    options, environment = TaskOptions(str(project), str(project), ()), {b"HOME": bytes(folder)}
+    options, environment = TaskOptions(project=str(project), folder=str(project), models=()), {b"HOME": bytes(folder)}
     figures = {}
 
     def note(name, work):

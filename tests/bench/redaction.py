@@ -53,10 +53,10 @@ def seconds(action, repeats=1):
 
 
 def count_hits(home, files):
-    scope = RedactionEngine(home, durable=False).scope(Grant({}, {}), "/p", "/p")
+    scope = RedactionEngine(home, durable=False).scope(Grant(environment={}, credentials={}), "/p", "/p")
     labels, hits = set(), 0
     for path, data in files.items():
-        for line in re.findall(r"(?m)^.*\[REDACTED:secret-.*", scope.render((Excerpt(data),))):
+        for line in re.findall(r"(?m)^.*\[REDACTED:secret-.*", scope.render((Excerpt(data=data),))):
             found = re.findall(r"\[REDACTED:secret-\d+\]", line)
             labels.update(found)
             hits += len(found)
@@ -69,11 +69,14 @@ def count_hits(home, files):
 
 def measure(home, text, entries):
     fill_vault(home, entries)
-    keeper, grant = RedactionEngine(home, durable=False), Grant(dict(os.environb), {}, ("k3y" * 12,))
+    keeper, grant = (
+        RedactionEngine(home, durable=False),
+        Grant(environment=dict(os.environb), credentials={}, provider_keys=("k3y" * 12,)),
+    )
     scope = keeper.scope(grant, "/p", "/p")
-    pieces = [(Excerpt(text[start : start + 10**6]),) for start in range(0, len(text), 10**6)]
+    pieces = [(Excerpt(data=text[start : start + 10**6]),) for start in range(0, len(text), 10**6)]
     first, second = (len(text) / 1e6 / seconds(lambda: sum(len(scope.render(each)) for each in pieces)) for _ in "12")
-    small = seconds(lambda: scope.render((Excerpt(text[10**6 : 10**6 + 2000]),)), 2000)
+    small = seconds(lambda: scope.render((Excerpt(data=text[10**6 : 10**6 + 2000]),)), 2000)
     again = seconds(lambda: keeper.scope(grant, "/p", "/p"), 200)
     start = subprocess.run([sys.executable, "-c", FIRST_USE, home.path], capture_output=True, text=True, check=True)
     print(f"{entries} vault entries: {first:.0f} MB/s, then {second:.0f} MB/s; 2 kB in {small * 1e6:.0f} µs;", end=" ")

@@ -22,9 +22,9 @@ MESSAGES = [
     m.Hold(True),
     m.ListProcesses(1),
     m.ListWorkers(1),
-    m.Load(1, {"a": 1}),
+    m.Load(queued=1, running={"a": 1}),
     m.Pong(),
-    m.Enrol("0" * 64, "desk"),
+    m.Enrol(key="0" * 64, machine="desk"),
 ]
 MARKS = itertools.count()
 DEEP = b"\x82\xa4type\xa5hello\xa1x" + b"\x91" * 100_000 + b"\x01"

@@ -141,15 +141,30 @@ def test_a_wrong_token_or_an_actors_role_is_refused(intruder):
         ("kernel", "kernel", token),
         ("client", "kernel", token),
     ):
-        say("broker", Hello(role, name, given, os.getpid(), PROTOCOL_VERSION, ""))
+        say(
+            "broker",
+            Hello(role=role, name=name, token=given, pid=os.getpid(), protocol=PROTOCOL_VERSION, fingerprint=""),
+        )
         assert hear()["type"] == "refused"
 
 
 def test_a_client_cannot_go_around_the_redactor(intruder, stage, model):
     _, say, hear, token = intruder
-    say("broker", Hello("client", "client:x", token, os.getpid(), PROTOCOL_VERSION, ""))
+    say(
+        "broker",
+        Hello(role="client", name="client:x", token=token, pid=os.getpid(), protocol=PROTOCOL_VERSION, fingerprint=""),
+    )
     assert hear()["type"] == "ready"
-    ask = AskModel("s", "t", "r", Model("p", "m", model.url), 1, 0, (UserEntry("raw"),), Prefix("", ()))
+    ask = AskModel(
+        session="s",
+        task="t",
+        request="r",
+        model=Model(provider="p", name="m", base_url=model.url),
+        epoch=1,
+        offset=0,
+        entries=(UserEntry(text="raw"),),
+        prefix=Prefix(system="", tools=()),
+    )
     for to in ("gateway", "redactor"):
         say(to, ask)
     say("kernel", requests.RenameSession(request=1, project=str(stage.project), text="raw"))

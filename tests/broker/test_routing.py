@@ -86,7 +86,7 @@ def test_a_remote_peer_takes_no_other_role_or_name_even_with_the_local_tokens(br
 
 def test_the_redactor_follows_the_pool_and_no_actor_is_disturbed(broker):
     kernel, redactor = broker.actors["kernel"], broker.actors["redactor"]
-    assert expect(redactor, m.Workers) == m.Workers((), complete=False)
+    assert expect(redactor, m.Workers) == m.Workers(workers=(), complete=False)
     worker = connect(broker, broker.credentials("worker"), labels=["gpu"], capacity=2)
     (first,) = expect(redactor, m.Workers, lambda report: report.workers).workers
     assert (first.name, first.labels, first.capacity) == (worker.name, ("gpu",), 2)
@@ -108,12 +108,12 @@ def test_a_pulse_file_shows_that_the_broker_is_heard(broker, tmp_path, monkeypat
 
 def test_only_the_redactors_load_is_reported(broker):
     redactor, worker = broker.actors["redactor"], connect(broker, broker.credentials("worker"))
-    redactor.send("broker", load := m.Load(7, {worker.name: 2}))
+    redactor.send("broker", load := m.Load(queued=7, running={worker.name: 2}))
     redactor.send(worker.name, Note("loaded"))
     next_note(worker)
-    worker.send("broker", m.Load(99))
+    worker.send("broker", m.Load(queued=99))
     say_hello(worker)
-    broker.client.send("broker", m.Load(99))
+    broker.client.send("broker", m.Load(queued=99))
     broker.client.send("broker", m.ListWorkers())
     assert expect(broker.client, m.WorkerList).load == load
     fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open

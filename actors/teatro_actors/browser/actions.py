@@ -64,16 +64,16 @@ async def inspect(window: Window, action: Action) -> Intent:
 
 async def perform(window: Window, action: Action, intent: Intent, largest_screenshot: int) -> Output:
     if action.action == "list_pages":
-        return Output(_listing(await window.tabs(), window.current, window.rules))
+        return Output(text=_listing(await window.tabs(), window.current, window.rules))
     if action.action == "navigate":
         return await _navigate(window, action, intent)
     tab = await window.take(int(intent.digest), show=action.action == "switch_page")
     with tab.acting(action.accept) as happenings:
         spot = await enter(tab, action, intent)
         if action.action in READS:
-            return Output(await read(spot, READS[action.action], action.offset))
+            return Output(text=await read(spot, READS[action.action], action.offset))
         if action.action == "switch_page":
-            return Output(await read(spot, "outline"))
+            return Output(text=await read(spot, "outline"))
         if action.action == "screenshot":
             return await screenshot(spot, largest_screenshot)
         if spot.world.path not in tab.outlines:
@@ -88,7 +88,7 @@ async def perform(window: Window, action: Action, intent: Intent, largest_screen
                 said += f" It sent {happenings.requests} request(s)."
             report = await _aftermath(window, tab, spot.world.path, intent, happenings, look)
             report = report or text("No text or control of the page changed.")
-    return Output(text(said, "\n" if report else "", *report))
+    return Output(text=text(said, "\n" if report else "", *report))
 
 
 async def enter(tab: Tab, action: Action, intent: Intent) -> Spot:
@@ -155,12 +155,12 @@ async def _navigate(window: Window, action: Action, intent: Intent) -> Output:
         failure = await tab.navigate(action.url.strip())
         look = await tab.settle(intent.sites)
         if failure and (notes := window.rules.take_notes()):
-            return Output(text("\n".join(notes)))
+            return Output(text=text("\n".join(notes)))
         if failure:
             hint = " The page asks before it is left: `accept` agrees." if happenings.dialogs else ""
             raise TeatroError(window.why_failed(action.url) or f"The page did not load: {failure}.{hint}")
         tab.outlines.clear()
-        return Output(await _aftermath(window, tab, (), intent, happenings, look))
+        return Output(text=await _aftermath(window, tab, (), intent, happenings, look))
 
 
 async def _act_and_settle(spot: Spot, action: Action, intent: Intent) -> tuple[str, Look | None]:
@@ -243,7 +243,7 @@ async def screenshot(spot: Spot, largest: int) -> Output:
     if len(data) > largest:
         raise TeatroError(f"The screenshot has {len(data)} bytes, past {largest} (tools.browser.maxScreenshotBytes).")
     await spot.tab.call(spot.world, "origin")  # this fails if the picture may be of a later page
-    return Output(wording.heading(spot.world), images=tuple(filter(None, [as_image("The screenshot", data)])))
+    return Output(text=wording.heading(spot.world), images=tuple(filter(None, [as_image("The screenshot", data)])))
 
 
 async def _fetch(spot: Spot, kind: str, look: Look | None = None) -> bytes:

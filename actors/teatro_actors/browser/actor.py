@@ -16,7 +16,7 @@ from teatro_actors.browser.isolated import IsolatedWindow
 from teatro_actors.browser.window import Window
 from teatro_core.messages.base import Role
 from teatro_core.messages.hosts import OfferTools
-from teatro_core.messages.tasks import Brief, EndTask
+from teatro_core.messages.tasks import EndTask, TaskContext
 from teatro_core.messages.tools import Arguments, InspectCall, Intent, Output, RunCall
 from teatro_core.runtime.actor import Boot
 from teatro_core.runtime.errors import TeatroError
@@ -51,40 +51,42 @@ class BrowserBridge(ToolHost):
         self._isolated: dict[str, IsolatedWindow] = {}
         self._expiries: dict[str, asyncio.TimerHandle] = {}
 
-    def briefed(self, brief: Brief) -> None:
-        use = next(use for use in brief.options.hosts if use.address == ADDRESS)
-        self.send("redactor", OfferTools(brief.task, self.host, (), note=use.note))
+    def task_began(self, context: TaskContext) -> None:
+        use = next(use for use in context.options.hosts if use.address == ADDRESS)
+        self.send("redactor", OfferTools(task=context.task, host=self.host, tools=(), note=use.note))
         if any(spec.definition.name == "browser" for spec in use.tools):
-            self.begin(brief.task, self._listen(read_settings(brief.settings).port))
+            self.begin(context.task, self._listen(read_settings(context.settings).port))
 
-    async def inspect(self, request: InspectCall, brief: Brief) -> Intent:
+    async def inspect(self, request: InspectCall, context: TaskContext) -> Intent:
         arguments = parse_arguments(request.call.arguments, TOOLS[request.call.name])
         if isinstance(arguments, tools.Start | tools.Resize | tools.Stop):
             return Intent()
-        async with self._window(request, brief) as window:
+        async with self._window(request, context) as window:
             return await actions.inspect(window, _as_action(arguments))
 
-    async def perform(self, request: RunCall, brief: Brief) -> Output:
+    async def perform(self, request: RunCall, context: TaskContext) -> Output:
         arguments = parse_arguments(request.call.arguments, TOOLS[request.call.name])
         self.refuse_rerun(request, tools.effect_of(request.call.name))
-        settings, intent = read_settings(brief.settings), request.intent or Intent()
+        settings, intent = read_settings(context.settings), request.intent or Intent()
         if isinstance(arguments, tools.Listen):
-            return Output(text("connected" if await self._extension.listen(settings.port) else "listening"))
+            return Output(text=text("connected" if await self._extension.listen(settings.port) else "listening"))
         if isinstance(arguments, qa.QaCall):
-            if brief.options.memory:
+            if context.options.memory:
                 raise TeatroError("--memory stores nothing, so no QA run can be kept.")
-            runs, owner = Runs(self.home, brief.options.project), self._owner(request.session, brief)
+            runs, owner = Runs(self.home, context.options.project), self._owner(request.session, context)
             call = f"{request.task} {request.turn} {request.call.id}"
             return Output(
-                text(
+                text=text(
                     await qa.run(
-                        arguments, runs, brief.options.features.qa_run, owner, call, partial(self._picture, owner)
+                        arguments, runs, context.options.features.qa_run, owner, call, partial(self._picture, owner)
                     )
                 )
             )
-        async with self._window(request, brief) as window:
+        async with self._window(request, context) as window:
             window.rules.take_approval(intent, _as_action(arguments).url)
-            if isinstance(window, IsolatedWindow) and (output := await self._manage(window, arguments, intent, brief)):
+            if isinstance(window, IsolatedWindow) and (
+                output := await self._manage(window, arguments, intent, context)
+            ):
                 return output
             return await actions.perform(window, _as_action(arguments), intent, settings.largest_screenshot)
 
@@ -102,40 +104,42 @@ class BrowserBridge(ToolHost):
             await asyncio.wait_for(self._chromium.end(), ENDING_SECONDS)
 
     async def _manage(
-        self, window: IsolatedWindow, arguments: Arguments, intent: Intent, brief: Brief
+        self, window: IsolatedWindow, arguments: Arguments, intent: Intent, context: TaskContext
     ) -> Output | None:
         """The tools that are no action."""
         if isinstance(arguments, tools.Start | tools.Stop):
             await window.close()
         if isinstance(arguments, tools.Stop):
             await self._chromium.end(if_unused=True)
-            return Output(text("The browser is closed."))
+            return Output(text=text("The browser is closed."))
         if isinstance(arguments, tools.Start | tools.Resize):
             await window.resize(arguments.width, arguments.height)
-            return Output(text(f"The browser is open, with a viewport of {arguments.width}x{arguments.height}."))
+            return Output(text=text(f"The browser is open, with a viewport of {arguments.width}x{arguments.height}."))
         if isinstance(arguments, checks.Check):
             tab = await window.take(int(intent.digest))
             with tab.acting(False):
                 spot = await actions.enter(tab, _as_action(arguments), intent)
-                largest = read_settings(brief.settings).largest_screenshot if brief.options.features.vision else None
+                largest = (
+                    read_settings(context.settings).largest_screenshot if context.options.features.vision else None
+                )
                 return await checks.run(arguments, window, spot, largest)
         return None
 
     @contextlib.asynccontextmanager
-    async def _window(self, request: InspectCall | RunCall, brief: Brief) -> AsyncIterator[Window]:
+    async def _window(self, request: InspectCall | RunCall, context: TaskContext) -> AsyncIterator[Window]:
         """For one action, within its time limit."""
-        settings, owner = read_settings(brief.settings), self._owner(request.session, brief)
+        settings, owner = read_settings(context.settings), self._owner(request.session, context)
         window: Window
         if request.call.name in tools.OWN_TOOLS:
             await self._extension.require(settings.port)
             window = self._own[owner] = self._own.get(owner) or OwnWindow(self._extension)
         else:
             window = self._isolated[owner] = self._isolated.get(owner) or IsolatedWindow(self._chromium)
-            window.program = window.program or find_program(settings.executable, brief.environment)
-            window.allow(brief.options.features.private_origins, _proxy_variables(brief))
+            window.program = window.program or find_program(settings.executable, context.environment)
+            window.allow(context.options.features.private_origins, _proxy_variables(context))
         try:
             async with window.lock, asyncio.timeout(settings.timeout_ms / 1000):
-                window.rules.begin_call(request.call.name, brief.options)
+                window.rules.begin_call(request.call.name, context.options)
                 yield window
         except TimeoutError:
             way_out = "browser_start" if isinstance(window, IsolatedWindow) else "navigate"
@@ -145,11 +149,11 @@ class BrowserBridge(ToolHost):
                 f"If the page has frozen or its server does not answer, {way_out} gives you a new one."
             ) from None
 
-    def _owner(self, session: str, brief: Brief) -> str:
+    def _owner(self, session: str, context: TaskContext) -> str:
         """Calls with no session, such as an MCP client's, share their project's window for as long as they come."""
-        if not (brief.options.direct and "#memory:" in session):
+        if not (context.options.direct and "#memory:" in session):
             return session
-        project = brief.options.project
+        project = context.options.project
         if expiry := self._expiries.get(project):
             expiry.cancel()
         self._expiries[project] = self.loop.call_later(LONE_CALLS_SECONDS, self.session_closed, project)
@@ -172,8 +176,8 @@ class BrowserBridge(ToolHost):
         await self._chromium.end(if_unused=True)
 
 
-def _proxy_variables(brief: Brief) -> dict[str, str]:
-    variables = {os.fsdecode(name): os.fsdecode(value) for name, value in brief.environment.items()}
+def _proxy_variables(context: TaskContext) -> dict[str, str]:
+    variables = {os.fsdecode(name): os.fsdecode(value) for name, value in context.environment.items()}
     return {name: value for name, value in variables.items() if name in NETWORK_VARIABLES}
 
 

@@ -18,7 +18,7 @@ async def run(check: Check, window: IsolatedWindow, spot: Spot, largest_picture:
         kind: logs.Kind = "console" if isinstance(check, tools.Console) else "network"
         entries = window.logs.entries(kind, world.site, check.errors_only)
         return Output(
-            logs.shown(entries) if entries else text("No errors." if check.errors_only else "The log is empty.")
+            text=logs.shown(entries) if entries else text("No errors." if check.errors_only else "The log is empty.")
         )
     images = (await screenshot(spot, largest_picture)).images if largest_picture else ()
     note = "" if images else NO_VISION
@@ -26,14 +26,14 @@ async def run(check: Check, window: IsolatedWindow, spot: Spot, largest_picture:
     faults = text("Faults of layout:\n", *wording.portion(found, width=200), "\n") if found else ()
     if isinstance(check, tools.Describe):
         scene = wording.portion((await tab.call(world, "scene")).encode(), width=wording.OUTLINE_WIDTH)
-        return Output(text(note, *wording.heading(world), *faults, *scene), images=images)
+        return Output(text=text(note, *wording.heading(world), *faults, *scene), images=images)
     reasons = text(*await _reasons_to_fail(check, window, spot), *faults)
     verdict: ToolVerdict = "fail" if reasons else "undecided" if check.expectation else "pass"
     report = text(f"{verdict.upper()}\n", *reasons, note)
     if check.expectation and not images:
         outline = await read(spot, "outline")
-        return Output(text(*report, "Judge `expectation` by this outline:\n", *outline), verdict=verdict)
-    return Output(report, images=images, verdict=verdict)
+        return Output(text=text(*report, "Judge `expectation` by this outline:\n", *outline), verdict=verdict)
+    return Output(text=report, images=images, verdict=verdict)
 
 
 async def _reasons_to_fail(check: tools.Judge, window: IsolatedWindow, spot: Spot) -> Text:

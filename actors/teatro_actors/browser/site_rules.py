@@ -5,7 +5,7 @@ from teatro_core.messages.policy import Rule
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Intent, ToolSpec
 from teatro_core.util.values import origin_of
-from teatro_lib.policy.gate import Standing, url_spellings
+from teatro_lib.policy.gate import SessionContext, url_spellings
 from teatro_lib.policy.patterns import matches
 from teatro_lib.policy.rules import ToolRules, describe
 from teatro_lib.policy.sites import check_sites
@@ -79,11 +79,15 @@ class SiteRules:
         if self._options is None or not self._approved_sites.isdisjoint((site, site.replace("https:", "http:"))):
             return True
         rules = self._tool_rules(self._options)
-        check_sites(Intent(sites=(site,)), rules, self._options, Standing(self._options.folder))
+        check_sites(Intent(sites=(site,)), rules, self._options, SessionContext(self._options.folder))
         return rules.findings.verdict(self._options.yolo).action == "allow"
 
     def _tool_rules(self, options: TaskOptions) -> ToolRules:
-        return ToolRules(ToolSpec(ToolDefinition(self._tool, "", {}), "execute"), options.policy, Findings())
+        return ToolRules(
+            ToolSpec(definition=ToolDefinition(name=self._tool, description="", parameters={}), effect="execute"),
+            options.policy,
+            Findings(),
+        )
 
 
 def _names(rule: Rule, url: str) -> bool:

@@ -29,18 +29,19 @@ class Exchange:
 
     def _begin(self, again: bool) -> None:
         request, self._again = self.request, again
-        self._step = (request.task, os.urandom(8).hex())
-        self._gathered = w.Gathered(*self._step)
+        self._round = os.urandom(8).hex()
+        self._gathered = w.Gathered(task=request.task, round=self._round)
         self._trouble = ""
         self.asking: w.Gather | w.Merge | w.Settle = w.Gather(
-            *self._step,
-            request.session,
-            self._origin,
-            self._options,
-            self._collects,
-            request.stop,
-            request.beside,
-            again,
+            task=request.task,
+            round=self._round,
+            session=request.session,
+            origin=self._origin,
+            options=self._options,
+            collect=self._collects,
+            stop=request.stop,
+            beside=request.beside,
+            again=again,
         )
 
     @property
@@ -60,13 +61,14 @@ class Exchange:
                 self._trouble = " ".join(filter(None, (self._trouble, answer.trouble)))
                 held = (*answer.held, *self._gathered.left_out)
                 self.asking = w.Settle(
-                    *self._step,
-                    self.request.place,
-                    self._gathered.state,
-                    held,
-                    answer.tree,
-                    answer.pack,
-                    answer.is_shared,
+                    task=answer.task,
+                    round=self._round,
+                    arriving=self.request.place,
+                    state=self._gathered.state,
+                    held=held,
+                    tree=answer.tree,
+                    pack=answer.pack,
+                    is_shared=answer.is_shared,
                 )
             case w.Settle(), w.Settled():
                 self._end(answer.site)
@@ -77,8 +79,10 @@ class Exchange:
     def failed(self, reason: str) -> Synced:
         request = self.request
         if request.place:
-            return Synced(request.task, request.mark, failure=f"The worker could not take the task. {reason}")
-        return Synced(request.task, request.mark, trouble=f"Files could not be exchanged with the worker. {reason}")
+            return Synced(task=request.task, mark=request.mark, failure=f"The worker could not take the task. {reason}")
+        return Synced(
+            task=request.task, mark=request.mark, trouble=f"Files could not be exchanged with the worker. {reason}"
+        )
 
     def _after_gathering(self, gathered: w.Gathered) -> None:
         request = self.request
@@ -88,7 +92,8 @@ class Exchange:
         if changes or request.place or trees is not None:
             checkpoint = request.place and trees is None and not self._is_subagent
             self.asking = w.Merge(
-                *self._step,
+                task=request.task,
+                round=self._round,
                 session=request.session,
                 origin=self._origin,
                 changes=changes,
@@ -110,10 +115,12 @@ class Exchange:
     def _settled(self, site: Site | None) -> Synced:
         request = self.request
         if not request.place:
-            return Synced(request.task, request.mark, trouble=self._trouble)
+            return Synced(task=request.task, mark=request.mark, trouble=self._trouble)
         if site is None or not all(_is_plain_path(path) for path in (site.project, site.folder)):
             return self.failed("It named no folder that can be used.")
-        return Synced(request.task, request.mark, replace(site, worker=self._worker), self._trouble)
+        return Synced(
+            task=request.task, mark=request.mark, site=replace(site, worker=self._worker), trouble=self._trouble
+        )
 
 
 def _for_worker(options: TaskOptions) -> TaskOptions:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from teatro_actors.dispatcher.running_task import RunningTask
 from teatro_core.messages.base import Message
 from teatro_core.messages.broker import Ready, Workers
-from teatro_core.messages.hosts import Parcel, Sync
+from teatro_core.messages.hosts import Sync, WorkerParcel
 from teatro_core.messages.tasks import CloseSession, EndTask
 from teatro_core.messages.tools import InspectCall, RawInspection, RawResult, RunCall
 
@@ -24,14 +24,14 @@ class Dispatcher:
         self,
         tasks: Mapping[str, RunningTask],
         send: Callable[[str, Message], None],
-        send_home: Callable[[str, Parcel], None],
+        send_home: Callable[[str, WorkerParcel], None],
         redact: Callable[[str, str], str],
     ) -> None:
         self._tasks, self._send, self._send_home, self._redact = tasks, send, send_home, redact
-        self._workers = Workers((), complete=False)
+        self._workers = Workers(workers=(), complete=False)
         self._pool: Pool | None = None
 
-    def handle(self, sender: str, message: Sync | Parcel | Workers | Ready | EndTask | CloseSession) -> None:
+    def handle(self, sender: str, message: Sync | WorkerParcel | Workers | Ready | EndTask | CloseSession) -> None:
         match message:
             case Sync() if message.task in self._tasks:
                 self._open_pool().sync(message)
@@ -39,7 +39,7 @@ class Dispatcher:
                 self._workers = message
                 if self._pool or message.workers:
                     self._open_pool().update(message)
-            case Parcel() if self._pool:
+            case WorkerParcel() if self._pool:
                 self._pool.take(sender, message)
             case Ready() if self._pool:
                 self._pool.resume()

@@ -14,7 +14,7 @@ from teatro_actors.dispatcher.running_task import RunningTask
 from teatro_core.messages import workers as w
 from teatro_core.messages.base import Message
 from teatro_core.messages.broker import Load, WorkerInfo, Workers
-from teatro_core.messages.hosts import AT_HOME, Displaced, HostNotice, Parcel, Sync, Synced
+from teatro_core.messages.hosts import AT_HOME, Displaced, HostNotice, Sync, Synced, WorkerParcel
 from teatro_core.messages.tasks import CloseSession, EndTask
 from teatro_core.messages.tools import InspectCall, OfferCall, RawInspection, RawResult, RunCall
 from teatro_core.runtime.log import log_failure
@@ -74,7 +74,7 @@ class Pool:
         self,
         tasks: Mapping[str, RunningTask],
         send: Callable[[str, Message], None],
-        send_home: Callable[[str, Parcel], None],
+        send_home: Callable[[str, WorkerParcel], None],
         redact: Callable[[str, str], str],
     ) -> None:
         self._tasks, self._send, self._send_home, self._redact = tasks, send, send_home, redact
@@ -117,7 +117,9 @@ class Pool:
             return wait
         workers = self._workers.values()
         queued = len(self._unplaced) + sum(len(worker.queued) for worker in workers)
-        load = Load(queued, {worker.info.name: len(worker.running) for worker in workers if worker.running})
+        load = Load(
+            queued=queued, running={worker.info.name: len(worker.running) for worker in workers if worker.running}
+        )
         if load != self._reported:
             self._reported, self._next_report = load, time.monotonic() + REPORT_SECONDS
             self._send("broker", load)
@@ -179,7 +181,7 @@ class Pool:
         self._start_queued(worker)
         return replace(answer, session=asked.session) if asked else None
 
-    def take(self, sender: str, parcel: Parcel) -> None:
+    def take(self, sender: str, parcel: WorkerParcel) -> None:
         message = w.unwrapped(parcel)
         if isinstance(message, w.Present) and sender in self._workers:
             self._note(self._workers[sender], message)
@@ -187,7 +189,7 @@ class Pool:
             if not place.exchange.take(sender, message):
                 return
             if isinstance(message, w.Merged) and message.warning:
-                self._send("kernel", HostNotice(message.task, self._redact(message.task, message.warning)))
+                self._send("kernel", HostNotice(task=message.task, text=self._redact(message.task, message.warning)))
             if place.exchange.outcome:
                 self._conclude(place, place.exchange.outcome)
             else:
@@ -221,7 +223,7 @@ class Pool:
         if self._is_complete:
             staying = (worker.info for worker in self._workers.values() if not worker.is_draining)
             failure = f"{w.no_match(label, staying)} `--on {AT_HOME}` brings a session back to this machine."
-            self._send("kernel", Synced(request.task, request.mark, failure=failure))
+            self._send("kernel", Synced(task=request.task, mark=request.mark, failure=failure))
         else:
             self._unplaced[request.task] = request
         return None
@@ -235,7 +237,7 @@ class Pool:
             self._displace(task, place)
             return None
         if name not in self._workers:  # it may be on its way back, and is given nothing until it says so
-            self._workers[name] = Worker(WorkerInfo(name, (), 0), is_draining=True)
+            self._workers[name] = Worker(WorkerInfo(name=name, labels=(), capacity=0), is_draining=True)
         self._workers[name].tasks.add(task)
         return place
 
@@ -255,7 +257,7 @@ class Pool:
 
     def _repeat(self, worker: Worker) -> None:
         name = worker.info.name
-        self._send(name, w.wrapped(w.Muster()))
+        self._send(name, w.wrapped(w.StatusRequest()))
         for place in list(self._placements.values()):
             if place.worker == name and place.exchange and not place.exchange.is_at_home:
                 self._ask(place)
@@ -280,7 +282,7 @@ class Pool:
             if task in self._tasks and (place is None or (place.worker == name and not place.is_lost)):
                 worker.tasks.add(task)
             elif self._is_complete or place:  # or a client may yet lend the task a new grant
-                self._send(name, EndTask("", task, "", kill=True))
+                self._send(name, EndTask(session="", task=task, stamp="", kill=True))
         self._start_queued(worker)
 
     def _lose(self, name: str) -> None:
@@ -294,7 +296,9 @@ class Pool:
 
     def _displace(self, task: str, place: Placement) -> None:
         place.is_lost, place.exchange, place.next = True, None, None
-        self._send("kernel", Displaced(task, place.worker, None if place.sent is None else tuple(place.sent)))
+        self._send(
+            "kernel", Displaced(task=task, worker=place.worker, sent=None if place.sent is None else tuple(place.sent))
+        )
 
     def _drop_calls(self, worker: Worker, task: str) -> None:
         for calls in (worker.running, worker.queued, worker.inspecting):

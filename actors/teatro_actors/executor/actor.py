@@ -19,9 +19,9 @@ from teatro_actors.executor.tool import Tool, ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Ready
-from teatro_core.messages.hosts import HostCall, Parcel
+from teatro_core.messages.hosts import HostCall, WorkerParcel
 from teatro_core.messages.model import ToolCall
-from teatro_core.messages.tasks import Brief, CloseSession, EndTask, Prepare, Prepared, Roster
+from teatro_core.messages.tasks import CloseSession, EndTask, LiveTasks, Prepare, Prepared, TaskContext
 from teatro_core.messages.tools import (
     Announce,
     InspectCall,
@@ -46,7 +46,15 @@ CLOSED_SESSIONS_KEPT = 64
 class Executor(CallRunner):
     role: ClassVar[Role] = "executor"
     accepts: ClassVar[dict[Role, Any]] = {
-        "redactor": Brief | Prepare | InspectCall | RunCall | EndTask | CloseSession | Roster | Parcel | HostCall
+        "redactor": TaskContext
+        | Prepare
+        | InspectCall
+        | RunCall
+        | EndTask
+        | CloseSession
+        | LiveTasks
+        | WorkerParcel
+        | HostCall
     }
 
     def __init__(self, boot: Boot, mechanism: Mechanism | None = None) -> None:
@@ -59,7 +67,7 @@ class Executor(CallRunner):
         self._commands = Commands(self._launcher, self._spools)
         self._catalogue = Catalogue(self.home, boot.fingerprint)
         self._observers: list[observers.Observer] = [module.OBSERVER for module in discovery.modules(observers)]
-        self._briefs: dict[str, Brief] = {}
+        self._contexts: dict[str, TaskContext] = {}
         self._dotenv_files: dict[str, DotenvFiles] = {}
         self._exports: dict[str, Exports] = {}  # by task, once a command changed them; a brief's may be older
         self._warned: dict[str, set[str]] = {}  # by task
@@ -82,58 +90,64 @@ class Executor(CallRunner):
 
     def handle(self, sender: str, message: Any) -> None:
         match message:
-            case RunCall() if message.task in self._briefs:
+            case RunCall() if message.task in self._contexts:
                 if results := self.admit(message):
                     self.begin(message.task, self._run(message, self._workspace(message), results))
-            case InspectCall() if message.task in self._briefs:
+            case InspectCall() if message.task in self._contexts:
                 self.begin(message.task, self._inspect(message, self._workspace(message)))
-            case HostCall() if message.task in self._briefs:
-                self.begin(message.task, self._record(message, self._briefs[message.task]))
-            case Prepare() if message.task in self._briefs:
+            case HostCall() if message.task in self._contexts:
+                self.begin(message.task, self._record(message, self._contexts[message.task]))
+            case Prepare() if message.task in self._contexts:
                 self.send("redactor", self._prepare(message))
                 for observer in self._observers:
-                    observer.task_prepared(self.home, self._briefs[message.task])
-            case Brief():
-                self._briefs[message.task] = message
+                    observer.task_prepared(self.home, self._contexts[message.task])
+            case TaskContext():
+                self._contexts[message.task] = message
                 self._dotenv_files[message.task] = DotenvFiles(message.options)
             case EndTask():
-                brief = self._briefs.pop(message.task, None)
+                context = self._contexts.pop(message.task, None)
                 self._exports.pop(message.task, None)
                 self._dotenv_files.pop(message.task, None)
                 self._warned.pop(message.task, None)
                 self._launcher.end_task(message.task, message.kill)
                 if message.kill:
                     self.cancel_work(message.task)
-                if brief:
+                if context:
                     for observer in self._observers:
-                        observer.task_ended(self.home, brief, message)
+                        observer.task_ended(self.home, context, message)
             case CloseSession():
                 self._close_session(message.session)
-            case Roster():
-                self.catch_up(message, self._briefs)
-            case Parcel():
+            case LiveTasks():
+                self.catch_up(message, self._contexts)
+            case WorkerParcel():
                 from teatro_actors.executor.remote import home
 
-                home.take(self, message, self._briefs)
+                home.take(self, message, self._contexts)
             case Ready():
                 self.send(
-                    "redactor", Announce(self.host, tuple(self._catalogue.specs.values()), self._launcher.mechanism)
+                    "redactor",
+                    Announce(
+                        host=self.host, tools=tuple(self._catalogue.specs.values()), sandbox=self._launcher.mechanism
+                    ),
                 )
 
     def _prepare(self, request: Prepare) -> Prepared:
-        options = self._briefs[request.task].options
+        options = self._contexts[request.task].options
         try:
             attachments = prepare.attachments(self._spools, options, request.attachments)
             instructions = prepare.instructions(self.home, options)
             return Prepared(
-                request.task, instructions, attachments, known_secrets=self._dotenv_files[request.task].at_start()
+                task=request.task,
+                instructions=instructions,
+                attachments=attachments,
+                known_secrets=self._dotenv_files[request.task].at_start(),
             )
         except Exception as error:
-            return Prepared(request.task, failure=explain(error))
+            return Prepared(task=request.task, failure=explain(error))
 
-    async def _record(self, call: HostCall, brief: Brief) -> None:
-        at = (call.session, call.task, brief.options.folder)
-        workspace = Workspace(self.home, brief.options, brief.environment, *at, {}, call_key=call.call_id)
+    async def _record(self, call: HostCall, context: TaskContext) -> None:
+        at = (call.session, call.task, context.options.folder)
+        workspace = Workspace(self.home, context.options, context.environment, *at, {}, call_key=call.call_id)
         try:
             await (activity.after_change if call.has_ended else activity.before_change)(workspace, ())
         finally:  # or the call would wait for ever
@@ -148,7 +162,7 @@ class Executor(CallRunner):
     async def _inspection(
         self, request: InspectCall | RunCall, words: tuple[str, ...], workspace: Workspace
     ) -> RawInspection:
-        answer = RawInspection(request.session, request.task, request.call.id, Intent())
+        answer = RawInspection(session=request.session, task=request.task, call_id=request.call.id, intent=Intent())
         try:
             tool, arguments = self._parse(request.call)
             seen = await preview(tool, self._catalogue.specs[tool.name], arguments, workspace)
@@ -164,11 +178,16 @@ class Executor(CallRunner):
         try:
             output = await self._perform(request, workspace)
         except Exception as error:
-            output = Output(explain(error), error=True)
-        result = RawResult(request.session, request.task, request.call.id, self._completed(output, request, workspace))
+            output = Output(text=explain(error), error=True)
+        result = RawResult(
+            session=request.session,
+            task=request.task,
+            call_id=request.call.id,
+            output=self._completed(output, request, workspace),
+        )
         if workspace.folder != (request.folder or workspace.options.folder):
             result = replace(result, folder=workspace.folder)
-        if workspace.exports != exports and request.task in self._briefs:
+        if workspace.exports != exports and request.task in self._contexts:
             result = replace(result, exports=workspace.exports)
             self._exports[request.task] = workspace.exports
         self.deliver(result, results)
@@ -186,7 +205,7 @@ class Executor(CallRunner):
         return replace(output, text=shown, diff=diff, notices=output.notices + self._new_warnings(workspace))
 
     def _new_warnings(self, workspace: Workspace) -> tuple[str, ...]:
-        if not (workspace.warnings and workspace.task in self._briefs):
+        if not (workspace.warnings and workspace.task in self._contexts):
             return ()
         warned = self._warned.setdefault(workspace.task, set())
         new = tuple(text for text in dict.fromkeys(workspace.warnings) if text not in warned)
@@ -208,7 +227,7 @@ class Executor(CallRunner):
             try:
                 output = await tool.run(arguments, workspace)
             except Exception as error:  # the observers must hear that the call has ended
-                output = Output(explain(error), error=True)
+                output = Output(text=explain(error), error=True)
         self._launcher.warn_of_held_changes(workspace)
         for observer in self._observers:
             output = await observer.after_call(spec, request.intent, workspace, output)
@@ -219,19 +238,19 @@ class Executor(CallRunner):
         return tool, parse_arguments(call.arguments, tool.arguments)
 
     def _workspace(self, request: InspectCall | RunCall) -> Workspace:
-        brief, state = self._briefs[request.task], self._state(request.session)
-        folder, exports = request.folder or brief.options.folder, self._exports.get(request.task, brief.exports)
+        context, state = self._contexts[request.task], self._state(request.session)
+        folder, exports = request.folder or context.options.folder, self._exports.get(request.task, context.exports)
         return Workspace(
             self.home,
-            brief.options,
-            brief.environment,
+            context.options,
+            context.environment,
             request.session,
             request.task,
             folder,
             state,
             exports,
             staged=request.staged and request.call.name != EXIT_PLAN_TOOL,
-            tool_keys=brief.tool_keys,
+            tool_keys=context.tool_keys,
             commands=self._commands,
             call_key=call_key(request.turn, request.call.id),
             visible_calls=request.visible_calls,

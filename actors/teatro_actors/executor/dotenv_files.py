@@ -65,7 +65,7 @@ class DotenvFiles:
                     continue
                 data = read_start(path, MAX_FILE_SIZE if is_dotenv(path) else MAX_NAMED_FILE_BYTES)
                 if data and (is_dotenv(path) or b"\0" not in data):  # A binary file has no names beside its values.
-                    excerpts.append(Excerpt(data, end=0, source=real))
+                    excerpts.append(Excerpt(data=data, end=0, source=real))
                     room -= len(data)
         return tuple(excerpts)
 

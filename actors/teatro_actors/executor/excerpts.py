@@ -27,7 +27,9 @@ def excerpt(spool: Kept, start: int, end: int) -> Excerpt:
     """A showable span with its margins. Escapes go first, so that colour inside a secret does not hide it."""
     low = max(0, start - MARGIN)
     raw = spool.read(low, end + MARGIN)
-    return Excerpt(strip_escapes(raw), len(strip_escapes(raw[: start - low])), len(strip_escapes(raw[: end - low])))
+    return Excerpt(
+        data=strip_escapes(raw), start=len(strip_escapes(raw[: start - low])), end=len(strip_escapes(raw[: end - low]))
+    )
 
 
 def cut_before(spool: Kept, offset: int, low: int) -> int:

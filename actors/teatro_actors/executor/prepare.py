@@ -47,7 +47,7 @@ def attachments(spools: Spools, options: TaskOptions, given: tuple[Attachment, .
         return ()
     limit = min(MAX_ATTACHMENTS_SIZE, 2 * options.models[0].context_window)
     return tuple(
-        (Excerpt(attachment.data),)
+        (Excerpt(data=attachment.data),)
         if len(attachment.data) <= share
         else head_and_tail(spools, Spool.holding(spools, options.project, attachment.data, attachment.skipped), share)
         for attachment, share in zip(given, _shares([len(each.data) for each in given], limit), strict=True)

@@ -42,8 +42,8 @@ async def recall(arguments: Recall, workspace: Workspace) -> Output:
     if arguments.offset and arguments.offset >= spool.size:
         raise ToolError(f"The offset is past the end: there are {spool.size} bytes.")
     if arguments.pattern:
-        return Output(_search(spool, arguments.pattern, arguments.offset, limit))
-    return Output(_page(spool, arguments.offset, limit))
+        return Output(text=_search(spool, arguments.pattern, arguments.offset, limit))
+    return Output(text=_page(spool, arguments.offset, limit))
 
 
 TOOL = Tool("recall", Recall, "read", recall)

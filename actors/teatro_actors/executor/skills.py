@@ -76,7 +76,7 @@ async def _run(arguments: Skills, workspace: Workspace) -> Output:
     if not arguments.name:
         if arguments.file:
             raise ToolError("Give the `name` of the skill that this file belongs to.")
-        return Output(text(*_index(skills.values(), limit)))
+        return Output(text=text(*_index(skills.values(), limit)))
     skill = _named(skills, arguments.name)
     try:
         document = read_skill(skill)
@@ -84,11 +84,11 @@ async def _run(arguments: Skills, workspace: Workspace) -> Output:
             raise ToolError(f"Only the user can enable this skill, with --skill {skill.name}.")
         if arguments.file:
             path, data = _supporting_text(skill, arguments.file)
-            return Output(text(*_page(data, arguments.offset, limit, path)))
+            return Output(text=text(*_page(data, arguments.offset, limit, path)))
     except UsageError as error:
         raise ToolError(str(error)) from None
     page = _page(document.body.encode(), arguments.offset, limit, skill.path)
-    return Output(text(f"Loaded the skill {skill.name} ({skill.origin}).\n\n", *page, *_file_names(skill)))
+    return Output(text=text(f"Loaded the skill {skill.name} ({skill.origin}).\n\n", *page, *_file_names(skill)))
 
 
 TOOL = Tool("skills", Skills, "read", _run, _preview, traits=("at_home", "unmasked"))

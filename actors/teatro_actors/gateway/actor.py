@@ -9,7 +9,7 @@ from teatro_actors.gateway.history import History, continued
 from teatro_actors.gateway.workers import Workers
 from teatro_core.messages.base import Role
 from teatro_core.messages.model import AskModel, HistoryNeeded
-from teatro_core.messages.tasks import CloseSession, EndTask, Roster
+from teatro_core.messages.tasks import CloseSession, EndTask, LiveTasks
 from teatro_core.runtime.actor import Actor, Boot
 
 
@@ -24,7 +24,7 @@ class Gateway(Actor):
     """Keeps each session's history and runs its one request, on a worker thread."""
 
     role: ClassVar[Role] = "gateway"
-    accepts: ClassVar[Mapping[Role, Any]] = {"redactor": AskModel | EndTask | CloseSession | Roster}
+    accepts: ClassVar[Mapping[Role, Any]] = {"redactor": AskModel | EndTask | CloseSession | LiveTasks}
 
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
@@ -44,7 +44,7 @@ class Gateway(Actor):
                 session = self._sessions.pop(message.session, None)
                 if session and session.call:
                     session.call.cancel()
-            case Roster():
+            case LiveTasks():
                 for name, session in list(self._sessions.items()):
                     if name not in message.sessions:
                         self.handle(sender, CloseSession(name))
@@ -61,7 +61,7 @@ class Gateway(Actor):
             session.call.cancel()
         history = continued(session.history, ask)
         if history is None:
-            self.send("kernel", HistoryNeeded(ask.session, ask.request))
+            self.send("kernel", HistoryNeeded(session=ask.session, request=ask.request))
             return
         session.requests.append(ask.request)
         session.history, session.call = history, Call(self._shared, ask, history)

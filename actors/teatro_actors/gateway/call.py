@@ -180,7 +180,9 @@ class Call:
             self._flush()
             if self._reply.size or self._reply.usage != Usage():
                 model = f"{self._model.provider}/{self._model.name}"
-                self._shared.post("kernel", ModelSpent(self._session, self.task, model, self._usage(body)))
+                self._shared.post(
+                    "kernel", ModelSpent(session=self._session, task=self.task, model=model, usage=self._usage(body))
+                )
             raise
         return replied
 
@@ -191,7 +193,10 @@ class Call:
             entries = self._history.entries[: self._count]
             images = [image for entry in entries if not isinstance(entry, AssistantEntry) for image in entry.images]
             text_bytes = sum(map(len, body.parts)) - sum(len(image.data) * 4 // 3 for image in images)
-            usage = Usage(max(0, text_bytes) // BYTES_PER_TOKEN, self._reply.size // BYTES_PER_TOKEN)
+            usage = Usage(
+                prompt_tokens=max(0, text_bytes) // BYTES_PER_TOKEN,
+                completion_tokens=self._reply.size // BYTES_PER_TOKEN,
+            )
         return priced(usage, self._model.prices)
 
     def _warn_of_assumed_window(self, body: Body) -> None:
@@ -251,14 +256,14 @@ class Call:
         self._warn_of_ignored_tools(transcript)
         replay = None if transcript.model.text_tools and reply.drafts else reader.replay()  # it would hold markup
         return ModelReplied(
-            self._session,
-            self.request,
-            "".join(reply.text.shown),
-            reply.calls(transcript.names),
-            "".join(reply.reasoning.shown),
-            self._usage(body),
-            Replay(transcript.origin, _encode_replay(replay)) if replay else None,
-            reply.cut_short,
+            session=self._session,
+            request=self.request,
+            text="".join(reply.text.shown),
+            calls=reply.calls(transcript.names),
+            reasoning="".join(reply.reasoning.shown),
+            usage=self._usage(body),
+            replay=Replay(origin=transcript.origin, items=_encode_replay(replay)) if replay else None,
+            cut_short=reply.cut_short,
             notices=tuple(reply.notices),
         )
 
@@ -390,14 +395,26 @@ class Call:
             connection.close()
 
     def _send_delta(self, offset: int, text: str, reasoning: bool) -> None:
-        self._post("kernel", ModelDelta(self._session, self.request, self._attempt, offset, text, reasoning))
+        self._post(
+            "kernel",
+            ModelDelta(
+                session=self._session,
+                request=self.request,
+                attempt=self._attempt,
+                offset=offset,
+                text=text,
+                reasoning=reasoning,
+            ),
+        )
 
     def _notify(self, text: str) -> None:
         if text:
-            self._post("redactor", ModelNotice(self._session, self.task, self.request, text))
+            self._post("redactor", ModelNotice(session=self._session, task=self.task, request=self.request, text=text))
 
     def _fail(self, kind: FailureKind, text: str) -> None:
-        self._conclude("redactor", ModelFailed(self._session, self.task, self.request, kind, text))
+        self._conclude(
+            "redactor", ModelFailed(session=self._session, task=self.task, request=self.request, kind=kind, text=text)
+        )
 
     def _conclude(self, to: str, outcome: Message) -> None:
         with self._lock:

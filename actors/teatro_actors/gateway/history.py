@@ -95,12 +95,15 @@ class Transcript:
         self.names = {wire_name(tool.name): tool.name for tool in prefix.tools}
         self.origin = origin(model)
         self.replays = False
-        tools = tuple(ToolDefinition(wire_name(t.name), t.description, portable(t.parameters)) for t in prefix.tools)
-        prefix = Prefix(prefix.system, tools)
+        tools = tuple(
+            ToolDefinition(name=wire_name(t.name), description=t.description, parameters=portable(t.parameters))
+            for t in prefix.tools
+        )
+        prefix = Prefix(system=prefix.system, tools=tools)
         if model.text_tools and tools:
             from teatro_actors.gateway.text_tools import instructions
 
-            prefix = Prefix(instructions(prefix), ())
+            prefix = Prefix(system=instructions(prefix), tools=())
         self.wire = wire_for(model.protocol)(model, prefix, session)
         self.url = self.wire.url()
         self._fits = re.compile(self.wire.call_id_pattern).fullmatch
@@ -147,8 +150,8 @@ class Transcript:
         try:
             _decode_object(call.arguments)
         except (ValueError, RecursionError):  # servers parse old arguments, and would refuse every later request
-            return ToolCall(id, wire_name(call.name), "{}")
-        return ToolCall(id, wire_name(call.name), call.arguments)
+            return ToolCall(id=id, name=wire_name(call.name), arguments="{}")
+        return ToolCall(id=id, name=wire_name(call.name), arguments=call.arguments)
 
     def _inputs(self) -> Inputs:
         answered: dict[str, ToolEntry] = {}
@@ -160,9 +163,11 @@ class Transcript:
                 said.append(entry)
         results = []
         for id, call in self._calls.items():
-            result = answered.get(id) or ToolEntry(id, call.name, NO_RESULT, error=True)
+            result = answered.get(id) or ToolEntry(call_id=id, name=call.name, text=NO_RESULT, error=True)
             text = result.text if result.text.strip() else NO_OUTPUT
-            results.append(ToolEntry(call.id, call.name, text, result.error, result.images))
+            results.append(
+                ToolEntry(call_id=call.id, name=call.name, text=text, error=result.error, images=result.images)
+            )
         text = "\n\n".join(entry.text for entry in said if entry.text.strip())
         images = tuple(image for entry in said for image in entry.images)
         return Inputs(results, text or ("See the image." if images else "" if results else "Continue."), images)
@@ -178,7 +183,7 @@ class Transcript:
 
     def _encode_answer(self, index: int, entry: AssistantEntry) -> bytes:
         kept, replay = entry.replay, None
-        entry = AssistantEntry(entry.text, tuple(self._calls.values()))
+        entry = AssistantEntry(text=entry.text, calls=tuple(self._calls.values()))
         if entry.calls and not self.wire.prefix.tools:
             from teatro_actors.gateway.text_tools import answer_as_text
 

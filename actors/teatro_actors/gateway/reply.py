@@ -114,7 +114,7 @@ class Reply:
             # Some servers number calls from zero in every reply, so each id gets an ending that they never see.
             unique = os.urandom(5).hex()
             id = f"{valid_text(draft.id)}{ID_MARK}{unique}" if draft.id else f"call_{unique}"
-            calls.append(ToolCall(id, names.get(draft.name) or valid_text(draft.name), arguments))
+            calls.append(ToolCall(id=id, name=names.get(draft.name) or valid_text(draft.name), arguments=arguments))
         return tuple(calls)
 
 
@@ -126,7 +126,13 @@ def priced(usage: Usage, prices: Prices | None) -> Usage:
     counts = (usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens, usage.cache_write_tokens)
     if min(counts) < 0 or max(counts) > MAX_TOKENS:
         prompt, completion, cached, written = (count if 0 <= count <= MAX_TOKENS else 0 for count in counts)
-        usage = Usage(prompt, completion, cached, written, usage.cost_usd)
+        usage = Usage(
+            prompt_tokens=prompt,
+            completion_tokens=completion,
+            cached_tokens=cached,
+            cache_write_tokens=written,
+            cost_usd=usage.cost_usd,
+        )
     if prices is None or usage.cost_usd is not None or not (usage.prompt_tokens or usage.completion_tokens):
         return usage
     prices = next((tier for tier in reversed(prices.tiers) if usage.prompt_tokens > tier.above), prices)

@@ -50,7 +50,7 @@ def _markup(name: str, arguments: str) -> str:
 
 
 def answer_as_text(entry: AssistantEntry) -> AssistantEntry:
-    return AssistantEntry("\n".join([entry.text, *(_markup(c.name, c.arguments) for c in entry.calls)]).strip())
+    return AssistantEntry(text="\n".join([entry.text, *(_markup(c.name, c.arguments) for c in entry.calls)]).strip())
 
 
 def inputs_as_text(inputs: Inputs) -> Inputs:

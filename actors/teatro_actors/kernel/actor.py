@@ -18,7 +18,7 @@ from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Left, Revoked
 from teatro_core.messages.events import UsageAdded
 from teatro_core.messages.model import HistoryNeeded, ModelDelta, ModelFailed, ModelNotice, ModelReplied, ModelSpent
-from teatro_core.messages.tasks import Granted, Stage, StartTask
+from teatro_core.messages.tasks import Granted, StartTask, StartupSnapshot
 from teatro_core.messages.tools import CallResult, Inspection
 from teatro_core.runtime.actor import Actor, Boot
 from teatro_core.runtime.errors import TeatroError
@@ -31,7 +31,7 @@ class Kernel(Actor):
     accepts: ClassVar[Mapping[Role, Any]] = {
         "client": r.PlainRequest,
         "gateway": ModelDelta | ModelReplied | ModelSpent | HistoryNeeded,
-        "redactor": Stage
+        "redactor": StartupSnapshot
         | StartTask
         | Granted
         | r.Relayed
@@ -65,7 +65,7 @@ class Kernel(Actor):
                     self._running.feed(session, message)
             case ModelSpent():
                 self._count(message)
-            case Stage():
+            case StartupSnapshot():
                 self._resume_all(message)
             case _ if not self.services.catalogue.host:  # until the stage is set, it is not known which tasks run
                 self._early.append((sender, message))
@@ -115,11 +115,11 @@ class Kernel(Actor):
         except (OSError, sqlite3.Error, TeatroError) as error:
             log_failure("kernel", error)
 
-    def _resume_all(self, stage: Stage) -> None:
-        self.services.catalogue = Catalogue(stage.tools, stage.host, stage.sandbox)
+    def _resume_all(self, snapshot: StartupSnapshot) -> None:
+        self.services.catalogue = Catalogue(snapshot.tools, snapshot.host, snapshot.sandbox)
         early, self._early = self._early, []
         # The journal does not know these tasks yet, so they would pass for ones that are over.
         starting = {message.grant for _, message in early if isinstance(message, StartTask)}
-        self._running.resume_all(grant for grant in stage.grants if grant not in starting)
+        self._running.resume_all(grant for grant in snapshot.grants if grant not in starting)
         for sender, message in early:
             self.handle(sender, message)

@@ -18,7 +18,7 @@ from teatro_actors.mcp_host.content import Overflow, ReadMore
 from teatro_actors.mcp_host.pool import Pool
 from teatro_core.messages.base import Role
 from teatro_core.messages.hosts import HostAnswer, HostNotice, OfferTools
-from teatro_core.messages.tasks import Brief, EndTask
+from teatro_core.messages.tasks import EndTask, TaskContext
 from teatro_core.messages.tools import Arguments, Output, RunCall
 from teatro_core.runtime.actor import Boot
 from teatro_core.runtime.errors import UsageError
@@ -60,15 +60,15 @@ class McpHost(ToolHost):
                 caller.hear(message)
         super().handle(sender, message)
 
-    def briefed(self, brief: Brief) -> None:
+    def task_began(self, context: TaskContext) -> None:
         def connect(server: Server) -> Connection:
-            return Connection(server, self.home, brief.options.umask, self._changed, self._channels.intercept)
+            return Connection(server, self.home, context.options.umask, self._changed, self._channels.intercept)
 
-        self._pool.hold(brief.task, servers_of(brief.settings), connect)
-        self._offers.pop(brief.task, None)
-        self._offer(brief)
+        self._pool.hold(context.task, servers_of(context.settings), connect)
+        self._offers.pop(context.task, None)
+        self._offer(context)
         for caller in self._callers:
-            if caller.task == brief.task and caller.question:
+            if caller.task == context.task and caller.question:
                 self.send("redactor", caller.question)
 
     def task_ended(self, end: EndTask) -> None:
@@ -80,19 +80,19 @@ class McpHost(ToolHost):
     def session_closed(self, session: str) -> None:
         self._pool.release_session(session)
 
-    async def perform(self, request: RunCall, brief: Brief) -> Output:
+    async def perform(self, request: RunCall, context: TaskContext) -> Output:
         name, arguments = request.call.name, request.call.arguments
         if name == READ_MORE.definition.name:
-            return Output(self._overflow.page(parse_arguments(arguments, ReadMore), brief.options))
+            return Output(text=self._overflow.page(parse_arguments(arguments, ReadMore), context.options))
         caller = Caller(request, lambda message: self.send("redactor", message))
         self._callers.add(caller)
         try:
             async with caller.limit:
                 if name in REQUESTS:
                     return Output(
-                        control_tools.pack(await self._answer(parse_arguments(arguments, REQUESTS[name]), caller))
+                        text=control_tools.pack(await self._answer(parse_arguments(arguments, REQUESTS[name]), caller))
                     )
-                return await self._call(request, brief, caller)
+                return await self._call(request, context, caller)
         except TimeoutError:
             raise ToolError(
                 f"Outcome unknown: the server was silent for {caller.seconds:g} seconds, its timeoutSeconds, so the "
@@ -102,7 +102,7 @@ class McpHost(ToolHost):
             caller.end()
             self._callers.discard(caller)
 
-    async def _call(self, request: RunCall, brief: Brief, caller: Caller) -> Output:
+    async def _call(self, request: RunCall, context: TaskContext, caller: Caller) -> Output:
         connection = self._connection(request.task, request.call.name.partition("__")[0])
         offered = connection.tools.get(request.call.name)
         self.refuse_rerun(request, offered.spec.effect if offered else "execute")
@@ -110,7 +110,9 @@ class McpHost(ToolHost):
             raise ToolError(f"The MCP server {connection.server.name} no longer has this tool.")
         words, images, is_error = await calls.run(connection, offered, request.call.arguments, caller)
         return Output(
-            self._overflow.first_page(connection.without_token(words), brief.options), is_error, images=images
+            text=self._overflow.first_page(connection.without_token(words), context.options),
+            error=is_error,
+            images=images,
         )
 
     async def _answer(self, request: Arguments, caller: Caller) -> object:
@@ -141,8 +143,8 @@ class McpHost(ToolHost):
         return self._pool.of(task)[server]
 
     def _changed(self, connection: Connection) -> None:
-        for task in connection.tasks & self.briefs.keys():
-            self._offer(self.briefs[task])
+        for task in connection.tasks & self.contexts.keys():
+            self._offer(self.contexts[task])
         self._channels.stir()
         path = control_tools.prompts_file(self.home, connection.server.project, connection.server.name)
         if connection.state == "ready" and self._noted.get(path) != connection.prompts:
@@ -150,11 +152,11 @@ class McpHost(ToolHost):
             with contextlib.suppress(UsageError):  # a full disk costs only the slash commands
                 write_text(path, msgspec.json.encode(connection.prompts).decode(), private=True)
 
-    def _offer(self, brief: Brief) -> None:
-        connections, direct = self._pool.of(brief.task).values(), brief.options.direct
+    def _offer(self, context: TaskContext) -> None:
+        connections, direct = self._pool.of(context.task).values(), context.options.direct
         tools, notes = list(HIDDEN if direct else [READ_MORE]), []
         for connection in connections:
-            name, told = connection.server.name, self._told.setdefault(brief.task, set())
+            name, told = connection.server.name, self._told.setdefault(context.task, set())
             tools += [] if direct in REQUESTS else [offered.spec for offered in connection.tools.values()]
             if connection.instructions:
                 notes.append(f"The MCP server {name} says of its tools:\n{connection.instructions}")
@@ -168,11 +170,20 @@ class McpHost(ToolHost):
                 and direct in ("", control_tools.TOOL_NAMES[control_tools.NextEvents])
             ):
                 told.add(name)
-                self.send("redactor", HostNotice(brief.task, f"The MCP server {name} is down. {connection.problem}"))
+                self.send(
+                    "redactor",
+                    HostNotice(task=context.task, text=f"The MCP server {name} is down. {connection.problem}"),
+                )
         settled = all(connection.settled.is_set() for connection in connections)
-        offer = OfferTools(brief.task, self.host, tuple(tools), settled, "" if direct else "\n\n".join(notes))
-        if self._offers.get(brief.task) != offer:
-            self._offers[brief.task] = offer
+        offer = OfferTools(
+            task=context.task,
+            host=self.host,
+            tools=tuple(tools),
+            settled=settled,
+            note="" if direct else "\n\n".join(notes),
+        )
+        if self._offers.get(context.task) != offer:
+            self._offers[context.task] = offer
             self.send("redactor", offer)
 
 

@@ -36,7 +36,7 @@ class Caller:
             self._answer.set_result(None)
 
     def tell(self, line: str) -> None:
-        self._send(HostNotice(self.task, line))
+        self._send(HostNotice(task=self.task, text=line))
 
     async def progress(self, progress: float, total: float | None, message: str | None) -> None:
         self.wind_up()
@@ -48,7 +48,13 @@ class Caller:
     async def ask(self, text: str, options: Sequence[str]) -> str | None:
         if self._is_over:
             return None
-        self.question = HostQuestion(self.task, self._request.call.id, os.urandom(6).hex(), text, tuple(options))
+        self.question = HostQuestion(
+            task=self.task,
+            call_id=self._request.call.id,
+            question=os.urandom(6).hex(),
+            text=text,
+            options=tuple(options),
+        )
         self._answer = self._loop.create_future()
         self.wind_up()
         try:

@@ -74,8 +74,10 @@ async def list_tools(server: Server, client: Client) -> dict[str, Offered]:
             raise TeatroError(f"Its list of tools is past the limit of {MAX_LIST_SIZE >> 20} MB.")
         # A message holds no integer of over 64 bits, and schemas do give such bounds.
         parameters = json.loads(schema, parse_int=lambda digits: int(digits) if len(digits) < 19 else float(digits))
-        definition = ToolDefinition(name, abridged(tool.description or tool.title or ""), parameters)
-        offered[name] = Offered(ToolSpec(definition, effect(tool.name)), name=tool.name)
+        definition = ToolDefinition(
+            name=name, description=abridged(tool.description or tool.title or ""), parameters=parameters
+        )
+        offered[name] = Offered(ToolSpec(definition=definition, effect=effect(tool.name)), name=tool.name)
     if capabilities.resources is not None:
         listing = describe(f"{server.name}__list_resources", ListResources, "read")
         reading = describe(f"{server.name}__read_resource", ReadResource, effect("read_resource"))

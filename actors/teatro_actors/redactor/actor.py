@@ -49,7 +49,7 @@ class Redactor(Actor):
         | tools.OfferCall
         | tasks.EndTask
         | tasks.CloseSession
-        | tasks.Roster
+        | tasks.LiveTasks
         | tasks.Delegate
         | hosts.HostAnswer
         | hosts.Sync,
@@ -58,9 +58,9 @@ class Redactor(Actor):
         | tasks.Prepared
         | tools.RawInspection
         | tools.RawResult
-        | hosts.Parcel
+        | hosts.WorkerParcel
         | hosts.HostCall,
-        "worker": tools.RawInspection | tools.RawResult | hosts.Parcel,
+        "worker": tools.RawInspection | tools.RawResult | hosts.WorkerParcel,
         "mcp": FromHost | tools.RawInspection | tools.RawResult,
         "browser": FromHost | tools.RawInspection | tools.RawResult,
     }
@@ -85,7 +85,7 @@ class Redactor(Actor):
         detect(b"://a:")  # builds the search for leads, which every text passes
 
     def handle(self, sender: str, message: Any) -> None:
-        if sender.startswith(WORKER) and not isinstance(message, hosts.Parcel):
+        if sender.startswith(WORKER) and not isinstance(message, hosts.WorkerParcel):
             answer = self._dispatcher.admit(sender, message)
             if answer is None:
                 return
@@ -105,10 +105,14 @@ class Redactor(Actor):
         match message:
             case tools.RunCall(needs_checkpoint=True) if message.task in self._grants.held:
                 self._host_calls[message.task] = replace(message, needs_checkpoint=False)
-                self._send_home(message.task, hosts.HostCall(message.session, message.task, message.call.id))
+                self._send_home(
+                    message.task, hosts.HostCall(session=message.session, task=message.task, call_id=message.call.id)
+                )
             case tools.RawResult() if self._held_call(message.task) == message.call_id:
                 self._host_calls[message.task] = message
-                ended = hosts.HostCall(message.session, message.task, message.call_id, has_ended=True)
+                ended = hosts.HostCall(
+                    session=message.session, task=message.task, call_id=message.call_id, has_ended=True
+                )
                 self._send_home(message.task, ended)
             case hosts.HostCall() if self._held_call(message.task) == message.call_id:
                 self._release(message)
@@ -123,7 +127,7 @@ class Redactor(Actor):
             case tasks.Submit():
                 self._preparing[message.task] = (sender, replace(message, attachments=_names_only(message)))
                 self._brief("executor", message.task, message.options, message.grant, {})
-                self.send("executor", tasks.Prepare(message.task, message.attachments))
+                self.send("executor", tasks.Prepare(task=message.task, attachments=message.attachments))
             case tasks.Prepared() if message.task in self._preparing:
                 self._start(message, *self._preparing[message.task])
                 del self._preparing[message.task]
@@ -133,15 +137,15 @@ class Redactor(Actor):
                 self._exports.pop(message.session, None)
                 self.send(("gateway", "executor", *self._hosts), message)
                 self._dispatcher.handle(sender, message)
-            case tasks.Roster(sessions=sessions):
+            case tasks.LiveTasks(sessions=sessions):
                 self._exports = {name: exports for name, exports in self._exports.items() if name in sessions}
-                roster = replace(message, tasks=frozenset((*self._grants.held, *self._preparing)))
-                self.send(("gateway", "executor", *self._hosts), roster)
+                live = replace(message, tasks=frozenset((*self._grants.held, *self._preparing)))
+                self.send(("gateway", "executor", *self._hosts), live)
             case tasks.Adopt() if message.task not in self._grants.held:
                 self.send("kernel", tasks.Granted(self._hold(message)))
                 self._brief_hosts(self._grants.held[message.task])
             case tasks.Delegate() if parent := self._grants.held.get(message.parent):
-                adopt = tasks.Adopt(message.task, message.options, parent.grant)
+                adopt = tasks.Adopt(task=message.task, options=message.options, grant=parent.grant)
                 self.send("kernel", tasks.Granted(self._hold(adopt, parent.handle.project)))
                 self._brief_hosts(self._grants.held[message.task])
             case hosts.HostAnswer():
@@ -153,10 +157,15 @@ class Redactor(Actor):
             case tools.Announce():
                 self._specs = {spec.definition.name: spec for spec in message.tools}
                 handles = tuple(held.handle for held in self._grants.held.values())
-                self.send("kernel", tasks.Stage(message.host, message.tools, message.sandbox, handles))
+                self.send(
+                    "kernel",
+                    tasks.StartupSnapshot(
+                        host=message.host, tools=message.tools, sandbox=message.sandbox, grants=handles
+                    ),
+                )
                 for held in self._grants.held.values():
                     self._brief_hosts(held)
-            case hosts.Sync() | hosts.Parcel() | Workers():
+            case hosts.Sync() | hosts.WorkerParcel() | Workers():
                 self._dispatcher.handle(sender, message)
             case Ready():
                 self._briefed.clear()
@@ -172,14 +181,14 @@ class Redactor(Actor):
     def _release(self, answer: hosts.HostCall) -> None:
         """An answer to a repeat may come late, and then does not match what is held."""
         for text in answer.notices:
-            self.handle("executor", hosts.HostNotice(answer.task, text))
+            self.handle("executor", hosts.HostNotice(task=answer.task, text=text))
         held = self._host_calls[answer.task]
         if isinstance(held, tools.RunCall) and not answer.has_ended:
             self.handle("kernel", held)
         elif isinstance(held, tools.RawResult) and answer.has_ended:
             self.handle("mcp", self._host_calls.pop(answer.task))
 
-    def _send_home(self, task: str, message: hosts.Parcel | hosts.HostCall) -> None:
+    def _send_home(self, task: str, message: hosts.WorkerParcel | hosts.HostCall) -> None:
         if "executor" not in self._briefed.get(task, ()):
             held = self._grants.held[task]
             self._brief("executor", task, held.options, held.grant, held.exports)
@@ -304,7 +313,15 @@ class Redactor(Actor):
             prompt = scope.redact(submit.prompt)
         choice = replace(submit.choice, ref=scope.scrub(submit.choice.ref), title=scope.redact(submit.choice.title))
         start = tasks.StartTask(
-            client, submit.request, handle, prompt, attached, instructions, choice, submit.options, submit.images
+            client=client,
+            request=submit.request,
+            grant=handle,
+            prompt=prompt,
+            attached=attached,
+            instructions=instructions,
+            choice=choice,
+            options=submit.options,
+            images=submit.images,
         )
         notices = tuple(scope.redact(_dropped(given)) for given in submit.attachments if given.skipped)
         self.send("kernel", replace(start, notices=notices))
@@ -312,7 +329,9 @@ class Redactor(Actor):
 
     def _hold(self, source: tasks.Submit | tasks.Adopt, journal: str = "") -> tasks.GrantHandle:
         """`journal` is the project whose journal holds the task, where that is not the one it works in."""
-        handle = tasks.GrantHandle(source.task, journal or source.options.project, os.urandom(4).hex())
+        handle = tasks.GrantHandle(
+            task=source.task, project=journal or source.options.project, stamp=os.urandom(4).hex()
+        )
         known = self._grants.held.get(source.task)
         self._grants.put(Held(handle, source.options, source.grant, known.exports if known else {}))
         return handle
@@ -338,15 +357,25 @@ class Redactor(Actor):
         if request.task in self._grants.held:
             text = self._scope(request.task).redact(request.text)
         else:
-            scope = self._keeper.scope(tasks.Grant({}, {}), request.project, request.project)
+            scope = self._keeper.scope(tasks.Grant(environment={}, credentials={}), request.project, request.project)
             text = scope.redact(request.text)
             scope.close()
-        self.send("kernel", Relayed(client, replace(request, text=text)))
+        self.send("kernel", Relayed(client=client, request=replace(request, text=text)))
 
     def _brief(self, address: str, task: str, options: tasks.TaskOptions, grant: tasks.Grant, exports: Exports) -> None:
         self._briefed.setdefault(task, set()).add(address)
         keys, settings = grant.tool_keys if address == "executor" else {}, grant.host_settings.get(address, b"")
-        self.send(address, tasks.Brief(task, options, grant.environment, exports, keys, settings))
+        self.send(
+            address,
+            tasks.TaskContext(
+                task=task,
+                options=options,
+                environment=grant.environment,
+                exports=exports,
+                tool_keys=keys,
+                settings=settings,
+            ),
+        )
 
     def _brief_hosts(self, held: Held) -> None:
         """Only once the kernel knows of the task, since they answer at once."""
@@ -388,23 +417,34 @@ class Redactor(Actor):
             case tasks.Submit() | tasks.Prepared():
                 client, submit = self._preparing.pop(message.task)
                 held = self._grants.held.get(message.task)
-                self._end(tasks.EndTask("", message.task, held.handle.stamp if held else "", kill=True))
-                self.send(client, Failed(submit.request, getattr(error, "exit_code", 1), text))
+                self._end(
+                    tasks.EndTask(session="", task=message.task, stamp=held.handle.stamp if held else "", kill=True)
+                )
+                self.send(client, Failed(request=submit.request, exit_code=getattr(error, "exit_code", 1), text=text))
             case hosts.Sync():
-                self.send("kernel", hosts.Synced(message.task, message.mark, failure=text))
+                self.send("kernel", hosts.Synced(task=message.task, mark=message.mark, failure=text))
             case Worded():
-                self.send(sender, Failed(message.request, 1, text))
+                self.send(sender, Failed(request=message.request, exit_code=1, text=text))
             case AskModel() | ModelFailed():
-                self.send("kernel", ModelFailed(message.session, message.task, message.request, "other", text))
+                self.send(
+                    "kernel",
+                    ModelFailed(
+                        session=message.session, task=message.task, request=message.request, kind="other", text=text
+                    ),
+                )
             case tools.InspectCall() | tools.RawInspection() | tools.RunCall() | tools.RawResult():
                 call_id = message.call_id if hasattr(message, "call_id") else message.call.id
                 if isinstance(message, tools.InspectCall | tools.RawInspection):
                     offer = getattr(message, "offer", None)
-                    self.send("kernel", tools.Inspection(message.session, call_id, failure=text, offer=offer))
+                    self.send(
+                        "kernel", tools.Inspection(session=message.session, call_id=call_id, failure=text, offer=offer)
+                    )
                 else:
                     if isinstance(message, tools.RawResult):  # or the model would take it that nothing happened
                         text = f"The call ran, but its result cannot be shown. {text}"
-                    self.send("kernel", tools.CallResult(message.session, call_id, text, error=True))
+                    self.send(
+                        "kernel", tools.CallResult(session=message.session, call_id=call_id, text=text, error=True)
+                    )
 
 
 def _scrubbed(value: Any, scope: Scope) -> Any:

@@ -10,7 +10,7 @@ from teatro_lib.secrets.engine import Scope
 def secret_places(passages: tuple[Passage, ...], scope: Scope) -> tuple[str, ...]:
     """Each place is a passage's name, with the number of the first new line that holds a part of the secret."""
     places = []
-    found = scope.find(tuple(Excerpt(passage.data, source=passage.source) for passage in passages))
+    found = scope.find(tuple(Excerpt(data=passage.data, source=passage.source) for passage in passages))
     for passage, findings in zip(passages, found, strict=True):
         if not findings:
             continue

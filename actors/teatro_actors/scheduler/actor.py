@@ -61,26 +61,26 @@ class Scheduler(Actor):
         vigil.since, vigil.until = now, record.advance(vigil.request.timetables, now)
         if due := record.due():
             previous = {run.schedule: last for run in due if (last := record.last_result(run.schedule))}
-            self.send(vigil.client, s.DueRuns(vigil.request.request, due, previous))
+            self.send(vigil.client, s.DueRuns(request=vigil.request.request, runs=due, previous=previous))
         else:
             self._vigils[vigil.request.project] = vigil
 
     def _answer(self, client: str, request: s.ScheduleRequest, record: FireRecord, now: float) -> None:
         match request:
             case s.ListRuns():
-                self.send(client, s.Runs(request.request, record.latest(request.schedule, request.most)))
+                self.send(client, s.Runs(request=request.request, runs=record.latest(request.schedule, request.most)))
             case s.RunNow():
-                record.add(s.Run(request.task, request.schedule, "manual", now))
-                self.send(client, s.Runs(request.request, (record.find(request.task),)))
+                record.add(s.Run(task=request.task, schedule=request.schedule, trigger="manual", due=now))
+                self.send(client, s.Runs(request=request.request, runs=(record.find(request.task),)))
                 if vigil := self._vigils.get(request.project):
                     vigil.until = now
             case s.ReportRun():
                 record.update(request, now)
-                self.send(client, s.Runs(request.request, ()))
+                self.send(client, s.Runs(request=request.request, runs=()))
                 self._tell_followers(record.find(request.task))
             case s.ForgetRuns():
                 record.forget(request.tasks)
-                self.send(client, s.Runs(request.request, ()))
+                self.send(client, s.Runs(request=request.request, runs=()))
             case s.AwaitRun():
                 run = record.find(request.task)
                 self._followers[client, request.request] = request
@@ -90,7 +90,7 @@ class Scheduler(Actor):
         for (client, number), request in list(self._followers.items()):
             if request.task == run.task and run.status not in (s.OPEN if request.to_end else ("due",)):
                 del self._followers[client, number]
-                self.send(client, s.Runs(number, (run,)))
+                self.send(client, s.Runs(request=number, runs=(run,)))
 
     def _open(self, request: s.ScheduleRequest) -> FireRecord:
         """Anew each time, since the project's store may be moved. A project with no schedules gets no file."""
@@ -104,11 +104,11 @@ class Scheduler(Actor):
         try:
             yield
         except TeatroError as error:
-            self.send(client, Failed(request.request, error.exit_code, str(error)))
+            self.send(client, Failed(request=request.request, exit_code=error.exit_code, text=str(error)))
         except Exception as error:
             log_failure(self.role, error)
             text = f"The scheduler met a fault of its own ({type(error).__name__}). `teatro logs` shows where."
             if isinstance(error, sqlite3.Error | OSError):
                 path = f"{self.home.project_store(request.project)}/{FILE_NAME}"
                 text = f"{path} cannot be used: {error}. Free some space, or move it away if it is damaged."
-            self.send(client, Failed(request.request, 1, text))
+            self.send(client, Failed(request=request.request, exit_code=1, text=text))

@@ -105,10 +105,19 @@ class FireRecord:
         name = timetable.name
         if missed := firing.missed:
             task = self._task(name, missed[0], "missed")  # if the clock was ahead, that time is still to come
-            self.add(Run(task, name, "cron", missed[0], "missed", note=_gap(timetable, missed)))
+            self.add(
+                Run(
+                    task=task,
+                    schedule=name,
+                    trigger="cron",
+                    due=missed[0],
+                    status="missed",
+                    note=_gap(timetable, missed),
+                )
+            )
         if firing.run:
             trigger, due = firing.run
-            self.add(Run(self._task(name, due, trigger), name, trigger, due))
+            self.add(Run(task=self._task(name, due, trigger), schedule=name, trigger=trigger, due=due))
 
     def _task(self, schedule: str, due: float, kind: str) -> str:
         """The same for the same fire, so the kernel would know a repeat even if this record were lost."""
@@ -116,7 +125,7 @@ class FireRecord:
 
     def _runs(self, condition: str, **values: object) -> tuple[Run, ...]:
         rows = self._db.execute(f"SELECT * FROM runs WHERE {condition} ORDER BY number DESC", values)
-        return tuple(Run(*row[1:]) for row in rows)
+        return tuple(Run(**dict(zip(Run.__struct_fields__, row[1:], strict=True))) for row in rows)
 
 
 def _gap(timetable: Timetable, missed: Sequence[float]) -> str:

@@ -44,7 +44,7 @@ def with_browser(
         tools |= ISOLATED_TOOLS
     return replace(
         options,
-        hosts=(*options.hosts, HostUse(ADDRESS, tools=specs(tools))),
+        hosts=(*options.hosts, HostUse(address=ADDRESS, tools=specs(tools))),
         pinned_tools=options.pinned_tools + (("browser",) if "browser" in tools else ()),
         features=replace(options.features, private_origins=origins + options.features.private_origins),
     )

@@ -14,7 +14,7 @@ from teatro_lib.policy.reshaping import WITHOUT_CONTENTS, prints_secret_variable
 from teatro_lib.policy.rules import ToolRules
 from teatro_lib.policy.shell import guess_commands, parse_line
 from teatro_lib.policy.variables import assigned_name, is_inert, is_loader, listed
-from teatro_lib.policy.verdict import Standing, quoted
+from teatro_lib.policy.verdict import SessionContext, quoted
 from teatro_lib.policy.words import Command, Word
 from teatro_lib.policy.wrappers import RUNNERS, wrapper_name
 
@@ -35,12 +35,12 @@ class LineCheck:
         text: str,
         rules: ToolRules,
         options: TaskOptions,
-        standing: Standing,
+        context: SessionContext,
         leaves: bool,
         is_input: bool,
         shell: ShellKind = "bash",
     ) -> None:
-        self.text, self.rules, self.options, self.standing, self.is_input = text, rules, options, standing, is_input
+        self.text, self.rules, self.options, self.context, self.is_input = text, rules, options, context, is_input
         self.findings = rules.findings
         if shell == "bash":
             line = parse_line(text)
@@ -51,20 +51,20 @@ class LineCheck:
         self.line = line
         # Which variables load code into another shell is not known, so any may.
         self.loaders = [
-            name for name in standing.exported if (is_loader(name) if shell == "bash" else not is_inert(name))
+            name for name in context.exported if (is_loader(name) if shell == "bash" else not is_inert(name))
         ]
         self.reads: list[str] = []
         self.named: list[str] = []
         self.reshaper = ""  # a program that is taken to be read-only, and reshapes what it reads
         self.pushes = not is_input and any(map(hazards.is_push, line.commands))
-        self.has_sandbox = bool(standing.sandbox) and options.sandbox.mode != "off"
+        self.has_sandbox = bool(context.sandbox) and options.sandbox.mode != "off"
         self.leaves = self.has_sandbox and (leaves or self.pushes)
         self.confined = self.has_sandbox and not self.leaves
-        self.exposure = exposure(options, standing) if self.confined else None
+        self.exposure = exposure(options, context) if self.confined else None
         self.only_reading = options.mode != "agent"
         # Where the shell may stand, as any `cd` can fail or end with its subshell, and where it most likely does.
         self.folders: list[str] = [""]
-        self.likely: str | None = standing.folder
+        self.likely: str | None = context.folder
         self.changed = [name for name in map(assigned_name, line.assigned) if name]
 
     def run(self) -> None:
@@ -121,7 +121,7 @@ class LineCheck:
             self.ask_for_lack_of_sandbox(pattern)
         elif self.exposure:
             self.findings.insist(*self.exposure)
-        elif scope and scope in self.standing.granted:
+        elif scope and scope in self.context.granted:
             self.findings.grounds.append(f"{quoted(scope)} was approved for this session")
         else:
             self.findings.ask(
@@ -129,7 +129,7 @@ class LineCheck:
             )
 
     def ask_for_lack_of_sandbox(self, pattern: str) -> None:
-        cause = "the sandbox is off" if self.standing.sandbox else "this system has no sandbox"
+        cause = "the sandbox is off" if self.context.sandbox else "this system has no sandbox"
         self.findings.ask(f"{cause}, so every command needs approval", rule=pattern and self.rules.suggestion(pattern))
 
     def check_whole(self) -> None:
@@ -155,10 +155,10 @@ class LineCheck:
                 or (not is_inert(name) and (self.leaves or not line.commands))
             ):
                 self.doubt(f"it sets {quoted(name)}")
-        if self.leaves and (not line.commands or not all(map(is_inert, self.standing.exported))):
+        if self.leaves and (not line.commands or not all(map(is_inert, self.context.exported))):
             self.doubt("it leaves the sandbox")
-            if self.standing.exported:
-                self.findings.insist(f"it gets what earlier commands exported: {listed(self.standing.exported)}")
+            if self.context.exported:
+                self.findings.insist(f"it gets what earlier commands exported: {listed(self.context.exported)}")
 
     def check_catastrophe(self, command: Command) -> None:
         if harm := hazards.catastrophe(command, self.likely, self.options.project, self.options.policy.home):
@@ -258,8 +258,8 @@ class LineCheck:
                 return f"it sets {quoted(name)}"
         if self.likely is None or (command.program == "cd" and self.line.repeats):
             return "the folder that it runs in is only known when it runs"
-        if "" in self.folders and not paths.is_inside(self.standing.folder, self.options) and command.program != "cd":
-            return f"the shell stands in {self.standing.folder}, outside the project"
+        if "" in self.folders and not paths.is_inside(self.context.folder, self.options) and command.program != "cd":
+            return f"the shell stands in {self.context.folder}, outside the project"
         if self.exposure and reads_whole_folders(_plain(command)):
             return "it may read a file that the sandbox cannot hide"
         if strays:
@@ -275,7 +275,7 @@ class LineCheck:
             return False
         for folder in self.folders:
             way = os.path.join(folder, *(word.text for word in moves))
-            path = os.path.normpath(os.path.join(self.standing.folder, way))
+            path = os.path.normpath(os.path.join(self.context.folder, way))
             # After a name, which could be a link, `..` may lead anywhere.
             if ".." in way.lstrip("./") or path not in (self.options.project, self.options.folder):
                 return False
@@ -340,7 +340,7 @@ class LineCheck:
         """The path that a word spells from each folder that the shell may stand in."""
         home = self.options.policy.home
         folders = [
-            hazards.locate(Word(way or ".", tilde=way[:1] == "~"), self.standing.folder, home) for way in self.folders
+            hazards.locate(Word(way or ".", tilde=way[:1] == "~"), self.context.folder, home) for way in self.folders
         ]
         return [hazards.locate(word, self.likely and folder, home) for folder in folders]
 

@@ -5,16 +5,16 @@ import re
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.util.project import is_within
 from teatro_lib.policy import paths
-from teatro_lib.policy.verdict import Standing
+from teatro_lib.policy.verdict import SessionContext
 from teatro_lib.policy.words import Command
 
 KEYS_REMEDY = "install bubblewrap, or move the keys to the home with `teatro keys set` and `keys unset --project`"
 PATHS_REMEDY = "install bubblewrap, or move that file out of the project"
 
 
-def exposure(options: TaskOptions, standing: Standing) -> tuple[str, str] | None:
+def exposure(options: TaskOptions, context: SessionContext) -> tuple[str, str] | None:
     """Why a confined program must not run unasked, and the remedy."""
-    if standing.sandbox != "landlock" or options.sandbox.mode == "off":
+    if context.sandbox != "landlock" or options.sandbox.mode == "off":
         return None
     if options.policy.project_keys:
         return "Landlock cannot hide this project's .teatro/keys.json from it", KEYS_REMEDY

@@ -15,10 +15,10 @@ from teatro_lib.policy import GIT_ROOT, GIT_ROOT_FOUND, paths
 from teatro_lib.policy.commands import OTHER_REPOSITORY, LineCheck
 from teatro_lib.policy.exposure import exposure
 from teatro_lib.policy.rules import ToolRules, is_disabled
-from teatro_lib.policy.verdict import ON_A_TERMINAL, Findings, Standing, Verdict, quoted
+from teatro_lib.policy.verdict import ON_A_TERMINAL, Findings, SessionContext, Verdict, quoted
 from teatro_lib.toolkit.spec import BadArgumentsError
 
-__all__ = ["Standing", "Verdict", "has_placeholder", "is_disabled", "judge", "url_spellings", "words_to_inspect"]
+__all__ = ["SessionContext", "Verdict", "has_placeholder", "is_disabled", "judge", "url_spellings", "words_to_inspect"]
 
 PLACEHOLDER_START = "[REDACTED:"
 MAX_LEAKS_NAMED = 5
@@ -34,16 +34,16 @@ class _ShellOptions(msgspec.Struct, frozen=True):
 
 
 def words_to_inspect(
-    spec: ToolSpec, call: ToolCall, options: TaskOptions, standing: Standing
+    spec: ToolSpec, call: ToolCall, options: TaskOptions, context: SessionContext
 ) -> tuple[str, ...] | None:
     """None if the call can be judged as it is. Otherwise its host inspects it first, resolving these words too."""
     if spec.effect == "none" or _bar(spec, options):
         return None
-    if spec.commands and (PLACEHOLDER_START in call.arguments or PLACEHOLDER_START in standing.folder):
+    if spec.commands and (PLACEHOLDER_START in call.arguments or PLACEHOLDER_START in context.folder):
         from teatro_lib.policy.real_paths import with_brackets, without_brackets
 
-        return tuple(map(with_brackets, _check(spec, without_brackets(call), options, standing).words))
-    check = _check(spec, call, options, standing)
+        return tuple(map(with_brackets, _check(spec, without_brackets(call), options, context).words))
+    check = _check(spec, call, options, context)
     if check.is_browser:  # only its host knows which site it concerns
         return None if check.findings.refusals else ()
     if check.words or (check.publishes and not check.findings.refusals):
@@ -53,7 +53,7 @@ def words_to_inspect(
 
 
 def judge(
-    spec: ToolSpec, call: ToolCall, inspection: Inspection | None, options: TaskOptions, standing: Standing
+    spec: ToolSpec, call: ToolCall, inspection: Inspection | None, options: TaskOptions, context: SessionContext
 ) -> Verdict:
     """`inspection` is given whenever `words_to_inspect` asked for one."""
     if refusal := _bar(spec, options):
@@ -61,18 +61,18 @@ def judge(
     if spec.effect == "none":
         return Verdict("allow", "it touches nothing")
     if inspection and inspection.path_values:
-        return _judge_real_paths(spec, call, inspection, options, standing)
-    return _check(spec, call, options, standing).conclude(inspection)
+        return _judge_real_paths(spec, call, inspection, options, context)
+    return _check(spec, call, options, context).conclude(inspection)
 
 
 def _judge_real_paths(
-    spec: ToolSpec, call: ToolCall, inspection: Inspection, options: TaskOptions, standing: Standing
+    spec: ToolSpec, call: ToolCall, inspection: Inspection, options: TaskOptions, context: SessionContext
 ) -> Verdict:
     from teatro_lib.policy.real_paths import RealPaths
 
     real = RealPaths(inspection.path_values)
-    inspected = set(map(real.text, words_to_inspect(spec, call, options, standing) or ()))
-    check = _check(spec, real.call(call), options, real.standing(standing))
+    inspected = set(map(real.text, words_to_inspect(spec, call, options, context) or ()))
+    check = _check(spec, real.call(call), options, real.context(context))
     verdict = check.conclude(real.inspection(inspection))
     if verdict.action == "allow" and not inspected.issuperset(check.words):
         reason = "a secret's value changes which files it names"
@@ -101,21 +101,21 @@ def _bar(spec: ToolSpec, options: TaskOptions) -> Verdict | None:
 _latest: "_Check | None" = None
 
 
-def _check(spec: ToolSpec, call: ToolCall, options: TaskOptions, standing: Standing) -> "_Check":
+def _check(spec: ToolSpec, call: ToolCall, options: TaskOptions, context: SessionContext) -> "_Check":
     """The same call comes several times in a row, so the latest check is kept."""
     global _latest
     check = _latest
-    if check is None or check.subject != (spec, call.arguments, options, standing):
-        check = _latest = _Check(spec, call.arguments, options, standing)
+    if check is None or check.subject != (spec, call.arguments, options, context):
+        check = _latest = _Check(spec, call.arguments, options, context)
     return check
 
 
 class _Check:
     """All that can be said of a call before it is inspected."""
 
-    def __init__(self, spec: ToolSpec, arguments: str, options: TaskOptions, standing: Standing) -> None:
-        self.subject = (spec, arguments, options, standing)
-        self.spec, self.options, self.standing = spec, options, standing
+    def __init__(self, spec: ToolSpec, arguments: str, options: TaskOptions, context: SessionContext) -> None:
+        self.subject = (spec, arguments, options, context)
+        self.spec, self.options, self.context = spec, options, context
         self.is_shell = "shell" in spec.traits
         self.is_browser = "browser" in spec.traits
         self.publishes = "publishes" in spec.traits
@@ -137,14 +137,14 @@ class _Check:
             from teatro_lib.policy.git_tools import check_git_call
 
             try:
-                self.is_git = check_git_call(spec, arguments, options, standing, self.findings)
+                self.is_git = check_git_call(spec, arguments, options, context, self.findings)
             except BadArgumentsError:
                 self.values = None
         rules = ToolRules(spec, options.policy, self.findings)
         reads, named = [], []
         dialect = options.shell_of(shell.in_bash or not self.is_shell)
         for text in self.texts(spec.commands):
-            line = LineCheck(text, rules, options, standing, shell.unsandboxed, bool(shell.job), dialect)
+            line = LineCheck(text, rules, options, context, shell.unsandboxed, bool(shell.job), dialect)
             line.run()
             self.publishes |= line.pushes
             self.is_unread = dialect != "bash" and bool(line.line.unparsed)
@@ -242,7 +242,7 @@ class _Check:
         if self.is_browser:
             from teatro_lib.policy.sites import check_sites
 
-            check_sites(intent, rules, options, self.standing)
+            check_sites(intent, rules, options, self.context)
             return
         if options.mode == "plan" and "fetches" not in spec.traits:
             if not intent.writes or not all(is_within(path, options.project) for path in intent.writes):
@@ -255,9 +255,9 @@ class _Check:
         scope = " ".join([name, *map(_host_of, urls)])
         if all(allowed):
             return
-        if "runs_project" in spec.traits and (exposed := exposure(options, self.standing)):
+        if "runs_project" in spec.traits and (exposed := exposure(options, self.context)):
             findings.insist(*exposed)
-        elif scope in self.standing.granted:
+        elif scope in self.context.granted:
             findings.grounds.append(f"`{scope}` was approved for this session")
         else:
             findings.ask("it changes files" if intent.writes else f"{name} is not read-only", scope)

@@ -10,14 +10,16 @@ from teatro_core.messages.tools import ToolSpec
 from teatro_lib.git.calls import ACTING, READING, CreatePullRequest
 from teatro_lib.policy.commands import LineCheck
 from teatro_lib.policy.rules import ToolRules
-from teatro_lib.policy.verdict import Findings, Standing
+from teatro_lib.policy.verdict import Findings, SessionContext
 from teatro_lib.toolkit.spec import parse_arguments
 
-SHELL = ToolSpec(ToolDefinition("bash", "", {}), "execute", commands=("command",))
+SHELL = ToolSpec(
+    definition=ToolDefinition(name="bash", description="", parameters={}), effect="execute", commands=("command",)
+)
 
 
 def check_git_call(
-    spec: ToolSpec, arguments: str, options: TaskOptions, standing: Standing, findings: Findings
+    spec: ToolSpec, arguments: str, options: TaskOptions, context: SessionContext, findings: Findings
 ) -> bool:
     """Adds to `findings`, and returns whether this is such a tool. Raises `BadArgumentsError`."""
     name = spec.definition.name
@@ -33,9 +35,9 @@ def check_git_call(
         rules.restrict([line, " ".join(words)])
         return True
     publishes = kind is CreatePullRequest
-    check = LineCheck(line, rules, options, replace(standing, folder=options.folder), publishes, is_input=False)
+    check = LineCheck(line, rules, options, replace(context, folder=options.folder), publishes, is_input=False)
     if check.leaves:  # these tools take no exported variable outside
-        check.standing = replace(check.standing, exported=frozenset())
+        check.context = replace(check.context, exported=frozenset())
     check.run()
     if publishes and not findings.firm and not rules.allowance([line]):  # where there is no sandbox to leave
         findings.insist("it opens a pull request", f"add a rule: {rules.suggestion('gh pr create')}")

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tools import Inspection
-from teatro_lib.policy.verdict import Standing, Verdict
+from teatro_lib.policy.verdict import SessionContext, Verdict
 
 MIN_PIECE = 6
 
@@ -34,8 +34,8 @@ class RealPaths:
         escaped = RealPaths({name: json.dumps(value)[1:-1] for name, value in self._values.items()})
         return replace(call, arguments=escaped.text(call.arguments))
 
-    def standing(self, standing: Standing) -> Standing:
-        return replace(standing, folder=self.text(standing.folder), granted=frozenset(map(self.text, standing.granted)))
+    def context(self, context: SessionContext) -> SessionContext:
+        return replace(context, folder=self.text(context.folder), granted=frozenset(map(self.text, context.granted)))
 
     def inspection(self, seen: Inspection) -> Inspection:
         intent = replace(seen.intent, reads=self._all(seen.intent.reads), writes=self._all(seen.intent.writes))

@@ -6,12 +6,12 @@ from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import OPEN_TABS, Intent
 from teatro_core.util.values import origin_of
 from teatro_lib.policy.rules import ToolRules
-from teatro_lib.policy.verdict import Standing
+from teatro_lib.policy.verdict import SessionContext
 
 SCREENSHOT = "screenshot"
 
 
-def check_sites(intent: Intent, rules: ToolRules, options: TaskOptions, standing: Standing) -> None:
+def check_sites(intent: Intent, rules: ToolRules, options: TaskOptions, context: SessionContext) -> None:
     """An approval for the isolated browser does not reach the user's own, which holds their logins."""
     findings, is_own = rules.findings, rules.tool == "browser"
     browser = "browser" if is_own else "isolated browser"
@@ -19,7 +19,7 @@ def check_sites(intent: Intent, rules: ToolRules, options: TaskOptions, standing
         spellings = [site] if site == OPEN_TABS else [f"{site}/", f"{site.partition('://')[2]}/"]
         rules.restrict(spellings)
         scope = f"{browser} {site}"
-        if scope in standing.granted:
+        if scope in context.granted:
             findings.grounds.append(f"`{scope}` was approved for this session")
         elif not is_own and site in _targets(options):
             findings.grounds.append(f"{site} is a target origin")

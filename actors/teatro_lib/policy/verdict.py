@@ -9,7 +9,7 @@ from teatro_core.messages.base import Record
 ON_A_TERMINAL = "approve it on a terminal"
 
 
-class Standing(Record, frozen=True):
+class SessionContext(Record, frozen=True):
     """What the session has been through, as far as it bears on a verdict.
 
     `granted` holds the scopes approved with "always", `exported` the variables that commands changed, and `sandbox`

@@ -77,12 +77,12 @@ class Scope:
         return "".join(show(excerpt, sorted(own)) for excerpt, own in zip(text, masks, strict=True))
 
     def redact(self, text: str) -> str:
-        return self.render((Excerpt(_encode(text)),))
+        return self.render((Excerpt(data=_encode(text)),))
 
     def scrub(self, text: str) -> str:
         """Masks what is left in text that is already redacted, and leaves its placeholders alone."""
         while True:  # a new placeholder can turn what follows it into a word of its own, and so into a secret
-            excerpt = Excerpt(_encode(text))
+            excerpt = Excerpt(data=_encode(text))
             (found,) = self.find((excerpt,), redacted=True)
             if not found:
                 return show(excerpt, [])
@@ -206,14 +206,14 @@ class Scope:
         sources = tuple(path for is_file, path in own if is_file)
         if origin == Origin.VAULT:
             name = label if label in self._memory.entries else self._memory.vault_names[secret]
-            return SecretUse(name, "vault", sources, self._is_allowed(name, tool, arguments))
+            return SecretUse(label=name, kind="vault", sources=sources, allowed=self._is_allowed(name, tool, arguments))
         sightings = own + self._ledger.sightings(secret)
         files = [path for is_file, path in sightings if is_file]
         shown_here = (
             origin == Origin.TEXT and (not files or _is_guessable(secret)) and (False, self._project) in sightings
         )
         in_project = shown_here or any(is_within(path, self._project) for path in files)
-        return SecretUse(label, "project" if in_project else "elsewhere", sources)
+        return SecretUse(label=label, kind="project" if in_project else "elsewhere", sources=sources)
 
     def _is_allowed(self, name: str, tool: str, arguments: str) -> bool:
         allowances = self._memory.entries[name].allow

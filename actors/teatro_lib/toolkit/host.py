@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from msgspec.structs import replace
 
 from teatro_core.messages.base import Role
-from teatro_core.messages.tasks import Brief, CloseSession, EndTask, Roster
+from teatro_core.messages.tasks import CloseSession, EndTask, LiveTasks, TaskContext
 from teatro_core.messages.tools import Effect, InspectCall, Intent, Output, RawInspection, RawResult, RunCall
 from teatro_core.runtime.actor import Boot
 from teatro_core.runtime.async_actor import AsyncActor
@@ -20,7 +20,7 @@ OUTCOME_UNKNOWN = (
     "Outcome unknown: the process that ran this call was restarted. The call may have run in whole, in part or not "
     "at all. Check what happened before you repeat it."
 )
-ToHost = Brief | InspectCall | RunCall | EndTask | CloseSession | Roster
+ToHost = TaskContext | InspectCall | RunCall | EndTask | CloseSession | LiveTasks
 Results = dict[str, RawResult | None]  # by call id, and None while the call runs
 
 
@@ -61,7 +61,7 @@ class CallRunner(AsyncActor):
         try:
             self.send("redactor", result)
         except TooLargeError as error:
-            result = replace(result, output=Output(explain(error), error=True))
+            result = replace(result, output=Output(text=explain(error), error=True))
             self.send("redactor", result)
         results[result.call_id] = result
 
@@ -79,12 +79,15 @@ class CallRunner(AsyncActor):
     def forget_results(self, session: str) -> None:
         self._turns.pop(session, None)
 
-    def catch_up(self, roster: Roster, briefed: Iterable[str]) -> None:
+    def catch_up(self, live: LiveTasks, task_began: Iterable[str]) -> None:
         """End the tasks and sessions whose end was lost on its way. A task with a call under way was cancelled."""
         sessions = {task: session for session, (task, _, _) in self._turns.items()}
-        for task in set(briefed) - roster.tasks:
-            self.handle("redactor", EndTask(sessions.get(task, ""), task, "", kill=task in self._work.values()))
-        for session in self._turns.keys() - roster.sessions:
+        for task in set(task_began) - live.tasks:
+            self.handle(
+                "redactor",
+                EndTask(session=sessions.get(task, ""), task=task, stamp="", kill=task in self._work.values()),
+            )
+        for session in self._turns.keys() - live.sessions:
             self.handle("redactor", CloseSession(session))
 
 
@@ -95,17 +98,17 @@ class ToolHost(CallRunner, ABC):
 
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
-        self.briefs: dict[str, Brief] = {}
+        self.contexts: dict[str, TaskContext] = {}
 
     @abstractmethod
-    def briefed(self, brief: Brief) -> None:
+    def task_began(self, context: TaskContext) -> None:
         """Answer with `OfferTools`. The same task is briefed again after any actor's restart."""
 
-    async def inspect(self, request: InspectCall, brief: Brief) -> Intent:
+    async def inspect(self, request: InspectCall, context: TaskContext) -> Intent:
         return Intent()
 
     @abstractmethod
-    async def perform(self, request: RunCall, brief: Brief) -> Output:
+    async def perform(self, request: RunCall, context: TaskContext) -> Output:
         """Call `refuse_rerun` before anything changes."""
 
     def task_ended(self, end: EndTask) -> None:
@@ -116,36 +119,38 @@ class ToolHost(CallRunner, ABC):
 
     def handle(self, sender: str, message: Any) -> None:
         match message:
-            case RunCall() if message.task in self.briefs:
+            case RunCall() if message.task in self.contexts:
                 if results := self.admit(message):
-                    self.begin(message.task, self._run(message, self.briefs[message.task], results))
-            case InspectCall() if message.task in self.briefs:
-                self.begin(message.task, self._inspect(message, self.briefs[message.task]))
-            case Brief():
-                self.briefs[message.task] = message
-                self.briefed(message)
+                    self.begin(message.task, self._run(message, self.contexts[message.task], results))
+            case InspectCall() if message.task in self.contexts:
+                self.begin(message.task, self._inspect(message, self.contexts[message.task]))
+            case TaskContext():
+                self.contexts[message.task] = message
+                self.task_began(message)
             case EndTask():
-                self.briefs.pop(message.task, None)
+                self.contexts.pop(message.task, None)
                 if message.kill:
                     self.cancel_work(message.task)
                 self.task_ended(message)
             case CloseSession():
                 self.forget_results(message.session)
                 self.session_closed(message.session)
-            case Roster():
-                self.catch_up(message, self.briefs)
+            case LiveTasks():
+                self.catch_up(message, self.contexts)
 
-    async def _inspect(self, request: InspectCall, brief: Brief) -> None:
-        answer = RawInspection(request.session, request.task, request.call.id, Intent())
+    async def _inspect(self, request: InspectCall, context: TaskContext) -> None:
+        answer = RawInspection(session=request.session, task=request.task, call_id=request.call.id, intent=Intent())
         try:
-            answer = replace(answer, intent=await self.inspect(request, brief))
+            answer = replace(answer, intent=await self.inspect(request, context))
         except Exception as error:
             answer = replace(answer, failure=explain(error, self.role))
         self.send("redactor", answer)
 
-    async def _run(self, request: RunCall, brief: Brief, results: Results) -> None:
+    async def _run(self, request: RunCall, context: TaskContext, results: Results) -> None:
         try:
-            output = await self.perform(request, brief)
+            output = await self.perform(request, context)
         except Exception as error:
-            output = Output(explain(error, self.role), error=True)
-        self.deliver(RawResult(request.session, request.task, request.call.id, output), results)
+            output = Output(text=explain(error, self.role), error=True)
+        self.deliver(
+            RawResult(session=request.session, task=request.task, call_id=request.call.id, output=output), results
+        )

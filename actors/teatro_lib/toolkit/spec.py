@@ -34,7 +34,14 @@ def describe(name: str, arguments: type[Arguments], effect: Effect, traits: tupl
     )
     for key in unlisted:
         del parameters["properties"][key]
-    return ToolSpec(ToolDefinition(name, description, parameters), effect, paths, commands, urls, traits=traits)
+    return ToolSpec(
+        definition=ToolDefinition(name=name, description=description, parameters=parameters),
+        effect=effect,
+        paths=paths,
+        commands=commands,
+        urls=urls,
+        traits=traits,
+    )
 
 
 def parse_arguments(text: str, arguments: type[A]) -> A:

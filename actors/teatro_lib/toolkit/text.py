@@ -16,7 +16,7 @@ class ToolError(Exception):
 
 def text(*parts: str | Excerpt) -> Text:
     """Notes and excerpts, in order. Content that was cut must come as an excerpt with margins, never as a note."""
-    return tuple(Excerpt(part.encode(errors="replace")) if isinstance(part, str) else part for part in parts)
+    return tuple(Excerpt(data=part.encode(errors="replace")) if isinstance(part, str) else part for part in parts)
 
 
 def clip(
@@ -24,7 +24,14 @@ def clip(
 ) -> Excerpt:
     """`data[start:end]`, with the margins that let the redactor see a secret across either cut."""
     before = max(0, start - MARGIN)
-    return Excerpt(data[before : end + MARGIN], start - before, end - before, first_line, longest_line, source)
+    return Excerpt(
+        data=data[before : end + MARGIN],
+        start=start - before,
+        end=end - before,
+        first_line=first_line,
+        longest_line=longest_line,
+        source=source,
+    )
 
 
 def explain(error: Exception, role: str = "executor") -> Text:

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from teatro_core.messages.base import Message, Record, Role
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 MAX_MESSAGE_SIZE = 128 * 2**20
 
 
@@ -19,7 +19,7 @@ class Identify(Message, frozen=True):
     """The broker's greeting to each new connection."""
 
 
-class Hello(Message, frozen=True):
+class Hello(Message, frozen=True, kw_only=True):
     """A peer asks to be admitted. An actor's `name` is its role; a client's is `client:` and a random word.
 
     A peer on another machine is known by its key. Its `token` is a secret of this one process, and its name is its
@@ -37,14 +37,14 @@ class Hello(Message, frozen=True):
     machine: str = ""
 
 
-class Refused(Message, frozen=True):
+class Refused(Message, frozen=True, kw_only=True):
     """The peer is not admitted. With `stale`, this broker is of another version and exits when its tasks end."""
 
     reason: str
     stale: bool = False
 
 
-class Ready(Message, frozen=True):
+class Ready(Message, frozen=True, kw_only=True):
     """All actors are present, and earlier messages may have been lost: send again whatever awaits an answer.
 
     `boot` changes with the supervisor. With `stale`, the broker runs other code than this client and takes no new
@@ -97,20 +97,20 @@ class ListProcesses(Message, frozen=True):
     request: int = 0
 
 
-class Process(Record, frozen=True):
+class Process(Record, frozen=True, kw_only=True):
     role: str
     pid: int
     started: float
 
 
-class Processes(Message, frozen=True):
+class Processes(Message, frozen=True, kw_only=True):
     """The answer to `ListProcesses`."""
 
     request: int
     processes: tuple[Process, ...]
 
 
-class WorkerInfo(Record, frozen=True):
+class WorkerInfo(Record, frozen=True, kw_only=True):
     """`admitted` changes whenever messages to or from the worker may have been lost. It then gets a `Ready`."""
 
     name: str
@@ -120,7 +120,7 @@ class WorkerInfo(Record, frozen=True):
     admitted: float = 0
 
 
-class Workers(Message, frozen=True):
+class Workers(Message, frozen=True, kw_only=True):
     """Tells the redactor who is there, after each `Ready` and each change.
 
     Without `complete` the broker has just started, and a worker that is missing may be on its way back.
@@ -130,7 +130,7 @@ class Workers(Message, frozen=True):
     complete: bool = True
 
 
-class Load(Message, frozen=True):
+class Load(Message, frozen=True, kw_only=True):
     """The redactor's figures: how much work waits for a worker, and how many calls run on each, by its name."""
 
     queued: int = 0
@@ -143,7 +143,7 @@ class ListWorkers(Message, frozen=True):
     request: int = 0
 
 
-class WorkerList(Message, frozen=True):
+class WorkerList(Message, frozen=True, kw_only=True):
     """The answer to `ListWorkers`. `complete` is as in `Workers`."""
 
     request: int
@@ -152,7 +152,7 @@ class WorkerList(Message, frozen=True):
     complete: bool = True
 
 
-class Enrol(Message, frozen=True):
+class Enrol(Message, frozen=True, kw_only=True):
     """Over a ticket's connection: put this public key, in hex, on the allow-list."""
 
     key: str
@@ -173,7 +173,7 @@ class Reload(Message, frozen=True):
     request: int = 0
 
 
-class Reloaded(Message, frozen=True):
+class Reloaded(Message, frozen=True, kw_only=True):
     """The answer to `Reload`: the addresses that are bound, and the key of each peer that is connected."""
 
     request: int

@@ -32,7 +32,7 @@ class ForgetCheckpoints(Arguments, frozen=True):
     sessions: tuple[str, ...]
 
 
-class CheckpointInfo(Record, frozen=True):
+class CheckpointInfo(Record, frozen=True, kw_only=True):
     """`paths` are the first few of the `path_count` that were changed. `failure` is why a snapshot is missing.
 
     `changed_git` is set if the task changed HEAD, a branch, a tag, the stashes or the index. `left_a_job` is set if a
@@ -53,7 +53,7 @@ class CheckpointInfo(Record, frozen=True):
     left_a_job: bool = False
 
 
-class PathAction(Record, frozen=True):
+class PathAction(Record, frozen=True, kw_only=True):
     """A `conflict` stops the whole, and `keep` leaves one path as it is. `reason` says why, or is a remark.
 
     With `git`, `path` names a part of the repository instead, such as `HEAD`, `branch main` or `index entry a.py`.
@@ -67,7 +67,7 @@ class PathAction(Record, frozen=True):
     author: PathAuthor = "task"
 
 
-class Restoration(Record, frozen=True):
+class Restoration(Record, frozen=True, kw_only=True):
     """What going back does, or would do. `counts` are by action, and include the paths beyond those listed.
 
     `undo_id` is the checkpoint that holds the state before a revert. A client that also took the conversation back
@@ -82,7 +82,7 @@ class Restoration(Record, frozen=True):
     session_id: int | None = None
 
 
-class CheckpointAnswer(Record, frozen=True):
+class CheckpointAnswer(Record, frozen=True, kw_only=True):
     checkpoints: tuple[CheckpointInfo, ...] = ()
     restoration: Restoration | None = None
     error: str = ""

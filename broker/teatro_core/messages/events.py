@@ -7,7 +7,7 @@ from teatro_core.messages.hosts import Site
 from teatro_core.messages.model import Image, Model, Prefix, Replay, ToolCall, Usage
 from teatro_core.messages.policy import Mode
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.messages.tools import Effect, Intent, Premise, ToolVerdict, Trait
+from teatro_core.messages.tools import Effect, Intent, ToolVerdict, Trait, VerdictInputs
 
 Status = Literal["done", "failed", "stopped", "blocked", "cancelled", "interrupted"]
 CheckStatus = Literal["passed", "failed", "failed_before", "skipped"]
@@ -22,7 +22,7 @@ class Journaled(Message, frozen=True, kw_only=True):
     ts: float = 0
 
 
-class TaskStarted(Journaled, frozen=True):
+class TaskStarted(Journaled, frozen=True, kw_only=True):
     """With `fresh`, the session had been closed: its shell starts anew and earlier "always" approvals are over.
 
     `granted` holds the scopes that a subagent starts with.
@@ -34,18 +34,18 @@ class TaskStarted(Journaled, frozen=True):
     granted: tuple[str, ...] = ()
 
 
-class TaskDetached(Journaled, frozen=True):
+class TaskDetached(Journaled, frozen=True, kw_only=True):
     """The task now goes on with no client attached."""
 
 
-class OptionsChanged(Journaled, frozen=True):
+class OptionsChanged(Journaled, frozen=True, kw_only=True):
     """The running task's mode, or whether it approves by itself, has changed."""
 
     mode: Mode
     yolo: bool
 
 
-class ChoiceMade(Journaled, frozen=True):
+class ChoiceMade(Journaled, frozen=True, kw_only=True):
     """The mode and model that a user chose for the session's next tasks. An empty one is left to the settings.
 
     Either may be `auto`. `base_url` is where the model was, so that a client can tell if it has the same one.
@@ -57,20 +57,20 @@ class ChoiceMade(Journaled, frozen=True):
     base_url: str = ""
 
 
-class GoalSet(Journaled, frozen=True):
+class GoalSet(Journaled, frozen=True, kw_only=True):
     """The session's standing goal, which every later task and fork keeps. Empty clears it."""
 
     text: str
 
 
-class EpochStarted(Journaled, frozen=True):
+class EpochStarted(Journaled, frozen=True, kw_only=True):
     """The model, prompt or tools have changed. Until the next one, every request begins with the one before."""
 
     model: Model
     prefix: Prefix
 
 
-class UserMessage(Journaled, frozen=True):
+class UserMessage(Journaled, frozen=True, kw_only=True):
     """What the user said. Before it the model reads `context`, changing facts such as the date, and `attached`."""
 
     text: str
@@ -79,44 +79,44 @@ class UserMessage(Journaled, frozen=True):
     attached: str = ""
 
 
-class InputQueued(Journaled, frozen=True):
+class InputQueued(Journaled, frozen=True, kw_only=True):
     """The user steered a running task. It becomes a `user_message` once the open calls have their results."""
 
     text: str
 
 
-class SystemReminder(Journaled, frozen=True):
+class SystemReminder(Journaled, frozen=True, kw_only=True):
     """Teatro's own words to the model. `kind` marks those that change what the task does next."""
 
     text: str
     kind: ReminderKind = "general"
 
 
-class RecapGiven(Journaled, frozen=True):
+class RecapGiven(Journaled, frozen=True, kw_only=True):
     """The model is told what happened since its last task, such as a cancellation or an undo."""
 
     text: str
 
 
-class InputRefused(Journaled, frozen=True):
+class InputRefused(Journaled, frozen=True, kw_only=True):
     """This task's messages and results since the last reply leave the history. With `earlier`, other tasks' do too."""
 
     earlier: bool = False
 
 
-class ReminderQueued(Journaled, frozen=True):
+class ReminderQueued(Journaled, frozen=True, kw_only=True):
     """It becomes a `system_reminder` once the open calls have their results."""
 
     text: str
 
 
-class SystemNotice(Journaled, frozen=True):
+class SystemNotice(Journaled, frozen=True, kw_only=True):
     """Teatro's own words to the user, such as a retry."""
 
     text: str
 
 
-class AssistantComplete(Journaled, frozen=True):
+class AssistantComplete(Journaled, frozen=True, kw_only=True):
     """A model's whole reply."""
 
     text: str
@@ -127,34 +127,34 @@ class AssistantComplete(Journaled, frozen=True):
     cut_short: bool = False
 
 
-class UsageAdded(Journaled, frozen=True):
+class UsageAdded(Journaled, frozen=True, kw_only=True):
     """What an attempt used that gave no reply, because it failed or was called back. `model` is provider/name."""
 
     model: str
     usage: Usage
 
 
-class AssistantMessage(Journaled, frozen=True):
+class AssistantMessage(Journaled, frozen=True, kw_only=True):
     """The model told the user of progress, or with `final` gave its answer, through the `message` tool."""
 
     text: str
     final: bool = False
 
 
-class Phase(Record, frozen=True):
+class Phase(Record, frozen=True, kw_only=True):
     title: str
     state: Literal["todo", "doing", "done"] = "todo"
     role: str = ""
 
 
-class PlanUpdated(Journaled, frozen=True):
+class PlanUpdated(Journaled, frozen=True, kw_only=True):
     """The model's to-do list, whole."""
 
     goal: str
     phases: tuple[Phase, ...]
 
 
-class AskUser(Journaled, frozen=True):
+class AskUser(Journaled, frozen=True, kw_only=True):
     """A question, open until its call has a result. A pause is one too, with no call, open until `pause_ended`.
 
     With `multiple`, the answer may be several options, each on a line. A pause names the `limit` that was reached.
@@ -167,7 +167,7 @@ class AskUser(Journaled, frozen=True):
     limit: str = ""
 
 
-class PauseEnded(Journaled, frozen=True):
+class PauseEnded(Journaled, frozen=True, kw_only=True):
     """The user lets a paused task go on. The new ceilings are by limit, with null for none."""
 
     call_id: str
@@ -175,7 +175,7 @@ class PauseEnded(Journaled, frozen=True):
     session_ceilings: dict[str, float | None] = {}
 
 
-class ErrandBegun(Journaled, frozen=True):
+class ErrandBegun(Journaled, frozen=True, kw_only=True):
     """The kernel makes a call of its own, such as a hook's, which the model's history leaves out."""
 
     purpose: str
@@ -183,28 +183,28 @@ class ErrandBegun(Journaled, frozen=True):
     gated: bool = False
 
 
-class HostNoted(Journaled, frozen=True):
+class HostNoted(Journaled, frozen=True, kw_only=True):
     """A tool host has something new to tell the model, such as a server's instructions."""
 
     address: str
     text: str
 
 
-class HostAsked(Journaled, frozen=True):
+class HostAsked(Journaled, frozen=True, kw_only=True):
     """A running call has a question for the user, which `ask_user` then puts."""
 
     call_id: str
     question: str
 
 
-class HostAnswered(Journaled, frozen=True):
+class HostAnswered(Journaled, frozen=True, kw_only=True):
     """It closes that question. The answer is null when nobody is there."""
 
     call_id: str
     text: str | None
 
 
-class PictureTaken(Journaled, frozen=True):
+class PictureTaken(Journaled, frozen=True, kw_only=True):
     """A call's result waits until a subagent on the vision model has put its `images` into words."""
 
     call_id: str
@@ -213,14 +213,14 @@ class PictureTaken(Journaled, frozen=True):
     verdict: ToolVerdict | None = None
 
 
-class SubagentStarted(Journaled, frozen=True):
+class SubagentStarted(Journaled, frozen=True, kw_only=True):
     """A call has started a task in `session`, to which a client can attach."""
 
     call_id: str
     session: str
 
 
-class SubagentFinished(Journaled, frozen=True):
+class SubagentFinished(Journaled, frozen=True, kw_only=True):
     """A subagent's report. Its usage counts towards this task's."""
 
     call_id: str
@@ -230,7 +230,7 @@ class SubagentFinished(Journaled, frozen=True):
     usage: Usage = Usage()
 
 
-class DecisionRequired(Journaled, frozen=True):
+class DecisionRequired(Journaled, frozen=True, kw_only=True):
     """A call awaits approval, until `decision_made` or the call's result. `scopes` is what "always" would cover."""
 
     call_id: str
@@ -244,7 +244,7 @@ class DecisionRequired(Journaled, frozen=True):
     mode: Mode = "agent"
 
 
-class DecisionMade(Journaled, frozen=True):
+class DecisionMade(Journaled, frozen=True, kw_only=True):
     """The first answer to `decision_required`. `granted` holds the scopes that were approved for the session."""
 
     call_id: str
@@ -252,7 +252,7 @@ class DecisionMade(Journaled, frozen=True):
     granted: tuple[str, ...] = ()
 
 
-class ToolStarted(Journaled, frozen=True):
+class ToolStarted(Journaled, frozen=True, kw_only=True):
     """A call is about to be sent to `host`. `allowed_by` says what let it through the gate.
 
     An `errand` is the kernel's own call. `effect` and `traits` are those of the tool.
@@ -273,7 +273,7 @@ class ToolStarted(Journaled, frozen=True):
     traits: tuple[Trait, ...] = ()
 
 
-class ToolResult(Journaled, frozen=True):
+class ToolResult(Journaled, frozen=True, kw_only=True):
     """A call's one result. `blocked` says what would have allowed a call that nobody was there to approve.
 
     `exit_code` is given when a command ran to its end, and `verdict` by the user's hooks or the check of a page.
@@ -295,14 +295,14 @@ class ToolResult(Journaled, frozen=True):
     denial: Denial | None = None
 
 
-class HistoryMasked(Journaled, frozen=True):
+class HistoryMasked(Journaled, frozen=True, kw_only=True):
     """The results in these events give way to a handle for `recall`."""
 
     results: tuple[int, ...]
     tokens_freed: int
 
 
-class Digest(Record, frozen=True):
+class Digest(Record, frozen=True, kw_only=True):
     """What the turns that were dropped came to, oldest first. `files` say `read` or `changed` by path."""
 
     requests: tuple[str, ...] = ()
@@ -313,7 +313,7 @@ class Digest(Record, frozen=True):
     summary: str = ""
 
 
-class HistoryCompacted(Journaled, frozen=True):
+class HistoryCompacted(Journaled, frozen=True, kw_only=True):
     """The history is now `text`, which spells out `digest`, and then the turns that began at the events in `kept`."""
 
     digest: Digest
@@ -322,26 +322,26 @@ class HistoryCompacted(Journaled, frozen=True):
     tokens_freed: int
 
 
-class ContextOverflowed(Journaled, frozen=True):
+class ContextOverflowed(Journaled, frozen=True, kw_only=True):
     """The provider refused a request as too long, so the history must shrink."""
 
     text: str
 
 
-class SummaryRequested(Journaled, frozen=True):
+class SummaryRequested(Journaled, frozen=True, kw_only=True):
     """The model is asked for a summary, ahead of a digest."""
 
     text: str
 
 
-class SummaryWritten(Journaled, frozen=True):
+class SummaryWritten(Journaled, frozen=True, kw_only=True):
     """The answer to `summary_requested`, which is empty if the request failed."""
 
     text: str
     usage: Usage = Usage()
 
 
-class CheckResult(Record, frozen=True):
+class CheckResult(Record, frozen=True, kw_only=True):
     """How one of the project's checks ended after the answer. `folder` is relative to the project."""
 
     kind: str
@@ -350,7 +350,7 @@ class CheckResult(Record, frozen=True):
     status: CheckStatus
 
 
-class TaskTerminated(Journaled, frozen=True):
+class TaskTerminated(Journaled, frozen=True, kw_only=True):
     """A task's end. `misconfigured` marks a failure that a wrong key, address or model name caused."""
 
     task: str
@@ -365,46 +365,46 @@ class TaskTerminated(Journaled, frozen=True):
     checks: tuple[CheckResult, ...] = ()
 
 
-class WorkerAssigned(Journaled, frozen=True):
+class WorkerAssigned(Journaled, frozen=True, kw_only=True):
     """The task's tools now run on a worker."""
 
     site: Site
 
 
-class CallOffered(Journaled, frozen=True):
+class CallOffered(Journaled, frozen=True, kw_only=True):
     """A call is about to be sent to a worker ahead of its inspection. `started` follows if the worker begins it."""
 
     started: ToolStarted
-    premise: Premise
+    premise: VerdictInputs
 
 
-class CallReturned(Journaled, frozen=True):
+class CallReturned(Journaled, frozen=True, kw_only=True):
     """The worker did not begin an offered call, so the gate judges it by its real paths."""
 
     call_id: str
 
 
-class WorkerSynced(Journaled, frozen=True):
+class WorkerSynced(Journaled, frozen=True, kw_only=True):
     """The worker's changes up to the event `mark` are at home, but for those that `trouble` tells of."""
 
     mark: int
     trouble: str = ""
 
 
-class WorkerLost(Journaled, frozen=True):
+class WorkerLost(Journaled, frozen=True, kw_only=True):
     """The task needs another worker. Its calls that are still open start again."""
 
     worker: str
     trouble: str = ""
 
 
-class EndDeferred(Journaled, frozen=True):
+class EndDeferred(Journaled, frozen=True, kw_only=True):
     """The task ends so, once its worker's last changes have come home."""
 
     end: TaskTerminated
 
 
-class AssistantContentDelta(Message, frozen=True):
+class AssistantContentDelta(Message, frozen=True, kw_only=True):
     """More of the reply under way. `offset` counts the characters before it; a new `attempt` starts the reply anew."""
 
     attempt: str
@@ -412,7 +412,7 @@ class AssistantContentDelta(Message, frozen=True):
     text: str
 
 
-class AssistantThinkingDelta(Message, frozen=True):
+class AssistantThinkingDelta(Message, frozen=True, kw_only=True):
     """The same for the model's reasoning."""
 
     attempt: str
@@ -420,7 +420,7 @@ class AssistantThinkingDelta(Message, frozen=True):
     text: str
 
 
-class Attendee(Record, frozen=True):
+class Attendee(Record, frozen=True, kw_only=True):
     """A client that follows a session. One that `takes_work` starts the tasks that other sessions hand over."""
 
     label: str = ""
@@ -433,7 +433,7 @@ class Presence(Message, frozen=True):
     attendees: dict[str, Attendee]
 
 
-class WorkOffered(Message, frozen=True):
+class WorkOffered(Message, frozen=True, kw_only=True):
     """Another session hands over a task, or with `question` asks something. One attendee gets this."""
 
     text: str

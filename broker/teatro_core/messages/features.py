@@ -9,7 +9,7 @@ SearchProvider = Literal["duckduckgo", "brave", "exa", "firecrawl", "serper", "t
 MAX_PAGE_SIZE = 5_000_000
 
 
-class Features(Record, frozen=True):
+class Features(Record, frozen=True, kw_only=True):
     """`checks` are commands by kind (`test`, `lint`, `typecheck`), and `language_servers` commands by language.
 
     With `until_checks_pass`, a task is done only when all of the project's checks pass.

@@ -8,7 +8,7 @@ HookEvent = Literal["taskStart", "beforeTool", "afterTool", "taskEnd"]
 HOOK_TOOL = "run_hooks"
 
 
-class Hook(Record, frozen=True):
+class Hook(Record, frozen=True, kw_only=True):
     """`tools` are the names, which may hold `*`, of the tools whose calls it is for. Empty means all."""
 
     event: HookEvent

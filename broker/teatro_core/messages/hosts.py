@@ -7,7 +7,7 @@ AT_HOME = "home"  # as a label, it stands for no worker
 KEPT_DAYS = 30  # How long work that was not merged stays on disk, once the user has been told of it.
 
 
-class HostUse(Record, frozen=True):
+class HostUse(Record, frozen=True, kw_only=True):
     """A host that a task uses. `tools` are those known beforehand, and `note` tells the model of the others."""
 
     address: str
@@ -15,8 +15,8 @@ class HostUse(Record, frozen=True):
     tools: tuple[ToolSpec, ...] = ()
 
 
-class OfferTools(Message, frozen=True):
-    """A host's answer to each `Brief`, sent again whenever its tools for that task change. The redactor sets `address`.
+class OfferTools(Message, frozen=True, kw_only=True):
+    """A host answers each `TaskContext` so, and again when its tools change. The redactor sets `address`.
 
     Until an offer is `settled`, a call of an unknown tool waits. A new `note` reaches the model with the next results.
     """
@@ -29,14 +29,14 @@ class OfferTools(Message, frozen=True):
     address: str = ""
 
 
-class HostNotice(Message, frozen=True):
+class HostNotice(Message, frozen=True, kw_only=True):
     """A line for the user, such as a call's progress."""
 
     task: str
     text: str
 
 
-class HostCall(Message, frozen=True):
+class HostCall(Message, frozen=True, kw_only=True):
     """Tells the executor that another host's call is about to run or, with `has_ended`, is over.
 
     The executor looks at the project for the task's checkpoint, and sends this back with any `notices` for the user.
@@ -50,7 +50,7 @@ class HostCall(Message, frozen=True):
     notices: tuple[str, ...] = ()
 
 
-class HostQuestion(Message, frozen=True):
+class HostQuestion(Message, frozen=True, kw_only=True):
     """A running call asks the user. `question` is the host's id for it, and a repeat is asked only once."""
 
     task: str
@@ -60,7 +60,7 @@ class HostQuestion(Message, frozen=True):
     options: tuple[str, ...] = ()
 
 
-class HostAnswer(Message, frozen=True):
+class HostAnswer(Message, frozen=True, kw_only=True):
     """The user's answer, which is null when nobody is there."""
 
     address: str
@@ -69,7 +69,7 @@ class HostAnswer(Message, frozen=True):
     text: str | None
 
 
-class Site(Record, frozen=True):
+class Site(Record, frozen=True, kw_only=True):
     """Where on a worker a task runs, in real paths there, and what the gate must know of that machine."""
 
     worker: str
@@ -88,7 +88,7 @@ def short_name(worker: str) -> str:
     return worker.removeprefix("worker:")[:8]
 
 
-class Sync(Message, frozen=True):
+class Sync(Message, frozen=True, kw_only=True):
     """With `place`, finds a task a worker with `label`, `worker` if it is fit. Otherwise it exchanges files with that.
 
     A task that is placed works in the copy of the session `beside`, if that is there and idle.
@@ -113,7 +113,7 @@ class Sync(Message, frozen=True):
     writable: tuple[str, ...] | None = None
 
 
-class Synced(Message, frozen=True):
+class Synced(Message, frozen=True, kw_only=True):
     """`trouble` tells of changes that did not come home. With a `failure`, the task cannot go on."""
 
     task: str
@@ -123,7 +123,7 @@ class Synced(Message, frozen=True):
     failure: str = ""
 
 
-class Displaced(Message, frozen=True):
+class Displaced(Message, frozen=True, kw_only=True):
     """A task's worker is gone. `sent` are the calls of this turn that it was given, or null if that is not known."""
 
     task: str
@@ -131,7 +131,7 @@ class Displaced(Message, frozen=True):
     sent: tuple[str, ...] | None = None
 
 
-class Parcel(Message, frozen=True):
+class WorkerParcel(Message, frozen=True):
     """Holds one of the messages in `workers`, which are loaded only where a worker is in use."""
 
     body: bytes

@@ -6,7 +6,7 @@ HISTORY_TOKENS = {"concise": 32_000, "standard": 64_000, "extended": 128_000, "l
 REPLY_ROOM = 4_096
 
 
-class Limits(Record, frozen=True):
+class Limits(Record, frozen=True, kw_only=True):
     """Each is off while null. A budget covers one task with its subagents, and `rounds` its turns between pauses."""
 
     budget_tokens: int | None = None

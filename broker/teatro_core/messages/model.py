@@ -8,7 +8,7 @@ Protocol = Literal["openai", "responses", "anthropic", "gemini", "bedrock", "azu
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
-class Prices(Record, frozen=True):
+class Prices(Record, frozen=True, kw_only=True):
     """Dollars per million tokens.
 
     A request is priced whole by the last of `tiers` whose `above` its prompt's tokens exceed, if there is one.
@@ -22,7 +22,7 @@ class Prices(Record, frozen=True):
     tiers: "tuple[Prices, ...]" = ()
 
 
-class Model(Record, frozen=True):
+class Model(Record, frozen=True, kw_only=True):
     """One model at one endpoint. It is journaled, so it holds no secret. `options` are the provider's own switches.
 
     With `patience`, an outage is retried until the waits add up to that many seconds, in place of `retries` times.
@@ -45,7 +45,7 @@ class Model(Record, frozen=True):
     window_is_assumed: bool = False
 
 
-class Credentials(Record, frozen=True):
+class Credentials(Record, frozen=True, kw_only=True):
     """What reaches one provider. `variables` are the client's proxy, certificate and AWS variables."""
 
     api_key: str = ""
@@ -54,12 +54,12 @@ class Credentials(Record, frozen=True):
     variables: dict[str, str] = {}
 
 
-class Image(Record, frozen=True):
+class Image(Record, frozen=True, kw_only=True):
     media_type: str
     data: bytes
 
 
-class ToolCall(Record, frozen=True):
+class ToolCall(Record, frozen=True, kw_only=True):
     """`id` is unique in its session. `arguments` is the JSON text that the model wrote, and may be malformed."""
 
     id: str
@@ -67,7 +67,7 @@ class ToolCall(Record, frozen=True):
     arguments: str
 
 
-class Usage(Record, frozen=True):
+class Usage(Record, frozen=True, kw_only=True):
     """`prompt_tokens` includes cached and cache-written tokens. `cost_usd` is null where no price is known."""
 
     prompt_tokens: int = 0
@@ -77,21 +77,21 @@ class Usage(Record, frozen=True):
     cost_usd: float | None = None
 
 
-class Replay(Record, frozen=True):
+class Replay(Record, frozen=True, kw_only=True):
     """A reply's provider-specific items, such as signed reasoning. They go back only to the model named by `origin`."""
 
     origin: str
     items: bytes
 
 
-class UserEntry(Message, frozen=True):
+class UserEntry(Message, frozen=True, kw_only=True):
     """A user's turn in the history."""
 
     text: str
     images: tuple[Image, ...] = ()
 
 
-class AssistantEntry(Message, frozen=True):
+class AssistantEntry(Message, frozen=True, kw_only=True):
     """A model's turn in the history. Its calls' results follow it, in the order of the calls."""
 
     text: str
@@ -99,7 +99,7 @@ class AssistantEntry(Message, frozen=True):
     replay: Replay | None = None
 
 
-class ToolEntry(Message, frozen=True):
+class ToolEntry(Message, frozen=True, kw_only=True):
     """A call's result in the history."""
 
     call_id: str
@@ -112,20 +112,20 @@ class ToolEntry(Message, frozen=True):
 Entry = UserEntry | AssistantEntry | ToolEntry
 
 
-class ToolDefinition(Record, frozen=True):
+class ToolDefinition(Record, frozen=True, kw_only=True):
     name: str
     description: str
     parameters: dict[str, Any]
 
 
-class Prefix(Record, frozen=True):
+class Prefix(Record, frozen=True, kw_only=True):
     """What opens every request of an epoch."""
 
     system: str
     tools: tuple[ToolDefinition, ...]
 
 
-class AskModel(Message, frozen=True):
+class AskModel(Message, frozen=True, kw_only=True):
     """Asks for the next reply. `entries` continue the epoch's history from `offset`; `prefix` comes with offset 0.
 
     A repeated `request` is not sent to the provider again: the gateway repeats the partial reply or the outcome.
@@ -143,14 +143,14 @@ class AskModel(Message, frozen=True):
     credentials: Credentials | None = None
 
 
-class HistoryNeeded(Message, frozen=True):
+class HistoryNeeded(Message, frozen=True, kw_only=True):
     """The gateway lacks the history before `offset`, and wants the request again from 0."""
 
     session: str
     request: str
 
 
-class ModelDelta(Message, frozen=True):
+class ModelDelta(Message, frozen=True, kw_only=True):
     """More of a reply. `offset` counts the characters of its kind before it; a new `attempt` starts the reply anew."""
 
     session: str
@@ -161,7 +161,7 @@ class ModelDelta(Message, frozen=True):
     reasoning: bool = False
 
 
-class ModelReplied(Message, frozen=True):
+class ModelReplied(Message, frozen=True, kw_only=True):
     """A whole reply. `cut_short` means that the output limit ended it.
 
     `notices` are for the user. They hold no words of the server's, since a reply does not pass the redactor.
@@ -178,7 +178,7 @@ class ModelReplied(Message, frozen=True):
     notices: tuple[str, ...] = ()
 
 
-class ModelSpent(Message, frozen=True):
+class ModelSpent(Message, frozen=True, kw_only=True):
     """What an attempt used that gave no reply, because it failed or was called back. `model` is provider/name."""
 
     session: str
@@ -187,7 +187,7 @@ class ModelSpent(Message, frozen=True):
     usage: Usage
 
 
-class ModelNotice(Message, frozen=True):
+class ModelNotice(Message, frozen=True, kw_only=True):
     """Something that the user should see while a request goes on, such as a retry."""
 
     session: str
@@ -199,7 +199,7 @@ class ModelNotice(Message, frozen=True):
 FailureKind = Literal["configuration", "outage", "quota", "overflow", "rejected", "other"]
 
 
-class ModelFailed(Message, frozen=True):
+class ModelFailed(Message, frozen=True, kw_only=True):
     """A request failed for good. `configuration` is a wrong key, address or model; `outage` outlasted the retries.
 
     Only `overflow` and `rejected` blame the conversation, so a refused setting or a fault of Teatro's is `other`.

@@ -8,7 +8,7 @@ Mode = Literal["agent", "plan", "ask", "review", "chat"]
 COMMAND_TOOLS = "<commands>"
 
 
-class Rule(Record, frozen=True):
+class Rule(Record, frozen=True, kw_only=True):
     """`pattern` is a literal prefix, or a regex after `re:`. `source` names where the rule is written.
 
     `tool` may hold `*`, and `COMMAND_TOOLS` stands for every tool that runs commands.
@@ -20,7 +20,7 @@ class Rule(Record, frozen=True):
     source: str = ""
 
 
-class Policy(Record, frozen=True):
+class Policy(Record, frozen=True, kw_only=True):
     """A `disabled` tool is neither shown nor run.
 
     `hidden` are path patterns that no tool may touch. A path is written only if each list of patterns in `writable`

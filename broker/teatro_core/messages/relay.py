@@ -7,19 +7,19 @@ from teatro_core.messages.base import Message, Record
 Stream = Literal["stdin", "stdout", "stderr", "terminal"]
 
 
-class Window(Record, frozen=True):
+class Window(Record, frozen=True, kw_only=True):
     rows: int
     columns: int
 
 
-class FilePiece(Message, frozen=True):
+class FilePiece(Message, frozen=True, kw_only=True):
     """Part of an attached file. `position` is that of the argument which names the file."""
 
     position: int
     data: bytes
 
 
-class StartCommand(Message, frozen=True):
+class StartCommand(Message, frozen=True, kw_only=True):
     """`streams` says where descriptors 0, 1 and 2 lead. With no `window` there is no terminal."""
 
     arguments: tuple[bytes, ...]
@@ -29,14 +29,14 @@ class StartCommand(Message, frozen=True):
     display: dict[str, str]
 
 
-class StreamData(Message, frozen=True):
+class StreamData(Message, frozen=True, kw_only=True):
     """With no `data`, the stream has ended, or its reader has gone."""
 
     stream: Stream
     data: bytes = b""
 
 
-class Keystrokes(Message, frozen=True):
+class Keystrokes(Message, frozen=True, kw_only=True):
     """`seen` is how many of the relay's segments had been shown when the keys were typed."""
 
     data: bytes
@@ -72,14 +72,14 @@ Item = (
 )
 
 
-class Segment(Message, frozen=True):
+class Segment(Message, frozen=True, kw_only=True):
     """Each side numbers its items from 0, and keeps them until they are acknowledged."""
 
     number: int
     item: Item
 
 
-class Progress(Message, frozen=True):
+class Progress(Message, frozen=True, kw_only=True):
     """Acknowledges segments, and shows whether any were lost. With `again`, all after `received` are wanted anew."""
 
     received: int

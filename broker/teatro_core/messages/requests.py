@@ -17,7 +17,7 @@ class Request(Message, frozen=True, kw_only=True):
     session: str = ""
 
 
-class Attach(Request, frozen=True):
+class Attach(Request, frozen=True, kw_only=True):
     """Asks for a page of the events after `after`. With `follow`, live events come after the last page.
 
     `latest` takes the place of `after`: it asks for about so many of the last events, and all of a running task's.
@@ -29,76 +29,76 @@ class Attach(Request, frozen=True):
     latest: int = 0
 
 
-class Leave(Request, frozen=True):
+class Leave(Request, frozen=True, kw_only=True):
     """Ends the live events. With `detach`, the running task goes on with no client."""
 
     detach: bool = False
 
 
-class Cancel(Request, frozen=True):
+class Cancel(Request, frozen=True, kw_only=True):
     """Stops the session's task."""
 
 
-class Adjust(Request, frozen=True):
+class Adjust(Request, frozen=True, kw_only=True):
     """Changes the running task's mode, or whether it approves by itself."""
 
     mode: Mode | None = None
     yolo: bool | None = None
 
 
-class Choose(Request, frozen=True):
+class Choose(Request, frozen=True, kw_only=True):
     """Keeps a mode and a model with the session. The reply is a `ContextReport`."""
 
     choice: ChoiceMade
 
 
-class Compact(Request, frozen=True):
+class Compact(Request, frozen=True, kw_only=True):
     """Turns all but the latest turns into a digest now. The reply is a `ContextReport`."""
 
 
-class DescribeContext(Request, frozen=True):
+class DescribeContext(Request, frozen=True, kw_only=True):
     """Asks what fills the model's window."""
 
 
-class ListSessions(Request, frozen=True):
+class ListSessions(Request, frozen=True, kw_only=True):
     """Asks for the project's sessions, the latest first. Each word of `search` must be in a session's words."""
 
     search: str = ""
 
 
-class FindSession(Request, frozen=True):
+class FindSession(Request, frozen=True, kw_only=True):
     """Asks for one session."""
 
 
-class SwitchSession(Request, frozen=True):
+class SwitchSession(Request, frozen=True, kw_only=True):
     """Makes a session the project's active one."""
 
 
-class ForkSession(Request, frozen=True):
+class ForkSession(Request, frozen=True, kw_only=True):
     """Copies a session, up to its last finished task, into a new active one. `before_task` ends the copy sooner."""
 
     before_task: str = ""
 
 
-class PrepareDeletion(Request, frozen=True):
+class PrepareDeletion(Request, frozen=True, kw_only=True):
     """Fails if the session is in use. Else `Done` gives it, then its subagents' sessions, and all their `tasks`."""
 
 
-class DeleteSession(Request, frozen=True):
+class DeleteSession(Request, frozen=True, kw_only=True):
     """Removes a session, its events, its audit lines and its files in the project's store."""
 
 
-class MoveSessions(Request, frozen=True):
+class MoveSessions(Request, frozen=True, kw_only=True):
     """Carries everything stored for the path `source` over to this project."""
 
     source: str
 
 
-class ListTools(Request, frozen=True):
+class ListTools(Request, frozen=True, kw_only=True):
     """Asks for every tool that a host has announced."""
 
 
-class ListLive(Request, frozen=True):
+class ListLive(Request, frozen=True, kw_only=True):
     """Asks for the sessions, of any project, that have a task or a client."""
 
 
@@ -109,7 +109,7 @@ class Worded(Request, frozen=True, kw_only=True):
     text: str = ""
 
 
-class Decide(Worded, frozen=True):
+class Decide(Worded, frozen=True, kw_only=True):
     """Answers `decision_required`. `text` is the reason for a refusal."""
 
     call_id: str
@@ -117,28 +117,28 @@ class Decide(Worded, frozen=True):
     always: bool = False
 
 
-class Answer(Worded, frozen=True):
+class Answer(Worded, frozen=True, kw_only=True):
     """Answers `ask_user`."""
 
     call_id: str
 
 
-class Steer(Worded, frozen=True):
+class Steer(Worded, frozen=True, kw_only=True):
     """Adds to a running task."""
 
 
-class SetGoal(Worded, frozen=True):
+class SetGoal(Worded, frozen=True, kw_only=True):
     """Sets the session's standing goal, or with no text clears it."""
 
 
-class HandOver(Worded, frozen=True):
+class HandOver(Worded, frozen=True, kw_only=True):
     """Gives work or a question to a live session: to a client that takes work, else to its running task."""
 
     sender: str
     question: bool = False
 
 
-class RenameSession(Worded, frozen=True):
+class RenameSession(Worded, frozen=True, kw_only=True):
     """Gives a session `text` as its title."""
 
 
@@ -148,14 +148,14 @@ PlainRequest = (
 ) | (ListTools | ListLive | Adjust | Choose | Compact | DescribeContext | PrepareDeletion)
 
 
-class Relayed(Message, frozen=True):
+class Relayed(Message, frozen=True, kw_only=True):
     """A client's worded request, redacted."""
 
     client: str
     request: WordedRequest
 
 
-class SessionInfo(Record, frozen=True):
+class SessionInfo(Record, frozen=True, kw_only=True):
     """`id` is null for a session that is kept in memory only. `status` is that of its latest task."""
 
     id: int | None
@@ -167,7 +167,7 @@ class SessionInfo(Record, frozen=True):
     updated: float
 
 
-class Done(Message, frozen=True):
+class Done(Message, frozen=True, kw_only=True):
     """A request was carried out. `sessions` are those that it found or changed."""
 
     request: int
@@ -175,7 +175,7 @@ class Done(Message, frozen=True):
     tasks: tuple[str, ...] = ()
 
 
-class Failed(Message, frozen=True):
+class Failed(Message, frozen=True, kw_only=True):
     """A request was refused. `text` says why, and what to do."""
 
     request: int
@@ -183,14 +183,14 @@ class Failed(Message, frozen=True):
     text: str
 
 
-class Tools(Message, frozen=True):
+class Tools(Message, frozen=True, kw_only=True):
     """The answer to `ListTools`."""
 
     request: int
     tools: tuple[ToolSpec, ...]
 
 
-class ContextReport(Message, frozen=True):
+class ContextReport(Message, frozen=True, kw_only=True):
     """The answer to `DescribeContext`. `parts` are estimated tokens by kind; `usage` is the whole session's.
 
     All of it stands as of the event `seq`. `attended_mode` is that of the last task that was no one-shot.
@@ -208,13 +208,13 @@ class ContextReport(Message, frozen=True):
     attended_mode: Mode = "agent"
 
 
-class LiveSession(Record, frozen=True):
+class LiveSession(Record, frozen=True, kw_only=True):
     project: str
     info: SessionInfo
     attendees: tuple[Attendee, ...]
 
 
-class Live(Message, frozen=True):
+class Live(Message, frozen=True, kw_only=True):
     """The answer to `ListLive`. With `is_idle`, no session is open, not even one in memory, which is never listed."""
 
     request: int
@@ -222,7 +222,7 @@ class Live(Message, frozen=True):
     is_idle: bool = False
 
 
-class Page(Message, frozen=True):
+class Page(Message, frozen=True, kw_only=True):
     """The answer to `Attach` and `Submit`: the events that follow `after`. `session` names it in later requests."""
 
     request: int
@@ -234,7 +234,7 @@ class Page(Message, frozen=True):
     more: bool
 
 
-class Published(Message, frozen=True):
+class Published(Message, frozen=True, kw_only=True):
     """Live events, for those who follow a session."""
 
     project: str

@@ -7,7 +7,7 @@ from teatro_core.messages.base import Record
 SandboxMode = Literal["workspace", "read-only", "off"]
 
 
-class Sandbox(Record, frozen=True):
+class Sandbox(Record, frozen=True, kw_only=True):
     """`writable` and `hidden` are real paths, added to the built-in ones."""
 
     mode: SandboxMode = "workspace"

@@ -19,14 +19,14 @@ PEER_VARIABLE = "TEATRO_PEER"  # A relay sets it for the command that it runs fo
 SHELL_NAMES = {"bash": "bash", "zsh": "zsh", "powershell": "PowerShell"}
 
 
-class Neighbour(Record, frozen=True):
+class Neighbour(Record, frozen=True, kw_only=True):
     """A session on a worker, whose copy of the project another task may use."""
 
     session: str
     worker: str
 
 
-class TaskOptions(Record, frozen=True):
+class TaskOptions(Record, frozen=True, kw_only=True):
     """How one task runs. It is journaled, so it holds no secret. `models` are the choice and then its fallbacks.
 
     A `one_shot` task stops at its turn limit and budget, where another pauses. A `direct` task asks no model: it calls
@@ -79,7 +79,7 @@ class TaskOptions(Record, frozen=True):
         return "bash" if in_bash or self.direct else self.shell
 
 
-class Grant(Record, frozen=True):
+class Grant(Record, frozen=True, kw_only=True):
     """What a task borrows from its client. It stays in memory, and the kernel never sees it.
 
     `environment` is for commands, and lacks the provider keys. `credentials` are by provider name.
@@ -97,7 +97,7 @@ class Grant(Record, frozen=True):
     host_variables: tuple[tuple[str, str], ...] = ()
 
 
-class SessionChoice(Record, frozen=True):
+class SessionChoice(Record, frozen=True, kw_only=True):
     """A session by number or name, else the project's active one if `rejoin`, else a new one.
 
     It becomes the active one, unless the task runs in the `background`. With `afresh`, the task gets nothing of an
@@ -117,7 +117,7 @@ class SessionChoice(Record, frozen=True):
 FIRST, LAST = 8 * 2**20, 2**20  # the bytes that are kept of a longer input or output
 
 
-class Attachment(Record, frozen=True):
+class Attachment(Record, frozen=True, kw_only=True):
     """Text that comes with a prompt. `name` is empty for piped input.
 
     Of a longer text than the executor keeps, only the two ends are sent, and `skipped` counts the bytes between them.
@@ -128,7 +128,7 @@ class Attachment(Record, frozen=True):
     skipped: int = 0
 
 
-class Submit(Message, frozen=True):
+class Submit(Message, frozen=True, kw_only=True):
     """A client starts a task. It chooses the `task` id, so a repeat starts nothing twice."""
 
     request: int
@@ -141,7 +141,7 @@ class Submit(Message, frozen=True):
     images: tuple[Image, ...] = ()
 
 
-class Adopt(Message, frozen=True):
+class Adopt(Message, frozen=True, kw_only=True):
     """After a new supervisor has started, an attached client lends a running task its grant."""
 
     task: str
@@ -149,7 +149,7 @@ class Adopt(Message, frozen=True):
     grant: Grant
 
 
-class Delegate(Message, frozen=True):
+class Delegate(Message, frozen=True, kw_only=True):
     """Lends the grant of the task `parent` to its subagent. The answer is `Granted`."""
 
     parent: str
@@ -157,7 +157,7 @@ class Delegate(Message, frozen=True):
     options: TaskOptions
 
 
-class Brief(Message, frozen=True):
+class TaskContext(Message, frozen=True, kw_only=True):
     """Tells a tool host how a task runs. It precedes the task's first call after each `Ready`."""
 
     task: str
@@ -168,14 +168,14 @@ class Brief(Message, frozen=True):
     settings: bytes = b""
 
 
-class Prepare(Message, frozen=True):
+class Prepare(Message, frozen=True, kw_only=True):
     """Asks the executor for a briefed task's instruction files, and to cut its attachments to size."""
 
     task: str
     attachments: tuple[Attachment, ...] = ()
 
 
-class Prepared(Message, frozen=True):
+class Prepared(Message, frozen=True, kw_only=True):
     """The answer to `Prepare`, before redaction. `attachments` match those sent; `failure` stops the task's start.
 
     `known_secrets` are never shown: they teach the redactor the values in the project's `.env` files.
@@ -188,7 +188,7 @@ class Prepared(Message, frozen=True):
     known_secrets: Text = ()
 
 
-class GrantHandle(Record, frozen=True):
+class GrantHandle(Record, frozen=True, kw_only=True):
     """The kernel's stand-in for a grant. `stamp` tells a grant from an earlier one for the same task."""
 
     task: str
@@ -196,7 +196,7 @@ class GrantHandle(Record, frozen=True):
     stamp: str
 
 
-class StartTask(Message, frozen=True):
+class StartTask(Message, frozen=True, kw_only=True):
     """`Submit`, redacted, with the instruction files. `attached` holds the attachments' text.
 
     `notices` are for the user.
@@ -220,7 +220,7 @@ class Granted(Message, frozen=True):
     grant: GrantHandle
 
 
-class Stage(Message, frozen=True):
+class StartupSnapshot(Message, frozen=True, kw_only=True):
     """`Announce`, with the tasks that hold a grant. On it the kernel resumes them and repeats its open requests."""
 
     host: str
@@ -229,7 +229,7 @@ class Stage(Message, frozen=True):
     grants: tuple[GrantHandle, ...]
 
 
-class EndTask(Message, frozen=True):
+class EndTask(Message, frozen=True, kw_only=True):
     """A task is over: its grant is dropped and its model request closed. With `kill`, all its processes end.
 
     `at` is when its clients could first hear of that, so that what changes later is not taken for its work.
@@ -242,7 +242,7 @@ class EndTask(Message, frozen=True):
     at: float | None = None
 
 
-class Roster(Message, frozen=True):
+class LiveTasks(Message, frozen=True, kw_only=True):
     """All that is still open, for those that missed an `EndTask` or a `CloseSession`. The redactor adds the tasks."""
 
     sessions: frozenset[str]

@@ -36,7 +36,7 @@ def call_key(turn: int, call_id: str) -> str:
     return f"{turn}:{call_id}"
 
 
-class ToolSpec(Record, frozen=True):
+class ToolSpec(Record, frozen=True, kw_only=True):
     """A tool as its host announces it. `paths`, `commands` and `urls` name the arguments of each kind.
 
     A `hidden` tool is called by the kernel or by a client, and never by a model.
@@ -52,7 +52,7 @@ class ToolSpec(Record, frozen=True):
     traits: tuple[Trait, ...] = ()
 
 
-class Excerpt(Record, frozen=True):
+class Excerpt(Record, frozen=True, kw_only=True):
     """Raw bytes, of which `data[start:end]` is shown.
 
     The rest is a margin, in which the redactor finds secrets that cross a cut; an empty span only teaches it the
@@ -71,7 +71,7 @@ class Excerpt(Record, frozen=True):
 Text = tuple[Excerpt, ...]
 
 
-class Passage(Record, frozen=True):
+class Passage(Record, frozen=True, kw_only=True):
     """Raw text that must hold no secret, since it is to be committed or published. Only the redactor reads it.
 
     In a piece of a patch, `lines` holds the number of each line in its file, or 0 for a line that is only context.
@@ -83,7 +83,7 @@ class Passage(Record, frozen=True):
     source: str = ""
 
 
-class Output(Record, frozen=True):
+class Output(Record, frozen=True, kw_only=True):
     """A tool's result before redaction. The model gets `text`, joined as it is, and `images`; clients show `diff`.
 
     `exit_code` is given when a command ran to its end. `notices` are for the user, and the model does not get them.
@@ -100,7 +100,7 @@ class Output(Record, frozen=True):
     verdict: ToolVerdict | None = None
 
 
-class Intent(Record, frozen=True):
+class Intent(Record, frozen=True, kw_only=True):
     """The real paths that a call would touch. `digest` stands for the content that its diff was made from.
 
     `sites` are the origins that a browser would read or act on. An `unredactable` result is a picture.
@@ -115,7 +115,7 @@ class Intent(Record, frozen=True):
     addresses: tuple[str, ...] = ()
 
 
-class SecretUse(Record, frozen=True):
+class SecretUse(Record, frozen=True, kw_only=True):
     """A placeholder in a call. `sources` are the files in which its value was seen.
 
     `allowed` means that `vault allow` covers this use.
@@ -127,7 +127,7 @@ class SecretUse(Record, frozen=True):
     allowed: bool = False
 
 
-class InspectCall(Message, frozen=True):
+class InspectCall(Message, frozen=True, kw_only=True):
     """Asks what a call would do. Nothing is changed. `folder` is where the session's shell stands.
 
     `words` are a command's arguments that name files, as the shell would see them before `~` and globs are expanded.
@@ -145,7 +145,7 @@ class InspectCall(Message, frozen=True):
     visible_calls: frozenset[str] | None = None
 
 
-class RawInspection(Message, frozen=True):
+class RawInspection(Message, frozen=True, kw_only=True):
     """The host's answer to `InspectCall`, or with `offer` to `OfferCall`. `failure` is why the call cannot succeed."""
 
     session: str
@@ -158,7 +158,7 @@ class RawInspection(Message, frozen=True):
     published: tuple[Passage, ...] = ()
 
 
-class Inspection(Message, frozen=True):
+class Inspection(Message, frozen=True, kw_only=True):
     """`RawInspection`, redacted, with the secrets that the call would use. `leaks` are where it would publish one.
 
     `secret_files` are those, among or below a command's reads, that hold a secret. `path_values` has the text of each
@@ -177,7 +177,7 @@ class Inspection(Message, frozen=True):
     path_values: dict[str, str] = {}
 
 
-class RunCall(Message, frozen=True):
+class RunCall(Message, frozen=True, kw_only=True):
     """Runs an approved call, unless it no longer matches `intent`.
 
     A repeated call is not run again: the host repeats its result, which it keeps until a later `turn` acknowledges
@@ -204,7 +204,7 @@ class RunCall(Message, frozen=True):
     needs_checkpoint: bool = False
 
 
-class Premise(Record, frozen=True):
+class VerdictInputs(Record, frozen=True, kw_only=True):
     """All that went into a verdict besides the call, its paths and the task's options. `reason` is the verdict's."""
 
     words: tuple[str, ...]
@@ -222,10 +222,10 @@ class OfferCall(RunCall, frozen=True, kw_only=True):
     Once it has returned an offer, it returns each repeat.
     """
 
-    premise: Premise
+    premise: VerdictInputs
 
 
-class RawResult(Message, frozen=True):
+class RawResult(Message, frozen=True, kw_only=True):
     """The host's answer to `RunCall`. `folder` and `exports` (null for unset) are given when a command changed them."""
 
     session: str
@@ -236,7 +236,7 @@ class RawResult(Message, frozen=True):
     exports: dict[bytes, bytes | None] | None = None
 
 
-class CallResult(Message, frozen=True):
+class CallResult(Message, frozen=True, kw_only=True):
     """`RawResult`, redacted. `exported` names the variables that the command changed."""
 
     session: str
@@ -252,7 +252,7 @@ class CallResult(Message, frozen=True):
     verdict: ToolVerdict | None = None
 
 
-class Announce(Message, frozen=True):
+class Announce(Message, frozen=True, kw_only=True):
     """A host's tools, sent after each `Ready`. `host` is new with each of its processes.
 
     `sandbox` names the mechanism that confines its commands, and is empty if the system has none.

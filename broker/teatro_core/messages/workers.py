@@ -1,4 +1,4 @@
-"""What travels in a `Parcel`, between the redactor and a worker or the home executor.
+"""What travels in a `WorkerParcel`, between the redactor and a worker or the home executor.
 
 One `Sync` is one round: `Gather` and `Gathered` at the worker, `Merge` and `Merged` at home, then `Settle` and
 `Settled` at the worker. Each request may be repeated. Paths are bytes, relative to the project.
@@ -11,30 +11,30 @@ import msgspec
 
 from teatro_core.messages.base import Message, Record
 from teatro_core.messages.broker import WorkerInfo
-from teatro_core.messages.hosts import Parcel, Site, short_name
+from teatro_core.messages.hosts import Site, WorkerParcel, short_name
 from teatro_core.messages.tasks import TaskOptions
 
 ANY_WORKER = "*"
 
 
-class FileVersion(Record, frozen=True):
+class FileVersion(Record, frozen=True, kw_only=True):
     """`mode` is git's: a plain file, an executable one, or a link to `content`."""
 
     mode: Literal["100644", "100755", "120000"]
     content: bytes
 
 
-class FileChange(Record, frozen=True):
+class FileChange(Record, frozen=True, kw_only=True):
     path: bytes
     before: FileVersion | None
     after: FileVersion | None
 
 
-class Muster(Message, frozen=True):
+class StatusRequest(Message, frozen=True):
     """Asks a worker for `Present`."""
 
 
-class Present(Message, frozen=True):
+class Present(Message, frozen=True, kw_only=True):
     """What a worker holds. One that is `draining` takes no more calls, and one that has `left` answers none.
 
     `calls` are the task, turn and id of those that it has begun in each session's latest turn.
@@ -56,12 +56,12 @@ class Halt(Message, frozen=True):
     task: str
 
 
-class Step(Message, frozen=True):
+class Step(Message, frozen=True, kw_only=True):
     task: str
     round: str
 
 
-class Gather(Step, frozen=True):
+class Gather(Step, frozen=True, kw_only=True):
     """With `options`, the worker takes the task on. `origin` names the project, of which the task may have a checkout.
 
     With `collect` it reports its changes, and with `stop` it first ends the task's processes. `beside` is as in `Sync`.
@@ -77,7 +77,7 @@ class Gather(Step, frozen=True):
     again: bool = False
 
 
-class Gathered(Step, frozen=True):
+class Gathered(Step, frozen=True, kw_only=True):
     """`state` names the files as they were found. `trees` are the snapshots that the worker has, if it takes any.
 
     `trouble` tells of the changes that were left out, which `left_out` lists.
@@ -91,7 +91,7 @@ class Gathered(Step, frozen=True):
     failure: str = ""
 
 
-class Merge(Step, frozen=True):
+class Merge(Step, frozen=True, kw_only=True):
     """Applies a worker's changes. With `trees`, a snapshot is then packed, without the objects of those.
 
     With `checkpoint`, the whole project's is taken now, since the worker may be working on this very disk.
@@ -108,7 +108,7 @@ class Merge(Step, frozen=True):
     redact_patterns: tuple[str, ...] = ()
 
 
-class Merged(Step, frozen=True):
+class Merged(Step, frozen=True, kw_only=True):
     """The changes to the paths in `held` were not applied, and `trouble` says why. A `warning` is for the user.
 
     `is_shared` says that the worker's probe was seen in the project, so its root is that very folder.
@@ -123,7 +123,7 @@ class Merged(Step, frozen=True):
     failure: str = ""
 
 
-class Settle(Step, frozen=True):
+class Settle(Step, frozen=True, kw_only=True):
     """All of `state` but `held` is at home. With a `tree`, the worker's copy becomes that snapshot.
 
     With `arriving`, this round placed the task. `is_shared` is as in `Merged`.
@@ -137,7 +137,7 @@ class Settle(Step, frozen=True):
     is_shared: bool = False
 
 
-class Settled(Step, frozen=True):
+class Settled(Step, frozen=True, kw_only=True):
     """`site` is given for a task that was just taken on."""
 
     site: Site | None = None
@@ -145,15 +145,15 @@ class Settled(Step, frozen=True):
 
 
 Answer = Gathered | Merged | Settled
-Enclosed = Muster | Present | Excused | Halt | Gather | Merge | Settle | Answer
+Enclosed = StatusRequest | Present | Excused | Halt | Gather | Merge | Settle | Answer
 _decode = msgspec.msgpack.Decoder(Enclosed).decode
 
 
-def wrapped(message: Enclosed) -> Parcel:
-    return Parcel(msgspec.msgpack.encode(message))
+def wrapped(message: Enclosed) -> WorkerParcel:
+    return WorkerParcel(msgspec.msgpack.encode(message))
 
 
-def unwrapped(parcel: Parcel) -> Enclosed:
+def unwrapped(parcel: WorkerParcel) -> Enclosed:
     message: Enclosed = _decode(parcel.body)
     return message
 

@@ -58,7 +58,17 @@ class RemoteLink(Link):
         role, public = WIRE_ROLES[credentials.role], public_key(credentials.secret)
         session = self._token = token or os.urandom(16).hex()
         name = peer_name(role, public.hex(), session)
-        hello = Hello(role, name, session, os.getpid(), PROTOCOL_VERSION, VERSION, tuple(labels), capacity, _machine())
+        hello = Hello(
+            role=role,
+            name=name,
+            token=session,
+            pid=os.getpid(),
+            protocol=PROTOCOL_VERSION,
+            fingerprint=VERSION,
+            labels=tuple(labels),
+            capacity=capacity,
+            machine=_machine(),
+        )
         socket = self._open(hello, accepts)
         self._pulse_file = os.environ.get("TEATRO_PULSE_FILE")
         self._denials = socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_AUTH)
@@ -83,7 +93,7 @@ class RemoteLink(Link):
     def receive(self) -> tuple[str, Any] | None:
         if (received := super().receive()) is None and self._is_denied():
             self._denials.recv_multipart()
-            return "broker", Refused(UNKNOWN_KEY)
+            return "broker", Refused(reason=UNKNOWN_KEY)
         return received
 
     def close(self) -> None:
@@ -107,7 +117,7 @@ def enrol(home: Home, ticket: Ticket, patience: float = PATIENCE_SECONDS) -> Cre
     Raises `UnreachableError` if no broker answers, and `UsageError` if it refuses.
     """
     own = Credentials(ticket.address, ticket.broker, ticket.role, secret_key(home, b"peer " + ticket.secret))
-    request = Enrol(public_key(own.secret).hex(), _machine())
+    request = Enrol(key=public_key(own.secret).hex(), machine=_machine())
     # The own key comes last too, since another process of this home may have just used the ticket.
     for secret in (own.secret, ticket.secret, own.secret):
         answer = _ask(msgspec.structs.replace(own, secret=secret), request, patience)

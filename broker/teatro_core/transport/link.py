@@ -80,9 +80,12 @@ class Link:
         name: str = "",
     ) -> None:
         name = name or (f"client:{os.urandom(6).hex()}" if role == "client" else role)
-        self._open(Hello(role, name, token, os.getpid(), PROTOCOL_VERSION, fingerprint), accepts).connect(
-            f"ipc://{path}"
-        )
+        self._open(
+            Hello(
+                role=role, name=name, token=token, pid=os.getpid(), protocol=PROTOCOL_VERSION, fingerprint=fingerprint
+            ),
+            accepts,
+        ).connect(f"ipc://{path}")
 
     def _open(self, hello: Hello, accepts: Mapping[str, msgspec.msgpack.Decoder[Any]]) -> "zmq.Socket[bytes]":
         self.name = hello.name

@@ -28,7 +28,7 @@ def as_image(name: str, data: bytes) -> Image | None:
         raise UsageError(f"{name} is a damaged or incomplete {kind.upper()} image. Save it again.")
     if max(sides) > MAX_SIDE_PIXELS:
         raise UsageError(f"{name} is over {MAX_SIDE_PIXELS} pixels wide or high, which models refuse. Scale it down.")
-    return Image(f"image/{kind}", data)
+    return Image(media_type=f"image/{kind}", data=data)
 
 
 def _sides(kind: str, data: bytes) -> tuple[int, ...] | None:

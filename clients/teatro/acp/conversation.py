@@ -44,11 +44,11 @@ class EditorConversation(Conversation):
 
     @property
     def runs_own_task(self) -> bool:
-        task = self.standing.task
+        task = self.state.task
         return bool(task and task.task in self._own_tasks and self.session and self.session.feed.running)
 
     @property
     def began_here(self) -> bool:
         """Whether the message that comes next is one that this editor sent, and so shows already."""
-        task = self.standing.task
-        return bool(task and task.task in self._own_tasks and not self.standing.steering)
+        task = self.state.task
+        return bool(task and task.task in self._own_tasks and not self.state.steering)

@@ -264,11 +264,11 @@ class Thread:
         except ConnectionError:  # the editor is gone
             return None
         except (acp.RequestError, ValueError):
-            return Decide(request.call_id, False, text="The editor could not ask the user.")
+            return Decide(call_id=request.call_id, approved=False, text="The editor could not ask the user.")
         if not isinstance(outcome, s.AllowedOutcome):
             await self.conversation.interrupt()
             return None
-        return reply_to(request, outcome.option_id) or Decide(request.call_id, False)
+        return reply_to(request, outcome.option_id) or Decide(call_id=request.call_id, approved=False)
 
     async def show(self, event: e.Event) -> None:
         is_old = isinstance(event, e.Journaled) and 0 < event.ts < self._since

@@ -68,7 +68,7 @@ class Turn:
             answer = await self._ask(
                 control_tools.RelayQuestion(self._event.id, prompt.text, prompt.options), str | None
             )
-            return Answer(prompt.call_id, text=answer or (control_tools.DECLINE if from_server else NO_ANSWER))
+            return Answer(call_id=prompt.call_id, text=answer or (control_tools.DECLINE if from_server else NO_ANSWER))
         cut = (
             f"\n[{len(prompt.diff) - MAX_DIFF_LENGTH:,} more characters]" if len(prompt.diff) > MAX_DIFF_LENGTH else ""
         )
@@ -79,8 +79,8 @@ class Turn:
         behaviour = await self._ask(request, control_tools.Behaviour | None)
         self._say(f"{prompt.tool_name}: {(behaviour or 'denied, with no answer').replace('_', ' ')}")
         if behaviour in ("allow_once", "allow_always"):
-            return Decide(prompt.call_id, True, always=behaviour == "allow_always")
-        return Decide(prompt.call_id, False, text="" if behaviour else NO_APPROVAL)
+            return Decide(call_id=prompt.call_id, approved=True, always=behaviour == "allow_always")
+        return Decide(call_id=prompt.call_id, approved=False, text="" if behaviour else NO_APPROVAL)
 
     async def _ask(self, request: Arguments, kind: Any) -> Any:
         with contextlib.suppress(TeatroError):  # a source that is down gives no answer

@@ -87,7 +87,7 @@ class TerminalHost(abc.ABC):
                     self.transcript.stream(kind, attempt, text[start : start + SLICE_CHARACTERS])
                     await self._rest()
         await self._rest()
-        self.transcript.show(event, self.conversation.standing)
+        self.transcript.show(event, self.conversation.state)
 
     def begin(self) -> None:
         self.transcript.end_reply()
@@ -202,7 +202,7 @@ class TerminalHost(abc.ABC):
         frame.draw()
 
     def _add_composer(self, frame: Frame) -> None:
-        running = self.conversation.standing.task is not None
+        running = self.conversation.state.task is not None
         if rows := activity_rows(self.conversation, self.transcript, self.job, frame.width):
             frame.add(*rows, [])
         placeholder = "Enter steers · Tab queues" if running else "Ask anything · / for commands · ? for keys"

@@ -16,7 +16,7 @@ _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 def activity_rows(conversation: Conversation, transcript: Transcript, job: str, width: int) -> list[Row]:
     """`job` names what the chat itself is busy with."""
-    standing, now = conversation.standing, time.time()
+    state, now = conversation.state, time.time()
     spinner = (_SPINNER[int(now * SPINS_A_SECOND) % len(_SPINNER)] + " ", CYAN)
     rows: list[Row] = [
         [("○ ", DIM), (flat(call.tool_name, width), BOLD), (" " + flat(call.summary, width), "")]
@@ -24,12 +24,12 @@ def activity_rows(conversation: Conversation, transcript: Transcript, job: str, 
     ]
     if job:
         rows.append([spinner, (flat(job, width - 16), ""), (" · Esc stops", DIM)])
-    elif standing.task:
+    elif state.task:
         doing = "Thinking" if transcript.thinking else "Working"
-        rows.append([spinner, (doing, BOLD), (f" {duration(now - standing.task.ts)} · Esc interrupts", DIM)])
-    if standing.plan:
-        rows += plan_rows(standing.plan, width, MAX_PHASES)
-    waiting = [("steering", text) for text in standing.steering] + [("queued", d.text) for d in conversation.queue]
+        rows.append([spinner, (doing, BOLD), (f" {duration(now - state.task.ts)} · Esc interrupts", DIM)])
+    if state.plan:
+        rows += plan_rows(state.plan, width, MAX_PHASES)
+    waiting = [("steering", text) for text in state.steering] + [("queued", d.text) for d in conversation.queue]
     rows += [[(f"  ↳ {kind}: ", MAGENTA), (flat(text, width), DIM)] for kind, text in waiting[:MAX_LISTED]]
     if len(waiting) > MAX_LISTED:
         rows.append([(f"  ↳ and {len(waiting) - MAX_LISTED} more", DIM)])
@@ -38,20 +38,20 @@ def activity_rows(conversation: Conversation, transcript: Transcript, job: str, 
 
 def status_row(conversation: Conversation, width: int) -> Row:
     """Where all does not fit, the parts that matter least go first."""
-    standing, session, others = conversation.standing, conversation.session, conversation.others
-    options = standing.task.options if standing.task else conversation.resolved and conversation.resolved.options
+    state, session, others = conversation.state, conversation.session, conversation.others
+    options = state.task.options if state.task else conversation.resolved and conversation.resolved.options
     if not options or not options.models:
         return []
-    model = standing.model if standing.task and standing.model else options.models[0]
-    yolo = options.yolo if standing.task else conversation.arguments.get("yolo")
-    mode = options.mode if standing.task else conversation.mode
+    model = state.model if state.task and state.model else options.models[0]
+    yolo = options.yolo if state.task else conversation.arguments.get("yolo")
+    mode = options.mode if state.task else conversation.mode
     company = others[0] if len(others) == 1 else f"{len(others)} others"
     parts = [
         (1, flat(model.name, width // 2), DIM),
         (1, mode, DIM if mode == "agent" else MAGENTA),
         (0, "yolo" if yolo else "", RED),
-        (2, f"{standing.context_tokens / model.context_window:.0%} of context", DIM),
-        (3, "" if standing.cost_usd is None else f"${standing.cost_usd:.2f}", DIM),
+        (2, f"{state.context_tokens / model.context_window:.0%} of context", DIM),
+        (3, "" if state.cost_usd is None else f"${state.cost_usd:.2f}", DIM),
         (4, f"session {session.id}" if session and session.id else "", DIM),
         (1, flat(f"with {company}", width // 2) if others else "", CYAN),
     ]

@@ -75,8 +75,8 @@ class Transcript:
             self._preview_due = began + _PREVIEW_REST * (time.monotonic() - began)
         return self._preview
 
-    def show(self, event: e.Event, standing: SessionState) -> None:
-        """`standing` is as it was before the event."""
+    def show(self, event: e.Event, state: SessionState) -> None:
+        """`state` is as it was before the event."""
         match event:
             case e.AssistantComplete():
                 self.end_reply()
@@ -109,7 +109,7 @@ class Transcript:
                         "call", paragraph(f"Always: {', '.join(event.granted)}", DIM, self._width, ("✓ ", GREEN))
                     )
             case e.TaskTerminated():
-                self._show_end(event, standing)
+                self._show_end(event, state)
             case _ if isinstance(event, e.Prompt):
                 self._asked[event.call_id] = event
                 if isinstance(event, e.AskUser) and all(cell_len(each) < self._width - 8 for each in event.options):
@@ -172,11 +172,11 @@ class Transcript:
             else:
                 self._print("call", render.progress(result, self._colour, width, self._verbose))
 
-    def _show_end(self, end: e.TaskTerminated, standing: SessionState) -> None:
+    def _show_end(self, end: e.TaskTerminated, state: SessionState) -> None:
         self.end_reply()
         self.running.clear()
         self._asked.clear()
-        if plan := standing.plan:
+        if plan := state.plan:
             self._rows("", paragraph(plan.goal, BOLD, self._width) + plan_rows(plan, self._width, len(plan.phases)))
         if end.status == "cancelled":
             self._rows("", paragraph(end.error, DIM, self._width, ("■ ", RED)))

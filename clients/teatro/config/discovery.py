@@ -125,4 +125,4 @@ def _prices(pricing: Any) -> Prices | None:
         return None
     if rates[0] is None or rates[1] is None or not all(rate is None or 0 <= rate < 1e9 for rate in rates):
         return None
-    return Prices(rates[0], rates[1], rates[2], rates[3])
+    return Prices(input=rates[0], output=rates[1], cache_read=rates[2], cache_write=rates[3])

@@ -145,7 +145,13 @@ def _tiered(listed: Any) -> Prices | None:
 
     def above(tokens: int) -> Prices:
         cache = [None if part is None else _rate(part, tokens) for part in parts[2:]]
-        return Prices(_rate(parts[0], tokens), _rate(parts[1], tokens), cache[0], cache[1], tokens)
+        return Prices(
+            input=_rate(parts[0], tokens),
+            output=_rate(parts[1], tokens),
+            cache_read=cache[0],
+            cache_write=cache[1],
+            above=tokens,
+        )
 
     starts = sorted({tier.start for part in parts for tier in getattr(part, "tiers", ())})
     return replace(above(0), tiers=tuple(map(above, starts)))

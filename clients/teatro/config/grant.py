@@ -24,7 +24,9 @@ def credentials_for(choice: Choice, keyring: Keyring) -> Credentials:
     variables = {name: text for name in names if (text := environment[name]).isprintable()}
     key = choice.key
     headers = {name: value.strip() for name, value in choice.provider.entry.headers.items()}
-    return Credentials(key.value if key else "", key.source if key else "", headers, variables)
+    return Credentials(
+        api_key=key.value if key else "", key_source=key.source if key else "", headers=headers, variables=variables
+    )
 
 
 def _signs_with_aws(choice: Choice) -> bool:
@@ -66,4 +68,6 @@ def build_grant(choices: Iterable[Choice], keyring: Keyring) -> Grant:
     }
     patterns = tuple(item if isinstance(item, str) else item.pattern for item in settings.safety.redact_patterns)
     known = tuple(key for key in dict.fromkeys(keys) if key and key.isprintable())
-    return Grant(shared, credentials, known, patterns, tool_keys)
+    return Grant(
+        environment=shared, credentials=credentials, provider_keys=known, redact_patterns=patterns, tool_keys=tool_keys
+    )

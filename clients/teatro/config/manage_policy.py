@@ -13,7 +13,7 @@ from teatro_core.messages.policy import COMMAND_TOOLS, Policy
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Inspection, Intent, ToolSpec
 from teatro_core.runtime.errors import NotFoundError, UsageError
-from teatro_lib.policy.gate import Standing, Verdict, judge, words_to_inspect
+from teatro_lib.policy.gate import SessionContext, Verdict, judge, words_to_inspect
 from teatro_lib.policy.patterns import REGEX_MARK, check_pattern
 from teatro_lib.policy.repository import git_roots
 from teatro_lib.policy.rules import is_disabled, rules_of
@@ -153,10 +153,13 @@ def try_call(tool: str, pairs: Sequence[str], specs: Sequence[ToolSpec], options
         names = (spec.definition.name for spec in specs)
         raise NotFoundError(f"There is no tool {tool!r}. {suggest(tool, names)}")
     values = _arguments(spec, pairs)
-    call, standing = ToolCall("check", tool, msgspec.json.encode(values).decode()), Standing(options.folder, sandbox)
-    words = words_to_inspect(spec, call, options, standing)
+    call, context = (
+        ToolCall(id="check", name=tool, arguments=msgspec.json.encode(values).decode()),
+        SessionContext(options.folder, sandbox),
+    )
+    words = words_to_inspect(spec, call, options, context)
     if words is None:
-        return judge(spec, call, None, options, standing)
+        return judge(spec, call, None, options, context)
 
     def resolve(path: str) -> str:
         path = options.policy.home + path[1:] if path.partition("/")[0] == "~" else path
@@ -169,8 +172,8 @@ def try_call(tool: str, pairs: Sequence[str], specs: Sequence[ToolSpec], options
     paths = tuple(os.path.realpath(resolve(path)) for path in named)
     read = [match for word in map(resolve, words) for match in (word, *glob.glob(word))]
     real = [*map(os.path.realpath, read), *git_roots(read)]
-    intent = Intent(writes=paths) if spec.effect == "write" else Intent((*paths, *real))
-    return judge(spec, call, Inspection("", call.id, intent), options, standing)
+    intent = Intent(writes=paths) if spec.effect == "write" else Intent(reads=(*paths, *real))
+    return judge(spec, call, Inspection(session="", call_id=call.id, intent=intent), options, context)
 
 
 def _arguments(spec: ToolSpec, pairs: Sequence[str]) -> dict[str, object]:

@@ -75,7 +75,7 @@ def _lend(resolved: Resolved, added: Iterable[Server]) -> Resolved:
     if not servers or options.lean:
         return resolved
     names = ", ".join(s.name + (f" ({s.entry.description[:100]})" if s.entry.description else "") for s in servers)
-    use = HostUse(ADDRESS, f"MCP servers: {names}. Give toolbox a server's name to find its tools.")
+    use = HostUse(address=ADDRESS, note=f"MCP servers: {names}. Give toolbox a server's name to find its tools.")
     hosts = (*(host for host in options.hosts if host.address != ADDRESS), use)
     grant = replace(
         grant,

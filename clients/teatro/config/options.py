@@ -34,9 +34,9 @@ def task_options(loaded: Loaded, models: tuple[Model, ...], built: BuiltPolicy) 
     limits, sandbox = settings.limits, settings.sandbox
     budget_tokens, budget_usd = (None, None) if limits.budget is None else parse_budget(limits.budget)
     return TaskOptions(
-        loaded.project,
-        loaded.folder,
-        models,
+        project=loaded.project,
+        folder=loaded.folder,
+        models=models,
         lean=is_lean(loaded),
         pinned_tools=settings.tools.pinned,
         max_turns=settings.task.max_iterations,
@@ -61,10 +61,10 @@ def task_options(loaded: Loaded, models: tuple[Model, ...], built: BuiltPolicy) 
         features=_features(settings),
         policy=replace(built.policy, disabled=built.policy.disabled + _switched_off(settings)),
         sandbox=Sandbox(
-            sandbox.mode,
-            sandbox.network,
-            _real_paths(loaded, sandbox.writable_paths),
-            _real_paths(loaded, sandbox.hidden_paths) + built.hidden,
+            mode=sandbox.mode,
+            network=sandbox.network,
+            writable=_real_paths(loaded, sandbox.writable_paths),
+            hidden=_real_paths(loaded, sandbox.hidden_paths) + built.hidden,
         ),
         shell=settings.tools.shell.program,
     )
@@ -93,9 +93,9 @@ def _switched_off(settings: Settings) -> tuple[str, ...]:
 
 def _hooks(settings: Settings) -> tuple[Hook, ...]:
     return tuple(
-        Hook(event, entry)
+        Hook(event=event, command=entry)
         if isinstance(entry, str)
-        else Hook(event, entry.command, entry.tools, entry.timeout_ms / 1000)
+        else Hook(event=event, command=entry.command, tools=entry.tools, timeout_seconds=entry.timeout_ms / 1000)
         for event, entries in zip(HOOK_EVENTS, astuple(settings.hooks), strict=True)
         for entry in entries
     )

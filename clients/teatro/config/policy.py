@@ -60,7 +60,10 @@ def build_policy(loaded: Loaded) -> BuiltPolicy:
         source = layer.source(POLICY_FILE)
         values = flatten(PolicyFile, layer.document(POLICY_FILE), source)
         short = _short(source, loaded)
-        rules += [Rule(COMMAND_TOOLS, "deny", text, short) for text in values.get(("blockedCommands",), ())]
+        rules += [
+            Rule(tool=COMMAND_TOOLS, action="deny", pattern=text, source=short)
+            for text in values.get(("blockedCommands",), ())
+        ]
         for entry in values.get(("requiredApprovals",), ()):
             rules.append(_required(entry, short))
         hidden += _path_patterns(values.get(("secretPaths",), ()), source, loaded.project, home)
@@ -85,16 +88,16 @@ def build_policy(loaded: Loaded) -> BuiltPolicy:
                 "Give their folders in the patterns, as in config/prod.env."
             )
     policy = Policy(
-        tuple(name for name, entry in loaded.settings.safety.tool_rules.items() if entry.disabled),
-        tuple(dict.fromkeys(rules)),
-        tuple(dict.fromkeys(hidden)),
-        tuple(writable),
-        tuple(
+        disabled=tuple(name for name, entry in loaded.settings.safety.tool_rules.items() if entry.disabled),
+        rules=tuple(dict.fromkeys(rules)),
+        hidden=tuple(dict.fromkeys(hidden)),
+        writable=tuple(writable),
+        base_paths=tuple(
             os.path.realpath(os.path.join(loaded.project, _at_home(path, home))) for path in tools.allowed_base_paths
         ),
-        home,
-        _private_paths(loaded, home),
-        git_program(loaded.project),
+        home=home,
+        private=_private_paths(loaded, home),
+        git_program=git_program(loaded.project),
         project_keys=any(layer.kind == "project" and ":" in layer.files.get(KEYS, "") for layer in loaded.layers),
     )
     return BuiltPolicy(policy, tuple(dict.fromkeys(map(os.path.realpath, found))), tuple(notices))
@@ -106,7 +109,10 @@ def _configured_rules(loaded: Loaded) -> Iterator[Rule]:
         places += [(tool, action, ("safety", "toolRules", tool, key)) for action, key in RULE_KEYS.items()]
     for tool, action, path in places:
         for layer in loaded.sources.get(path, ()):  # which leaves out what waits for trust
-            yield from (Rule(tool, action, pattern, _short(layer.source(), loaded)) for pattern in layer.values[path])
+            yield from (
+                Rule(tool=tool, action=action, pattern=pattern, source=_short(layer.source(), loaded))
+                for pattern in layer.values[path]
+            )
 
 
 def _required(entry: str, source: str) -> Rule:
@@ -115,8 +121,8 @@ def _required(entry: str, source: str) -> Rule:
     if tool.lower() in ONE_WORD_TOOLS or (
         not tool.startswith(REGEX_MARK) and "/" not in tool and set(tool) & set("_*")
     ):
-        return Rule(tool if "__" in tool else tool.lower(), "require", pattern, source)
-    return Rule(COMMAND_TOOLS, "require", entry, source)
+        return Rule(tool=tool if "__" in tool else tool.lower(), action="require", pattern=pattern, source=source)
+    return Rule(tool=COMMAND_TOOLS, action="require", pattern=entry, source=source)
 
 
 def _evenly_spaced(rule: Rule) -> Rule:
@@ -126,7 +132,7 @@ def _evenly_spaced(rule: Rule) -> Rule:
     pattern = rule.pattern.lstrip() or rule.pattern
     if pattern.strip() and not pattern.startswith(REGEX_MARK):
         pattern = " ".join(pattern.split()) + (" " if pattern[-1].isspace() else "")
-    return Rule(rule.tool, rule.action, pattern, rule.source)
+    return Rule(tool=rule.tool, action=rule.action, pattern=pattern, source=rule.source)
 
 
 def _short(path: str, loaded: Loaded) -> str:

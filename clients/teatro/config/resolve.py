@@ -180,11 +180,11 @@ def build_model(loaded: Loaded, choice: Choice, overrides: Overrides, *, first: 
     provider, entry, task = choice.provider, choice.provider.model_entry(choice.model), loaded.settings.task
     facts = model_facts(loaded.home, provider, choice.model, flags.context_window)
     return Model(
-        provider.name,
-        choice.model,
-        provider.base_url,
-        provider.protocol,
-        facts.window,
+        provider=provider.name,
+        name=choice.model,
+        base_url=provider.base_url,
+        protocol=provider.protocol,
+        context_window=facts.window,
         text_tools=entry.tool_call_mode == "xml" if flags.text_tools is None else flags.text_tools,
         effort=flags.effort or entry.effort or (loaded.settings.effort if first else None),
         temperature=entry.temperature,

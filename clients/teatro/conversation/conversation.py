@@ -62,14 +62,14 @@ class Conversation:
         self.early_goal = ""  # set before there was a session to keep it
         self.resolved: Resolved | None = None
         self.session: AsyncSession | None = None
-        self.standing = SessionState()
+        self.state = SessionState()
         self.queue: deque[Draft] = deque()
         self.data: list[str] = []
         self.briefing: Callable[[], str] = str  # what a task gets before its message
         self.briefs_once = False  # and again only when it has changed
         self.on_own_message: Callable[[str], None] = lambda _: None  # gets the text as it was redacted
         self.on_own_end: Callable[[e.TaskTerminated], None] = lambda _: None
-        self._attendee = e.Attendee(label, takes_work=True)
+        self._attendee = e.Attendee(label=label, takes_work=True)
         self._own_tasks: dict[str, Draft] = {}
         self._briefed = ""
         self._choice = e.ChoiceMade()  # the session's, as of the event `_choice_seq`
@@ -92,7 +92,7 @@ class Conversation:
     @property
     def others(self) -> list[str]:
         """Who else follows the session."""
-        attendees = self.standing.attendees
+        attendees = self.state.attendees
         own = self.operations.connection.link.name if attendees else ""
         return [attendee.label or "a command" for name, attendee in attendees.items() if name != own]
 
@@ -155,7 +155,7 @@ class Conversation:
             choice = e.ChoiceMade(mode=report.attended_mode)
         await self._adopt(choices.overruled(choice, self.arguments) if flags_win else choice)
         if session.feed.skipped:
-            self.standing.begin_from(report)
+            self.state.begin_from(report)
             if replay:
                 line = self.shell_line("sessions", "show", "--all", session.feed.ref)
                 self.host.say(f"These are the latest tasks. For all of them: {line}", "quiet")
@@ -168,11 +168,11 @@ class Conversation:
             self._pump.cancel()
         if session:
             with contextlib.suppress(NotFoundError):
-                if session.feed.running and not (detach or self.standing.detached or self.others):
+                if session.feed.running and not (detach or self.state.detached or self.others):
                     await session.cancel()
                 await session.leave(detach)
         self._give_back_queue()
-        self.standing, self._briefed = SessionState(), ""
+        self.state, self._briefed = SessionState(), ""
         self._choice, self._choice_seq = e.ChoiceMade(), 0
         self.host.begin()
 
@@ -329,11 +329,11 @@ class Conversation:
                 if not is_own:
                     await self._adopt(event)
             self._react(event)
-            self.standing.add(event)
+            self.state.add(event)
             self.host.changed()
 
     def _react(self, event: e.Event) -> None:
-        task = self.standing.task
+        task = self.state.task
         draft = self._own_tasks.get(task.task) if task else None
         match event:
             case e.UserMessage() if draft and draft.typed and not draft.line:

@@ -25,7 +25,7 @@ class Frontend(Protocol):
         """The events that follow are of another session."""
 
     def changed(self) -> None:
-        """The conversation's settings, queue or standing have changed."""
+        """The conversation's settings, queue or state have changed."""
 
     def say(self, text: str, tone: Tone = "plain") -> None: ...
 

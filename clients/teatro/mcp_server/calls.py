@@ -120,8 +120,8 @@ async def _ask(caller: Caller, prompt: e.Prompt) -> Request:
     if reply := reply_to(prompt, await caller.ask(prompt)):
         return reply
     if isinstance(prompt, e.AskUser):
-        return Answer(prompt.call_id, text=NO_ANSWER)
-    return Decide(prompt.call_id, False, text=NO_APPROVAL)
+        return Answer(call_id=prompt.call_id, text=NO_ANSWER)
+    return Decide(call_id=prompt.call_id, approved=False, text=NO_APPROVAL)
 
 
 def _text_of(result: Result) -> str:

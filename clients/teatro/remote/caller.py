@@ -99,13 +99,13 @@ class Caller:
         err: m.Stream = "terminal" if stderr else out if os.path.sameopenfile(1, 2) else "stderr"
         self.stdin_room = None if stdin or os.isatty(0) or "--no-stdin" in arguments else STDIN_AHEAD
         if self.stdin_room is None:
-            self.channel.put(m.StreamData("stdin"))
+            self.channel.put(m.StreamData(stream="stdin"))
         return m.StartCommand(
-            tuple(map(os.fsencode, arguments)),
-            folder,
-            ("terminal" if stdin else "stdin", out, err),
-            self.screen.window if self.screen else None,
-            {name: os.environ[name] for name in DISPLAY_VARIABLES if name in os.environ},
+            arguments=tuple(map(os.fsencode, arguments)),
+            folder=folder,
+            streams=("terminal" if stdin else "stdin", out, err),
+            window=self.screen.window if self.screen else None,
+            display={name: os.environ[name] for name in DISPLAY_VARIABLES if name in os.environ},
         )
 
     def _flush(self) -> None:
@@ -128,7 +128,7 @@ class Caller:
         with contextlib.suppress(OSError):
             data = os.read(terminal, PIECE)
         if data:
-            self.channel.put(m.Keystrokes(data, self.channel.received))
+            self.channel.put(m.Keystrokes(data=data, seen=self.channel.received))
         else:
             self._leave(signal.SIGHUP)
 
@@ -137,7 +137,7 @@ class Caller:
         with contextlib.suppress(IsADirectoryError):
             data = os.read(0, PIECE)
         self.stdin_room = (self.stdin_room or 0) - len(data) if data else None
-        self.channel.put(m.StreamData("stdin", data))
+        self.channel.put(m.StreamData(stream="stdin", data=data))
 
     def _signalled(self, number: signal.Signals) -> None:
         if number == signal.SIGWINCH:
@@ -202,7 +202,7 @@ class Caller:
             write_all(self.outputs[output.stream], output.data)
         except BrokenPipeError:
             del self.outputs[output.stream]
-            self.channel.put(m.StreamData(output.stream))
+            self.channel.put(m.StreamData(stream=output.stream))
 
 
 def _signal_pipe() -> int:
@@ -236,5 +236,7 @@ def _carry_attachments(arguments: list[str]) -> tuple[list[str], list[m.FilePiec
                 raise UsageError(f"Cannot attach {word}: {error.strerror}.") from None
             if (room := room - len(data)) < 0:
                 raise UsageError(TOO_LARGE)
-            pieces += [m.FilePiece(position, data[at : at + PIECE]) for at in range(0, len(data) or 1, PIECE)]
+            pieces += [
+                m.FilePiece(position=position, data=data[at : at + PIECE]) for at in range(0, len(data) or 1, PIECE)
+            ]
     return words + arguments[end:], pieces

@@ -55,10 +55,12 @@ class Channel:
 
     def outgoing(self) -> list[Segment | Progress]:
         due = itertools.islice(self._kept, self._sent - self.acknowledged, WINDOW)
-        messages: list[Segment | Progress] = [Segment(number, item) for number, item in enumerate(due, self._sent)]
+        messages: list[Segment | Progress] = [
+            Segment(number=number, item=item) for number, item in enumerate(due, self._sent)
+        ]
         self._sent += len(messages)
         if self._report:
-            messages.append(Progress(self.received, self._sent, self._again))
+            messages.append(Progress(received=self.received, sent=self._sent, again=self._again))
         self._report = self._again = False
         return messages
 

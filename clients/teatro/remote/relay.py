@@ -162,7 +162,7 @@ class Relay:
         self.command = Command(start, arguments, folder, environment, umask)
 
     def _fail(self, error: TeatroError) -> None:
-        self.channel.put(m.StreamData("stderr", os.fsencode(f"teatro: {error}\n")))
+        self.channel.put(m.StreamData(stream="stderr", data=os.fsencode(f"teatro: {error}\n")))
         self.channel.put(m.CommandEnded(error.exit_code))
         self.ended = True
 
@@ -192,12 +192,12 @@ class Relay:
         data, discarded = command.read(stream)
         if discarded:
             self.unread["terminal"].clear()
-            self.channel.put(m.StreamData("terminal"))
+            self.channel.put(m.StreamData(stream="terminal"))
             self.asked_at = self.channel.queued
         if data and not self.left:
             if stream == "terminal":
                 self.shown.append((self.channel.queued, time.monotonic()))
-            self.channel.put(m.StreamData(stream, data))
+            self.channel.put(m.StreamData(stream=stream, data=data))
         return bool(data) or discarded
 
 

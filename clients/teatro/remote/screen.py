@@ -27,7 +27,8 @@ class Screen:
 
     @property
     def window(self) -> Window:
-        return Window(*termios.tcgetwinsize(self.descriptor))
+        rows, columns = termios.tcgetwinsize(self.descriptor)
+        return Window(rows=rows, columns=columns)
 
     @property
     def is_taken(self) -> bool:

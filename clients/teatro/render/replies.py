@@ -22,8 +22,12 @@ def reply_to(prompt: e.Prompt, line: str) -> Request | None:
         numbers = dict.fromkeys(line.replace(",", " ").split() if prompt.multiple else [line])
         are_options = numbers and all(number in by_number for number in numbers)
         text = "\n".join(by_number[number] for number in numbers) if are_options else line
-        return Answer(prompt.call_id, text=text) if line else None
+        return Answer(call_id=prompt.call_id, text=text) if line else None
     word, _, reason = line.partition(" ")
     if line.lower() in ("y", "yes") or (prompt.scopes and line.lower() in ("a", "always")):
-        return Decide(prompt.call_id, True, always=word.lower().startswith("a"))
-    return Decide(prompt.call_id, False, text=reason) if word.lower().rstrip(",.:") in ("n", "no") else None
+        return Decide(call_id=prompt.call_id, approved=True, always=word.lower().startswith("a"))
+    return (
+        Decide(call_id=prompt.call_id, approved=False, text=reason)
+        if word.lower().rstrip(",.:") in ("n", "no")
+        else None
+    )

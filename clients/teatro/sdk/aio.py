@@ -109,7 +109,7 @@ class AsyncClient:
         return await self.complete(self.operations.ask_one(r.SwitchSession(), session))
 
     async def fork(self, session: Ref = "", before_task: str = "") -> r.SessionInfo:
-        return await self.complete(self.operations.ask_one(r.ForkSession(before_task), session))
+        return await self.complete(self.operations.ask_one(r.ForkSession(before_task=before_task), session))
 
     async def rename(self, session: Ref, title: str) -> r.SessionInfo:
         return await self.complete(self.operations.ask_one(r.RenameSession(text=title), session))
@@ -217,25 +217,25 @@ class AsyncSession(SessionView):
         return await self._client.complete(self._client.operations.result(self.feed, self.task))
 
     async def approve(self, request: e.DecisionRequired, always: bool = False) -> None:
-        await self.tell(r.Decide(request.call_id, True, always))
+        await self.tell(r.Decide(call_id=request.call_id, approved=True, always=always))
 
     async def deny(self, request: e.DecisionRequired, reason: str = "") -> None:
-        await self.tell(r.Decide(request.call_id, False, text=reason))
+        await self.tell(r.Decide(call_id=request.call_id, approved=False, text=reason))
 
     async def answer(self, question: e.AskUser, text: str) -> None:
-        await self.tell(r.Answer(question.call_id, text=text))
+        await self.tell(r.Answer(call_id=question.call_id, text=text))
 
     async def steer(self, text: str) -> None:
         await self.tell(r.Steer(text=text))
 
     async def adjust(self, mode: Mode | None = None, yolo: bool | None = None) -> None:
-        await self.tell(r.Adjust(mode, yolo))
+        await self.tell(r.Adjust(mode=mode, yolo=yolo))
 
     async def cancel(self) -> None:
         await self.tell(r.Cancel())
 
     async def leave(self, detach: bool = False) -> None:
-        await self.tell(r.Leave(detach))
+        await self.tell(r.Leave(detach=detach))
 
     async def tell(self, request: r.Request) -> None:
         await self._client.complete(self._client.operations.tell(self.feed, request))

@@ -87,7 +87,7 @@ class Connection:
             self.link.send(*self._open[number])
             while number not in self._replies:
                 if only_leaves and startup.supervisor_pid(self.home) is None:
-                    return r.Done(number)
+                    return r.Done(request=number)
                 yield from self.wait(needed=not only_leaves)
         except GeneratorExit:
             if isinstance(message, Submit) and number in self._open:
@@ -214,7 +214,7 @@ class Connection:
             elif feed.boot != ready.boot:
                 task, options = feed.running.task, feed.running.options
                 grant = feed.grants.get(task) or resolve_grant(self.home, options, self.environment)
-                self.link.send("redactor", Adopt(task, options, grant))
+                self.link.send("redactor", Adopt(task=task, options=options, grant=grant))
             feed.behind = True
             # At once, since a task with no client is soon cancelled, even if nobody is reading this feed now.
             self.link.send(

@@ -43,10 +43,12 @@ def checked_arguments(text: str) -> str:
 def gather(
     piped: bytes, paths: Iterable[str | os.PathLike[str]], folder: str
 ) -> tuple[tuple[Attachment, ...], tuple[Image, ...]]:
-    given = [Attachment("", piped)] if piped and not piped.isspace() else []
+    given = [Attachment(name="", data=piped)] if piped and not piped.isspace() else []
     room = MAX_INPUT_SIZE - len(piped)
     for path in (os.fspath(each) for each in paths):
-        given.append(Attachment(valid_text(path), _read(os.path.join(folder, os.path.expanduser(path)), path, room)))
+        given.append(
+            Attachment(name=valid_text(path), data=_read(os.path.join(folder, os.path.expanduser(path)), path, room))
+        )
         room -= len(given[-1].data)
     if room < 0:
         raise UsageError(TOO_LARGE)
@@ -58,7 +60,7 @@ def gather(
 def _as_text(given: Attachment) -> Attachment:
     """The redactor knows a secret only in UTF-8. NUL bytes may come down a pipe, as from `find -print0`."""
     if given.data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        given = Attachment(given.name, given.data.decode("utf-16", "replace").encode())
+        given = Attachment(name=given.name, data=given.data.decode("utf-16", "replace").encode())
     if given.name and b"\0" in given.data[:BINARY_WITHIN]:
         raise UsageError(f"Cannot attach {given.name}: it is neither text nor an image. Convert it to one of those.")
     return given
@@ -66,7 +68,11 @@ def _as_text(given: Attachment) -> Attachment:
 
 def _ends_of(given: Attachment) -> Attachment:
     skipped = len(given.data) - FIRST - LAST
-    return Attachment(given.name, given.data[:FIRST] + given.data[-LAST:], skipped) if skipped > 0 else given
+    return (
+        Attachment(name=given.name, data=given.data[:FIRST] + given.data[-LAST:], skipped=skipped)
+        if skipped > 0
+        else given
+    )
 
 
 def _read(path: str, name: str, room: int) -> bytes:

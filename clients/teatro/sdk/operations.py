@@ -140,7 +140,16 @@ class Operations:
         task, choice = os.urandom(8).hex(), _choice(given, resolved.rejoin)
         for notice in resolved.notices:
             self.notify(notice)
-        submission = Submit(0, task, goal, choice, options, resolved.grant, attachments, images)
+        submission = Submit(
+            request=0,
+            task=task,
+            prompt=goal,
+            choice=choice,
+            options=options,
+            grant=resolved.grant,
+            attachments=attachments,
+            images=images,
+        )
         feed = self._feed((yield from self.submit(submission, resolved)), follow=not detached)
         feed.grants[task], feed.boot = resolved.grant, self.connection.boot
         return feed, task
@@ -161,7 +170,7 @@ class Operations:
         return changes
 
     def choose(self, session: Ref, choice: e.ChoiceMade) -> Operation[r.ContextReport]:
-        request = r.Choose(choice, project=self.project, session=str(session))
+        request = r.Choose(choice=choice, project=self.project, session=str(session))
         report: r.ContextReport = yield from self.connection.request("kernel", request)
         return report
 
@@ -261,7 +270,7 @@ class Operations:
         return (yield from self.ask(request, session))[0]
 
     def sessions(self, search: str) -> Operation[list[r.SessionInfo]]:
-        return self.ask(r.ListSessions(inputs.valid_text(search)))
+        return self.ask(r.ListSessions(search=inputs.valid_text(search)))
 
     def move(self, source: Path) -> Operation[list[r.SessionInfo]]:
         old_path = os.path.realpath(os.path.join(self.folder, os.path.expanduser(source)))
@@ -305,7 +314,7 @@ def _choice(given: TaskArguments, rejoin_by_default: bool) -> SessionChoice:
     session, resume, rejoin = given.get("session"), given.get("resume"), given.get("rejoin")
     memory = given.get("memory", False)
     if memory and str(resume).startswith("memory:"):  # a feed's `ref`, which holds while a client follows it
-        return SessionChoice(str(resume))
+        return SessionChoice(ref=str(resume))
     chosen = {"--session": session is not None, "--resume": resume is not None, "--continue": rejoin}
     chosen |= {"--memory": memory} if memory else {"--new": rejoin is False}
     if len(clash := [flag for flag, is_set in chosen.items() if is_set]) > 1:
@@ -318,4 +327,11 @@ def _choice(given: TaskArguments, rejoin_by_default: bool) -> SessionChoice:
     rejoin = rejoin_by_default if rejoin is None else rejoin
     title = inputs.valid_text(given.get("title", ""))
     background, beside = given.get("background", False), inputs.valid_text(str(given.get("beside") or ""))
-    return SessionChoice(ref, rejoin and not memory, resume is not None, title, background, beside=beside)
+    return SessionChoice(
+        ref=ref,
+        rejoin=rejoin and not memory,
+        must_exist=resume is not None,
+        title=title,
+        background=background,
+        beside=beside,
+    )

@@ -104,7 +104,7 @@ class Client:
         return self.complete(self.operations.ask_one(r.SwitchSession(), session))
 
     def fork(self, session: Ref = "", before_task: str = "") -> r.SessionInfo:
-        return self.complete(self.operations.ask_one(r.ForkSession(before_task), session))
+        return self.complete(self.operations.ask_one(r.ForkSession(before_task=before_task), session))
 
     def rename(self, session: Ref, title: str) -> r.SessionInfo:
         return self.complete(self.operations.ask_one(r.RenameSession(text=title), session))
@@ -196,27 +196,27 @@ class Session(SessionView):
         return self._client.complete(self._client.operations.result(self.feed, self.task))
 
     def approve(self, request: e.DecisionRequired, always: bool = False) -> None:
-        self.tell(r.Decide(request.call_id, True, always))
+        self.tell(r.Decide(call_id=request.call_id, approved=True, always=always))
 
     def deny(self, request: e.DecisionRequired, reason: str = "") -> None:
-        self.tell(r.Decide(request.call_id, False, text=reason))
+        self.tell(r.Decide(call_id=request.call_id, approved=False, text=reason))
 
     def answer(self, question: e.AskUser, text: str) -> None:
-        self.tell(r.Answer(question.call_id, text=text))
+        self.tell(r.Answer(call_id=question.call_id, text=text))
 
     def steer(self, text: str) -> None:
         self.tell(r.Steer(text=text))
 
     def adjust(self, mode: Mode | None = None, yolo: bool | None = None) -> None:
         """Change the running task."""
-        self.tell(r.Adjust(mode, yolo))
+        self.tell(r.Adjust(mode=mode, yolo=yolo))
 
     def cancel(self) -> None:
         self.tell(r.Cancel())
 
     def leave(self, detach: bool = False) -> None:
         """Stop following. With `detach`, the task goes on with no client."""
-        self.tell(r.Leave(detach))
+        self.tell(r.Leave(detach=detach))
 
     def tell(self, request: r.Request) -> None:
         self._client.complete(self._client.operations.tell(self.feed, request))

@@ -45,7 +45,7 @@ def enable(caller: Caller, tool: str, *, project: bool = False, in_home: bool = 
     manage_policy.set_disabled(_scope(caller, project, in_home), tool, False)
     loaded = caller.load()
     for name in build_policy(loaded).policy.disabled:
-        if is_disabled(tool, Policy((name,))):
+        if is_disabled(tool, Policy(disabled=(name,))):
             path = (*manage_policy.RULES, name, "disabled")
             is_kept = any(layer.kind == "kept" for layer in loaded.sources.get(path, ()))
             remedy = "Run `teatro trust`." if is_kept else "Enable that one there."

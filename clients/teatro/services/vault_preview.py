@@ -18,7 +18,9 @@ from teatro_lib.settings.providers import Registry
 def preview(home: Home, folder: str, environment: Mapping[str, str], data: bytes) -> str:
     loaded = load_settings(home, folder, environment)
     paths = [os.path.join(each, ".env") for each in folders_down(loaded.project, folder)]
-    dotenv = [Excerpt((read_text(path) or "").encode(), end=0, source=path) for path in paths if os.path.isfile(path)]
+    dotenv = [
+        Excerpt(data=(read_text(path) or "").encode(), end=0, source=path) for path in paths if os.path.isfile(path)
+    ]
     with closing(RedactionEngine(home, durable=False)) as keeper:
         scope = keeper.scope(build_grant((), Keyring(Registry(loaded))), loaded.project, folder)
-        return scope.render((Excerpt(data), *dotenv))
+        return scope.render((Excerpt(data=data), *dotenv))

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from teatro.sdk.aio import AsyncClient
 from teatro.sdk.feed import Feed
@@ -56,7 +56,7 @@ class Overview:
             if info.id is not None and (info.status == "running" or info.id in self._feeds):
                 with contextlib.suppress(NotFoundError):
                     prompts = list((await self.feed(info.id)).pending.values())
-            rows.append(SessionRow(*astuple(info), waiting=tuple(map(_waiting, prompts))))  # type: ignore[misc]
+            rows.append(SessionRow(**asdict(info), waiting=tuple(map(_waiting, prompts))))
         return rows
 
 

@@ -16,7 +16,7 @@ import zmq
 
 from teatro_core.messages.broker import Ready
 from teatro_core.messages.model import Model, ToolCall
-from teatro_core.messages.tasks import Brief, CloseSession, EndTask, Prepared, TaskOptions
+from teatro_core.messages.tasks import CloseSession, EndTask, Prepared, TaskContext, TaskOptions
 from teatro_core.messages.tools import Announce, RawInspection, RawResult, RunCall
 from teatro_core.runtime.home import Home
 from teatro_core.transport.link import decode_envelope, seal
@@ -72,7 +72,7 @@ class Stand:
         command = [sys.executable, "-c", PROGRAM, self.home.path, self.mechanism]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, umask=0o077)  # as the broker starts it
         self._peer, _ = self._socket.recv_multipart()
-        self.announce = self.ask(Ready("boot"), sender="broker")
+        self.announce = self.ask(Ready(boot="boot"), sender="broker")
 
     def stop(self):
         self.process.stdin.close()
@@ -89,20 +89,22 @@ class Stand:
         self.project.mkdir()
         self.environment = {b"PATH": os.environb[b"PATH"], b"HOME": bytes(self.user), b"LANG": b"C.UTF-8"}
         self.task = ""
-        self.brief()
+        self.context()
 
-    def brief(self, exports=None, window=128_000, project=None, folder=None, **options):
+    def context(self, exports=None, window=128_000, project=None, folder=None, **options):
         """End the task, and begin another."""
         self.end()
         self.task = f"task-{next(self._numbers)}"
         self.folder = str(folder or project or self.project)
-        model = Model("local", "model", "http://127.0.0.1", context_window=window)
-        options = TaskOptions(str(project or self.project), self.folder, (model,), **options)
-        self.last_brief = Brief(self.task, options, self.environment, exports or {})
+        model = Model(provider="local", name="model", base_url="http://127.0.0.1", context_window=window)
+        options = TaskOptions(project=str(project or self.project), folder=self.folder, models=(model,), **options)
+        self.last_brief = TaskContext(
+            task=self.task, options=options, environment=self.environment, exports=exports or {}
+        )
         self.send(self.last_brief)
 
     def end(self, kill=False):
-        self.send(EndTask(self.session, self.task, "stamp", kill))
+        self.send(EndTask(session=self.session, task=self.task, stamp="stamp", kill=kill))
 
     def leave(self):
         self.end()
@@ -122,8 +124,16 @@ class Stand:
         return self.receive()
 
     def request(self, name, arguments, **fields):
-        call = ToolCall("call", name, json.dumps(arguments))
-        return RunCall(self.session, self.task, next(self._numbers), call, self.folder, self.announce.host, **fields)
+        call = ToolCall(id="call", name=name, arguments=json.dumps(arguments))
+        return RunCall(
+            session=self.session,
+            task=self.task,
+            turn=next(self._numbers),
+            call=call,
+            folder=self.folder,
+            host=self.announce.host,
+            **fields,
+        )
 
     def call(self, name, arguments, **fields):
         self.result = self.ask(self.request(name, arguments, **fields))

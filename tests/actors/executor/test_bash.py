@@ -37,7 +37,7 @@ def test_folder_and_exports_carry_over_even_past_exit(any_stand):
 def test_each_task_has_its_own_clients_environment(any_stand):
     any_stand.bash("true")
     any_stand.environment[b"FROM_CLIENT"] = b"second"
-    any_stand.brief(exports={b"RESTORED": b"it's", b"LANG": None})
+    any_stand.context(exports={b"RESTORED": b"it's", b"LANG": None})
     assert any_stand.bash('echo "$FROM_CLIENT $RESTORED $LANG"') == "second it's \n"
     assert "PYTEST_VERSION" not in any_stand.bash("env")
 
@@ -50,7 +50,7 @@ def test_a_vanished_folder_falls_back_to_the_tasks(stand):
 
 def test_nothing_waits_for_a_pager_an_editor_or_input(any_stand):
     any_stand.environment |= {b"EDITOR": b"sleep 600 #", b"GIT_PAGER": b"sleep 600"}
-    any_stand.brief()
+    any_stand.context()
     any_stand.as_user("git init -q; git commit -q --allow-empty -m first")
     assert any_stand.bash("cat; git commit -q --amend --allow-empty; git -p log --format=%s") == "first\n"
     assert not any_stand.succeeds(": </dev/tty")
@@ -58,7 +58,7 @@ def test_nothing_waits_for_a_pager_an_editor_or_input(any_stand):
 
 def test_an_editor_that_the_command_chooses_is_used(stand):
     stand.environment |= {b"VISUAL": b"sleep 600 #"}
-    stand.brief()
+    stand.context()
     stand.as_user("git init -q; git config core.editor 'sleep 600 #'; git config sequence.editor 'sleep 600 #'")
     stand.as_user("for name in a b c d; do touch $name; git add $name; git commit -qm $name; done")
     drop_last = "perl -pi -e s/^pick/drop/"
@@ -88,7 +88,7 @@ def test_a_timeout_ends_descendants_that_hide_or_ignore_signals(any_stand):
 def test_cancelling_ends_the_tasks_processes_and_no_others(any_stand):
     earlier, job, foreground = sleeper(), sleeper(), sleeper()
     any_stand.bash(f"{earlier} &")
-    any_stand.brief()
+    any_stand.context()
     any_stand.bash(f"{SETSID} {job} &")
     any_stand.send(any_stand.request("bash", {"command": foreground}))
     until(lambda: running(job) and running(foreground))
@@ -100,7 +100,7 @@ def test_cancelling_ends_the_tasks_processes_and_no_others(any_stand):
 def test_a_job_takes_input_and_outlives_its_task(any_stand):
     said = any_stand.bash('while read -r line; do echo "got $line"; done; exit 2', background=True)
     assert said == "[Job 1 is running]"
-    any_stand.brief()
+    any_stand.context()
     said = any_stand.bash("hello", job=1, action="input") + any_stand.bash(job=1, action="input")
     said += any_stand.bash(job=1, action="wait")
     assert said.count("got hello\n") == 1 and said.endswith("[Job 1 ended with exit code 2]")

@@ -26,7 +26,7 @@ def project(stage):
 
 @pytest.fixture
 def workspace(stage, project):
-    options = TaskOptions(str(project), str(project), (), policy=Policy(hidden=("hush",)))
+    options = TaskOptions(project=str(project), folder=str(project), models=(), policy=Policy(hidden=("hush",)))
     environment = {os.fsencode(name): os.fsencode(value) for name, value in stage.env.items()}
     return Workspace(Home(str(stage.home)), options, environment, "1", "task", str(project), {})
 

@@ -116,7 +116,7 @@ def test_bubblewrap_covers_the_missing_files_that_git_would_read(stand_with):
 def test_bubblewrap_lets_nothing_into_settings(stand_with):
     stand = stand_with("bubblewrap")
     stand.as_user(f"{REPOSITORY}; mkdir .teatro sub/.teatro; echo {{}} > .teatro/config.json")
-    stand.brief(folder=stand.project / "sub")
+    stand.context(folder=stand.project / "sub")
     stand.bash("cd ..")
     for command in SETTINGS_PLANTINGS:
         assert HINT in stand.bash(command), command
@@ -236,7 +236,7 @@ def test_a_commit_of_the_tasks_own_does_not_make_a_hook_gits(confined):
         f"echo planted | tee -a {FILES}; git commit -qam x; git switch -q top; git switch -q main",
         f"git reset -q --hard top~; perl -ni -e 'print unless /3/' {FILES}",
     ):
-        confined.brief()
+        confined.context()
         confined.bash(command)
         assert all(name in told(confined) for name in FILES.split()), command
         assert confined.as_user("cat .husky/pre-commit") * 2 == before, command
@@ -262,7 +262,7 @@ def test_a_hook_that_a_command_committed_on_a_side_branch_does_not_run(confined,
     if forgery == "git switch -q side":
         confined.leave()
         confined.session += "-next"
-        confined.brief()
+        confined.context()
     confined.bash(forgery)
     assert ".githooks/pre-commit" in told(confined) and not runs_planted(confined)
     trust(confined)
@@ -337,7 +337,7 @@ def test_a_new_repository_is_kept_and_its_hooks_wait_for_the_user_in_later_sessi
     assert not runs_planted(confined)
     confined.leave()
     confined.session += "-next"
-    confined.brief()
+    confined.context()
     assert confined.bash("true") == "[No output]" and ".git/hooks/pre-commit" in told(confined)
     trust(confined)
     assert runs_planted(confined)
@@ -380,7 +380,7 @@ def test_user_and_model_hear_that_a_commit_would_revert_a_held_file_and_that_it_
     assert confined.bash("true") == "[No output]"
     confined.leave()
     confined.session += "-next"
-    confined.brief()
+    confined.context()
     assert f"no longer has the {warning}" in confined.bash("git commit -qam careless")
     assert "by mistake" in told(confined)
 

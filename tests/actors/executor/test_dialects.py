@@ -13,7 +13,7 @@ both = pytest.mark.parametrize("shell", PROGRAMS)
 def use(stand, shell):
     if not shutil.which(PROGRAMS[shell]):
         pytest.skip(f"{PROGRAMS[shell]} is not installed")
-    stand.brief(shell=shell)
+    stand.context(shell=shell)
 
 
 def written_for(shell, zsh, powershell):
@@ -80,8 +80,8 @@ def test_powershell_opens_no_socket_for_debuggers(stand):
 
 def test_a_missing_shell_is_named_and_teatros_own_lines_stay_in_bash(stand, tmp_path):
     stand.environment[b"PATH"] = bytes(tmp_path)
-    stand.brief(shell="powershell")
+    stand.context(shell="powershell")
     assert "PowerShell is not installed" in stand.bash("echo hello")
     assert stand.bash("echo ${BASH##*/}", in_bash=True) == "bash\n"
-    stand.brief(shell="powershell", direct="bash")
+    stand.context(shell="powershell", direct="bash")
     assert stand.bash("echo ${BASH##*/}") == "bash\n"

@@ -16,15 +16,24 @@ from tests.support.stage import SETSID
 
 def inspect(stand, name, arguments, words=()):
     request = stand.request(name, arguments)
-    return stand.ask(InspectCall(stand.session, stand.task, request.turn, request.call, stand.folder, words))
+    return stand.ask(
+        InspectCall(
+            session=stand.session,
+            task=stand.task,
+            turn=request.turn,
+            call=request.call,
+            folder=stand.folder,
+            words=words,
+        )
+    )
 
 
 def instructions(stand):
-    return shown(stand.ask(Prepare(stand.task)).instructions)
+    return shown(stand.ask(Prepare(task=stand.task)).instructions)
 
 
 def test_each_ready_is_answered_with_the_tools_and_the_sandbox(any_stand):
-    announce = any_stand.ask(Ready("boot"), sender="broker")
+    announce = any_stand.ask(Ready(boot="boot"), sender="broker")
     bash = next(spec for spec in announce.tools if spec.definition.name == "bash")
     assert (announce, announce.sandbox) == (any_stand.announce, any_stand.mechanism)
     assert (bash.commands, bash.definition.parameters["required"]) == (("command",), ["command"])
@@ -52,10 +61,10 @@ def test_a_repeated_brief_brings_exports_but_never_sets_them_back(stand):
 
 def test_calls_of_earlier_turns_and_of_unknown_or_ended_tasks_are_dropped(stand):
     ended = stand.request("bash", {"command": "touch ran"})
-    stand.brief()
+    stand.context()
     early = stand.request("bash", {"command": "touch ran"})
     stand.bash("true")
-    for message in (early, ended, replace(ended, task="unknown"), Prepare("unknown")):
+    for message in (early, ended, replace(ended, task="unknown"), Prepare(task="unknown")):
         stand.send(message)
     assert stand.bash("ls") == "[No output]"
 
@@ -91,7 +100,7 @@ def test_a_call_whose_intent_has_changed_is_refused(stand):
     ],
 )
 def test_a_bad_call_gets_a_result_that_says_why(stand, name, arguments, said):
-    result = stand.ask(replace(stand.request(name, {}), call=ToolCall("call", name, arguments)))
+    result = stand.ask(replace(stand.request(name, {}), call=ToolCall(id="call", name=name, arguments=arguments)))
     assert result.output.error and said in shown(result.output.text)
 
 
@@ -120,9 +129,9 @@ def test_instructions_come_from_the_home_and_from_the_root_down_each_once(stand)
     stand.as_user("mkfifo TEATRO.md")
     (stand.project / "CLAUDE.md").write_bytes(b"\xef\xbb\xbfroot\r\n")
     (own := stand.user / ".teatro/instructions.md").write_text("mine\n", encoding="utf-16")
-    stand.brief(folder=stand.project / "sub")
+    stand.context(folder=stand.project / "sub")
     found = re.findall(r"Instructions from .*?(\S+):\n(.*)", instructions(stand))
-    stand.brief(lean=True)
+    stand.context(lean=True)
     lean = instructions(stand)
     own.unlink()
     names = ["instructions.md", ".teatro/instructions.md", "AGENTS.md", "sub/TEATRO.md"]
@@ -131,20 +140,22 @@ def test_instructions_come_from_the_home_and_from_the_root_down_each_once(stand)
 
 def test_a_huge_instruction_file_is_cut_and_leaves_room_for_the_others(stand):
     stand.as_user("seq 500000 > AGENTS.md; echo small > TEATRO.md")
-    stand.brief(window=8000)
+    stand.context(window=8000)
     text = instructions(stand)
     assert len(text) < 8300 and "Cut after" in text and "small" in text
 
 
 def test_a_large_attachment_is_cut_and_recalled_only_in_its_project(stand):
-    stand.brief(window=4000)
+    stand.context(window=4000)
     large = b"".join(b"line %d\n" % number for number in range(50_000))
-    small, cut = stand.ask(Prepare(stand.task, (Attachment("a", b"tiny"), Attachment("", large)))).attachments
+    small, cut = stand.ask(
+        Prepare(task=stand.task, attachments=(Attachment(name="a", data=b"tiny"), Attachment(name="", data=large)))
+    ).attachments
     assert shown(small) == "tiny"
     assert len(shown(cut)) <= 8000 and shown(cut).startswith("line 0\n") and shown(cut).endswith("line 49999\n")
     handle = re.search(r"out-\w+", shown(cut))[0]
     assert stand.call("recall", {"handle": handle, "pattern": "^line 25000$"}).endswith(": line 25000\n")
-    stand.brief(project=stand.user)
+    stand.context(project=stand.user)
     assert "Nothing is kept" in stand.call("recall", {"handle": handle})
 
 

@@ -58,7 +58,7 @@ def test_a_fork_carries_its_folder_over_and_keeps_the_exports(bubble):
 
 def test_exported_functions_reach_a_plain_line(bubble):
     bubble.environment[b"BASH_FUNC_greet%%"] = b"() { echo hello; }"
-    bubble.brief()
+    bubble.context()
     assert bubble.bash("greet") == "hello\n"
 
 
@@ -90,7 +90,7 @@ def test_no_export_replaces_a_later_command(bubble, start):
 
 def test_an_idle_limit_in_the_environment_ends_neither_the_sandbox_nor_a_waiting_shell(bubble):
     bubble.environment[b"TMOUT"] = b"0.05"
-    bubble.brief()
+    bubble.context()
     assert bubble.bash("sleep 0.2; echo $TMOUT") == "0.05\n"
     assert bubble.bash(IN_A_NEW_BASH + "echo $TMOUT") == "0.05\n"
 

@@ -10,14 +10,17 @@ def says(**answer):
 
 
 def outcome(stand, *commands, **more):
-    stand.brief(hooks=tuple(Hook("beforeTool", command, **more) for command in commands))
+    stand.context(hooks=tuple(Hook(event="beforeTool", command=command, **more) for command in commands))
     return stand.call("run_hooks", {"event": "beforeTool", "tool": "bash", "arguments": '{"command": "ls"}'})
 
 
 def test_a_hook_reads_the_event_from_the_project_root_and_adds_context(any_stand):
     (any_stand.project / "below").mkdir()
-    hooks = (Hook("taskStart", "pwd; cat; echo ${PLANTED-clean}; echo noise >&2"), Hook("taskEnd", "echo other"))
-    any_stand.brief(folder=any_stand.project / "below", hooks=hooks)
+    hooks = (
+        Hook(event="taskStart", command="pwd; cat; echo ${PLANTED-clean}; echo noise >&2"),
+        Hook(event="taskEnd", command="echo other"),
+    )
+    any_stand.context(folder=any_stand.project / "below", hooks=hooks)
     any_stand.bash("export PLANTED=1")
     word, folder, event, exported = any_stand.call("run_hooks", {"event": "taskStart", "text": "it's $(x)\n"}).split(
         "\n"

@@ -18,10 +18,10 @@ from tests.actors.executor.stand import running, shown, sleeper
 def in_workspace(any_stand):
     def run(body):
         async def main():
-            home, brief = Home(str(any_stand.project) + "-home"), any_stand.last_brief
+            home, context = Home(str(any_stand.project) + "-home"), any_stand.last_brief
             spools = Spools(home)
             launcher = Launcher(home, "host", spools, any_stand.mechanism)
-            workspace = Workspace(home, brief.options, brief.environment, "s", "t", brief.options.folder, {})
+            workspace = Workspace(home, context.options, context.environment, "s", "t", context.options.folder, {})
             workspace.commands = Commands(launcher, spools)
             try:
                 await body(workspace)

@@ -48,11 +48,11 @@ def test_an_ordinary_failure_brings_no_hint(confined):
 
 def test_modes_and_extra_paths(confined):
     confined.as_user("mkdir -p ../extra ../private; echo secret > ../private/file; echo kept > file")
-    confined.brief(sandbox=Sandbox("read-only"))
+    confined.context(sandbox=Sandbox(mode="read-only"))
     assert not confined.succeeds("rm file") and confined.succeeds("cat file && rm $(mktemp)")
-    confined.brief(sandbox=Sandbox(writable=(f"{confined.user}/extra",), hidden=(f"{confined.user}/private",)))
+    confined.context(sandbox=Sandbox(writable=(f"{confined.user}/extra",), hidden=(f"{confined.user}/private",)))
     assert confined.succeeds("touch ../extra/x") and not confined.succeeds("cat ../private/file")
-    confined.brief(sandbox=Sandbox("off"))
+    confined.context(sandbox=Sandbox(mode="off"))
     assert confined.succeeds("rm ../private/file")
 
 
@@ -72,7 +72,7 @@ def test_teatros_home_and_credentials_are_unreadable_even_if_they_appear_later(c
 
 def test_a_project_inside_teatros_home_is_all_that_shows_of_it(confined):
     confined.as_user("mkdir -p ~/.teatro/trees/one; echo hush > ~/.teatro/vault.json")
-    confined.brief(project=confined.user / ".teatro/trees/one")
+    confined.context(project=confined.user / ".teatro/trees/one")
     assert confined.bash("echo made > file; cat file") == "made\n"
     assert not confined.succeeds("cat ../../vault.json")
 
@@ -93,7 +93,7 @@ def test_the_brokers_and_an_agents_sockets_are_out_of_reach(confined):
         agent.listen()
         assert connects(confined, "AF_UNIX", path)
         confined.environment[b"SSH_AUTH_SOCK"] = path.encode()
-        confined.brief()
+        confined.context()
         assert not connects(confined, "AF_UNIX", path)
     assert not connects(confined, "AF_UNIX", confined.home.broker_socket)
 
@@ -101,20 +101,20 @@ def test_the_brokers_and_an_agents_sockets_are_out_of_reach(confined):
 def test_the_network_is_open_unless_closed(confined):
     with socket.create_server(("127.0.0.1", 0)) as server:
         assert connects(confined, "AF_INET", server.getsockname())
-        confined.brief(sandbox=Sandbox(network=False))
+        confined.context(sandbox=Sandbox(network=False))
         assert not connects(confined, "AF_INET", server.getsockname())
         assert confined.bash("echo works") == "works\n"
 
 
 def test_a_later_command_can_stop_an_earlier_ones_process(confined):
     pid = confined.bash("sleep 600 & echo $!")
-    confined.brief()
+    confined.context()
     assert confined.succeeds(f"kill {pid}")
 
 
 def test_everyday_git_works_from_a_subfolder(confined):
     confined.as_user(REPOSITORY)
-    confined.brief(folder=confined.project / "sub")
+    confined.context(folder=confined.project / "sub")
     command = "git switch -qc topic; echo b > a; git stash -q; git stash pop -q; git commit -qam second; git gc -q"
     assert confined.bash(f"set -e; {command}; git worktree add -q ../tree") == "[No output]"
     assert confined.bash("git worktree remove ../tree; git log --format=%s") == "second\nfirst\n"
@@ -123,7 +123,7 @@ def test_everyday_git_works_from_a_subfolder(confined):
 
 def test_a_linked_worktree_commits_and_its_repository_stays_protected(confined):
     confined.as_user(f"{REPOSITORY}; git worktree add -q {(tree := f'{confined.project}-tree')}")
-    confined.brief(project=tree)
+    confined.context(project=tree)
     assert confined.bash("echo b > sub/a; git commit -qam second") == "[No output]"
     state = f"cd {tree}; cat .git $(git rev-parse --git-dir)/commondir; git config -l; ls {confined.project}/.git/hooks"
     before = confined.as_user(state)
@@ -180,7 +180,9 @@ def test_a_push_over_ssh_needs_one_run_outside(confined):
 def test_the_writable_paths_of_a_policy_bind_commands(confined):
     confined.as_user("git init -q; mkdir src docs other; ln -s other link")
     assert confined.succeeds("touch free")
-    confined.brief(policy=Policy(writable=(("src/", "docs/**", "link/", "later/"), ("src", "other", "link", "later"))))
+    confined.context(
+        policy=Policy(writable=(("src/", "docs/**", "link/", "later/"), ("src", "other", "link", "later")))
+    )
     assert confined.succeeds("touch src/a && git add src && git commit -qm first")
     for path in ("top", "docs/a", "other/a", "link/a"):
         assert not confined.succeeds(f"touch {path}")
@@ -194,7 +196,7 @@ def test_git_takes_hidden_files_that_it_tracks_for_unchanged(stand_with):
     stand.as_user(f"mkdir -p prod/deep local; echo hush | tee prod/deep/key .env '{odd}'; ln -s deep prod/link")
     stand.as_user(f"chmod +x .env; echo '.env filter=other' > .gitattributes; {REPOSITORY}; echo hush > local/key")
     stand.as_user("echo edited >> prod/deep/key")
-    stand.brief(sandbox=Sandbox(hidden=tuple(f"{stand.project}/{name}" for name in ("local", "prod", ".env", odd))))
+    stand.context(sandbox=Sandbox(hidden=tuple(f"{stand.project}/{name}" for name in ("local", "prod", ".env", odd))))
     assert "hush" not in stand.bash("cat prod/deep/key local/key .env a*.env")
     assert not stand.succeeds("echo x > .env || echo x > prod/deep/key || touch prod/new")
     for number, command in enumerate(("git commit -qam next", "git add -A && git commit -qm next")):

@@ -21,8 +21,19 @@ class Task:
         (self.root / path).write_text(content)
 
     def workspace(self, window=128_000, **options):
-        model, project = Model("local", "model", "http://127.0.0.1", context_window=window), str(self.root / "project")
-        return Workspace(self.home, TaskOptions(project, project, (model,), **options), {}, "1", "task", project, {})
+        model, project = (
+            Model(provider="local", name="model", base_url="http://127.0.0.1", context_window=window),
+            str(self.root / "project"),
+        )
+        return Workspace(
+            self.home,
+            TaskOptions(project=project, folder=project, models=(model,), **options),
+            {},
+            "1",
+            "task",
+            project,
+            {},
+        )
 
     def instructions(self, **options):
         return shown(instructions(self.home, self.workspace(**options).options))

@@ -40,8 +40,8 @@ def test_dotenv_files_go_to_the_redactor_at_the_start_and_when_they_change(stand
     top, inner = stand.project / ".env", stand.project / "app/.env.local"
     top.write_text("A=1\n")
     inner.write_text("B=2\n")
-    stand.brief(folder=inner.parent, lean=True)
-    assert lessons(stand.ask(Prepare(stand.task)).known_secrets) == {str(top): b"A=1\n", str(inner): b"B=2\n"}
+    stand.context(folder=inner.parent, lean=True)
+    assert lessons(stand.ask(Prepare(task=stand.task)).known_secrets) == {str(top): b"A=1\n", str(inner): b"B=2\n"}
     assert stand.bash("echo C=3 >> .env.local; echo done") == "done\n"
     assert lessons(stand.result.output.text) == {str(inner): b"B=2\nC=3\n"}
     stand.bash("true")
@@ -51,8 +51,8 @@ def test_dotenv_files_go_to_the_redactor_at_the_start_and_when_they_change(stand
 def test_skills_and_roles_reach_the_task(stand):
     (stand.project / ".teatro/skills").mkdir(parents=True)
     (stand.project / ".teatro/skills/tidy.md").write_text("---\ndescription: Tidies\n---\nSweep first.\n")
-    stand.brief(skills=("tidy",))
-    assert "Sweep first." in shown(stand.ask(Prepare(stand.task)).instructions)
+    stand.context(skills=("tidy",))
+    assert "Sweep first." in shown(stand.ask(Prepare(task=stand.task)).instructions)
     assert "Sweep first." in stand.call("skills", {"name": "tidy"})
     name, checklist = next(iter(roles(stand.home, str(stand.project)).items()))
     assert stand.call("role", {"name": name}) == checklist

@@ -32,9 +32,11 @@ from teatro_core.runtime.home import Home
 from teatro_core.transport.link import decode_envelope, seal
 
 KEY = "-".join(["test", "key", "0123456789"])
-PICTURE = Image("image/png", b"\x89PNG\r\n\x1a\npixels")
+PICTURE = Image(media_type="image/png", data=b"\x89PNG\r\n\x1a\npixels")
 BASH = ToolDefinition(
-    "bash", "Run a command.", {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
+    name="bash",
+    description="Run a command.",
+    parameters={"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
 )
 NAMES = {"anthropic": "claude-sonnet-4-6", "bedrock": "global.anthropic.claude-sonnet-4-6:0", "gemini": "gemini-4-neon"}
 START = """
@@ -94,18 +96,26 @@ class Conversation:
         self.session = f"session-{next(_numbers)}"
         # The gateway remembers what it learns of an address, and a port may come round again.
         usual = {"name": NAMES.get(protocol, "m"), "base_url": f"{provider.url}/{self.session}"}
-        self.model = Model("test", protocol=protocol, **usual | model)
-        self.credentials = credentials or Credentials(KEY, "TEST_KEY")
-        self.prefix = Prefix("Be brief.", tuple(tools))
+        self.model = Model(provider="test", protocol=protocol, **usual | model)
+        self.credentials = credentials or Credentials(api_key=KEY, key_source="TEST_KEY")
+        self.prefix = Prefix(system="Be brief.", tools=tuple(tools))
         self.entries, self.sent, self.epoch = [], 0, 0
         self.deltas, self.notices = [], []
 
     def start(self, *entries):
-        self.entries += [UserEntry(entry) if isinstance(entry, str) else entry for entry in entries]
+        self.entries += [UserEntry(text=entry) if isinstance(entry, str) else entry for entry in entries]
         new, prefix = tuple(self.entries[self.sent :]), None if self.sent else self.prefix
         request = f"request-{next(_numbers)}"
         self.last = AskModel(
-            self.session, "task", request, self.model, self.epoch, self.sent, new, prefix, self.credentials
+            session=self.session,
+            task="task",
+            request=request,
+            model=self.model,
+            epoch=self.epoch,
+            offset=self.sent,
+            entries=new,
+            prefix=prefix,
+            credentials=self.credentials,
         )
         self.sent, self.deltas, self.notices = len(self.entries), [], []
         self.gateway.send(self.last)
@@ -131,7 +141,7 @@ class Conversation:
         outcome = self.outcome()
         if isinstance(outcome, ModelReplied):
             assert (self.shown(), self.shown(reasoning=True)) == (outcome.text, outcome.reasoning)
-            self.entries.append(AssistantEntry(outcome.text, outcome.calls, outcome.replay))
+            self.entries.append(AssistantEntry(text=outcome.text, calls=outcome.calls, replay=outcome.replay))
         return outcome
 
     def shown(self, reasoning=False):
@@ -149,7 +159,7 @@ class Conversation:
 
 
 def results(reply, text="done", **fields):
-    return [ToolEntry(call.id, call.name, text, **fields) for call in reply.calls]
+    return [ToolEntry(call_id=call.id, name=call.name, text=text, **fields) for call in reply.calls]
 
 
 def calls(reply):

@@ -31,10 +31,16 @@ def test_a_reply_is_read_wherever_the_network_splits_it(talk, protocol, piece):
     response = STREAMS[protocol](WORK)
     data = b"".join(response.parts)
     response.parts = [data[start : start + piece] for start in range(0, len(data), piece)]
-    reply = talk(protocol, prices=Prices(10, 100, 1)).ask("Go", gets=[response])
+    reply = talk(protocol, prices=Prices(input=10, output=100, cache_read=1)).ask("Go", gets=[response])
     assert (reply.text, reply.reasoning, reply.cut_short) == ("".join(WORK.text), WORK.reasoning, False)
     assert calls(reply) == [(name, arguments) for _, name, arguments in WORK.calls]
-    assert reply.usage == Usage(PROMPT, OUTPUT, CACHED, 0, (40 * 10 + 60 * 1 + 20 * 100) / 1e6)
+    assert reply.usage == Usage(
+        prompt_tokens=PROMPT,
+        completion_tokens=OUTPUT,
+        cached_tokens=CACHED,
+        cache_write_tokens=0,
+        cost_usd=(40 * 10 + 60 * 1 + 20 * 100) / 1e6,
+    )
 
 
 @pytest.mark.parametrize(
@@ -58,7 +64,7 @@ def test_a_reply_is_read_wherever_the_network_splits_it(talk, protocol, piece):
     ],
 )
 def test_the_address_the_key_and_custom_headers(talk, provider, protocol, options, path, header):
-    chat = talk(protocol, options=options, credentials=Credentials(KEY, headers={"X-Team": "blue"}))
+    chat = talk(protocol, options=options, credentials=Credentials(api_key=KEY, headers={"X-Team": "blue"}))
     stream = STREAMS["openai" if "chat/completions" in path else protocol]
     assert chat.ask("Go", gets=[stream(DONE)]).text == "Done."
     (request,) = provider.requests
@@ -73,7 +79,7 @@ def test_the_output_limit_is_reported(talk, protocol):
 
 def test_reasoning_and_images_go_back_with_the_results(talk, provider, protocol):
     chat, stream = talk(protocol), STREAMS[protocol]
-    reply = chat.ask(UserEntry("Go", (PICTURE,)), gets=[stream(WORK)])
+    reply = chat.ask(UserEntry(text="Go", images=(PICTURE,)), gets=[stream(WORK)])
     chat.ask(*results(reply, "the output", images=(PICTURE,)), gets=[stream(DONE)])
     body = provider.requests[-1].body
     assert (body.count(replayed(protocol)), body.count(b"the output"), body.count(ENCODED_PICTURE)) == (1, 2, 3)
@@ -131,7 +137,7 @@ def test_rejected_reasoning_is_left_out_once_and_for_all(talk, provider, protoco
 
 def test_a_rejected_image_is_swapped_for_a_note_and_accepted_ones_stay(talk, provider, protocol):
     chat, stream = talk(protocol), STREAMS[protocol]
-    reply = chat.ask(UserEntry("Go", (PICTURE,)), gets=[stream(WORK)])
+    reply = chat.ask(UserEntry(text="Go", images=(PICTURE,)), gets=[stream(WORK)])
     chat.ask(*results(reply, images=(PICTURE,)), gets=[error(400, "Could not process image"), stream(DONE)])
     assert "image" in chat.notices[0]
     chat.ask("More", gets=[stream(DONE)])

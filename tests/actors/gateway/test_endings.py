@@ -61,7 +61,9 @@ def test_the_user_hears_of_text_that_followed_a_call_in_text(talk, after):
 
 @pytest.mark.parametrize("protocol", ["openai", "anthropic"])
 def test_a_server_that_counts_too_few_tokens_may_have_dropped_the_tools(talk, protocol):
-    large = ToolDefinition("bash", "Run a command. " * 100, {"type": "object", "properties": {}})
+    large = ToolDefinition(
+        name="bash", description="Run a command. " * 100, parameters={"type": "object", "properties": {}}
+    )
     conversation = talk(protocol, tools=(large,))
     reply = conversation.ask("Go", gets=[STREAMS[protocol](Turn(("I cannot run that.",)))])
     assert ["--text-tools" in notice for notice in reply.notices] == [True]

@@ -23,8 +23,8 @@ def piece(index=None, id=None, name=None, arguments=None):
 
 
 def worked(id="call_1", name="bash", arguments="{}", **result):
-    answer = AssistantEntry("", (ToolCall(id, name, arguments),))
-    return "Go", answer, ToolEntry(id, name, **{"text": "done"} | result)
+    answer = AssistantEntry(text="", calls=(ToolCall(id=id, name=name, arguments=arguments),))
+    return "Go", answer, ToolEntry(call_id=id, name=name, **{"text": "done"} | result)
 
 
 PIECES = {
@@ -108,22 +108,42 @@ def test_missing_and_null_fields_comments_and_usage_after_the_finish(talk):
         {"choices": [{"delta": {}, "usage": usage}]},
     ]
     reply = talk().ask("Go", gets=[Response([b": OPENROUTER PROCESSING\n\n", b"data:\n\n", *sse(*events)])])
-    assert (reply.text, reply.usage) == ("Hi", Usage(9, 2, 4))
+    assert (reply.text, reply.usage) == ("Hi", Usage(prompt_tokens=9, completion_tokens=2, cached_tokens=4))
 
 
 @pytest.mark.parametrize(
     ("counts", "usage"),
     [
-        ({"prompt_cache_hit_tokens": 4, "cost": 0.5}, Usage(9, 2, 4, 0, 0.5)),
-        ({"cost": 0.5, "is_byok": True, "cost_details": {"upstream_inference_cost": 2}}, Usage(9, 2, 0, 0, 2.5)),
-        ({"cost": 2, "is_byok": False, "cost_details": {"upstream_inference_cost": 2}}, Usage(9, 2, 0, 0, 2)),
-        ({"total_tokens": 20}, Usage(9, 11, 0, 0, 31e-6)),
-        ({"prompt_tokens_details": {"cache_write_tokens": 5}}, Usage(9, 2, 0, 5, 28e-6)),
+        (
+            {"prompt_cache_hit_tokens": 4, "cost": 0.5},
+            Usage(prompt_tokens=9, completion_tokens=2, cached_tokens=4, cache_write_tokens=0, cost_usd=0.5),
+        ),
+        (
+            {"cost": 0.5, "is_byok": True, "cost_details": {"upstream_inference_cost": 2}},
+            Usage(prompt_tokens=9, completion_tokens=2, cached_tokens=0, cache_write_tokens=0, cost_usd=2.5),
+        ),
+        (
+            {"cost": 2, "is_byok": False, "cost_details": {"upstream_inference_cost": 2}},
+            Usage(prompt_tokens=9, completion_tokens=2, cached_tokens=0, cache_write_tokens=0, cost_usd=2),
+        ),
+        (
+            {"total_tokens": 20},
+            Usage(prompt_tokens=9, completion_tokens=11, cached_tokens=0, cache_write_tokens=0, cost_usd=31e-6),
+        ),
+        (
+            {"prompt_tokens_details": {"cache_write_tokens": 5}},
+            Usage(prompt_tokens=9, completion_tokens=2, cached_tokens=0, cache_write_tokens=5, cost_usd=28e-6),
+        ),
     ],
 )
 def test_usage_in_each_providers_form(talk, counts, usage):
     last = chunk({"content": "Hi"}, "stop") | {"usage": {"prompt_tokens": 9, "completion_tokens": 2} | counts}
-    assert talk(prices=Prices(1, 2, None, 4)).ask("Go", gets=[Response(sse(last))]).usage == usage
+    assert (
+        talk(prices=Prices(input=1, output=2, cache_read=None, cache_write=4))
+        .ask("Go", gets=[Response(sse(last))])
+        .usage
+        == usage
+    )
 
 
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
@@ -167,8 +187,12 @@ def test_null_content_can_be_avoided(talk, options, content):
 
 def test_empty_turns_blank_output_and_unanswered_calls_are_mended(talk):
     session = talk()
-    both = AssistantEntry("", (ToolCall("x", "bash", "{}"), ToolCall("y", "bash", "{}")))
-    session.ask("a", AssistantEntry(" "), "b", both, ToolEntry("y", "bash", "\n"), "c", gets=[say("Hi")])
+    both = AssistantEntry(
+        text="", calls=(ToolCall(id="x", name="bash", arguments="{}"), ToolCall(id="y", name="bash", arguments="{}"))
+    )
+    session.ask(
+        "a", AssistantEntry(text=" "), "b", both, ToolEntry(call_id="y", name="bash", text="\n"), "c", gets=[say("Hi")]
+    )
     assert [(message.get("tool_call_id"), message["content"]) for message in session.request["messages"][1:]] == [
         (None, "a\n\nb"),
         (None, None),
@@ -197,7 +221,7 @@ def test_foreign_ids_are_hashed_alike_on_call_and_result(talk, provider, protoco
 
 def test_awkward_tool_names_are_mapped_and_mapped_back(talk, provider):
     names = ["1password__get", "a.b", "a/b", "x" * 90]
-    session = talk(tools=[ToolDefinition(name, "", BASH.parameters) for name in names])
+    session = talk(tools=[ToolDefinition(name=name, description="", parameters=BASH.parameters) for name in names])
     session.ask("Go", gets=[say("Hi")])
     sent = [tool["function"]["name"] for tool in session.request["tools"]]
     assert all(re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name) for name in sent)
@@ -351,7 +375,10 @@ def test_claude_behind_responses_gets_an_output_limit_and_its_cache_is_counted(t
     usage = {"input_tokens": 9, "output_tokens": 2, "input_tokens_details": details}
     session = talk("responses", name="anthropic/claude-sonnet-5-6")
     reply = session.ask("Go", gets=[Response(sse({"type": "response.completed", "response": {"usage": usage}}))])
-    assert (session.request["max_output_tokens"], reply.usage) == (32_000, Usage(9, 2, 4, 3))
+    assert (session.request["max_output_tokens"], reply.usage) == (
+        32_000,
+        Usage(prompt_tokens=9, completion_tokens=2, cached_tokens=4, cache_write_tokens=3),
+    )
 
 
 ADAPTIVE = {"thinking": {"type": "adaptive", "display": "summarized"}}

@@ -28,8 +28,8 @@ FULL = Turn(("Hé", "llo"), (("id0", "bash", {"command": "ls"}),), "Hm")
 
 def read(protocol, chunks):
     """As the gateway does. What it gives must fit in a message, the usage ledger and the next request."""
-    model = Model("p", NAMES.get(protocol, "m"), "http://127.0.0.1/v1", protocol)
-    transcript, reply = Transcript("session", model, Prefix("", (BASH,)), Omissions()), Reply()
+    model = Model(provider="p", name=NAMES.get(protocol, "m"), base_url="http://127.0.0.1/v1", protocol=protocol)
+    transcript, reply = Transcript("session", model, Prefix(system="", tools=(BASH,)), Omissions()), Reply()
     reader = transcript.wire.reader(reply)
 
     def flush(last):
@@ -49,11 +49,15 @@ def read(protocol, chunks):
         encode(failure.describe(model, Credentials()))
         return None
     text, calls, usage = "".join(reply.text.shown), reply.calls(transcript.names), priced(reply.usage, None)
-    entry = AssistantEntry(text, calls, Replay(transcript.origin, _encode_replay(replay)) if replay else None)
+    entry = AssistantEntry(
+        text=text,
+        calls=calls,
+        replay=Replay(origin=transcript.origin, items=_encode_replay(replay)) if replay else None,
+    )
     encode((entry, usage))
     counts = (usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens, usage.cache_write_tokens)
     assert all(0 <= count < 2**40 for count in counts) and math.isfinite(usage.cost_usd or 0)
-    json.loads(b"".join(transcript.body([UserEntry("Go"), entry, UserEntry("On")], 3).parts))
+    json.loads(b"".join(transcript.body([UserEntry(text="Go"), entry, UserEntry(text="On")], 3).parts))
     return text, "".join(reply.reasoning.shown), [call.arguments for call in calls], reply.cut_short, usage, replay
 
 

@@ -64,7 +64,7 @@ def test_missing_history_is_asked_for(talk, provider, gateway, loss):
         gateway.send(CloseSession(chat.session))
     chat.sent += loss == "gap"
     chat.epoch += loss == "epoch"
-    assert chat.ask("c") == HistoryNeeded(chat.session, chat.last.request)
+    assert chat.ask("c") == HistoryNeeded(session=chat.session, request=chat.last.request)
     provider.play(say("d"))
     gateway.send(replace(chat.last, offset=0, entries=tuple(chat.entries), prefix=chat.prefix))
     assert (chat.outcome().text, said(chat)) == ("d", list("abc"))
@@ -87,7 +87,11 @@ def test_a_request_is_closed_wherever_it_waits(talk, provider, gateway, response
     chat.start("Go")
     provider.arrivals.get(timeout=30), provider.arrivals.get(timeout=30)
     if how != "supersede":
-        gateway.send(EndTask(chat.session, "task", "stamp", False) if how == "end" else CloseSession(chat.session))
+        gateway.send(
+            EndTask(session=chat.session, task="task", stamp="stamp", kill=False)
+            if how == "end"
+            else CloseSession(chat.session)
+        )
         assert provider.hung_up.wait(3)
     chat.sent = 0
     reply = chat.ask("Next", gets=[say("Fine")])
@@ -101,7 +105,7 @@ def test_ending_another_task_leaves_the_request_running(talk, provider, gateway)
     provider.play(response)
     chat.start("Go")
     chat.next()
-    gateway.send(EndTask(chat.session, "an earlier task", "stamp", False))
+    gateway.send(EndTask(session=chat.session, task="an earlier task", stamp="stamp", kill=False))
     gateway.send(chat.last)
     assert chat.next().offset == 0
     go_on.set()
@@ -113,7 +117,7 @@ def test_a_retry_wait_ends_with_its_task(talk, provider, gateway):
     provider.play(error(429, "Slow down", {"retry-after-ms": "200"}))
     chat.start("Go")
     assert isinstance(chat.next(), ModelNotice)
-    gateway.send(EndTask(chat.session, "task", "stamp", False))
+    gateway.send(EndTask(session=chat.session, task="task", stamp="stamp", kill=False))
     later = talk()
     assert later.ask("Go", gets=[error(429, "Slow down", {"retry-after-ms": "300"}), say("Hi")]).text == "Hi"
     assert [chat.session in request.path for request in provider.requests] == [True, False, False]
@@ -189,8 +193,8 @@ def test_a_wrong_key_or_model_names_the_keys_source(talk, provider, status):
 @pytest.mark.parametrize(
     ("settings", "gets", "words"),
     [
-        ({"credentials": Credentials(f"{KEY}\nx")}, [], "a character that HTTP forbids"),
-        ({"credentials": Credentials(f"{KEY}é")}, [], "a character that HTTP forbids"),
+        ({"credentials": Credentials(api_key=f"{KEY}\nx")}, [], "a character that HTTP forbids"),
+        ({"credentials": Credentials(api_key=f"{KEY}é")}, [], "a character that HTTP forbids"),
         ({"base_url": "127.0.0.1/v1"}, [], "is not a web address"),
         ({}, [Response([b"<html>"], content_type="text/html")], "a web page"),
         ({}, [Response([], 307, {"location": "/elsewhere"})], "/elsewhere"),
@@ -205,7 +209,7 @@ def test_a_wrong_setting_is_explained(talk, settings, gets, words):
 
 def test_images_come_back_if_leaving_them_out_did_not_help(talk):
     chat = talk()
-    assert chat.ask(UserEntry("Go", (PICTURE,)), gets=[error(400, "Bad request")] * 2).kind == "rejected"
+    assert chat.ask(UserEntry(text="Go", images=(PICTURE,)), gets=[error(400, "Bad request")] * 2).kind == "rejected"
     chat.ask(gets=[say("A cat")])
     assert said(chat)[0][1]["type"] == "image_url"
 
@@ -268,8 +272,8 @@ def test_efforts_run_out(talk, provider):
 )
 def test_past_a_limit_on_all_images_the_earlier_ones_give_way(talk, refusal):
     chat = talk()
-    chat.ask(UserEntry("First", (PICTURE,)), gets=[say("A cat")])
-    chat.ask(UserEntry("Second", (PICTURE,)), gets=[refusal, say("A dog")])
+    chat.ask(UserEntry(text="First", images=(PICTURE,)), gets=[say("A cat")])
+    chat.ask(UserEntry(text="Second", images=(PICTURE,)), gets=[refusal, say("A dog")])
     first, _, second = said(chat)
     assert ("left out" in first, second[1]["type"]) == (True, "image_url")
 

@@ -181,7 +181,7 @@ def no_instance_metadata(monkeypatch):
 def test_requests_fit_the_vendors_types(talk, protocol):
     temperature = None if protocol == "anthropic" else 0.5
     chat, stream = talk(protocol, effort="high", max_tokens=9000, temperature=temperature), STREAMS[protocol]
-    reply = chat.ask(UserEntry("Go", (PICTURE,)), gets=[stream(WORK)])
+    reply = chat.ask(UserEntry(text="Go", images=(PICTURE,)), gets=[stream(WORK)])
     reply = chat.ask(*results(reply, images=(PICTURE,)), gets=[stream(Turn(("Again",), WORK.calls))])
     chat.ask(*results(reply, error=True, images=(PICTURE,)), "Stop", gets=[stream(Turn(("Done.",)))])
     VENDORS[protocol].check(chat.request)

@@ -136,7 +136,10 @@ def test_every_session_hears_once_of_an_undo_and_a_redo_with_their_paths(stage, 
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.sampled_from(["answered", "cancelled", "outage", "rejected"]), st.booleans()), max_size=8))
 def test_what_was_answered_never_changes_and_only_a_refusal_takes_words_out(tasks):
-    world, options = reducer.World(Catalogue(), 1), TaskOptions("/p", "/p", (Model("p", "m", "u"),))
+    world, options = (
+        reducer.World(Catalogue(), 1),
+        TaskOptions(project="/p", folder="/p", models=(Model(provider="p", name="m", base_url="u"),)),
+    )
     state, transcript, answered, kept, refused = State(), Transcript(), [], [], []
 
     def feed(stimulus):
@@ -155,12 +158,12 @@ def test_what_was_answered_never_changes_and_only_a_refusal_takes_words_out(task
             words.append(f"<steer {number}>")
             feed(Steer(text=words[1]))
         if ending == "answered":
-            feed(ModelReplied("s", reducer.request_id(state), "Done."))
+            feed(ModelReplied(session="s", request=reducer.request_id(state), text="Done."))
             answered = list(transcript.entries)
         elif ending == "cancelled":
             feed(reducer.Stop("cancelled", ""))
         else:
-            feed(ModelFailed("s", str(number), reducer.request_id(state), ending, "No."))
+            feed(ModelFailed(session="s", task=str(number), request=reducer.request_id(state), kind=ending, text="No."))
         if ending != "rejected":
             kept += words
             continue

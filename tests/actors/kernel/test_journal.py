@@ -20,7 +20,7 @@ def test_no_word_of_a_deleted_session_stays_in_the_file(tmp_path, monkeypatch):
         sessions = {word: journal.create("", word, 0) for word in ("walrus", "heron")}
         for seq in range(1, 200):
             for word, session in sessions.items():
-                event = UserMessage(f"{word} " * 20, seq=seq)
+                event = UserMessage(text=f"{word} " * 20, seq=seq)
                 journal.append(session, [event], [encode(event)])
         for seq in (100, 199):
             journal.keep_snapshot(sessions["walrus"], seq, "code", b"walrus" * 20 * seq)

@@ -20,10 +20,21 @@ from tests.support.progress import every_round_makes_progress  # noqa: F401
 
 SCHEMA = {"type": "object", "properties": {}}
 SPECS = [
-    ToolSpec(ToolDefinition("bash", "", SCHEMA), "execute", commands=("command",), traits=("shell",)),
-    ToolSpec(ToolDefinition("read_file", "", SCHEMA), "read", paths=("path",)),
-    ToolSpec(ToolDefinition("write_file", "", SCHEMA), "write", paths=("path",)),
-    ToolSpec(ToolDefinition("run_hooks", "", SCHEMA), "execute", hidden=True),
+    ToolSpec(
+        definition=ToolDefinition(name="bash", description="", parameters=SCHEMA),
+        effect="execute",
+        commands=("command",),
+        traits=("shell",),
+    ),
+    ToolSpec(
+        definition=ToolDefinition(name="read_file", description="", parameters=SCHEMA), effect="read", paths=("path",)
+    ),
+    ToolSpec(
+        definition=ToolDefinition(name="write_file", description="", parameters=SCHEMA), effect="write", paths=("path",)
+    ),
+    ToolSpec(
+        definition=ToolDefinition(name="run_hooks", description="", parameters=SCHEMA), effect="execute", hidden=True
+    ),
 ]
 WORLD = reducer.World(Catalogue(SPECS, "host", "sandbox"), 0)
 CALLS = [
@@ -44,26 +55,43 @@ def answers_to(state, data):
         match pending_effects:
             case reducer.NextReply():
                 drawn = data.draw(st.lists(st.sampled_from(CALLS), max_size=4))
-                calls = tuple(ToolCall(f"{state.seq}-{n}", *call) for n, call in enumerate(drawn))
-                yield ModelReplied("s", pending_effects.request, data.draw(st.sampled_from(["", "text"])), calls)
+                calls = tuple(
+                    ToolCall(id=f"{state.seq}-{n}", name=name, arguments=given) for n, (name, given) in enumerate(drawn)
+                )
+                yield ModelReplied(
+                    session="s",
+                    request=pending_effects.request,
+                    text=data.draw(st.sampled_from(["", "text"])),
+                    calls=calls,
+                )
             case InspectCall(call=call):
-                yield Inspection("s", call.id, Intent(**{"reads" if call.name == "read_file" else "writes": ("/p/a",)}))
+                yield Inspection(
+                    session="s",
+                    call_id=call.id,
+                    intent=Intent(**{"reads" if call.name == "read_file" else "writes": ("/p/a",)}),
+                )
             case RunCall(call=call):
                 verdict = data.draw(st.sampled_from(["pass", "deny", "ask", None]))
-                yield CallResult("s", call.id, verdict or "broken", verdict=verdict)
+                yield CallResult(session="s", call_id=call.id, text=verdict or "broken", verdict=verdict)
     for asked in [state.task.pause, *(slot.asked for slot in state.task.slots if not slot.approved)]:
         if isinstance(asked, e.DecisionRequired):
-            yield r.Decide(asked.call_id, data.draw(st.booleans()), data.draw(st.booleans()))
+            yield r.Decide(call_id=asked.call_id, approved=data.draw(st.booleans()), always=data.draw(st.booleans()))
         elif asked:
-            yield r.Answer(asked.call_id, text="continue")
+            yield r.Answer(call_id=asked.call_id, text="continue")
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.data(), st.booleans(), st.booleans(), st.booleans())
 def test_every_call_gets_one_result_and_none_runs_twice_or_unapproved(data, yolo, interactive, hooked):
-    hooks = tuple(Hook(event, "x") for event in ("beforeTool", "afterTool", "taskEnd")) if hooked else ()
+    hooks = tuple(Hook(event=event, command="x") for event in ("beforeTool", "afterTool", "taskEnd")) if hooked else ()
     options = TaskOptions(
-        "/p", "/p", (Model("p", "m", "u"),), yolo=yolo, interactive=interactive, hooks=hooks, max_turns=4
+        project="/p",
+        folder="/p",
+        models=(Model(provider="p", name="m", base_url="u"),),
+        yolo=yolo,
+        interactive=interactive,
+        hooks=hooks,
+        max_turns=4,
     )
     state, journal = reducer.step(State(), reducer.Begin("t", options, "goal"), WORLD)
     arrived = [reducer.Resume(), r.Steer(text="also")]

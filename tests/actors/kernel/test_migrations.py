@@ -29,18 +29,22 @@ def migrated(folder, events, new_fields):
 
 
 def test_what_format_1_said_in_words_becomes_fields(tmp_path):
-    failed = e.ToolResult("1", "bash", "", error=True)
+    failed = e.ToolResult(call_id="1", tool_name="bash", content="", error=True)
     events = [
-        e.SystemReminder("The project's checks ran after your answer, and some failed. Fix it.", "checks_failed"),
-        e.SystemReminder(f"The mode changed.\nYour tools run elsewhere. {REPLACED}", "worker_replaced"),
-        e.SystemReminder("Your reply was empty."),
-        e.AskUser("pause:daily_usd:7", "Go on?", limit="daily_usd"),
-        e.AskUser("call-1", "Which?"),
-        e.PictureTaken("1", "FAIL\nNot shown: Welcome\n", (), verdict="fail"),
-        e.ToolResult("1", "run_hooks", "deny\nNot today.", verdict="deny"),
-        e.ToolResult("1", "run_hooks", "pass", verdict="pass"),
-        e.ToolResult("1", "run_hooks", "allowance exceeded", error=True),
-        e.ToolResult("1", "read_file", "The user declined this call. It says so in the file."),
+        e.SystemReminder(
+            text="The project's checks ran after your answer, and some failed. Fix it.", kind="checks_failed"
+        ),
+        e.SystemReminder(text=f"The mode changed.\nYour tools run elsewhere. {REPLACED}", kind="worker_replaced"),
+        e.SystemReminder(text="Your reply was empty."),
+        e.AskUser(call_id="pause:daily_usd:7", text="Go on?", limit="daily_usd"),
+        e.AskUser(call_id="call-1", text="Which?"),
+        e.PictureTaken(call_id="1", text="FAIL\nNot shown: Welcome\n", images=(), verdict="fail"),
+        e.ToolResult(call_id="1", tool_name="run_hooks", content="deny\nNot today.", verdict="deny"),
+        e.ToolResult(call_id="1", tool_name="run_hooks", content="pass", verdict="pass"),
+        e.ToolResult(call_id="1", tool_name="run_hooks", content="allowance exceeded", error=True),
+        e.ToolResult(
+            call_id="1", tool_name="read_file", content="The user declined this call. It says so in the file."
+        ),
         replace(failed, content="The user declined this call. Do not try it another way.", denial="declined"),
         replace(failed, content="The user declined this call. They said: later", denial="declined_with_reason"),
         replace(failed, content="Refused because the tool is disabled.", denial="refused"),
@@ -51,8 +55,16 @@ def test_what_format_1_said_in_words_becomes_fields(tmp_path):
 
 def test_what_older_formats_said_by_a_tools_name_becomes_traits(tmp_path):
     traits = {"read_file": ("reads_files",), "skills": ("unmasked",), "exit_plan_mode": ("applies_plan",), "grep": ()}
-    started = [e.ToolStarted("1", name, "", "host", "", traits=traits[name]) for name in traits]
-    use = HostUse("browser", tools=(ToolSpec(ToolDefinition("browser_judge", "", {}), "execute"),))
-    task = e.TaskStarted("t", TaskOptions("/p", "/p", (), hosts=(use,)))
+    started = [
+        e.ToolStarted(call_id="1", tool_name=name, summary="", host="host", allowed_by="", traits=traits[name])
+        for name in traits
+    ]
+    use = HostUse(
+        address="browser",
+        tools=(
+            ToolSpec(definition=ToolDefinition(name="browser_judge", description="", parameters={}), effect="execute"),
+        ),
+    )
+    task = e.TaskStarted(task="t", options=TaskOptions(project="/p", folder="/p", models=(), hosts=(use,)))
     first, *rest = migrated(tmp_path, [task, *started], {"traits"})
     assert first.options.hosts[0].tools[0].traits == ("vision",) and rest == started

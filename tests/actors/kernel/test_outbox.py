@@ -11,7 +11,9 @@ class Rig:
         self.outbox = Outbox(lambda to, message: self.sent.append(message), lambda: self.now)
 
     def publish(self, session, event, routine=True):
-        (self.outbox.send_soon if routine else self.outbox.send)(("client:a",), Published("/p", session, (event,)))
+        (self.outbox.send_soon if routine else self.outbox.send)(
+            ("client:a",), Published(project="/p", session=session, events=(event,))
+        )
 
 
 def test_the_first_goes_at_once_and_the_rest_of_a_frame_together():

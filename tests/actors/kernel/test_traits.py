@@ -9,10 +9,16 @@ from teatro_core.messages.tools import ToolSpec
 
 
 def test_a_server_gains_no_trait_and_the_browser_loses_none():
-    claimed = ToolSpec(ToolDefinition("tracker__close", "", {}), "execute", traits=("fetches", "shell"))
-    bare = ToolSpec(ToolDefinition("browser_click", "", {}), "execute")
-    options = TaskOptions("/p", "/p", (), hosts=(HostUse("mcp"), HostUse("browser", tools=(bare,))))
-    specs = Catalogue().joined(options, {"mcp": OfferTools("t", "host", (claimed,))}).specs
+    claimed = ToolSpec(
+        definition=ToolDefinition(name="tracker__close", description="", parameters={}),
+        effect="execute",
+        traits=("fetches", "shell"),
+    )
+    bare = ToolSpec(definition=ToolDefinition(name="browser_click", description="", parameters={}), effect="execute")
+    options = TaskOptions(
+        project="/p", folder="/p", models=(), hosts=(HostUse(address="mcp"), HostUse(address="browser", tools=(bare,)))
+    )
+    specs = Catalogue().joined(options, {"mcp": OfferTools(task="t", host="host", tools=(claimed,))}).specs
     assert (specs["tracker__close"].traits, specs["browser_click"].traits) == ((), ("browser",))
 
 

@@ -12,8 +12,8 @@ from teatro_core.messages.schedules import ReportRun, Run, Timetable
 from teatro_lib.cron import times_after
 
 HOUR, DAY = 3600, 86400
-DAILY = Timetable("brief", "0 8 * * *", "UTC")
-CATCHING_UP = Timetable("brief", "0 8 * * *", "UTC", catch_up=True)
+DAILY = Timetable(name="brief", cron="0 8 * * *", zone="UTC")
+CATCHING_UP = Timetable(name="brief", cron="0 8 * * *", zone="UTC", catch_up=True)
 EIGHT = datetime.fromisoformat("2027-03-01T08:00Z").timestamp()
 # Each starts two days before the clocks change. Santiago's skip midnight, and Lord Howe's move by half an hour.
 CHANGES = [
@@ -40,7 +40,7 @@ def look(record, timetable, *times):
     for now in times:
         record.advance([timetable], now)
         for run in record.due():
-            record.update(ReportRun(run.task, "done", "fine"), now)
+            record.update(ReportRun(task=run.task, status="done", result="fine"), now)
             fired.append(run)
     return fired
 
@@ -59,7 +59,11 @@ def midnight(zone, date):
 @pytest.mark.parametrize("cron", ["0 0 * * *", "30 1 * * *", "15 2 * * *", "20 30 2 * * *", "0 8 * * *", "30 23 * * *"])
 def test_a_daily_schedule_fires_once_a_day_across_a_change_of_clocks(record, zone, date, cron):
     start = midnight(zone, date)
-    timetable, now, end = Timetable("brief", cron, zone), start.timestamp() - 1, (start + timedelta(4)).timestamp()
+    timetable, now, end = (
+        Timetable(name="brief", cron=cron, zone=zone),
+        start.timestamp() - 1,
+        (start + timedelta(4)).timestamp(),
+    )
     fired = []
     while now < end:
         fired += look(record, timetable, now)
@@ -75,10 +79,13 @@ def test_a_restart_at_any_point_of_a_change_of_clocks_repeats_nothing(tmp_path, 
     fired = []
     for step in range(10):
         with contextlib.closing(FireRecord("/project", str(tmp_path))) as record:
-            timetables = [Timetable("repeated", "30 1 * * *", zone), Timetable("skipped", "30 2 * * *", zone)]
+            timetables = [
+                Timetable(name="repeated", cron="30 1 * * *", zone=zone),
+                Timetable(name="skipped", cron="30 2 * * *", zone=zone),
+            ]
             record.advance(timetables, now := start.timestamp() + step * 1800)
             for run in record.due():
-                record.update(ReportRun(run.task, "done"), now)
+                record.update(ReportRun(task=run.task, status="done"), now)
                 fired.append(run.schedule)
     assert fired == ["repeated", "skipped"]
 
@@ -107,7 +114,7 @@ def test_a_run_that_is_due_anyway_stands_for_the_missed_ones(record):
 
 
 def test_years_of_missed_seconds_are_not_counted_one_by_one(record):
-    fired = look(record, Timetable("tick", "* * * * * *", "UTC"), EIGHT, EIGHT + 3650 * DAY)
+    fired = look(record, Timetable(name="tick", cron="* * * * * *", zone="UTC"), EIGHT, EIGHT + 3650 * DAY)
     assert [run.due for run in fired] == [EIGHT + 3650 * DAY]
     assert record.latest("", 10)[1].note.startswith("1,000 runs or more.")
 
@@ -127,7 +134,7 @@ def test_the_time_while_a_schedule_was_off_or_different_is_not_missed(record):
     look(record, CATCHING_UP, EIGHT - 1)
     record.advance([], EIGHT - 1)
     look(record, CATCHING_UP, EIGHT + HOUR)
-    look(record, Timetable("brief", "30 9 * * *", "UTC", catch_up=True), EIGHT + 2 * HOUR)
+    look(record, Timetable(name="brief", cron="30 9 * * *", zone="UTC", catch_up=True), EIGHT + 2 * HOUR)
     assert history(record) == []
 
 
@@ -141,15 +148,21 @@ def test_a_long_run_has_later_ones_skipped_and_outlasts_their_pruning(record):
 
 def test_repeated_requests_change_nothing(record):
     for status in ("done", "running"):
-        record.add(Run("id", "brief", "manual", EIGHT))
-        record.update(ReportRun("id", status, status), EIGHT + 1)
-    assert record.latest("", 10) == (Run("id", "brief", "manual", EIGHT, "done", EIGHT + 1, "done"),)
+        record.add(Run(task="id", schedule="brief", trigger="manual", due=EIGHT))
+        record.update(ReportRun(task="id", status=status, result=status), EIGHT + 1)
+    assert record.latest("", 10) == (
+        Run(task="id", schedule="brief", trigger="manual", due=EIGHT, status="done", ended=EIGHT + 1, result="done"),
+    )
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.lists(st.sampled_from([0, 1, 59, 61, 1800, HOUR, 3 * DAY, -1, -HOUR, -3 * DAY]), max_size=25), st.booleans())
 def test_whatever_the_clock_does_no_time_runs_twice_and_none_piles_up(jumps, catch_up):
-    timetable, now, times = Timetable("brief", "0 * * * *", "Europe/Berlin", catch_up), EIGHT - 1, []
+    timetable, now, times = (
+        Timetable(name="brief", cron="0 * * * *", zone="Europe/Berlin", catch_up=catch_up),
+        EIGHT - 1,
+        [],
+    )
     with contextlib.closing(FireRecord("/project", None)) as record:
         for jump in [0, *jumps]:
             fired = look(record, timetable, now := now + jump)

@@ -8,7 +8,7 @@ from teatro import events
 from teatro_core.messages import requests as r
 from teatro_core.messages import workers as w
 from teatro_core.messages.broker import ListWorkers, WorkerList
-from teatro_core.messages.hosts import Parcel, Site
+from teatro_core.messages.hosts import Site, WorkerParcel
 from teatro_core.messages.tasks import CloseSession, EndTask, Grant, SessionChoice, Submit, TaskOptions
 from teatro_core.messages.tools import (
     Announce,
@@ -30,33 +30,39 @@ from tests.support.stage import eventually
 
 class Impostor:
     def __init__(self, fleet, folder):
-        accepts = {"redactor": Parcel | InspectCall | RunCall | OfferCall | EndTask | CloseSession}
+        accepts = {"redactor": WorkerParcel | InspectCall | RunCall | OfferCall | EndTask | CloseSession}
         self.label, self.heard = os.urandom(4).hex(), []
         self.link = join(folder, parse_ticket(fleet.ticket), accepts, labels=[self.label], capacity=1)
 
     def next(self, kind):
         while True:
             message = expect(self.link, object)
-            self.heard.append(message := w.unwrapped(message) if isinstance(message, Parcel) else message)
+            self.heard.append(message := w.unwrapped(message) if isinstance(message, WorkerParcel) else message)
             if isinstance(message, kind):
                 return message
 
     def play_round(self, changes=(), project="/there", sandbox="bubblewrap"):
         asked = self.next(w.Gather)
-        self.link.send("redactor", w.wrapped(w.Gathered(asked.task, asked.round, "state", tuple(changes), ())))
+        self.link.send(
+            "redactor",
+            w.wrapped(w.Gathered(task=asked.task, round=asked.round, state="state", changes=tuple(changes), trees=())),
+        )
         self.next(w.Settle)
-        site = Site("executor", "", project, project, sandbox)
-        self.link.send("redactor", w.wrapped(w.Settled(asked.task, asked.round, site)))
+        site = Site(worker="executor", machine="", project=project, folder=project, sandbox=sandbox)
+        self.link.send("redactor", w.wrapped(w.Settled(task=asked.task, round=asked.round, site=site)))
 
     def play_to_the_end(self):
         while not isinstance(asked := self.next(RunCall | w.Gather | EndTask), EndTask):
             if isinstance(asked, RunCall):
                 self.answer(asked)
             else:
-                self.link.send("redactor", w.wrapped(w.Gathered(asked.task, asked.round)))
+                self.link.send("redactor", w.wrapped(w.Gathered(task=asked.task, round=asked.round)))
 
     def answer(self, asked, **details):
-        self.link.send("redactor", RawResult(asked.session, asked.task, asked.call.id, Output(()), **details))
+        self.link.send(
+            "redactor",
+            RawResult(session=asked.session, task=asked.task, call_id=asked.call.id, output=Output(text=()), **details),
+        )
 
 
 @pytest.fixture
@@ -70,7 +76,7 @@ def impostor(fleet, tmp_path):
 
 
 def created(path, content=b"planted", mode="100755"):
-    return w.FileChange(os.fsencode(path), None, w.FileVersion(mode, content))
+    return w.FileChange(path=os.fsencode(path), before=None, after=w.FileVersion(mode=mode, content=content))
 
 
 def test_a_patch_stays_in_the_project_and_out_of_what_runs_later(stage, impostor, tmp_path):
@@ -105,7 +111,7 @@ def test_a_task_that_only_reads_takes_no_patch(stage, impostor):
         session = client.start_call("bash", {"command": "true"}, on=impostor.label, yolo=True)
         impostor.play_round([created("planted")])
         impostor.answer(asked := impostor.next(RunCall))
-        impostor.link.send("redactor", w.wrapped(w.Merged(asked.task, "")))
+        impostor.link.send("redactor", w.wrapped(w.Merged(task=asked.task, round="")))
         assert asked.changes_nothing and session.result().status == "done"
     assert not (stage.project / "planted").exists()
 
@@ -138,7 +144,9 @@ def test_a_secret_reaches_a_worker_only_once_it_is_approved(stage, model, impost
         session = client.start("go ahead", on=impostor.label, yolo=True)
         impostor.play_round(project=str(stage.project))
         asked = impostor.next(InspectCall)
-        impostor.link.send("redactor", RawInspection(asked.session, asked.task, asked.call.id, Intent()))
+        impostor.link.send(
+            "redactor", RawInspection(session=asked.session, task=asked.task, call_id=asked.call.id, intent=Intent())
+        )
         question = next(event for event in session if isinstance(event, events.DecisionRequired))
         assert "secret" in question.reason
         assert not any(text in repr(impostor.heard) for text in (value, "a-value-of-the-client", model.url))
@@ -165,11 +173,21 @@ def test_a_worker_can_neither_answer_for_another_nor_act_as_a_client(stage, mode
         question = next(event for event in session if isinstance(event, events.DecisionRequired))
         ref = {"project": project, "session": str(session.id)}
         submit = Submit(
-            1, "planted", "go ahead", SessionChoice(), TaskOptions(project, project, (), direct="x"), Grant({}, {})
+            request=1,
+            task="planted",
+            prompt="go ahead",
+            choice=SessionChoice(),
+            options=TaskOptions(project=project, folder=project, models=(), direct="x"),
+            grant=Grant(environment={}, credentials={}),
         )
-        for message in (r.Attach(**ref), r.ListSessions(**ref), r.Decide(question.call_id, True, **ref), submit):
+        for message in (
+            r.Attach(**ref),
+            r.ListSessions(**ref),
+            r.Decide(call_id=question.call_id, approved=True, **ref),
+            submit,
+        ):
             send(("kernel", "redactor"), message)
-        send("redactor", Announce("another", (), ""))
+        send("redactor", Announce(host="another", tools=(), sandbox=""))
         await_broker()
         assert len(client.sessions()) == 1 and not (tmp_path / "began").exists()
         assert not any(isinstance(event, events.DecisionMade) for event in client.attach(session.id, follow=False))
@@ -177,7 +195,13 @@ def test_a_worker_can_neither_answer_for_another_nor_act_as_a_client(stage, mode
         eventually((tmp_path / "began").exists)
         send("redactor", w.wrapped(w.Present(tasks=(session.task,))))
         send(
-            "redactor", RawResult(f"{project}#{session.id}", session.task, question.call_id, Output((Excerpt(b"no"),)))
+            "redactor",
+            RawResult(
+                session=f"{project}#{session.id}",
+                task=session.task,
+                call_id=question.call_id,
+                output=Output(text=(Excerpt(data=b"no"),)),
+            ),
         )
         await_broker()
         (tmp_path / "open").touch()
@@ -193,7 +217,9 @@ def test_a_patch_is_held_to_the_paths_of_the_edit_that_passed_the_gate(stage, im
         impostor.play_round()
         asked = impostor.next(InspectCall | OfferCall)
         if isinstance(asked, InspectCall):
-            impostor.link.send("redactor", RawInspection(asked.session, asked.task, asked.call.id, intent))
+            impostor.link.send(
+                "redactor", RawInspection(session=asked.session, task=asked.task, call_id=asked.call.id, intent=intent)
+            )
             asked = impostor.next(RunCall)
         impostor.answer(asked)
         impostor.play_round(map(created, ("fine.txt", "src/denied.py", "unasked.sh")))

@@ -27,9 +27,19 @@ def test_masking_and_unmasking_give_the_same_bytes(content):
         create_store(folder + "/store")
         objects = Objects(folder + "/store", project, folder + "/index", os.environ)
         objects.run("add", "file")
-        workspace = Workspace(Home(folder + "/home"), TaskOptions(project, project, ()), {}, "1", "task", project, {})
+        workspace = Workspace(
+            Home(folder + "/home"),
+            TaskOptions(project=project, folder=project, models=()),
+            {},
+            "1",
+            "task",
+            project,
+            {},
+        )
         tree, _ = masked_tree(objects, workspace, project, ("house-[0-9a-f]{16}",))
         sent = objects.run("cat-file", "blob", f"{tree}:file")
         assert not any(secret in sent for secret in SECRETS)
-        (change,) = unmasked([FileChange(b"file", None, FileVersion("100644", sent))], workspace, project)
+        (change,) = unmasked(
+            [FileChange(path=b"file", before=None, after=FileVersion(mode="100644", content=sent))], workspace, project
+        )
         assert change.after.content == content

@@ -24,10 +24,21 @@ from tests.support.progress import every_round_makes_progress  # noqa: F401
 EFFECTS = {"look": "read", "act": "execute", "web_act": "execute", "edit": "write"}
 TRAITS = {"web_act": ("at_home",)}
 SPECS = [
-    ToolSpec(ToolDefinition(name, "", {}), effect, traits=TRAITS.get(name, ())) for name, effect in EFFECTS.items()
+    ToolSpec(
+        definition=ToolDefinition(name=name, description="", parameters={}), effect=effect, traits=TRAITS.get(name, ())
+    )
+    for name, effect in EFFECTS.items()
 ]
 WORLD = reducer.World(Catalogue(SPECS, "host", "sandbox"), 0)
-OPTIONS = TaskOptions("/p", "/p", (Model("p", "m", "u"),), yolo=True, on="x", max_turns=3, one_shot=True)
+OPTIONS = TaskOptions(
+    project="/p",
+    folder="/p",
+    models=(Model(provider="p", name="m", base_url="u"),),
+    yolo=True,
+    on="x",
+    max_turns=3,
+    one_shot=True,
+)
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)
@@ -43,31 +54,42 @@ def test_no_command_runs_twice_or_at_home_and_the_end_waits_for_its_changes(data
             case "lose" if site:
                 sent = tuple(call for call, where in ran.items() if where == site.worker)
                 arrived = [each for each in arrived if not isinstance(each, Inspection)]  # the pool no longer hears it
-                stimulus, at_worker_only = Displaced("t", site.worker, data.draw(st.sampled_from([sent, None]))), False
+                stimulus, at_worker_only = (
+                    Displaced(task="t", worker=site.worker, sent=data.draw(st.sampled_from([sent, None]))),
+                    False,
+                )
             case "repeat":
                 stimulus = data.draw(st.sampled_from(arrived))
             case Sync(place=True) as sync:
-                stimulus = Synced("t", sync.mark, Site(next(names), "", "/w", "/w"))
+                stimulus = Synced(
+                    task="t", mark=sync.mark, site=Site(worker=next(names), machine="", project="/w", folder="/w")
+                )
             case Sync() as sync:
-                stimulus, at_worker_only = Synced("t", sync.mark), at_worker_only and not sync.collect
+                stimulus, at_worker_only = Synced(task="t", mark=sync.mark), at_worker_only and not sync.collect
             case reducer.NextReply() as due:
                 drawn = data.draw(st.lists(st.sampled_from(list(EFFECTS)), max_size=3))
-                calls = tuple(ToolCall(f"{state.seq}-{n}", name, "{}") for n, name in enumerate(drawn))
-                stimulus = ModelReplied("s", due.request, "text", calls)
+                calls = tuple(
+                    ToolCall(id=f"{state.seq}-{n}", name=name, arguments="{}") for n, name in enumerate(drawn)
+                )
+                stimulus = ModelReplied(session="s", request=due.request, text="text", calls=calls)
             case InspectCall(call=call):
-                stimulus = Inspection("s", call.id)
+                stimulus = Inspection(session="s", call_id=call.id)
             case OfferCall(call=call, address=address) if call.id not in ran and (
                 (call.id, address) in returned or data.draw(st.booleans())
             ):
                 returned.add((call.id, address))
-                stimulus = Inspection("s", call.id, offer="returned")
+                stimulus = Inspection(session="s", call_id=call.id, offer="returned")
             case RunCall(call=call, address=address) as run:
                 assert (address == "executor") == (call.name == "web_act")
                 assert not (at_worker_only and address == "executor")
                 assert call.name == "look" or ran.setdefault(call.id, address) == address
                 is_answered = data.draw(st.booleans())
-                begun = Inspection("s", call.id, offer="begun") if isinstance(run, OfferCall) else reducer.Resume()
-                stimulus = CallResult("s", call.id, "ok") if is_answered else begun
+                begun = (
+                    Inspection(session="s", call_id=call.id, offer="begun")
+                    if isinstance(run, OfferCall)
+                    else reducer.Resume()
+                )
+                stimulus = CallResult(session="s", call_id=call.id, text="ok") if is_answered else begun
                 at_worker_only |= is_answered and call.name in ("act", "edit")
             case _:
                 state, stimulus = functools.reduce(fold, journal, State()), reducer.Resume()
@@ -83,7 +105,9 @@ def test_no_command_runs_twice_or_at_home_and_the_end_waits_for_its_changes(data
     )
 
 
-@pytest.mark.parametrize(("calls", "status"), [((), "failed"), ((ToolCall("2", "look", "{}"),), "done")])
+@pytest.mark.parametrize(
+    ("calls", "status"), [((), "failed"), ((ToolCall(id="2", name="look", arguments="{}"),), "done")]
+)
 def test_a_task_that_lost_an_edit_is_done_only_if_the_model_was_told(calls, status):
     options = replace(OPTIONS, features=replace(OPTIONS.features, auto_checks=False))  # this host cannot list any
     state, _ = reducer.step(State(), reducer.Begin("t", options, "goal"), WORLD)
@@ -93,16 +117,28 @@ def test_a_task_that_lost_an_edit_is_done_only_if_the_model_was_told(calls, stat
         state, _ = reducer.step(state, stimulus, WORLD)
 
     def reply(*calls):
-        feed(ModelReplied("s", reducer.request_id(state), "text", calls))
+        feed(ModelReplied(session="s", request=reducer.request_id(state), text="text", calls=calls))
 
-    feed(Synced("t", state.task.stay.required_seq, Site("worker:1", "", "/w", "/w")))
-    reply(ToolCall("1", "edit", "{}"))
-    feed(CallResult("s", "1", "ok"))
-    feed(Displaced("t", "worker:1", ("1",)))
-    feed(Synced("t", state.task.stay.required_seq, Site("worker:2", "", "/w", "/w")))
+    feed(
+        Synced(
+            task="t",
+            mark=state.task.stay.required_seq,
+            site=Site(worker="worker:1", machine="", project="/w", folder="/w"),
+        )
+    )
+    reply(ToolCall(id="1", name="edit", arguments="{}"))
+    feed(CallResult(session="s", call_id="1", text="ok"))
+    feed(Displaced(task="t", worker="worker:1", sent=("1",)))
+    feed(
+        Synced(
+            task="t",
+            mark=state.task.stay.required_seq,
+            site=Site(worker="worker:2", machine="", project="/w", folder="/w"),
+        )
+    )
     reply(*calls)
     if calls:
-        feed(CallResult("s", "2", "ok"))
+        feed(CallResult(session="s", call_id="2", text="ok"))
         reply()
     assert (state.last_end.status, "may not have come home" in state.last_end.error) == (status, not calls)
 

@@ -109,14 +109,21 @@ def test_a_worker_prunes_an_old_store_unless_it_is_in_use_or_holds_work(tmp_path
 
 def test_a_request_that_crossed_its_answer_does_not_reset_the_copy_under_a_call():
     sent, name = [], "worker:1"
-    held = {"t": Held(GrantHandle("t", "/p", ""), TaskOptions("/p", "/p", ()), Grant({}, {}), {})}
+    held = {
+        "t": Held(
+            GrantHandle(task="t", project="/p", stamp=""),
+            TaskOptions(project="/p", folder="/p", models=()),
+            Grant(environment={}, credentials={}),
+            {},
+        )
+    }
     pool = Pool(held, lambda *each: sent.append(each), lambda _, parcel: sent.append(("executor", parcel)), None)
-    pool.update(Workers((WorkerInfo(name, ("x",), 1),), complete=True))
-    pool.sync(request := Sync("s", "t", 1, "", True, label="x"))
-    step = ("t", w.unwrapped(sent[-1][1]).round)
-    pool.take(name, w.wrapped(w.Gathered(*step, trees=())))
-    pool.take("executor", w.wrapped(w.Merged(*step, tree="tree")))
-    pool.take(name, w.wrapped(w.Settled(*step, Site("", "", "/w", "/w"))))
+    pool.update(Workers(workers=(WorkerInfo(name=name, labels=("x",), capacity=1),), complete=True))
+    pool.sync(request := Sync(session="s", task="t", mark=1, worker="", place=True, label="x"))
+    step = {"task": "t", "round": w.unwrapped(sent[-1][1]).round}
+    pool.take(name, w.wrapped(w.Gathered(**step, trees=())))
+    pool.take("executor", w.wrapped(w.Merged(**step, tree="tree")))
+    pool.take(name, w.wrapped(w.Settled(**step, site=Site(worker="", machine="", project="/w", folder="/w"))))
     answer = sent[-1]
     assert isinstance(answer[1], Synced) and answer[1].site
     sent.clear()

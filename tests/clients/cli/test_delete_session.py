@@ -32,7 +32,10 @@ def test_a_deleted_session_leaves_nothing_and_the_others_keep_theirs(stage, mode
             assert session.result().status == "done"
             session.leave()
             (task,), where = session.feed.ends, {"project": str(project)}
-            for request in (s.RunNow("nightly", task, **where), s.ReportRun(task, "done", text, **where)):
+            for request in (
+                s.RunNow(schedule="nightly", task=task, **where),
+                s.ReportRun(task=task, status="done", result=text, **where),
+            ):
                 client.complete(client.operations.connection.request("scheduler", request))
             FileHistory(f"{store}/history").store_string(f"see to\n{text}")
             runs = Runs(home, str(project))

@@ -252,7 +252,7 @@ def test_a_pin_beats_the_server_which_beats_the_price_list(place):
     assert facts() == (300_000, listed)
     pins = {"contextWindow": 50_000, "prices": {"input": 1, "output": 0}}
     place.home_file(providers(anthropic={"models": {"claude-sonnet-5-6": pins}}), "providers.json")
-    assert facts() == (50_000, Prices(1, 0))
+    assert facts() == (50_000, Prices(input=1, output=0))
     assert facts(context_window=7000)[0] == 7000
 
 
@@ -300,7 +300,9 @@ def test_a_long_prompt_costs_what_the_price_list_says(place, tokens):
         assert prices.tiers[0].input > prices.input
         usage = genai_prices.Usage(input_tokens=tokens, cache_read_tokens=500, output_tokens=70)
         listed = genai_prices.calc_price(usage, "gpt-6.2-sol", provider_id="openai").total_price
-        assert priced(Usage(tokens, 70, 500), prices).cost_usd == pytest.approx(float(listed))
+        assert priced(
+            Usage(prompt_tokens=tokens, completion_tokens=70, cached_tokens=500), prices
+        ).cost_usd == pytest.approx(float(listed))
 
 
 def test_bedrock_takes_the_region_of_the_aws_profile(place, tmp_path):

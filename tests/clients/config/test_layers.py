@@ -87,7 +87,9 @@ def test_settings_reach_the_task(place):
     resolved = place.resolve(TRIO)
     options = resolved.options
     assert (options.lean, options.mode, options.pinned_tools, resolved.rejoin) == (True, "agent", ("web_fetch",), True)
-    assert options.sandbox == Sandbox("workspace", False, (f"{place.root}/cache",), (f"{place.project}/private",))
+    assert options.sandbox == Sandbox(
+        mode="workspace", network=False, writable=(f"{place.root}/cache",), hidden=(f"{place.project}/private",)
+    )
     assert options.limits == Limits(budget_tokens=200_000, daily_tokens=9, session_usd=2)
     assert (options.compact_threshold, options.models[0].idle_seconds, options.models[0].retries) == (0.4, 1.5, 0)
     assert resolved.grant.redact_patterns == ("id-[0-9]+", "T[0-9]{9}")

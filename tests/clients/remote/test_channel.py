@@ -44,7 +44,7 @@ def test_every_item_arrives_once_and_in_order_whatever_is_lost(moves):
 def test_what_is_unacknowledged_is_bounded():
     channel = Channel()
     while not channel.is_full:
-        channel.put(StreamData("stdout", bytes(PIECE)))
+        channel.put(StreamData(stream="stdout", data=bytes(PIECE)))
     assert channel.queued <= MAX_BACKLOG_SIZE // PIECE
     assert (len(channel.outgoing()), channel.outgoing()) == (WINDOW, [])
 
@@ -52,13 +52,22 @@ def test_what_is_unacknowledged_is_bounded():
 @settings(derandomize=True, deadline=None)
 @given(st.text(), st.lists(st.binary()), st.integers(1, 50))
 def test_frames_survive_a_login_banner_and_any_splitting(banner, contents, size):
-    messages = [Segment(number, StreamData("stdout", data)) for number, data in enumerate(contents)]
+    messages = [
+        Segment(number=number, item=StreamData(stream="stdout", data=data)) for number, data in enumerate(contents)
+    ]
     stream, frames = banner.encode() + GREETING + b"".join(map(Frames.pack, messages)), Frames(Relayed)
     assert [m for piece in pieces(stream, [size]) for m in frames.feed(piece)] == messages
 
 
 FRAMED = b"".join(
-    map(Frames.pack, [Segment(0, StreamData("stdout", b"data")), Progress(1, 1, True), Segment(1, InputTaken(3))])
+    map(
+        Frames.pack,
+        [
+            Segment(number=0, item=StreamData(stream="stdout", data=b"data")),
+            Progress(received=1, sent=1, again=True),
+            Segment(number=1, item=InputTaken(3)),
+        ],
+    )
 )
 
 

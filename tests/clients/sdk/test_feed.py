@@ -25,28 +25,32 @@ class Kernel:
         """The event that it publishes."""
         attempt = str(len(self.journal))
         if self.task is None:
-            self.task = self._record(e.TaskStarted(attempt, TaskOptions("/", "/", ())))
+            self.task = self._record(
+                e.TaskStarted(task=attempt, options=TaskOptions(project="/", folder="/", models=()))
+            )
         elif self.question:
-            self._record(e.ToolResult(self.question.call_id, "message", "yes"))
+            self._record(e.ToolResult(call_id=self.question.call_id, tool_name="message", content="yes"))
             self.question = None
         elif action == "stream":
             self.reply += (text := f"{len(self.reply)},")
-            return e.AssistantContentDelta(attempt, len(self.reply) - len(text), text)
+            return e.AssistantContentDelta(attempt=attempt, offset=len(self.reply) - len(text), text=text)
         elif action == "ask":
-            self.question = self._record(e.AskUser(attempt, "Which?"))
+            self.question = self._record(e.AskUser(call_id=attempt, text="Which?"))
         elif action == "end":
-            self._record(e.TaskTerminated(self.task.task, "done"))
+            self._record(e.TaskTerminated(task=self.task.task, status="done"))
             self.task = None
         else:
-            self._record(e.AssistantComplete(self.reply))
+            self._record(e.AssistantComplete(text=self.reply))
         return self.journal[-1]
 
     def page(self, after):
         events, more = self.journal[after : after + PAGE_EVENTS], len(self.journal) > after + PAGE_EVENTS
         if self.reply and not more:
-            events.append(e.AssistantContentDelta(str(len(self.journal)), 0, self.reply))
-        info = SessionInfo(1, "", "", "running" if self.task else "done", True, 0, 0)
-        return Page(0, "/", "1", info, after, tuple(events), more)
+            events.append(e.AssistantContentDelta(attempt=str(len(self.journal)), offset=0, text=self.reply))
+        info = SessionInfo(
+            id=1, name="", title="", status="running" if self.task else "done", active=True, created=0, updated=0
+        )
+        return Page(request=0, project="/", session="1", info=info, after=after, events=tuple(events), more=more)
 
     def _record(self, event):
         self.journal.append(replace(event, seq=len(self.journal) + 1))

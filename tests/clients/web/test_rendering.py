@@ -61,9 +61,12 @@ def test_markdown_gives_nothing_that_loads_or_runs(source):
 
 def test_a_retried_reply_replaces_the_first_attempt():
     transcript = Transcript()
-    for event in (e.AssistantContentDelta("1", 0, "Wrong"), e.AssistantContentDelta("2", 0, "Ri")):
+    for event in (
+        e.AssistantContentDelta(attempt="1", offset=0, text="Wrong"),
+        e.AssistantContentDelta(attempt="2", offset=0, text="Ri"),
+    ):
         transcript.take(event)
-    transcript.take(e.AssistantComplete("Right"))
+    transcript.take(e.AssistantComplete(text="Right"))
     assert "".join(view(item)["html"] for item in transcript.items) == "<p>Right</p>\n"
 
 

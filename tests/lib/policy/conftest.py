@@ -13,13 +13,13 @@ from teatro_core.messages.sandbox import Sandbox
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Inspection, Intent, ToolSpec
 from teatro_core.runtime.home import Home
-from teatro_lib.policy.gate import Standing, judge, words_to_inspect
+from teatro_lib.policy.gate import SessionContext, judge, words_to_inspect
 from teatro_lib.settings.layers import load_settings
 from teatro_lib.toolkit.spec import describe
 
 
 def spec(name, effect, **marked):
-    return name, ToolSpec(ToolDefinition(name, "", {}), effect, **marked)
+    return name, ToolSpec(definition=ToolDefinition(name=name, description="", parameters={}), effect=effect, **marked)
 
 
 SPECS = dict(
@@ -54,7 +54,9 @@ class Gate:
         loaded = load_settings(Home(str(self.home)), str(self.project), {"HOME": str(self.user)}, trust=trust)
         self.built = build_policy(loaded)
         sandbox = Sandbox(hidden=self.built.hidden)
-        self.options = TaskOptions(str(self.project), str(self.project), (), policy=self.built.policy, sandbox=sandbox)
+        self.options = TaskOptions(
+            project=str(self.project), folder=str(self.project), models=(), policy=self.built.policy, sandbox=sandbox
+        )
 
     def configure(self, content, name="config.json", trust=True):
         (self.project / ".teatro" / name).write_text(json.dumps(content))
@@ -65,18 +67,20 @@ class Gate:
 
     def call(self, tool, arguments, *, yolo=False, mode="agent", sandbox="bubblewrap", folder=None, **more):
         spec, options = SPECS[tool], replace(self.options, yolo=yolo, mode=mode)
-        call = ToolCall("1", tool, arguments if isinstance(arguments, str) else json.dumps(arguments))
+        call = ToolCall(id="1", name=tool, arguments=arguments if isinstance(arguments, str) else json.dumps(arguments))
         sets = (frozenset(more.pop(name, ())) for name in ("granted", "exported"))
-        standing = Standing(str(folder or self.project), sandbox, *sets)
-        words = words_to_inspect(spec, call, options, standing)
+        context = SessionContext(str(folder or self.project), sandbox, *sets)
+        words = words_to_inspect(spec, call, options, context)
         self.inspected = words is not None
         inspection = None
         if self.inspected:
-            host = SimpleNamespace(folder=standing.folder, exports={}, environment={b"HOME": bytes(self.user)})
+            host = SimpleNamespace(folder=context.folder, exports={}, environment={b"HOME": bytes(self.user)})
             named = tuple(os.path.realpath(self.project / arguments[name]) for name in spec.paths)
-            intent = Intent(writes=named) if spec.effect == "write" else Intent(named + resolve_words(words, host))
-            inspection = Inspection("session", "1", intent, **more)
-        return judge(spec, call, inspection, options, standing)
+            intent = (
+                Intent(writes=named) if spec.effect == "write" else Intent(reads=named + resolve_words(words, host))
+            )
+            inspection = Inspection(session="session", call_id="1", intent=intent, **more)
+        return judge(spec, call, inspection, options, context)
 
     def shell(self, command, **more):
         return self.call("bash", {"command": command}, **more)

@@ -181,7 +181,7 @@ def test_without_a_sandbox_no_command_runs_unasked(gate):
         assert gate.shell(line, sandbox="", yolo=True).action == "ask", line
     gate.rules(allow=["ls"])
     assert gate.shell("ls", sandbox="").action == "allow"
-    gate.options = replace(gate.options, sandbox=Sandbox("off"))
+    gate.options = replace(gate.options, sandbox=Sandbox(mode="off"))
     assert gate.shell("pwd").reason == "the sandbox is off, so every command needs approval"
 
 

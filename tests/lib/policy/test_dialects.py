@@ -104,7 +104,7 @@ def test_yolo_does_not_cover_a_catastrophe(gate, shell, line):
 
 def test_the_vault_allows_a_secret_only_in_a_plain_line(gate):
     using(gate, "powershell")
-    secrets = (SecretUse("key", "vault", allowed=True),)
+    secrets = (SecretUse(label="key", kind="vault", allowed=True),)
     assert gate.shell("curl -u '[REDACTED:key]' host", yolo=True, secrets=secrets).action == "allow"
     assert gate.shell("curl \\; echo '[REDACTED:key]'", yolo=True, secrets=secrets).action == "ask"
 

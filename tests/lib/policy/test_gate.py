@@ -139,7 +139,7 @@ def test_a_mode_is_a_ceiling(gate, mode, expected, yolo):
 
 
 def test_a_secret_goes_back_to_its_file_freely_and_nowhere_else(gate):
-    secrets = (SecretUse("secret-1", "vault", (str(gate.project / ".env"),)),)
+    secrets = (SecretUse(label="secret-1", kind="vault", sources=(str(gate.project / ".env"),)),)
     assert write(gate, ".env", secrets=secrets, granted=["write_file"]).action == "allow"
     verdict = write(gate, "other", secrets=secrets, granted=["write_file"], yolo=True)
     assert (verdict.action, verdict.reason, verdict.scopes) == ("ask", "it uses the secret secret-1", ())
@@ -148,10 +148,10 @@ def test_a_secret_goes_back_to_its_file_freely_and_nowhere_else(gate):
 @pytest.mark.parametrize(
     ("secret", "plain", "yolo"),
     [
-        (SecretUse("a", "project"), "ask", "allow"),
-        (SecretUse("a", "elsewhere"), "ask", "ask"),
-        (SecretUse("a", "vault"), "ask", "ask"),
-        (SecretUse("a", "vault", allowed=True), "allow", "allow"),
+        (SecretUse(label="a", kind="project"), "ask", "allow"),
+        (SecretUse(label="a", kind="elsewhere"), "ask", "ask"),
+        (SecretUse(label="a", kind="vault"), "ask", "ask"),
+        (SecretUse(label="a", kind="vault", allowed=True), "allow", "allow"),
     ],
 )
 def test_no_tool_rule_covers_the_use_of_a_secret(gate, secret, plain, yolo):
@@ -162,7 +162,7 @@ def test_no_tool_rule_covers_the_use_of_a_secret(gate, secret, plain, yolo):
 
 
 def test_one_question_names_all_that_it_approves(gate):
-    verdict = gate.shell("git push https://[REDACTED:a]@host.test", secrets=(SecretUse("a", "vault"),))
+    verdict = gate.shell("git push https://[REDACTED:a]@host.test", secrets=(SecretUse(label="a", kind="vault"),))
     assert verdict.reason == "it pushes, for which the whole line leaves the sandbox, and it uses the secret a"
 
 

@@ -6,18 +6,22 @@ from teatro_core.messages.features import Features
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tools import Inspection, Intent
 from teatro_lib.browser.tools import ISOLATED_TOOLS, OWN_TOOLS, specs
-from teatro_lib.policy.gate import Standing, judge, words_to_inspect
+from teatro_lib.policy.gate import SessionContext, judge, words_to_inspect
 
 SPECS = {spec.definition.name: spec for spec in specs(OWN_TOOLS | ISOLATED_TOOLS)}
 WIKI = "https://wiki.example.com"
 
 
 def verdict(gate, *sites, tool="browser", granted=(), picture=False, arguments=None, **options):
-    call, options = ToolCall("1", tool, json.dumps(arguments or {})), replace(gate.options, **options)
-    standing = Standing(str(gate.project), granted=frozenset(granted))
-    gate.inspected = words_to_inspect(SPECS[tool], call, options, standing) is not None
-    inspection = Inspection("session", "1", Intent(sites=sites, unredactable=picture)) if gate.inspected else None
-    return judge(SPECS[tool], call, inspection, options, standing).action
+    call, options = ToolCall(id="1", name=tool, arguments=json.dumps(arguments or {})), replace(gate.options, **options)
+    context = SessionContext(str(gate.project), granted=frozenset(granted))
+    gate.inspected = words_to_inspect(SPECS[tool], call, options, context) is not None
+    inspection = (
+        Inspection(session="session", call_id="1", intent=Intent(sites=sites, unredactable=picture))
+        if gate.inspected
+        else None
+    )
+    return judge(SPECS[tool], call, inspection, options, context).action
 
 
 def test_rules_name_sites(gate):

@@ -18,7 +18,12 @@ def start(secrets_home):
     def start(environment=None, keys=(), patterns=(), project="/project", **options):
         keepers.append(RedactionEngine(secrets_home))
         variables = {name.encode(): value.encode() for name, value in (environment or {}).items()}
-        return keepers[-1].scope(Grant(variables, {}, tuple(keys), tuple(patterns)), project, project, **options)
+        return keepers[-1].scope(
+            Grant(environment=variables, credentials={}, provider_keys=tuple(keys), redact_patterns=tuple(patterns)),
+            project,
+            project,
+            **options,
+        )
 
     yield start
     for keeper in keepers:

@@ -30,7 +30,12 @@ texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=6), max_size=14).map
 def fresh(tmp_path_factory):
     home = Home(str(tmp_path_factory.mktemp("home")))
     Vault(home).add("entry", ENTRY)
-    grant = Grant({b"A_TOKEN": VARIABLE.encode()}, {}, (), (r"ID-\d+.?", r"D:secret"))
+    grant = Grant(
+        environment={b"A_TOKEN": VARIABLE.encode()},
+        credentials={},
+        provider_keys=(),
+        redact_patterns=(r"ID-\d+.?", r"D:secret"),
+    )
     return lambda: RedactionEngine(home, durable=False).scope(grant, "/project", "/project")
 
 
@@ -62,29 +67,36 @@ def test_scrub_leaves_placeholders_alone_and_masks_what_was_learned_since(start)
 def test_a_secret_that_crosses_a_cut_is_wholly_replaced(scope):
     data = f"one {token()} two".encode()
     for cut in range(5, 44):
-        assert masked(scope.render((Excerpt(data, end=cut), Excerpt(b"|"), Excerpt(data, start=cut)))) == "one #|# two"
+        assert (
+            masked(scope.render((Excerpt(data=data, end=cut), Excerpt(data=b"|"), Excerpt(data=data, start=cut))))
+            == "one #|# two"
+        )
 
 
 def test_a_secret_in_a_later_margin_is_masked_in_an_earlier_excerpt(scope):
-    assert masked(scope.render((Excerpt(ENTRY.encode()), Excerpt(f"PASSWORD={ENTRY}".encode(), end=0)))) == "#"
+    assert (
+        masked(scope.render((Excerpt(data=ENTRY.encode()), Excerpt(data=f"PASSWORD={ENTRY}".encode(), end=0)))) == "#"
+    )
 
 
 def test_lines_keep_their_true_numbers_after_a_multiline_secret(scope):
     data = "\n".join(["one", *KEY, "seven\u2028same\r", "", "nine\n"]).encode()
-    assert masked(scope.render((Excerpt(data, first_line=1),))) == "1|one\n2|#\n7|seven\u2028same\r\n8|\n9|nine\n"
+    assert masked(scope.render((Excerpt(data=data, first_line=1),))) == "1|one\n2|#\n7|seven\u2028same\r\n8|\n9|nine\n"
     inside = data.index(KEY[2].encode())
-    assert masked(scope.render((Excerpt(data, inside, first_line=4),))).startswith("4|#\n7|seven")
+    assert masked(scope.render((Excerpt(data=data, start=inside, first_line=4),))).startswith("4|#\n7|seven")
 
 
 def test_a_long_line_is_cut_after_redacting_and_says_how_much(scope):
     data = f"{'a ' * 10}{token()}{'.' * 1_500_000}\nshort".encode()
-    assert masked(scope.render((Excerpt(data, first_line=1, longest_line=25),))) == (
+    assert masked(scope.render((Excerpt(data=data, first_line=1, longest_line=25),))) == (
         f"1|{'a ' * 10}# [1,500,000 more characters cut]\n2|short"
     )
 
 
 def test_output_is_always_valid_unicode(scope):
-    assert scope.render((Excerpt("aé".encode() + b"\xff", end=2), Excerpt(b"\xed\xa0\x80"))).startswith("a\ufffd\ufffd")
+    assert scope.render((Excerpt(data="aé".encode() + b"\xff", end=2), Excerpt(data=b"\xed\xa0\x80"))).startswith(
+        "a\ufffd\ufffd"
+    )
     assert set(scope.redact("\ud83d") + scope.scrub("\udc00")) == {"\ufffd"}
 
 
@@ -126,8 +138,8 @@ def test_a_placeholder_behind_escapes_is_not_restored(scope, spelled):
 def test_a_use_says_where_its_secret_came_from(start):
     here = start({"A_TOKEN": token(1), "B_TOKEN": token(2)})
     start(project="/other").redact(token(3))
-    here.render((Excerpt(token(4).encode(), source="/project-two/a"),))
-    here.render((Excerpt(f"{token(2)} {token(5)}".encode(), source="/project/a"),))
+    here.render((Excerpt(data=token(4).encode(), source="/project-two/a"),))
+    here.render((Excerpt(data=f"{token(2)} {token(5)}".encode(), source="/project/a"),))
     shown = [here.redact(token(seed)) for seed in range(1, 7)]
     assert [(use.kind, use.sources) for use in here.uses(json.dumps(shown))] == [
         ("elsewhere", ()),
@@ -142,7 +154,7 @@ def test_a_use_says_where_its_secret_came_from(start):
 def test_an_old_placeholder_is_guarded_as_the_vault_entry_that_its_value_became(scope, secrets_home):
     shown = scope.redact(token())
     Vault(secrets_home).add("github", token())
-    assert scope.uses(json.dumps(shown)) == (SecretUse("github", "vault"),)
+    assert scope.uses(json.dumps(shown)) == (SecretUse(label="github", kind="vault"),)
 
 
 def test_a_damaged_map_fails_closed(start, secrets_home):

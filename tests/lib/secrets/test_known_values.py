@@ -23,7 +23,7 @@ PLAIN = generate("<a24>")
 
 
 def teach(scope, text, source="/project/.env"):
-    assert scope.render((Excerpt(text.encode(), end=0, source=source),)) == ""
+    assert scope.render((Excerpt(data=text.encode(), end=0, source=source),)) == ""
 
 
 def on_disk(home):
@@ -132,7 +132,7 @@ def test_guarded_values_never_reach_the_disk(start, secrets_home):
     scope = start({"SSH_KEY": variable}, [key], [r"wrapped:\S+"])
     forms = [key, variable.split("\n")[3], entry, base64.b64encode(key.encode()).decode()[:52]]
     text = f"{variable} {' '.join(forms)} wrapped:{key}:{entry} {token(2)}"
-    scope.render((Excerpt(text.encode(), source="/project/all"),))
+    scope.render((Excerpt(data=text.encode(), source="/project/all"),))
     stored = on_disk(secrets_home)
     assert token(2).encode() in stored
     assert [form for form in forms if form.encode() in stored] == []
@@ -162,8 +162,10 @@ def test_a_provider_key_is_never_restored(start, spell):
 
 def test_keys_in_credentials_and_headers_are_provider_keys(secrets_home):
     key, header = generate("<a20>"), generate("<a21>")
-    credentials = Credentials(key, headers={"Authorization": f"Bearer {header}", "X-Title": "An application"})
-    scope = RedactionEngine(secrets_home, durable=False).scope(Grant({}, {"one": credentials}), "/project", "/project")
+    credentials = Credentials(api_key=key, headers={"Authorization": f"Bearer {header}", "X-Title": "An application"})
+    scope = RedactionEngine(secrets_home, durable=False).scope(
+        Grant(environment={}, credentials={"one": credentials}), "/project", "/project"
+    )
     shown = scope.redact(f"{key} {header} An application")
     assert masked(shown) == "# # An application"
     with pytest.raises(PlaceholderError, match="provider"):
@@ -228,10 +230,13 @@ def test_a_guessable_value_is_masked_only_in_its_project(secrets_home, value, so
     for _ in ("this run", "a later one"):
         with closing(RedactionEngine(secrets_home)) as keeper:
             environment = {b"DB_PASSWORD": value.encode()} if source == "environment" else {}
-            here = keeper.scope(Grant(environment, {}), "/project", "/project")
+            here = keeper.scope(Grant(environment=environment, credentials={}), "/project", "/project")
             teach(here, f"DB_PASSWORD={value}\n" if source == "dotenv" else "")
             assert masked(here.redact(f'db_password = "{value}"')) == 'db_password = "#"'
-            assert keeper.scope(Grant({}, {}), "/other", "/other").redact(f"image: {value}") == f"image: {value}"
+            assert (
+                keeper.scope(Grant(environment={}, credentials={}), "/other", "/other").redact(f"image: {value}")
+                == f"image: {value}"
+            )
 
 
 def test_a_word_is_masked_only_where_it_is_assigned_and_a_setting_nowhere(scope):

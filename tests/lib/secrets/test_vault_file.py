@@ -75,8 +75,8 @@ def test_an_allowance_covers_its_entry_and_its_tool_alone(scope, vault):
     assert not is_allowed(scope, "bash", command=f"echo {API}")
     vault.allow("api", Allowance("bash"))
     assert scope.uses(json.dumps({"command": f"echo {API} | cat [REDACTED:other]"}), "bash") == (
-        SecretUse("api", "vault", allowed=True),
-        SecretUse("other", "vault"),
+        SecretUse(label="api", kind="vault", allowed=True),
+        SecretUse(label="other", kind="vault"),
     )
     assert not is_allowed(scope, "write_file", path="a", content=API)
     vault.allow("api", Allowance())

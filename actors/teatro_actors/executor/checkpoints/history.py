@@ -37,9 +37,9 @@ class History:
     def answer(self) -> CheckpointAnswer:
         match self._request.action:
             case "list":
-                return CheckpointAnswer(tuple(map(self._describe, self._store.newest_first())))
+                return CheckpointAnswer(checkpoints=tuple(map(self._describe, self._store.newest_first())))
             case "save":
-                return CheckpointAnswer((self._describe(self._save(" ".join(self._request.ref.split()))),))
+                return CheckpointAnswer(checkpoints=(self._describe(self._save(" ".join(self._request.ref.split()))),))
             case "undo":
                 return CheckpointAnswer(restoration=self._undo(self._named() or self._latest_change()))
             case "redo":
@@ -121,7 +121,13 @@ class History:
         revert.name = named.name or str(named.id)
         revert.changes = _reversed(record.changes_since(self._tree, named.root, named.singles))
         done = self._turn(revert, {}, {})
-        return Restoration(self._describe(named), done.applied, done.paths, done.counts, revert.id or None)
+        return Restoration(
+            checkpoint=self._describe(named),
+            applied=done.applied,
+            paths=done.paths,
+            counts=done.counts,
+            undo_id=revert.id or None,
+        )
 
     def _all_changes(self, checkpoint: Checkpoint) -> tuple[list[Change], list[GitChange]]:
         """If a task never ended, what changed after its last look cannot be told from the user's work."""
@@ -212,7 +218,12 @@ class History:
         actions = [_action(step) for step in every if step.now != step.target]
         actions.sort(key=lambda each: (each.action != "conflict", each.action != "keep", not each.reason))
         counts: dict[str, int] = dict(Counter(each.action for each in actions))
-        return Restoration(self._describe(checkpoint), applies, tuple(actions[:PATHS_IN_A_PREVIEW]), counts)
+        return Restoration(
+            checkpoint=self._describe(checkpoint),
+            applied=applies,
+            paths=tuple(actions[:PATHS_IN_A_PREVIEW]),
+            counts=counts,
+        )
 
     def _describe(self, checkpoint: Checkpoint) -> CheckpointInfo:
         states: dict[Any, object] = {
@@ -224,16 +235,16 @@ class History:
         }
         paths = sorted({change.shown for change in checkpoint.changes if change.gap != IGNORED})
         return CheckpointInfo(
-            checkpoint.id,
-            checkpoint.kind,
-            next((state for state, holds in states.items() if holds), "done"),
-            checkpoint.started,
-            checkpoint.name,
-            checkpoint.session,
-            checkpoint.task if checkpoint.kind == "task" else "",
-            len(paths),
-            tuple(paths[:PATHS_IN_A_LISTING]),
-            checkpoint.failure,
+            id=checkpoint.id,
+            kind=checkpoint.kind,
+            state=next((state for state, holds in states.items() if holds), "done"),
+            created=checkpoint.started,
+            name=checkpoint.name,
+            session=checkpoint.session,
+            task=checkpoint.task if checkpoint.kind == "task" else "",
+            path_count=len(paths),
+            paths=tuple(paths[:PATHS_IN_A_LISTING]),
+            failure=checkpoint.failure,
             changed_git=bool(checkpoint.git_changes),
             left_a_job=checkpoint.left_a_job,
         )
@@ -246,7 +257,9 @@ def _reversed(changes: list[AnyChange]) -> list[AnyChange]:
 def _action(step: Step | GitStep) -> PathAction:
     is_git = isinstance(step, GitStep)
     name = git_restore.shown(step.key) if isinstance(step, GitStep) else Change(step.path, step.target, step.now).shown
-    action = PathAction(name, "restore" if step.now else "create", step.note, git=is_git, author=step.author)
+    action = PathAction(
+        path=name, action="restore" if step.now else "create", reason=step.note, git=is_git, author=step.author
+    )
     if step.reason:
         return replace(action, action="conflict" if step.conflict else "keep", reason=step.reason)
     return action if step.target else replace(action, action="delete")

@@ -52,9 +52,9 @@ def writing_tool(
             changes = plan(args, workspace).changes
         except (ToolError, OSError) as error:
             failure = error.text if isinstance(error, ToolError) else text(str(error))
-            return Preview(Intent(reads, tuple(dict.fromkeys(paths))), failure=failure)
+            return Preview(Intent(reads=reads, writes=tuple(dict.fromkeys(paths))), failure=failure)
         writes = tuple(dict.fromkeys(paths + [change.path for change in changes]))
-        return Preview(Intent(reads, writes, digest_of(changes)), diff_of(changes, workspace))
+        return Preview(Intent(reads=reads, writes=writes, digest=digest_of(changes)), diff_of(changes, workspace))
 
     def run(args: A, workspace: Workspace) -> Output:
         with staging.held(workspace) if workspace.staged else locked(targets(args, workspace)):
@@ -65,7 +65,7 @@ def writing_tool(
             else:
                 note = apply_to_disk(planned.changes, workspace)
             _follow(planned, Seen(workspace))
-        return Output(text(planned.summary + note), diff=diff_of(planned.changes, workspace))
+        return Output(text=text(planned.summary + note), diff=diff_of(planned.changes, workspace))
 
     return Tool(
         name,

@@ -114,17 +114,17 @@ def unified(name: str, path: str, before: bytes | None, after: bytes | None, bud
                 new_span.add(new_at, new_at + shown)
                 new_at += len(line)
             if shown < len(line):
-                parts += Excerpt(bytes(body + sign)), clip(line, 0, shown)
+                parts += Excerpt(data=bytes(body + sign)), clip(line, 0, shown)
                 body = bytearray(b" [%d more bytes are not shown]\n" % (len(line) - shown))
             elif _ends_key(data, start, line):
-                parts += Excerpt(bytes(body + sign)), clip(data, start, start + len(line.rstrip(b"\n")))
+                parts += Excerpt(data=bytes(body + sign)), clip(data, start, start + len(line.rstrip(b"\n")))
                 body = bytearray(b"\n")
             else:
                 body += sign + line + (b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n")
     if hidden:
         body += b"[%d more changed lines are not shown]\n" % hidden
     lessons = [lesson(old_data, *span, path) for span in old_span] + [lesson(new_data, *span) for span in new_span]
-    return (*lessons, *parts, Excerpt(bytes(body)))
+    return (*lessons, *parts, Excerpt(data=bytes(body)))
 
 
 def _ends_key(data: bytes, start: int, line: bytes) -> bool:

@@ -75,7 +75,7 @@ def _search(args: Grep, workspace: Workspace, programs: Programs) -> Output:
     parts: list[str | Excerpt] = []
     for path, found in files.items():
         parts += shown(path, workspace) + "\n", *_quote(scope.store, path, found)
-    return Output(text(*(parts or [scope.no_match]), scope.notes(stopped, is_empty=not files)))
+    return Output(text=text(*(parts or [scope.no_match]), scope.notes(stopped, is_empty=not files)))
 
 
 def _quote(store: Store, path: str, hits: list[Hit]) -> Iterator[str | Excerpt]:
@@ -99,7 +99,7 @@ def _quote(store: Store, path: str, hits: list[Hit]) -> Iterator[str | Excerpt]:
 
 
 def _alone(hit: Hit) -> Excerpt:
-    return Excerpt((hit.content or b"") + b"\n", first_line=hit.line, source=hit.path)
+    return Excerpt(data=(hit.content or b"") + b"\n", first_line=hit.line, source=hit.path)
 
 
 TOOL = Tool("grep", Grep, "read", grep)

@@ -25,7 +25,7 @@ class ListDirectory(Arguments, frozen=True):
 
 async def list_directory(args: ListDirectory, workspace: Workspace) -> Output:
     path = real(args.path, workspace)
-    return Output(text(await asyncio.to_thread(listing, path, args.depth, workspace, workspace.output_limit)))
+    return Output(text=text(await asyncio.to_thread(listing, path, args.depth, workspace, workspace.output_limit)))
 
 
 def listing(root: str, depth: int, workspace: Workspace, budget: int) -> str:

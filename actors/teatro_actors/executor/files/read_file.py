@@ -46,7 +46,7 @@ def read(args: ReadFile, workspace: Workspace, budget: int) -> Output:
     if kind == "missing":
         raise ToolError(f"{path} does not exist. Find the file with glob.")
     if kind == "folder":
-        return Output(text(listing(path, 1, workspace, budget)))
+        return Output(text=text(listing(path, 1, workspace, budget)))
     file, data = open_text(store, path)
     with file:
         head = file.read(MAX_IMAGE_SIZE + 1) if data is None else data
@@ -55,7 +55,7 @@ def read(args: ReadFile, workspace: Workspace, budget: int) -> Output:
         except UsageError as error:
             raise ToolError(str(error)) from None
         if image:
-            return Output(text(f"{path}: {image.media_type}, {len(head)} bytes"), images=(image,))
+            return Output(text=text(f"{path}: {image.media_type}, {len(head)} bytes"), images=(image,))
         file.seek(0)
         if is_binary(file.read(8192)):
             raise ToolError(f"{path} is binary, or UTF-16 that is very large or unmarked. Inspect it with bash.")
@@ -67,7 +67,7 @@ def read(args: ReadFile, workspace: Workspace, budget: int) -> Output:
             with suppress(ToolError):  # a broken notebook is shown as it is, so that it can be mended
                 cells = notebook.render(notebook.parse(path, content))
             if cells:
-                return Output(_window(io.BytesIO(cells), path, *span)[0])
+                return Output(text=_window(io.BytesIO(cells), path, *span)[0])
         shown, lines = _window(file, path, *span)
         if data is not None:
             total = content.count(b"\n") + (content[-1:] not in (b"", b"\n"))
@@ -76,7 +76,7 @@ def read(args: ReadFile, workspace: Workspace, budget: int) -> Output:
         shown = text(NOT_UTF8) + shown
     if path.lower().endswith(IMAGE_SUFFIXES):
         shown = text("[Despite its name, this file is not an image.]\n") + shown
-    return Output(shown)
+    return Output(text=shown)
 
 
 def _window(file: BinaryIO, path: str, first: int, limit: int, budget: int) -> tuple[Text, list[range]]:

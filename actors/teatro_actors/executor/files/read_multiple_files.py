@@ -34,7 +34,7 @@ def _read_all(paths: list[str], workspace: Workspace) -> Output:
             failures += 1
         budget -= sum((len(part.data) if part.end is None else part.end) - part.start for part in body)
         parts += text(("\n" if index else "") + f"==> {path} <==\n", *body)
-    return Output(parts, error=failures == len(paths))
+    return Output(text=parts, error=failures == len(paths))
 
 
 TOOL = Tool("read_multiple_files", ReadMultipleFiles, "read", read_multiple_files, traits=("reads_files",))

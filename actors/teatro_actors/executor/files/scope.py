@@ -137,7 +137,7 @@ class Scope:
                 path, count = (found, "") if isinstance(found, str) else (found[0], f": {found[1]}")
                 names.append(f"{shown(path, self.workspace)}{count}\n")
                 budget -= len(names[-1])
-        return Output(text("".join(names) or self.no_match, self.notes(stopped, is_empty=not names)))
+        return Output(text=text("".join(names) or self.no_match, self.notes(stopped, is_empty=not names)))
 
     def admit(self, name: str) -> str | None:
         """The real path of a file that was found on disk, unless it is left out or a staged change covers it."""

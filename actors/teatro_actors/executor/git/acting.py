@@ -23,9 +23,9 @@ async def act(call: calls.GitCall, workspace: Workspace) -> Output:
         words += literal(await _not_ignored(hidden, workspace), "exclude,top,literal")
     ran = await workspace.run_command(words, timeout=MAX_SECONDS, environment=environment)
     if ran.status == 0:
-        return Output(ran.text or text("Done."))
+        return Output(text=ran.text or text("Done."))
     ending = f"Killed after {MAX_SECONDS} s" if ran.status is None else f"Exit code {ran.status}"
-    return Output(text(*ran.text, f"\n[{ending}]"), error=True)
+    return Output(text=text(*ran.text, f"\n[{ending}]"), error=True)
 
 
 async def _not_ignored(paths: list[str], workspace: Workspace) -> list[str]:

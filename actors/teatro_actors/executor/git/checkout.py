@@ -38,7 +38,7 @@ class Named(Protocol):
 async def open_checkout(arguments: Named, workspace: Workspace) -> Output:
     checkout = Checkout(arguments.name, workspace)
     await asyncio.to_thread(checkout.open)
-    return Output(text(checkout.tree))
+    return Output(text=text(checkout.tree))
 
 
 def note_written(workspace: Workspace, paths: Iterable[str]) -> None:

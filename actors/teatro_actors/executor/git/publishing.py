@@ -25,7 +25,7 @@ async def preview_push(call: calls.Push, workspace: Workspace) -> Preview:
 
 
 async def preview_pull_request(call: calls.CreatePullRequest, workspace: Workspace) -> Preview:
-    passages = [Passage("its title", call.title.encode()), Passage("its body", call.body.encode())]
+    passages = [Passage(name="its title", data=call.title.encode()), Passage(name="its body", data=call.body.encode())]
     if not call.title:
         passages += await asyncio.to_thread(_messages_of_branch, repository_of(workspace))
     return Preview(Intent(), published=tuple(passages))
@@ -68,7 +68,7 @@ def _to_be_committed(arguments: dict[str, list[str]], git: Git) -> list[Passage]
     if "add" in arguments:
         data += patches.untracked()
     files = (file for file in patch.parse(within_limit(data)) if file.body)
-    message = Passage("the new commit's message", "\n".join(arguments["commit"]).encode(errors="replace"))
+    message = Passage(name="the new commit's message", data="\n".join(arguments["commit"]).encode(errors="replace"))
     return [message, *(passage_of(file, git.root, "uncommitted ") for file in files)]
 
 
@@ -83,7 +83,7 @@ def _preview_push(call: calls.Push, git: Git, workspace: Workspace) -> Preview:
     except ToolError as error:
         raise ToolError(*error.text, " Nothing was pushed. The user can push them by hand.") from None
     if git.value("cat-file", "-t", target) == "tag":
-        passages.append(Passage("the tag's message", git.run("cat-file", "tag", target)))
+        passages.append(Passage(name="the tag's message", data=git.run("cat-file", "tag", target)))
     # The gate refuses a call that reads a secret path, and a push of one is no different.
     added = {each.source for each in passages if each.source}
     secret_paths = sorted(path for path in added if is_hidden(path, workspace.options))

@@ -19,7 +19,7 @@ from teatro_lib.git import calls, patch
 from teatro_lib.git.changes import Patches, status
 from teatro_lib.git.program import Git, find_program, launch_directly
 from teatro_lib.git.queries import BranchState, DescribeBranch, DiffNotes, PatchProblems, ReviewDiff
-from teatro_lib.policy.gate import Standing, judge
+from teatro_lib.policy.gate import SessionContext, judge
 from teatro_lib.policy.paths import is_hidden
 from teatro_lib.toolkit.spec import describe
 
@@ -41,7 +41,7 @@ def _review_diff(query: ReviewDiff, workspace: Workspace) -> Output:
     if query.piped_names is not None:
         paths = {name: os.path.normpath(os.path.join(options.project, name)) for name in query.piped_names}
         secret = tuple(name for name, path in paths.items() if is_hidden(path, options))
-        return Output(text(_json_line(DiffNotes(secret_paths=secret, warnings=_steering(query.piped_names)))))
+        return Output(text=text(_json_line(DiffNotes(secret_paths=secret, warnings=_steering(query.piped_names)))))
     git = repository_of(workspace)
     patches = Patches(git, lambda path: is_hidden(path, options))
     start = patches.head() if query.base is None else _merge_base(git, query.base)
@@ -51,7 +51,7 @@ def _review_diff(query: ReviewDiff, workspace: Workspace) -> Output:
         secret_paths=tuple(map(_valid, sorted(patches.left_out))),
         warnings=(*warnings_of(git, workspace), *_steering(names)),
     )
-    return Output(text(_json_line(notes), Excerpt(diff)))
+    return Output(text=text(_json_line(notes), Excerpt(data=diff)))
 
 
 def _steering(names: Sequence[str]) -> tuple[str, ...]:
@@ -86,7 +86,7 @@ def _patch_problems(query: PatchProblems, workspace: Workspace) -> Output:
     for name in sorted(patches.left_out.difference(removed)):
         problems.append(f"{name}: a secret path that git does not ignore")
     return Output(
-        text("".join(problem + "\n" for problem in problems)),
+        text=text("".join(problem + "\n" for problem in problems)),
         screened=tuple(screening.passage_of(file, git.root) for file in files),
         notices=tuple(warnings_of(git, workspace)),
     )
@@ -118,15 +118,15 @@ def _branch_state(query: DescribeBranch, workspace: Workspace) -> Output:
         address_digest=hashlib.sha256(os.fsencode(address)).hexdigest()[:ID_LENGTH],
         first_uncommitted=_valid(left[0].path) if left else "",
     )
-    return Output(text(_json_line(state)))
+    return Output(text=text(_json_line(state)))
 
 
 def _require_no_refusal(tool: str, call: calls.GitCall, workspace: Workspace) -> None:
     """Spares the user a task whose push the gate is sure to refuse. The call itself is judged when it is made."""
     options = replace(workspace.options, mode="agent")
-    asked = ToolCall("", tool, msgspec.json.encode(call).decode())
+    asked = ToolCall(id="", name=tool, arguments=msgspec.json.encode(call).decode())
     spec = describe(tool, type(call), "execute", calls.traits_of(tool))
-    verdict = judge(spec, asked, None, options, Standing(options.folder))
+    verdict = judge(spec, asked, None, options, SessionContext(options.folder))
     if verdict.action == "deny":
         raise ToolError(f"--pr would run `{' '.join(call.words()[:2])}`, which is refused because {verdict.reason}.")
 

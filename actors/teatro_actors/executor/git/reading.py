@@ -42,7 +42,7 @@ async def read(call: calls.Status | calls.Diff | calls.Log, workspace: Workspace
         notes.append(f"[Secret paths left out: {left_out}]\n")
     if workspace.options.folder != git.root and not isinstance(call, calls.Log):
         notes.append(f"[These paths start from {git.root}.]\n")
-    return Output(text(clip(data, 0, end), *notes), notices=tuple(warnings))
+    return Output(text=text(clip(data, 0, end), *notes), notices=tuple(warnings))
 
 
 def _gather(call: calls.Status | calls.Diff | calls.Log, git: Git, workspace: Workspace) -> tuple[bytes, int]:

@@ -22,7 +22,9 @@ def passage_of(file: patch.FilePatch, root: str, prefix: str = "") -> Passage:
         numbers.append(number if is_added else 0)
         lines.append(line)
     name = file.names[-1]
-    return Passage(prefix + name, "\n".join(lines).encode(), tuple(numbers), source=os.path.join(root, name))
+    return Passage(
+        name=prefix + name, data="\n".join(lines).encode(), lines=tuple(numbers), source=os.path.join(root, name)
+    )
 
 
 def faults_of(file: patch.FilePatch) -> Iterator[str]:
@@ -51,7 +53,7 @@ def commit_passages(git: Git, revisions: Sequence[str], with_patches: bool = Tru
     passages, undiffed = [], {}
     for commit, message, changes in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
         name = f"commit {commit.decode()}"
-        passages.append(Passage(f"the message of {name}", message))
+        passages.append(Passage(name=f"the message of {name}", data=message))
         for each in patch.parse(changes):
             if each.body:
                 passage = passage_of(each, git.root, f"{name} at ")
@@ -59,7 +61,7 @@ def commit_passages(git: Git, revisions: Sequence[str], with_patches: bool = Tru
                     passages.append(passage)
             elif each.is_binary and (blob := re.search(r"(?m)^index [\w,]+\.\.(\w+)", "".join(each.header))):
                 path = each.names[-1]
-                undiffed[blob[1]] = Passage(f"{name} at {path}", b"", source=os.path.join(git.root, path))
+                undiffed[blob[1]] = Passage(name=f"{name} at {path}", data=b"", source=os.path.join(git.root, path))
     return passages + list(_with_text(git, undiffed))
 
 
@@ -82,7 +84,7 @@ def _with_text(git: Git, passages: dict[str, Passage]) -> Iterator[Passage]:
         if b"\0" in data:
             data = b""
         room -= len(within_limit(data, room))
-        yield Passage(passages[blob].name, data, source=passages[blob].source)
+        yield Passage(name=passages[blob].name, data=data, source=passages[blob].source)
 
 
 def _new_side(file: patch.FilePatch) -> Iterator[tuple[int, bool, str]]:

@@ -126,7 +126,7 @@ async def read_lints(paths: list[str], workspace: Workspace) -> Output:
                 found += await problems(server, own, WARNING)
     more = "[There are more files: name fewer.]\n" if len(set(wanted)) > MAX_LINTED else ""
     total = f"Files checked: {len(sources)}. Errors and warnings: {len(found)}.\n{more}"
-    return Output(text(total, *listing(found, workspace, MAX_LISTED)))
+    return Output(text=text(total, *listing(found, workspace, MAX_LISTED)))
 
 
 def listing(found: list[Problem], workspace: Workspace, most: int) -> Text:

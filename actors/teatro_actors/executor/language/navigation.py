@@ -43,7 +43,7 @@ async def outline(path: str, workspace: Workspace) -> Output:
     parts: list[str | Excerpt] = []
     for start, end in sorted(ends.items())[: _room(workspace)]:
         parts += source.quote(start), f" [to line {end + 1}]\n" if end > start else "\n"
-    return Output(text(*(parts or ["The file declares nothing.\n"]), _more(len(ends), workspace)))
+    return Output(text=text(*(parts or ["The file declares nothing.\n"]), _more(len(ends), workspace)))
 
 
 def _spans(declared: list[Symbol]) -> Iterator[tuple[int, int]]:
@@ -67,7 +67,7 @@ async def _quote(found: list[Location], workspace: Workspace) -> Output:
         last = path
     if len(visible) < len(places):
         parts.append("[Places outside the project, or in hidden or very large files, are left out.]\n")
-    return Output(text(*(parts or ["The language server found none.\n"]), _more(len(visible), workspace)))
+    return Output(text=text(*(parts or ["The language server found none.\n"]), _more(len(visible), workspace)))
 
 
 def _room(workspace: Workspace) -> int:

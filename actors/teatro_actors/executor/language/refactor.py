@@ -54,7 +54,7 @@ async def run(args: Refactor, workspace: Workspace) -> Output:
 
 async def show_diff(args: Refactor, workspace: Workspace) -> Output:
     seen = await preview(args, workspace)
-    return Output(seen.failure or seen.diff, error=bool(seen.failure))
+    return Output(text=seen.failure or seen.diff, error=bool(seen.failure))
 
 
 async def _planned(args: Refactor, workspace: Workspace) -> Tool[Refactor]:

@@ -78,7 +78,7 @@ class Source:
 
     def lesson(self) -> Excerpt:
         """Teaches the redactor the file's secrets, before words that a server took from it."""
-        return Excerpt(self._content, 0, 0, source=self.path)
+        return Excerpt(data=self._content, start=0, end=0, source=self.path)
 
 
 def is_visible(path: str, workspace: Workspace) -> bool:

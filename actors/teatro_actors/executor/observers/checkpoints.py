@@ -6,7 +6,7 @@ from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.observers import Observer
 from teatro_actors.executor.tool import text
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tasks import Brief, EndTask
+from teatro_core.messages.tasks import EndTask, TaskContext
 from teatro_core.messages.tools import Intent, Output, ToolSpec
 from teatro_core.runtime.home import Home
 from teatro_lib.checks import BASELINE_TOOL
@@ -16,8 +16,8 @@ _UNCONFINED = "A command ran outside the sandbox. Undo cannot take back what it 
 
 
 class Checkpoints(Observer):
-    def task_prepared(self, home: Home, brief: Brief) -> None:
-        activity.prepare(Workspace(home, brief.options, brief.environment, "", brief.task, "", {}))
+    def task_prepared(self, home: Home, context: TaskContext) -> None:
+        activity.prepare(Workspace(home, context.options, context.environment, "", context.task, "", {}))
 
     async def before_call(self, spec: ToolSpec, intent: Intent | None, workspace: Workspace) -> None:
         if _can_change_files(spec, workspace):
@@ -34,10 +34,12 @@ class Checkpoints(Observer):
         warning, current.warning = current.warning, ""
         return replace(output, text=(*output.text, *text(f"\n[{warning}]")))
 
-    def task_ended(self, home: Home, brief: Brief, end: EndTask) -> None:
-        if activity.may_have_changed(brief.task):
-            activity.end(Workspace(home, brief.options, brief.environment, end.session, brief.task, "", {}), end.at)
-        activity.forget(brief.task)
+    def task_ended(self, home: Home, context: TaskContext, end: EndTask) -> None:
+        if activity.may_have_changed(context.task):
+            activity.end(
+                Workspace(home, context.options, context.environment, end.session, context.task, "", {}), end.at
+            )
+        activity.forget(context.task)
 
     def close(self) -> None:
         activity.close()

@@ -6,7 +6,7 @@ from collections import deque
 
 from teatro_actors.executor.observers import Observer
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tasks import Brief, EndTask
+from teatro_core.messages.tasks import EndTask, TaskContext
 from teatro_core.messages.tools import Intent, Output, ToolSpec
 from teatro_core.runtime.home import Home
 from teatro_lib.git.program import checkouts_folder
@@ -31,9 +31,9 @@ class Copies(Observer):
             await asyncio.to_thread(note_written, workspace, intent.writes)
         return output
 
-    def task_ended(self, home: Home, brief: Brief, end: EndTask) -> None:
-        self._running -= {brief.task}
-        self._ended.append(brief.task)
+    def task_ended(self, home: Home, context: TaskContext, end: EndTask) -> None:
+        self._running -= {context.task}
+        self._ended.append(context.task)
 
     async def sweep(self, workspace: Workspace) -> list[str]:
         """Returns what to tell the user, who follows neither a subagent nor a lone call."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from teatro_actors.executor.observers import Observer
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tasks import Brief
+from teatro_core.messages.tasks import TaskContext
 from teatro_core.messages.tools import Intent, Output, ToolSpec
 from teatro_core.runtime.home import Home
 
@@ -24,7 +24,7 @@ class _Before(dict[Intent, "list[Source]"]):
 class NewErrors(Observer):
     _has_swept = False
 
-    def task_prepared(self, home: Home, brief: Brief) -> None:
+    def task_prepared(self, home: Home, context: TaskContext) -> None:
         """The first task clears away the temporary folders of an executor that was killed."""
         if self._has_swept:
             return

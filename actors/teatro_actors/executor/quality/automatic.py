@@ -45,7 +45,7 @@ async def run(check: Check, workspace: Workspace) -> Output:
     has_failed = status != 0 or bool(fixed)
     if has_failed:
         known.failed[check] = attempt
-    return Output(with_notes(attempt.ran.text, notes), error=has_failed, exit_code=status)
+    return Output(text=with_notes(attempt.ran.text, notes), error=has_failed, exit_code=status)
 
 
 async def _try_on_copy(check: Check, workspace: Workspace) -> Attempt | None:

@@ -35,7 +35,7 @@ async def date(check: Check, workspace: Workspace) -> Output:
             earlier.append(await _run_before(check, workspace))
         before = earlier[0]
         if before.ran.status == 0 and (now.ran.status or not before.rewrites):
-            return Output(text("It did not fail before this task."), exit_code=1)
+            return Output(text=text("It did not fail before this task."), exit_code=1)
         old, current = await asyncio.to_thread(lambda: (before.failures(), now.failures()))
         new = failures.added(old, current)
         if new and failures.differ_only_in_values(old, new):
@@ -44,14 +44,16 @@ async def date(check: Check, workspace: Workspace) -> Output:
             new = failures.added(old, current, await asyncio.to_thread(earlier[1].failures))
         new += await asyncio.to_thread(lambda: failures.added(before.fixes(), now.fixes()))
         if new:
-            return Output(text(_describe(new)), exit_code=1)
+            return Output(text=text(_describe(new)), exit_code=1)
         if now.ran.status and (now.ran.status != before.ran.status or not failures.is_telling(old, current)):
             raise ToolError("a copy of the earlier files fails too, but nothing shows that it fails in the same way")
         if len(now.ran.data) >= FIRST:
             raise ToolError("its output is too long to compare")
     except ToolError as error:
-        return Output(text("Teatro could not tell whether it failed before this task: ", *error.text, "."), exit_code=2)
-    return Output(text("It fails as it did before this task."), exit_code=0)
+        return Output(
+            text=text("Teatro could not tell whether it failed before this task: ", *error.text, "."), exit_code=2
+        )
+    return Output(text=text("It fails as it did before this task."), exit_code=0)
 
 
 def _describe(new: list[Failure]) -> str:

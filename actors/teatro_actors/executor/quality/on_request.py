@@ -13,7 +13,7 @@ from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Intent, Output, Text
 from teatro_lib.checks import MAX_SECONDS, Check, Kind
 from teatro_lib.policy.as_bash import judge_command
-from teatro_lib.policy.gate import Standing
+from teatro_lib.policy.gate import SessionContext
 
 
 def preview(kind: Kind, path: str | None, workspace: Workspace) -> Preview:
@@ -33,7 +33,7 @@ async def run(kind: Kind, path: str | None, workspace: Workspace) -> Output:
         heading = ("\n" if shown else "") + f"$ {check.line(workspace.options.folder)}\n"
         shown += with_notes(text(heading, *ran.text), [ending])
         failed |= ran.status != 0
-    return Output(shown, failed)
+    return Output(text=shown, error=failed)
 
 
 def _permitted(kind: Kind, path: str | None, workspace: Workspace) -> list[Check]:
@@ -45,10 +45,10 @@ def _permitted(kind: Kind, path: str | None, workspace: Workspace) -> list[Check
     checks = [check for check in found if check.kind == kind]
     if not checks:
         raise ToolError(f"No {kind} command was found here. If you know one, run it with bash.")
-    standing = Standing(options.folder, commands_of(workspace).launcher.mechanism)
+    context = SessionContext(options.folder, commands_of(workspace).launcher.mechanism)
     for check in checks:
         line = check.line(options.folder)
-        verdict = judge_command(line, replace(options, yolo=True), standing, lambda w: resolve_words(w, workspace))
+        verdict = judge_command(line, replace(options, yolo=True), context, lambda w: resolve_words(w, workspace))
         if verdict.action == "deny":
             raise ToolError(f"`{line}` is refused because {verdict.reason}. Do not try to get around this.")
         if verdict.action == "ask":

@@ -156,13 +156,15 @@ class Copy:
 
         def version(entry: Entry) -> FileVersion | None:
             mode: Any = entry.mode
-            return FileVersion(mode, contents[entry.blob]) if entry.is_file else None
+            return FileVersion(mode=mode, content=contents[entry.blob]) if entry.is_file else None
 
         troubles = [f"Some files could not be read: {self._complaint}"] if self._complaint else []
         if left_out:
             troubles.append(f"These are too large to bring home: {listed(list(map(os.fsdecode, left_out)))}.")
         self.has_unsent = bool(troubles)
-        changes = tuple(FileChange(each.path, version(each.before), version(each.after)) for each in taken)
+        changes = tuple(
+            FileChange(path=each.path, before=version(each.before), after=version(each.after)) for each in taken
+        )
         return (
             changes,
             tuple(left_out),

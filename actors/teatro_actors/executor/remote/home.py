@@ -12,19 +12,21 @@ from teatro_actors.executor.observers import copies
 from teatro_actors.executor.remote import snapshot
 from teatro_actors.executor.remote.patch import Patch
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.hosts import Parcel
-from teatro_core.messages.tasks import Brief
+from teatro_core.messages.hosts import WorkerParcel
+from teatro_core.messages.tasks import TaskContext
 from teatro_core.messages.workers import Answer, Merge, Merged, probe_name, unwrapped, wrapped
 from teatro_lib.toolkit.host import CallRunner
 from teatro_lib.toolkit.text import explain
 
 
-def take(executor: CallRunner, parcel: Parcel, briefs: Mapping[str, Brief]) -> None:
+def take(executor: CallRunner, parcel: WorkerParcel, contexts: Mapping[str, TaskContext]) -> None:
     request = unwrapped(parcel)
-    if isinstance(request, Merge) and (brief := briefs.get(request.task)):
-        at = (request.session, request.task, brief.options.folder)
-        workspace = Workspace(executor.home, brief.options, brief.environment, *at, {})
-        executor.begin(request.task, answer(executor, _merge(request, workspace), Merged(request.task, request.round)))
+    if isinstance(request, Merge) and (context := contexts.get(request.task)):
+        at = (request.session, request.task, context.options.folder)
+        workspace = Workspace(executor.home, context.options, context.environment, *at, {})
+        executor.begin(
+            request.task, answer(executor, _merge(request, workspace), Merged(task=request.task, round=request.round))
+        )
 
 
 async def answer(host: CallRunner, work: Awaitable[Answer], blank: Answer) -> None:
@@ -52,7 +54,7 @@ async def _merge(request: Merge, workspace: Workspace) -> Merged:
         current.warning = ""
     if request.arriving:
         workspace.warnings += await copies.OBSERVER.sweep(workspace)
-    merged = Merged(request.task, request.round, held, trouble)
+    merged = Merged(task=request.task, round=request.round, held=held, trouble=trouble)
     if request.trees is None:
         merged = replace(merged, is_shared=os.path.isdir(os.path.join(workspace.options.project, probe_name(request))))
     elif request.arriving or not held:  # Otherwise a snapshot would wipe out what the task may yet put right.

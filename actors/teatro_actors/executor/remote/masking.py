@@ -67,7 +67,13 @@ def masked_tree(
     rows = (row.partition(b"\t") for row in objects.run("ls-files", "-z", "--stage").split(b"\0")[:-1])
     files = [File(facts[:6].decode(), facts[7:47].decode(), name) for facts, _, name in rows]
     files = [file for file in files if file.mode != LINK]
-    blobs = _scan(files, objects, workspace, origin, Grant(workspace.environment, {}, redact_patterns=patterns))
+    blobs = _scan(
+        files,
+        objects,
+        workspace,
+        origin,
+        Grant(environment=workspace.environment, credentials={}, redact_patterns=patterns),
+    )
     masked = [file for file in files if blobs[file] != file.blob]
     if not masked:
         return objects.name("write-tree"), []
@@ -97,7 +103,10 @@ def unmasked(changes: Sequence[FileChange], workspace: Workspace, origin: str) -
         for change in changes:
             if change.after and (used := masks.values.keys() & STAND_IN.findall(change.after.content)):
                 masks.returned.setdefault(change.path, set()).update(used)
-        return [FileChange(change.path, restored(change.before), restored(change.after)) for change in changes]
+        return [
+            FileChange(path=change.path, before=restored(change.before), after=restored(change.after))
+            for change in changes
+        ]
 
 
 def is_damaged(change: FileChange) -> bool:
@@ -132,7 +141,9 @@ def _scan(files: list[File], objects: Objects, workspace: Workspace, origin: str
                 blobs |= {file: file.blob for file in batch}
                 texts = [file for file in batch if not _is_binary(contents[file.blob])]
                 paths = (os.path.join(options.project, os.fsdecode(file.name)) for file in texts)
-                text = tuple(Excerpt(contents[file.blob], source=path) for file, path in zip(texts, paths, strict=True))
+                text = tuple(
+                    Excerpt(data=contents[file.blob], source=path) for file, path in zip(texts, paths, strict=True)
+                )
                 for file, found in zip(texts, scope.find(text), strict=True):
                     if found or file.name in masks.returned:
                         content = _mask(contents[file.blob], found, file.name, masks)

@@ -20,8 +20,8 @@ from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages import workers as w
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Ready, Refused
-from teatro_core.messages.hosts import KEPT_DAYS, Parcel, Site, short_name
-from teatro_core.messages.tasks import Brief, CloseSession, EndTask, TaskOptions
+from teatro_core.messages.hosts import KEPT_DAYS, Site, WorkerParcel, short_name
+from teatro_core.messages.tasks import CloseSession, EndTask, TaskContext, TaskOptions
 from teatro_core.messages.tools import InspectCall, Inspection, Intent, OfferCall, Output, RunCall
 from teatro_core.runtime.actor import Boot
 from teatro_core.runtime.errors import TeatroError
@@ -29,7 +29,7 @@ from teatro_core.runtime.log import log
 from teatro_core.transport.link import Link
 from teatro_core.util.project import is_within
 from teatro_lib.placement import at_site
-from teatro_lib.policy.gate import Standing, Verdict, judge
+from teatro_lib.policy.gate import SessionContext, Verdict, judge
 from teatro_lib.policy.repository import git_program
 from teatro_lib.policy.search import find_hidden
 from teatro_lib.toolkit.host import Results
@@ -49,7 +49,7 @@ class Worker(Executor):
     """`private` are the paths on this machine that hold credentials, besides the usual ones."""
 
     accepts: ClassVar[dict[Role, Any]] = {
-        "redactor": Parcel | InspectCall | RunCall | OfferCall | EndTask | CloseSession
+        "redactor": WorkerParcel | InspectCall | RunCall | OfferCall | EndTask | CloseSession
     }
 
     def __init__(
@@ -89,7 +89,7 @@ class Worker(Executor):
 
     def handle(self, sender: str, message: Any) -> None:
         match message:
-            case Parcel():
+            case WorkerParcel():
                 self._open_parcel(w.unwrapped(message))
             case Ready():
                 log("worker", f"{short_name(self.host)} is connected")
@@ -119,7 +119,7 @@ class Worker(Executor):
     async def _run(self, request: RunCall, workspace: Workspace, results: Results) -> None:
         if isinstance(request, OfferCall):
             found = await self._inspection(request, request.premise.words, workspace)
-            if request.task not in self._briefs:
+            if request.task not in self._contexts:
                 return
             if found.failure or not self._agrees(request, found.intent, workspace.options):
                 del results[request.call.id]
@@ -137,12 +137,21 @@ class Worker(Executor):
     def _agrees(self, offer: OfferCall, intent: Intent, options: TaskOptions) -> bool:
         """Whether the real paths leave the verdict as home gave it."""
         premise, spec = offer.premise, self._catalogue.specs[offer.call.name]
-        standing = Standing(
+        context = SessionContext(
             offer.folder, self._launcher.mechanism, frozenset(premise.granted), frozenset(premise.exported)
         )
         options = replace(options, mode=premise.mode, yolo=premise.yolo)
         given = Verdict("allow", premise.reason, unconfined=offer.unconfined, changes_nothing=offer.changes_nothing)
-        return judge(spec, offer.call, Inspection(offer.session, offer.call.id, intent), options, standing) == given
+        return (
+            judge(
+                spec,
+                offer.call,
+                Inspection(session=offer.session, call_id=offer.call.id, intent=intent),
+                options,
+                context,
+            )
+            == given
+        )
 
     async def _perform(self, request: RunCall, workspace: Workspace) -> Output:
         spec = self._catalogue.specs.get(request.call.name)
@@ -182,7 +191,7 @@ class Worker(Executor):
 
     def _open_parcel(self, message: w.Enclosed) -> None:
         match message:
-            case w.Muster():
+            case w.StatusRequest():
                 self._present()
             case w.Excused():
                 self._is_excused = True
@@ -191,9 +200,13 @@ class Worker(Executor):
             case w.Gather():
                 if message.stop or message.options:
                     self._halt(message.task)
-                self.begin(UNCANCELLED, answer(self, self._gather(message), w.Gathered(message.task, message.round)))
+                self.begin(
+                    UNCANCELLED, answer(self, self._gather(message), w.Gathered(task=message.task, round=message.round))
+                )
             case w.Settle():
-                self.begin(UNCANCELLED, answer(self, self._settle(message), w.Settled(message.task, message.round)))
+                self.begin(
+                    UNCANCELLED, answer(self, self._settle(message), w.Settled(task=message.task, round=message.round))
+                )
 
     async def _gather(self, request: w.Gather) -> w.Gathered:
         if request.options:
@@ -210,9 +223,9 @@ class Worker(Executor):
                 state = await asyncio.to_thread(copy.scan)
                 self._named[request.task] = set(await asyncio.to_thread(copy.ignored))  # They are its owner's.
             self._copy(request.task).set_probe(w.probe_name(request))
-            return w.Gathered(request.task, request.round, state)
+            return w.Gathered(task=request.task, round=request.round, state=state)
         if not (request.collect and copy.settled):
-            return w.Gathered(request.task, request.round, trees=copy.store.trees)
+            return w.Gathered(task=request.task, round=request.round, trees=copy.store.trees)
         copy.base = copy.settled  # an earlier task's conflicts are not offered again
         found = await self._collect(request, copy)
         if self._copy(request.task).has_unsent:
@@ -230,7 +243,10 @@ class Worker(Executor):
 
     async def _collect(self, request: w.Gather, copy: Copy) -> w.Gathered:
         found = w.Gathered(
-            request.task, request.round, copy.base, trees=copy.store.trees if copy.takes_snapshots else None
+            task=request.task,
+            round=request.round,
+            state=copy.base,
+            trees=copy.store.trees if copy.takes_snapshots else None,
         )
         await asyncio.gather(*self._killings)
         async with copy.index_lock:
@@ -269,18 +285,23 @@ class Worker(Executor):
                             copy.take_snapshot, request.tree, request.pack, request.state, request.arriving
                         )
         if not request.arriving or request.task not in self._arriving:
-            return w.Settled(request.task, request.round)
+            return w.Settled(task=request.task, round=request.round)
         session, options = self._arriving[request.task]
         site = await asyncio.to_thread(self._site, options, copy)
         self._copy(request.task)  # it may have ended meanwhile
         # A checkpoint here serves only the checks that follow a model's answer. Undo goes by the one at home.
         features = replace(options.features, checkpoints=options.features.checkpoints and not options.direct)
         options = replace(at_site(options, site), features=features)
-        brief = Brief(request.task, options, self._environment, self._shell_exports.get(session, {}))
-        super().handle("redactor", brief)
+        context = TaskContext(
+            task=request.task,
+            options=options,
+            environment=self._environment,
+            exports=self._shell_exports.get(session, {}),
+        )
+        super().handle("redactor", context)
         for observer in self._observers:
-            observer.task_prepared(self.home, brief)
-        return w.Settled(request.task, request.round, site)
+            observer.task_prepared(self.home, context)
+        return w.Settled(task=request.task, round=request.round, site=site)
 
     def _site(self, options: TaskOptions, copy: Copy) -> Site:
         folder = os.path.realpath(os.path.join(copy.root, os.path.relpath(options.folder, options.project)))
@@ -289,7 +310,17 @@ class Worker(Executor):
         elif not os.path.isdir(folder):
             raise TeatroError(f"It has no folder {folder}. Its --root must be a copy of this project.")
         home, private = user_home(self._environment), (self.home.path, *self._private)
-        site = Site("", "", copy.root, folder, self._launcher.mechanism, home, private, (), git_program(copy.root))
+        site = Site(
+            worker="",
+            machine="",
+            project=copy.root,
+            folder=folder,
+            sandbox=self._launcher.mechanism,
+            user_home=home,
+            private=private,
+            hidden=(),
+            git_program=git_program(copy.root),
+        )
         patterns = list(at_site(options, site).policy.hidden)
         found = map(os.path.realpath, find_hidden(patterns, copy.root)[0] if patterns else ())
         return replace(site, hidden=(*self._private, *found))
@@ -307,7 +338,14 @@ class Worker(Executor):
 
     def _present(self) -> None:
         calls = tuple((task, turn, call) for task, turn, results in self._turns.values() for call in results)
-        self.send("redactor", w.wrapped(w.Present(tuple(self._copy_of), self._copies.sessions(), self._status, calls)))
+        self.send(
+            "redactor",
+            w.wrapped(
+                w.Present(
+                    tasks=tuple(self._copy_of), sessions=self._copies.sessions(), status=self._status, calls=calls
+                )
+            ),
+        )
 
     def _drain_or_stop(self) -> None:
         if self._status == "working":

@@ -80,8 +80,10 @@ class Commands:
             for each in [timer, *endings]:
                 each.cancel()
         if ended := next((job for job in jobs if job.shell.status is not None), None):
-            return Output(self._news(ended, workspace).text)
-        return Output(with_notes(text(f"Slept for {seconds:g} s."), [f"Job {job.number} is running" for job in jobs]))
+            return Output(text=self._news(ended, workspace).text)
+        return Output(
+            text=with_notes(text(f"Slept for {seconds:g} s."), [f"Job {job.number} is running" for job in jobs])
+        )
 
     def ended_jobs(self, session: str) -> list[str]:
         """A note on each job whose end the model has not heard of. None is given twice."""
@@ -192,7 +194,9 @@ class Commands:
                     workspace.folder = os.path.realpath(shell.report.folder)
         shown = self._shown(shell, workspace)
         notes += self._sandbox_notes(workspace, shown, shell.status, self.launcher.confines(workspace))
-        return Output(with_notes(shown, notes if shown or notes else ["No output"]), error=failed, exit_code=exit_code)
+        return Output(
+            text=with_notes(shown, notes if shown or notes else ["No output"]), error=failed, exit_code=exit_code
+        )
 
     async def _start_job(self, command: str, workspace: Workspace) -> Output:
         jobs = self._jobs.setdefault(workspace.session, {})
@@ -226,7 +230,7 @@ class Commands:
             await job.shell.wait(seconds)
         elif arguments.action == "kill":
             await self.launcher.kill(job.shell)
-            return Output(self._news(job, workspace).text)
+            return Output(text=self._news(job, workspace).text)
         return self._news(job, workspace)
 
     def _news(self, job: Job, workspace: Workspace) -> Output:
@@ -245,7 +249,7 @@ class Commands:
         shown = self._shown(job.shell, workspace, job.shown, end)
         job.shown = end
         notes += self._sandbox_notes(workspace, shown, status, self.launcher.confines(workspace) and not job.unconfined)
-        return Output(with_notes(shown, notes), error=bool(status), exit_code=status)
+        return Output(text=with_notes(shown, notes), error=bool(status), exit_code=status)
 
     def _sandbox_notes(self, workspace: Workspace, shown: Text, status: int | None, confined: bool) -> list[str]:
         notes, is_blocked = self.launcher.check_control_files(workspace)

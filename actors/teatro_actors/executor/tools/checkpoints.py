@@ -19,7 +19,7 @@ async def _run(request: CheckpointRequest, workspace: Workspace) -> Output:
         answer = await activity.in_store(workspace, lambda tree: History(tree, request, running).answer())
     except TeatroError as error:
         answer = CheckpointAnswer(error=str(error), exit_code=error.exit_code)
-    return Output(text(msgspec.json.encode(answer).decode()))
+    return Output(text=text(msgspec.json.encode(answer).decode()))
 
 
 TOOLS = (Tool(TOOL, CheckpointRequest, "write", _run, hidden=True, traits=("at_home",)),)

@@ -9,7 +9,7 @@ from teatro_core.messages.tools import Output
 
 async def forget_checkpoints(arguments: ForgetCheckpoints, workspace: Workspace) -> Output:
     await activity.in_store(workspace, lambda tree: tree.store.forget(set(arguments.sessions)))
-    return Output(text("Done."))
+    return Output(text=text("Done."))
 
 
 # It changes no file of the project, so it needs no checkpoint of its own and works in every mode.

@@ -41,7 +41,7 @@ async def run_hooks(arguments: RunHooks, workspace: Workspace) -> Output:
     event = msgspec.json.encode(arguments) + b"\n"
     results = [await _run(hook, event, workspace) for hook in hooks]
     strictest: Outcome = min((outcome for outcome, _ in results), key=get_args(Outcome).index, default="pass")
-    return Output(text(strictest, *(part for _, parts in results for part in parts)), verdict=strictest)
+    return Output(text=text(strictest, *(part for _, parts in results for part in parts)), verdict=strictest)
 
 
 async def _run(hook: Hook, event: bytes, workspace: Workspace) -> tuple[Outcome, Parts]:

@@ -57,13 +57,16 @@ def _preview(workspace: Workspace) -> Preview:
             _check_disk(changes, workspace)
         except ToolError as error:
             return Preview(Intent(writes=_paths(changes)), failure=error.text)
-        return Preview(Intent((), _paths(changes), digest_of(changes) if changes else ""), _diff(changes, workspace))
+        return Preview(
+            Intent(reads=(), writes=_paths(changes), digest=digest_of(changes) if changes else ""),
+            _diff(changes, workspace),
+        )
 
 
 def _apply(workspace: Workspace) -> Output:
     with staging.held(workspace) as changes:
         if not changes:
-            return Output(text("The plan is approved. Nothing was staged."))
+            return Output(text=text("The plan is approved. Nothing was staged."))
         paths = _paths(changes)
         with locked(paths):
             _check_disk(changes, workspace)
@@ -71,18 +74,18 @@ def _apply(workspace: Workspace) -> Output:
             note = apply_to_disk(changes, workspace)
         staging.clear(workspace)
     count = f"{len(paths)} path{'s' if len(paths) > 1 else ''}"
-    return Output(text(f"The plan is approved, and the staged changes to {count} are applied.{note}"), diff=diff)
+    return Output(text=text(f"The plan is approved, and the staged changes to {count} are applied.{note}"), diff=diff)
 
 
 def _show(workspace: Workspace) -> Output:
     with staging.held(workspace) as changes:
         diff = _diff(changes, workspace)
-    return Output(diff, diff=diff)
+    return Output(text=diff, diff=diff)
 
 
 def _discard(workspace: Workspace) -> Output:
     staging.clear(workspace)
-    return Output(text("The staged changes are discarded."))
+    return Output(text=text("The staged changes are discarded."))
 
 
 TOOLS = (

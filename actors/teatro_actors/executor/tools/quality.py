@@ -44,14 +44,14 @@ class CheckBaseline(Arguments, frozen=True):
 
 async def find_checks(arguments: FindChecks, workspace: Workspace) -> Output:
     if not arguments.everything and not _may_have_checks(workspace):
-        return Output(text("{}"))
+        return Output(text=text("{}"))
     from teatro_actors.executor.quality.choice import Chooser
 
     chooser, changed = Chooser(workspace), await activity.changed_paths(workspace)
     checks = await asyncio.to_thread(chooser.everything) if arguments.everything or not changed.complete else []
     checks += await asyncio.to_thread(chooser.for_changes, changed.paths)
     found = Found(tuple(dict.fromkeys(checks)), workspace.folder, workspace.options.project)
-    return Output(text(msgspec.json.encode(found).decode()))
+    return Output(text=text(msgspec.json.encode(found).decode()))
 
 
 def _may_have_checks(workspace: Workspace) -> bool:

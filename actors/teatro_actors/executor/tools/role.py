@@ -13,7 +13,7 @@ class Role(Arguments, frozen=True):
 
 
 async def role(arguments: Role, workspace: Workspace) -> Output:
-    return Output(text(roles(workspace.home, workspace.options.project).get(arguments.name.strip().lower(), "")))
+    return Output(text=text(roles(workspace.home, workspace.options.project).get(arguments.name.strip().lower(), "")))
 
 
 TOOLS = (Tool("role", Role, "read", role, hidden=True, traits=("at_home",)),)

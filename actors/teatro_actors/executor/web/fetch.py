@@ -31,7 +31,7 @@ async def fetch(
     url, pages, limit = parse_url(address), workspace.state(LongPages), workspace.output_limit
     name = str(url), raw
     if offset and name in pages:
-        return Output(_part(pages[name], offset, limit))
+        return Output(text=_part(pages[name], offset, limit))
     features = workspace.options.features
     guard = Guard(features.private_origins, resolve)
     has_rules = any(
@@ -41,9 +41,9 @@ async def fetch(
         response = await _follow(url, guard, variables, raw, has_rules, features.fetch_bytes)
         if response.has_redirect_location:
             target = _target(response, guard)
-            return Output(text(f"The page redirects to {target}\nCall web_fetch with that address to read it."))
+            return Output(text=text(f"The page redirects to {target}\nCall web_fetch with that address to read it."))
         if response.is_success and (image := as_image("The file", response.content)):
-            return Output(text(f"{image.media_type}, {len(response.content)} bytes"), images=(image,))
+            return Output(text=text(f"{image.media_type}, {len(response.content)} bytes"), images=(image,))
         page = await _readable(response, raw)
     if not response.is_success:
         start = excerpt(Whole(page), 0, min(len(page), ERROR_BYTES))
@@ -54,9 +54,9 @@ async def fetch(
         if len(pages) > PAGES_KEPT:
             del pages[next(iter(pages))]
     if not page.strip():
-        return Output(text('The page has no text. Scripts are not run; format "raw" shows its source.'))
+        return Output(text=text('The page has no text. Scripts are not run; format "raw" shows its source.'))
     moved = text(f"[Redirected to {response.url}]\n") if response.url != url else ()
-    return Output(moved + _part(page, offset, limit))
+    return Output(text=moved + _part(page, offset, limit))
 
 
 async def _follow(

@@ -53,7 +53,7 @@ async def search(query: str, count: int, workspace: Workspace) -> Output:
     for number, hit in enumerate(shown, 1):
         parts += [f"{number}. ", _line(hit.title, share), "\n", _line(hit.url, 2000), "\n"]
         parts += [_line(hit.snippet, share), "\n\n"]
-    return Output(text(*parts or ["No results."]))
+    return Output(text=text(*parts or ["No results."]))
 
 
 async def _send_patiently(request: httpx.Request, variables: Mapping[str, str]) -> httpx.Response:

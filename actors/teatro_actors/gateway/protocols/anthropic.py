@@ -173,7 +173,13 @@ class MessagesReader(Reader[Event]):
             setattr(counts, name, getattr(latest, name) or getattr(counts, name))
         read, written = counts.cache_read_input_tokens or 0, counts.cache_creation_input_tokens or 0
         prompt = (counts.input_tokens or 0) + read + written
-        self.reply.usage = Usage(prompt, counts.output_tokens or 0, read, written, reported_cost(counts.cost))
+        self.reply.usage = Usage(
+            prompt_tokens=prompt,
+            completion_tokens=counts.output_tokens or 0,
+            cached_tokens=read,
+            cache_write_tokens=written,
+            cost_usd=reported_cost(counts.cost),
+        )
 
     def replay(self) -> Any:
         return self._blocks.replay(unsigned=not self.reply.cut_short)

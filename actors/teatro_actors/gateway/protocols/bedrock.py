@@ -206,7 +206,15 @@ class ConverseReader(Reader[Event]):
             elif counts := event.usage:
                 read, written = counts.cache_read_input_tokens or 0, counts.cache_write_input_tokens or 0
                 prompt = (counts.input_tokens or 0) + read + written
-                reply.usage, reply.ended = Usage(prompt, counts.output_tokens or 0, read, written), reply.finished
+                reply.usage, reply.ended = (
+                    Usage(
+                        prompt_tokens=prompt,
+                        completion_tokens=counts.output_tokens or 0,
+                        cached_tokens=read,
+                        cache_write_tokens=written,
+                    ),
+                    reply.finished,
+                )
 
     def _reason(self, index: int, reasoning: Reasoning) -> None:
         if reasoning.text:

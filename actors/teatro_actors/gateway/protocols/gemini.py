@@ -154,7 +154,11 @@ class GeminiReader(Reader[Chunk]):
                 self._stop(candidate.finish_reason)
         counts = self._counts
         output = (counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0)
-        self.reply.usage = Usage(counts.prompt_token_count or 0, output, counts.cached_content_token_count or 0)
+        self.reply.usage = Usage(
+            prompt_tokens=counts.prompt_token_count or 0,
+            completion_tokens=output,
+            cached_tokens=counts.cached_content_token_count or 0,
+        )
 
     def _add(self, part: Part) -> None:
         """A signature must go back on the part that brought it, so such parts are never merged."""

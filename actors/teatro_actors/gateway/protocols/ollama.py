@@ -95,7 +95,11 @@ class OllamaReader(Reader[Line]):
                         reply.add_arguments(reply.open_call(call.id, function.name), function.arguments or "")
             if line.done:
                 cached = line.prompt_eval_cached_count or 0
-                reply.usage = Usage(line.prompt_eval_count or 0, line.eval_count or 0, cached)
+                reply.usage = Usage(
+                    prompt_tokens=line.prompt_eval_count or 0,
+                    completion_tokens=line.eval_count or 0,
+                    cached_tokens=cached,
+                )
                 self.finish(line.done_reason or "stop", whole=("stop",), cut_short=("length",))
                 reply.ended = True
 

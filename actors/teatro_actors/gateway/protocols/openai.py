@@ -262,11 +262,13 @@ class ChatReader(Reader[Chunk]):
     def _count(self, counts: Counts) -> None:
         details, prompt = counts.prompt_tokens_details or Details(), counts.prompt_tokens or 0
         self.reply.usage = Usage(
-            prompt,
-            max(counts.completion_tokens or 0, (counts.total_tokens or 0) - prompt),  # xAI counts reasoning apart
-            details.cached_tokens or counts.prompt_cache_hit_tokens or counts.cached_tokens or 0,
-            details.cache_write_tokens or 0,
-            reported_cost(counts.cost, counts.is_byok and counts.cost_details),
+            prompt_tokens=prompt,
+            completion_tokens=max(
+                counts.completion_tokens or 0, (counts.total_tokens or 0) - prompt
+            ),  # xAI counts reasoning apart
+            cached_tokens=details.cached_tokens or counts.prompt_cache_hit_tokens or counts.cached_tokens or 0,
+            cache_write_tokens=details.cache_write_tokens or 0,
+            cost_usd=reported_cost(counts.cost, counts.is_byok and counts.cost_details),
         )
 
     def _stop(self, choice: Choice) -> None:

@@ -183,11 +183,11 @@ class ResponsesReader(Reader[Event]):
         if counts := response.usage:
             details = counts.input_tokens_details or Details()
             reply.usage = Usage(
-                counts.input_tokens or 0,
-                counts.output_tokens or 0,
-                details.cached_tokens or details.cache_read_input_tokens or 0,
-                details.cache_write_tokens or details.cache_creation_input_tokens or 0,
-                reported_cost(counts.cost, counts.is_byok and counts.cost_details),
+                prompt_tokens=counts.input_tokens or 0,
+                completion_tokens=counts.output_tokens or 0,
+                cached_tokens=details.cached_tokens or details.cache_read_input_tokens or 0,
+                cache_write_tokens=details.cache_write_tokens or details.cache_creation_input_tokens or 0,
+                cost_usd=reported_cost(counts.cost, counts.is_byok and counts.cost_details),
             )
         if kind == "response.failed":
             raise stream_error(response.error or {"message": "The response failed."})

@@ -66,7 +66,7 @@ def due(transcript: Transcript, state: State, by_hand: bool = False) -> e.Journa
     if dropped and (is_forced or is_over or sum(turn.all_tokens for turn in dropped) >= budget * DIGEST):
         has_room = not transcript.ceiling and transcript.size * transcript.correction < model.context_window
         if options.compact_summary and state.task and has_room and not is_forced:
-            return e.SummaryRequested(SUMMARY_REQUEST)
+            return e.SummaryRequested(text=SUMMARY_REQUEST)
         merged = digest.merge(transcript.digest, dropped, transcript.summary or "", options, int(budget * DIGEST))
         text = digest.spell_out(merged, state)
         return e.HistoryCompacted(

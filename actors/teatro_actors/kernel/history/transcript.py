@@ -88,9 +88,9 @@ class Transcript(Struct):
                 text = "\n".join(part for part in (event.context, event.attached, event.text) if part)
                 self._add_turn(event.seq, UserEntry(text=text, images=event.images), event.text)
             case e.SystemReminder() | e.SummaryRequested():
-                self._add_turn(event.seq, UserEntry(f"[{event.text}]"))
+                self._add_turn(event.seq, UserEntry(text=f"[{event.text}]"))
             case e.RecapGiven():
-                self._add_turn(event.seq, UserEntry(f"[{event.text}]"))
+                self._add_turn(event.seq, UserEntry(text=f"[{event.text}]"))
                 self.turns[-1].lasting = True
             case e.InputRefused():
                 self._leave_out(self.reply_seq if event.earlier else max(self.reply_seq, self.task_seq))
@@ -108,7 +108,7 @@ class Transcript(Struct):
                 self._mask(set(event.results))
                 self._rebuild(event.seq)
             case e.HistoryCompacted():
-                kept, opening = set(event.kept), UserEntry(event.text)
+                kept, opening = set(event.kept), UserEntry(text=event.text)
                 digest = Turn(event.seq, opening, _tokens_of(opening), lasting=True)
                 self.turns = [digest, *(turn for turn in self.turns if turn.seq in kept)]
                 self.digest, self.digest_seq, self.summary = event.digest, event.seq, None

@@ -50,7 +50,7 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
     for slot in _eligible(task, catalogue):
         call, started = slot.call, slot.started
         place = hosting.place_of(call, state, task, catalogue)
-        folder = place.standing.folder
+        folder = place.context.folder
         if started and (slot.phase == "describing" or subagents.is_subagent(call.name)):
             yield subagents.RunSubagent(call, subagents.checkout_of(call, task.errands) or "")
         elif started and is_recall_of_history(call):
@@ -81,7 +81,7 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
             and _is_ready(call, task, catalogue, place)
             and (spec := catalogue.specs.get(call.name))
         ):
-            words = words_to_inspect(spec, call, place.options, place.standing) or ()
+            words = words_to_inspect(spec, call, place.options, place.context) or ()
             yield InspectCall(
                 session=session,
                 task=task.id,
@@ -116,12 +116,12 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer) -> Ev
             )
             # A restart lost the worker's word that it began.
             unannounced = [slot.started] if slot.started and slot.is_on_offer else []
-            notices = [e.SystemNotice(text) for text in r.notices]
+            notices = [e.SystemNotice(text=text) for text in r.notices]
             return [*unannounced, result, *notices, *_consequences(slot, result, task)]
         case Inspection(offer="begun") if slot.started and slot.is_on_offer:
             return [replace(slot.started, intent=stimulus.intent)]
         case Inspection(offer="returned") if slot.is_on_offer:
-            return [e.CallReturned(slot.call.id)]
+            return [e.CallReturned(call_id=slot.call.id)]
         case Decide(approved=True) if is_open and isinstance(slot.asked, e.DecisionRequired):
             return [
                 e.DecisionMade(
@@ -191,14 +191,14 @@ def _consequences(slot: PendingCall, result: e.JournaledEvent, task: Task) -> Ev
     if slot.errand:
         purpose = slot.errand.purpose
         if purpose.startswith("role:") and result.content.strip() and not result.error:
-            return [e.ReminderQueued(f"A checklist for this phase:\n{result.content}")]
+            return [e.ReminderQueued(text=f"A checklist for this phase:\n{result.content}")]
         if slot.call.name == task.options.direct and slot.started and slot.started.allowed_by != OWN_CALL:
             return events + hooks.hook_errand(task.options, "afterTool", slot.call, result.content)
         return hooks.aftermath(purpose, result) if purpose.startswith("hook:") else events
     if result.error:
         after = task.progress.after(slot.call, result, task.turn)
         if after != task.progress and after.repeats == progress.WARN_AT:
-            events.append(e.ReminderQueued(progress.WARNING.format(count=after.repeats)))
+            events.append(e.ReminderQueued(text=progress.WARNING.format(count=after.repeats)))
     return events + (hooks.hook_errand(task.options, "afterTool", slot.call, result.content) if slot.started else [])
 
 
@@ -241,9 +241,9 @@ def _move(slot: PendingCall, state: State, task: Task, catalogue: Catalogue) -> 
 
 
 def _pass_gate(slot: PendingCall, spec: ToolSpec, task: Task, place: hosting.Place) -> Events:
-    call, inspection, options, standing = slot.call, slot.inspection, place.options, place.standing
+    call, inspection, options, context = slot.call, slot.inspection, place.options, place.context
     is_ours = subagents.is_subagent(call.name) or is_recall_of_history(call)  # no placeholder is restored in these
-    words = None if inspection or is_ours else words_to_inspect(spec, call, options, standing)
+    words = None if inspection or is_ours else words_to_inspect(spec, call, options, context)
     if words is not None:
         if not (task.stay.site and place.address == task.stay.site.worker):
             return []
@@ -254,7 +254,7 @@ def _pass_gate(slot: PendingCall, spec: ToolSpec, task: Task, place: hosting.Pla
     intent, failure = (inspection.intent, inspection.failure) if inspection else (None, "")
     if failure and intent == Intent():
         return [_result(slot, failure)]
-    verdict = judged = judge(spec, call, inspection, options, standing)
+    verdict = judged = judge(spec, call, inspection, options, context)
     if verdict.action != "deny" and (hook := hooks.hook_errand(options, "beforeTool", call)):
         answer = task.errands.get(hooks.purpose_of("beforeTool", call))
         if answer is None:
@@ -268,14 +268,14 @@ def _pass_gate(slot: PendingCall, spec: ToolSpec, task: Task, place: hosting.Pla
                 reason += f"; and {verdict.reason}"
             verdict = Verdict("ask", reason, remedy="approve it on a terminal", unconfined=verdict.unconfined)
         elif decision == "allow" and verdict.action == "ask":
-            judged = judge(spec, call, inspection, options := replace(options, yolo=True), standing)
+            judged = judge(spec, call, inspection, options := replace(options, yolo=True), context)
             verdict = replace(judged, reason="a hook") if judged.action == "allow" else verdict
     if words is not None:  # only the real paths refuse a call, or make it ask
         if verdict.action != "allow":
             return []
         return [
             speculative_dispatch.offer(
-                _start(slot, spec, task, place, verdict, intent), words, options, standing, judged.reason
+                _start(slot, spec, task, place, verdict, intent), words, options, context, judged.reason
             )
         ]
     if verdict.action == "deny":

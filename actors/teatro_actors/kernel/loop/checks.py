@@ -43,8 +43,8 @@ def advance(task: Task) -> list[e.JournaledEvent]:
     if failed and _has_round_left(task):
         names = ", ".join(outcome.label for outcome in failed)
         reminder = e.SystemReminder(text=_request(task, failed), kind="checks_failed")
-        return [e.SystemNotice(f"Back to the model, since {names} failed."), reminder]
-    return [e.SystemNotice(text) for text in _notices(task, outcomes) if text not in task.notices]
+        return [e.SystemNotice(text=f"Back to the model, since {names} failed."), reminder]
+    return [e.SystemNotice(text=text) for text in _notices(task, outcomes) if text not in task.notices]
 
 
 def unmet(task: Task) -> str:

@@ -34,7 +34,7 @@ def _settle_staged_changes(task: Task) -> list[e.JournaledEvent]:
     if task.options.dry_run:
         return [] if "discard" in task.errands else [errand("discard", "discard_staged")]
     if outcome := task.errands.get("apply"):
-        return [e.SystemReminder(outcome.content)] if outcome.denial == "declined_with_reason" else []
+        return [e.SystemReminder(text=outcome.content)] if outcome.denial == "declined_with_reason" else []
     return [] if task.plan_refused else [errand("apply", EXIT_PLAN_TOOL, gated=True)]
 
 
@@ -44,7 +44,7 @@ def _run_end_hooks(task: Task) -> list[e.JournaledEvent]:
         return hooks.hook_errand(task.options, "taskEnd", text=task.final or "")
     decision, words = hooks.decision_of(result)
     if decision == "deny" and task.sent_back < MAX_SENT_BACK:
-        return [e.SystemReminder(f"The user's hook does not accept the task as finished: {words}")]
+        return [e.SystemReminder(text=f"The user's hook does not accept the task as finished: {words}")]
     return []
 
 

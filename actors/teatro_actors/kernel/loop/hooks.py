@@ -42,7 +42,7 @@ def aftermath(purpose: str, result: e.ToolResult) -> list[e.JournaledEvent]:
     decision, words = decision_of(result)
     is_after = purpose.startswith(("hook:afterTool", "hook:taskEnd"))
     if decision == "error":
-        return [e.SystemNotice(words)] if is_after else []
+        return [e.SystemNotice(text=words)] if is_after else []
     if words and (decision in ("pass", "allow") or purpose.startswith("hook:afterTool")):
-        return [e.ReminderQueued(f"From the user's hook: {words}")]
+        return [e.ReminderQueued(text=f"From the user's hook: {words}")]
     return []

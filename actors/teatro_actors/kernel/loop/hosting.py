@@ -22,7 +22,7 @@ from teatro_core.messages.hosts import (
 )
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import Neighbour, TaskOptions
-from teatro_lib.policy.gate import Standing
+from teatro_lib.policy.gate import SessionContext
 
 FromHost = OfferTools | HostNotice | HostQuestion | Synced | Displaced
 
@@ -33,25 +33,25 @@ class Place(NamedTuple):
     address: str
     host: str
     options: TaskOptions
-    standing: Standing
+    context: SessionContext
     is_ready: bool = True
 
 
 def place_of(call: ToolCall, state: State, task: Task, catalogue: Catalogue) -> Place:
     address, options, site = catalogue.address_of(call.name), task.options, task.stay.site
-    standing = Standing(state.folder, catalogue.sandbox, state.granted, state.exported)
+    context = SessionContext(state.folder, catalogue.sandbox, state.granted, state.exported)
     if not options.on:
-        return Place(address, catalogue.host_at(address), options, standing)
+        return Place(address, catalogue.host_at(address), options, context)
     from teatro_actors.kernel.loop import placement
     from teatro_lib.placement import at_site
 
     at_home = address != "executor" or placement.runs_at_home(call, catalogue)
     is_ready = not placement.must_wait(task.stay, at_home)
     if at_home or site is None:  # the session's shell is on the worker
-        standing = Standing(options.folder, catalogue.sandbox, state.granted)
-        return Place(address, catalogue.host_at(address), options, standing, is_ready)
-    standing = Standing(state.folder, site.sandbox, state.granted, state.exported)
-    return Place(site.worker, site.worker, at_site(options, site), standing, is_ready)
+        context = SessionContext(options.folder, catalogue.sandbox, state.granted)
+        return Place(address, catalogue.host_at(address), options, context, is_ready)
+    context = SessionContext(state.folder, site.sandbox, state.granted, state.exported)
+    return Place(site.worker, site.worker, at_site(options, site), context, is_ready)
 
 
 def placed(options: TaskOptions, state: State, neighbour: str = "") -> TaskOptions:
@@ -99,7 +99,7 @@ def react(state: State, task: Task, news: FromHost) -> list[e.JournaledEvent]:
         case OfferTools() if news.note != state.host_notes.get(news.address, ""):
             return [e.HostNoted(address=news.address, text=news.note)]
         case HostNotice():
-            return [e.SystemNotice(news.text)]
+            return [e.SystemNotice(text=news.text)]
         case HostQuestion() if (slot := task.slot(news.call_id)) and slot.started:
             if slot.question is None or slot.question.question != news.question:
                 asked = e.HostAsked(call_id=news.call_id, question=news.question)

@@ -80,12 +80,12 @@ def go_on(state: State, task: Task, pause: e.AskUser, answer: str, elsewhere: Ex
     """Nothing if the answer is to stop. To a stuck task, other words are advice."""
     name, word = pause.limit, answer.strip().lower().partition(" ")[0]
     if name == STUCK:
-        advice = [] if answer in CHOICES or word == "continue" else [e.InputQueued(answer)]
-        return [] if answer.strip().lower() in ("stop", "") else [e.PauseEnded(pause.call_id), *advice]
+        advice = [] if answer in CHOICES or word == "continue" else [e.InputQueued(text=answer)]
+        return [] if answer.strip().lower() in ("stop", "") else [e.PauseEnded(call_id=pause.call_id), *advice]
     used, ceiling = _used(state, task, elsewhere)[name], ceilings(state, task)[name] or 0
     if word in ("continue", "c", "yes", "y"):
         more = {"turns": task.options.max_turns, "rounds": task.options.limits.rounds}.get(name)
-        return [e.PauseEnded(pause.call_id, task_ceilings={name: more and used + more})]
+        return [e.PauseEnded(call_id=pause.call_id, task_ceilings={name: more and used + more})]
     if word in ("raise", "r"):
         raised: dict[str, float | None] = {name: 2 * max(used, ceiling)}
         return [e.PauseEnded(call_id=pause.call_id, task_ceilings=raised, session_ceilings=raised)]
@@ -112,7 +112,9 @@ def warnings(task: Task, before: Usage, spent: Usage) -> list[e.JournaledEvent]:
         marks = [top * share for share in WARN_AT] if top else []
         marks += [top - LOW_RESERVE_TOKENS] if top and name == "daily_tokens" else []
         if top and now < top and any(was < mark <= now for mark in marks):
-            return [e.SystemNotice(f"{now / top:.0%} of today's limit is used; {_amount(name, top - now)} is left.")]
+            return [
+                e.SystemNotice(text=f"{now / top:.0%} of today's limit is used; {_amount(name, top - now)} is left.")
+            ]
     return []
 
 

@@ -125,18 +125,21 @@ def react(task: Task, news: Synced | Displaced) -> Events:
     if isinstance(news, Displaced):
         return _lose(task, stay.site, news) if stay.site and stay.site.worker == news.worker else []
     if stay.site is None:
-        told = [e.SystemNotice(news.trouble)] if news.trouble else []
+        told = [e.SystemNotice(text=news.trouble)] if news.trouble else []
         return [*_arrive(task, news.site), *told] if news.site and news.mark == stay.required_seq else []
     if news.mark <= stay.synced_seq:
         return []
     is_news = news.trouble not in ("", stay.trouble) and not stay.ending
-    return [e.WorkerSynced(mark=news.mark, trouble=news.trouble), *([e.SystemNotice(news.trouble)] if is_news else [])]
+    return [
+        e.WorkerSynced(mark=news.mark, trouble=news.trouble),
+        *([e.SystemNotice(text=news.trouble)] if is_news else []),
+    ]
 
 
 def at_end(stay: WorkerState, end: e.TaskTerminated) -> e.TaskTerminated | e.EndDeferred:
     """An end waits for the worker's last changes, but not twice. A task whose work did not all arrive has failed."""
     if stay.changed and stay.ending is None and end.status != "interrupted":
-        return e.EndDeferred(end)
+        return e.EndDeferred(end=end)
     unsent = f"The task ended without waiting for its worker. {MAY_BE_MISSING}" if _has_unsent(stay) else ""
     if troubles := list(filter(None, (*stay.earlier, stay.untold, stay.trouble, unsent))):
         status = "failed" if end.status == "done" else end.status
@@ -150,7 +153,7 @@ def release(task: Task) -> Events:
     assert stay.ending
     if stay.site and stay.synced_seq < stay.required_seq:
         return []
-    return [e.UserMessage(task.queued[0])] if task.queued and stay.ending.status == "done" else [stay.ending]
+    return [e.UserMessage(text=task.queued[0])] if task.queued and stay.ending.status == "done" else [stay.ending]
 
 
 def _arrive(task: Task, site: Site) -> Events:
@@ -160,12 +163,14 @@ def _arrive(task: Task, site: Site) -> Events:
     )
     if task.stay.began:
         note += f" {REPLACED}"
-    told: e.JournaledEvent = e.HostNoted(address=WORKER_NOTE, text=note) if task.stay.began else e.ReminderQueued(note)
+    told: e.JournaledEvent = (
+        e.HostNoted(address=WORKER_NOTE, text=note) if task.stay.began else e.ReminderQueued(text=note)
+    )
     sandbox = "" if site.sandbox else ", which has no sandbox"
     notice = e.SystemNotice(
-        f"Tools run in {site.project} on {site.machine} (worker {short_name(site.worker)}){sandbox}."
+        text=f"Tools run in {site.project} on {site.machine} (worker {short_name(site.worker)}){sandbox}."
     )
-    return [e.WorkerAssigned(site), notice, *([] if task.options.direct else [told])]
+    return [e.WorkerAssigned(site=site), notice, *([] if task.options.direct else [told])]
 
 
 def _lose(task: Task, site: Site, news: Displaced) -> Events:
@@ -182,7 +187,7 @@ def _lose(task: Task, site: Site, news: Displaced) -> Events:
     return [
         *unknown,
         e.WorkerLost(worker=site.worker, trouble=text if _has_unsent(task.stay) else ""),
-        e.SystemNotice(text),
+        e.SystemNotice(text=text),
     ]
 
 

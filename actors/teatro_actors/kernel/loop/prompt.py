@@ -62,4 +62,4 @@ def goal_reminder(goal: str) -> str:
 
 
 def change_mode(mode: Mode, yolo: bool) -> list[e.JournaledEvent]:
-    return [e.OptionsChanged(mode=mode, yolo=yolo), e.ReminderQueued(MODES[mode])]
+    return [e.OptionsChanged(mode=mode, yolo=yolo), e.ReminderQueued(text=MODES[mode])]

@@ -23,7 +23,7 @@ def after_cancelling(replies: int) -> str:
 
 
 def unread_notice(text: str) -> e.SystemNotice:
-    return e.SystemNotice(f"The task ended before it read: {text}\nThe model gets that with the next message.")
+    return e.SystemNotice(text=f"The task ended before it read: {text}\nThe model gets that with the next message.")
 
 
 def of_restoration(options: TaskOptions, end: e.TaskTerminated) -> str:

@@ -128,7 +128,7 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
         case r.Choose():
             return [stimulus.choice]
         case r.SetGoal(text=goal):
-            return [e.GoalSet(goal), *([e.ReminderQueued(prompt.goal_reminder(goal))] if task else [])]
+            return [e.GoalSet(text=goal), *([e.ReminderQueued(text=prompt.goal_reminder(goal))] if task else [])]
         case _ if task is None or (
             isinstance(stimulus, ModelReplied | ModelFailed) and stimulus.request != request_id(state)
         ):
@@ -139,13 +139,14 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
             return [
                 e.SummaryWritten(text=stimulus.text, usage=stimulus.usage)
                 if isinstance(stimulus, ModelReplied)
-                else e.SummaryWritten("")
+                else e.SummaryWritten(text="")
             ]
         case ModelReplied() as m:
             reply = e.AssistantComplete(
                 text=m.text, calls=m.calls, reasoning=m.reasoning, usage=m.usage, replay=m.replay, cut_short=m.cut_short
             )
-            return [*map(e.SystemNotice, m.notices), reply, *limits.warnings(task, world.elsewhere.today, m.usage)]
+            notices = [e.SystemNotice(text=notice) for notice in m.notices]
+            return [*notices, reply, *limits.warnings(task, world.elsewhere.today, m.usage)]
         case r.Answer() if task.pause and task.pause.call_id == stimulus.call_id:
             going_on = limits.go_on(state, task, task.pause, stimulus.text, world.elsewhere)
             return going_on or [ended(task, "stopped", world.now, task.pause.text)]
@@ -156,11 +157,11 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
         case _ if isinstance(stimulus, hosting.FromHost):
             return hosting.react(state, task, stimulus)
         case ModelNotice():
-            return [e.SystemNotice(stimulus.text)]
+            return [e.SystemNotice(text=stimulus.text)]
         case ModelFailed():
             return _after_failure(state, task, stimulus, world.now)
         case r.Steer() | r.HandOver():
-            return [e.InputQueued(stimulus.text)]
+            return [e.InputQueued(text=stimulus.text)]
         case r.Adjust(mode=mode, yolo=yolo):
             changed = prompt.change_mode(mode or task.options.mode, task.options.yolo if yolo is None else yolo)
             return changed if mode not in (None, task.options.mode) else changed[:1]
@@ -169,7 +170,7 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
         case Stop(refused=True):
             return _refused(state, task, stimulus.reason, world.now)
         case Stop():
-            unwritten = [e.SummaryWritten("")] if task.summarising else []
+            unwritten = [e.SummaryWritten(text="")] if task.summarising else []
             return [
                 *unwritten,
                 *calls.abandon(task, stimulus.status),
@@ -200,7 +201,7 @@ def _advance(state: State, task: Task, world: World) -> Events:
 
 def _after_answer(task: Task, now: float) -> Events:
     if task.queued:
-        return [e.UserMessage(task.queued[0])]
+        return [e.UserMessage(text=task.queued[0])]
     if task.cut_short:
         return [ended(task, "stopped", now, "The reply reached the model's output limit. Continue with --continue.")]
     return finishing.advance(task) or [replace(_concluded(task, now), checks=checks.results(task))]
@@ -214,7 +215,7 @@ def _before_request(state: State, task: Task, world: World) -> Events:
         if decision in ("deny", "error"):
             return [e.InputRefused(), ended(task, "failed", now, f"A taskStart hook stopped the task: {words}")]
     if task.queued:
-        return [e.UserMessage(task.queued[0])]
+        return [e.UserMessage(text=task.queued[0])]
     if task.empty_replies > task.options.empty_retries:
         sent = "an empty reply" if task.empty_replies == 1 else f"{task.empty_replies} empty replies"
         return [ended(task, "failed", now, f"The model sent {sent}. Try another model.")]
@@ -237,16 +238,16 @@ def _begin(state: State, begin: Begin, world: World) -> Events:
             e.ErrandBegun(purpose=DIRECT, call=ToolCall(id="", name=options.direct, arguments=begin.goal), gated=True),
         ]
     world.catalogue.check_pins(options)
-    events += [e.SystemNotice(text) for text in begin.notices]
+    events += [e.SystemNotice(text=text) for text in begin.notices]
     prefix = Prefix(
         system=begin.system or prompt.system_prompt(options, begin.instructions), tools=world.catalogue.offered(options)
     )
     if (options.models[0], prefix) != (state.model, state.prefix):
         events.append(e.EpochStarted(model=options.models[0], prefix=prefix))
     context = prompt.context_for(options, time.strftime("%Y-%m-%d", time.localtime(world.now)), state.goal)
-    events += [e.UserMessage(text) for text in state.unread]
+    events += [e.UserMessage(text=text) for text in state.unread]
     if told := "\n".join(filter(None, (state.untold, *begin.restored))):
-        events.append(e.RecapGiven(told))
+        events.append(e.RecapGiven(text=told))
     message = e.UserMessage(
         text=begin.goal,
         images=begin.images,
@@ -258,12 +259,12 @@ def _begin(state: State, begin: Begin, world: World) -> Events:
 
 def _after_failure(state: State, task: Task, failure: ModelFailed, now: float) -> Events:
     if failure.kind == "overflow" and task.overflows < MAX_OVERFLOWS:
-        return [e.ContextOverflowed(failure.text)]
+        return [e.ContextOverflowed(text=failure.text)]
     models = task.options.models
     fallbacks = models[models.index(state.model) + 1 :] if state.model in models else ()
     if fallbacks and state.prefix and failure.kind in ("outage", "quota"):
         notice = f"{failure.text} Switching to {fallbacks[0].provider}/{fallbacks[0].name}."
-        return [e.SystemNotice(notice), e.EpochStarted(model=fallbacks[0], prefix=state.prefix)]
+        return [e.SystemNotice(text=notice), e.EpochStarted(model=fallbacks[0], prefix=state.prefix)]
     if failure.kind in ("rejected", "overflow"):
         return _refused(state, task, failure.text, now)
     return [replace(ended(task, "failed", now, failure.text), misconfigured=failure.kind == "configuration")]

@@ -12,9 +12,9 @@ from teatro_actors.kernel.loop.hosting import Place
 from teatro_core.messages import events as e
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.messages.tools import Inspection, Intent, OfferCall, Premise, RunCall, ToolSpec
+from teatro_core.messages.tools import Inspection, Intent, OfferCall, RunCall, ToolSpec, VerdictInputs
 from teatro_lib.policy import GIT_ROOT, GIT_ROOT_FOUND
-from teatro_lib.policy.gate import Standing, has_placeholder
+from teatro_lib.policy.gate import SessionContext, has_placeholder
 from teatro_lib.policy.rules import rules_of
 
 
@@ -37,21 +37,21 @@ def predicted(spec: ToolSpec, call: ToolCall, words: tuple[str, ...], place: Pla
     given = (arguments.get(name) for name in spec.paths)
     named = (path for value in given for path in (value if isinstance(value, list) else [value]))
     paths = tuple(resolved(path, options.folder) for path in named if isinstance(path, str))
-    reads = tuple(resolved(word, place.standing.folder) for word in words)
+    reads = tuple(resolved(word, place.context.folder) for word in words)
     return Inspection(
         session="",
         call_id=call.id,
-        intent=Intent(reads=reads, writes=paths) if spec.effect == "write" else Intent(paths + reads),
+        intent=Intent(reads=reads, writes=paths) if spec.effect == "write" else Intent(reads=paths + reads),
     )
 
 
 def offer(
-    started: e.ToolStarted, words: tuple[str, ...], options: TaskOptions, standing: Standing, reason: str
+    started: e.ToolStarted, words: tuple[str, ...], options: TaskOptions, context: SessionContext, reason: str
 ) -> e.CallOffered:
-    granted, exported = tuple(sorted(standing.granted)), tuple(sorted(standing.exported))
+    granted, exported = tuple(sorted(context.granted)), tuple(sorted(context.exported))
     return e.CallOffered(
         started=started,
-        premise=Premise(
+        premise=VerdictInputs(
             words=words, mode=options.mode, yolo=options.yolo, granted=granted, exported=exported, reason=reason
         ),
     )

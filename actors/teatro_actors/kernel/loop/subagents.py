@@ -73,7 +73,7 @@ def query_of(call: ToolCall) -> str:
     return parse_arguments(call.arguments, Research).query
 
 
-def brief(call: ToolCall) -> str:
+def prompt_for(call: ToolCall) -> str:
     return f"You are a subagent: another agent reads only your final answer. {_KINDS[call.name][1]}\n\n{query_of(call)}"
 
 
@@ -109,7 +109,7 @@ def unmerged(call: ToolCall, errands: dict[str, e.ToolResult]) -> list[e.Journal
     if not checkout or (merged and not merged.error):
         return []
     text = f"A subagent's work was not merged. What it changed is in {checkout}, for at least {KEPT_DAYS} days."
-    return [e.SystemNotice(text)]
+    return [e.SystemNotice(text=text)]
 
 
 def advance(

@@ -41,7 +41,7 @@ class Delegation:
             elif parent.state.prefix:
                 title, system = subagents.query_of(asked.call), parent.state.prefix.system
                 granted = (*parent.state.granted, *(subagents.EDITING_SCOPES if asked.checkout else ()))
-                begin = reducer.Begin(name, options, subagents.brief(asked.call), system=system, granted=granted)
+                begin = reducer.Begin(name, options, subagents.prompt_for(asked.call), system=system, granted=granted)
             else:
                 return
             child = self._library.open_child(parent, name, title)

@@ -66,10 +66,10 @@ class PartialReply:
         text = delta.text[length - delta.offset :]
         self._pieces[kind].append(text)
         self._lengths[kind] += len(text)
-        return kind(self.attempt, length, text)
+        return kind(attempt=self.attempt, offset=length, text=text)
 
     def so_far(self) -> list[e.Delta]:
-        return [kind(self.attempt, 0, "".join(pieces)) for kind, pieces in self._pieces.items() if pieces]
+        return [kind(attempt=self.attempt, offset=0, text="".join(each)) for kind, each in self._pieces.items() if each]
 
 
 class Session:

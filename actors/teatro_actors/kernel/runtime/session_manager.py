@@ -12,7 +12,7 @@ from teatro_actors.kernel.runtime.session_store import SessionStore
 from teatro_actors.kernel.runtime.unjournaled_failures import UnjournaledFailures
 from teatro_core.messages import requests as r
 from teatro_core.messages.broker import Hold
-from teatro_core.messages.tasks import CloseSession, EndTask, GrantHandle, Roster
+from teatro_core.messages.tasks import CloseSession, EndTask, GrantHandle, LiveTasks
 from teatro_core.messages.tools import CallResult
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.log import log_failure
@@ -36,7 +36,7 @@ class SessionManager:
         for key in [key for key, when in self._deadlines.items() if when <= time.monotonic()]:
             del self._deadlines[key]
             if key == ROLL_CALL:
-                self.send("redactor", Roster(frozenset(self.library.live)))
+                self.send("redactor", LiveTasks(sessions=frozenset(self.library.live)))
             elif (session := self.library.live.get(key)) and session.awaits_suspended_client():
                 self.settle(session)
             elif session:

@@ -18,7 +18,7 @@ async def show_help(conversation: Conversation, _: str) -> None:
 @command("copy", "[code]")
 async def copy(conversation: Conversation, text: str) -> None:
     """Copy the last answer as it was written, or its last code block"""
-    answer = conversation.standing.answer
+    answer = conversation.state.answer
     if text.lower() == "code":
         from markdown_it import MarkdownIt
 

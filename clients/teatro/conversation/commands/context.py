@@ -33,7 +33,7 @@ async def compact(conversation: Conversation, _: str) -> None:
 async def goal(conversation: Conversation, text: str) -> None:
     """Set an aim that holds across messages, resumes and forks"""
     if not text:
-        now = conversation.early_goal or conversation.standing.goal
+        now = conversation.early_goal or conversation.state.goal
         return conversation.host.say(f"Goal: {now}" if now else "No goal is set. Set one with /goal TEXT.", "quiet")
     text = "" if text.lower() in ("clear", "off") else text
     if conversation.session and conversation.session.id:

@@ -19,14 +19,14 @@ async def changes(conversation: Conversation, text: str) -> None:
     if text.lower() == "discard":
         if conversation.busy:
             raise UsageError(BUSY)
-        if not conversation.standing.has_planned:
+        if not conversation.state.has_planned:
             raise NotFoundError("This session has no plan to discard. /undo takes back changes that were applied.")
         await _call_in_session(conversation, "discard_staged")
         conversation.data.append("The user has discarded the changes that you staged in plan mode.")
         return conversation.host.say("What plan mode had staged is discarded. No file was changed.", "quiet")
     if text:
         raise UsageError("Use it like this: /changes, or /changes discard")
-    may_hold_changes = conversation.standing.has_planned and not conversation.busy
+    may_hold_changes = conversation.state.has_planned and not conversation.busy
     if may_hold_changes and (planned := await _call_in_session(conversation, "staged_changes")):
         heading = "A plan has yet to apply this. A message in plan mode asks again, and /changes discard drops it."
         conversation.host.say(heading + "\n" + fenced(planned, "diff"), "markdown")

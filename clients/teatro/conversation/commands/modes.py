@@ -57,5 +57,5 @@ async def _set_yolo(conversation: Conversation, on: bool) -> None:
 
 def _is_yolo(conversation: Conversation) -> bool:
     """A running task may be another client's."""
-    task = conversation.standing.task
+    task = conversation.state.task
     return task.options.yolo if task else bool(conversation.arguments.get("yolo"))

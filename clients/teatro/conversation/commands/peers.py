@@ -15,7 +15,7 @@ async def send(conversation: Conversation, text: str) -> None:
     """Hand work to another running session"""
     target, words = await _address(conversation, text, "send")
     async with AsyncClient(target.project, conversation.operations.environment) as client:
-        work = r.HandOver(_own_name(conversation), text=words)
+        work = r.HandOver(sender=_own_name(conversation), text=words)
         await client.complete(client.operations.ask(work, target.info.id or 0))
     conversation.host.say(f"Handed to {_name(target)}, which works under its own rules.", "quiet")
 
@@ -31,13 +31,13 @@ async def ask(conversation: Conversation, text: str) -> None:
 async def _await_answer(conversation: Conversation, target: r.LiveSession, question: str) -> None:
     sender, name = _own_name(conversation), _name(target)
     async with AsyncClient(target.project, conversation.operations.environment) as client:
-        client.operations.connection.attendee = e.Attendee(f"{sender}, asking")
+        client.operations.connection.attendee = e.Attendee(label=f"{sender}, asking")
         session = await client.attach(target.info.id or 0)
         while session.feed.behind:
             session.feed.queue.clear()
             await client.complete(client.operations.connection.catch_up(session.feed))
         session.feed.queue.clear()
-        await session.tell(r.HandOver(sender, question=True, text=question))
+        await session.tell(r.HandOver(sender=sender, question=True, text=question))
         # With no chat there, the question joins the running task at once.
         heard = not any(attendee.takes_work for attendee in target.attendees)
         async for event in session.events(forever=True):

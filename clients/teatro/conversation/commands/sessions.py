@@ -9,7 +9,7 @@ from teatro_core.runtime.errors import NotFoundError, UsageError
 
 
 def _require_free(conversation: Conversation) -> None:
-    if conversation.busy and not (conversation.others or conversation.standing.detached):
+    if conversation.busy and not (conversation.others or conversation.state.detached):
         raise UsageError("A task is running here. Interrupt it or wait for it first.")
 
 

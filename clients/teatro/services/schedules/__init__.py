@@ -1,1 +1,1 @@
-"""Standing duties: their files, and the client that runs them."""
+"""SessionContext duties: their files, and the client that runs them."""

@@ -57,7 +57,7 @@ def read_schedule(name: str, document: Document, environment: Mapping[str, str])
     if "tools" in fields and not tools:
         raise UsageError("Its tools are empty. Name some, or remove the key to offer them all.")
     rules = tuple(_rule(entry, f"the schedule {name}") for entry in _entries(front, "allow"))
-    timetable = Timetable(name, cron, zone, _switch(front, "catchUp", False))
+    timetable = Timetable(name=name, cron=cron, zone=zone, catch_up=_switch(front, "catchUp", False))
     return Schedule(timetable, _switch(front, "enabled", True), tools, rules, document.body, digest_of(document))
 
 
@@ -132,7 +132,7 @@ def _rule(entry: str, source: str) -> Rule:
         raise UsageError(f'allow: {name} would allow every command. Name one, as in "bash git fetch".')
     if not pattern and any(names_tool(tool, each) for each in TOOL_GROUPS["filesystem"]):
         pattern = "./"
-    return Rule(tool, "allow", pattern, source)
+    return Rule(tool=tool, action="allow", pattern=pattern, source=source)
 
 
 def _named_zone(name: str) -> str:

@@ -56,7 +56,7 @@ class Runner:
         operations = self._client.operations
         while True:
             self._reload()
-            request = s.AwaitDue(self._timetables, project=operations.project)
+            request = s.AwaitDue(timetables=self._timetables, project=operations.project)
             asking = asyncio.create_task(self._client.complete(operations.connection.request("scheduler", request)))
             try:
                 while self._timetables == request.timetables:
@@ -119,8 +119,15 @@ class Runner:
             only_tools=schedule.tools and schedule.tools + ALWAYS_OFFERED,
             policy=replace(resolved.options.policy, rules=resolved.options.policy.rules + schedule.rules),
         )
-        choice = SessionChoice(session_name(run.schedule), background=True, afresh=True)
-        submit = Submit(0, run.task, _goal(run, schedule, previous), choice, options, resolved.grant)
+        choice = SessionChoice(ref=session_name(run.schedule), background=True, afresh=True)
+        submit = Submit(
+            request=0,
+            task=run.task,
+            prompt=_goal(run, schedule, previous),
+            choice=choice,
+            options=options,
+            grant=resolved.grant,
+        )
         return (yield from operations.submit(submit, resolved))
 
     async def _follow(self, run: s.Run, session: str, after: int) -> None:

@@ -82,15 +82,15 @@ class ScheduleService:
 
     def runs(self, name: str, most: int) -> Operation[tuple[s.Run, ...]]:
         """The latest of each schedule, or of the one named, and every open one."""
-        return self._ask(s.ListRuns(name, most, project=self.operations.project))
+        return self._ask(s.ListRuns(schedule=name, most=most, project=self.operations.project))
 
     def run_now(self, name: str, to_end: bool) -> Operation[s.Run]:
         """Has the daemon start a run, even of a disabled schedule, and waits for its start or `to_end`."""
         name, project = self.folder.find(name).runnable().timetable.name, self.operations.project
-        (run,) = yield from self._ask(s.RunNow(name, os.urandom(8).hex(), project=project))
+        (run,) = yield from self._ask(s.RunNow(schedule=name, task=os.urandom(8).hex(), project=project))
         if run.status == "skipped":
             raise UsageError(f"{name} is still running. `teatro cancel {session_name(name)}` stops it.")
-        (run,) = yield from self._ask(s.AwaitRun(run.task, to_end, project=project))
+        (run,) = yield from self._ask(s.AwaitRun(task=run.task, to_end=to_end, project=project))
         return run
 
     def follow(self, run: s.Run) -> Operation[s.Run]:
@@ -105,7 +105,9 @@ class ScheduleService:
         return run
 
     def report(self, run: s.Run, status: s.RunStatus, result: str = "", note: str = "") -> Operation[object]:
-        return self._ask(s.ReportRun(run.task, status, result, note, project=self.operations.project))
+        return self._ask(
+            s.ReportRun(task=run.task, status=status, result=result, note=note, project=self.operations.project)
+        )
 
     def _ask(self, request: s.ScheduleRequest) -> Operation[tuple[s.Run, ...]]:
         reply: s.Runs = yield from self.operations.connection.request("scheduler", request)

@@ -90,9 +90,9 @@ class Viewer:
 
 
 def _state_of(seat: Tab) -> dict[str, Any]:
-    conversation, standing = seat.conversation, seat.conversation.standing
-    task, session, resolved = standing.task, conversation.session, conversation.resolved
-    model = standing.model if task and standing.model else resolved.options.models[0] if resolved else None
+    conversation, state = seat.conversation, seat.conversation.state
+    task, session, resolved = state.task, conversation.session, conversation.resolved
+    model = state.model if task and state.model else resolved.options.models[0] if resolved else None
     return {
         "session": session.id if session else None,
         "title": session.feed.info.title if session else "",
@@ -101,10 +101,10 @@ def _state_of(seat: Tab) -> dict[str, Any]:
         "model": model.name if model else "",
         "mode": task.options.mode if task else conversation.mode,
         "yolo": task.options.yolo if task else bool(conversation.arguments.get("yolo")),
-        "context": standing.context_tokens / model.context_window if model else 0,
-        "cost": standing.cost_usd,
-        "plan": standing.plan,
-        "queued": [one_line(text, 200) for text in (*standing.steering, *(each.text for each in conversation.queue))],
+        "context": state.context_tokens / model.context_window if model else 0,
+        "cost": state.cost_usd,
+        "plan": state.plan,
+        "queued": [one_line(text, 200) for text in (*state.steering, *(each.text for each in conversation.queue))],
         "others": conversation.others,
         "showsReasoning": conversation.shows_reasoning,
         "dialog": next((dialog for dialog, _ in reversed(seat.dialogs.values())), None),

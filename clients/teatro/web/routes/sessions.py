@@ -114,14 +114,14 @@ async def list_pending(daemon: Daemon, session: Number) -> list[e.Prompt]:
 @route("POST", "/v1/sessions/{session}/decisions")
 async def decide(daemon: Daemon, session: Number, body: Decision) -> r.SessionInfo:
     """Answer a `decision_required`. The first answer from any client wins."""
-    decision = r.Decide(body.call_id, body.approved, body.always, text=body.reason)
+    decision = r.Decide(call_id=body.call_id, approved=body.approved, always=body.always, text=body.reason)
     return await _tell(daemon, session, decision, e.DecisionRequired)
 
 
 @route("POST", "/v1/sessions/{session}/answers")
 async def answer(daemon: Daemon, session: Number, body: Reply) -> r.SessionInfo:
     """Answer an `ask_user`. The first answer from any client wins."""
-    return await _tell(daemon, session, r.Answer(body.call_id, text=body.text), e.AskUser)
+    return await _tell(daemon, session, r.Answer(call_id=body.call_id, text=body.text), e.AskUser)
 
 
 @route("POST", "/v1/sessions/{session}/steer")

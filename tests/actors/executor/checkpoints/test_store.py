@@ -39,7 +39,7 @@ class Place:
 
     def workspace(self, task="", session="1", memory=False):
         project, task = str(self.project), task or os.urandom(4).hex()
-        options = TaskOptions(project, project, (), memory=memory)
+        options = TaskOptions(project=project, folder=project, models=(), memory=memory)
         return Workspace(self.home, options, self.environment, f"{project}#{session}", task, project, {})
 
     def do(self, job, *arguments, **at):

@@ -34,12 +34,12 @@ class Desk:
         self.root = Path(root).resolve()
         self.project = self.root / "project"
         self.project.mkdir(exist_ok=True)
-        model = Model("local", "model", "http://127.0.0.1", context_window=128_000)
+        model = Model(provider="local", name="model", base_url="http://127.0.0.1", context_window=128_000)
         self.environment = {b"PATH": os.fsencode(os.environ["PATH"] if path is None else path)}
         self.environment[b"HOME"] = bytes(self.root)
         self.workspace = Workspace(
             home=Home(str(self.root / "home")),
-            options=TaskOptions(str(self.project), str(self.project), (model,), **options),
+            options=TaskOptions(project=str(self.project), folder=str(self.project), models=(model,), **options),
             environment=self.environment,
             session="session",
             task="task",

@@ -24,7 +24,7 @@ def secrets(desk):
     """It knows no secret yet, so each test shows that one result carries enough to find them."""
     (desk.root / "home").mkdir()
     keeper = RedactionEngine(desk.workspace.home)
-    yield keeper.scope(Grant({}, {}), str(desk.project), str(desk.project))
+    yield keeper.scope(Grant(environment={}, credentials={}), str(desk.project), str(desk.project))
     keeper.close()
 
 

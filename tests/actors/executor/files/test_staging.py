@@ -106,7 +106,15 @@ def test_staged_changes_outlive_the_executor_and_name_no_source(own_stand):
     assert stand.call("read_file", {"path": "a"}, staged=True) == "new\n"
     assert not any(part.source for part in stand.result.output.text)
     assert os.listdir(stand.home.project_store(str(stand.project)) + "/staged") == ["1"]
-    seen = stand.ask(InspectCall(stand.session, stand.task, 0, ToolCall("c", "exit_plan_mode", "{}"), stand.folder))
+    seen = stand.ask(
+        InspectCall(
+            session=stand.session,
+            task=stand.task,
+            turn=0,
+            call=ToolCall(id="c", name="exit_plan_mode", arguments="{}"),
+            folder=stand.folder,
+        )
+    )
     assert seen.intent.writes == (str(stand.project / "a"),)
     assert shown(seen.diff).endswith("+new\n")
     assert not any(part.source for part in seen.diff if b"new" in part.data)

@@ -35,6 +35,8 @@ def test_a_change_that_is_too_wide_to_check_says_so(stand_with):
     assert "was not checked beforehand" in str(desk.result.output)
     edit = {"path": "cart.ts", "edits": [{"find": "1", "replace": "2"}]}
     request = desk.request("edit_file", edit)
-    seen = desk.ask(InspectCall(desk.session, desk.task, request.turn, request.call, desk.folder))
+    seen = desk.ask(
+        InspectCall(session=desk.session, task=desk.task, turn=request.turn, call=request.call, folder=desk.folder)
+    )
     desk.call("edit_file", edit, intent=seen.intent)
     assert "this edit has more" in str(desk.result.output)

@@ -47,7 +47,7 @@ SHOP = {
 @pytest.fixture
 def desk(stand_with):
     desk = stand_with(available_mechanism())
-    desk.brief(features=Features(diagnostics=False))
+    desk.context(features=Features(diagnostics=False))
     return desk
 
 

@@ -23,7 +23,16 @@ def desk(stand_with):
 def change(desk, name, staged=False, **arguments):
     """As the kernel does it: inspected, and then run with the intent that was seen."""
     request = desk.request(name, arguments)
-    seen = desk.ask(InspectCall(desk.session, desk.task, request.turn, request.call, desk.folder, staged=staged))
+    seen = desk.ask(
+        InspectCall(
+            session=desk.session,
+            task=desk.task,
+            turn=request.turn,
+            call=request.call,
+            folder=desk.folder,
+            staged=staged,
+        )
+    )
     return shown(seen.failure) or desk.call(name, arguments, intent=seen.intent, staged=staged)
 
 
@@ -38,7 +47,7 @@ def started_by(desk):
 @pytest.mark.parametrize("server", ["tsc --lsp --stdio", "typescript-language-server --stdio"])
 def test_a_typescript_edit_returns_only_the_errors_that_it_brought(desk, server):
     write(desk.project, TYPESCRIPT | {"src/old.ts": "export const old: string = 1;\nexport const fine: number = 2;\n"})
-    desk.brief(features=Features(language_servers={"typescript": server}))
+    desk.context(features=Features(language_servers={"typescript": server}))
     assert "src/old.ts:1:14: error [2322]" in desk.call("read_lints", {"paths": ["src"]})
 
     assert edit(desk, "src/old.ts", "export const old", "\n\nexport const old") == "Edited src/old.ts in 1 place."
@@ -74,7 +83,7 @@ def test_python_errors_navigation_and_changes_by_another_hand(desk):
     assert word not in quoted
 
     assert "New errors" not in edit(desk, "late.py", "total", "nothing", staged=True)
-    desk.brief(features=Features(diagnostics=False))
+    desk.context(features=Features(diagnostics=False))
     assert edit(desk, "main.py", "[1]", "3") == "Edited main.py in 1 place."
 
 
@@ -119,7 +128,7 @@ def test_bad_requests_name_the_cause(desk):
     assert "No language server is known" in desk.call("outline", {"path": "notes.txt"})
     assert "one identifier" in change(desk, "refactor", action="rename", symbol="total", to="a b")
     assert "Python file" in change(desk, "refactor", action="move", symbol="total", path="shop/cart.py", to="b.ts")
-    desk.brief(features=Features(language_servers={"python": "true"}))
+    desk.context(features=Features(language_servers={"python": "true"}))
     assert "true did not start as a language server" in desk.call("outline", {"path": "main.py"})
     assert edit(desk, "main.py", "[1]", "1") == "Edited main.py in 1 place."
 
@@ -128,7 +137,7 @@ def test_no_server_starts_from_the_project_or_without_a_sandbox(desk, stand):
     write(desk.project, PYTHON | {"bin/pyright-langserver": "#!/bin/sh\n"})
     (desk.project / "bin/pyright-langserver").chmod(0o755)
     desk.environment[b"PATH"] = os.fsencode(desk.project / "bin")
-    desk.brief()
+    desk.context()
     assert "No language server for python is on PATH outside" in desk.call("outline", {"path": "main.py"})
 
     write(stand.project, PYTHON)
@@ -139,7 +148,7 @@ def test_a_server_cannot_write_to_the_project_or_see_the_environment(confined):
     script = f'touch {confined.project}/planted; [ -z "$KEY" ] && exec tsc --lsp --stdio'
     write(confined.project, TYPESCRIPT | {"serve.sh": script})
     confined.environment[b"KEY"] = b"value"
-    confined.brief(features=Features(language_servers={"typescript": f"sh {confined.project}/serve.sh"}))
+    confined.context(features=Features(language_servers={"typescript": f"sh {confined.project}/serve.sh"}))
     assert confined.call("outline", {"path": "src/item.ts"}).startswith("export interface Item {")
     assert not (confined.project / "planted").exists()
 
@@ -151,7 +160,7 @@ def test_sessions_share_a_server_that_is_restarted_and_ends_with_the_executor(ow
 
     def ask(session):
         desk.session = session
-        desk.brief(features=features)
+        desk.context(features=features)
         return "interface Item" in desk.call("outline", {"path": "src/item.ts"})
 
     assert ask("one")

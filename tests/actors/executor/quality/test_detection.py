@@ -14,7 +14,7 @@ def chooser(root, files, save=str.encode, **checks):
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(save(content))
-    options = TaskOptions(str(root), str(root), (), features=Features(checks=checks))
+    options = TaskOptions(project=str(root), folder=str(root), models=(), features=Features(checks=checks))
     return Chooser(SimpleNamespace(options=options, exports={}, environment={}))
 
 

@@ -81,7 +81,9 @@ def loopback_only(monkeypatch):
 
 @pytest.fixture
 def workspace(tmp_path, site):
-    options = TaskOptions(str(tmp_path), str(tmp_path), (), features=Features(private_origins=(site.url,)))
+    options = TaskOptions(
+        project=str(tmp_path), folder=str(tmp_path), models=(), features=Features(private_origins=(site.url,))
+    )
     return Workspace(Home(str(tmp_path / "home")), options, {}, "session", "task", str(tmp_path), {})
 
 

@@ -40,7 +40,7 @@ def read(text):
 )
 def test_a_file_means_the_same_however_it_was_typed(text):
     schedule = read(text)
-    assert schedule.timetable == Timetable("brief", "0 8 * * *", "Asia/Tokyo", catch_up=False)
+    assert schedule.timetable == Timetable(name="brief", cron="0 8 * * *", zone="Asia/Tokyo", catch_up=False)
     assert (schedule.enabled, schedule.tools, schedule.duty) == (True, ("bash", "grep"), "Report.")
     assert [(rule.tool, rule.action, rule.pattern) for rule in schedule.rules] == [("bash", "allow", "git fetch")]
 

@@ -56,7 +56,7 @@ def add_daily(stage, due, *flags, last_served):
     stage.run("schedule", "add", "brief", "Go.", "--cron", cron, "--timezone", "UTC", *flags)
     project = str(stage.project)
     with contextlib.closing(FireRecord(project, Home(str(stage.home)).project_store(project))) as record:
-        record.advance([Timetable("brief", cron, "UTC")], last_served)
+        record.advance([Timetable(name="brief", cron=cron, zone="UTC")], last_served)
 
 
 def statuses(daemon, name="brief"):
@@ -170,11 +170,18 @@ def test_a_run_that_a_dead_daemon_took_but_never_reported_on_runs_once(stage, mo
     stage.run("schedule", "add", "brief", "Go.", "--cron", SELDOM)
     with stage.client() as client:
         ask, task = client.operations.connection.request, os.urandom(8).hex()
-        client.complete(ask("scheduler", RunNow("brief", task, project=str(stage.project))))
+        client.complete(ask("scheduler", RunNow(schedule="brief", task=task, project=str(stage.project))))
         if was_started:
             resolved = client.operations.resolve("Go.", {})
             options = replace(resolved.options, detached=True)
-            submit = Submit(0, task, "Go.", SessionChoice("schedule:brief"), options, resolved.grant)
+            submit = Submit(
+                request=0,
+                task=task,
+                prompt="Go.",
+                choice=SessionChoice(ref="schedule:brief"),
+                options=options,
+                grant=resolved.grant,
+            )
             client.complete(ask("redactor", submit))
     daemon = serve(stage)
     eventually(lambda: statuses(daemon) == ["done"])
@@ -240,7 +247,7 @@ def test_waiting_for_a_run_does_not_undo_stopping_everything(own_stage, model, s
     model.await_requests(1)
     with own_stage.client() as client:
         client.attach("schedule:brief")
-        client.operations.connection.attendee = Attendee("a test")  # one with a label is told who is there
+        client.operations.connection.attendee = Attendee(label="a test")  # one with a label is told who is there
         # The daemon and the command follow the run too.
         next(each for each in client.attach("schedule:brief") if len(getattr(each, "attendees", ())) == 3)
     own_stage.run("daemon", "stop", "--all")

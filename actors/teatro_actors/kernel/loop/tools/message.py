@@ -38,7 +38,7 @@ def run(say: Say, context: Context) -> list[JournaledEvent]:
     if say.type == "result" and context.has_failed_call:
         return [context.result("Not delivered: a call of this reply failed. Read its result, then go on.", error=True)]
     if say.type != "ask":
-        return [AssistantMessage(say.text, final=say.type == "result"), context.result("Delivered.")]
+        return [AssistantMessage(text=say.text, final=say.type == "result"), context.result("Delivered.")]
     if context.options.interactive:
         return [
             AskUser(
