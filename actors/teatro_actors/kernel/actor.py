@@ -23,7 +23,6 @@ from teatro_core.messages.tools import CallResult, Inspection
 from teatro_core.runtime.actor import Actor, Boot
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.log import log_failure
-from teatro_lib.policy.plain import split_plain
 
 
 class Kernel(Actor):
@@ -49,11 +48,6 @@ class Kernel(Actor):
         self._running = SessionManager(self.services, self.library, UnjournaledFailures(boot.resource))
         self._server = Server(self._running)
         self._early: list[tuple[str, Any]] = []
-
-    @classmethod
-    def warm_up(cls) -> None:
-        super().warm_up()
-        split_plain("true")
 
     def handle(self, sender: str, message: Any) -> None:
         match message:

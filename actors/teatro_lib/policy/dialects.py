@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from teatro_core.messages.tasks import SHELL_NAMES, ShellKind
 from teatro_lib.policy.cmdlets import PIPED_PATHS, as_program
-from teatro_lib.policy.plain import split_plain
 from teatro_lib.policy.shell import MAX_COMMANDS, MAX_LINE_LENGTH, parse_line
+from teatro_lib.policy.syntax import literal_commands
 from teatro_lib.policy.words import Command, Line, read_word
 
 # Names that the shell takes for its own. Those that do as in bash are left out, such as `echo` and `pwd`.
@@ -84,9 +84,9 @@ def reads_alike(shell: ShellKind, text: str) -> bool:
 
 def _split(text: str) -> list[list[str]]:
     """PowerShell takes typographic quotes and dashes for plain ones, and a leading redirect for a program's name."""
-    if len(text) > MAX_LINE_LENGTH or re.search(r"[^ -~\t\n]|1>|> /|(?:^|[;&|\n])[ \t]*+2?>", text):
+    if parse_line(text).unparsed or re.search(r"[^ -~\t\n]|\\\n|[^ \t2]>|\S2>|(?:^|[;&|\n])[ \t]*+2?>", text):
         return []
-    return split_plain(text) or []
+    return literal_commands(text)
 
 
 def _with_cmdlets(text: str, line: Line) -> list[Command]:

@@ -3,7 +3,6 @@
 import re
 from functools import lru_cache
 
-from teatro_lib.policy.plain import DECLARERS, KEYWORDS, split_plain
 from teatro_lib.policy.words import Command, Line, read_word
 from teatro_lib.policy.wrappers import unwrap
 
@@ -11,6 +10,10 @@ MAX_LINE_LENGTH = 200_000
 MAX_OPERATORS = 4_000  # on some errors, the grammar takes time with the square of their number
 MAX_COMMANDS = 2_000
 MAX_WRAPPER_DEPTH = 8
+KEYWORDS = frozenset(
+    "! case coproc do done elif else esac fi for function if in select then until while [[ ]] { }".split()  # noqa: SIM905
+)
+DECLARERS = ("declare", "export", "local", "readonly", "typeset", "unset")  # Their arguments are assignments.
 
 
 @lru_cache(maxsize=128)
@@ -34,13 +37,9 @@ def guess_commands(text: str) -> list[Command]:
 
 
 def _add_script(text: str, line: Line, depth: int) -> None:
-    if plain := split_plain(text):
-        commands = [Command(tuple(map(read_word, words))) for words in plain]
-    else:
-        from teatro_lib.policy.syntax import read_tree
+    from teatro_lib.policy.syntax import read_tree
 
-        commands = read_tree(text, line)
-    pending = [(command, depth) for command in commands[::-1]]
+    pending = [(command, depth) for command in read_tree(text, line)[::-1]]
     while pending:
         if len(line.commands) == MAX_COMMANDS:
             line.unparsed = f"it has more than {MAX_COMMANDS:,} commands"

@@ -30,6 +30,7 @@ SUBSTITUTION = re.compile(r"`|\$[(\[]|\$\{(?!\w+\})")
 PLAIN_EXPANSION = re.compile(r"\$\{#?\w+(?:(?::?[-+]|##?|%%?)[\w./*: -]*)?\}")
 CONSTANT_ARITHMETIC = r"\$\(\([0-9 +*/%-]+\)\)"  # with no name in it, it can only be a number
 ARITHMETIC_TEST = re.compile(r"\s-(?:eq|ne|lt|le|gt|ge|v|R)\s")
+LITERAL_WORD = r"""(?:[\w@%+=:,./~^*?-]|'[^']*+'|"[^"\\$`]*+")++"""
 
 
 def read_tree(text: str, line: Line) -> list[Command]:
@@ -47,6 +48,24 @@ def read_tree(text: str, line: Line) -> list[Command]:
     if root.has_error:
         line.unparsed = "its syntax is not understood"
     return reader.commands
+
+
+def literal_commands(text: str) -> list[list[str]]:
+    """Returns each command's words as written, if the line is only literal words joined by `;`, `&&`, `||` and `|`."""
+    commands, pending = [], [_parser().parse(text.encode()).root_node]
+    while pending:
+        node = pending.pop()
+        written = (node.text or b"").decode()
+        if node.type in ("program", "list", "pipeline", "redirected_statement"):
+            pending += node.children[::-1]
+        elif node.type == "command":
+            words = [(word.text or b"").decode() for word in node.children]
+            if "=" in words[0] or not all(re.fullmatch(LITERAL_WORD, word) for word in words):
+                return []
+            commands.append(words)
+        elif written not in (";", "&&", "||", "|", "2>&1", ">/dev/null", "2>/dev/null"):
+            return []
+    return commands
 
 
 class _Reader:

@@ -106,13 +106,13 @@ def test_a_wrong_policy_file_stops_the_task(gate, content, message):
         gate.configure(content, "policy.json")
 
 
-def test_a_plain_line_loads_neither_the_grammar_nor_the_regex_engine():
+def test_judging_a_line_does_not_load_the_regex_engine():
     script = """
 import sys
 from teatro.config import policy
 from teatro_lib.policy import gate, shell
 assert len(shell.parse_line("git diff 2>&1 | grep -c 'a b' && ls *.py").commands) == 3
-assert not {"re2", "tree_sitter"} & set(sys.modules)
+assert "re2" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -6,9 +6,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from teatro_lib.policy import shell
-from teatro_lib.policy.plain import split_plain
-from teatro_lib.policy.syntax import read_tree
-from teatro_lib.policy.words import Command, Line, read_word
 
 PIECES = [
     *(
@@ -51,35 +48,6 @@ def test_a_commit_message_in_a_here_document_is_understood():
 @pytest.mark.parametrize("text", ["a" * 200_001, "ls;" * 2_001, "env " * 3_000 + "ls", "eval " * 20 + "ls"], ids=len)
 def test_a_line_past_a_limit_is_unparsed(text):
     assert shell.parse_line(text).unparsed
-
-
-PLAIN_PIECES = [
-    "a",
-    "-b",
-    " ",
-    " ",
-    "'c d'",
-    '"e|"',
-    "|",
-    "&&",
-    ";",
-    " 2>&1",
-    "*",
-    "=",
-    "$f",
-    '"$g/"',
-    "$?",
-    "$((1 + 2))",
-]
-
-
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
-@given(st.lists(st.sampled_from(PLAIN_PIECES), max_size=8))
-def test_the_quick_path_agrees_with_the_tree(pieces):
-    text, line = "p " + "".join(pieces), Line()
-    plain, full = split_plain(text), read_tree(text, line)
-    quick = [Command(tuple(map(read_word, words))) for words in plain or ()]
-    assert plain is None or line.unparsed or (quick, line) == (full, Line())
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="bash is not installed")

@@ -12,7 +12,9 @@ from teatro_actors.executor.shell import processes
 from teatro_actors.executor.shell.bash import commands_of
 from teatro_actors.executor.shell.process import Feed
 from teatro_actors.executor.workspace import Workspace
+from teatro_core.runtime.system import spawn
 from teatro_core.util.project import is_within
+from teatro_lib.processes import signal_group
 
 # What locates toolchains and libraries. The rest of a user's environment may hold keys.
 _PASSED_ON = (
@@ -42,7 +44,7 @@ class Process:
         self.output = asyncio.StreamReader()
         try:
             with open(os.devnull, "wb") as nothing:
-                self._pid = processes.spawn(arguments, variables, {0: its_input, 1: its_output, 2: nothing.fileno()})
+                self._pid = spawn(arguments, variables, {0: its_input, 1: its_output, 2: nothing.fileno()})
         finally:
             os.close(its_input)
             os.close(its_output)
@@ -61,7 +63,7 @@ class Process:
             return
         self._has_ended = True
         if self._pid:
-            processes.signal_group(self._pid, signal.SIGKILL)
+            signal_group(self._pid, signal.SIGKILL)
         self._input.abandon()
         asyncio.get_running_loop().remove_reader(self._reading)
         os.close(self._reading)

@@ -1,6 +1,6 @@
 """bubblewrap: one sandbox for many commands, since setting it up takes longer than a whole step.
 
-Its first process is a small bash loop that starts a fresh shell, or forks one, for each line that it reads. A shell's
+Its first process is a small bash loop that starts a fresh shell for each line that it reads. A shell's
 pipes are named ones, in a folder that the sandbox sees read-only.
 """
 
@@ -11,9 +11,11 @@ import os
 import signal
 
 from teatro_actors.executor.sandbox.layout import Layout, Rules, anchors
-from teatro_actors.executor.shell import forked, processes, script
+from teatro_actors.executor.shell import processes, script
 from teatro_actors.executor.shell.process import Feed, Pipes, Shell
 from teatro_actors.executor.spool import Spool
+from teatro_core.runtime.system import spawn
+from teatro_lib.processes import signal_group
 from teatro_lib.sandbox_support import find_bubblewrap
 
 PIPES = "/dev/.pipes"
@@ -23,14 +25,12 @@ _REPORT = f"{script.REPORT_PIPE}>{PIPES}/$__number.report"
 _OWN_PIPES = f">{PIPES}/$__number.output 2>&1 {script.COMMAND_PIPE}<{PIPES}/$__number.command"
 
 # As process 1 it cannot be killed from inside, and `kill -1` means the rest of the sandbox and nothing more.
-# It is one line, so that a fork's messages count lines from its command's first. It comes in a variable, since
-# `pgrep -f sleep` would find its words among the arguments of every fork.
+# It comes in a variable, since `pgrep -f sleep` would otherwise find its words among the arguments of its forks.
 LOOP = f"""
 [[ $$ == 1 ]] || exit;
 unset __teatro_loop;
 exec >/dev/null 2>&1;
 set -m;
-{forked.FUNCTIONS};
 while TMOUT= read -r __verb __number __marker __input; do
   case $__verb in
   start)
@@ -39,16 +39,13 @@ while TMOUT= read -r __verb __number __marker __input; do
       printf '{script.EXIT_FORMAT}' $? >&{script.REPORT_PIPE};
     }} {_REPORT} </dev/null &
     __groups[__number]=$!; disown;;
-  fork)
-    {{ {processes.MARKER}=$__marker; {forked.SCRIPT}; }} {_REPORT} </dev/null {_OWN_PIPES} &
-    __groups[__number]=$!; disown;;
   kill) kill -KILL -- "-${{__groups[__number]}}";;
   retire) kill -0 -1 || exit;;
   esac;
 done;
 kill -TERM -1;
 while kill -0 -1; do sleep 0.01 || exit; done
-""".replace("\n", " ")
+"""
 
 
 def _mounts(layout: Layout) -> Rules:
@@ -109,7 +106,7 @@ class BwrapSandbox:
         outside[b"__teatro_loop"] = LOOP.encode()
         (orders, ordering), (self._complaints, complaining) = os.pipe(), os.pipe()
         try:
-            self._pid = processes.spawn(arguments, outside, {0: orders, 1: complaining, 2: complaining})
+            self._pid = spawn(arguments, outside, {0: orders, 1: complaining, 2: complaining})
         except OSError:
             os.close(ordering)
             os.close(self._complaints)
@@ -121,7 +118,7 @@ class BwrapSandbox:
         self._orders = Feed(ordering)
         processes.on_exit(self._pid, self._on_exit)
 
-    def start(self, marker: str, output: Spool, takes_input: bool, as_fork: bool = False) -> Shell:
+    def start(self, marker: str, output: Spool, takes_input: bool) -> Shell:
         number = self._unused.pop() if self._unused else next(self._numbers)
         # Opened for both, the ends that we write need no reader yet.
         modes = {"output": os.O_RDONLY, "report": os.O_RDONLY, "command": os.O_RDWR}
@@ -139,8 +136,8 @@ class BwrapSandbox:
                 os.close(end)
             raise
         stdin = f"{PIPES}/{number}.input" if takes_input else os.devnull
-        self._orders.write(f"{'fork' if as_fork else 'start'} {number} {marker} {stdin}\n".encode())
-        shell = Shell(Pipes(*ends), marker, output, is_fork=as_fork)
+        self._orders.write(f"start {number} {marker} {stdin}\n".encode())
+        shell = Shell(Pipes(*ends), marker, output)
         self._shells[shell] = number
 
         def forget() -> None:
@@ -163,7 +160,7 @@ class BwrapSandbox:
 
     def _kill(self) -> None:
         if self.alive:
-            processes.signal_group(self._pid, signal.SIGKILL)
+            signal_group(self._pid, signal.SIGKILL)
 
     def _on_exit(self, status: int) -> None:
         self.alive = False

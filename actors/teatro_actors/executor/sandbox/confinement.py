@@ -7,11 +7,12 @@ from teatro_actors.executor.sandbox.bubblewrap import BwrapSandbox
 from teatro_actors.executor.sandbox.controls import Controls
 from teatro_actors.executor.sandbox.layout import Layout, access_to, plan, user_home
 from teatro_actors.executor.sandbox.stamps import Stamps
-from teatro_actors.executor.shell import forked, processes, script
+from teatro_actors.executor.shell import processes, script
 from teatro_actors.executor.shell.process import Shell, start_child
 from teatro_actors.executor.spool import Spool
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
+from teatro_core.runtime.system import spawn
 from teatro_core.util.project import is_within
 from teatro_lib.policy.paths import MIXED_STORES
 from teatro_lib.sandbox_support import Mechanism
@@ -52,13 +53,6 @@ class Sandbox:
     def start(self, marker: str, output: Spool, takes_input: bool) -> Shell:
         return start_child(partial(self._spawn, marker), marker, output, takes_input)
 
-    def can_fork_for(self, command: str) -> bool:
-        return False
-
-    def fork(self, marker: str, output: Spool) -> Shell:
-        """The cheapest shell that takes no input, for a command that `can_fork_for` allows."""
-        return self.start(marker, output, takes_input=False)
-
     def is_current(self, workspace: Workspace, controls: Controls) -> bool:
         return True
 
@@ -82,7 +76,7 @@ class Sandbox:
 
     def _spawn(self, marker: str, descriptors: dict[int, int]) -> int:
         environment = self.environment | {processes.MARKER.encode(): marker.encode()}
-        return processes.spawn(self.command_line, environment, descriptors)
+        return spawn(self.command_line, environment, descriptors)
 
 
 class _Confined(Sandbox):
@@ -119,33 +113,26 @@ class _Bubblewrapped(_Confined):
             self.layout.stand_ins = make_stand_ins(hidden, project, repository, workspace.environment, store)
         self._originals = Stamps(self.layout.stand_ins)
         self._mounted = {path: _inode(path) for path in self._protected}
-        self._bubble = BwrapSandbox(self.layout, self.bash, environment, folder)
-        self._may_fork = not forked.is_ruled_out_by(environment)
+        self._bwrap = BwrapSandbox(self.layout, self.bash, environment, folder)
 
     def start(self, marker: str, output: Spool, takes_input: bool) -> Shell:
-        return self._bubble.start(marker, output, takes_input)
-
-    def can_fork_for(self, command: str) -> bool:
-        return self._may_fork and forked.can_run(command)
-
-    def fork(self, marker: str, output: Spool) -> Shell:
-        return self._bubble.start(marker, output, takes_input=False, as_fork=True)
+        return self._bwrap.start(marker, output, takes_input)
 
     def is_current(self, workspace: Workspace, controls: Controls) -> bool:
-        return self._bubble.alive and not self._originals.changed() and super().is_current(workspace, controls)
+        return self._bwrap.alive and not self._originals.changed() and super().is_current(workspace, controls)
 
     def forget_lost_mounts(self) -> None:
         self._protected = {path for path in self._protected if _inode(path) == self._mounted[path]}
 
     def kill_group(self, shell: Shell) -> None:
-        self._bubble.kill_group(shell)
+        self._bwrap.kill_group(shell)
 
     def retire(self) -> bool:
-        self._bubble.end_if_idle()
-        return self._bubble.alive
+        self._bwrap.end_if_idle()
+        return self._bwrap.alive
 
     def close(self) -> None:
-        self._bubble.close()
+        self._bwrap.close()
 
 
 class _Landlocked(_Confined):

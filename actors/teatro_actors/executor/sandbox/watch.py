@@ -60,7 +60,7 @@ class Watch:
     def __init__(self, workspace: Workspace, copies: str) -> None:
         self._home, self._environment, self._copies = workspace.home, workspace.environment, copies
         self._project, self._folder = workspace.options.project, workspace.options.folder
-        self.suspects: dict[Shell, Sandbox] = {}
+        self.live_shells: dict[Shell, Sandbox] = {}
         self.controls = Controls()
         self._history: History | None = None
         self._mirrors: dict[str, Mirror] = {}
@@ -76,14 +76,14 @@ class Watch:
         self._timer: asyncio.TimerHandle | None = None
         self._survey()
 
-    def follow(self, shell: Shell, enclosure: Sandbox) -> None:
+    def follow(self, shell: Shell, sandbox: Sandbox) -> None:
         def release() -> None:
             try:
                 self.check()
             finally:
-                del self.suspects[shell]
+                del self.live_shells[shell]
 
-        self.suspects[shell] = enclosure
+        self.live_shells[shell] = sandbox
         shell.when_gone.append(release)
         # A check came just before this command. One in the middle of a short command would judge a state half made.
         if self._timer:
@@ -93,7 +93,7 @@ class Watch:
     def check(self) -> None:
         if self._stamps.changed():
             self._survey()
-        if not self.suspects:
+        if not self.live_shells:
             return
         for mirror in self._mirrors.values():
             if changes := mirror.copy_out(self.controls.may_run):
@@ -142,7 +142,7 @@ class Watch:
     def _check_again(self) -> None:
         """The mirrors wait for the command's end, since git may be in the middle of a checkout."""
         self._timer = None
-        if self.suspects:
+        if self.live_shells:
             self._timer = asyncio.get_running_loop().call_later(CHECK_SECONDS, self._check_again)
             if self._stamps.changed() and not self._is_checking_out():
                 self._survey()
@@ -179,8 +179,8 @@ class Watch:
         self._stamps = Stamps(
             watched - {self._home.path}, earlier={path: stamps[path] for path in stamps if not path.endswith(".sample")}
         )
-        for enclosure in self.suspects.values():
-            enclosure.forget_lost_mounts()
+        for sandbox in self.live_shells.values():
+            sandbox.forget_lost_mounts()
         if self._history:
             for folder in folders:
                 self._mirror(folder, trees[folder], self._history)
@@ -317,7 +317,7 @@ class Watch:
         return doubted
 
     def _is_exposed(self, path: str) -> bool:
-        return not self._approved and any(enclosure.exposes(path) for enclosure in self.suspects.values())
+        return not self._approved and any(sandbox.exposes(path) for sandbox in self.live_shells.values())
 
     def _note(self, wording: str, paths: list[str]) -> None:
         if paths:

@@ -30,16 +30,17 @@ class _Task(Struct):
     session: str
     marker: str
     shells: "dict[Shell, Sandbox]" = {}
-    enclosure: "Sandbox | None" = None
-    spares: dict[bool, Shell] = {}  # by whether they are forks
+    sandbox: "Sandbox | None" = None
+    spare: Shell | None = None
     needs_sweep: bool = False
 
-    def dismiss_spares(self) -> None:
-        while self.spares:
-            self.spares.popitem()[1].dismiss()
+    def dismiss_spare(self) -> None:
+        if self.spare:
+            self.spare.dismiss()
+            self.spare = None
 
-    def take_spare(self, is_fork: bool) -> Shell | None:
-        spare = self.spares.pop(is_fork, None)
+    def take_spare(self) -> Shell | None:
+        spare, self.spare = self.spare, None
         if spare and not spare.is_waiting():
             spare.dismiss()
             return None
@@ -47,9 +48,9 @@ class _Task(Struct):
 
 
 class _Session(Struct):
-    """`enclosure` is where confined commands start now; those `retired` still hold processes of earlier ones."""
+    """`sandbox` is where confined commands start now; those `retired` still hold processes of earlier ones."""
 
-    enclosure: "Sandbox | None" = None
+    sandbox: "Sandbox | None" = None
     retired: "list[Sandbox]" = []
     watch: "Watch | None" = None
 
@@ -80,15 +81,14 @@ class Launcher:
         watch = self._watch(workspace) if self.confines(workspace) else None
         if watch:
             watch.prepare_for(command)
-        enclosure = self._enclosure(task, workspace, watch)
-        is_fork = not takes_input and enclosure.can_fork_for(command)
-        spare = task.take_spare(is_fork) if task.enclosure is enclosure and not takes_input else None
-        shell = spare or self._spawn(task, enclosure, workspace, takes_input, is_fork)
+        sandbox = self._sandbox(task, workspace, watch)
+        spare = task.take_spare() if task.sandbox is sandbox and not takes_input else None
+        shell = spare or self._spawn(task, sandbox, workspace, takes_input)
         shell.run(command, workspace.folder, workspace.exports, setup_lines(workspace))
-        task.shells[shell] = enclosure
+        task.shells[shell] = sandbox
         if watch:
-            watch.follow(shell, enclosure)
-        self._start_ahead(task, workspace, is_fork)
+            watch.follow(shell, sandbox)
+        self._start_ahead(task, workspace)
         return shell
 
     def shells_of(self, session: str) -> list[Shell]:
@@ -108,11 +108,11 @@ class Launcher:
         controls = self._watch(workspace).controls
         return confined_command(self.mechanism, arguments, environment, workspace, controls)
 
-    def _start_ahead(self, task: _Task, workspace: Workspace, is_fork: bool) -> None:
+    def _start_ahead(self, task: _Task, workspace: Workspace) -> None:
         """The next command's shell starts while this one runs, so that it is ready however soon that comes."""
-        if task.enclosure and is_fork not in task.spares:
+        if task.sandbox and not task.spare:
             with contextlib.suppress(OSError, ToolError):  # the next command meets the error itself
-                task.spares[is_fork] = self._spawn(task, task.enclosure, workspace, False, is_fork)
+                task.spare = self._spawn(task, task.sandbox, workspace, takes_input=False)
             task.shells = {shell: where for shell, where in task.shells.items() if not shell.gone or shell.session()}
 
     def check_control_files(self, workspace: Workspace) -> tuple[list[str], bool]:
@@ -154,8 +154,8 @@ class Launcher:
         task = self._tasks.get(name)
         if task is None:
             return None
-        task.dismiss_spares()
-        task.enclosure = None
+        task.dismiss_spare()
+        task.sandbox = None
         if kill:
             del self._tasks[name]
             ending = self._end(lambda marker: marker.startswith(task.marker), task.shells)
@@ -204,30 +204,28 @@ class Launcher:
         self._sessions.setdefault(workspace.session, _Session()).watch = self._watches[place]
         return self._watches[place]
 
-    def _enclosure(self, task: _Task, workspace: Workspace, watch: "Watch | None") -> "Sandbox":
+    def _sandbox(self, task: _Task, workspace: Workspace, watch: "Watch | None") -> "Sandbox":
         from teatro_actors.executor.sandbox.confinement import Sandbox, confine
 
         if watch is None:
             if workspace.unconfined:
                 return Sandbox(workspace)
-            task.enclosure = task.enclosure or Sandbox(workspace)
-            return task.enclosure
+            task.sandbox = task.sandbox or Sandbox(workspace)
+            return task.sandbox
         session = self._sessions[workspace.session]
-        if session.enclosure is None or not session.enclosure.is_current(workspace, watch.controls):
-            task.dismiss_spares()
-            old = [*session.retired, *([session.enclosure] if session.enclosure else [])]
-            session.enclosure = task.enclosure = None
-            session.retired = [enclosure for enclosure in old if enclosure.retire()]
-            session.enclosure = confine(self.mechanism, workspace, watch.controls, self._new_marker(self._marker))
-        task.enclosure = session.enclosure
-        return session.enclosure
+        if session.sandbox is None or not session.sandbox.is_current(workspace, watch.controls):
+            task.dismiss_spare()
+            old = [*session.retired, *([session.sandbox] if session.sandbox else [])]
+            session.sandbox = task.sandbox = None
+            session.retired = [sandbox for sandbox in old if sandbox.retire()]
+            session.sandbox = confine(self.mechanism, workspace, watch.controls, self._new_marker(self._marker))
+        task.sandbox = session.sandbox
+        return session.sandbox
 
-    def _spawn(
-        self, task: _Task, enclosure: "Sandbox", workspace: Workspace, takes_input: bool, is_fork: bool
-    ) -> Shell:
-        task.needs_sweep |= not enclosure.keeps_its_processes
+    def _spawn(self, task: _Task, sandbox: "Sandbox", workspace: Workspace, takes_input: bool) -> Shell:
+        task.needs_sweep |= not sandbox.keeps_its_processes
         marker, output = self._new_marker(task.marker), Spool(self._spools, workspace.options.project)
-        return enclosure.fork(marker, output) if is_fork else enclosure.start(marker, output, takes_input)
+        return sandbox.start(marker, output, takes_input)
 
     def _new_marker(self, prefix: str) -> str:
         return f"{prefix}{next(self._numbers)}:"
@@ -236,21 +234,20 @@ class Launcher:
         if any(task.session == name for task in self._tasks.values()) or name not in self._sessions:
             return
         session = self._sessions.pop(name)
-        for enclosure in (session.enclosure, *session.retired):
-            if enclosure:
-                enclosure.close()
+        for sandbox in (session.sandbox, *session.retired):
+            if sandbox:
+                sandbox.close()
         used = [other.watch for other in self._sessions.values()]
         for place, watch in list(self._watches.items()):
-            if watch not in used and not watch.suspects:
+            if watch not in used and not watch.live_shells:
                 self._watches.pop(place).close()
 
     def _end(self, is_marked: Callable[[str], bool], shells: "dict[Shell, Sandbox]") -> "asyncio.Future[None]":
         def kill_groups(_: object) -> None:
-            for shell, enclosure in shells.items():
-                enclosure.kill_group(shell)
+            for shell, sandbox in shells.items():
+                sandbox.kill_group(shell)
 
-        sessions, signs = _sessions_of([*shells]), [sign for shell in shells if (sign := shell.sign())]
-        ending = asyncio.get_running_loop().run_in_executor(None, processes.end_all, is_marked, sessions, signs)
+        ending = asyncio.get_running_loop().run_in_executor(None, processes.end_all, is_marked, _sessions_of([*shells]))
         ending.add_done_callback(kill_groups)
         return ending
 

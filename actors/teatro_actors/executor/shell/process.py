@@ -8,13 +8,14 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from teatro_actors.executor.shell import forked, processes, script
+from teatro_actors.executor.shell import processes, script
 from teatro_actors.executor.spool import Spool
+from teatro_lib.processes import signal_group
 
 MAX_REPORT_SIZE = 8 * 2**20
 MAX_PIPE_SIZE = 2**20
 FLOOD = 32_768  # bytes of output, after which the pipe is widened
-REST_SECONDS = 0.0002
+FLOOD_PAUSE_SECONDS = 0.0002
 
 
 class Feed:
@@ -72,8 +73,7 @@ class Shell:
 
     _latest_flood = ""  # the marker of the shell whose flood was read last
 
-    def __init__(self, pipes: Pipes, marker: str, output: Spool, pid: int | None = None, is_fork: bool = False) -> None:
-        self.is_fork = is_fork
+    def __init__(self, pipes: Pipes, marker: str, output: Spool, pid: int | None = None) -> None:
         self.marker = marker
         self.output = output
         self.pid = pid
@@ -89,14 +89,12 @@ class Shell:
         self._command = Feed(pipes.command)
         self._output_pipe, self._report_pipe = pipes.output, pipes.report
         self._reported = b""
-        self._exports: script.Exports = {}
         self._exited = False
         self._widened: bool | None = None
         if pid is not None:
             processes.on_exit(pid, self.exit)
 
     def run(self, command: str, folder: str, exports: script.Exports, first_lines: list[str]) -> None:
-        self._exports = exports
         self._send(script.request(command, folder, exports, first_lines))
 
     def is_waiting(self) -> bool:
@@ -126,17 +124,10 @@ class Shell:
         try:
             os.getsid(self.pid)
         except ProcessLookupError:
-            return self.pid if processes.signal_group(self.pid, 0) else None
+            return self.pid if signal_group(self.pid, 0) else None
         except PermissionError:
             pass
         return None
-
-    def sign(self) -> processes.Sign | None:
-        """What a fork and its subshells are known by, since their environment as others see it is their parent's."""
-        if not self.is_fork or self._report_pipe < 0:
-            return None
-        status = os.fstat(self._report_pipe)
-        return processes.Sign(script.REPORT_PIPE, status.st_dev, status.st_ino)
 
     def exit(self, status: int) -> None:
         self._exited = True
@@ -152,14 +143,14 @@ class Shell:
     def _on_output(self) -> None:
         """A program that floods its pipe in small writes runs much faster if each of them wakes nobody.
 
-        The rest stops the whole loop, so floods that take turns get none.
+        The pause stops the whole loop, so there is none while several floods take turns.
         """
         count = self._read_output()
         if self._widened is None and count and self.output.size >= FLOOD:
             self._widened = processes.widen(self._output_pipe)
         elif self._widened and select.PIPE_BUF <= count < MAX_PIPE_SIZE // 2:
             if Shell._latest_flood == self.marker:
-                time.sleep(REST_SECONDS)  # the loop's shortest timer is long enough for the pipe to fill
+                time.sleep(FLOOD_PAUSE_SECONDS)  # the loop's shortest timer is long enough for the pipe to fill
             Shell._latest_flood = self.marker
 
     def _read_output(self) -> int:
@@ -193,7 +184,7 @@ class Shell:
         elif self.status is None:
             self.started.set()
             self._reported, status = script.split_exit((self._reported + data)[-MAX_REPORT_SIZE:])
-            if status is not None or self.is_fork or self._reported.endswith(script.FINAL):
+            if status is not None or self._reported.endswith(script.FINAL):
                 self._finish(status)
         return len(data)
 
@@ -201,8 +192,7 @@ class Shell:
         """Without a status, the shell has only said that it is about to exit, which saves waiting for that."""
         if self.status is not None:
             return
-        reported = self._reported
-        self.report = forked.read_report(reported, self._exports) if self.is_fork else script.read_report(reported)
+        self.report = script.read_report(self._reported)
         if status is None:
             if self.report is None:
                 return

@@ -8,32 +8,15 @@ import sys
 import threading
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from teatro_core.runtime.system import spawn as spawn
 from teatro_lib.processes import end_processes, is_alive
-from teatro_lib.processes import signal_group as signal_group
 
 if TYPE_CHECKING:
     import psutil
 
 MARKER = "TEATRO_COMMAND"  # every process of a command inherits it, wherever it moves
 GRACE_SECONDS = 0.3
-
-
-class Sign(NamedTuple):
-    """A file that a process holds open under a known number. Only Linux shows those."""
-
-    descriptor: int
-    device: int
-    inode: int
-
-    def is_on(self, pid: int) -> bool:
-        try:
-            status = os.stat(f"/proc/{pid}/fd/{self.descriptor}")
-        except OSError:
-            return False
-        return (status.st_dev, status.st_ino) == (self.device, self.inode)
 
 
 def keep_descriptors_private() -> None:
@@ -79,15 +62,13 @@ def on_exit(pid: int, callback: Callable[[int], None]) -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def end_all(is_marked: Callable[[str], bool], sessions: Collection[int] = (), signs: Collection[Sign] = ()) -> None:
-    """End the processes that carry a marker or a sign or are in one of `sessions`, and their descendants. It blocks."""
-    find = partial(_find, is_marked, sessions, signs)
+def end_all(is_marked: Callable[[str], bool], sessions: Collection[int] = ()) -> None:
+    """End the processes that carry a marker or are in one of `sessions`, and their descendants. It blocks."""
+    find = partial(_find, is_marked, sessions)
     end_processes(find(), grace=GRACE_SECONDS, find_more=find)
 
 
-def _find(
-    is_marked: Callable[[str], bool], sessions: Collection[int], signs: Collection[Sign]
-) -> "list[psutil.Process]":
+def _find(is_marked: Callable[[str], bool], sessions: Collection[int]) -> "list[psutil.Process]":
     """Parents come first: a shell that saw its child end before its own turn would go on with its line."""
     import psutil
 
@@ -97,8 +78,7 @@ def _find(
         with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             children.setdefault(process.ppid(), []).append(process)
-            is_signed = any(sign.is_on(pid) for sign in signs)
-            if is_signed or os.getsid(pid) in sessions or is_marked(process.environ().get(MARKER, "")):
+            if os.getsid(pid) in sessions or is_marked(process.environ().get(MARKER, "")):
                 found.append(process)
     parents = {child.pid: parent for parent, brood in children.items() for child in brood}
     for process in found:
