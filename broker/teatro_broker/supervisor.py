@@ -39,12 +39,12 @@ LOADED_HERE = ("kernel", "redactor", "broker")
 # What those two both need. Loaded before they are forked, it costs its time and its memory once.
 SHARED = (
     *("dataclasses", "hashlib", "logging", "pathlib", "queue", "shutil", "ssl", "subprocess"),
-    *("teatro_core.messages.tasks", "teatro_lib.policy.paths", "teatro_lib.policy.plain", "teatro_lib.toolkit.spec"),
+    *("teatro_core.messages.tasks", "teatro_lib.policy.paths", "teatro_lib.toolkit.spec"),
 )
 # httpcore loads these for its asynchronous clients, and the gateway has none.
 NOT_NEEDED = {"gateway": ("anyio", "trio")}
 COMMANDS = "teatro.cli.launcher.forkserver"
-PREFORKED_CLI = "understudy"  # a fork that waits to become the next command
+PREFORKED_CLI = "preforked_cli"  # a fork that waits to become the next command
 # The kernel goes first, to record why its tasks end, and the broker last, to deliver that.
 STOP_ORDER = (("kernel", PREFORKED_CLI), ("gateway", "executor", "redactor", *ON_DEMAND), ("broker",))
 GRACE_SECONDS = 2
@@ -112,7 +112,7 @@ class Supervisor:
 
     def _wait(self, seconds: float) -> None:
         watched = [self.wakeups, self.taken, self.summoned]
-        if self._lacks_understudy():
+        if self._lacks_preforked_cli():
             watched.append(self.front.fileno())
         readable = select.select(watched, [], [], max(0, seconds))[0]
         if self.front.fileno() in readable:
@@ -130,13 +130,13 @@ class Supervisor:
                     self._on_child_exit(ended[0], os.waitstatus_to_exitcode(ended[1]))
         self._trim_log()
 
-    def _lacks_understudy(self) -> bool:
+    def _lacks_preforked_cli(self) -> bool:
         return self.front.fileno() >= 0 and PREFORKED_CLI not in self.pids and PREFORKED_CLI not in self.due
 
     def _on_child_exit(self, pid: int, code: int) -> None:
         role = next((role for role, its_pid in self.pids.items() if its_pid == pid), None)
         if role is None:
-            if self._lacks_understudy():  # a command has ended, and the next may follow at once
+            if self._lacks_preforked_cli():  # a command has ended, and the next may follow at once
                 self.due[PREFORKED_CLI] = 0
             return
         del self.pids[role]

@@ -18,10 +18,10 @@ pytestmark = needs_fork
 
 HEAVY = {
     *("anyio", "botocore", "bz2", "ctypes", "dotenv", "genai_prices", "lzma", "markdown_it", "mcp", "prompt_toolkit"),
-    *("psutil", "pydantic", "pygments", "pyjson5", "rich", "starlette", "tree_sitter", "websockets", "yaml"),
+    *("psutil", "pydantic", "pygments", "pyjson5", "rich", "starlette", "websockets", "yaml"),
 }
 # Each of these is loaded by one process, or before the forks that share it.
-LOADED_ONCE = ("asyncio", "httpx", "msgspec", "re2", "sqlite3", "ssl", "typer", "uvloop", "zmq")
+LOADED_ONCE = ("asyncio", "httpx", "msgspec", "re2", "sqlite3", "ssl", "tree_sitter", "typer", "uvloop", "zmq")
 
 
 def forks(stage):

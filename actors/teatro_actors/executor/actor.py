@@ -11,9 +11,9 @@ from teatro_actors.executor.catalogue import Catalogue
 from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.dotenv_files import DotenvFiles, named_in, quoted_from
 from teatro_actors.executor.inspection import preview, resolve_words
+from teatro_actors.executor.process.script import Exports
 from teatro_actors.executor.shell.bash import Commands, with_notes
 from teatro_actors.executor.shell.launcher import Launcher
-from teatro_actors.executor.shell.script import Exports
 from teatro_actors.executor.spool import Spools
 from teatro_actors.executor.tool import Tool, ToolError
 from teatro_actors.executor.workspace import Workspace

@@ -16,7 +16,7 @@ FILE_TOOLS = (
     *("read_file", "write_file", "edit_file", "grep", "glob", "apply_patch", "read_multiple_files", "move_file"),
     *("delete_file", "list_directory", "scaffold_file", "edit_notebook"),
 )
-MODULES = ("shell.tool", *(f"files.{name}" for name in FILE_TOOLS), "recall", "skills")
+MODULES = ("bash_tool", *(f"files.{name}" for name in FILE_TOOLS), "recall", "skills")
 
 Entries = list[tuple[str, ToolSpec]]  # each with its module
 

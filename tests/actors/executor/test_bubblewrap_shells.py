@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from teatro_actors.executor.process import script
 from teatro_actors.executor.sandbox import bubblewrap
-from teatro_actors.executor.shell import script
 from tests.actors.executor.stand import running, sleeper, until
 
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from teatro_actors.executor.shell.process import FLOOD, Pipes, Shell
+from teatro_actors.executor.process.shell import FLOOD, Pipes, Shell
 from teatro_actors.executor.spool import Spool, Spools
 from teatro_core.runtime.home import Home
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from teatro_actors.executor import spool as spooling
 from teatro_actors.executor.excerpts import head_and_tail, strip_escapes
+from teatro_actors.executor.process import script
 from teatro_actors.executor.sandbox import seatbelt
 from teatro_actors.executor.sandbox.layout import Layout
-from teatro_actors.executor.shell import script
 from teatro_actors.executor.spool import IN_MEMORY, Spool, Spools
 from teatro_core.messages.tasks import FIRST, LAST
 from teatro_core.runtime.home import Home

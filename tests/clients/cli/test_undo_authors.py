@@ -134,10 +134,12 @@ def test_writes_through_a_hard_link_or_a_memory_map_are_never_taken_unasked(stag
             for name in ("linked", "linked_too"):
                 os.link(project / name, tmp_path / name)
                 (tmp_path / name).write_text("new\n")
+                (tmp_path / name).unlink()
 
-        work(stage, bash("touch a"), thinking(edit, bash("echo task | tee -a linked_too mapped")))
-        stage.run("undo", "--keep")
-    assert contents(project) == {"linked": b"new\n", "linked_too": b"new\ntask\n", "mapped": b"new\ntask\n"}
+        change = bash("echo task | tee -a linked_too mapped")
+        work(stage, bash("touch a"), thinking(edit, change), thinking(memory.close, bash("touch b")))
+    stage.run("undo", "--keep")
+    assert contents(project) == {"linked": b"new\n", "linked_too": b"new\n", "mapped": b"new\ntask\n"}
 
 
 @needs_git

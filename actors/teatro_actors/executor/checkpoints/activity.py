@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from teatro_actors.executor.checkpoints.record import Recorder, Report
     from teatro_actors.executor.checkpoints.tree import Tree
-    from teatro_actors.executor.shell.process import Shell
+    from teatro_actors.executor.process.shell import Shell
 
 T = TypeVar("T")
 

@@ -16,7 +16,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from teatro_actors.executor.checkpoints import repository, store
-from teatro_actors.executor.checkpoints.authors import AFTER_THE_END, LONG_COMMAND, RESTARTED, TASK, UNSEEN, Author
+from teatro_actors.executor.checkpoints.authors import (
+    AFTER_THE_END,
+    LONG_COMMAND,
+    MAPPED,
+    RESTARTED,
+    TASK,
+    UNSEEN,
+    Author,
+)
 from teatro_actors.executor.checkpoints.ignores import CACHES, is_by_product
 from teatro_actors.executor.checkpoints.repository import WATCH_PREFIX, Repository
 from teatro_actors.executor.checkpoints.store import Change, Checkpoint, Entry, GitChange, Listing, Store
@@ -27,7 +35,6 @@ from teatro_core.runtime.errors import TeatroError
 from teatro_core.util.project import is_within
 
 PATHS_IN_A_WARNING = 5
-SECOND_WAY_IN = "has a hard link or a memory map, through which you may have written too"
 
 
 class Report(NamedTuple):
@@ -123,8 +130,6 @@ class Recorder:
                     return
                 written = self._note_written(tree, checkpoint, [*(checkpoint.pending or ())])
                 self._look(tree, checkpoint, author, written, written, everything=True, ended=ended)
-                if self._watch and checkpoint.changes:
-                    _doubt_shared_files(tree, checkpoint)
                 checkpoint.ended, checkpoint.left_a_job = ended, left_a_job
                 checkpoint.latest = checkpoint.git = None
                 if checkpoint.failure or checkpoint.git_changes or any(map(_is_worth_keeping, checkpoint.changes)):
@@ -210,10 +215,13 @@ class Recorder:
             self._look_at_git(tree, checkpoint, author, again=is_resuming)
         later = self._watch.peek() if self._watch and changes else None  # it was touched while it was being read
         seen, found, skipped = None if touched is None or later is None else paths | later, [], set(noted)
+        mapped = cache(lambda: mapped_files(tree.project))
         for change in changes:
             whose = author if seen is None or change.gap or _lies_in(change.path, seen) else UNSEEN
             if whose == LONG_COMMAND and (change.is_of_folder or is_by_product(change.path)):
                 whose = TASK  # undo removes a folder only once it is empty
+            if whose == TASK and seen is not None and change.path not in skipped and _had_file(change):
+                whose = MAPPED if change.path in mapped() else TASK
             if whose and ended and not whose.unsure and _changed_at(tree, change) > ended:
                 whose = AFTER_THE_END
             if whose and change.path not in skipped:
@@ -285,6 +293,10 @@ class Recorder:
         self._uncovered += [change for change in found if change.gap]
 
 
+def _had_file(change: Change) -> bool:
+    return change.before is not None and stat.S_ISREG(change.before.mode)
+
+
 def _has_rules(paths: set[bytes]) -> bool:
     return any(path.endswith(b".gitignore") for path in paths)
 
@@ -305,17 +317,6 @@ def _changed_at(tree: Tree, change: Change) -> float:
         return 0
     status = tree.status(change.path)
     return status.st_ctime if status else 0
-
-
-def _doubt_shared_files(tree: Tree, checkpoint: Checkpoint) -> None:
-    """The watch misses a write by these ways, so one of the user's may hide in what a command changed later."""
-    mapped = cache(lambda: set(mapped_files(tree.project)))
-    for number, change in enumerate(checkpoint.changes):
-        is_edit = all(entry and stat.S_ISREG(entry.mode) for entry in (change.before, change.after))
-        if is_edit and change.path not in checkpoint.written:
-            with suppress(OSError):
-                if change.path in mapped() or os.lstat(tree.full(change.path)).st_nlink > 1:
-                    checkpoint.changes[number] = replace(change, unsure=True, note=SECOND_WAY_IN)
 
 
 def compare(opened: Store, path: bytes, before: Entry | None, after: Entry | None) -> Iterator[Change]:

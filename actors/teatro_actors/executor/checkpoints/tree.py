@@ -41,7 +41,7 @@ class Scope(NamedTuple):
 
 
 class Tree:
-    """Paths are bytes, relative to the project. No link is ever followed. Each folder read is added to `watch`."""
+    """Paths are bytes, relative to the project. No link is ever followed. All that is read is added to `watch`."""
 
     def __init__(
         self, store: Store, workspace: Workspace, repository: Repository | None = None, watch: Watch | None = None
@@ -161,6 +161,8 @@ class Tree:
             path, old, new = prefix + name, listing.pop(name, None), None
             with suppress(FileNotFoundError, NotADirectoryError):
                 stamp = _stamp(os.lstat(self.full(path)))
+                if self.watch and stat.S_ISREG(stamp[0]):
+                    self.watch.add(self.full(path), path)
                 if not stat.S_ISDIR(stamp[0]):
                     new = self._file(path, stamp, scope)
                 elif old and old.is_folder and all(rests):
@@ -224,9 +226,12 @@ class Tree:
         try:
             if self.watch:
                 self.watch.add(folder, prefix)
-            names = os.listdir(folder)
-            self._count(len(names))
-            for name in names:
+            entries = list(os.scandir(folder))
+            self._count(len(entries))
+            for entry in entries:
+                name = entry.name
+                if self.watch and entry.is_file(follow_symlinks=False):
+                    self.watch.add(entry.path, prefix + name)
                 try:
                     stamps[name] = _stamp(os.lstat(name, dir_fd=descriptor))
                 except FileNotFoundError:

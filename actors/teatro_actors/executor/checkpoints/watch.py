@@ -1,7 +1,7 @@
 """Says which paths were touched since it was last asked, so that a call need not look at the whole project.
 
-It rests on Linux's inotify, which misses writes through a memory map or another hard link. So it is never the last
-word: a task ends with a comparison of every file, and what the watch did not see is shown before it is undone.
+It rests on Linux's inotify. Each file is watched as well as its folder, which a write through another hard link would
+pass by. A write through a memory map shows only once the map is gone, so `mapped_files` names the open maps.
 """
 
 import contextlib
@@ -15,41 +15,49 @@ import sys
 # Other file systems, such as network and shared ones, can change with no word to this kernel.
 LOCAL_SYSTEMS = (b"ext4", b"xfs", b"btrfs", b"f2fs", b"zfs", b"bcachefs", b"tmpfs", b"overlay")
 _CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200  # modify, attrib, close_write, both moves, create, delete
-_OVERFLOW, _WATCH_GONE = 0x4000, 0x8000
+_OVERFLOW, _WATCH_GONE, _IS_FOLDER = 0x4000, 0x8000, 0x40000000
 _EVENT = struct.Struct("iIII")
 
 
 class Watch:
-    """Once it `has_failed`, some folder is not watched, and every file must be compared."""
+    """Once it `has_failed`, some path is not watched, and every file must be compared."""
+
+    _open: "set[Watch]" = set()
 
     def __init__(self) -> None:
         self.has_failed = False
-        self._prefixes: dict[int, bytes] = {}
+        self._paths: dict[int, set[bytes]] = {}  # A file with hard links in the project has several.
         self._touched: set[bytes] | None = set()
         with open("/proc/sys/fs/inotify/max_user_watches") as limit:
-            self._allowance = int(limit.read()) // 4  # editors draw on the same limit
-        self._libc = ctypes.CDLL(None)
-        if (descriptor := self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)) < 0:
+            # Editors draw on the same limit, so all tasks together take half of it at most.
+            self._allowance = int(limit.read()) // 2 - sum(len(other._paths) for other in tuple(Watch._open))
+        libc = ctypes.CDLL(None)
+        self._add_watch = libc.inotify_add_watch
+        if (descriptor := libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)) < 0:
             raise OSError("inotify is not available")
+        self._descriptor = descriptor
         self._events = open(descriptor, "rb", buffering=0)  # noqa: SIM115 (`close` closes it)
         self._poll = select.poll()
         self._poll.register(descriptor, select.POLLIN)
+        Watch._open.add(self)
 
-    def add(self, folder: bytes, prefix: bytes) -> None:
-        """Call this before the folder is read. Its entries are reported with `prefix` before their names."""
-        if len(self._prefixes) >= self._allowance:
-            self.has_failed = True
-        elif (number := self._libc.inotify_add_watch(self._events.fileno(), folder, _CHANGES)) >= 0:
-            self._prefixes[number] = prefix
-        elif os.path.isdir(folder) and os.access(folder, os.R_OK):
-            self.has_failed = True
+    def add(self, real_path: bytes, path: bytes) -> None:
+        """Call this before a file or folder is read. It is reported as `path`, which for a folder ends in a slash."""
+        if self.has_failed:
+            return
+        if len(self._paths) >= self._allowance:
+            self.close()
+        elif (number := self._add_watch(self._descriptor, real_path, _CHANGES)) >= 0:
+            self._paths.setdefault(number, set()).add(path)
+        elif os.access(real_path, os.R_OK):
+            self.close()
 
     def is_quiet(self) -> bool:
         return not self.has_failed and self._touched == set() and not self._poll.poll(0)
 
     def peek(self) -> set[bytes] | None:
         """The paths touched since the last `take`, or None if any may have been."""
-        while data := self._events.read(2**16):
+        while not self.has_failed and (data := self._events.read(2**16)):
             at = 0
             while at < len(data):
                 number, kind, _, length = _EVENT.unpack_from(data, at)
@@ -57,9 +65,10 @@ class Watch:
                 if kind & _OVERFLOW:
                     self._touched = None
                 elif kind & _WATCH_GONE:
-                    self._prefixes.pop(number, None)
-                elif length and self._touched is not None and number in self._prefixes:
-                    self._touched.add(self._prefixes[number] + data[at - length : at].rstrip(b"\0"))
+                    self._paths.pop(number, None)
+                elif self._touched is not None and (length or not kind & _IS_FOLDER):
+                    name = data[at - length : at].rstrip(b"\0")
+                    self._touched.update(path + name for path in self._paths.get(number, ()))
         return None if self.has_failed else self._touched
 
     def take(self) -> set[bytes] | None:
@@ -67,6 +76,8 @@ class Watch:
         return touched
 
     def close(self) -> None:
+        self.has_failed = True
+        Watch._open.discard(self)
         self._events.close()
 
 
@@ -99,5 +110,5 @@ def mapped_files(project: bytes) -> list[bytes]:
         with contextlib.suppress(OSError), open(f"/proc/{process}/maps", "rb") as file:
             if start in (maps := file.read()):
                 shared = (line for line in maps.split(b"\n") if start in line and line.split()[1].endswith(b"s"))
-                found += [line.partition(start)[2] for line in shared]
+                found += [line.partition(start)[2].removesuffix(b" (deleted)") for line in shared]
     return found

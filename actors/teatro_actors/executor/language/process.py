@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from teatro_actors.executor.process import processes
+from teatro_actors.executor.process.shell import Feed
 from teatro_actors.executor.scratch import Scratch
-from teatro_actors.executor.shell import processes
 from teatro_actors.executor.shell.bash import commands_of
-from teatro_actors.executor.shell.process import Feed
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.runtime.system import spawn
 from teatro_core.util.project import is_within

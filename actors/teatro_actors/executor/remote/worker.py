@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from teatro_actors.executor.actor import Executor
 from teatro_actors.executor.git.ignored import listed
+from teatro_actors.executor.process.script import Exports
 from teatro_actors.executor.remote.copies import Copies, Copy
 from teatro_actors.executor.remote.home import answer
 from teatro_actors.executor.sandbox.layout import user_home
-from teatro_actors.executor.shell.script import Exports
 from teatro_actors.executor.tool import text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages import workers as w

@@ -10,9 +10,9 @@ import itertools
 import os
 import signal
 
+from teatro_actors.executor.process import processes, script
+from teatro_actors.executor.process.shell import Feed, Pipes, Shell
 from teatro_actors.executor.sandbox.layout import Layout, Rules, anchors
-from teatro_actors.executor.shell import processes, script
-from teatro_actors.executor.shell.process import Feed, Pipes, Shell
 from teatro_actors.executor.spool import Spool
 from teatro_core.runtime.system import spawn
 from teatro_lib.processes import signal_group

@@ -3,12 +3,12 @@
 import os
 from functools import partial
 
+from teatro_actors.executor.process import processes, script
+from teatro_actors.executor.process.shell import Shell, start_child
 from teatro_actors.executor.sandbox.bubblewrap import BwrapSandbox
 from teatro_actors.executor.sandbox.controls import Controls
 from teatro_actors.executor.sandbox.layout import Layout, access_to, plan, user_home
 from teatro_actors.executor.sandbox.stamps import Stamps
-from teatro_actors.executor.shell import processes, script
-from teatro_actors.executor.shell.process import Shell, start_child
 from teatro_actors.executor.spool import Spool
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace

@@ -11,6 +11,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 
+from teatro_actors.executor.process.shell import Shell
 from teatro_actors.executor.sandbox.confinement import Sandbox
 from teatro_actors.executor.sandbox.controls import Controls, applies_without_trust, find_controls, is_bytecode
 from teatro_actors.executor.sandbox.history import History, Origin, is_tracked_place
@@ -19,7 +20,6 @@ from teatro_actors.executor.sandbox.layout import user_home
 from teatro_actors.executor.sandbox.mirror import Change, Mirror
 from teatro_actors.executor.sandbox.stamps import Stamps
 from teatro_actors.executor.sandbox.trees import Tree, read_tree
-from teatro_actors.executor.shell.process import Shell
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.util.project import is_within

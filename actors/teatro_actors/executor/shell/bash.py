@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from teatro_actors.executor.excerpts import head_and_tail
+from teatro_actors.executor.process.script import Exports, holding_back_stderr
+from teatro_actors.executor.process.shell import Shell
 from teatro_actors.executor.shell.blocked import HINT, git_refusals, looks_blocked
 from teatro_actors.executor.shell.launcher import Launcher
-from teatro_actors.executor.shell.process import Shell
-from teatro_actors.executor.shell.script import Exports, holding_back_stderr
 from teatro_actors.executor.spool import Spools
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Ran, Workspace

@@ -8,7 +8,7 @@ import contextlib
 import os
 from shlex import quote
 
-from teatro_actors.executor.shell.script import REPORT_PIPE
+from teatro_actors.executor.process.script import REPORT_PIPE
 from teatro_core.messages.tasks import SHELL_NAMES, ShellKind
 
 SOURCE_PIPE = 197

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from teatro_actors.executor.shell import processes
+from teatro_actors.executor.process import processes
+from teatro_actors.executor.process.shell import Shell
 from teatro_actors.executor.shell.limits import setup_lines
-from teatro_actors.executor.shell.process import Shell
 from teatro_actors.executor.spool import Spool, Spools
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace

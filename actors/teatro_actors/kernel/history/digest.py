@@ -57,7 +57,7 @@ def spell_out(digest: Digest, state: State) -> str:
         "Your own summary": (digest.summary,) if digest.summary else (),
         f"Plan: {plan.goal}" if plan else "": tuple(f"[{p.state}] {p.title}" for p in plan.phases) if plan else (),
         "From tool hosts": tuple(filter(None, state.host_notes.values())),
-        "SessionContext goal": (state.goal,) if state.goal else (),
+        "Standing goal": (state.goal,) if state.goal else (),
     }
     lines = [
         f"[A digest of {digest.turns} earlier turns. `recall` returns a handle's text whole, and searches everything "

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from teatro_actors.executor.shell import processes, script
+from teatro_actors.executor.process import processes, script
 from teatro_actors.executor.spool import Spool
 from teatro_lib.processes import signal_group
 
