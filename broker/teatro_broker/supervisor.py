@@ -160,7 +160,7 @@ class Supervisor:
             self.due[role] = time.monotonic() + 1
             return
         if not pid:
-            _play(role, lambda: self._understudy() if role == PREFORKED_CLI else self._actor(role))
+            _play(role, lambda: self._wait_as_cli() if role == PREFORKED_CLI else self._actor(role))
         self.pids[role], self.started[role] = pid, time.monotonic()
 
     def _leave_supervisor(self, keep: int = -1) -> None:
@@ -195,7 +195,7 @@ class Supervisor:
             os.set_inheritable(descriptor, True)
         os.execv(sys.executable, [sys.executable, "-P", "-c", f"import {__name__} as s; s.spawned({role!r})"])
 
-    def _understudy(self) -> None:
+    def _wait_as_cli(self) -> None:
         self._leave_supervisor()
         os.close(startup.LOCK_DESCRIPTOR)
 
@@ -211,7 +211,7 @@ class Supervisor:
 
     def _stop(self) -> None:
         self.front.close()
-        self._wait(0)  # an understudy that has become a command is left alone
+        self._wait(0)  # a preforked CLI that has become a command is left alone
         for roles in STOP_ORDER:
             for number in (signal.SIGTERM, signal.SIGKILL):
                 for role in self.pids.keys() & roles:

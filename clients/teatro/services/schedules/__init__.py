@@ -1,1 +1,1 @@
-"""SessionContext duties: their files, and the client that runs them."""
+"""Standing duties: their files, and the client that runs them."""
