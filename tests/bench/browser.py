@@ -28,7 +28,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from teatro_lib.browser.pairing import extension_folder
-from tests.actors.browser.rig import UsersBrowser, choose_port
+from tests.actors.browser.driver import UsersBrowser, choose_port
 from tests.actors.browser.site import Site
 from tests.support.console import CHROMIUM, QUIET
 from tests.support.model import ModelServer, call

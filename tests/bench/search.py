@@ -16,7 +16,7 @@ from pathlib import Path
 
 from teatro_core.runtime.home import Home
 from teatro_lib.sandbox_support import available_mechanism
-from tests.actors.executor.stand import Stand
+from tests.actors.executor.driver import ExecutorProcess
 from tests.support.model import ModelServer, bash
 from tests.support.repository import make_repository
 from tests.support.stage import Stage
@@ -39,7 +39,7 @@ def timed(work):
     return 1000 * (time.perf_counter() - began)
 
 
-def search(stand, project, tool, arguments):
+def search(executor, project, tool, arguments):
     glob = arguments.get("glob", "") if tool == "grep" else arguments["pattern"]
     job = ["--line-number", arguments["pattern"]] if tool == "grep" else ["--files"]
     name = glob.rpartition("/")[2]
@@ -47,11 +47,11 @@ def search(stand, project, tool, arguments):
     heeding = [f"--type-add=it:{name}", "--type=it"] * bool(glob) + ["--ignore-file=/dev/stdin"] * bool(rules)
 
     def ripgrep(flags):
-        options = {"cwd": project, "env": stand.environment, "capture_output": True, "text": True, "check": True}
+        options = {"cwd": project, "env": executor.environment, "capture_output": True, "text": True, "check": True}
         lines = subprocess.run([*RIPGREP, *flags, *job, "./"], input=rules, **options).stdout.splitlines()
         return {line[2:].partition(":")[0] for line in lines}
 
-    ways = [lambda: stand.call(tool, arguments), lambda: ripgrep(heeding)]
+    ways = [lambda: executor.call(tool, arguments), lambda: ripgrep(heeding)]
     ways += [lambda: ripgrep([f"--glob={glob}"])] * bool(glob)
     answer, expected = ways[0](), ways[1]()  # this warms both up
     assert {line for line in answer.splitlines() if line.startswith(("package", "build"))} == expected, answer
@@ -64,13 +64,13 @@ def search(stand, project, tool, arguments):
 
 def searches(project):
     with tempfile.TemporaryDirectory() as home:
-        stand = Stand(available_mechanism(Home(home)))
+        executor = ExecutorProcess(available_mechanism(Home(home)))
     try:
-        stand.new_project()
-        stand.brief(project=project)
-        return [search(stand, project, *each) for each in SEARCHES]
+        executor.new_project()
+        executor.brief(project=project)
+        return [search(executor, project, *each) for each in SEARCHES]
     finally:
-        stand.close()
+        executor.close()
 
 
 def checkpoints(stage, model):

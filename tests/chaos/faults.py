@@ -17,11 +17,11 @@ PAUSE_SECONDS = (0.02, 0.4)
 LONG_PAUSE_SECONDS = 6  # more than a task waits for a client that has gone
 
 
-class Saboteur:
+class FaultInjector:
     """Pauses and a full disk last while the next faults strike."""
 
-    def __init__(self, record, troupe, model, usher, disk):
-        self._record, self._troupe, self._model, self._usher, self._disk = record, troupe, model, usher, disk
+    def __init__(self, record, clients, model, usher, disk):
+        self._record, self._clients, self._model, self._usher, self._disk = record, clients, model, usher, disk
         self._lasting = {}  # the faults that have yet to end, by what they hold
         self.kinds = {f"kill the {role}": (7, partial(self._kill, role)) for role in RESTARTED}
         self.kinds |= {f"pause the {role}": (2, partial(self._pause, role)) for role in (*RESTARTED, "supervisor")}
@@ -79,7 +79,7 @@ class Saboteur:
         return bool(everyone)
 
     def _kill_everything(self, fault, dice):
-        with self._troupe.starting:
+        with self._clients.starting:
             kill_descendants()
         return True
 
@@ -98,7 +98,7 @@ class Saboteur:
 
     def _client(self, dice):
         """One of the clients, with its own process and the one that it has handed its command to."""
-        running = self._troupe.running.copy()
+        running = self._clients.running.copy()
         if not running:
             return None, []
         caller = dice.choice(list(running))

@@ -13,10 +13,10 @@ from teatro_core.messages.events import HistoryCompacted, HistoryMasked
 from teatro_core.runtime.home import Home
 from teatro_core.runtime.startup import stop_all
 from tests.chaos import evidence, machine
-from tests.chaos.faults import Saboteur
-from tests.chaos.improviser import STUCK, Improviser
+from tests.chaos.clients import Clients
+from tests.chaos.faults import FaultInjector
+from tests.chaos.random_model import STUCK, RandomModel
 from tests.chaos.record import Fault, Record
-from tests.chaos.troupe import Troupe
 from tests.support.stage import Stage
 
 LANES = 20
@@ -32,69 +32,69 @@ class Run:
         """The home is in `folder`/user, which is on `disk` if there is one."""
         self._seed = seed
         self.record = Record("".join(random.Random(seed).choices(string.ascii_letters, k=12)))
-        self._model = Improviser(seed, self.record)
+        self._model = RandomModel(seed, self.record)
         self._stage = Stage(folder / "user", folder / "projects", self._model)
         (folder / "tmp").mkdir()
         self._stage.env["TMPDIR"] = str(folder / "tmp")
-        self._troupe = Troupe(seed, self.record, self._stage, longest_task)
+        self._clients = Clients(seed, self.record, self._stage, longest_task)
         self._usher = self._stage.client()
-        self._saboteur = Saboteur(self.record, self._troupe, self._model, self._usher, disk)
+        self._injector = FaultInjector(self.record, self._clients, self._model, self._usher, disk)
 
     def perform(self, faults):
         try:
-            self._stage.run("vault", "add", "signing", input=self._troupe.vault_secret)
-            self._troupe.open(LANES)
+            self._stage.run("vault", "add", "signing", input=self._clients.vault_secret)
+            self._clients.open(LANES)
             self._await_progress()
             self._storm(faults)
-            self._troupe.close()
-            self._await("the last faults to end", lambda: self._saboteur.is_calm)
+            self._clients.close()
+            self._await("the last faults to end", lambda: self._injector.is_calm)
             if not self.record.stalls:
                 self._part_with_clients()
             if self.record.stalls:  # what the journals hold may tell why
                 self.record.faults.append(Fault("kill everything", time.time()))
                 machine.kill_descendants()
-            self._await("the clients to end", lambda: not self._troupe.is_playing)
+            self._await("the clients to end", lambda: not self._clients.is_playing)
             self._gather()
         finally:
-            self._troupe.close()
+            self._clients.close()
             machine.kill_descendants()
             self._model.close()
 
     def _storm(self, faults):
         """The seed fixes the order of the faults. They are paced by the tasks' progress, and so by the machine."""
         order, dice = random.Random(f"{self._seed} order"), random.Random(f"{self._seed} details")
-        kinds = self._saboteur.kinds
+        kinds = self._injector.kinds
         plan = [*kinds, *order.choices([*kinds], [weight for weight, _ in kinds.values()], k=faults)][:faults]
         order.shuffle(plan)
         for count, kind in enumerate(plan, 1):
-            self._await(f"a chance to {kind}", lambda kind=kind: self._saboteur.strike(kind, dice))
+            self._await(f"a chance to {kind}", lambda kind=kind: self._injector.strike(kind, dice))
             due = len(self.record.requests) + max(0, order.randint(-3, MAX_REQUESTS_BETWEEN_FAULTS))
             self._await("the model to be asked again", lambda due=due: len(self.record.requests) >= due)
             if count % CALM_EVERY == 0:
-                self._await("the faults to end", lambda: self._saboteur.is_calm)
+                self._await("the faults to end", lambda: self._injector.is_calm)
                 self._await_progress()
                 self._expect_none("after its session had closed", self._jobs_of_closed_sessions)
-                with self._troupe.starting:
-                    machine.reap_orphans({process.pid for process in self._troupe.running.copy()})
+                with self._clients.starting:
+                    machine.reap_orphans({process.pid for process in self._clients.running.copy()})
             if self.record.stalls or self.record.leftovers:
                 return
 
     def _await_progress(self):
-        before = self._troupe.progress.copy()
+        before = self._clients.progress.copy()
 
         def idle():
-            paused = {lane for lane, witness in self._troupe.running.copy().values() if witness.pauses}
-            moved = {lane for lane, seen in self._troupe.progress.items() if seen >= before[lane] + EVENTS_IN_A_STEP}
+            paused = {lane for lane, witness in self._clients.running.copy().values() if witness.pauses}
+            moved = {lane for lane, seen in self._clients.progress.items() if seen >= before[lane] + EVENTS_IN_A_STEP}
             return before.keys() - paused - moved
 
         if not self._await("every task to take a step", lambda: not idle()):
-            for lane, witness in self._troupe.running.copy().values():
+            for lane, witness in self._clients.running.copy().values():
                 if lane in idle():
                     self.record.stalls.append(f"{witness.session}, whose last events were {witness.events[-2:]}")
 
     def _part_with_clients(self):
         """Faults restart a task's five seconds of grace, so these are tried in the calm."""
-        stage, project = self._stage, self._troupe.project("-of-partings")
+        stage, project = self._stage, self._clients.project("-of-partings")
 
         def start(name, *flags):
             return stage.start("--yolo", "--session", name, *flags, f"{STUCK}, {name}", cwd=project)
@@ -112,7 +112,7 @@ class Run:
             suspended.send_signal(signal.SIGTSTP)
             killed.kill()
             self._await("the task of a killed client to end", lambda: statuses().get("killed") != "running")
-            self._await("the clients to end", lambda: not self._troupe.is_playing and len(self._running()) <= 2)
+            self._await("the clients to end", lambda: not self._clients.is_playing and len(self._running()) <= 2)
             self._await("cancelled requests to be closed", lambda: len(self._model.streams) <= 2)
             self._model.released = True
             suspended.send_signal(signal.SIGCONT)
@@ -137,13 +137,13 @@ class Run:
 
     def _gather(self):
         record, stage = self.record, self._stage
-        for project in sorted(self._troupe.projects):
+        for project in sorted(self._clients.projects):
             sessions = list(evidence.stored_sessions(stage, project))
             record.sessions += sessions
             with teatro.Client(project, stage.env) as client:
                 for session in sessions:
                     if session.name.startswith("lane") and session.events[-1].get("status") != "done":
-                        goal, as_before = self._troupe.goal(project, 0)[1], session.events[0]["options"]["interactive"]
+                        goal, as_before = self._clients.goal(project, 0)[1], session.events[0]["options"]["interactive"]
                         going_on = client.start(goal, as_before, resume=session.number)
                         if any(isinstance(event, HistoryMasked | HistoryCompacted) for event in going_on):
                             record.shrunk.add(session.name)
@@ -161,7 +161,7 @@ class Run:
         self._usher.close()
         stop_all(Home(str(stage.home)))
         self._expect_none("after the stop", machine.descendants)
-        evidence.read_files(record, stage, self._troupe.projects)
+        evidence.read_files(record, stage, self._clients.projects)
 
     def _expect_none(self, when, find):
         if not _comes_true(lambda: not find()):

@@ -1,6 +1,6 @@
-"""Two machines on one: network namespaces joined by a cable that can be cut and tapped. It needs root.
+"""Two machines on one: network namespaces joined by a virtual link that can be cut and tapped. It needs root.
 
-A test that uses it has the mark `cable`.
+A test that uses it has the mark `namespaces`.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ class Machine:
                 _enter(before)
 
 
-class Cable:
+class VirtualNetwork:
     """A context manager. `near` and `far` are its two machines."""
 
     def __enter__(self):
@@ -43,11 +43,11 @@ class Cable:
         if os.getuid() or not shutil.which("ip") or subprocess.run(["ip", "netns", "add", self.near.name]).returncode:
             pytest.skip(NEEDS_ROOT)
         subprocess.run(["ip", "netns", "add", self.far.name], check=True)
-        self.near.ip("link", "add", "cable", "type", "veth", "peer", "name", "cable", "netns", self.far.name)
+        self.near.ip("link", "add", "veth0", "type", "veth", "peer", "name", "veth0", "netns", self.far.name)
         for machine in machines:
-            machine.ip("address", "add", f"{machine.address}/24", "dev", "cable")
+            machine.ip("address", "add", f"{machine.address}/24", "dev", "veth0")
             machine.ip("link", "set", "lo", "up")
-            machine.ip("link", "set", "cable", "up")
+            machine.ip("link", "set", "veth0", "up")
         return self
 
     def __exit__(self, *_):
@@ -57,16 +57,16 @@ class Cable:
     @contextlib.contextmanager
     def cut(self):
         """Packets vanish without a word."""
-        self.far.ip("link", "set", "cable", "down")
+        self.far.ip("link", "set", "veth0", "down")
         yield
-        self.far.ip("link", "set", "cable", "up")
+        self.far.ip("link", "set", "veth0", "up")
 
     @contextlib.contextmanager
     def tapped(self):
         """Yields a buffer that gathers every packet, in both directions."""
         with self.near.entered():
             tap = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(EVERY_PROTOCOL))
-        tap.bind(("cable", EVERY_PROTOCOL))
+        tap.bind(("veth0", EVERY_PROTOCOL))
         tap.settimeout(0.05)
         captured, done = bytearray(), threading.Event()
 

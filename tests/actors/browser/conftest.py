@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.actors.browser.rig import UsersBrowser, choose_port
+from tests.actors.browser.driver import UsersBrowser, choose_port
 from tests.actors.browser.site import Site
 from tests.support.console import CHROMIUM
 from tests.support.model import ModelServer
@@ -21,11 +21,11 @@ def other_site():
 
 
 @pytest.fixture(scope="module")
-def desk(tmp_path_factory):
+def user(tmp_path_factory):
     """A home of its own, whose bridge listens on a free `port`."""
     if not CHROMIUM:
         pytest.skip("needs Chromium")
-    folder = tmp_path_factory.mktemp("desk").resolve()
+    folder = tmp_path_factory.mktemp("browser").resolve()
     stage = Stage(folder / "user", folder / "project", ModelServer())
     stage.port = choose_port(stage)
     yield stage
@@ -34,8 +34,8 @@ def desk(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def client(desk):
-    with desk.client() as client:
+def client(user):
+    with user.client() as client:
         yield client
 
 
@@ -46,10 +46,10 @@ def playwright():
 
 
 @pytest.fixture(scope="module")
-def chrome(desk, playwright, tmp_path_factory):
+def chrome(user, playwright, tmp_path_factory):
     """Paired as a user would, with the code as it may be typed."""
     browser = UsersBrowser(playwright, tmp_path_factory.mktemp("profile"))
-    browser.pair(desk.port, f" {desk.json('extension')['code'].lower()} ")
+    browser.pair(user.port, f" {user.json('extension')['code'].lower()} ")
     browser.await_state("connected")
     yield browser
     browser.close()

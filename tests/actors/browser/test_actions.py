@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.actors.browser.rig import Caller, ref
+from tests.actors.browser.driver import Caller, ref
 from tests.support.stage import eventually
 
 PASSWORD = "plum-" + "tree-41-river"

@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
-from tests.actors.browser.rig import Caller, ref
+from tests.actors.browser.driver import Caller, ref
 from tests.support.console import CHROMIUM, LIGHT, sign_in
 from tests.support.daemon import Served
 from tests.support.model import Refusal, call
@@ -120,10 +120,10 @@ def test_the_viewport_is_described_and_judged(do, site):
     assert "none.png 404" not in do("browser_judge")
 
 
-def test_limits_hold_and_stopping_leaves_no_process(do, desk, site):
+def test_limits_hold_and_stopping_leaves_no_process(do, user, site):
     do("browser_navigate", url=f"{site.url}/login")
     assert "Your profile" in do("browser_navigate", url=f"{site.url}/members")
-    settings = desk.project / ".teatro" / "config.json"
+    settings = user.project / ".teatro" / "config.json"
     settings.parent.mkdir(exist_ok=True)
     try:
         settings.write_text(json.dumps({"tools": {"browser": {"maxScreenshotBytes": 100}}}))
@@ -132,15 +132,15 @@ def test_limits_hold_and_stopping_leaves_no_process(do, desk, site):
         assert "longer than 300 ms" in do("browser_page", True, action="wait", selector="#never")
     finally:
         settings.unlink()
-        desk.run("trust", "-y")  # Until then, the removed limits stay in force.
+        user.run("trust", "-y")  # Until then, the removed limits stay in force.
     do("browser_start")
     assert "Log in" in do("browser_navigate", url=f"{site.url}/members")
-    children = psutil.Process(desk.pids()["browser"]).children(recursive=True)
+    children = psutil.Process(user.pids()["browser"]).children(recursive=True)
     do("browser_stop")
     assert children and eventually(lambda: all(is_gone(child.pid) for child in children))
 
 
-def test_planted_faults_are_recorded_and_reported(desk, site, playwright, tmp_path):
+def test_planted_faults_are_recorded_and_reported(user, site, playwright, tmp_path):
     def click(name):
         return lambda request: call("browser_click", ref=ref(request.results[0], name))
 
@@ -153,8 +153,8 @@ def test_planted_faults_are_recorded_and_reported(desk, site, playwright, tmp_pa
 
         return move
 
-    desk.run("vault", "add", "shop", input=PASSWORD)
-    desk.model.play(
+    user.run("vault", "add", "shop", input=PASSWORD)
+    user.model.play(
         call("browser_navigate", url=f"{site.url}/shop"),
         call("browser_console", errors_only=True),
         record("Prices do not load", "medium", "ReferenceError: prices is not defined"),
@@ -167,17 +167,17 @@ def test_planted_faults_are_recorded_and_reported(desk, site, playwright, tmp_pa
         call("qa_finalize_report", summary=MARKUP),
         "Three faults.",
     )
-    outcome = desk.json("test-qa", f"buy with {PASSWORD}", "--url", f"{site.url}/shop", "--report", tmp_path, expect=1)
+    outcome = user.json("test-qa", f"buy with {PASSWORD}", "--url", f"{site.url}/shop", "--report", tmp_path, expect=1)
     titles = ["Checking out fails", "Prices do not load", "The coupon button is dead"]
     assert outcome["final"] == "Three faults." and [each["title"] for each in outcome["run"]["findings"]] == titles
-    offered = [tool["function"]["name"] for tool in desk.model.requests[0]["tools"]]
+    offered = [tool["function"]["name"] for tool in user.model.requests[0]["tools"]]
     assert len(offered) == 15 and all(name.startswith(("browser_", "qa_")) for name in offered)
-    assert "There is no tool named" in desk.model.requests[-1].results[-2]
+    assert "There is no tool named" in user.model.requests[-1].results[-2]
     assert not any(PASSWORD.encode() in path.read_bytes() for path in tmp_path.iterdir())
     rendered = MarkdownIt().render((tmp_path / "report.md").read_text())
     assert rendered.count("<img") == 3 and "<li>Open the shop</li>" in rendered
 
-    daemon, browser = Served(desk, "--port", "0"), playwright.chromium.launch(executable_path=CHROMIUM, args=LIGHT)
+    daemon, browser = Served(user, "--port", "0"), playwright.chromium.launch(executable_path=CHROMIUM, args=LIGHT)
     try:
         page = browser.new_page()
         page.goto(Path(outcome["report"]).as_uri())
@@ -194,35 +194,35 @@ def test_planted_faults_are_recorded_and_reported(desk, site, playwright, tmp_pa
         daemon.stop()
 
 
-def test_findings_outlive_the_bridge_and_the_task(desk):
+def test_findings_outlive_the_bridge_and_the_task(user):
     def kill_the_bridge(request):
-        os.kill(desk.pids()["browser"], signal.SIGKILL)
+        os.kill(user.pids()["browser"], signal.SIGKILL)
         return call("qa_record_finding", title="Second", severity="medium", steps=["Look"])
 
     first = call("qa_record_finding", title="First", severity="low", steps=["Look"])
-    desk.model.play(first, kill_the_bridge, Refusal(401, "no more"))
-    run = desk.json("test-qa", "look", expect=None)["run"]
+    user.model.play(first, kill_the_bridge, Refusal(401, "no more"))
+    run = user.json("test-qa", "look", expect=None)["run"]
     assert run["status"] == "incomplete" and [each["title"] for each in run["findings"]] == ["Second", "First"]
-    desk.model.play(first, call("qa_finalize_report", summary="Fine."), "One blemish.")
-    assert "low: First\n1 finding: 1 low." in desk.run("test-qa", "look").stdout
-    desk.run("test-qa", "look", "--fail-on", "low", expect=1)
-    desk.model.play("All is well, I suppose.")
-    assert "did not finish" in desk.run("test-qa", "look", expect=1).stderr
+    user.model.play(first, call("qa_finalize_report", summary="Fine."), "One blemish.")
+    assert "low: First\n1 finding: 1 low." in user.run("test-qa", "look").stdout
+    user.run("test-qa", "look", "--fail-on", "low", expect=1)
+    user.model.play("All is well, I suppose.")
+    assert "did not finish" in user.run("test-qa", "look", expect=1).stderr
 
 
-def test_the_reports_folder_is_checked_first_and_keeps_its_mode(desk, tmp_path):
+def test_the_reports_folder_is_checked_first_and_keeps_its_mode(user, tmp_path):
     tmp_path.chmod(0o755)
-    desk.model.play("Nothing.")
-    desk.run("test-qa", "look", "--report", tmp_path, expect=1)
+    user.model.play("Nothing.")
+    user.run("test-qa", "look", "--report", tmp_path, expect=1)
     assert tmp_path.stat().st_mode & 0o777 == 0o755
-    desk.model.play("Nothing.")
-    assert "File exists" in desk.run("test-qa", "look", "--report", tmp_path / "report.md", expect=1).stderr
-    assert not desk.model.requests
+    user.model.play("Nothing.")
+    assert "File exists" in user.run("test-qa", "look", "--report", tmp_path / "report.md", expect=1).stderr
+    assert not user.model.requests
 
 
-def test_a_run_that_saw_no_page_does_not_pass(desk, site):
-    desk.model.play(call("browser_navigate", url=site.url), call("qa_finalize_report", summary="Fine."), "No faults.")
-    assert "tools.targetOrigin" in desk.run("test-qa", "look", "--yolo", expect=1).stderr.partition("No page")[2]
+def test_a_run_that_saw_no_page_does_not_pass(user, site):
+    user.model.play(call("browser_navigate", url=site.url), call("qa_finalize_report", summary="Fine."), "No faults.")
+    assert "tools.targetOrigin" in user.run("test-qa", "look", "--yolo", expect=1).stderr.partition("No page")[2]
 
 
 def test_calls_with_no_session_share_a_browser_and_a_run(client, site):
@@ -238,8 +238,8 @@ def test_calls_with_no_session_share_a_browser_and_a_run(client, site):
     do("browser_stop")
 
 
-def test_a_known_secret_is_redacted_as_a_browser_spells_it(do, desk, site):
-    desk.run("vault", "add", "odd", input=(secret := "sloe" + "berry&<\"'*~ 9"))
+def test_a_known_secret_is_redacted_as_a_browser_spells_it(do, user, site):
+    user.run("vault", "add", "odd", input=(secret := "sloe" + "berry&<\"'*~ 9"))
     fill = f"<script>shown.textContent = shown.title = field.value = {json.dumps(secret)}</script>"
     do("browser_navigate", url=site.page(f"<form action=/shop><input name=q id=field></form><p id=shown></p>{fill}"))
     html = do("browser_page", action="get_html", selector="p")

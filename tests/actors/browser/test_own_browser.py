@@ -11,9 +11,9 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 from websockets.sync.server import serve
 
-from tests.actors.browser.rig import Caller, UsersBrowser, choose_port, ref
+from tests.actors.browser.driver import Caller, UsersBrowser, choose_port, ref
 from tests.actors.browser.site import COOKIE
-from tests.clients.chat.scenes import choose
+from tests.clients.chat.steps import choose
 from tests.support.model import call
 from tests.support.stage import PATIENCE, eventually
 from tests.support.terminal import Tmux
@@ -45,21 +45,21 @@ def test_without_an_extension_the_error_says_what_to_do(own_stage, model):
 
 
 @pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
-def test_from_chat_a_form_is_filled_in_behind_the_users_login(desk, chrome, site):
+def test_from_chat_a_form_is_filled_in_behind_the_users_login(user, chrome, site):
     chrome.visit(f"{site.url}/login").close()
-    desk.run("vault", "add", "club", input=PASSWORD)
+    user.run("vault", "add", "club", input=PASSWORD)
 
     def on(name, **arguments):
         return lambda request: call("browser", ref=ref(request.results[0], name), **arguments)
 
-    desk.model.play(
+    user.model.play(
         call("browser", action="navigate", url=f"{site.url}/members"),
         on("Name", action="type", text="Ada"),
         on("Password", action="type", text="[REDACTED:club]"),
         on("Save", action="click"),
         "The profile is saved.",
     )
-    with Tmux(desk) as tmux:
+    with Tmux(user) as tmux:
         terminal = tmux.open("teatro --chat --enable=browser-control update my profile", columns=140)
         terminal.await_text(f"works on {site.origin} in your browser")
         choose(terminal, "Allow?", "2")
@@ -67,7 +67,7 @@ def test_from_chat_a_form_is_filled_in_behind_the_users_login(desk, chrome, site
         choose(terminal, "Allow?", "1")
         terminal.await_text("The profile is saved.")
     assert site.posts == [{"name": "Ada", "country": "Chile", "password": PASSWORD, "cookie": COOKIE}]
-    assert not any(PASSWORD.encode() in request.body for request in desk.model.requests)
+    assert not any(PASSWORD.encode() in request.body for request in user.model.requests)
 
 
 def test_each_site_is_approved_also_after_a_redirect_or_a_switch(do, chrome, site, other_site):
@@ -150,8 +150,8 @@ def test_sessions_keep_to_their_own_tabs(callers, site):
     eventually(lambda: "another session's" not in second("list_pages"))
 
 
-def test_strangers_are_refused_and_the_first_stays(do, desk, chrome, playwright, site, tmp_path):
-    address = f"ws://127.0.0.1:{desk.port}/"
+def test_strangers_are_refused_and_the_first_stays(do, user, chrome, playwright, site, tmp_path):
+    address = f"ws://127.0.0.1:{user.port}/"
     opens = (
         "url => new Promise(say => Object.assign(new WebSocket(url), {onopen: () => say(1), onerror: () => say(0)}))"
     )
@@ -166,16 +166,16 @@ def test_strangers_are_refused_and_the_first_stays(do, desk, chrome, playwright,
     second = UsersBrowser(playwright, tmp_path)
     try:
         second.await_state("unpaired")
-        second.pair(desk.port, "AAAA-AAAA-AAAA-AAAA")
+        second.pair(user.port, "AAAA-AAAA-AAAA-AAAA")
         second.await_state("refused")
-        second.pair(desk.port, desk.json("extension", "--pair")["code"])
+        second.pair(user.port, user.json("extension", "--pair")["code"])
         second.await_state("taken")
     finally:
         second.close()
     assert "Your profile" in do("navigate", url=f"{site.url}/form")
 
 
-def test_the_extension_obeys_no_listener_that_lacks_the_key(desk, chrome):
+def test_the_extension_obeys_no_listener_that_lacks_the_key(user, chrome):
     replies = []
 
     def pretend(socket):
@@ -196,41 +196,41 @@ def test_the_extension_obeys_no_listener_that_lacks_the_key(desk, chrome):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         use_port(server.socket.getsockname()[1])
         chrome.await_state("stranger")
-        use_port(desk.port)
+        use_port(user.port)
         chrome.await_state("connected")
     assert replies == []
 
 
-def test_stop_ends_an_action_under_way(do, desk, client, chrome, site):
+def test_stop_ends_an_action_under_way(do, user, client, chrome, site):
     do("navigate", url=f"{site.url}/form")
     session = client.start_call("browser", {"action": "wait", "selector": "#never"}, **do.options)
     next(event for event in session if hasattr(event, "allowed_by"))
     chrome.open_popup().get_by_role("button", name="Stop").click()
     result = session.result()
     assert result.status == "failed" and "stopped" in f"{result.final}{result.error}"
-    assert not desk.json("extension")["connected"]
+    assert not user.json("extension")["connected"]
     chrome.popup.get_by_role("button", name="Resume").click()
     assert "Your profile" in do("outline")
 
 
-def test_it_reconnects_after_its_worker_the_bridge_or_the_browser_ends(do, desk, chrome, site):
+def test_it_reconnects_after_its_worker_the_bridge_or_the_browser_ends(do, user, chrome, site):
     do("navigate", url=f"{site.url}/form")
     tools = chrome.context.new_cdp_session(chrome.open_popup())
     tools.send("ServiceWorker.enable")
     tools.send("ServiceWorker.stopAllWorkers")
-    eventually(lambda: not desk.json("extension")["connected"])
+    eventually(lambda: not user.json("extension")["connected"])
     chrome.popup.evaluate("chrome.alarms.create('connect', {when: Date.now(), periodInMinutes: 0.5})")  # not in 30 s
     assert "Said card" in do("click", selector="#card")
-    os.kill(desk.pids()["browser"], signal.SIGKILL)
+    os.kill(user.pids()["browser"], signal.SIGKILL)
     assert "Your profile" in do("navigate", url=f"{site.url}/form")
     chrome.close()
     chrome.start()
     assert "Your profile" in do("navigate", url=f"{site.url}/form")
 
 
-def test_unpairing_disconnects(do, desk, chrome):
-    desk.run("extension", "--unpair")
+def test_unpairing_disconnects(do, user, chrome):
+    user.run("extension", "--unpair")
     chrome.await_state("refused")
     assert "No browser extension is paired" in do("outline", True)
-    chrome.pair(desk.port, desk.json("extension")["code"])
+    chrome.pair(user.port, user.json("extension")["code"])
     chrome.await_state("connected")

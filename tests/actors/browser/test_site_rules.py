@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from teatro import Client
-from tests.actors.browser.rig import Caller
+from tests.actors.browser.driver import Caller
 
 PASSWORD = "pear-" + "tree&52-lake"
 
@@ -23,8 +23,8 @@ def do(request, client, site, other_site):
 
 
 @pytest.fixture
-def set_rules(desk):
-    path = desk.home / "config.json"
+def set_rules(user):
+    path = user.home / "config.json"
     before = path.read_text()
     yield lambda **rules: path.write_text(
         json.dumps(json.loads(before) | {"safety": {"toolRules": {"browser*": rules}}})
@@ -78,7 +78,7 @@ def test_a_password_that_the_page_shows_is_not_read(do, site):
     assert "52-lake" not in seen and "→ Ada" in seen
 
 
-def test_the_isolated_browser_goes_through_the_users_proxy(desk, site):
+def test_the_isolated_browser_goes_through_the_users_proxy(user, site):
     requests, is_open = [], threading.Event()
 
     class Proxy(socketserver.StreamRequestHandler):
@@ -97,8 +97,8 @@ def test_the_isolated_browser_goes_through_the_users_proxy(desk, site):
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Proxy) as proxy:
         proxy.daemon_threads = True
         threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
-        environment = desk.env | {"HTTPS_PROXY": f"http://ada:pw@127.0.0.1:{proxy.server_address[1]}"}
-        with Client(desk.project, environment) as client:
+        environment = user.env | {"HTTPS_PROXY": f"http://ada:pw@127.0.0.1:{proxy.server_address[1]}"}
+        with Client(user.project, environment) as client:
             do = Caller(client, "browser_page", "proxied", target_origins=[url])
             assert "The proxy refused" in do("navigate", True, url=f"{url}/form")
             is_open.set()

@@ -14,12 +14,12 @@ KEY = "eyes-" + "key-0451-quince"
 
 
 @pytest.fixture(scope="module")
-def eyes(desk):
+def eyes(user):
     """The vision model, at a provider of its own."""
     server = ModelServer()
-    desk.run("provider", "add", "eyes", "--base-url", server.url)
-    desk.run("keys", "set", "eyes", input=KEY)
-    desk.run("config", "set", "tools.browser.visionModel", "eyes/owl")
+    user.run("provider", "add", "eyes", "--base-url", server.url)
+    user.run("keys", "set", "eyes", input=KEY)
+    user.run("config", "set", "tools.browser.visionModel", "eyes/owl")
     yield server
     server.close()
 
@@ -31,7 +31,7 @@ def asked(request):
     return words["text"]
 
 
-def test_the_vision_model_gets_the_picture_and_the_task_gets_words(desk, eyes, site):
+def test_the_vision_model_gets_the_picture_and_the_task_gets_words(user, eyes, site):
     answers = {
         "What colour": "A green square.",
         "is green": "**PASS** It is.",
@@ -40,30 +40,30 @@ def test_the_vision_model_gets_the_picture_and_the_task_gets_words(desk, eyes, s
         "is round": Refusal(400, "this model takes no image"),
     }
     eyes.play(lambda request: next(answer for words, answer in answers.items() if words in asked(request)))
-    desk.model.play(
+    user.model.play(
         call("browser_navigate", url=site.page("<h1>Art</h1><canvas style='background:green'></canvas>")),
         call("browser_describe_screenshot", question="What colour is it?"),
         *(call("browser_judge", expectation=f"It is {word}") for word in ("green", "red", "pretty", "round")),
         call("browser_judge", expectation="It is green", shows=["Price"]),
         "Seen.",
     )
-    outcome = desk.json("--target-origin", site.url, "look at it")
-    described, *judged = desk.model.requests[-1].results[1:]
+    outcome = user.json("--target-origin", site.url, "look at it")
+    described, *judged = user.model.requests[-1].results[1:]
     assert described.startswith("The vision model says: A green square.") and "# Art" in described
     assert [each.partition("\n")[0] for each in judged] == ["PASS", "FAIL", "UNDECIDED", "UNDECIDED", "FAIL"]
     assert "takes no image" in judged[3] and "Not shown: Price" in judged[4]
-    assert len(eyes.requests) == 6 and not any(b"image_url" in request.body for request in desk.model.requests)
-    assert outcome["usage"]["completionTokens"] == 10 * (len(desk.model.requests) + 5)
-    assert "eyes/owl" in json.dumps(desk.json("stats", "--by", "model"))
+    assert len(eyes.requests) == 6 and not any(b"image_url" in request.body for request in user.model.requests)
+    assert outcome["usage"]["completionTokens"] == 10 * (len(user.model.requests) + 5)
+    assert "eyes/owl" in json.dumps(user.json("stats", "--by", "model"))
 
 
-def test_a_look_counts_towards_the_budget(desk, eyes, site):
+def test_a_look_counts_towards_the_budget(user, eyes, site):
     eyes.play("Noise.")
     noise = "const pen = c.getContext('2d'), dots = pen.createImageData(120, 120); crypto.getRandomValues(dots.data)"
     page = site.page(f"<canvas id=c></canvas><script>{noise}; pen.putImageData(dots, 0, 0)</script>")
-    desk.model.play(call("browser_navigate", url=page), call("browser_describe_screenshot"), "Seen.")
-    outcome = desk.json("--target-origin", site.url, "--budget", "15000", "look at it", expect=None)
-    assert (outcome["status"], len(desk.model.requests), len(eyes.requests)) == ("stopped", 2, 1)
+    user.model.play(call("browser_navigate", url=page), call("browser_describe_screenshot"), "Seen.")
+    outcome = user.json("--target-origin", site.url, "--budget", "15000", "look at it", expect=None)
+    assert (outcome["status"], len(user.model.requests), len(eyes.requests)) == ("stopped", 2, 1)
 
 
 def test_a_call_with_no_model_of_its_own_is_judged_too(client, eyes, site):
@@ -74,19 +74,19 @@ def test_a_call_with_no_model_of_its_own_is_judged_too(client, eyes, site):
     assert "visibly broken" in asked(eyes.requests[0])
 
 
-def test_another_client_lends_the_browser_and_the_vision_model_after_a_restart(desk, eyes, site):
+def test_another_client_lends_the_browser_and_the_vision_model_after_a_restart(user, eyes, site):
     eyes.play(Reply("A shop.", gate=(gate := threading.Event())))
     visit = call("browser_navigate", url=f"{site.url}/shop")
-    desk.model.play(visit, call("browser_describe_screenshot"), visit, "Seen.")
-    with desk.client() as starter:
+    user.model.play(visit, call("browser_describe_screenshot"), visit, "Seen.")
+    with user.client() as starter:
         session = starter.start("look at it", target_origins=[site.url], detach=True)
-    with desk.client() as other:
+    with user.client() as other:
         following = other.attach(session.id)
         eyes.await_requests(1)
         eyes.script = ["A shop."]
-        os.kill(desk.pids()["supervisor"], signal.SIGKILL)
+        os.kill(user.pids()["supervisor"], signal.SIGKILL)
         result = following.result()
         gate.set()
-    _, described, revisited = desk.model.requests[-1].results
+    _, described, revisited = user.model.requests[-1].results
     assert result.final == "Seen." and "says: A shop." in described and "Corner shop" in revisited
     assert len(eyes.requests) == 2 and asked(eyes.requests[1])

@@ -10,80 +10,80 @@ from teatro_core.messages.broker import Ready
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import Attachment, Prepare
 from teatro_core.messages.tools import InspectCall, Intent
-from tests.actors.executor.stand import running, shown, sleeper, until
+from tests.actors.executor.driver import running, shown, sleeper, until
 from tests.support.stage import SETSID
 
 
-def inspect(stand, name, arguments, words=()):
-    request = stand.request(name, arguments)
-    return stand.ask(
+def inspect(executor, name, arguments, words=()):
+    request = executor.request(name, arguments)
+    return executor.ask(
         InspectCall(
-            session=stand.session,
-            task=stand.task,
+            session=executor.session,
+            task=executor.task,
             turn=request.turn,
             call=request.call,
-            folder=stand.folder,
+            folder=executor.folder,
             words=words,
         )
     )
 
 
-def instructions(stand):
-    return shown(stand.ask(Prepare(task=stand.task)).instructions)
+def instructions(executor):
+    return shown(executor.ask(Prepare(task=executor.task)).instructions)
 
 
-def test_each_ready_is_answered_with_the_tools_and_the_sandbox(any_stand):
-    announce = any_stand.ask(Ready(boot="boot"), sender="broker")
+def test_each_ready_is_answered_with_the_tools_and_the_sandbox(any_executor):
+    announce = any_executor.ask(Ready(boot="boot"), sender="broker")
     bash = next(spec for spec in announce.tools if spec.definition.name == "bash")
-    assert (announce, announce.sandbox) == (any_stand.announce, any_stand.mechanism)
+    assert (announce, announce.sandbox) == (any_executor.announce, any_executor.mechanism)
     assert (bash.commands, bash.definition.parameters["required"]) == (("command",), ["command"])
     assert len(msgspec.json.encode(bash.definition)) < 650
 
 
-def test_a_repeated_call_runs_once_and_repeats_its_result(stand):
-    stand.as_user("mkfifo gate")
-    request = stand.request("bash", {"command": "echo ran >> count; cat gate"})
-    stand.send(request)
-    stand.send(request)
-    stand.as_user("echo open > gate")
-    first = stand.receive()
-    stand.send(stand.last_brief)
-    assert stand.ask(request) == first
-    assert stand.bash("cat count") == "ran\n"
+def test_a_repeated_call_runs_once_and_repeats_its_result(executor):
+    executor.as_user("mkfifo gate")
+    request = executor.request("bash", {"command": "echo ran >> count; cat gate"})
+    executor.send(request)
+    executor.send(request)
+    executor.as_user("echo open > gate")
+    first = executor.receive()
+    executor.send(executor.last_brief)
+    assert executor.ask(request) == first
+    assert executor.bash("cat count") == "ran\n"
 
 
-def test_a_repeated_brief_brings_exports_but_never_sets_them_back(stand):
-    stand.send(replace(stand.last_brief, exports={b"STAGE": b"inherited"}))
-    assert stand.bash("echo $STAGE; export STAGE=changed") == "inherited\n"
-    stand.send(stand.last_brief)
-    assert stand.bash("echo $STAGE") == "changed\n"
+def test_a_repeated_brief_brings_exports_but_never_sets_them_back(executor):
+    executor.send(replace(executor.last_brief, exports={b"STAGE": b"inherited"}))
+    assert executor.bash("echo $STAGE; export STAGE=changed") == "inherited\n"
+    executor.send(executor.last_brief)
+    assert executor.bash("echo $STAGE") == "changed\n"
 
 
-def test_calls_of_earlier_turns_and_of_unknown_or_ended_tasks_are_dropped(stand):
-    ended = stand.request("bash", {"command": "touch ran"})
-    stand.context()
-    early = stand.request("bash", {"command": "touch ran"})
-    stand.bash("true")
+def test_calls_of_earlier_turns_and_of_unknown_or_ended_tasks_are_dropped(executor):
+    ended = executor.request("bash", {"command": "touch ran"})
+    executor.context()
+    early = executor.request("bash", {"command": "touch ran"})
+    executor.bash("true")
     for message in (early, ended, replace(ended, task="unknown"), Prepare(task="unknown")):
-        stand.send(message)
-    assert stand.bash("ls") == "[No output]"
+        executor.send(message)
+    assert executor.bash("ls") == "[No output]"
 
 
-def test_after_a_restart_a_command_has_an_unknown_outcome_and_a_read_is_repeated(stand):
-    (stand.project / "note").write_text("hello")
-    command = stand.ask(replace(stand.request("bash", {"command": "rm note"}), host="earlier"))
-    read = stand.ask(replace(stand.request("read_file", {"path": "note"}), host="earlier"))
+def test_after_a_restart_a_command_has_an_unknown_outcome_and_a_read_is_repeated(executor):
+    (executor.project / "note").write_text("hello")
+    command = executor.ask(replace(executor.request("bash", {"command": "rm note"}), host="earlier"))
+    read = executor.ask(replace(executor.request("read_file", {"path": "note"}), host="earlier"))
     assert command.output.error and shown(command.output.text).startswith("Outcome unknown")
     assert "hello" in shown(read.output.text)
 
 
-def test_a_call_whose_intent_has_changed_is_refused(stand):
-    stand.as_user("echo one > a; echo two > b; ln -s a link")
-    intent = inspect(stand, "read_file", {"path": "link"}).intent
-    assert "one" in stand.call("read_file", {"path": "link"}, intent=intent)
-    stand.as_user("ln -sf b link")
-    assert "Nothing was done" in stand.call("read_file", {"path": "link"}, intent=intent)
-    assert stand.call("bash", {"command": "cat link"}, intent=intent) == "two\n"
+def test_a_call_whose_intent_has_changed_is_refused(executor):
+    executor.as_user("echo one > a; echo two > b; ln -s a link")
+    intent = inspect(executor, "read_file", {"path": "link"}).intent
+    assert "one" in executor.call("read_file", {"path": "link"}, intent=intent)
+    executor.as_user("ln -sf b link")
+    assert "Nothing was done" in executor.call("read_file", {"path": "link"}, intent=intent)
+    assert executor.call("bash", {"command": "cat link"}, intent=intent) == "two\n"
 
 
 @pytest.mark.parametrize(
@@ -99,77 +99,77 @@ def test_a_call_whose_intent_has_changed_is_refused(stand):
         ("recall", '{"handle": "file-0"}', "Nothing is kept"),
     ],
 )
-def test_a_bad_call_gets_a_result_that_says_why(stand, name, arguments, said):
-    result = stand.ask(replace(stand.request(name, {}), call=ToolCall(id="call", name=name, arguments=arguments)))
+def test_a_bad_call_gets_a_result_that_says_why(executor, name, arguments, said):
+    result = executor.ask(replace(executor.request(name, {}), call=ToolCall(id="call", name=name, arguments=arguments)))
     assert result.output.error and said in shown(result.output.text)
 
 
-def test_inspection_expands_words_as_the_shell_would(stand):
-    stand.as_user("mkdir sub; touch sub/a.py sub/.b.py; ln -s ../../outside sub/c.py")
-    stand.bash("cd sub")
-    seen = inspect(stand, "bash", {"command": "cat"}, ("*.py", "~/x", "../y"))
-    sub = stand.project / "sub"
-    expected = {sub / "*.py", sub / "a.py", stand.user / "outside", stand.user / "x", stand.project / "y"}
+def test_inspection_expands_words_as_the_shell_would(executor):
+    executor.as_user("mkdir sub; touch sub/a.py sub/.b.py; ln -s ../../outside sub/c.py")
+    executor.bash("cd sub")
+    seen = inspect(executor, "bash", {"command": "cat"}, ("*.py", "~/x", "../y"))
+    sub = executor.project / "sub"
+    expected = {sub / "*.py", sub / "a.py", executor.user / "outside", executor.user / "x", executor.project / "y"}
     assert set(seen.intent.reads) == set(map(str, expected))
 
 
-def test_a_glob_too_large_to_follow_counts_as_reaching_anywhere(stand):
-    stand.as_user("mkdir {1..40}")
-    assert "/" in inspect(stand, "bash", {"command": "cat"}, ("*/../*/../*/../*",)).intent.reads
+def test_a_glob_too_large_to_follow_counts_as_reaching_anywhere(executor):
+    executor.as_user("mkdir {1..40}")
+    assert "/" in inspect(executor, "bash", {"command": "cat"}, ("*/../*/../*/../*",)).intent.reads
 
 
-def test_inspection_reports_bad_arguments_as_a_failure(stand):
-    seen = inspect(stand, "read_file", {"file": "a"})
+def test_inspection_reports_bad_arguments_as_a_failure(executor):
+    seen = inspect(executor, "read_file", {"file": "a"})
     assert seen.intent == Intent() and "Invalid arguments" in shown(seen.failure)
 
 
-def test_instructions_come_from_the_home_and_from_the_root_down_each_once(stand):
-    stand.as_user("mkdir -p .teatro sub; echo team > .teatro/instructions.md; echo private > ../private")
-    stand.as_user("echo root > AGENTS.md; echo inner > sub/TEATRO.md; ln -s ../../private sub/AGENTS.md")
-    stand.as_user("mkfifo TEATRO.md")
-    (stand.project / "CLAUDE.md").write_bytes(b"\xef\xbb\xbfroot\r\n")
-    (own := stand.user / ".teatro/instructions.md").write_text("mine\n", encoding="utf-16")
-    stand.context(folder=stand.project / "sub")
-    found = re.findall(r"Instructions from .*?(\S+):\n(.*)", instructions(stand))
-    stand.context(lean=True)
-    lean = instructions(stand)
+def test_instructions_come_from_the_home_and_from_the_root_down_each_once(executor):
+    executor.as_user("mkdir -p .teatro sub; echo team > .teatro/instructions.md; echo private > ../private")
+    executor.as_user("echo root > AGENTS.md; echo inner > sub/TEATRO.md; ln -s ../../private sub/AGENTS.md")
+    executor.as_user("mkfifo TEATRO.md")
+    (executor.project / "CLAUDE.md").write_bytes(b"\xef\xbb\xbfroot\r\n")
+    (own := executor.user / ".teatro/instructions.md").write_text("mine\n", encoding="utf-16")
+    executor.context(folder=executor.project / "sub")
+    found = re.findall(r"Instructions from .*?(\S+):\n(.*)", instructions(executor))
+    executor.context(lean=True)
+    lean = instructions(executor)
     own.unlink()
     names = ["instructions.md", ".teatro/instructions.md", "AGENTS.md", "sub/TEATRO.md"]
     assert (found, lean) == (list(zip(names, ["mine", "team", "root", "inner"], strict=True)), "")
 
 
-def test_a_huge_instruction_file_is_cut_and_leaves_room_for_the_others(stand):
-    stand.as_user("seq 500000 > AGENTS.md; echo small > TEATRO.md")
-    stand.context(window=8000)
-    text = instructions(stand)
+def test_a_huge_instruction_file_is_cut_and_leaves_room_for_the_others(executor):
+    executor.as_user("seq 500000 > AGENTS.md; echo small > TEATRO.md")
+    executor.context(window=8000)
+    text = instructions(executor)
     assert len(text) < 8300 and "Cut after" in text and "small" in text
 
 
-def test_a_large_attachment_is_cut_and_recalled_only_in_its_project(stand):
-    stand.context(window=4000)
+def test_a_large_attachment_is_cut_and_recalled_only_in_its_project(executor):
+    executor.context(window=4000)
     large = b"".join(b"line %d\n" % number for number in range(50_000))
-    small, cut = stand.ask(
-        Prepare(task=stand.task, attachments=(Attachment(name="a", data=b"tiny"), Attachment(name="", data=large)))
+    small, cut = executor.ask(
+        Prepare(task=executor.task, attachments=(Attachment(name="a", data=b"tiny"), Attachment(name="", data=large)))
     ).attachments
     assert shown(small) == "tiny"
     assert len(shown(cut)) <= 8000 and shown(cut).startswith("line 0\n") and shown(cut).endswith("line 49999\n")
     handle = re.search(r"out-\w+", shown(cut))[0]
-    assert stand.call("recall", {"handle": handle, "pattern": "^line 25000$"}).endswith(": line 25000\n")
-    stand.context(project=stand.user)
-    assert "Nothing is kept" in stand.call("recall", {"handle": handle})
+    assert executor.call("recall", {"handle": handle, "pattern": "^line 25000$"}).endswith(": line 25000\n")
+    executor.context(project=executor.user)
+    assert "Nothing is kept" in executor.call("recall", {"handle": handle})
 
 
-def test_a_stopping_executor_ends_its_jobs(own_stand):
-    own_stand.bash(f"{SETSID} {(job := sleeper())} & wait", background=True)
+def test_a_stopping_executor_ends_its_jobs(own_executor):
+    own_executor.bash(f"{SETSID} {(job := sleeper())} & wait", background=True)
     until(lambda: running(job))
-    own_stand.stop()
+    own_executor.stop()
     assert not running(job)
 
 
-def test_what_a_killed_executor_left_is_ended(own_stand):
-    own_stand.bash(f"{SETSID} {(left := sleeper())} &")
+def test_what_a_killed_executor_left_is_ended(own_executor):
+    own_executor.bash(f"{SETSID} {(left := sleeper())} &")
     until(lambda: running(left))
-    own_stand.process.kill()
-    own_stand.stop()
-    own_stand.start()
+    own_executor.process.kill()
+    own_executor.stop()
+    own_executor.start()
     until(lambda: not running(left))

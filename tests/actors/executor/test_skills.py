@@ -9,7 +9,7 @@ from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.model import Model
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.runtime.home import Home
-from tests.actors.executor.stand import shown
+from tests.actors.executor.driver import shown
 
 
 class Task:

@@ -7,7 +7,7 @@ from teatro_actors.executor.catalogue import Catalogue
 from teatro_core.messages.tasks import Prepare
 from teatro_core.runtime.home import Home
 from teatro_lib.skills import roles
-from tests.actors.executor.stand import shown
+from tests.actors.executor.driver import shown
 
 LOADED = """
 import sys
@@ -32,27 +32,30 @@ def test_tools_are_announced_without_their_code_until_the_code_changes(tmp_path)
     assert Catalogue(home, "two").specs == fresh
 
 
-def test_dotenv_files_go_to_the_redactor_at_the_start_and_when_they_change(stand):
+def test_dotenv_files_go_to_the_redactor_at_the_start_and_when_they_change(executor):
     def lessons(text):
         return {part.source: part.data for part in text if part.end == 0}
 
-    (stand.project / "app/.env").mkdir(parents=True)
-    top, inner = stand.project / ".env", stand.project / "app/.env.local"
+    (executor.project / "app/.env").mkdir(parents=True)
+    top, inner = executor.project / ".env", executor.project / "app/.env.local"
     top.write_text("A=1\n")
     inner.write_text("B=2\n")
-    stand.context(folder=inner.parent, lean=True)
-    assert lessons(stand.ask(Prepare(task=stand.task)).known_secrets) == {str(top): b"A=1\n", str(inner): b"B=2\n"}
-    assert stand.bash("echo C=3 >> .env.local; echo done") == "done\n"
-    assert lessons(stand.result.output.text) == {str(inner): b"B=2\nC=3\n"}
-    stand.bash("true")
-    assert not lessons(stand.result.output.text)
+    executor.context(folder=inner.parent, lean=True)
+    assert lessons(executor.ask(Prepare(task=executor.task)).known_secrets) == {
+        str(top): b"A=1\n",
+        str(inner): b"B=2\n",
+    }
+    assert executor.bash("echo C=3 >> .env.local; echo done") == "done\n"
+    assert lessons(executor.result.output.text) == {str(inner): b"B=2\nC=3\n"}
+    executor.bash("true")
+    assert not lessons(executor.result.output.text)
 
 
-def test_skills_and_roles_reach_the_task(stand):
-    (stand.project / ".teatro/skills").mkdir(parents=True)
-    (stand.project / ".teatro/skills/tidy.md").write_text("---\ndescription: Tidies\n---\nSweep first.\n")
-    stand.context(skills=("tidy",))
-    assert "Sweep first." in shown(stand.ask(Prepare(task=stand.task)).instructions)
-    assert "Sweep first." in stand.call("skills", {"name": "tidy"})
-    name, checklist = next(iter(roles(stand.home, str(stand.project)).items()))
-    assert stand.call("role", {"name": name}) == checklist
+def test_skills_and_roles_reach_the_task(executor):
+    (executor.project / ".teatro/skills").mkdir(parents=True)
+    (executor.project / ".teatro/skills/tidy.md").write_text("---\ndescription: Tidies\n---\nSweep first.\n")
+    executor.context(skills=("tidy",))
+    assert "Sweep first." in shown(executor.ask(Prepare(task=executor.task)).instructions)
+    assert "Sweep first." in executor.call("skills", {"name": "tidy"})
+    name, checklist = next(iter(roles(executor.home, str(executor.project)).items()))
+    assert executor.call("role", {"name": name}) == checklist

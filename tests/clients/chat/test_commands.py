@@ -5,7 +5,7 @@ import json
 import os
 import signal
 
-from tests.clients.chat.scenes import IDLE, PROMPT, choose, said
+from tests.clients.chat.steps import IDLE, PROMPT, choose, said
 from tests.support.model import Reply, bash
 from tests.support.stage import EDIT_IN_PLACE
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.clients.chat.scenes import choose
+from tests.clients.chat.steps import choose
 
 
 def test_each_page_saves_what_is_chosen_and_takes_it_back(own_tmux, own_stage, tmp_path):

@@ -2,7 +2,7 @@ import json
 import shlex
 import sys
 
-from tests.clients.chat.scenes import choose, said
+from tests.clients.chat.steps import choose, said
 from tests.support.mcp_guarded import guarded_server
 from tests.support.mcp_setup import program, set_servers
 

@@ -1,6 +1,6 @@
 import subprocess
 
-from tests.clients.chat.scenes import choose
+from tests.clients.chat.steps import choose
 
 
 def test_quality_asks_for_the_command_and_ship_reviews_only_what_passes(chat, stage, model):

@@ -4,7 +4,7 @@ import signal
 
 from rich.cells import cell_len
 
-from tests.clients.chat.scenes import IDLE, PROMPT, assert_clean, choose, numbered, numbers_in, said
+from tests.clients.chat.steps import IDLE, PROMPT, assert_clean, choose, numbered, numbers_in, said
 from tests.support.model import Reply, bash, call
 from tests.support.stage import eventually, processes_with
 

@@ -20,22 +20,22 @@ from teatro.config.browser_login import sign_in
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_lib.settings.config import set_setting
 from teatro_lib.settings.presets import PRESETS
-from tests.clients.config.place import Place, new_key
+from tests.clients.config.folders import Folders, new_key
 
 KEY = new_key()
 
 
 @pytest.fixture
-def place(tmp_path, monkeypatch):
-    place = Place(tmp_path)
+def folders(tmp_path, monkeypatch):
+    folders = Folders(tmp_path)
     vendors = {name for preset in PRESETS.values() for name in (*preset.variables, *preset.address_variables)}
     for name in list(os.environ):
         if name in vendors or name.startswith(("TEATRO_", "GIT_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("TEATRO_HOME", place.home.path)
-    monkeypatch.setenv("HOME", str(place.root))
-    monkeypatch.chdir(place.project)
-    return place
+    monkeypatch.setenv("TEATRO_HOME", folders.home.path)
+    monkeypatch.setenv("HOME", str(folders.root))
+    monkeypatch.chdir(folders.project)
+    return folders
 
 
 def run(line, *more, stdin=""):
@@ -89,13 +89,13 @@ def server():
         ("cli", ['{"verbose": true}'], {"format": "text", "verbose": True}),
     ],
 )
-def test_a_value_is_read_as_its_settings_type(place, key, words, value):
+def test_a_value_is_read_as_its_settings_type(folders, key, words, value):
     run(f"config set {key}", *words)
     assert ask(f"config get {key}") == value
 
 
-def test_config_shows_each_values_layer_and_keeps_comments(place):
-    path = place.home_file('{\n  // mine\n  "lean": true,\n}\n')
+def test_config_shows_each_values_layer_and_keeps_comments(folders):
+    path = folders.home_file('{\n  // mine\n  "lean": true,\n}\n')
     run("config set compaction.level large --project")
     assert "still decided by" in run("config set compaction.level max").stderr
     layers = {row["key"]: (row["value"], row["layer"]) for row in ask("config show")}
@@ -108,8 +108,8 @@ def test_config_shows_each_values_layer_and_keeps_comments(place):
         run("config unset compaction.level")
 
 
-def test_a_wrong_value_is_refused_and_a_wrong_file_can_be_mended(place):
-    path = place.home_file({"leen": True, "mode": "fast"})
+def test_a_wrong_value_is_refused_and_a_wrong_file_can_be_mended(folders):
+    path = folders.home_file({"leen": True, "mode": "fast"})
     before = path.read_text()
     for line, hint in (("sandbox.mode readonly", "read-only"), ("sandbox.mod off", "sandbox.mode")):
         with pytest.raises(UsageError, match=f"Did you mean {hint}"):
@@ -120,7 +120,7 @@ def test_a_wrong_value_is_refused_and_a_wrong_file_can_be_mended(place):
     assert run("config get mode").stdout == "ask\n"
 
 
-def test_twenty_edits_at_once_lose_nothing(place):
+def test_twenty_edits_at_once_lose_nothing(folders):
     script = """
 import os, sys
 from teatro.cli.commands.config import app
@@ -133,20 +133,20 @@ for number in range(20):
 os.close(opener)
 sys.exit(any([os.wait()[1] for _ in range(20)]))
 """
-    set_setting(place.in_project, "lean", ["true"])
+    set_setting(folders.in_project, "lean", ["true"])
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
     rules = ask("config get safety.toolRules")
     assert {name: rule["allow"] for name, rule in rules.items()} == {f"tool{n}": ["x"] for n in range(20)}
 
 
-def test_a_local_server_is_set_up_key_first(place, server):
+def test_a_local_server_is_set_up_key_first(folders, server):
     server.answers["/v1/models"] = {"data": [{"id": "q2.5:7b", "meta": {"n_ctx": 8192, "n_ctx_train": 32768}}]}
     run("keys set box", stdin=f"{KEY}\n")
     run(f"provider add --name=box --protocol=openai --base-url={server.url}/v1 --api-key-ref=box --header=X-Foo=a=b")
     run("model add --provider=box --model-id=q2.5:7b --tool-call-mode=xml --current")
     [(_, headers, _)] = server.seen
     assert (headers["authorization"], headers["x-foo"]) == (f"Bearer {KEY}", "a=b")
-    assert place.target() == ("box", "q2.5:7b", f"{server.url}/v1", KEY)
+    assert folders.target() == ("box", "q2.5:7b", f"{server.url}/v1", KEY)
     assert (run("provider current").stdout, run("model current").stdout) == ("box\n", "box/q2.5:7b\n")
 
     def window():
@@ -162,7 +162,7 @@ def test_a_local_server_is_set_up_key_first(place, server):
         run("model update box/q2.5:7 --tier fast")
 
     assert "is not sent to" in run("provider add box --base-url http://127.0.0.1:7/v1").stderr
-    assert place.target()[3] == ""
+    assert folders.target()[3] == ""
     run("model remove box/q2.5:7b")
     run("provider remove box")
     assert "No model is set" in ask("info")["problem"]
@@ -203,7 +203,7 @@ def test_a_local_server_is_set_up_key_first(place, server):
         ("ollama", {"/api/tags": {"models": [{"name": "a"}]}}, "authorization", [("a", 128_000, None)]),
     ],
 )
-def test_a_servers_own_list_gives_windows_and_prices(place, server, monkeypatch, protocol, answers, header, expected):
+def test_a_servers_own_list_gives_windows_and_prices(folders, server, monkeypatch, protocol, answers, header, expected):
     monkeypatch.setenv("BOX_API_KEY", KEY)
     run(f"provider add box --base-url {server.url}/v1 --protocol {protocol}")
     with pytest.raises(TeatroError, match="answered 404"):
@@ -216,10 +216,10 @@ def test_a_servers_own_list_gives_windows_and_prices(place, server, monkeypatch,
     assert KEY in server.seen[-1][1][header]
 
 
-def test_no_listing_shows_a_secret_and_no_key_from_the_environment_is_written(place, monkeypatch):
+def test_no_listing_shows_a_secret_and_no_key_from_the_environment_is_written(folders, monkeypatch):
     header, variable = new_key(), new_key()
     monkeypatch.setenv("XAI_API_KEY", variable)
-    place.project_file(json.dumps({"providers": {"openai": {"headers": {"X-Token": header}}}}), "providers.json")
+    folders.project_file(json.dumps({"providers": {"openai": {"headers": {"X-Token": header}}}}), "providers.json")
     run("trust --yes")
     run("provider add openai --project --current")
     run("keys set openai --project", stdin=KEY)
@@ -228,20 +228,20 @@ def test_no_listing_shows_a_secret_and_no_key_from_the_environment_is_written(pl
         shown = run(line).output + run(line, "--json").output
         assert "openai" in shown
         assert not any(secret in shown for secret in (KEY, header, variable)), line
-    assert not any(variable in path.read_text() for path in place.root.rglob("*") if path.is_file())
+    assert not any(variable in path.read_text() for path in folders.root.rglob("*") if path.is_file())
     assert [(row["ref"], row["layer"], row["origin"]) for row in ask("keys list")] == [
         ("openai", "project", "https://api.openai.com"),
         ("xai", "environment", "https://api.x.ai"),
     ]
 
 
-def test_keys_are_owner_only_and_git_ignores_them(place):
+def test_keys_are_owner_only_and_git_ignores_them(folders):
     subprocess.run(["git", "init", "-q"], check=True)
-    place.project_file("/keys.json\n!*.json\n", ".gitignore")
+    folders.project_file("/keys.json\n!*.json\n", ".gitignore")
     run("keys set openai", stdin=KEY)
     run("keys set openai --project", stdin=KEY)
     run("config set lean true --project")
-    paths = (place.home.path, place.home.file("keys.json"), ".teatro/keys.json")
+    paths = (folders.home.path, folders.home.file("keys.json"), ".teatro/keys.json")
     assert [stat.S_IMODE(os.stat(path).st_mode) for path in paths] == [0o700, 0o600, 0o600]
     untracked = subprocess.check_output(["git", "ls-files", "--others", "--exclude-standard"], text=True)
     assert untracked.split() == [".teatro/.gitignore", ".teatro/config.json"]
@@ -252,7 +252,7 @@ def test_keys_are_owner_only_and_git_ignores_them(place):
         run("keys set xai")
 
 
-def test_choosing_a_provider_drops_another_providers_model(place, monkeypatch):
+def test_choosing_a_provider_drops_another_providers_model(folders, monkeypatch):
     monkeypatch.setenv("XAI_API_KEY", KEY)
     run("model current anthropic/claude-opus-5-6")
     run("provider current anthropic")
@@ -266,9 +266,9 @@ def test_choosing_a_provider_drops_another_providers_model(place, monkeypatch):
         run("provider current box")
 
 
-def test_trust_shows_what_it_accepts(place):
-    place.project_file({"sandbox": {"mode": "off"}})
-    place.project_file({"mcpServers": {"a": {"command": "run\x1b[2J", "env": {"TOKEN": KEY}}}}, "mcp.json")
+def test_trust_shows_what_it_accepts(folders):
+    folders.project_file({"sandbox": {"mode": "off"}})
+    folders.project_file({"mcpServers": {"a": {"command": "run\x1b[2J", "env": {"TOKEN": KEY}}}}, "mcp.json")
     shown = run("trust --show").stdout
     assert "sandbox.mode = off" in shown
     assert '"command":"run' in shown
@@ -281,23 +281,23 @@ def test_trust_shows_what_it_accepts(place):
     assert ask("config get sandbox.mode") == "workspace"
 
 
-def test_init_describes_the_project_and_overwrites_nothing(place):
-    place.write("project/package.json", {"scripts": {"test": "vitest"}})
-    place.write("project/pnpm-lock.yaml", "")
-    place.write("project/src/a.ts", "")
+def test_init_describes_the_project_and_overwrites_nothing(folders):
+    folders.write("project/package.json", {"scripts": {"test": "vitest"}})
+    folders.write("project/pnpm-lock.yaml", "")
+    folders.write("project/src/a.ts", "")
     run("init")
-    instructions = place.project / "TEATRO.md"
+    instructions = folders.project / "TEATRO.md"
     assert "- `pnpm run test`\n\n## Layout\n\n- `src/`\n" in instructions.read_text()
-    assert ask("info")["files"] == [f"{place.project}/.teatro/config.json"]
+    assert ask("info")["files"] == [f"{folders.project}/.teatro/config.json"]
     instructions.write_text("mine")
     assert run("init").stdout == "This project is already set up.\n"
     assert instructions.read_text() == "mine"
 
 
-def test_logout_removes_the_saved_key_and_nothing_else(place, monkeypatch):
+def test_logout_removes_the_saved_key_and_nothing_else(folders, monkeypatch):
     run("login anthropic", stdin=KEY)
     run("auth login xai", stdin=new_key())
-    assert place.target()[::3] == ("anthropic", KEY)
+    assert folders.target()[::3] == ("anthropic", KEY)
     monkeypatch.setenv("ANTHROPIC_API_KEY", new_key())
     told = run("logout").stderr
     assert "ANTHROPIC_API_KEY is not Teatro's to remove" in told and "cannot revoke" in told
@@ -305,7 +305,7 @@ def test_logout_removes_the_saved_key_and_nothing_else(place, monkeypatch):
     assert ask("config get provider") == "anthropic"
 
 
-def test_the_browser_sign_in_proves_itself_and_saves_the_key(place, server, monkeypatch):
+def test_the_browser_sign_in_proves_itself_and_saves_the_key(folders, server, monkeypatch):
     query, refused = {}, []
 
     def browse(url):
@@ -325,7 +325,7 @@ def test_the_browser_sign_in_proves_itself_and_saves_the_key(place, server, monk
     digest = hashlib.sha256(proof["code_verifier"].encode()).digest()
     assert base64.urlsafe_b64encode(digest).decode().rstrip("=") == query["code_challenge"]
     assert (proof["code"], proof["code_challenge_method"], refused) == ("once", "S256", [404])
-    assert place.target()[2:] == (f"{server.url}/api/v1", KEY)
+    assert folders.target()[2:] == (f"{server.url}/api/v1", KEY)
 
 
 def test_a_sign_in_that_is_never_finished_ends_with_a_way_out(server):

@@ -3,7 +3,7 @@
 import json
 import os
 
-from tests.clients.config.place import new_key
+from tests.clients.config.folders import new_key
 from tests.support.model import ModelServer, bash
 from tests.support.stage import TEATRO
 from tests.support.terminal import on_a_pty

@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from teatro_core.messages.events import DecisionRequired
+from tests.clients.cli.tasks import work
 from tests.support.model import Reply, bash, call
 from tests.support.stage import eventually, is_gone
 from tests.support.trees import fill, git, state_of
@@ -24,11 +25,6 @@ EDITS = [
     "rm -rf {0}; mkdir -p {0}",
     "rm -rf {0}; echo file > {0}",
 ]
-
-
-def work(stage, *moves, flags=()):
-    stage.model.play(*moves, "Done.")
-    return stage.run("--yolo", *flags, "Change things")
 
 
 def stored(stage):

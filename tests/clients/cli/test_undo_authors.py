@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.actors.executor.checkpoints.test_git import (
+from tests.actors.executor.checkpoints.git_commands import (
     HEAD_MOVES,
     MOVES,
     VARIABLES,
@@ -16,7 +16,7 @@ from tests.actors.executor.checkpoints.test_git import (
     make_repository,
     shell,
 )
-from tests.clients.cli.test_undo import work
+from tests.clients.cli.tasks import work
 from tests.support.mcp_setup import program, set_servers
 from tests.support.model import bash, call
 from tests.support.stage import eventually

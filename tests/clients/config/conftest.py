@@ -1,8 +1,8 @@
 import pytest
 
-from tests.clients.config.place import Place
+from tests.clients.config.folders import Folders
 
 
 @pytest.fixture
-def place(tmp_path):
-    return Place(tmp_path)
+def folders(tmp_path):
+    return Folders(tmp_path)

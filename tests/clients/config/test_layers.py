@@ -12,7 +12,7 @@ from teatro_core.util.values import origin_of, parse_budget
 from teatro_lib.settings import reference
 from teatro_lib.settings.edit import editing, revoke_trust
 from teatro_lib.settings.schema import Settings, ToolRules
-from tests.clients.config.place import TRIO
+from tests.clients.config.folders import TRIO
 
 LOOSENING = {
     "provider": "openai",
@@ -35,13 +35,13 @@ CAREFUL = {
 }
 
 
-def test_the_nearest_layer_wins(place):
-    place.home_file({"compaction": {"level": "concise"}, "task": {"maxIterations": 50}, "lean": True})
-    place.project_file({"compaction": {"level": "extended"}, "task": {"maxIterations": 40}})
-    place.write("project/app/.teatro/config.json", {"compaction": {"level": "large"}})
+def test_the_nearest_layer_wins(folders):
+    folders.home_file({"compaction": {"level": "concise"}, "task": {"maxIterations": 50}, "lean": True})
+    folders.project_file({"compaction": {"level": "extended"}, "task": {"maxIterations": 40}})
+    folders.write("project/app/.teatro/config.json", {"compaction": {"level": "large"}})
 
     def options(**flags):
-        chosen = place.resolve(TRIO, **flags).options
+        chosen = folders.resolve(TRIO, **flags).options
         return chosen.compact, chosen.max_turns, chosen.lean
 
     assert options() == ("extended", 40, True)
@@ -49,30 +49,30 @@ def test_the_nearest_layer_wins(place):
     assert options(folder="app", compact="max", max_turns=900, lean=False) == ("max", 900, False)
 
 
-def test_a_named_file_comes_last_and_loosens_only_from_outside_the_project(place):
-    place.project_file({"compaction": {"level": "large"}})
+def test_a_named_file_comes_last_and_loosens_only_from_outside_the_project(folders):
+    folders.project_file({"compaction": {"level": "large"}})
     fetch = {"timeoutMs": 90_000, "maxBytes": 1000}
     content = {"compaction": {"level": "max"}, "task": {"maxEmptyRetries": 9}, "tools": {"webFetch": fetch}}
-    outside = place.write("ci.json", "\ufeff" + json.dumps(content, indent=1).replace("\n", "\r\n"))
-    place.write("project/ci.json", content)
-    (place.project / "up").symlink_to(place.root)
+    outside = folders.write("ci.json", "\ufeff" + json.dumps(content, indent=1).replace("\n", "\r\n"))
+    folders.write("project/ci.json", content)
+    (folders.project / "up").symlink_to(folders.root)
 
     def chosen(name, **flags):
-        options = place.resolve(TRIO | {"TEATRO_CONFIG": name}, **flags).options
+        options = folders.resolve(TRIO | {"TEATRO_CONFIG": name}, **flags).options
         return options.compact, options.empty_retries, options.features.fetch_seconds, options.features.fetch_bytes
 
     assert chosen(str(outside)) == chosen("../ci.json") == chosen("ci.json", trust=True) == ("max", 9, 90, 1000)
     assert chosen("ci.json") == chosen("up/ci.json") == ("max", 2, 30, 1000)
-    assert "needs --trust" in place.load(TEATRO_CONFIG="ci.json").trust_notice()
-    assert place.load(TEATRO_CONFIG=str(outside)).source_of(("compaction", "level")) == str(outside)
+    assert "needs --trust" in folders.load(TEATRO_CONFIG="ci.json").trust_notice()
+    assert folders.load(TEATRO_CONFIG=str(outside)).source_of(("compaction", "level")) == str(outside)
     with pytest.raises(UsageError, match=r"TEATRO_CONFIG names .*/gone, which does not exist"):
         chosen("gone")
     with pytest.raises(UsageError, match=r"not a regular file\. Correct the variable"):
         chosen("up")
 
 
-def test_settings_reach_the_task(place):
-    place.home_file(
+def test_settings_reach_the_task(folders):
+    folders.home_file(
         {
             "mode": "lean",
             "tools": {"pinned": ["web_fetch"]},
@@ -84,89 +84,91 @@ def test_settings_reach_the_task(place):
             "safety": {"redactPatterns": ["id-[0-9]+", {"name": "ticket", "pattern": "T[0-9]{9}"}]},
         }
     )
-    resolved = place.resolve(TRIO)
+    resolved = folders.resolve(TRIO)
     options = resolved.options
     assert (options.lean, options.mode, options.pinned_tools, resolved.rejoin) == (True, "agent", ("web_fetch",), True)
     assert options.sandbox == Sandbox(
-        mode="workspace", network=False, writable=(f"{place.root}/cache",), hidden=(f"{place.project}/private",)
+        mode="workspace", network=False, writable=(f"{folders.root}/cache",), hidden=(f"{folders.project}/private",)
     )
     assert options.limits == Limits(budget_tokens=200_000, daily_tokens=9, session_usd=2)
     assert (options.compact_threshold, options.models[0].idle_seconds, options.models[0].retries) == (0.4, 1.5, 0)
     assert resolved.grant.redact_patterns == ("id-[0-9]+", "T[0-9]{9}")
     assert "No price is known for custom/small" in resolved.notices[0]
-    flagged = place.resolve(TRIO, compact="large", budget="$2.50", sandbox="off", mode="plan").options
+    flagged = folders.resolve(TRIO, compact="large", budget="$2.50", sandbox="off", mode="plan").options
     assert (flagged.compact_threshold, flagged.sandbox.mode, flagged.mode) == (None, "off", "plan")
     assert (flagged.limits.budget_tokens, flagged.limits.budget_usd) == (None, 2.5)
 
 
-def test_rules_and_blocked_paths_reach_the_policy_and_the_sandbox(place):
-    secret = place.write("project/secret.txt", "x")
-    place.project_file({"safety": {"toolRules": {"web_fetch": {"disabled": True}, "bash": {"deny": ["re:("]}}}})
-    place.project_file({"secretPaths": ["secret.txt"]}, "policy.json")
-    resolved = place.resolve(TRIO)
+def test_rules_and_blocked_paths_reach_the_policy_and_the_sandbox(folders):
+    secret = folders.write("project/secret.txt", "x")
+    folders.project_file({"safety": {"toolRules": {"web_fetch": {"disabled": True}, "bash": {"deny": ["re:("]}}}})
+    folders.project_file({"secretPaths": ["secret.txt"]}, "policy.json")
+    resolved = folders.resolve(TRIO)
     assert (resolved.options.policy.disabled, resolved.options.sandbox.hidden) == (("web_fetch",), (str(secret),))
     assert "every call is refused" in resolved.notices[0]
 
 
-def test_rule_lists_add_up_and_disabled_sticks(place):
-    place.home_file({"safety": {"toolRules": {"bash": {"disabled": True, "deny": ["rm", "dd"]}}}})
-    place.project_file({"safety": {"toolRules": {"bash": {"disabled": False, "deny": ["dd", "mv"], "allow": ["ls"]}}}})
-    assert place.load().settings.safety.tool_rules == {"bash": ToolRules(True, ("rm", "dd", "mv"))}
-    place.trust()
-    assert place.load().settings.safety.tool_rules == {"bash": ToolRules(True, ("rm", "dd", "mv"), allow=("ls",))}
+def test_rule_lists_add_up_and_disabled_sticks(folders):
+    folders.home_file({"safety": {"toolRules": {"bash": {"disabled": True, "deny": ["rm", "dd"]}}}})
+    folders.project_file(
+        {"safety": {"toolRules": {"bash": {"disabled": False, "deny": ["dd", "mv"], "allow": ["ls"]}}}}
+    )
+    assert folders.load().settings.safety.tool_rules == {"bash": ToolRules(True, ("rm", "dd", "mv"))}
+    folders.trust()
+    assert folders.load().settings.safety.tool_rules == {"bash": ToolRules(True, ("rm", "dd", "mv"), allow=("ls",))}
 
 
-def test_an_untrusted_project_loosens_nothing_and_is_told_so(place):
-    place.home_file(CAREFUL)
-    alone = place.load().settings
-    place.project_file(LOOSENING)
-    assert place.load().settings == alone
-    assert "sandbox.mode" in place.resolve(TRIO).notices[0]
-    assert place.resolve(TRIO, trust=True).options.sandbox.mode == "off"
-    assert place.load().settings == alone
+def test_an_untrusted_project_loosens_nothing_and_is_told_so(folders):
+    folders.home_file(CAREFUL)
+    alone = folders.load().settings
+    folders.project_file(LOOSENING)
+    assert folders.load().settings == alone
+    assert "sandbox.mode" in folders.resolve(TRIO).notices[0]
+    assert folders.resolve(TRIO, trust=True).options.sandbox.mode == "off"
+    assert folders.load().settings == alone
 
 
-def test_an_untrusted_project_may_tighten(place):
-    place.home_file(CAREFUL)
-    tighter = place.load().settings
-    place.home_file({"limits": {"dailyUsd": 50, "budget": "$3"}})
-    place.project_file(CAREFUL)
-    assert (place.load().settings, place.load().waiting) == (tighter, ())
+def test_an_untrusted_project_may_tighten(folders):
+    folders.home_file(CAREFUL)
+    tighter = folders.load().settings
+    folders.home_file({"limits": {"dailyUsd": 50, "budget": "$3"}})
+    folders.project_file(CAREFUL)
+    assert (folders.load().settings, folders.load().waiting) == (tighter, ())
 
 
 @pytest.mark.parametrize("name", ["config.json", "providers.json", "keys.json", "mcp.json", "policy.json"])
-def test_trust_ends_when_what_it_covers_changes(place, name):
-    place.project_file({"sandbox": {"mode": "off"}})
-    place.trust()
-    place.project_file('// a comment\n{"sandbox": {"mode": "off"}, "cli": {"verbose": true}}')
-    assert place.load().settings.sandbox.mode == "off"
-    place.project_file({"sandbox": {"mode": "off", "writablePaths": ["/"]}} if name == "config.json" else {}, name)
-    assert place.load().settings.sandbox.mode == "workspace"
+def test_trust_ends_when_what_it_covers_changes(folders, name):
+    folders.project_file({"sandbox": {"mode": "off"}})
+    folders.trust()
+    folders.project_file('// a comment\n{"sandbox": {"mode": "off"}, "cli": {"verbose": true}}')
+    assert folders.load().settings.sandbox.mode == "off"
+    folders.project_file({"sandbox": {"mode": "off", "writablePaths": ["/"]}} if name == "config.json" else {}, name)
+    assert folders.load().settings.sandbox.mode == "workspace"
 
 
-def test_trust_is_for_one_folder_and_can_be_revoked(place):
-    place.project_file({"task": {"maxIterations": 500}})
-    place.trust()
-    place.write("project/vendor/.teatro/config.json", {"sandbox": {"mode": "off"}})
-    settings = place.load("vendor").settings
+def test_trust_is_for_one_folder_and_can_be_revoked(folders):
+    folders.project_file({"task": {"maxIterations": 500}})
+    folders.trust()
+    folders.write("project/vendor/.teatro/config.json", {"sandbox": {"mode": "off"}})
+    settings = folders.load("vendor").settings
     assert (settings.task.max_iterations, settings.sandbox.mode) == (500, "workspace")
-    place.trust("vendor")
-    revoke_trust(place.home, str(place.project))
-    assert place.load("vendor").settings == Settings()
+    folders.trust("vendor")
+    revoke_trust(folders.home, str(folders.project))
+    assert folders.load("vendor").settings == Settings()
 
 
-def test_an_edit_keeps_trust_but_never_grants_it_to_a_strangers_settings(place):
-    with editing(place.in_project) as document:
+def test_an_edit_keeps_trust_but_never_grants_it_to_a_strangers_settings(folders):
+    with editing(folders.in_project) as document:
         document.set(("sandbox", "mode"), "off")
-    with editing(place.in_project, "mcp.json") as document:
+    with editing(folders.in_project, "mcp.json") as document:
         document.set(("servers",), {})
     assert document.trusted
-    assert place.load().settings.sandbox.mode == "off"
-    place.project_file({"sandbox": {"mode": "off"}, "tools": {"allowedBasePaths": ["/"]}})
-    with editing(place.in_project) as document:
+    assert folders.load().settings.sandbox.mode == "off"
+    folders.project_file({"sandbox": {"mode": "off"}, "tools": {"allowedBasePaths": ["/"]}})
+    with editing(folders.in_project) as document:
         document.set(("lean",), True)
     assert not document.trusted
-    assert place.load().settings == Settings(lean=True)
+    assert folders.load().settings == Settings(lean=True)
 
 
 @pytest.mark.parametrize(
@@ -198,30 +200,30 @@ def test_an_edit_keeps_trust_but_never_grants_it_to_a_strangers_settings(place):
     ],
     ids=range(23),
 )
-def test_a_mistake_names_the_file_the_key_and_the_nearest_valid_one(place, content, message):
-    path = place.home_file(content)
+def test_a_mistake_names_the_file_the_key_and_the_nearest_valid_one(folders, content, message):
+    path = folders.home_file(content)
     with pytest.raises(UsageError, match=f"^{path}.*{message}"):
-        place.resolve(TRIO)
+        folders.resolve(TRIO)
 
 
-def test_a_pipe_in_place_of_a_file_does_not_hang(place):
-    os.mkfifo(place.project_file({}).with_name("mcp.json"))
+def test_a_pipe_in_place_of_a_file_does_not_hang(folders):
+    os.mkfifo(folders.project_file({}).with_name("mcp.json"))
     with pytest.raises(UsageError, match="not a regular file"):
-        place.load()
+        folders.load()
 
 
-def test_a_projects_link_is_not_written_through_but_the_homes_is(place):
-    elsewhere = place.write("dotfiles/config.json", "{}")
-    for directory in (place.in_project.directory, place.home.path):
+def test_a_projects_link_is_not_written_through_but_the_homes_is(folders):
+    elsewhere = folders.write("dotfiles/config.json", "{}")
+    for directory in (folders.in_project.directory, folders.home.path):
         os.mkdir(directory, 0o755)
         os.symlink(elsewhere, f"{directory}/config.json")
-    with pytest.raises(UsageError, match="link"), editing(place.in_project) as document:
+    with pytest.raises(UsageError, match="link"), editing(folders.in_project) as document:
         document.set(("lean",), True)
     assert elsewhere.read_text() == "{}"
-    with editing(place.in_home) as document:
+    with editing(folders.in_home) as document:
         document.set(("lean",), True)
     assert elsewhere.read_text() == '{\n  "lean": true\n}'
-    assert stat.S_IMODE(os.stat(place.home.path).st_mode) == 0o700
+    assert stat.S_IMODE(os.stat(folders.home.path).st_mode) == 0o700
 
 
 @pytest.mark.parametrize(

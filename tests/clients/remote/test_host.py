@@ -15,38 +15,38 @@ from tests.support.terminal import Tmux
 @pytest.fixture(scope="module")
 def machines(tmp_path_factory):
     model = ModelServer()
-    desk, laptop = workstation_and_laptop(tmp_path_factory.mktemp("two").resolve(), model)
-    desk.run("broker", "listen", "tcp://127.0.0.1:0")
-    pair(desk, laptop)
-    yield desk, laptop, model
+    workstation, laptop = workstation_and_laptop(tmp_path_factory.mktemp("two").resolve(), model)
+    workstation.run("broker", "listen", "tcp://127.0.0.1:0")
+    pair(workstation, laptop)
+    yield workstation, laptop, model
     laptop.stop()
-    desk.stop()
+    workstation.stop()
     model.close()
 
 
 def test_a_task_runs_in_the_workstations_folder_and_login_environment(machines):
-    desk, laptop, model = machines
+    workstation, laptop, model = machines
     model.play(bash('echo "$WHOSE-$ONLY_HERE-" > made; pwd'), "Done.")
     assert laptop.run("--host", "desk", "--yolo", "make it").stdout == "Done.\n"
-    assert (desk.project / "made").read_text() == "desk--\n"
-    assert (desk.project / "made").stat().st_mode & 0o777 == 0o640
+    assert (workstation.project / "made").read_text() == "desk--\n"
+    assert (workstation.project / "made").stat().st_mode & 0o777 == 0o640
     assert model.requests[-1]["model"] == "scripted"
-    assert laptop.json("sessions", "list", "--host=Desk") == desk.json("sessions", "list") != []
+    assert laptop.json("sessions", "list", "--host=Desk") == workstation.json("sessions", "list") != []
     assert laptop.json("sessions", "list") == []
 
 
 def test_piped_input_and_attached_files_cross(machines):
-    desk, laptop, model = machines
+    workstation, laptop, model = machines
     (laptop.project / "notes.txt").write_text("from the laptop")
-    (desk.user_home / "blog" / ".git").mkdir(parents=True)
-    (desk.user_home / "blog" / "there.txt").write_text("from the desk")
+    (workstation.user_home / "blog" / ".git").mkdir(parents=True)
+    (workstation.user_home / "blog" / "there.txt").write_text("from the desk")
     model.play("Read.")
     piped = "first line\n" + "filler\n" * 300_000 + "last line\n"
     files = "--attach=notes.txt", "--attach", "there.txt"
     laptop.run("--host", "desk", "-C", "~/blog", *files, "read these", input=piped)
     sent = model.requests[-1].body.decode()
     assert all(text in sent for text in ("first line", "last line", "from the laptop", "notes.txt", "from the desk"))
-    eventually(lambda: not os.listdir(desk.home / "run" / "relays"), "the carried files to be removed")
+    eventually(lambda: not os.listdir(workstation.home / "run" / "relays"), "the carried files to be removed")
 
 
 def test_errors_keep_their_stream_and_exit_code(machines):
@@ -58,10 +58,10 @@ def test_errors_keep_their_stream_and_exit_code(machines):
 
 
 def test_an_interrupt_cancels_the_task_but_a_vanished_caller_does_not(machines):
-    desk, laptop, model = machines
+    workstation, laptop, model = machines
     model.play(bash("touch begun; sleep 60.11"), "Never.")
     caller = laptop.start("--host", "desk", "--yolo", "wait")
-    eventually((desk.project / "begun").exists)
+    eventually((workstation.project / "begun").exists)
     caller.send_signal(signal.SIGINT)
     laptop.finish(caller, expect=130)
     eventually(lambda: not processes_with("sleep 60.11"))
@@ -73,23 +73,23 @@ def test_an_interrupt_cancels_the_task_but_a_vanished_caller_does_not(machines):
     caller.send_signal(signal.SIGHUP)
     assert "teatro --host desk attach" in laptop.finish(caller, expect=129).stderr
     gate.set()
-    assert desk.events()[-1]["status"] == "done"
+    assert workstation.events()[-1]["status"] == "done"
 
 
 def test_a_killed_broker_costs_no_output(machines):
-    desk, laptop, model = machines
+    workstation, laptop, model = machines
     gate = threading.Event()
     model.play(Reply("The whole answer.", pieces=2, gate=gate))
     caller = laptop.start("--host", "desk", "answer")
     model.await_requests(1)
-    os.kill(broker := desk.pids()["broker"], signal.SIGKILL)
+    os.kill(broker := workstation.pids()["broker"], signal.SIGKILL)
     eventually(lambda: is_gone(broker))
     gate.set()
     assert laptop.finish(caller).stdout == "The whole answer.\n"
 
 
 def test_an_approval_is_asked_on_the_terminal_even_in_a_pipeline(machines):
-    desk, laptop, model = machines
+    workstation, laptop, model = machines
     model.play(bash("touch piped"), "All done.")
     with Tmux(laptop) as tmux:
         terminal = tmux.open("echo data | teatro --host desk 'touch it' | tr a-z A-Z")
@@ -97,7 +97,7 @@ def test_an_approval_is_asked_on_the_terminal_even_in_a_pipeline(machines):
         terminal.send("y")
         terminal.await_text("ALL DONE.")
         terminal.await_shell()
-    assert (desk.project / "piped").exists()
+    assert (workstation.project / "piped").exists()
 
 
 def test_the_chat_works_and_gives_the_terminal_back(machines):
@@ -139,29 +139,31 @@ def test_ctrl_z_suspends_a_chat_and_a_task_until_fg(machines):
 
 
 def test_closing_the_port_from_afar_answers_and_tells_the_other_commands(machines):
-    desk, laptop, model = machines
-    address, gate = desk.json("broker", "status")["address"], threading.Event()
+    workstation, laptop, model = machines
+    address, gate = workstation.json("broker", "status")["address"], threading.Event()
     model.play(Reply("Unheard.", gate=gate))
     other = laptop.start("--host", "desk", "answer")
     model.await_requests(1)
     assert laptop.run("--host", "desk", "broker", "close").stdout == "Not listening.\n"
     assert "has stopped listening" in laptop.finish(other, expect=1).stderr
     gate.set()
-    desk.run("broker", "listen", address)
+    workstation.run("broker", "listen", address)
     assert "has moved to" in laptop.run("--host", "desk", "broker", "listen", "127.0.0.1:0", expect=1).stderr
-    eventually(lambda: ":0" not in (desk.home / "peers/listening.json").read_text(), "the command to save the port")
-    desk.run("broker", "listen", address)
+    eventually(
+        lambda: ":0" not in (workstation.home / "peers/listening.json").read_text(), "the command to save the port"
+    )
+    workstation.run("broker", "listen", address)
 
 
 def test_a_revoked_client_is_cut_off_and_its_ticket_is_spent(machines):
-    desk, laptop, model = machines
-    ticket = pair(desk, laptop, "spare")
-    assert "has been used already" in desk.run("remote", "add", "again", ticket, expect=3).stderr
+    workstation, laptop, model = machines
+    ticket = pair(workstation, laptop, "spare")
+    assert "has been used already" in workstation.run("remote", "add", "again", ticket, expect=3).stderr
     gate = threading.Event()
     model.play(Reply("Not for you.", gate=gate))
     caller = laptop.start("--host", "spare", "answer")
     model.await_requests(1)
-    desk.run("peers", "revoke", "spare")
+    workstation.run("peers", "revoke", "spare")
     gate.set()
     cut_off = laptop.finish(caller, expect=1)
     assert cut_off.stdout == "" and "was revoked" in cut_off.stderr
@@ -169,22 +171,22 @@ def test_a_revoked_client_is_cut_off_and_its_ticket_is_spent(machines):
 
 
 def test_the_tasks_of_a_revoked_client_end_and_those_of_others_go_on(machines):
-    desk, laptop, model = machines
-    pair(desk, laptop, "lost")
+    workstation, laptop, model = machines
+    pair(workstation, laptop, "lost")
     model.play(Reply("Done.", gate=(gate := threading.Event())))
     laptop.run("--host", "lost", "--detach", "--session", "detached", "answer")
     laptop.start("--host", "lost", "--session", "followed", "answer")
-    desk.run("--detach", "--session", "own", "answer")
+    workstation.run("--detach", "--session", "own", "answer")
     model.await_requests(3)
-    desk.run("peers", "revoke", "lost")
-    with desk.client() as client:
+    workstation.run("peers", "revoke", "lost")
+    with workstation.client() as client:
         gate.set()
         ends = [client.attach(name).result().status for name in ("detached", "followed", "own")]
     assert ends == ["cancelled", "cancelled", "done"]
 
 
 def test_a_task_waits_at_its_approval_after_the_window_is_closed(machines):
-    desk, laptop, model = machines
+    workstation, laptop, model = machines
     gate = threading.Event()
     model.play(Reply("One moment.", bash("touch later").calls, gate=gate), "Done later.")
     with Tmux(laptop) as tmux:
@@ -195,21 +197,21 @@ def test_a_task_waits_at_its_approval_after_the_window_is_closed(machines):
     with Tmux(laptop) as tmux:
         terminal = tmux.open("teatro --host desk attach")
         terminal.await_text("Allow?")
-        assert not (desk.project / "later").exists()
+        assert not (workstation.project / "later").exists()
         terminal.send("y")
         terminal.await_text("Done later.")
-    assert (desk.project / "later").exists()
+    assert (workstation.project / "later").exists()
 
 
 def test_stopping_the_broker_from_afar_answers_and_stopping_it_at_home_is_final(machines):
-    desk, laptop, model = machines
-    before = desk.pids()["supervisor"]
+    workstation, laptop, model = machines
+    before = workstation.pids()["supervisor"]
     assert laptop.run("--host", "desk", "daemon", "stop", "--all").stdout == "Stopped.\n"
     assert is_gone(before)
 
     model.play(bash("touch waiting; sleep 60.12"), "Never.")
     laptop.start("--host", "desk", "--yolo", "wait")
-    eventually((desk.project / "waiting").exists)
-    desk.run("daemon", "stop", "--all")
-    eventually(lambda: not os.listdir(desk.home / "run" / "relays"), "every relay to end")
-    assert desk.json("ps") == []
+    eventually((workstation.project / "waiting").exists)
+    workstation.run("daemon", "stop", "--all")
+    eventually(lambda: not os.listdir(workstation.home / "run" / "relays"), "every relay to end")
+    assert workstation.json("ps") == []

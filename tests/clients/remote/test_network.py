@@ -14,7 +14,7 @@ import pytest
 
 from tests.clients.remote.machines import pair, workstation_and_laptop
 from tests.support.model import ModelServer, Reply, bash
-from tests.support.network import Cable
+from tests.support.network import VirtualNetwork
 from tests.support.stage import TEATRO, eventually
 from tests.support.terminal import Tmux
 
@@ -22,38 +22,38 @@ CUT_SECONDS = 10
 # sshd changes users, of which a user namespace has only one.
 SSHD = os.stat("/").st_uid == 0 and shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 
-pytestmark = pytest.mark.cable
+pytestmark = pytest.mark.namespaces
 
 
 class World:
     """The workstation and its model are on the far machine. Tests act on the near one."""
 
-    def __init__(self, folder, cable, cleanup):
-        self.folder, self.cable, self.cleanup, self.sshd = folder, cable, cleanup, None
-        with cable.far.entered():
+    def __init__(self, folder, network, cleanup):
+        self.folder, self.network, self.cleanup, self.sshd = folder, network, cleanup, None
+        with network.far.entered():
             self.model = ModelServer()
-            self.desk, self.laptop = workstation_and_laptop(folder, self.model)
-            for end in (self.model.close, self.desk.stop, self.laptop.stop):
+            self.workstation, self.laptop = workstation_and_laptop(folder, self.model)
+            for end in (self.model.close, self.workstation.stop, self.laptop.stop):
                 cleanup.callback(end)
-            self.desk.run("broker", "listen", f"tcp://{cable.far.address}:7411")
-        with cable.near.entered():
-            pair(self.desk, self.laptop)
+            self.workstation.run("broker", "listen", f"tcp://{network.far.address}:7411")
+        with network.near.entered():
+            pair(self.workstation, self.laptop)
 
     def start_sshd(self):
         program = SSHD or pytest.skip("needs sshd and the real root")
-        folder, address = self.folder, self.cable.far.address
+        folder, address = self.folder, self.network.far.address
         for name in ("host", "user"):
             subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
-        with open(self.desk.user_home / ".profile", "a") as profile:
+        with open(self.workstation.user_home / ".profile", "a") as profile:
             profile.write(f'export PATH="{Path(TEATRO).parent}:$PATH"\n')
         (folder / "known").write_text(f"{address} {(folder / 'host.pub').read_text()}")
         (folder / "ssh").write_text(f"IdentityFile {folder}/user\nUserKnownHostsFile {folder}/known\nBatchMode yes\n")
         (folder / "sshd").write_text(
             f"ListenAddress {address}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nPidFile none\n"
-            f"StrictModes no\nUsePAM no\nPasswordAuthentication no\nSetEnv HOME={self.desk.user_home}\n"
+            f"StrictModes no\nUsePAM no\nPasswordAuthentication no\nSetEnv HOME={self.workstation.user_home}\n"
         )
         os.makedirs("/run/sshd", exist_ok=True)
-        with self.cable.far.entered():
+        with self.network.far.entered():
             self.sshd = subprocess.Popen([program, "-D", "-e", "-f", folder / "sshd"], stderr=subprocess.PIPE)
         for end in (self.sshd.stderr.close, self.sshd.wait, self.sshd.terminate):
             self.cleanup.callback(end)
@@ -64,13 +64,13 @@ class World:
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    with Cable() as cable, contextlib.ExitStack() as cleanup:
-        yield World(tmp_path_factory.mktemp("net").resolve(), cable, cleanup)
+    with VirtualNetwork() as network, contextlib.ExitStack() as cleanup:
+        yield World(tmp_path_factory.mktemp("net").resolve(), network, cleanup)
 
 
 @pytest.fixture
 def world(built):
-    with built.cable.near.entered():
+    with built.network.near.entered():
         yield built
 
 
@@ -87,31 +87,31 @@ def test_a_remote_task_asks_for_approval_and_ignores_keys_from_before_the_questi
     with Tmux(world.laptop) as tmux:
         terminal = tmux.open(f"teatro --host {host} 'touch it'")
         world.model.await_requests(1)
-        with world.cable.cut():
+        with world.network.cut():
             terminal.send("y")
             gate.set()
-            with world.desk.client() as client:
+            with world.workstation.client() as client:
                 next(event for event in client.attach() if type(event).__name__ == "DecisionRequired")
             time.sleep(0.3)  # for the question to be written at the far end
         terminal.await_text("Allow?")
         terminal.send("what")
         terminal.await_text("Allow?", times=2)
-        assert not (world.desk.project / host).exists()
+        assert not (world.workstation.project / host).exists()
         terminal.send("y")
         terminal.await_text("Touched.")
         terminal.await_shell()
-    assert (world.desk.project / host).exists()
+    assert (world.workstation.project / host).exists()
 
 
 def test_a_long_cut_loses_no_event_and_no_worker(world, tmp_path):
     """All share one cut, which lasts until both ends have given their connections up."""
     if SSHD and not world.sshd:
         world.start_sshd()
-    (tmp_path / "ticket").write_text(world.desk.run("invite", "worker").stdout)
+    (tmp_path / "ticket").write_text(world.workstation.run("invite", "worker").stdout)
     worker = world.laptop.start("worker", tmp_path / "ticket")
     assert "is connected" in worker.stderr.readline()
     held = f"echo once >> {tmp_path}/starts; until [ -e {tmp_path}/open ]; do sleep 0.1; done; echo > arrived.txt"
-    job = world.desk.start("fanout", "--yolo", "--command", held, "item")
+    job = world.workstation.start("fanout", "--yolo", "--command", held, "item")
     eventually((tmp_path / "starts").exists)
     gate, steps = threading.Event(), [bash(f"echo step {number}") for number in range(20)]
     world.model.play(Reply("Starting.", steps[0].calls, gate=gate), *steps[1:], "Finished.")
@@ -120,17 +120,17 @@ def test_a_long_cut_loses_no_event_and_no_worker(world, tmp_path):
         for host in (["desk", "by-ssh"] if SSHD else ["desk"])
     }
     world.model.await_requests(len(callers))
-    with world.cable.cut():
+    with world.network.cut():
         gate.set()
         (tmp_path / "open").touch()
         time.sleep(CUT_SECONDS)
     for host, caller in callers.items():
         events = [json.loads(line) for line in world.laptop.finish(caller).stdout.splitlines()]
-        journaled = [event for event in world.desk.events(host) if "seq" in event]
+        journaled = [event for event in world.workstation.events(host) if "seq" in event]
         assert [event for event in events if "seq" in event] == journaled
         assert len(journaled) > 40
-    world.desk.finish(job)
-    assert (world.desk.project / "arrived.txt").exists() and (tmp_path / "starts").read_text() == "once\n"
+    world.workstation.finish(job)
+    assert (world.workstation.project / "arrived.txt").exists() and (tmp_path / "starts").read_text() == "once\n"
     worker.terminate()
     world.laptop.finish(worker)
 
@@ -139,7 +139,7 @@ def test_a_long_cut_loses_no_event_and_no_worker(world, tmp_path):
 def test_a_task_outlives_an_ssh_logout(world, host):
     gate = threading.Event()
     world.model.play(Reply("Still here.", pieces=2, gate=gate))
-    caller = world.laptop.start("--host", f"root@{world.cable.far.address}", "-C", "shop", "answer")
+    caller = world.laptop.start("--host", f"root@{world.network.far.address}", "-C", "shop", "answer")
     world.model.await_requests(1)
     for process in psutil.Process(world.sshd.pid).children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -148,28 +148,30 @@ def test_a_task_outlives_an_ssh_logout(world, host):
     gate.set()
     assert world.laptop.finish(caller).stdout == "Still here.\n"
     assert len(world.model.requests) == 1
-    assert "ssh nobody@" in world.laptop.run("--host", f"nobody@{world.cable.far.address}", "ps", expect=1).stderr
+    assert "ssh nobody@" in world.laptop.run("--host", f"nobody@{world.network.far.address}", "ps", expect=1).stderr
 
 
 def test_a_capture_of_the_link_holds_no_plain_text(world):
     world.model.play("the-private-answer " * 500)
-    with world.cable.tapped() as captured:
-        ticket = pair(world.desk, world.laptop, "tapped")
+    with world.network.tapped() as captured:
+        ticket = pair(world.workstation, world.laptop, "tapped")
         answer = world.laptop.run("--host", "tapped", "the-private-goal", input="the-private-data").stdout
     assert answer.count("the-private-answer") == 500
     assert b"CURVE" in captured and len(captured) > len(answer)
     for plain in (b"the-private", b"remote:", b"relay:", b"segment", b"shop", ticket.strip().encode()):
         assert plain not in captured
-    eventually(lambda: not os.listdir(world.desk.home / "run" / "relays"), "every relay to end")
+    eventually(lambda: not os.listdir(world.workstation.home / "run" / "relays"), "every relay to end")
 
 
 def test_a_worker_killed_in_mid_call_is_noticed_without_waiting_for_its_lease(world, tmp_path):
-    with world.cable.far.entered():
-        world.desk.run("broker", "listen", f"tcp://{world.cable.far.address}:7411", "--lease", 3600)
-    (tmp_path / "ticket").write_text(world.desk.run("invite", "worker").stdout)
+    with world.network.far.entered():
+        world.workstation.run("broker", "listen", f"tcp://{world.network.far.address}:7411", "--lease", 3600)
+    (tmp_path / "ticket").write_text(world.workstation.run("invite", "worker").stdout)
     worker = world.laptop.start("worker", tmp_path / "ticket", "--label", "doomed")
     assert "is connected" in worker.stderr.readline()
-    job = world.desk.start("fanout", "--on", "doomed", "--yolo", "--command", f"touch {tmp_path}/ran; sleep", 100)
+    job = world.workstation.start(
+        "fanout", "--on", "doomed", "--yolo", "--command", f"touch {tmp_path}/ran; sleep", 100
+    )
     eventually((tmp_path / "ran").exists)
     worker.kill()
-    assert "Outcome unknown" in world.desk.finish(job, expect=1).stdout
+    assert "Outcome unknown" in world.workstation.finish(job, expect=1).stdout

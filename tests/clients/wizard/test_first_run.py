@@ -25,9 +25,9 @@ def settle(stage, **flags):
     return resolved(stage, **flags)
 
 
-def serve(stage, site, **models):
+def serve(stage, json_site, **models):
     providers = {
-        name: {"baseUrl": site({"/v1/models": {"data": [{"id": each} for each in ids]}}).url + "/v1"}
+        name: {"baseUrl": json_site({"/v1/models": {"data": [{"id": each} for each in ids]}}).url + "/v1"}
         for name, ids in models.items()
     }
     (stage.home / "providers.json").write_text(json.dumps({"providers": providers}))
@@ -39,14 +39,14 @@ def answer(terminal, *steps):
         terminal.send(text)
 
 
-def test_a_running_server_is_used_unattended_but_never_its_hosted_or_embedding_models(newcomer, site):
-    ollama = site({"/api/tags": {"models": [{"name": n} for n in ("big:120b-cloud", "nomic-embed", "coder:7b")]}})
+def test_a_running_server_is_used_unattended_but_never_its_hosted_or_embedding_models(newcomer, json_site):
+    ollama = json_site({"/api/tags": {"models": [{"name": n} for n in ("big:120b-cloud", "nomic-embed", "coder:7b")]}})
     newcomer.env["OLLAMA_HOST"] = ollama.url
     assert settle(newcomer).notices == (f"Using ollama/coder:7b at http://localhost:{ollama.server_port} (no key).",)
 
 
-def test_with_nothing_found_the_error_stands_and_nothing_is_saved(newcomer, site):
-    newcomer.env["OLLAMA_HOST"] = site({"/api/tags": "some other program"}).url
+def test_with_nothing_found_the_error_stands_and_nothing_is_saved(newcomer, json_site):
+    newcomer.env["OLLAMA_HOST"] = json_site({"/api/tags": "some other program"}).url
     with pytest.raises(NoModelError, match="teatro setup"):
         settle(newcomer)
     with pytest.raises(NoKeyError):
@@ -54,16 +54,16 @@ def test_with_nothing_found_the_error_stands_and_nothing_is_saved(newcomer, site
     assert not os.listdir(newcomer.home)
 
 
-def test_several_servers_are_named_unattended_unless_a_flag_decides(newcomer, site):
-    serve(newcomer, site, vllm=["one"], lmstudio=["two"])
+def test_several_servers_are_named_unattended_unless_a_flag_decides(newcomer, json_site):
+    serve(newcomer, json_site, vllm=["one"], lmstudio=["two"])
     with pytest.raises(NoModelError, match="running: lmstudio, vllm"):
         settle(newcomer)
     assert settle(newcomer, model="two").options.models[0].provider == "lmstudio"
     assert settle(newcomer, provider="vllm").options.models[0].name == "one"
 
 
-def test_a_key_meant_for_elsewhere_reaches_no_server(newcomer, site):
-    ollama = site({"/api/tags": {"models": [{"name": "coder"}]}})
+def test_a_key_meant_for_elsewhere_reaches_no_server(newcomer, json_site):
+    ollama = json_site({"/api/tags": {"models": [{"name": "coder"}]}})
     newcomer.env |= {"OLLAMA_HOST": ollama.url, "TEATRO_API_KEY": os.urandom(12).hex()}
     with pytest.raises(NoModelError, match="Nothing says where"):
         settle(newcomer)
@@ -102,8 +102,8 @@ def test_setup_without_a_terminal_says_what_a_script_can_do(stage):
     assert "TEATRO_BASE_URL" in stage.run("setup", "--no-chat", expect=3).stderr
 
 
-def test_an_unattended_guess_among_a_servers_models_is_told(newcomer, site):
-    serve(newcomer, site, vllm=["one", "two"])
+def test_an_unattended_guess_among_a_servers_models_is_told(newcomer, json_site):
+    serve(newcomer, json_site, vllm=["one", "two"])
     newcomer.run("config", "set", "task.retries", 0)  # The server only lists its models.
     said = newcomer.run("hello", expect=None).stderr
     assert "vllm serves 2 models" in said and "takes the first, one" in said

@@ -1,14 +1,14 @@
 import pytest
 
-from tests.actors.executor.files.desk import Desk
+from tests.actors.executor.files.file_tools import FileTools
 
 
 @pytest.fixture
-def desk(tmp_path):
-    return Desk(tmp_path)
+def tools(tmp_path):
+    return FileTools(tmp_path)
 
 
 @pytest.fixture(scope="module")
-def shared_desk(tmp_path_factory):
+def shared_tools(tmp_path_factory):
     """For property tests, whose examples all run within one test."""
-    return Desk(tmp_path_factory.mktemp("desk"), memory=True)
+    return FileTools(tmp_path_factory.mktemp("files"), memory=True)

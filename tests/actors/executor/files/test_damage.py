@@ -14,21 +14,21 @@ def patch(*lines):
     return "*** Begin Patch\n*** Update File: a\n" + "\n".join(lines) + "\n*** End Patch"
 
 
-def test_no_tool_puts_utf8_into_a_file_in_another_encoding(desk):
-    before = desk.put("a", "/* 速度 */\nint v;\n".encode("gbk")).read_bytes()  # Two of these bytes are valid UTF-8.
+def test_no_tool_puts_utf8_into_a_file_in_another_encoding(tools):
+    before = tools.put("a", "/* 速度 */\nint v;\n".encode("gbk")).read_bytes()  # Two of these bytes are valid UTF-8.
     seen = before.decode(errors="replace")
-    read = desk.call("read_file", path="a")
+    read = tools.call("read_file", path="a")
     substitutions = [{"find": "int v;", "replace": "int v; /* 速度 */"}]
     refusals = [
-        desk.refusal("edit_file", path="a", edits=substitutions),
-        desk.refusal("apply_patch", patch=patch("-int v;", "+int v; /* 速度 */")),
-        desk.refusal("write_file", path="a", content=seen + "/* 速度 */\n"),
-        desk.refusal("scaffold_file", path="b", template="a", substitutions=substitutions),
+        tools.refusal("edit_file", path="a", edits=substitutions),
+        tools.refusal("apply_patch", patch=patch("-int v;", "+int v; /* 速度 */")),
+        tools.refusal("write_file", path="a", content=seen + "/* 速度 */\n"),
+        tools.refusal("scaffold_file", path="b", template="a", substitutions=substitutions),
     ]
     assert all("not UTF-8" in refusal and "iconv" in refusal for refusal in refusals) and "not UTF-8" in read
-    assert desk.get("a") == before and not (desk.project / "b").exists()
-    desk.edit("a", "int v;", "long v;")
-    assert desk.get("a") == "/* 速度 */\nlong v;\n".encode("gbk")
+    assert tools.get("a") == before and not (tools.project / "b").exists()
+    tools.edit("a", "int v;", "long v;")
+    assert tools.get("a") == "/* 速度 */\nlong v;\n".encode("gbk")
 
 
 @pytest.mark.parametrize(
@@ -41,18 +41,18 @@ def test_no_tool_puts_utf8_into_a_file_in_another_encoding(desk):
         ('"€ ß" 0\n', "gb18030", "0", "1"),
     ],
 )
-def test_the_ascii_half_of_a_character_is_never_edited(desk, content, codec, find, replacement):
-    desk.put("a", content.encode(codec))
+def test_the_ascii_half_of_a_character_is_never_edited(tools, content, codec, find, replacement):
+    tools.put("a", content.encode(codec))
     edits = [{"find": find, "replace": replacement, "all": True}]
-    assert "not UTF-8" in desk.refusal("edit_file", path="a", edits=edits)
-    assert desk.get("a") == content.encode(codec)
+    assert "not UTF-8" in tools.refusal("edit_file", path="a", edits=edits)
+    assert tools.get("a") == content.encode(codec)
 
 
-def test_code_in_another_encoding_is_not_moved_into_a_utf8_file(desk):
-    desk.put("a.py", "# coding: latin-1\n\n\ndef f():\n    return 1  # café\n".encode("latin-1"))
-    desk.put("b.py", "NAME = 'é'\n")
-    assert "UTF-8" in desk.refusal("refactor", action="move", symbol="f", path="a.py", to="b.py")
-    assert desk.get("b.py").decode() == "NAME = 'é'\n"
+def test_code_in_another_encoding_is_not_moved_into_a_utf8_file(tools):
+    tools.put("a.py", "# coding: latin-1\n\n\ndef f():\n    return 1  # café\n".encode("latin-1"))
+    tools.put("b.py", "NAME = 'é'\n")
+    assert "UTF-8" in tools.refusal("refactor", action="move", symbol="f", path="a.py", to="b.py")
+    assert tools.get("b.py").decode() == "NAME = 'é'\n"
 
 
 @quick(150)
@@ -62,14 +62,14 @@ def test_code_in_another_encoding_is_not_moved_into_a_utf8_file(desk):
     st.text("A\\0@ \n", min_size=1, max_size=2),
     st.text("B\\1 ", max_size=2),
 )
-def test_an_ascii_edit_gives_what_it_would_in_the_real_encoding_or_is_refused(shared_desk, codec, text, find, new):
+def test_an_ascii_edit_gives_what_it_would_in_the_real_encoding_or_is_refused(shared_tools, codec, text, find, new):
     text += "\n能"
-    shared_desk.put("a", text.encode(codec))
+    shared_tools.put("a", text.encode(codec))
     with suppress(ToolError):
-        if "whitespace" in shared_desk.edit("a", find, new, all=True):
+        if "whitespace" in shared_tools.edit("a", find, new, all=True):
             return
         text = text.replace(find, new)
-    assert shared_desk.get("a") == text.encode(codec)
+    assert shared_tools.get("a") == text.encode(codec)
 
 
 @pytest.mark.parametrize(
@@ -81,12 +81,12 @@ def test_an_ascii_edit_gives_what_it_would_in_the_real_encoding_or_is_refused(sh
         ("one()\n", ["    one()"], ["if a:", "    one()"]),
     ],
 )
-def test_a_loose_match_that_would_move_a_line_between_blocks_is_refused(desk, content, old, new):
-    desk.put("a", content)
+def test_a_loose_match_that_would_move_a_line_between_blocks_is_refused(tools, content, old, new):
+    tools.put("a", content)
     hunk = [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
     for refusal in (
-        desk.failed_edit("a", "\n".join(old), "\n".join(new)),
-        desk.refusal("apply_patch", patch=patch(*hunk)),
+        tools.failed_edit("a", "\n".join(old), "\n".join(new)),
+        tools.refusal("apply_patch", patch=patch(*hunk)),
     ):
         assert "nested differently" in refusal and "1|" in refusal
-    assert desk.get("a") == content.encode()
+    assert tools.get("a") == content.encode()

@@ -10,7 +10,7 @@ import pytest
 
 from teatro_actors.executor.files.changes import apply_to_disk
 from teatro_actors.executor.files.store import Move, Remove, Write
-from tests.actors.executor import stand
+from tests.actors.executor import driver
 
 # The executor kills itself when it opens the file `last` to write, or renames another to that name.
 TRAP = """
@@ -30,8 +30,8 @@ def tree(folder):
 
 def test_the_next_executor_takes_back_a_patch_that_was_cut_off(monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr(stand, "PROGRAM", TRAP + stand.PROGRAM)
-        executor = stand.Stand("")
+        patched.setattr(driver, "PROGRAM", TRAP + driver.PROGRAM)
+        executor = driver.ExecutorProcess("")
     try:
         executor.new_project()
         for name in ("plain", "linked", "last"):
@@ -72,17 +72,17 @@ def is_killed(point, work):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("chosen", [slice(None), slice(0, 1), slice(1, 2), slice(2, 3)])
-def test_a_kill_at_any_point_leaves_all_or_nothing(desk, chosen):
+def test_a_kill_at_any_point_leaves_all_or_nothing(tools, chosen):
     from teatro_actors.executor.files.rollback import recover
 
     def reset():
-        shutil.rmtree(desk.project)
+        shutil.rmtree(tools.project)
         for name in ("plain", "linked", "folder/gone"):
-            desk.put(name, "old old\n")
-        os.link(desk.project / "linked", desk.project / "twin")
-        return tree(desk.project)
+            tools.put(name, "old old\n")
+        os.link(tools.project / "linked", tools.project / "twin")
+        return tree(tools.project)
 
-    at = f"{desk.project}/"
+    at = f"{tools.project}/"
     changes = [
         Write(at + "plain", b"old old\n", b"new\n"),
         Write(at + "linked", b"old old\n", b"new\n"),
@@ -93,26 +93,26 @@ def test_a_kill_at_any_point_leaves_all_or_nothing(desk, chosen):
         Remove(at + "folder"),
     ][chosen]
     before = reset()
-    apply_to_disk(changes, desk.workspace)
-    after, home = tree(desk.project), desk.workspace.home
+    apply_to_disk(changes, tools.workspace)
+    after, home = tree(tools.project), tools.workspace.home
     for point in itertools.count():
         reset()
-        if not is_killed(point, lambda: apply_to_disk(changes, desk.workspace)):
+        if not is_killed(point, lambda: apply_to_disk(changes, tools.workspace)):
             break
         is_killed(point // 2, lambda: recover(home))
         recover(home)
-        assert tree(desk.project) in (before, after), point
+        assert tree(tools.project) in (before, after), point
         assert not os.listdir(home.file("run", "changes"))
-    assert point > 3 and tree(desk.project) == after
+    assert point > 3 and tree(tools.project) == after
 
 
-def test_taking_back_spares_what_the_user_has_changed_since(desk):
+def test_taking_back_spares_what_the_user_has_changed_since(tools):
     from teatro_actors.executor.files.rollback import RollbackLog, SetContent
 
-    log = RollbackLog(desk.workspace.home)
+    log = RollbackLog(tools.workspace.home)
     for name, content in {"torn": "neweold\n", "edited": "the user's\n", "shortened": "n"}.items():
-        log.add(SetContent(bytes(desk.put(name, content)), b"old old\n", b"newer text\n", None))
-    log.add(SetContent(bytes(desk.put("created", "the user's\n")), None, b"new\n", None))
-    expected = tree(desk.project) | {"torn": b"old old\n"}
+        log.add(SetContent(bytes(tools.put(name, content)), b"old old\n", b"newer text\n", None))
+    log.add(SetContent(bytes(tools.put("created", "the user's\n")), None, b"new\n", None))
+    expected = tree(tools.project) | {"torn": b"old old\n"}
     log.settle()
-    assert tree(desk.project) == expected
+    assert tree(tools.project) == expected

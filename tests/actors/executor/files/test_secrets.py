@@ -20,11 +20,11 @@ KEY = "\n".join([ARMOUR.format("BEGIN"), *BODY, ARMOUR.format("END")])
 
 
 @pytest.fixture
-def secrets(desk):
+def secrets(tools):
     """It knows no secret yet, so each test shows that one result carries enough to find them."""
-    (desk.root / "home").mkdir()
-    keeper = RedactionEngine(desk.workspace.home)
-    yield keeper.scope(Grant(environment={}, credentials={}), str(desk.project), str(desk.project))
+    (tools.root / "home").mkdir()
+    keeper = RedactionEngine(tools.workspace.home)
+    yield keeper.scope(Grant(environment={}, credentials={}), str(tools.project), str(tools.project))
     keeper.close()
 
 
@@ -48,53 +48,53 @@ def assert_redacted(text):
         ("grep", {"pattern": "TOKEN"}),
     ],
 )
-def test_no_view_of_a_file_shows_part_of_a_secret(desk, secrets, tool, arguments, encoding):
-    desk.put("a", f"above\n{KEY}\nbelow\nTOKEN={TOKEN}\n".encode(encoding))
-    assert_redacted(secrets.render(desk.output(tool, **arguments).text))
+def test_no_view_of_a_file_shows_part_of_a_secret(tools, secrets, tool, arguments, encoding):
+    tools.put("a", f"above\n{KEY}\nbelow\nTOKEN={TOKEN}\n".encode(encoding))
+    assert_redacted(secrets.render(tools.output(tool, **arguments).text))
 
 
 @pytest.mark.parametrize("find", ["above", "below", "last", "last but missing"])
-def test_a_diff_or_a_near_miss_beside_a_key_hides_its_lines(desk, secrets, find):
-    desk.put("a", f"above\n{KEY}\nbelow\nlast\n".replace("below\n", "below\n" * ("missing" not in find)))
-    preview = desk.preview("edit_file", path="a", edits=[{"find": find, "replace": "x"}])
+def test_a_diff_or_a_near_miss_beside_a_key_hides_its_lines(tools, secrets, find):
+    tools.put("a", f"above\n{KEY}\nbelow\nlast\n".replace("below\n", "below\n" * ("missing" not in find)))
+    preview = tools.preview("edit_file", path="a", edits=[{"find": find, "replace": "x"}])
     assert_redacted(secrets.render(preview.diff + preview.failure))
 
 
 @pytest.mark.parametrize("indent", ["", "    "])
-def test_deleting_a_key_hides_it_in_the_diff(desk, secrets, indent):
-    desk.put("a", indent + KEY.replace("\n", "\n" + indent))
-    assert_redacted(secrets.render(desk.output("delete_file", path="a").diff))
+def test_deleting_a_key_hides_it_in_the_diff(tools, secrets, indent):
+    tools.put("a", indent + KEY.replace("\n", "\n" + indent))
+    assert_redacted(secrets.render(tools.output("delete_file", path="a").diff))
 
 
 @pytest.mark.parametrize(
     ("tool", "arguments", "padding"),
     [("read_file", {}, 1980), ("grep", {"pattern": "^x"}, 480), ("delete_file", {}, 9980)],
 )
-def test_a_cut_never_splits_a_secret(desk, secrets, tool, arguments, padding):
-    desk.put("a", "x" * padding + f" {TOKEN} " + "y" * 100_000)
-    output = desk.output(tool, path="a", **arguments)
+def test_a_cut_never_splits_a_secret(tools, secrets, tool, arguments, padding):
+    tools.put("a", "x" * padding + f" {TOKEN} " + "y" * 100_000)
+    output = tools.output(tool, path="a", **arguments)
     assert_redacted(secrets.render(output.text + output.diff))
 
 
-def test_a_file_written_back_with_its_placeholders_keeps_its_secrets(desk, secrets):
+def test_a_file_written_back_with_its_placeholders_keeps_its_secrets(tools, secrets):
     original = f"port=1\nTOKEN={TOKEN}\n{KEY}\n"
-    desk.put(".env", original)
-    seen = re.sub(r"(?m)^\d+\|", "", secrets.render(desk.output("read_file", path=".env").text))
+    tools.put(".env", original)
+    seen = re.sub(r"(?m)^\d+\|", "", secrets.render(tools.output("read_file", path=".env").text))
     assert_redacted(seen)
     call = json.dumps({"path": ".env", "content": seen.replace("port=1", "port=2")})
-    asyncio.run(desk.start("write_file", json.loads(secrets.restore(call))))
-    assert desk.get(".env").decode() == original.replace("port=1", "port=2")
+    asyncio.run(tools.start("write_file", json.loads(secrets.restore(call))))
+    assert tools.get(".env").decode() == original.replace("port=1", "port=2")
 
 
-def test_a_preview_does_not_make_a_file_the_source_of_a_secret(desk, secrets):
-    desk.put("a", f"TOKEN={TOKEN}\n")
-    desk.put("b", "one\n")
-    seen = secrets.render(desk.output("read_file", path="a").text)
-    secrets.render(desk.preview("edit_file", path="b", edits=[{"find": "one", "replace": TOKEN}]).diff)
-    assert [use.sources for use in secrets.uses(json.dumps(seen))] == [(str(desk.project / "a"),)]
+def test_a_preview_does_not_make_a_file_the_source_of_a_secret(tools, secrets):
+    tools.put("a", f"TOKEN={TOKEN}\n")
+    tools.put("b", "one\n")
+    seen = secrets.render(tools.output("read_file", path="a").text)
+    secrets.render(tools.preview("edit_file", path="b", edits=[{"find": "one", "replace": TOKEN}]).diff)
+    assert [use.sources for use in secrets.uses(json.dumps(seen))] == [(str(tools.project / "a"),)]
 
 
-def test_kept_utf16_comes_back_in_a_form_that_can_be_redacted(desk):
-    desk.put("a", TOKEN.encode("utf-16"))
-    (handle,) = re.findall(r"file-\w+", desk.call("delete_file", path="a"))
-    assert replaced.load(desk.workspace, handle) == TOKEN.encode()
+def test_kept_utf16_comes_back_in_a_form_that_can_be_redacted(tools):
+    tools.put("a", TOKEN.encode("utf-16"))
+    (handle,) = re.findall(r"file-\w+", tools.call("delete_file", path="a"))
+    assert replaced.load(tools.workspace, handle) == TOKEN.encode()

@@ -10,14 +10,14 @@ from teatro_actors.executor.tool import ToolError
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.sandbox import Sandbox
 from teatro_core.messages.tools import InspectCall
-from tests.actors.executor.files.desk import Desk, visible
-from tests.actors.executor.stand import shown
+from tests.actors.executor.driver import shown
+from tests.actors.executor.files.file_tools import FileTools, visible
 
 
 @pytest.fixture
-def planning(desk):
-    desk.workspace.staged = True
-    return desk
+def planning(tools):
+    tools.workspace.staged = True
+    return tools
 
 
 def tree(folder):
@@ -26,23 +26,23 @@ def tree(folder):
 
 @pytest.mark.parametrize("path", [None, ""], ids=["ripgrep", "re2"])
 def test_reads_and_searches_see_staged_changes_and_the_disk_does_not(tmp_path, path):
-    desk = Desk(tmp_path, path)
+    tools = FileTools(tmp_path, path)
     for name in ("edited.py", "gone.py", "old/moved.py", "same.py"):
-        desk.put(name, "needle one\n")
-    before, desk.workspace.staged = tree(desk.project), True
-    assert "staged" in desk.edit("edited.py", "one", "two")
-    desk.call("delete_file", path="gone.py")
-    desk.call("move_file", source="old", target="new")
-    desk.call("write_file", path="new/deep/made.py", content="needle three\n")
-    assert tree(desk.project) == before
-    assert desk.call("glob", pattern="*.py").split() == ["edited.py", "new/deep/made.py", "new/moved.py", "same.py"]
-    assert desk.call("glob", pattern="new/deep/*") == "new/deep/made.py\n"
-    assert desk.call("grep", pattern="one", files_only=True).split() == ["new/moved.py", "same.py"]
-    assert desk.call("grep", pattern="needle", path="edited.py") == "edited.py\n1|needle two\n"
-    assert desk.call("read_file", path="new").split() == ["deep/", "moved.py"]
-    assert "does not exist" in desk.refusal("read_file", path="gone.py")
-    desk.workspace.staged = False
-    assert desk.call("read_file", path="edited.py") == "1|needle one\n"
+        tools.put(name, "needle one\n")
+    before, tools.workspace.staged = tree(tools.project), True
+    assert "staged" in tools.edit("edited.py", "one", "two")
+    tools.call("delete_file", path="gone.py")
+    tools.call("move_file", source="old", target="new")
+    tools.call("write_file", path="new/deep/made.py", content="needle three\n")
+    assert tree(tools.project) == before
+    assert tools.call("glob", pattern="*.py").split() == ["edited.py", "new/deep/made.py", "new/moved.py", "same.py"]
+    assert tools.call("glob", pattern="new/deep/*") == "new/deep/made.py\n"
+    assert tools.call("grep", pattern="one", files_only=True).split() == ["new/moved.py", "same.py"]
+    assert tools.call("grep", pattern="needle", path="edited.py") == "edited.py\n1|needle two\n"
+    assert tools.call("read_file", path="new").split() == ["deep/", "moved.py"]
+    assert "does not exist" in tools.refusal("read_file", path="gone.py")
+    tools.workspace.staged = False
+    assert tools.call("read_file", path="edited.py") == "1|needle one\n"
 
 
 def test_edits_of_one_file_are_one_diff_and_what_is_taken_back_is_none(planning):
@@ -72,54 +72,54 @@ def test_nothing_is_applied_if_a_file_changed_on_disk(planning):
 
 
 def test_a_staged_move_opens_no_way_to_other_files(tmp_path):
-    desk = Desk(tmp_path, sandbox=Sandbox(hidden=(str(tmp_path.resolve() / "project/folder/private"),)))
-    desk.put("../outside/file", "outside\n")
-    desk.put("folder/private", "private\n")
-    (desk.project / "link").symlink_to(desk.root / "outside")
-    desk.workspace.staged = True
-    desk.call("move_file", source="link", target="moved")
-    desk.call("move_file", source="folder", target="renamed")
-    assert "does not exist" in desk.refusal("read_file", path="moved/file")
-    assert "does not exist" in desk.refusal("read_file", path="renamed/private")
-    assert "Nothing was staged" in desk.refusal("write_file", path="moved/planted", content="x")
-    desk.call("write_file", path="later/new", content="x")
-    (desk.project / "later").symlink_to(desk.root / "outside")
-    assert "changed on disk" in desk.refusal("exit_plan_mode")
+    tools = FileTools(tmp_path, sandbox=Sandbox(hidden=(str(tmp_path.resolve() / "project/folder/private"),)))
+    tools.put("../outside/file", "outside\n")
+    tools.put("folder/private", "private\n")
+    (tools.project / "link").symlink_to(tools.root / "outside")
+    tools.workspace.staged = True
+    tools.call("move_file", source="link", target="moved")
+    tools.call("move_file", source="folder", target="renamed")
+    assert "does not exist" in tools.refusal("read_file", path="moved/file")
+    assert "does not exist" in tools.refusal("read_file", path="renamed/private")
+    assert "Nothing was staged" in tools.refusal("write_file", path="moved/planted", content="x")
+    tools.call("write_file", path="later/new", content="x")
+    (tools.project / "later").symlink_to(tools.root / "outside")
+    assert "changed on disk" in tools.refusal("exit_plan_mode")
 
 
 def test_memory_leaves_nothing_on_disk(tmp_path):
-    desk = Desk(tmp_path, memory=True)
-    desk.workspace.staged = True
-    desk.call("write_file", path="a", content="new\n")
-    assert desk.call("read_file", path="a") == "1|new\n"
-    assert not os.path.exists(desk.workspace.home.path)
+    tools = FileTools(tmp_path, memory=True)
+    tools.workspace.staged = True
+    tools.call("write_file", path="a", content="new\n")
+    assert tools.call("read_file", path="a") == "1|new\n"
+    assert not os.path.exists(tools.workspace.home.path)
 
 
-def test_staged_changes_outlive_the_executor_and_name_no_source(own_stand):
-    stand = own_stand
-    stand.session = f"{stand.project}#1"
-    stand.call("write_file", {"path": "a", "content": "new\n"}, staged=True)
-    stand.process.kill()
-    stand.stop()
-    stand.start()
-    stand.send(stand.last_brief)
-    assert stand.call("read_file", {"path": "a"}, staged=True) == "new\n"
-    assert not any(part.source for part in stand.result.output.text)
-    assert os.listdir(stand.home.project_store(str(stand.project)) + "/staged") == ["1"]
-    seen = stand.ask(
+def test_staged_changes_outlive_the_executor_and_name_no_source(own_executor):
+    executor = own_executor
+    executor.session = f"{executor.project}#1"
+    executor.call("write_file", {"path": "a", "content": "new\n"}, staged=True)
+    executor.process.kill()
+    executor.stop()
+    executor.start()
+    executor.send(executor.last_brief)
+    assert executor.call("read_file", {"path": "a"}, staged=True) == "new\n"
+    assert not any(part.source for part in executor.result.output.text)
+    assert os.listdir(executor.home.project_store(str(executor.project)) + "/staged") == ["1"]
+    seen = executor.ask(
         InspectCall(
-            session=stand.session,
-            task=stand.task,
+            session=executor.session,
+            task=executor.task,
             turn=0,
             call=ToolCall(id="c", name="exit_plan_mode", arguments="{}"),
-            folder=stand.folder,
+            folder=executor.folder,
         )
     )
-    assert seen.intent.writes == (str(stand.project / "a"),)
+    assert seen.intent.writes == (str(executor.project / "a"),)
     assert shown(seen.diff).endswith("+new\n")
     assert not any(part.source for part in seen.diff if b"new" in part.data)
-    stand.call("exit_plan_mode", {}, intent=seen.intent, staged=True)
-    assert (stand.project / "a").read_text() == "new\n"
+    executor.call("exit_plan_mode", {}, intent=seen.intent, staged=True)
+    assert (executor.project / "a").read_text() == "new\n"
 
 
 def renaming(old, new):
@@ -135,22 +135,22 @@ CALLS = st.one_of(
 )
 
 
-def files_after(desk, name, arguments):
+def files_after(tools, name, arguments):
     with suppress(ToolError):
-        desk.call("read_file", path=arguments.get("path", "."))
+        tools.call("read_file", path=arguments.get("path", "."))
     with suppress(ToolError, OSError):
-        desk.call(name, **arguments)
-    return desk.call("grep", pattern="x")
+        tools.call(name, **arguments)
+    return tools.call("grep", pattern="x")
 
 
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
 @given(st.lists(CALLS, min_size=3, max_size=10))
 def test_staging_and_then_applying_equals_acting_at_once(calls):
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as two:
-        direct, staged = Desk(one, "", memory=True), Desk(two, "", memory=True)
-        for desk in (direct, staged):
+        direct, staged = FileTools(one, "", memory=True), FileTools(two, "", memory=True)
+        for tools in (direct, staged):
             for name in ("a", "d/a", "d/e/a"):
-                desk.put(name, f"x {name}\n")
+                tools.put(name, f"x {name}\n")
         staged.workspace.staged = True
         for call in calls:
             assert files_after(staged, *call) == files_after(direct, *call)

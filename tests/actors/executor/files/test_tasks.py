@@ -79,10 +79,10 @@ def test_a_task_stops_when_its_folder_goes(stage, model, change, move, reason):
     assert not list(stage.project.iterdir()) if change == "replace" else not stage.project.exists()
 
 
-def test_a_write_that_is_already_under_way_does_not_make_the_project_anew(desk):
-    desk.project.rmdir()
-    assert "renamed or deleted" in desk.refusal("write_file", path="src/a", content="x")
-    assert not desk.project.exists()
+def test_a_write_that_is_already_under_way_does_not_make_the_project_anew(tools):
+    tools.project.rmdir()
+    assert "renamed or deleted" in tools.refusal("write_file", path="src/a", content="x")
+    assert not tools.project.exists()
 
 
 def test_a_read_that_is_masked_does_not_allow_a_replacement(stage, model):

@@ -27,16 +27,16 @@ def test_a_move_names_the_files_that_it_may_break(stage):
 
 
 @needs_servers
-def test_a_change_that_is_too_wide_to_check_says_so(stand_with):
-    desk = stand_with(available_mechanism())
+def test_a_change_that_is_too_wide_to_check_says_so(executor_with):
+    lsp = executor_with(available_mechanism())
     users = {f"user{number}.ts": 'import { total } from "./cart";\ntotal();\n' for number in range(51)}
-    write(desk.project, {"tsconfig.json": "{}", "cart.ts": "export const total = () => 1;\n", **users})
-    desk.call("refactor_diff", {"action": "rename", "symbol": "total", "to": "due", "path": "cart.ts"})
-    assert "was not checked beforehand" in str(desk.result.output)
+    write(lsp.project, {"tsconfig.json": "{}", "cart.ts": "export const total = () => 1;\n", **users})
+    lsp.call("refactor_diff", {"action": "rename", "symbol": "total", "to": "due", "path": "cart.ts"})
+    assert "was not checked beforehand" in str(lsp.result.output)
     edit = {"path": "cart.ts", "edits": [{"find": "1", "replace": "2"}]}
-    request = desk.request("edit_file", edit)
-    seen = desk.ask(
-        InspectCall(session=desk.session, task=desk.task, turn=request.turn, call=request.call, folder=desk.folder)
+    request = lsp.request("edit_file", edit)
+    seen = lsp.ask(
+        InspectCall(session=lsp.session, task=lsp.task, turn=request.turn, call=request.call, folder=lsp.folder)
     )
-    desk.call("edit_file", edit, intent=seen.intent)
-    assert "this edit has more" in str(desk.result.output)
+    lsp.call("edit_file", edit, intent=seen.intent)
+    assert "this edit has more" in str(lsp.result.output)

@@ -7,7 +7,7 @@ import pytest
 
 from teatro_core.messages.features import Features
 from teatro_lib.sandbox_support import available_mechanism
-from tests.actors.executor.language.test_servers import change
+from tests.actors.executor.language.calls import change
 from tests.support.projects import write
 
 CART = '''\
@@ -45,29 +45,29 @@ SHOP = {
 
 
 @pytest.fixture
-def desk(stand_with):
-    desk = stand_with(available_mechanism())
-    desk.context(features=Features(diagnostics=False))
-    return desk
+def lsp(executor_with):
+    lsp = executor_with(available_mechanism())
+    lsp.context(features=Features(diagnostics=False))
+    return lsp
 
 
-def files(desk):
-    return {str(path.relative_to(desk.project)): path.read_bytes().decode() for path in desk.project.rglob("*.py")}
+def files(lsp):
+    return {str(path.relative_to(lsp.project)): path.read_bytes().decode() for path in lsp.project.rglob("*.py")}
 
 
-def output(desk, *arguments):
-    done = subprocess.run([sys.executable, "-BS", *arguments], cwd=desk.project, capture_output=True, text=True)
+def output(lsp, *arguments):
+    done = subprocess.run([sys.executable, "-BS", *arguments], cwd=lsp.project, capture_output=True, text=True)
     return done.stdout + done.stderr
 
 
-def move(desk, symbol="total", path="shop/cart.py", to="shop/sums.py"):
-    return change(desk, "refactor", action="move", symbol=symbol, path=path, to=to)
+def move(lsp, symbol="total", path="shop/cart.py", to="shop/sums.py"):
+    return change(lsp, "refactor", action="move", symbol=symbol, path=path, to=to)
 
 
-def test_a_function_moves_with_its_imports_and_its_users_follow(desk):
-    write(desk.project, SHOP)
-    assert "Files changed: 4" in move(desk, to="shop/pay/sums.py")
-    now = files(desk)
+def test_a_function_moves_with_its_imports_and_its_users_follow(lsp):
+    write(lsp.project, SHOP)
+    assert "Files changed: 4" in move(lsp, to="shop/pay/sums.py")
+    now = files(lsp)
     assert now["shop/pay/sums.py"] == (
         "import functools\nimport math\nfrom decimal import Decimal\nfrom typing import TYPE_CHECKING\n"
         "from ..rates import RATE\n\nif TYPE_CHECKING:\n    from shop.items import Item\n\n\n"
@@ -78,7 +78,7 @@ def test_a_function_moves_with_its_imports_and_its_users_follow(desk):
     ]
     assert now["main.py"].startswith("from shop.cart import (\n    label,  # why\n)\nfrom shop.pay.sums import total\n")
     assert "    from .sums import total as due\n" in now["shop/pay/__init__.py"]
-    assert output(desk, "main.py") == "3.1 4 2\n"
+    assert output(lsp, "main.py") == "3.1 4 2\n"
 
 
 @pytest.mark.parametrize(
@@ -92,31 +92,31 @@ def test_a_function_moves_with_its_imports_and_its_users_follow(desk):
         {"shop/cart.py": CART + "__all__ = ['total']\n"},
     ],
 )
-def test_a_name_that_may_be_reached_another_way_stays_importable(desk, other):
-    write(desk.project, SHOP | other)
-    move(desk)
-    assert output(desk, "-c", "from shop.cart import total; print(total.__module__)") == "shop.sums\n"
+def test_a_name_that_may_be_reached_another_way_stays_importable(lsp, other):
+    write(lsp.project, SHOP | other)
+    move(lsp)
+    assert output(lsp, "-c", "from shop.cart import total; print(total.__module__)") == "shop.sums\n"
 
 
-def test_an_import_that_a_quoted_type_still_needs_stays(desk):
-    write(desk.project, {"a.py": "import os\nPaths = list['os.PathLike']\ndef f(): return os.sep\n"})
-    move(desk, "f", "a.py", "b.py")
-    assert files(desk) == {
+def test_an_import_that_a_quoted_type_still_needs_stays(lsp):
+    write(lsp.project, {"a.py": "import os\nPaths = list['os.PathLike']\ndef f(): return os.sep\n"})
+    move(lsp, "f", "a.py", "b.py")
+    assert files(lsp) == {
         "a.py": "import os\nPaths = list['os.PathLike']\n",
         "b.py": "import os\n\n\ndef f(): return os.sep\n",
     }
 
 
-def test_code_arrives_before_its_first_use_in_the_files_own_line_endings(desk):
+def test_code_arrives_before_its_first_use_in_the_files_own_line_endings(lsp):
     target = "\ufefffrom a import size, other; import os\r\n\r\nBASE = 1\r\nprint(size(), other)"
-    write(desk.project, {"a.py": "import os.path\nother = 5\ndef size():\n    return len(os.path.sep)"})
-    (desk.project / "b.py").write_bytes(target.encode())
-    (desk.project / "c").mkdir()
-    write(desk.project, {"c/a.py": "size = 0\n", "c/use.py": "from a import size\n"})
-    assert "Files changed: 2" in move(desk, "size", "a.py", "b.py")
-    now = files(desk)["b.py"]
+    write(lsp.project, {"a.py": "import os.path\nother = 5\ndef size():\n    return len(os.path.sep)"})
+    (lsp.project / "b.py").write_bytes(target.encode())
+    (lsp.project / "c").mkdir()
+    write(lsp.project, {"c/a.py": "size = 0\n", "c/use.py": "from a import size\n"})
+    assert "Files changed: 2" in move(lsp, "size", "a.py", "b.py")
+    now = files(lsp)["b.py"]
     assert now.startswith("\ufefffrom a import other; import os\r\n") and now.count("\n") == now.count("\r\n")
-    assert output(desk, "b.py") == "1 5\n"
+    assert output(lsp, "b.py") == "1 5\n"
 
 
 @pytest.mark.parametrize(
@@ -135,18 +135,18 @@ def test_code_arrives_before_its_first_use_in_the_files_own_line_endings(desk):
         ("def f(:\n", "", "a.py:1 cannot be read as Python"),
     ],
 )
-def test_a_move_that_would_change_the_program_is_refused(desk, source, target, cause):
-    write(desk.project, {"a.py": source, "b.py": target, "third.py": "import a\n"})
-    before = files(desk)
-    assert cause in move(desk, "f", "a.py", "b.py")
-    assert files(desk) == before
+def test_a_move_that_would_change_the_program_is_refused(lsp, source, target, cause):
+    write(lsp.project, {"a.py": source, "b.py": target, "third.py": "import a\n"})
+    before = files(lsp)
+    assert cause in move(lsp, "f", "a.py", "b.py")
+    assert files(lsp) == before
 
 
-def test_a_file_that_python_cannot_import_or_that_is_not_in_utf_8_is_refused(desk):
-    write(desk.project, {"a.py": "def f(): ...\n"})
-    assert "cannot import my-file.py" in move(desk, "f", "a.py", "my-file.py")
-    (desk.project / "a.py").write_bytes("# coding: latin-1\nf = 'é'\n".encode("latin-1"))
-    assert "a.py is not in UTF-8" in move(desk, "f", "a.py", "b.py")
+def test_a_file_that_python_cannot_import_or_that_is_not_in_utf_8_is_refused(lsp):
+    write(lsp.project, {"a.py": "def f(): ...\n"})
+    assert "cannot import my-file.py" in move(lsp, "f", "a.py", "my-file.py")
+    (lsp.project / "a.py").write_bytes("# coding: latin-1\nf = 'é'\n".encode("latin-1"))
+    assert "a.py is not in UTF-8" in move(lsp, "f", "a.py", "b.py")
 
 
 STORE = """\
@@ -206,10 +206,10 @@ class HTTPStoreProtocol(Protocol[T]):
 """
 
 
-def test_a_class_gives_a_protocol_and_nothing_is_overwritten(desk):
-    write(desk.project, {"shop/__init__.py": "", "shop/store.py": STORE})
+def test_a_class_gives_a_protocol_and_nothing_is_overwritten(lsp):
+    write(lsp.project, {"shop/__init__.py": "", "shop/store.py": STORE})
     extract = {"action": "extract", "symbol": "HTTPStore", "path": "shop/store.py"}
-    assert "HTTPStoreProtocol" in change(desk, "refactor", **extract)
-    assert files(desk)["shop/http_store_protocol.py"] == PROTOCOL
-    assert output(desk, "-c", "import shop.http_store_protocol") == ""
-    assert "never overwritten" in change(desk, "refactor", **extract)
+    assert "HTTPStoreProtocol" in change(lsp, "refactor", **extract)
+    assert files(lsp)["shop/http_store_protocol.py"] == PROTOCOL
+    assert output(lsp, "-c", "import shop.http_store_protocol") == ""
+    assert "never overwritten" in change(lsp, "refactor", **extract)

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from teatro_core.messages import events as e
+from tests.actors.executor.quality.steps import last_words, put, write
 from tests.support.model import bash, call
 
 TESTS = """\
@@ -26,16 +27,6 @@ def source(add="a + b", name="shop"):
     return f"NAME = {name!r}\ndef add(a, b):\n    return {add}\n"
 
 
-def put(root, files):
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(content)
-
-
-def write(path, content):
-    return bash(f"cat > {path} <<'END'\n{content}END")
-
-
 def python_project(stage, **given):
     """With an environment of its own, into which the package is installed as editable."""
     put(stage.project, {"pyproject.toml": "", "tests/test_shop.py": TESTS, "src/shop/__init__.py": source(**given)})
@@ -47,10 +38,6 @@ def python_project(stage, **given):
 
 def edit(**given):
     return write("src/shop/__init__.py", source(**given) + "# edited\n")
-
-
-def last_words(model):
-    return model.requests[-1]["messages"][-1]["content"]
 
 
 def settings(stage, **values):

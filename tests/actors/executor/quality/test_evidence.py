@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from teatro_lib.sandbox_support import available_mechanism
-from tests.actors.executor.quality.test_after_a_task import last_words, put, write
+from tests.actors.executor.quality.steps import last_words, put, write
 from tests.support.model import Reply, bash
 from tests.support.stage import eventually
 

@@ -1,0 +1,35 @@
+"""All rows, in the order in which they run, and what has no row."""
+
+from tests.bench.latency import sessions, settings, tools
+
+ROWS = [
+    *sessions.SESSIONS,
+    *sessions.SPENDING,
+    *settings.STATUS,
+    *sessions.TASKS,
+    *tools.FILES,
+    *tools.GIT,
+    *tools.CODE,
+    *sessions.CHECKPOINTS,
+    *tools.OTHERS,
+    *tools.LANGUAGE,
+    *tools.BROWSER,
+    *settings.SETTINGS,
+    *settings.MODELS,
+    *settings.SAFETY,
+    *settings.EXTENSIONS,
+    *settings.DAEMON,
+    *settings.MACHINES,
+]
+
+UNTIMED = {
+    "docker run": "needs a container engine",
+    "setup": "a dialogue that waits for the user",
+    "mcp auth": "waits for a sign-in in a browser",
+    "remote bridge": "runs only at the far end of ssh",
+    "tool browser": "needs a paired Chrome; tests/bench/browser.py times it",
+    "tool exit_plan_mode": "waits for the user's approval, which no flag gives",
+    "/worktree": "does what `--worktree` does, which is timed",
+    "/detach": "ends the chat",
+    "/exit": "ends the chat",
+}
