@@ -1,4 +1,4 @@
-"""The actions, written once for both back ends. `inspect` names the sites, and `perform` keeps to them."""
+"""Implements the actions for both browsers. `inspect` names the sites to approve, and `perform` stays on them."""
 
 import asyncio
 import base64
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from teatro_actors.browser import wording
 from teatro_actors.browser.keys import key_events
 from teatro_actors.browser.site_rules import SiteRules, site_of
-from teatro_actors.browser.tab import Happenings, Json, Look, PageRefusalError, ProtocolError, Tab, World
+from teatro_actors.browser.tab import Json, PageActivity, PageRefusalError, ProtocolError, Snapshot, Tab, World
 from teatro_actors.browser.window import TabInfo, Window
 from teatro_core.messages.tools import OPEN_TABS, Intent, Output, Text
 from teatro_core.runtime.errors import TeatroError, UsageError
@@ -20,12 +20,12 @@ from teatro_lib.toolkit.text import clip, text
 
 READS = {"outline": "outline", "get_text": "text", "get_html": "html"}
 POLL_SECONDS = 0.05
-SECOND_LOOK_SECONDS = 0.15
+RECHECK_SECONDS = 0.15
 NO_PAGE = "The tab shows no web page. Navigate to one, or switch to another tab."
 
 
-class Spot(NamedTuple):
-    """Where an action happens. `target` is null for the whole page."""
+class Location(NamedTuple):
+    """Says where an action happens. `target` is None for the whole page."""
 
     tab: Tab
     world: World
@@ -33,7 +33,7 @@ class Spot(NamedTuple):
 
 
 async def inspect(window: Window, action: Action) -> Intent:
-    """`digest` names the tab, so that the action stays in it whichever one the user looks at meanwhile."""
+    """Names the sites that an action touches. `digest` pins it to one tab, even if the user switches tabs."""
     _check(action)
     if action.action == "navigate":
         return Intent(sites=(origin(parse_url(action.url)),))
@@ -58,7 +58,7 @@ async def inspect(window: Window, action: Action) -> Intent:
         raise TeatroError(NO_PAGE)
     if action.url and origin(parse_url(action.url)) != sites[-1]:  # `vault allow` judges a call by its `url`
         raise TeatroError("The page is not on the site of `url`, so nothing was done.")
-    named = tuple(filter(window.rules.name, addresses))  # the intent is journaled, so it holds no other address
+    named = tuple(filter(window.rules.restricts, addresses))  # the intent is journaled, so it holds no other address
     return Intent(digest=str(number), sites=sites, unredactable=action.action == "screenshot", addresses=named)
 
 
@@ -68,36 +68,36 @@ async def perform(window: Window, action: Action, intent: Intent, largest_screen
     if action.action == "navigate":
         return await _navigate(window, action, intent)
     tab = await window.take(int(intent.digest), show=action.action == "switch_page")
-    with tab.acting(action.accept) as happenings:
-        spot = await enter(tab, action, intent)
+    with tab.acting(action.accept) as activity:
+        location = await enter(tab, action, intent)
         if action.action in READS:
-            return Output(text=await read(spot, READS[action.action], action.offset))
+            return Output(text=await read(location, READS[action.action], action.offset))
         if action.action == "switch_page":
-            return Output(text=await read(spot, "outline"))
+            return Output(text=await read(location, "outline"))
         if action.action == "screenshot":
-            return await screenshot(spot, largest_screenshot)
-        if spot.world.path not in tab.outlines:
-            tab.outlines[spot.world.path] = await _fetch(spot._replace(target=None), "outline")
-        happenings.url = spot.world.url
-        said, look = await _act_and_settle(spot, action, intent)
-        report = await _aftermath(window, tab, spot.world.path, intent, happenings, look)
+            return await screenshot(location, largest_screenshot)
+        if location.world.path not in tab.outlines:
+            tab.outlines[location.world.path] = await _fetch(location._replace(target=None), "outline")
+        activity.url = location.world.url
+        said, snapshot = await _act_and_settle(location, action, intent)
+        report = await _describe_changes(window, tab, location.world.path, intent, activity, snapshot)
         if action.action == "click" and not report:  # before a control is called dead, it gets a moment more
-            await asyncio.sleep(SECOND_LOOK_SECONDS)
-            look = await tab.settle(intent.sites)
-            if happenings.requests:
-                said += f" It sent {happenings.requests} request(s)."
-            report = await _aftermath(window, tab, spot.world.path, intent, happenings, look)
+            await asyncio.sleep(RECHECK_SECONDS)
+            snapshot = await tab.settle(intent.sites)
+            if activity.requests:
+                said += f" It sent {activity.requests} request(s)."
+            report = await _describe_changes(window, tab, location.world.path, intent, activity, snapshot)
             report = report or text("No text or control of the page changed.")
     return Output(text=text(said, "\n" if report else "", *report))
 
 
-async def enter(tab: Tab, action: Action, intent: Intent) -> Spot:
-    spot = await _locate(tab, action)
-    if spot.world.sites != intent.sites:
+async def enter(tab: Tab, action: Action, intent: Intent) -> Location:
+    location = await _locate(tab, action)
+    if location.world.sites != intent.sites:
         raise TeatroError("Nothing was done: the page moved to another site after this call was checked. Call again.")
-    if rule := await tab.objection(spot.world):
+    if rule := await tab.blocking_rule(location.world):
         raise TeatroError(f"Nothing was done: the page is now at an address that {rule} matches.")
-    return spot
+    return location
 
 
 async def capture(tab: Tab, **format: object) -> bytes:
@@ -140,65 +140,67 @@ def _choose(tabs: list[TabInfo], current: int | None, action: Action) -> TabInfo
     return chosen
 
 
-async def _locate(tab: Tab, action: Action) -> Spot:
+async def _locate(tab: Tab, action: Action) -> Location:
     *path, ref = action.ref.split(".")
     world = await tab.world(tuple(path))
     target = {"ref": ref} if ref else {"selector": action.selector} if action.selector else None
     if ref and action.action in READS and await tab.call(world, "isForeignFrame", target):
-        return Spot(tab, await tab.world((*path, ref)), None)
-    return Spot(tab, world, target)
+        return Location(tab, await tab.world((*path, ref)), None)
+    return Location(tab, world, target)
 
 
 async def _navigate(window: Window, action: Action, intent: Intent) -> Output:
     tab = await window.visit(action.url)
-    with tab.acting(action.accept) as happenings:
+    with tab.acting(action.accept) as activity:
         failure = await tab.navigate(action.url.strip())
-        look = await tab.settle(intent.sites)
+        snapshot = await tab.settle(intent.sites)
         if failure and (notes := window.rules.take_notes()):
             return Output(text=text("\n".join(notes)))
         if failure:
-            hint = " The page asks before it is left: `accept` agrees." if happenings.dialogs else ""
+            hint = " The page asks before it is left: `accept` agrees." if activity.dialogs else ""
             raise TeatroError(window.why_failed(action.url) or f"The page did not load: {failure}.{hint}")
         tab.outlines.clear()
-        return Output(text=await _aftermath(window, tab, (), intent, happenings, look))
+        return Output(text=await _describe_changes(window, tab, (), intent, activity, snapshot))
 
 
-async def _act_and_settle(spot: Spot, action: Action, intent: Intent) -> tuple[str, Look | None]:
-    """A page runs scripts in the order sent, so the look after an action that is one script need not wait for it."""
+async def _act_and_settle(location: Location, action: Action, intent: Intent) -> tuple[str, Snapshot | None]:
+    """Acts, and waits for the page to settle. Scripts run in the order sent, so the two can overlap."""
     if action.action not in ("type", "select", "scroll") or action.key:
-        return await _act(spot, action, intent), await spot.tab.settle(intent.sites, spot.world)
-    settling = asyncio.create_task(spot.tab.settle(intent.sites, spot.world))  # it starts once the script is sent
+        return await _act(location, action, intent), await location.tab.settle(intent.sites, location.world)
+    settling = asyncio.create_task(
+        location.tab.settle(intent.sites, location.world)
+    )  # it starts once the script is sent
     try:
-        return await _act(spot, action, intent), await settling
+        return await _act(location, action, intent), await settling
     finally:
         settling.cancel()
 
 
-async def _act(spot: Spot, action: Action, intent: Intent) -> str:
-    tab, world, target = spot
+async def _act(location: Location, action: Action, intent: Intent) -> str:
+    tab, world, target = location
     match action.action:
         case "click":
-            await _click(spot)
+            await _click(location)
             return "Clicked."
         case "type" | "select":
             await tab.call(world, "type" if action.action == "type" else "choose", target, action.text)
             said = "Typed." if action.action == "type" else "Selected."
             try:
                 if action.key:
-                    await _press(spot, action.key)
+                    await _press(location, action.key)
             except ProtocolError:  # such as a field for a code, which sends its form by itself
                 return f"{said} The page moved on at once, so the key may not have been pressed."
             return said
         case "press":
-            await _press(spot, action.key or action.text or "")
+            await _press(location, action.key or action.text or "")
             return "Pressed."
         case "scroll":
             return str(await tab.call(world, "scroll", target, action.direction))
-    return await _wait(spot, action, intent)
+    return await _wait(location, action, intent)
 
 
-async def _click(spot: Spot) -> None:
-    tab, world, target = spot
+async def _click(location: Location) -> None:
+    tab, world, target = location
     point = inner = await tab.call(world, "pointAt", target)
     if world.parent:
         await tab.call(await tab.world(), "nextFrame")  # the scrolling of outer frames lags behind
@@ -216,64 +218,69 @@ async def _click(spot: Spot) -> None:
     await asyncio.gather(*(tab.send("Input.dispatchMouseEvent", process, **inner, **event) for event in events))
 
 
-async def _press(spot: Spot, key: str) -> None:
-    await spot.tab.call(spot.world, "focus", spot.target)
-    await asyncio.gather(*(spot.tab.send("Input.dispatchKeyEvent", "", **event) for event in key_events(key)))
+async def _press(location: Location, key: str) -> None:
+    await location.tab.call(location.world, "focus", location.target)
+    await asyncio.gather(*(location.tab.send("Input.dispatchKeyEvent", "", **event) for event in key_events(key)))
 
 
-async def _wait(spot: Spot, action: Action, intent: Intent) -> str:
+async def _wait(location: Location, action: Action, intent: Intent) -> str:
     seconds = None if action.ms is None else action.ms / 1000
-    if spot.target is None:
+    if location.target is None:
         await asyncio.sleep(seconds or 0)
         return "Waited."
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds or None):
             while True:
                 with contextlib.suppress(ProtocolError):  # the page is between two documents
-                    if await spot.tab.call((await enter(spot.tab, action, intent)).world, "isShown", spot.target):
+                    if await location.tab.call(
+                        (await enter(location.tab, action, intent)).world, "isShown", location.target
+                    ):
                         return "It is there."
                 await asyncio.sleep(POLL_SECONDS)
     raise TeatroError(f"The element did not appear within {action.ms} ms.")
 
 
-async def screenshot(spot: Spot, largest: int) -> Output:
+async def screenshot(location: Location, largest: int) -> Output:
     largest = min(largest, MAX_IMAGE_SIZE)
-    if len(data := await capture(spot.tab, optimizeForSpeed=True)) > largest:
-        data = await capture(spot.tab, format="jpeg", quality=70)
+    if len(data := await capture(location.tab, optimizeForSpeed=True)) > largest:
+        data = await capture(location.tab, format="jpeg", quality=70)
     if len(data) > largest:
         raise TeatroError(f"The screenshot has {len(data)} bytes, past {largest} (tools.browser.maxScreenshotBytes).")
-    await spot.tab.call(spot.world, "origin")  # this fails if the picture may be of a later page
-    return Output(text=wording.heading(spot.world), images=tuple(filter(None, [as_image("The screenshot", data)])))
+    await location.tab.call(location.world, "origin")  # this fails if the picture may be of a later page
+    return Output(text=wording.heading(location.world), images=tuple(filter(None, [as_image("The screenshot", data)])))
 
 
-async def _fetch(spot: Spot, kind: str, look: Look | None = None) -> bytes:
-    """Refs in a frame of another origin start with that frame's ref."""
+async def _fetch(location: Location, kind: str, snapshot: Snapshot | None = None) -> bytes:
+    """Reads a page's outline, text or HTML. Refs in a frame of another origin start with that frame's ref."""
     content: str = (
-        look.outline if look and look.world is spot.world else await spot.tab.call(spot.world, kind, spot.target)
+        snapshot.outline
+        if snapshot and snapshot.world is location.world
+        else await location.tab.call(location.world, kind, location.target)
     )
-    if spot.world.path and kind != "html":
-        content = re.sub(r"(?m)^(?=e\d+ )", ".".join(spot.world.path) + ".", content)
+    if location.world.path and kind != "html":
+        content = re.sub(r"(?m)^(?=e\d+ )", ".".join(location.world.path) + ".", content)
     return content.encode()
 
 
-async def read(spot: Spot, kind: str, offset: int = 0, look: Look | None = None) -> Text:
-    data = await _fetch(spot, kind, look)
-    if kind == "outline" and spot.target is None:
-        spot.tab.outlines[spot.world.path] = data
+async def read(location: Location, kind: str, offset: int = 0, snapshot: Snapshot | None = None) -> Text:
+    data = await _fetch(location, kind, snapshot)
+    if kind == "outline" and location.target is None:
+        location.tab.outlines[location.world.path] = data
     width = wording.OUTLINE_WIDTH if kind == "outline" else None
-    return wording.heading(spot.world) + wording.portion(data, offset, width)
+    return wording.heading(location.world) + wording.portion(data, offset, width)
 
 
-async def _aftermath(
-    window: Window, tab: Tab, path: tuple[str, ...], intent: Intent, happenings: Happenings, look: Look | None
+async def _describe_changes(
+    window: Window, tab: Tab, path: tuple[str, ...], intent: Intent, activity: PageActivity, snapshot: Snapshot | None
 ) -> Text:
-    """What the action did to the page, as far as the approved sites go."""
-    notes = [part for dialog in happenings.dialogs for part in _dialog(dialog, intent)]
+    """Describes what the action did to the page, and shows nothing of a site that is not approved."""
+    notes = [part for dialog in activity.dialogs for part in _dialog(dialog, intent)]
     notes += text(*(note + "\n" for note in window.rules.take_notes()))
-    notes += text("The page began a download.\n") * happenings.downloaded
+    if activity.downloaded:
+        notes += text("The page began a download.\n")
     if tab.is_loading:
         notes += text("The page is still loading.\n")
-    if happenings.opened_tab:
+    if activity.opened_tab:
         opened = await window.follow_new_tab()
         notes += text("A new tab opened, and is now the current one.\n" if opened else "A new tab opened.\n")
         if opened:
@@ -281,27 +288,27 @@ async def _aftermath(
             notes += text(*(note + "\n" for note in window.rules.take_notes()))
     try:
         try:
-            world = await tab.world(() if happenings.loaded else path)
+            world = await tab.world(() if activity.loaded else path)
         except PageRefusalError:  # the frame has gone
             world = await tab.world()
         if not world.site:
             return text(*notes, window.why_failed("") or "The tab now shows no web page: loading one failed.")
         if not set(world.sites) <= set(intent.sites):
             return text(*notes, f"The page is now on another site, {world.site}. Take an outline to ask for it.")
-        if rule := await tab.objection(world):
+        if rule := await tab.blocking_rule(world):
             return text(*notes, f"The page is now at an address that {rule} matches, so it is not shown.")
-        spot, before = Spot(tab, world, None), tab.outlines.get(world.path)
+        location, before = Location(tab, world, None), tab.outlines.get(world.path)
         if before is None:
-            shown = text(*await read(spot, "outline", look=look), "\n")
+            shown = text(*await read(location, "outline", snapshot=snapshot), "\n")
         else:
-            tab.outlines[world.path] = await _fetch(spot, "outline", look)
+            tab.outlines[world.path] = await _fetch(location, "outline", snapshot)
             shown = wording.changes(before, tab.outlines[world.path])
-            if world.url != happenings.url:  # it moved without a load
+            if world.url != activity.url:  # it moved without a load
                 shown = wording.heading(world) + shown
     except ProtocolError:  # the action itself is done, and must not look failed
         return text(*notes, "The page is changing or has closed. Take an outline.")
-    trouble = window.trouble(world.sites[0])
-    return (*notes, *shown, *(text(trouble) if trouble else ()))
+    new_errors = window.new_errors(world.sites[0])
+    return (*notes, *shown, *(text(new_errors) if new_errors else ()))
 
 
 def _dialog(dialog: Json, intent: Intent) -> Text:
@@ -313,12 +320,12 @@ def _dialog(dialog: Json, intent: Intent) -> Text:
 
 
 def _listing(tabs: list[TabInfo], current: int | None, rules: SiteRules) -> Text:
-    """Queries and fragments are left out, since no site has been approved for this."""
+    """Lists the tabs without queries and fragments, since the user has approved no site for this."""
     lines = []
     for index, tab in enumerate(tabs):
         is_current = tab.active if current is None else tab.id == current
         mark = " (another session's)" if tab.taken else " (current)" if is_current else ""
-        if rule := rules.objection(tab.url):
+        if rule := rules.blocking_rule(tab.url):
             lines.append(f"{index}{mark} not shown, because {rule} matches it")
             continue
         address = re.split("[?#]", tab.url)[0] if site_of(tab.url) else "no web page"

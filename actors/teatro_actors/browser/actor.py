@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 
 from teatro_actors.browser import actions, checks, qa
 from teatro_actors.browser.chromium import Chromium, find_program
-from teatro_actors.browser.extension import Extension, OwnWindow
+from teatro_actors.browser.extension import Extension, ExtensionWindow
 from teatro_actors.browser.isolated import IsolatedWindow
 from teatro_actors.browser.window import Window
 from teatro_core.messages.base import Role
@@ -29,9 +29,9 @@ from teatro_lib.toolkit.spec import parse_arguments
 from teatro_lib.toolkit.text import text
 
 TOOLS = tools.OWN_TOOLS | tools.ISOLATED_TOOLS
-LONE_CALLS_SECONDS = 600
+SESSIONLESS_SECONDS = 600
 PICTURE_SECONDS = 5
-ENDING_SECONDS = 1.5  # within the supervisor's grace
+EXIT_SECONDS = 1.5  # within the supervisor's grace
 _ACTIONS: dict[type, tools.ActionName] = {
     tools.Navigate: "navigate",
     tools.Click: "click",
@@ -47,7 +47,7 @@ class BrowserBridge(ToolHost):
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
         self._extension, self._chromium = Extension(self.home), Chromium()
-        self._own: dict[str, OwnWindow] = {}  # by owner
+        self._own: dict[str, ExtensionWindow] = {}  # by owner
         self._isolated: dict[str, IsolatedWindow] = {}
         self._expiries: dict[str, asyncio.TimerHandle] = {}
 
@@ -75,13 +75,8 @@ class BrowserBridge(ToolHost):
                 raise TeatroError("--memory stores nothing, so no QA run can be kept.")
             runs, owner = Runs(self.home, context.options.project), self._owner(request.session, context)
             call = f"{request.task} {request.turn} {request.call.id}"
-            return Output(
-                text=text(
-                    await qa.run(
-                        arguments, runs, context.options.features.qa_run, owner, call, partial(self._picture, owner)
-                    )
-                )
-            )
+            given, picture = context.options.features.qa_run, partial(self._picture, owner)
+            return Output(text=text(await qa.run(arguments, runs, given, owner, call, picture)))
         async with self._window(request, context) as window:
             window.rules.take_approval(intent, _as_action(arguments).url)
             if isinstance(window, IsolatedWindow) and (
@@ -101,12 +96,12 @@ class BrowserBridge(ToolHost):
 
     async def wind_down(self) -> None:
         with contextlib.suppress(TimeoutError):  # it also ends by itself, some time after this process
-            await asyncio.wait_for(self._chromium.end(), ENDING_SECONDS)
+            await asyncio.wait_for(self._chromium.end(), EXIT_SECONDS)
 
     async def _manage(
         self, window: IsolatedWindow, arguments: Arguments, intent: Intent, context: TaskContext
     ) -> Output | None:
-        """The tools that are no action."""
+        """Runs a tool that is not a page action. Returns None for one that is."""
         if isinstance(arguments, tools.Start | tools.Stop):
             await window.close()
         if isinstance(arguments, tools.Stop):
@@ -118,21 +113,21 @@ class BrowserBridge(ToolHost):
         if isinstance(arguments, checks.Check):
             tab = await window.take(int(intent.digest))
             with tab.acting(False):
-                spot = await actions.enter(tab, _as_action(arguments), intent)
+                location = await actions.enter(tab, _as_action(arguments), intent)
                 largest = (
                     read_settings(context.settings).largest_screenshot if context.options.features.vision else None
                 )
-                return await checks.run(arguments, window, spot, largest)
+                return await checks.run(arguments, window, location, largest)
         return None
 
     @contextlib.asynccontextmanager
     async def _window(self, request: InspectCall | RunCall, context: TaskContext) -> AsyncIterator[Window]:
-        """For one action, within its time limit."""
+        """Locks the session's window for one action, and enforces the time limit."""
         settings, owner = read_settings(context.settings), self._owner(request.session, context)
         window: Window
         if request.call.name in tools.OWN_TOOLS:
             await self._extension.require(settings.port)
-            window = self._own[owner] = self._own.get(owner) or OwnWindow(self._extension)
+            window = self._own[owner] = self._own.get(owner) or ExtensionWindow(self._extension)
         else:
             window = self._isolated[owner] = self._isolated.get(owner) or IsolatedWindow(self._chromium)
             window.program = window.program or find_program(settings.executable, context.environment)
@@ -150,13 +145,13 @@ class BrowserBridge(ToolHost):
             ) from None
 
     def _owner(self, session: str, context: TaskContext) -> str:
-        """Calls with no session, such as an MCP client's, share their project's window for as long as they come."""
+        """Names the window's owner. Calls with no session, such as an MCP client's, share their project's window."""
         if not (context.options.direct and "#memory:" in session):
             return session
         project = context.options.project
         if expiry := self._expiries.get(project):
             expiry.cancel()
-        self._expiries[project] = self.loop.call_later(LONE_CALLS_SECONDS, self.session_closed, project)
+        self._expiries[project] = self.loop.call_later(SESSIONLESS_SECONDS, self.session_closed, project)
         return project
 
     async def _listen(self, port: int) -> None:
@@ -164,7 +159,7 @@ class BrowserBridge(ToolHost):
             await self._extension.listen(port)
 
     async def _picture(self, owner: str) -> bytes:
-        """Of the isolated browser only. A finding is kept even when its page cannot be pictured."""
+        """Takes a screenshot in the isolated browser. A failure gives no bytes, so that the finding is still kept."""
         if (window := self._isolated.get(owner)) and window.current is not None:
             with contextlib.suppress(TeatroError, TimeoutError):
                 async with asyncio.timeout(PICTURE_SECONDS):

@@ -1,7 +1,7 @@
-"""What only the isolated browser offers: its logs, the viewport in words, and a verdict on a page."""
+"""Runs the tools that only the isolated browser has: its logs, a description of the viewport, and a verdict."""
 
 from teatro_actors.browser import logs, wording
-from teatro_actors.browser.actions import Spot, read, screenshot
+from teatro_actors.browser.actions import Location, read, screenshot
 from teatro_actors.browser.isolated import IsolatedWindow
 from teatro_core.messages.tools import Excerpt, Output, Text, ToolVerdict
 from teatro_lib.browser import tools
@@ -11,36 +11,36 @@ Check = tools.Console | tools.Network | tools.Describe | tools.Judge
 NO_VISION = "No vision model is set (tools.browser.visionModel), so this comes from the page's structure alone.\n"
 
 
-async def run(check: Check, window: IsolatedWindow, spot: Spot, largest_picture: int | None) -> Output:
-    """`largest_picture` is given if there is a vision model, to which the kernel then shows the picture."""
-    tab, world, _ = spot
+async def run(check: Check, window: IsolatedWindow, location: Location, largest_picture: int | None) -> Output:
+    """Runs one check. `largest_picture` is given if there is a vision model, which then gets a screenshot."""
+    tab, world, _ = location
     if isinstance(check, tools.Console | tools.Network):
         kind: logs.Kind = "console" if isinstance(check, tools.Console) else "network"
         entries = window.logs.entries(kind, world.site, check.errors_only)
         return Output(
             text=logs.shown(entries) if entries else text("No errors." if check.errors_only else "The log is empty.")
         )
-    images = (await screenshot(spot, largest_picture)).images if largest_picture else ()
+    images = (await screenshot(location, largest_picture)).images if largest_picture else ()
     note = "" if images else NO_VISION
     found = (await tab.call(world, "faults")).encode()
     faults = text("Faults of layout:\n", *wording.portion(found, width=200), "\n") if found else ()
     if isinstance(check, tools.Describe):
         scene = wording.portion((await tab.call(world, "scene")).encode(), width=wording.OUTLINE_WIDTH)
         return Output(text=text(note, *wording.heading(world), *faults, *scene), images=images)
-    reasons = text(*await _reasons_to_fail(check, window, spot), *faults)
+    reasons = text(*await _reasons_to_fail(check, window, location), *faults)
     verdict: ToolVerdict = "fail" if reasons else "undecided" if check.expectation else "pass"
     report = text(f"{verdict.upper()}\n", *reasons, note)
     if check.expectation and not images:
-        outline = await read(spot, "outline")
+        outline = await read(location, "outline")
         return Output(text=text(*report, "Judge `expectation` by this outline:\n", *outline), verdict=verdict)
     return Output(text=report, images=images, verdict=verdict)
 
 
-async def _reasons_to_fail(check: tools.Judge, window: IsolatedWindow, spot: Spot) -> Text:
-    tab, world, _ = spot
-    page = _folded(await tab.call(world, "text", None))
-    reasons: list[str | Excerpt] = [f"Not shown: {words}\n" for words in check.shows if _folded(words) not in page]
-    reasons += [f"Shown: {words}\n" for words in check.lacks if _folded(words) in page]
+async def _reasons_to_fail(check: tools.Judge, window: IsolatedWindow, location: Location) -> Text:
+    tab, world, _ = location
+    page = _normalized(await tab.call(world, "text", None))
+    reasons: list[str | Excerpt] = [f"Not shown: {words}\n" for words in check.shows if _normalized(words) not in page]
+    reasons += [f"Shown: {words}\n" for words in check.lacks if _normalized(words) in page]
     titles: dict[logs.Kind, str] = {"console": "Console errors:\n", "network": "Failed requests:\n"}
     for kind, title in titles.items():
         if entries := window.logs.entries(kind, world.site, True, window.judged):
@@ -49,5 +49,5 @@ async def _reasons_to_fail(check: tools.Judge, window: IsolatedWindow, spot: Spo
     return text(*reasons)
 
 
-def _folded(words: str) -> str:
+def _normalized(words: str) -> str:
     return " ".join(words.split()).casefold()

@@ -55,7 +55,7 @@ SCHEMES = ("http", "https", "ws", "wss", "about", "blob", "data")
 _PREFERENCES = {"policy": {"url_blocklist": ["*"], "url_allowlist": [f"{scheme}:*" for scheme in SCHEMES]}}
 ATTACH = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True}
 MAX_MESSAGE_SIZE = 2**28
-ENDING_SECONDS = 3
+EXIT_SECONDS = 3
 Listener = Callable[[str, Json], None]
 
 
@@ -69,7 +69,7 @@ def find_program(setting: str, environment: Mapping[bytes, bytes]) -> str:
 
 
 class Chromium:
-    """It runs for as long as it has a profile. `listeners` hear each session's events, and `Target.detached` last."""
+    """Runs while a profile is open. `listeners` get each session's events, ending with `Target.detached`."""
 
     def __init__(self) -> None:
         self.profiles: dict[str, Callable[[Json], None]] = {}  # each is told of its new targets
@@ -81,7 +81,7 @@ class Chromium:
         self._numbers = itertools.count(1)
         self._replies: dict[int, tuple[str, asyncio.Future[Json]]] = {}
 
-    def tell(self, method: str, parameters: Json, session: str = "") -> int:
+    def send_only(self, method: str, parameters: Json, session: str = "") -> int:
         """Sends a command whose reply nobody needs."""
         number = next(self._numbers)
         command = {"id": number, "method": method, "params": parameters} | ({"sessionId": session} if session else {})
@@ -92,7 +92,7 @@ class Chromium:
     async def ask(self, method: str, parameters: Json, session: str = "") -> Json:
         reply: Json = {}
         if self._process and (not session or session in self.listeners):
-            number, waiting = self.tell(method, parameters, session), asyncio.get_running_loop().create_future()
+            number, waiting = self.send_only(method, parameters, session), asyncio.get_running_loop().create_future()
             self._replies[number] = (session, waiting)
             try:
                 reply = await waiting
@@ -112,7 +112,7 @@ class Chromium:
             )
             profile: str = made["browserContextId"]
             self.profiles[profile] = on_target
-        self.tell("Browser.setDownloadBehavior", {"behavior": "deny", "browserContextId": profile})
+        self.send_only("Browser.setDownloadBehavior", {"behavior": "deny", "browserContextId": profile})
         return profile
 
     async def drop_profile(self, profile: str) -> None:
@@ -123,15 +123,15 @@ class Chromium:
     async def end(self, if_unused: bool = False) -> None:
         async with self._lock:
             if (process := self._process) and self._reading and not (if_unused and self.profiles):
-                self.tell("Browser.close", {})
-                if not (await asyncio.wait([self._reading], timeout=ENDING_SECONDS))[0]:
+                self.send_only("Browser.close", {})
+                if not (await asyncio.wait([self._reading], timeout=EXIT_SECONDS))[0]:
                     os.killpg(process.pid, signal.SIGKILL)
                     await self._reading
                     shutil.rmtree(self._folder, ignore_errors=True)
 
     async def _launch(self, program: str) -> None:
-        dead_end = Tunnel(None)  # for what the browser does on its own account
-        switches = [*SWITCHES, f"--proxy-server={await dead_end.open()}"]
+        blocking_proxy = Tunnel(None)  # for what the browser does on its own account
+        switches = [*SWITCHES, f"--proxy-server={await blocking_proxy.open()}"]
         if os.geteuid() == 0:
             switches.append("--no-sandbox")  # it refuses to start with one as root
         self._folder = folder = tempfile.mkdtemp(prefix="teatro-browser-")
@@ -146,7 +146,7 @@ class Chromium:
             limit=MAX_MESSAGE_SIZE,
             start_new_session=True,
         )
-        self._reading = asyncio.create_task(self._read(process, dead_end))
+        self._reading = asyncio.create_task(self._read(process, blocking_proxy))
         try:
             await self.ask("Target.setAutoAttach", ATTACH)
         except ProtocolError:
@@ -158,7 +158,7 @@ class Chromium:
                 + (f" It said: {said}" if said else "")
             ) from None
 
-    async def _read(self, process: asyncio.subprocess.Process, dead_end: Tunnel) -> None:
+    async def _read(self, process: asyncio.subprocess.Process, blocking_proxy: Tunnel) -> None:
         assert process.stdin and process.stdout
         try:
             with contextlib.suppress(asyncio.IncompleteReadError, asyncio.LimitOverrunError, OSError):
@@ -166,7 +166,7 @@ class Chromium:
                     self._receive(json.loads((await process.stdout.readuntil(b"\0"))[:-1]))
         finally:
             process.stdin.close()
-            dead_end.close()
+            blocking_proxy.close()
             await process.wait()
             self._process = None
             self.profiles.clear()
@@ -185,10 +185,10 @@ class Chromium:
         elif method == "Target.attachedToTarget":
             if on_target := self.profiles.get(event["targetInfo"].get("browserContextId")):
                 on_target(event)
-            self.tell("Runtime.runIfWaitingForDebugger", {}, event["sessionId"])
+            self.send_only("Runtime.runIfWaitingForDebugger", {}, event["sessionId"])
 
     def forget(self, session: str) -> None:
-        """The browser does not answer what was still asked of a target that has gone."""
+        """Fails a closed target's open commands, which the browser never answers, and drops its listener."""
         for asked, waiting in self._replies.values():
             if asked == session and not waiting.done():
                 waiting.set_result({})

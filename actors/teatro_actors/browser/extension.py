@@ -38,10 +38,10 @@ class _Hello(msgspec.Struct):
 
 
 class Extension:
-    """Each side proves that it knows the key, so a stranger on the port cannot drive the browser either."""
+    """Serves the paired extension. Both sides prove that they know the key, so no stranger can pose as either."""
 
     def __init__(self, home: Home) -> None:
-        self.holders: dict[int, OwnWindow] = {}
+        self.holders: dict[int, ExtensionWindow] = {}
         self.attached: dict[int, Tab] = {}
         self._home = home
         self._servers: dict[int, Server] = {}
@@ -58,7 +58,7 @@ class Extension:
             if port not in self._servers:
                 try:
                     self._servers[port] = await serve(
-                        self._serve, "127.0.0.1", port, process_request=_screen, compression=None, max_size=4096
+                        self._serve, "127.0.0.1", port, process_request=_check_origin, compression=None, max_size=4096
                     )
                 except OSError as error:
                     raise TeatroError(
@@ -116,10 +116,10 @@ class Extension:
                 await socket.close(UNPAIRED)
             finally:
                 if self._socket is socket:
-                    self._part()
+                    self._disconnect()
 
     async def _admit(self, socket: ServerConnection) -> int | None:
-        """Returns the close code of a refusal."""
+        """Runs the handshake. Returns the close code if the extension is refused."""
         nonce = os.urandom(16).hex()
         await socket.send(json.dumps({"nonce": nonce}))
         hello = msgspec.json.decode(await socket.recv(), type=_Hello)
@@ -148,7 +148,7 @@ class Extension:
         elif "event" in message and (tab := self.attached.get(message["tab"])):
             tab.on_event(message["event"], message["parameters"])
 
-    def _part(self) -> None:
+    def _disconnect(self) -> None:
         self._socket = None
         self._arrived.clear()
         self.attached.clear()
@@ -157,8 +157,8 @@ class Extension:
                 waiting.set_result({})
 
 
-def _screen(socket: ServerConnection, request: Request) -> Response | None:
-    """A web page cannot forge its Origin, and one that rebinds its name to this machine still sends that name."""
+def _check_origin(socket: ServerConnection, request: Request) -> Response | None:
+    """Refuses web pages. They cannot forge Origin, and one that rebinds its name still sends it as Host."""
     origins, hosts = request.headers.get_all("Origin"), request.headers.get_all("Host")
     is_extension = len(origins) == 1 and re.fullmatch("chrome-extension://[a-p]{32}", origins[0])
     if is_extension and hosts == [f"127.0.0.1:{socket.local_address[1]}"] and "Upgrade" in request.headers:
@@ -166,8 +166,8 @@ def _screen(socket: ServerConnection, request: Request) -> Response | None:
     return socket.respond(HTTPStatus.FORBIDDEN, "Only the extension may connect.\n")
 
 
-class OwnWindow(Window):
-    """A session keeps each tab that it has worked in until it closes."""
+class ExtensionWindow(Window):
+    """Drives the user's own browser. A session keeps each tab that it has worked in until it closes."""
 
     def __init__(self, extension: Extension) -> None:
         super().__init__()

@@ -21,7 +21,7 @@ VIEWPORT = (1280, 800)
 
 
 class _Page:
-    """`sessions` are those of the tab, under "", and of its workers and its frames in other processes."""
+    """Holds one tab. `sessions` has the DevTools session of the tab, under "", and of each worker and remote frame."""
 
     def __init__(self, chromium: Chromium, number: int, target: str, rules: SiteRules) -> None:
         self.number, self.target, self.url = number, target, "about:blank"
@@ -37,7 +37,7 @@ class _Page:
 
 
 class IsolatedWindow(Window):
-    """It opens with its first page. `judged` is the count of log entries at the last verdict."""
+    """Gives a session its profile, from its first page on. `judged` counts the log entries already judged."""
 
     def __init__(self, chromium: Chromium) -> None:
         super().__init__()
@@ -53,13 +53,13 @@ class IsolatedWindow(Window):
         self._reset()
 
     def _reset(self) -> None:
-        self.current, self.logs, self.judged, self._told = None, Logs(), 0, 0
+        self.current, self.logs, self.judged, self._reported = None, Logs(), 0, 0
         self._pages: dict[int, _Page] = {}
         self._recorder = Recorder(self.logs, self._reason)
         self._viewport = VIEWPORT
 
     def allow(self, origins: tuple[str, ...], variables: Mapping[str, str] = {}) -> None:
-        """`variables` are those of the task's environment that choose a proxy."""
+        """Sets the private origins that may be reached, and the environment variables that choose a proxy."""
         if self._tunnel and (origins, variables) != (self._origins, self._variables):
             self._tunnel.allow(origins, variables)
         self._origins, self._variables = origins, variables
@@ -110,11 +110,11 @@ class IsolatedWindow(Window):
                 await asyncio.wait_for(self._pages[number].loaded.wait(), NEW_TAB_SECONDS)
         return await self.take(number) if number in self._pages and number != self.current else None
 
-    def trouble(self, site: str) -> str:
-        if self._told == self.logs.count:
+    def new_errors(self, site: str) -> str:
+        if self._reported == self.logs.count:
             return ""
-        errors, failures = (len(self.logs.entries(kind, site, True, self._told)) for kind in ("console", "network"))
-        self._told = self.logs.count
+        errors, failures = (len(self.logs.entries(kind, site, True, self._reported)) for kind in ("console", "network"))
+        self._reported = self.logs.count
         counts = []
         if errors:
             counts.append(f"{errors} console error(s)")
@@ -126,7 +126,7 @@ class IsolatedWindow(Window):
         if self._profile not in self._chromium.profiles:
             await self.close()
             self._tunnel = Tunnel(self._origins, self._variables)
-            self._profile = await self._chromium.new_profile(self.program, await self._tunnel.open(), self._watch)
+            self._profile = await self._chromium.new_profile(self.program, await self._tunnel.open(), self._attach)
         if self.current is None:
             self._opened.clear()
             await self._chromium.ask("Target.createTarget", {"url": "about:blank", "browserContextId": self._profile})
@@ -137,8 +137,8 @@ class IsolatedWindow(Window):
     def _metrics(self) -> Json:
         return {"width": self._viewport[0], "height": self._viewport[1], "deviceScaleFactor": 1, "mobile": False}
 
-    def _watch(self, attached: Json, page: _Page | None = None, parent: str = "") -> None:
-        """A new tab, frame or worker waits to run until these commands have come, so none of its events is missed."""
+    def _attach(self, attached: Json, page: _Page | None = None, parent: str = "") -> None:
+        """Sets up a new tab, frame or worker. It is paused until then, so none of its events is missed."""
         session, info = attached["sessionId"], attached["targetInfo"]
         target, kind = info["targetId"], info["type"]
         if kind not in ("page", "iframe") and not kind.endswith("worker"):
@@ -156,16 +156,16 @@ class IsolatedWindow(Window):
         self._recorder.adopt(target, info["url"], parent or info.get("openerId", ""))
         self._chromium.listeners[session] = partial(self._on_event, page, target, session)
         for method, parameters in commands.items():
-            self._chromium.tell(method, parameters, session)
+            self._chromium.send_only(method, parameters, session)
 
     def _on_event(self, page: _Page | None, target: str, session: str, method: str, event: Json) -> None:
         self._recorder.on_event(target, method, event)
         if method == "Target.attachedToTarget":
             if event["targetInfo"]["type"] == "service_worker":  # the browser hands it over as well
-                self._chromium.tell("Target.detachFromTarget", {"sessionId": event["sessionId"]}, session)
+                self._chromium.send_only("Target.detachFromTarget", {"sessionId": event["sessionId"]}, session)
             else:
-                self._watch(event, page, target)
-                self._chromium.tell("Runtime.runIfWaitingForDebugger", {}, event["sessionId"])
+                self._attach(event, page, target)
+                self._chromium.send_only("Runtime.runIfWaitingForDebugger", {}, event["sessionId"])
         elif page and method == "Fetch.requestPaused":
             page.tab.release(event, "" if page.target == target else target)
         elif page and page.target == target:
@@ -187,9 +187,9 @@ class IsolatedWindow(Window):
                 self._opened_blank = event["url"] in ("", "about:blank")
             case "Page.javascriptDialogOpening" if not page.tab.is_acting:  # no user is there to answer it
                 self.logs.add("console", site_of(event["url"]), f"dismissed {event['type']}: {event['message']}", False)
-                self._chromium.tell("Page.handleJavaScriptDialog", {"accept": False}, session)
+                self._chromium.send_only("Page.handleJavaScriptDialog", {"accept": False}, session)
             case "Inspector.targetCrashed":
-                self._chromium.tell("Target.closeTarget", {"targetId": page.target})
+                self._chromium.send_only("Target.closeTarget", {"targetId": page.target})
                 self._chromium.forget(session)
             case "Target.detached":
                 page.loaded.set()

@@ -1,4 +1,4 @@
-"""From a key's name to the events of pressing it."""
+"""Turns a key's name into the DevTools events that press it."""
 
 from teatro_actors.browser.tab import Json
 from teatro_core.runtime.errors import UsageError

@@ -31,7 +31,7 @@ class Entry(NamedTuple):
 
 
 class Logs:
-    """Errors are kept apart, so that a flood of other entries does not push them out."""
+    """Keeps the latest entries. Errors are kept apart, so that a flood of other entries does not push them out."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -68,7 +68,7 @@ class Recorder:
         self._requests: dict[str, _Request] = {}
 
     def adopt(self, target: str, url: str, parent: str) -> None:
-        """What has no site of its own, such as a `srcdoc` frame, is its parent's."""
+        """Records a target's site. One with no site of its own, such as a `srcdoc` frame, takes its parent's."""
         self._sites[target] = site_of(url.removeprefix("blob:")) or self._sites.get(parent, "")
 
     def on_event(self, target: str, method: str, event: Json) -> None:
@@ -88,11 +88,11 @@ class Recorder:
             case "Runtime.executionContextsCleared" | "Target.detached":
                 self._scripts.pop(target, None)
             case "Runtime.consoleAPICalled":
-                line = f"{event['type']}: {' '.join(map(_worded, event['args']))}"
+                line = f"{event['type']}: {' '.join(map(_format_value, event['args']))}"
                 self._logs.add("console", self._source(target, event), line, event["type"] in ("error", "assert"))
             case "Runtime.exceptionThrown":
                 details = event["exceptionDetails"]
-                line = f"uncaught: {_worded(details['exception']) if 'exception' in details else details['text']}"
+                line = f"uncaught: {_format_value(details['exception']) if 'exception' in details else details['text']}"
                 self._logs.add("console", self._source(target, details), line, True)
             case "Log.entryAdded" if event["entry"]["source"] != "worker":  # a worker reports for itself
                 entry, site = event["entry"], site_of(event["entry"].get("url", ""))
@@ -136,8 +136,8 @@ class Recorder:
             self._logs.add("network", request.site, f"{request.method} {request.url} {status}", status >= 400)
 
 
-def _worded(value: Json) -> str:
-    """A preview cuts long strings, in which the redactor would then miss a secret, so those are left out."""
+def _format_value(value: Json) -> str:
+    """Formats a logged value. Strings that the preview cut are left out, since a cut secret would be missed."""
     if "value" in value:
         return value["value"] if isinstance(value["value"], str) else json.dumps(value["value"])
     if "preview" not in value or value.get("subtype") not in (None, "array"):

@@ -16,7 +16,7 @@ QaCall = tools.StartRun | tools.RecordFinding | tools.FinalizeReport
 async def run(
     arguments: QaCall, runs: Runs, given: str, owner: str, call: str, picture: Callable[[], Awaitable[bytes]]
 ) -> str:
-    """`given` is the run that the client began, if it did. All is read from the disk, so a restart loses nothing."""
+    """Runs a call. `given` is the run that the client began, if any. State is on disk, so a restart loses nothing."""
     if not (name := given):
         current = next((each for each in runs.newest_first() if each.owner == owner and each.status == "open"), None)
         name = current.id if current else ""

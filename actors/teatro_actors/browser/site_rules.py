@@ -15,7 +15,7 @@ MAX_NOTES = 5
 
 
 def site_of(url: str) -> str:
-    """Empty for what is no web page."""
+    """Returns a URL's origin, or an empty string if it is not a web page."""
     try:
         scheme, _, rest = url.partition("://")
         return origin_of(f"{scheme}://{rest.partition('/')[0].rpartition('@')[2]}")
@@ -24,7 +24,7 @@ def site_of(url: str) -> str:
 
 
 class SiteRules:
-    """Those of one window's latest call. They only hold a page back: what may run is the gate's decision."""
+    """Holds the rules of a window's latest call. They only block pages: the gate decides what may run."""
 
     def __init__(self) -> None:
         self._options: TaskOptions | None = None
@@ -39,29 +39,31 @@ class SiteRules:
         self._restrictions = self._tool_rules(options).restrictions
 
     def take_approval(self, intent: Intent, url: str) -> None:
-        """The gate has let a call with this intent and this `url` argument run."""
+        """Records that the gate has approved a call with this intent and this `url` argument."""
         self._approved_sites.update(intent.sites)
         judged = (url, *intent.addresses, *(f"{site}/" for site in intent.sites))
         rules = [rule for rule in self._restrictions if rule.action == "require"]
-        self._confirmed = [rule for rule in rules if matches(rule.pattern, "") or any(_names(rule, x) for x in judged)]
+        self._confirmed = [
+            rule for rule in rules if matches(rule.pattern, "") or any(_matches_url(rule, x) for x in judged)
+        ]
 
     @property
     def are_restrictive(self) -> bool:
         return bool(self._restrictions)
 
-    def name(self, url: str) -> bool:
-        """Whether a deny or require-confirm rule names the address."""
-        return any(_names(rule, url) for rule in self._restrictions)
+    def restricts(self, url: str) -> bool:
+        """Checks whether a deny or require-confirm rule matches the address."""
+        return any(_matches_url(rule, url) for rule in self._restrictions)
 
-    def objection(self, url: str) -> str:
-        """The rule that keeps this call from the address, in words, if one does."""
-        rules = (rule for rule in self._restrictions if rule not in self._confirmed and _names(rule, url))
+    def blocking_rule(self, url: str) -> str:
+        """Describes the rule that keeps this call from the address, if one does."""
+        rules = (rule for rule in self._restrictions if rule not in self._confirmed and _matches_url(rule, url))
         return next(map(describe, rules), "")
 
     def may_load(self, url: str, redirected_from: str = "") -> bool:
-        """Leaves a note if not. A redirect also needs its site to be approved, since nobody chose to go there."""
+        """Checks an address, and notes why it is refused. A redirect's site must be approved, as nobody chose it."""
         site = site_of(url)
-        if rule := self.objection(url):
+        if rule := self.blocking_rule(url):
             note = f"A page of {site} was not loaded, because {rule} matches it."
         elif site and redirected_from not in ("", site) and not self._is_approved(site):
             note = f"The redirect to another site, {site}, was not followed. To ask for it, navigate to {url}"
@@ -83,14 +85,11 @@ class SiteRules:
         return rules.findings.verdict(self._options.yolo).action == "allow"
 
     def _tool_rules(self, options: TaskOptions) -> ToolRules:
-        return ToolRules(
-            ToolSpec(definition=ToolDefinition(name=self._tool, description="", parameters={}), effect="execute"),
-            options.policy,
-            Findings(),
-        )
+        spec = ToolSpec(definition=ToolDefinition(name=self._tool, description="", parameters={}), effect="execute")
+        return ToolRules(spec, options.policy, Findings())
 
 
-def _names(rule: Rule, url: str) -> bool:
+def _matches_url(rule: Rule, url: str) -> bool:
     if not (site := site_of(url.strip())):
         return False
     return any(matches(rule.pattern, text) for text in (*url_spellings(url), *url_spellings(site)))

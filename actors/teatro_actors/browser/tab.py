@@ -1,4 +1,4 @@
-"""One tab over the DevTools protocol, which both back ends speak."""
+"""Drives one tab over the DevTools protocol, which both browsers speak."""
 
 import asyncio
 import contextlib
@@ -38,7 +38,7 @@ class PageRefusalError(TeatroError):
 
 @dataclass
 class World:
-    """Our scripts in one document. `path` holds the refs of the frames of other origins that lead to it."""
+    """Holds our scripts' context in one document. `path` has the refs of the cross-origin frames that lead to it."""
 
     process: str
     handle: str
@@ -53,16 +53,16 @@ class World:
         return tuple(dict.fromkeys((*(self.parent.sites if self.parent else ()), self.site)))
 
 
-class Look(NamedTuple):
-    """A document's outline, taken as it came to rest."""
+class Snapshot(NamedTuple):
+    """Holds a document's outline, taken once the page had settled."""
 
     world: World
     outline: str
 
 
 @dataclass
-class Happenings:
-    """What went on during one action, which began at `url`."""
+class PageActivity:
+    """Records what the page did during one action, which began at `url`."""
 
     accept: bool
     url: str = ""
@@ -83,21 +83,20 @@ def _scripts() -> str:
 
 
 class Tab:
-    """`outlines` are the latest that the model saw, by frame."""
+    """Sends one tab's commands and follows its events. `outlines` has the latest that the model saw, by frame."""
 
     def __init__(self, send: Send, rules: SiteRules, top: str = "") -> None:
         self._send, self.rules = send, rules
         self._requested_site = ""  # of the top frame's latest request
-        self._releases: set[asyncio.Future[None]] = set()
+        self._sending: set[asyncio.Task[None]] = set()
         self.outlines: dict[tuple[str, ...], bytes] = {}
         self.last_ref = 0
         self._top = top
         self._worlds: dict[str, World] = {}  # by frame
         self._busy: set[str] = set()  # frames that load, and requests under way
         self._changed = asyncio.Event()
-        self._happenings: Happenings | None = None
+        self._activity: PageActivity | None = None
         self._dialog: Json | None = None
-        self._answering: asyncio.Future[None] | None = None
 
     async def send(self, method: str, process: str = "", **parameters: Any) -> Json:
         return await self._send(method, parameters, process)
@@ -129,28 +128,28 @@ class Tab:
         return reply.get("value")
 
     @contextlib.contextmanager
-    def acting(self, accept: bool) -> Iterator[Happenings]:
-        """Dialogs are answered only meanwhile, since at other times they may be the user's."""
-        self._happenings = Happenings(accept)
+    def acting(self, accept: bool) -> Iterator[PageActivity]:
+        """Marks the span of one action. Dialogs are answered only then, since at other times they may be the user's."""
+        self._activity = PageActivity(accept)
         self._busy.clear()
         self._answer_dialog(False)  # one from earlier is not what `accept` was meant for
         try:
-            yield self._happenings
+            yield self._activity
         finally:
-            self._happenings = None
+            self._activity = None
 
     @property
     def is_acting(self) -> bool:
-        return self._happenings is not None
+        return self._activity is not None
 
     @property
     def site(self) -> str:
-        """Empty unless the document has been entered since the tab last moved."""
+        """Gives the document's site, or an empty string if no script has run there since the tab last moved."""
         return self._worlds[self._top].site if self._top in self._worlds else ""
 
     @property
     def is_loading(self) -> bool:
-        """Of a document that the latest action opened."""
+        """Says whether the document that the latest action opened is still loading."""
         return self._top in self._busy
 
     @property
@@ -158,53 +157,53 @@ class Tab:
         return self._dialog is not None
 
     async def navigate(self, url: str) -> str:
-        """Returns the browser's name for what went wrong, if anything did."""
+        """Opens `url`. Returns the browser's name for what went wrong, if anything did."""
         self._busy.add(self._top)
         result = await self.send("Page.navigate", url=url)
         if "loaderId" not in result:  # it moved within the page
             self._busy.discard(self._top)
         return "it is a file to download" if result.get("isDownload") else str(result.get("errorText", ""))
 
-    async def settle(self, approved: tuple[str, ...], world: World | None = None) -> Look | None:
+    async def settle(self, approved: tuple[str, ...], world: World | None = None) -> Snapshot | None:
         """Wait for the loads and requests that the action set off, and for the page to show their results.
 
         The last wait brings the outline with it, if the page is on an `approved` site.
         """
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(MAX_SETTLING_SECONDS):
-                return await self._rest(approved, world)
+                return await self._wait_until_idle(approved, world)
         with contextlib.suppress(TimeoutError, ProtocolError):
             worlds = self._worlds
             await self.send("Page.getFrameTree")  # the browser holds this back until a slow server has answered
             if self._worlds is not worlds:
                 async with asyncio.timeout(MAX_SETTLING_SECONDS):
-                    return await self._rest(approved, None)
+                    return await self._wait_until_idle(approved, None)
         return None
 
-    async def _rest(self, approved: tuple[str, ...], world: World | None) -> Look | None:
+    async def _wait_until_idle(self, approved: tuple[str, ...], world: World | None) -> Snapshot | None:
         while True:
             while self._busy:
                 self._changed.clear()
                 await self._changed.wait()
                 world = None
             self._changed.clear()
-            look = None
+            snapshot = None
             with contextlib.suppress(ProtocolError):  # its document has gone
                 pause, world = "nextTask" if world else "nextFrame", world or await self.world()
                 if set(world.sites) <= set(approved):
-                    look = Look(world, await self.call(world, "outlineAfter", pause))
+                    snapshot = Snapshot(world, await self.call(world, "outlineAfter", pause))
                 else:
                     await self.call(world, pause)
             if not self._busy and not self._changed.is_set():
-                return look
+                return snapshot
             world = None
 
-    async def objection(self, world: World) -> str:
-        """The rule that forbids the address at which the document, or one around it, now stands."""
+    async def blocking_rule(self, world: World) -> str:
+        """Describes the rule that forbids the current address of the document, or of a frame around it."""
         if not self.rules.are_restrictive:
             return ""
         await self.call(world, "origin")  # a script can change the address without a load
-        return self.rules.objection(world.url) or (await self.objection(world.parent) if world.parent else "")
+        return self.rules.blocking_rule(world.url) or (await self.blocking_rule(world.parent) if world.parent else "")
 
     def release(self, paused: Json, process: str = "", is_checked: bool = True) -> None:
         """Lets a paused request for a document go, or ends it before it is sent. The tab then keeps its page."""
@@ -212,58 +211,55 @@ class Tab:
         if paused["frameId"] == self._top:
             redirected_from = self._requested_site if paused.get("redirectedRequestId") else ""
             self._requested_site = site_of(url)
-        is_allowed = not is_checked or self.rules.may_load(url, redirected_from)
-
-        async def answer() -> None:
-            with contextlib.suppress(TeatroError):  # the tab has moved on or closed
-                if is_allowed:
-                    await self.send("Fetch.continueRequest", process, requestId=paused["requestId"])
-                else:
-                    await self.send("Fetch.failRequest", process, requestId=paused["requestId"], errorReason="Aborted")
-
-        self._releases.add(releasing := asyncio.ensure_future(answer()))
-        releasing.add_done_callback(self._releases.discard)
+        if not is_checked or self.rules.may_load(url, redirected_from):
+            self._send_later("Fetch.continueRequest", process, requestId=paused["requestId"])
+        else:
+            self._send_later("Fetch.failRequest", process, requestId=paused["requestId"], errorReason="Aborted")
 
     def on_event(self, method: str, event: Json) -> None:
-        happenings = self._happenings or Happenings(False)
+        activity = self._activity or PageActivity(False)
         match method.partition(".")[2]:
             case "frameRequestedNavigation" | "frameStartedLoading":
-                if self._happenings and event.get("disposition", "currentTab") == "currentTab":
+                if self._activity and event.get("disposition", "currentTab") == "currentTab":
                     self._busy.add(event["frameId"])
-            case "requestWillBeSent" if self._happenings and event.get("type") in ("XHR", "Fetch"):
+            case "requestWillBeSent" if self._activity and event.get("type") in ("XHR", "Fetch"):
                 self._busy.add(event["requestId"])
-                happenings.requests += 1
+                activity.requests += 1
             case "frameStoppedLoading" | "frameDetached" | "loadingFinished" | "loadingFailed":
                 if (name := event.get("requestId") or event["frameId"]) in self._busy:
                     self._busy.remove(name)
                     self._changed.set()
             case "frameNavigated" if event["frame"]["id"] == self._top:
-                self._worlds, self.outlines, happenings.loaded = {}, {}, True
+                self._worlds, self.outlines, activity.loaded = {}, {}, True
                 self._busy &= {self._top}
                 self._changed.set()
             case "requestPaused":  # between actions, it may be the user who is browsing
                 self.release(event, is_checked=self.is_acting)
             case "downloadWillBegin":
-                happenings.downloaded = True
+                activity.downloaded = True
             case "windowOpen":
-                happenings.opened_tab = True
+                activity.opened_tab = True
             case "javascriptDialogOpening":
                 self._dialog = event
-                self._answer_dialog(happenings.accept)
+                self._answer_dialog(activity.accept)
             case "javascriptDialogClosed":
                 self._dialog = None
 
     def _answer_dialog(self, accept: bool) -> None:
-        async def answer() -> None:
-            with contextlib.suppress(TeatroError):  # the user was quicker
-                await self.send("Page.handleJavaScriptDialog", accept=accept)
+        if self._dialog and self._activity:
+            self._activity.dialogs.append(self._dialog | {"accepted": accept})
+            self._send_later("Page.handleJavaScriptDialog", "", accept=accept)
 
-        if self._dialog and self._happenings:
-            self._happenings.dialogs.append(self._dialog | {"accepted": accept})
-            self._answering = asyncio.ensure_future(answer())
+    def _send_later(self, method: str, process: str, **parameters: Any) -> None:
+        async def send() -> None:
+            with contextlib.suppress(TeatroError):  # the tab has moved on or closed, or the user was quicker
+                await self.send(method, process, **parameters)
+
+        self._sending.add(task := asyncio.create_task(send()))
+        task.add_done_callback(self._sending.discard)
 
     async def _enter(self, frame: str, parent: World | None, path: tuple[str, ...]) -> World:
-        """A handle dies with its document, so all that goes through it happens on the site that is read here."""
+        """Loads our scripts into a frame. Their handle dies with the document, so it never acts on another site."""
         if known := self._worlds.get(frame):
             with contextlib.suppress(ProtocolError):
                 if parent:  # only the top frame's navigations are heard of

@@ -20,7 +20,7 @@ REASONS_KEPT = 100
 
 
 class Tunnel:
-    """`reasons` say why the latest connections were not made, by `host:port`. With no `origins`, none is.
+    """Forwards connections, or none if `origins` is None. `reasons` says why recent ones failed, by `host:port`.
 
     Connections go through the proxy that `variables` name.
     """
@@ -36,15 +36,15 @@ class Tunnel:
         return f"socks5://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
 
     def allow(self, origins: Iterable[str], variables: Mapping[str, str]) -> None:
-        """Connections that were made under the earlier list or proxy end."""
+        """Changes the origins and the proxy, and ends the connections that were made under the earlier ones."""
         self._guard, self._variables = Guard(origins), variables
-        self._hang_up()
+        self._close_clients()
 
     def close(self) -> None:
         self._server.close()
-        self._hang_up()
+        self._close_clients()
 
-    def _hang_up(self) -> None:
+    def _close_clients(self) -> None:
         for client in self._clients:
             client.close()
 
@@ -92,7 +92,7 @@ class Tunnel:
 
 
 async def _checked(guard: Guard, place: str, proxied: bool) -> list[str]:
-    """A tunnel does not know the scheme, so an origin that is listed with either one allows its port."""
+    """Returns the addresses that the guard allows. The scheme is unknown here, so either may allow the port."""
     first, second = ("https", "http") if place.endswith(":443") else ("http", "https")
     try:
         return await guard.check(parse_url(f"{first}://{place}"), proxied=proxied)

@@ -11,7 +11,7 @@ from teatro_core.util.http import httpx, trusted_roots
 async def connect_through(
     proxy: str, place: str, variables: Mapping[str, str]
 ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-    """`place` is `host:port`. No error quotes the proxy's address, which may hold a password."""
+    """Connects to `place`, a `host:port`. No error quotes the proxy's address, which may hold a password."""
     try:
         url = httpx.URL(proxy)
     except httpx.InvalidURL:
@@ -20,9 +20,8 @@ async def connect_through(
         raise TeatroError("The isolated browser needs an HTTP proxy. Write HTTPS_PROXY as http://host:port.")
     lines = [f"CONNECT {place} HTTP/1.1", f"Host: {place}"]
     if url.username:
-        lines.append(
-            "Proxy-Authorization: Basic " + base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
-        )
+        credentials = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
+        lines.append(f"Proxy-Authorization: Basic {credentials}")
     context = trusted_roots(variables) if url.scheme == "https" else None
     writer, status = None, b""
     try:

@@ -1,4 +1,4 @@
-"""What a back end gives one session."""
+"""Defines what the user's browser and the isolated one each offer to a session."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -20,7 +20,7 @@ class TabInfo(Struct, frozen=True):
 
 
 class Window(ABC):
-    """`current` is the tab in which the session works. `lock` lets one action run at a time."""
+    """Holds one session's tabs. It works in `current`, and `lock` lets one action run at a time."""
 
     def __init__(self) -> None:
         self.current: int | None = None
@@ -29,15 +29,15 @@ class Window(ABC):
 
     @abstractmethod
     async def tabs(self) -> list[TabInfo]:
-        """This touches no page."""
+        """Lists the tabs without touching any page."""
 
     @abstractmethod
     def held(self, tab: int) -> Tab | None:
-        """The tab, if the session works in it already."""
+        """Returns the tab, if the session works in it already."""
 
     @abstractmethod
     async def take(self, tab: int, show: bool = False) -> Tab:
-        """Make it the current one."""
+        """Makes a tab the current one."""
 
     @abstractmethod
     async def visit(self, url: str) -> Tab:
@@ -45,16 +45,16 @@ class Window(ABC):
 
     @abstractmethod
     async def close(self) -> None:
-        """The session is over."""
+        """Releases the tabs when the session ends."""
 
     def why_failed(self, url: str) -> str:
-        """What the back end knows about a page that did not load."""
+        """Explains why a page did not load, if that is known."""
         return ""
 
     async def follow_new_tab(self) -> Tab | None:
-        """The tab that the page has just opened, if the session moves there by itself."""
+        """Moves to the tab that the page has just opened and returns it, if this browser does so."""
         return None
 
-    def trouble(self, site: str) -> str:
-        """A line on the errors that came since it was last asked."""
+    def new_errors(self, site: str) -> str:
+        """Counts, in one line, the errors that were logged since the last call."""
         return ""

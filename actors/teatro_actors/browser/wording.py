@@ -1,4 +1,4 @@
-"""Page text as excerpts. Nothing is cut before the redactor has seen what lies around the cut."""
+"""Turns page text into excerpts. Nothing is cut before the redactor has seen what lies around the cut."""
 
 from collections import Counter
 
@@ -31,7 +31,7 @@ def portion(data: bytes, offset: int = 0, width: int | None = None) -> Text:
 
 
 def changes(before: bytes, after: bytes) -> Text:
-    """The lines of an outline that are new, or all of it when much has changed. Empty if nothing has."""
+    """Shows an outline's new lines, all of it if much has changed, or nothing if nothing has."""
     if before == after:
         return ()
     gone, position = Counter(before.split(b"\n")), 0

@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from teatro_actors.gateway.call import Call, Shared
-from teatro_actors.gateway.history import History, continued
-from teatro_actors.gateway.workers import Workers
+from teatro_actors.gateway.call import Call, SharedState
+from teatro_actors.gateway.history import History, updated_history
+from teatro_actors.gateway.thread_pool import ThreadPool
 from teatro_core.messages.base import Role
 from teatro_core.messages.model import AskModel, HistoryNeeded
 from teatro_core.messages.tasks import CloseSession, EndTask, LiveTasks
@@ -21,7 +21,7 @@ class Session:
 
 
 class Gateway(Actor):
-    """Keeps each session's history and runs its one request, on a worker thread."""
+    """Keeps each session's history, and runs its one request on a thread of the pool."""
 
     role: ClassVar[Role] = "gateway"
     accepts: ClassVar[Mapping[Role, Any]] = {"redactor": AskModel | EndTask | CloseSession | LiveTasks}
@@ -29,8 +29,8 @@ class Gateway(Actor):
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
         self._sessions: dict[str, Session] = {}
-        self._shared = Shared(self.post)
-        self._workers = Workers()
+        self._shared = SharedState(self.post)
+        self._threads = ThreadPool()
 
     def handle(self, sender: str, message: Any) -> None:
         match message:
@@ -59,10 +59,10 @@ class Gateway(Actor):
             return
         if session.call:
             session.call.cancel()
-        history = continued(session.history, ask)
+        history = updated_history(session.history, ask)
         if history is None:
             self.send("kernel", HistoryNeeded(session=ask.session, request=ask.request))
             return
         session.requests.append(ask.request)
         session.history, session.call = history, Call(self._shared, ask, history)
-        self._workers.run(session.call.run)
+        self._threads.run(session.call.run)

@@ -23,23 +23,23 @@ def _nothing() -> None:
 
 
 class Connection:
-    """Reads fail at `deadline`. `before_read` is called whenever all that has arrived is used up."""
+    """Makes one request at a time. Reads fail at `deadline`, and `before_read` runs before each network read."""
 
     def __init__(self, base_url: str, variables: Mapping[str, str]) -> None:
         self.key = base_url, variables
         self.deadline = 0.0
         self.before_read: Callable[[], None] = _nothing
         self.reused = False
-        self.severed = False
+        self.aborted = False
         self._transport = Transport(variables)
         self._socket: socket.socket | None = None
-        self._body: Iterator[bytes] = iter(())
+        self.body: Iterator[bytes] = iter(())
         self._response: httpx.Response | None = None
 
     def send(
         self, method: str, url: str, headers: dict[str, str], body: Sequence[bytes], seconds: float
     ) -> httpx.Response:
-        """Send a request and wait up to `seconds` for its headers. `body()` gives the rest."""
+        """Send a request and wait up to `seconds` for its headers. `body` gives the rest."""
         self.deadline = time.monotonic() + seconds
         self.reused = self._socket is not None
         extensions = {"timeout": {"connect": CONNECT_SECONDS, "write": seconds, "read": seconds}, "trace": self._trace}
@@ -53,18 +53,15 @@ class Connection:
         )
         response = self._response = self._transport.handle_request(request)
         assert isinstance(response.stream, httpx.SyncByteStream)
-        self._body = iter(response.stream)
+        self.body = iter(response.stream)
         return response
 
-    def body(self) -> Iterator[bytes]:
-        return self._body
-
     def short_body(self, limit: int, seconds: float) -> bytes:
-        """As much of the body as comes within the limits."""
+        """Returns up to `limit` bytes of the body, or what arrives within `seconds`."""
         self.deadline = time.monotonic() + seconds
         data = bytearray()
         with contextlib.suppress(httpx.TransportError):
-            for part in self._body:
+            for part in self.body:
                 data += part
                 if len(data) >= limit:
                     break
@@ -78,9 +75,9 @@ class Connection:
             self._response.close()
             self._response = None
 
-    def sever(self) -> None:
+    def abort(self) -> None:
         """End the request from another thread. Whatever waits on the socket wakes up."""
-        self.severed = True
+        self.aborted = True
         if self._socket is not None:
             with contextlib.suppress(OSError):
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # beneath TLS, which the reader is using
@@ -96,8 +93,8 @@ class Connection:
         self._socket, self.reused = stream.get_extra_info("socket"), False
         # httpx yields HTTP chunks, often one a token, and tells nobody when it goes back to the network.
         stream.read = functools.partial(self._read, stream.read)
-        if self.severed:
-            self.sever()
+        if self.aborted:
+            self.abort()
 
     def _read(self, read: Callable[[int, float], bytes], _size: int, timeout: float | None = None) -> bytes:
         self.before_read()
@@ -108,7 +105,7 @@ class Connection:
 
 
 class Connections:
-    """The idle connections, newest last."""
+    """Keeps idle connections for reuse, newest last."""
 
     def __init__(self) -> None:
         self._idle: list[Connection] = []

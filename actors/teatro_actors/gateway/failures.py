@@ -1,6 +1,7 @@
-"""Sorts what went wrong into kinds, and words it for the user."""
+"""Classifies failed requests, and explains each to the user."""
 
 import re
+import ssl
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import msgspec
 
 from teatro_core.messages.model import Credentials, FailureKind, Model
+from teatro_core.util.http import httpx
 
 MAX_QUOTE_LENGTH = 400
 
@@ -39,7 +41,7 @@ _STATUS_OF_TYPE = {
 
 
 class Failure(Exception):
-    """One attempt's failure. `detail` is the server's own wording, and `body` all that it sent."""
+    """Describes why an attempt failed. `detail` is the server's own message, and `body` all that it sent."""
 
     def __init__(self, kind: FailureKind, summary: str, *, retry: bool = False, advice: str = "") -> None:
         self.kind = kind
@@ -67,9 +69,9 @@ class Failure(Exception):
         return "".join(letter for letter in text if letter.isprintable())
 
     def describe(self, model: Model, credentials: Credentials) -> str:
-        return f"{self.cause(model, credentials)} {self.advice or self._usual_advice(model, credentials)}".rstrip()
+        return f"{self.cause(model, credentials)} {self.advice or self._default_advice(model, credentials)}".rstrip()
 
-    def _usual_advice(self, model: Model, credentials: Credentials) -> str:
+    def _default_advice(self, model: Model, credentials: Credentials) -> str:
         if self.kind == "configuration":
             source = f" from {credentials.key_source}" if credentials.key_source else ""
             if self.status == 404:
@@ -90,8 +92,8 @@ class Failure(Exception):
         }.get(self.kind, "")
 
 
-def refusal(status: int, body: str, headers: Mapping[str, str]) -> Failure:
-    """The meaning of an error response."""
+def http_failure(status: int, body: str, headers: Mapping[str, str]) -> Failure:
+    """Classifies an HTTP error response."""
     failure = Failure("rejected", "rejected the request")
     failure.status, failure.body, failure.detail = status, body, _message(body)
     failure.wait = _wait(headers, body)
@@ -124,7 +126,7 @@ def refusal(status: int, body: str, headers: Mapping[str, str]) -> Failure:
 
 
 def stream_error(error: Any) -> Failure:
-    """The meaning of an error that came inside a successful response. One of no known type is worth a retry."""
+    """Classifies an error that came inside a successful response. One of no known type is retried."""
     import json
 
     body = json.dumps(error)
@@ -135,25 +137,51 @@ def stream_error(error: Any) -> Failure:
         status = 429
     else:
         status = next((status for name, status in _STATUS_OF_TYPE.items() if re.search(name, body, re.I)), 500)
-    failure = refusal(status, body, {})
+    failure = http_failure(status, body, {})
     failure.summary = failure.summary.rpartition(" (")[0]
     return failure
 
 
+def network_failure(error: Exception, idle_seconds: float) -> Failure:
+    """Classifies an error of the HTTP client."""
+    if isinstance(error, httpx.InvalidURL | httpx.UnsupportedProtocol):
+        return Failure("configuration", "is not a web address", advice="Write it as https://host/path.")
+    if isinstance(error, httpx.LocalProtocolError | UnicodeError):  # its text quotes the header
+        advice = "The address, the key or a custom header holds a character that HTTP forbids. Enter it again."
+        return Failure("configuration", "was not asked", advice=advice)
+    if isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout):
+        return transient(f"sent no part of a reply for {idle_seconds:g} s")
+    if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+        return transient("dropped the connection")
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, OSError):
+        cause = cause.__cause__ or cause.__context__
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        advice = "Add its issuer to the system's certificates, or name the issuer's file in SSL_CERT_FILE."
+        failure = Failure("configuration", "has a certificate that is not trusted", advice=advice)
+        failure.detail = cause.verify_message
+        return failure
+    failure = transient("cannot be reached", getattr(cause, "strerror", None) or str(error))
+    failure.unreachable = True
+    if isinstance(error, httpx.ProxyError):
+        failure.advice = "The proxy refused the connection. Check HTTPS_PROXY and NO_PROXY."
+    return failure
+
+
 def declined(reason: str) -> Failure:
-    """The provider's filter, or the model, would not answer."""
+    """Reports that the provider's filter, or the model, would not answer."""
     return Failure("rejected", f"declined to answer ({reason})", advice="Reword the request, or choose another model.")
 
 
-def broken(summary: str, detail: str = "") -> Failure:
-    """A fault that another attempt may not meet."""
+def transient(summary: str, detail: str = "") -> Failure:
+    """Reports a fault that may pass, and so is worth a retry."""
     failure = Failure("outage", summary, retry=True)
     failure.detail = detail
     return failure
 
 
 def _outgrows_rate_limit(message: str) -> bool:
-    """Groq and OpenAI word this as throttling, but no wait makes room for it."""
+    """Detects a request larger than the whole rate limit. It is worded as throttling, but no wait helps."""
     sizes = re.search(r"Limit (\d{1,12}), Requested (\d{1,12})", message)
     return sizes is not None and int(sizes[2]) > int(sizes[1])
 

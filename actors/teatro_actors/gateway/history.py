@@ -1,4 +1,4 @@
-"""A session's history, and the same history as the bytes of a request, to which each step adds only what is new."""
+"""Keeps a session's history, and encodes it as a request body. Each step encodes only what is new."""
 
 import functools
 import re
@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from teatro_actors.gateway.protocols import wire_for
-from teatro_actors.gateway.protocols.base import Body, Inputs, digest, present
+from teatro_actors.gateway.protocols.base import Body, Inputs, digest, without_nulls
 from teatro_actors.gateway.reply import ID_MARK
 from teatro_actors.gateway.schemas import portable
 from teatro_core.messages.model import (
@@ -40,14 +40,14 @@ def origin(model: Model) -> str:
 
 
 class Omissions(msgspec.Struct, frozen=True):
-    """What a server has rejected: the reasoning in the first `replay_before` entries, and some entries' images."""
+    """Lists what a server has rejected: the reasoning in the first `replay_before` entries, and some images."""
 
     replay_before: int = 0
     images: frozenset[int] = frozenset()
 
 
 class History:
-    """One epoch of a session. The actor appends to `entries`; the rest is a request's, under `lock`."""
+    """Holds one epoch of a session. The actor appends to `entries`; requests use the rest under `lock`."""
 
     def __init__(self, epoch: int, prefix: Prefix, entries: list[Entry]) -> None:
         self.epoch = epoch
@@ -65,8 +65,8 @@ class History:
         return known
 
 
-def continued(history: History | None, ask: AskModel) -> History | None:
-    """The history that `ask` describes, or None if its start is not known."""
+def updated_history(history: History | None, ask: AskModel) -> History | None:
+    """Adds the entries of `ask` to the history. Returns None if the earlier entries are missing."""
     if history is None or history.epoch != ask.epoch or ask.prefix not in (None, history.prefix):
         return History(ask.epoch, ask.prefix, list(ask.entries)) if ask.prefix and ask.offset == 0 else None
     if ask.offset > len(history.entries):
@@ -80,14 +80,14 @@ def continued(history: History | None, ask: AskModel) -> History | None:
 
 @functools.lru_cache(maxsize=1024)
 def wire_name(name: str) -> str:
-    """A tool's name in the form that every provider takes."""
+    """Returns a tool's name in a form that every provider accepts."""
     if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", name):
         return name
     return f"t_{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:53]}_{digest(name, 8)}"
 
 
 class Transcript:
-    """Mends what providers refuse in a history, and encodes it for one model."""
+    """Repairs what providers refuse in a history, and encodes it for one model."""
 
     def __init__(self, session: str, model: Model, prefix: Prefix, omissions: Omissions) -> None:
         self.model = model
@@ -107,7 +107,7 @@ class Transcript:
         self.wire = wire_for(model.protocol)(model, prefix, session)
         self.url = self.wire.url()
         self._fits = re.compile(self.wire.call_id_pattern).fullmatch
-        head = _encode(present(self.wire.fields()) | {self.wire.history_field: []})[:-2]
+        head = _encode(without_nulls(self.wire.fields()) | {self.wire.history_field: []})[:-2]
         self._blocks: list[bytes] = []
         self._settled = bytearray(head + _items(self.wire.opening()))  # what follows the blocks
         self._taken = 0
@@ -118,7 +118,7 @@ class Transcript:
         self._waiting: list[UserEntry | ToolEntry] = []
 
     def body(self, entries: Sequence[Entry], count: int) -> Body:
-        """The request for the first `count` entries. `count` never falls."""
+        """Returns the request body for the first `count` entries. `count` never falls between calls."""
         for index in range(self._taken, count):
             self._take(index, entries[index])
         self._taken = count
@@ -194,5 +194,5 @@ class Transcript:
 
 
 def _items(messages: list[Any]) -> bytes:
-    """Messages as part of a JSON array, each followed by a comma."""
+    """Encodes messages as part of a JSON array, each followed by a comma."""
     return _encode(messages)[1:-1] + b"," if messages else b""

@@ -1,4 +1,4 @@
-"""Reasoning that a server has left in the text."""
+"""Separates out the reasoning that some servers leave in the reply's text."""
 
 from teatro_actors.gateway.reply import Reply
 

@@ -1,4 +1,4 @@
-"""A reply as it arrives, in the same form for every protocol."""
+"""Collects a reply as it arrives, in the same form for every protocol."""
 
 import os
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ def too_long() -> Failure:
 
 
 def valid_text(text: str) -> str:
-    """`text` with its surrogate pairs joined and lone surrogates replaced."""
+    """Joins surrogate pairs, and replaces lone surrogates."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
@@ -36,7 +36,7 @@ class Filter(Protocol):
 
 
 class Channel:
-    """Text or reasoning. Readers append to `arrived`; `shown` is what has been passed on."""
+    """Buffers text or reasoning. Readers append to `arrived`, and `shown` is what has been sent on."""
 
     def __init__(self) -> None:
         self.arrived: list[str] = []
@@ -61,8 +61,8 @@ class Channel:
         return text
 
 
-class Draft(msgspec.Struct):
-    """A tool call whose parts are still arriving."""
+class PartialCall(msgspec.Struct):
+    """Holds a tool call whose parts are still arriving."""
 
     id: str = ""
     name: str = ""
@@ -75,7 +75,7 @@ class Reply:
     def __init__(self) -> None:
         self.text = Channel()
         self.reasoning = Channel()
-        self.drafts: list[Draft] = []
+        self.partial_calls: list[PartialCall] = []
         self.usage = Usage()
         self.finished = False
         self.ended = False
@@ -88,51 +88,44 @@ class Reply:
         if self.size > MAX_REPLY_LENGTH:
             raise too_long()
 
-    def open_call(self, id: str | None = None, name: str | None = None) -> Draft:
-        if len(self.drafts) >= MAX_CALLS:
+    def open_call(self, id: str | None = None, name: str | None = None) -> PartialCall:
+        if len(self.partial_calls) >= MAX_CALLS:
             raise too_long()
         self.grow(1 + len(id or "") + len(name or ""))
-        self.drafts.append(Draft(id or "", name or ""))
-        return self.drafts[-1]
+        self.partial_calls.append(PartialCall(id or "", name or ""))
+        return self.partial_calls[-1]
 
-    def add_arguments(self, draft: Draft, arguments: Any) -> None:
+    def add_arguments(self, partial: PartialCall, arguments: Any) -> None:
         """Add a piece of JSON text, or a whole object."""
         if not isinstance(arguments, str):
             import json
 
             arguments = json.dumps(arguments, ensure_ascii=False)
         self.grow(len(arguments))
-        draft.arguments.append(arguments)
+        partial.arguments.append(arguments)
 
     def calls(self, names: Mapping[str, str]) -> tuple[ToolCall, ...]:
-        """The calls, under the tools' own names."""
+        """Returns the finished calls. `names` maps each name on the wire to the tool's own."""
         calls = []
-        for draft in self.drafts:
-            arguments = valid_text("".join(draft.arguments))
+        for partial in self.partial_calls:
+            arguments = valid_text("".join(partial.arguments))
             if arguments.strip() in ("", "null"):  # a call cut off before its arguments must not run without them
-                arguments = "{" if self.cut_short and draft is self.drafts[-1] else "{}"
+                arguments = "{" if self.cut_short and partial is self.partial_calls[-1] else "{}"
             # Some servers number calls from zero in every reply, so each id gets an ending that they never see.
             unique = os.urandom(5).hex()
-            id = f"{valid_text(draft.id)}{ID_MARK}{unique}" if draft.id else f"call_{unique}"
-            calls.append(ToolCall(id=id, name=names.get(draft.name) or valid_text(draft.name), arguments=arguments))
+            id = f"{valid_text(partial.id)}{ID_MARK}{unique}" if partial.id else f"call_{unique}"
+            calls.append(ToolCall(id=id, name=names.get(partial.name) or valid_text(partial.name), arguments=arguments))
         return tuple(calls)
 
 
 def priced(usage: Usage, prices: Prices | None) -> Usage:
-    """`usage` with its cost, unless the server has named one or counted nothing.
+    """Adds the cost to `usage`, unless the server has reported one or counted nothing.
 
     A count that cannot be true is dropped: a negative one would lift a budget, and a huge one fits in no message.
     """
-    counts = (usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens, usage.cache_write_tokens)
-    if min(counts) < 0 or max(counts) > MAX_TOKENS:
-        prompt, completion, cached, written = (count if 0 <= count <= MAX_TOKENS else 0 for count in counts)
-        usage = Usage(
-            prompt_tokens=prompt,
-            completion_tokens=completion,
-            cached_tokens=cached,
-            cache_write_tokens=written,
-            cost_usd=usage.cost_usd,
-        )
+    for name in ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens"):
+        if not 0 <= getattr(usage, name) <= MAX_TOKENS:
+            usage = msgspec.structs.replace(usage, **{name: 0})
     if prices is None or usage.cost_usd is not None or not (usage.prompt_tokens or usage.completion_tokens):
         return usage
     prices = next((tier for tier in reversed(prices.tiers) if usage.prompt_tokens > tier.above), prices)

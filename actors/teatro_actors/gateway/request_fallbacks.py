@@ -1,4 +1,4 @@
-"""Changes to a request that a server has rejected. Each rules something out, so their number is bounded."""
+"""Changes a request that a server has rejected. Each change removes something, so the retries are bounded."""
 
 import re
 from typing import Any, get_args
@@ -10,7 +10,7 @@ from teatro_actors.gateway.failures import Failure
 from teatro_actors.gateway.history import History, Omissions, Transcript
 from teatro_core.messages.model import AssistantEntry, Effort, Model
 
-SMALLEST_OUTPUT_LIMIT = 1024
+MIN_OUTPUT_LIMIT = 1024
 EFFORTS: tuple[Effort, ...] = get_args(Effort)
 
 _NO_TOOLS = (
@@ -47,62 +47,62 @@ _SWITCHES: tuple[tuple[str, tuple[str, ...], str, str | bool], ...] = (
 )
 
 
-class Plan(msgspec.Struct, frozen=True):
-    """How a request is put, and what to tell the user of the last change. `most_output` is the model's own limit."""
+class RequestPlan(msgspec.Struct, frozen=True):
+    """Says how to send a request. `notice` explains the last change, and `max_output` is the model's own limit."""
 
     model: Model
     omissions: Omissions
     notice: str = ""
-    most_output: int | None = None
+    max_output: int | None = None
     refused_efforts: tuple[Effort, ...] = ()
 
-    def with_model(self, notice: str = "", **changes: Any) -> "Plan":
+    def with_model(self, notice: str = "", **changes: Any) -> "RequestPlan":
         return replace(self, model=replace(self.model, **changes), notice=notice)
 
-    def omitting(self, notice: str, **changes: Any) -> "Plan":
+    def omitting(self, notice: str, **changes: Any) -> "RequestPlan":
         return replace(self, omissions=replace(self.omissions, **changes), notice=notice)
 
 
 class ProviderQuirks(msgspec.Struct):
-    """What has been learned of one model at one endpoint."""
+    """Records what has been learned about one model at one endpoint."""
 
     tools_checked: bool = False
     prompt_size_checked: bool = False
-    told_of_window: bool = False
+    window_warning_shown: bool = False
     text_tools: bool = False
     no_temperature: bool = False
-    most_output: int | None = None
+    max_output: int | None = None
     efforts: dict[Effort | None, Effort | None] = {}
     options: dict[str, str | bool] = {}
 
     def applied_to(self, model: Model) -> Model:
-        if not (self.text_tools or self.no_temperature or self.most_output or self.efforts or self.options):
+        if not (self.text_tools or self.no_temperature or self.max_output or self.efforts or self.options):
             return model
         return replace(
             model,
             text_tools=model.text_tools or self.text_tools,
             effort=self.efforts.get(model.effort, model.effort),
             temperature=None if self.no_temperature else model.temperature,
-            max_tokens=min(filter(None, (model.max_tokens, self.most_output)), default=None),
+            max_tokens=min(filter(None, (model.max_tokens, self.max_output)), default=None),
             options=self.options | model.options,
         )
 
-    def learn(self, first: Model, accepted: Plan) -> None:
+    def learn(self, first: Model, accepted: RequestPlan) -> None:
         self.text_tools |= accepted.model.text_tools and not first.text_tools
         self.no_temperature |= accepted.model.temperature != first.temperature
-        self.most_output = accepted.most_output or self.most_output
+        self.max_output = accepted.max_output or self.max_output
         if accepted.model.effort != first.effort:
             self.efforts = self.efforts | {first.effort: accepted.model.effort}
         self.options = self.options | dict(accepted.model.options.items() - first.options.items())
 
 
-def with_text_tools(plan: Plan) -> Plan:
+def with_text_tools(plan: RequestPlan) -> RequestPlan:
     notice = f"{plan.model.name} cannot use native tool calls here, so tools are called in text."
     return plan.with_model(notice, text_tools=True)
 
 
 def lacks_tools(properties: bytes) -> bool:
-    """Whether llama.cpp's /props says that the model's template drops tools."""
+    """Checks whether llama.cpp's /props says that the model's template drops tools."""
     try:
         capabilities: Any = msgspec.json.decode(properties)["chat_template_caps"]
         return capabilities["supports_tools"] is False
@@ -110,16 +110,18 @@ def lacks_tools(properties: bytes) -> bool:
         return False
 
 
-def remedy(failure: Failure, plan: Plan, transcript: Transcript, history: History, count: int) -> Plan | None:
-    """A plan that may get past `failure`."""
+def fallback_for(
+    failure: Failure, plan: RequestPlan, transcript: Transcript, history: History, count: int
+) -> RequestPlan | None:
+    """Returns a changed plan that may avoid `failure`, or None."""
     model, limit = plan.model, transcript.wire.output_limit() or 0
-    names_limit = limit > SMALLEST_OUTPUT_LIMIT and failure.mentions(rf"\b{limit}\b|{_OUTPUT_LIMIT}")
+    names_limit = limit > MIN_OUTPUT_LIMIT and failure.mentions(rf"\b{limit}\b|{_OUTPUT_LIMIT}")
     crowded = failure.status in (400, 413, 422) and failure.mentions(_TOO_MANY_IMAGES)
     if crowded and (changed := _without_earlier_images(plan, history)):
         return changed
     if failure.kind == "overflow":
         if names_limit:  # the input may fit, if less room is held for the output
-            return plan.with_model(max_tokens=max(SMALLEST_OUTPUT_LIMIT, limit // 4))
+            return plan.with_model(max_tokens=max(MIN_OUTPUT_LIMIT, limit // 4))
         return _without_images(plan, history, count, only_new=True) if failure.status == 413 else None
     if failure.status not in (400, 404, 415, 422, 500, 501):
         return None
@@ -144,16 +146,16 @@ def remedy(failure: Failure, plan: Plan, transcript: Transcript, history: Histor
     if transcript.replays and failure.mentions(_BAD_REPLAY):
         notice = "The server rejected the model's earlier reasoning, so the request goes again without it."
         return plan.omitting(notice, replay_before=count)
-    if names_limit and failure.mentions(_OUTPUT_LIMIT) and plan.most_output is None:
+    if names_limit and failure.mentions(_OUTPUT_LIMIT) and plan.max_output is None:
         named = (int(number) for number in re.findall(r"(?<![\w-])\d{4,6}\b", failure.detail))
         if most := max((number for number in named if number < limit), default=0):
-            return replace(plan.with_model(max_tokens=most), most_output=most)
+            return replace(plan.with_model(max_tokens=most), max_output=most)
     # Not every server says that an image is the cause.
     return _without_images(plan, history, count, only_new=True) if failure.kind == "rejected" else None
 
 
-def _with_nearest_effort(plan: Plan, effort: Effort, complaint: str) -> Plan:
-    """Each model takes its own few levels. If the server lists none, only `low` and `high` are worth a try."""
+def _with_nearest_effort(plan: RequestPlan, effort: Effort, complaint: str) -> RequestPlan:
+    """Picks the nearest effort that the server lists. If it lists none, tries `low` or `high`."""
     refused = (*plan.refused_efforts, effort)
     listed = re.search(r"(?:supported|allowed|valid) (?:values|levels)(.*)|one of(.*)", complaint, re.I | re.DOTALL)
     usual = {"none": "low", "minimal": "low", "xhigh": "high", "max": "high"}.get(effort, "")
@@ -168,7 +170,7 @@ def _with_nearest_effort(plan: Plan, effort: Effort, complaint: str) -> Plan:
     return replace(plan.with_model(notice, effort=nearest), refused_efforts=refused)
 
 
-def _images_sent(plan: Plan, history: History, count: int) -> set[int]:
+def _images_sent(plan: RequestPlan, history: History, count: int) -> set[int]:
     return {
         index
         for index, entry in enumerate(history.entries[:count])
@@ -176,15 +178,15 @@ def _images_sent(plan: Plan, history: History, count: int) -> set[int]:
     }
 
 
-def _without_earlier_images(plan: Plan, history: History) -> Plan | None:
-    """Makes room for the new images. If they gave way instead, so would every later one."""
+def _without_earlier_images(plan: RequestPlan, history: History) -> RequestPlan | None:
+    """Drops the older images, because dropping the new ones would block every later image too."""
     if not (earlier := _images_sent(plan, history, history.accepted)):
         return None
     notice = "The request has more images than the server takes, so notes go in place of the earlier ones."
     return plan.omitting(notice, images=plan.omissions.images | earlier)
 
 
-def _without_images(plan: Plan, history: History, count: int, only_new: bool = False) -> Plan | None:
+def _without_images(plan: RequestPlan, history: History, count: int, only_new: bool = False) -> RequestPlan | None:
     """Leaves out the images that the server has not yet accepted or, if there are none, all the others."""
     sent = _images_sent(plan, history, count)
     suspects = {index for index in sent if index >= history.accepted} or (set() if only_new else sent)

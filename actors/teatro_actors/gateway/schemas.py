@@ -11,7 +11,7 @@ _DROPPED = ("$ref", "$defs", "definitions", "$schema", "const")
 
 
 def portable(schema: dict[str, Any]) -> dict[str, Any]:
-    """An object at the root, with no references, no `const` and no `items: true`."""
+    """Returns the schema with an object at its root, and with no references, `const` or `items: true`."""
     root: dict[str, Any] = _Inliner(schema).plain(schema, (), 0)
     properties = dict(root.get("properties") or {})
     for combinator in _COMBINATORS:

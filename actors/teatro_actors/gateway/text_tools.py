@@ -1,4 +1,4 @@
-"""Tool calls written in the text, for models that have no native ones. It works over any protocol."""
+"""Writes and reads tool calls as text, for models that have no native ones. It works over any protocol."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _PLACEHOLDERS = {"integer": 1, "number": 1, "boolean": True, "array": [], "objec
 
 
 def instructions(prefix: Prefix) -> str:
-    """The system prompt, with the tools and how to call them."""
+    """Returns the system prompt, extended with the tools and how to call them."""
     tools = "\n".join(
         f"- {tool.name}: {tool.description} Arguments: {json.dumps(tool.parameters, separators=(',', ':'))}"
         for tool in prefix.tools
@@ -148,7 +148,7 @@ class CallFilter:
 
 
 def _parse(text: str) -> Any:
-    """JSON, with the single quotes, bare keys and trailing commas that small models write. None if it is not that."""
+    """Parses JSON with the single quotes, bare keys and trailing commas that small models write, or gives None."""
     import pyjson5
 
     try:
@@ -163,7 +163,7 @@ def _start_of_partial_tag(text: str) -> int:
 
 
 def _start_of_lead_in(text: str, end: int) -> int:
-    """Where the blank space, and any opening code fence, before `end` begins."""
+    """Finds where the whitespace, and any opening code fence, before `end` begins."""
     start = max(0, end - 40)
     tail = text[start:end]
     lead_in = re.search(r"\s*(?:`{1,3}(?:[a-z]+\s*)?)?\Z", tail)

@@ -47,8 +47,8 @@ class McpHost(ToolHost):
         self._overflow = Overflow()
         self._callers: set[Caller] = set()
         self._offers: dict[str, OfferTools] = {}
-        self._told: dict[str, set[str]] = {}  # by task, the servers of whose failure its user has heard
-        self._noted: dict[str, tuple[control_tools.Prompt, ...]] = {}
+        self._reported_failures: dict[str, set[str]] = {}  # by task, the servers of whose failure its user has heard
+        self._cached_prompts: dict[str, tuple[control_tools.Prompt, ...]] = {}
 
     def close(self, deliberate: bool) -> None:
         super().close(deliberate)
@@ -57,7 +57,7 @@ class McpHost(ToolHost):
     def handle(self, sender: str, message: Any) -> None:
         if isinstance(message, HostAnswer):
             for caller in self._callers:
-                caller.hear(message)
+                caller.receive_answer(message)
         super().handle(sender, message)
 
     def task_began(self, context: TaskContext) -> None:
@@ -75,7 +75,7 @@ class McpHost(ToolHost):
         self.cancel_work(end.task)
         self._pool.release_task(end.task, end.session)
         self._offers.pop(end.task, None)
-        self._told.pop(end.task, None)
+        self._reported_failures.pop(end.task, None)
 
     def session_closed(self, session: str) -> None:
         self._pool.release_session(session)
@@ -119,7 +119,7 @@ class McpHost(ToolHost):
         connections = self._pool.of(caller.task)
         match request:
             case control_tools.SignIn():
-                await self._connection(caller.task, request.server).sign_in(caller.tell)
+                await self._connection(caller.task, request.server).sign_in(caller.notify)
             case control_tools.SignOut():
                 return await self._connection(caller.task, request.server).sign_out()
             case control_tools.GetPrompt():
@@ -145,18 +145,19 @@ class McpHost(ToolHost):
     def _changed(self, connection: Connection) -> None:
         for task in connection.tasks & self.contexts.keys():
             self._offer(self.contexts[task])
-        self._channels.stir()
+        self._channels.wake_waiters()
         path = control_tools.prompts_file(self.home, connection.server.project, connection.server.name)
-        if connection.state == "ready" and self._noted.get(path) != connection.prompts:
-            self._noted[path] = connection.prompts
+        if connection.state == "ready" and self._cached_prompts.get(path) != connection.prompts:
+            self._cached_prompts[path] = connection.prompts
             with contextlib.suppress(UsageError):  # a full disk costs only the slash commands
                 write_text(path, msgspec.json.encode(connection.prompts).decode(), private=True)
 
     def _offer(self, context: TaskContext) -> None:
         connections, direct = self._pool.of(context.task).values(), context.options.direct
         tools, notes = list(HIDDEN if direct else [READ_MORE]), []
+        reports_failures = direct in ("", control_tools.TOOL_NAMES[control_tools.NextEvents])
         for connection in connections:
-            name, told = connection.server.name, self._told.setdefault(context.task, set())
+            name, told = connection.server.name, self._reported_failures.setdefault(context.task, set())
             tools += [] if direct in REQUESTS else [offered.spec for offered in connection.tools.values()]
             if connection.instructions:
                 notes.append(f"The MCP server {name} says of its tools:\n{connection.instructions}")
@@ -164,24 +165,13 @@ class McpHost(ToolHost):
                 notes.append(f"The MCP server {name} is still starting. Its tools come when it is ready.")
             if connection.problem and not connection.tools:
                 notes.append(f"The MCP server {name} is not available. `teatro mcp status` tells the user why.")
-            if (
-                connection.problem
-                and name not in told
-                and direct in ("", control_tools.TOOL_NAMES[control_tools.NextEvents])
-            ):
+            if connection.problem and name not in told and reports_failures:
                 told.add(name)
-                self.send(
-                    "redactor",
-                    HostNotice(task=context.task, text=f"The MCP server {name} is down. {connection.problem}"),
-                )
+                notice = HostNotice(task=context.task, text=f"The MCP server {name} is down. {connection.problem}")
+                self.send("redactor", notice)
         settled = all(connection.settled.is_set() for connection in connections)
-        offer = OfferTools(
-            task=context.task,
-            host=self.host,
-            tools=tuple(tools),
-            settled=settled,
-            note="" if direct else "\n\n".join(notes),
-        )
+        note = "" if direct else "\n\n".join(notes)
+        offer = OfferTools(task=context.task, host=self.host, tools=tuple(tools), settled=settled, note=note)
         if self._offers.get(context.task) != offer:
             self._offers[context.task] = offer
             self.send("redactor", offer)

@@ -1,4 +1,4 @@
-"""A running call's line to its user, and its time limit."""
+"""Lets a running call tell and ask its user, and keeps its time limit."""
 
 import asyncio
 import os
@@ -12,7 +12,7 @@ SECONDS_BETWEEN_NOTICES = 2
 
 
 class Caller:
-    """The `limit` starts anew with each sign of progress, and stands still while the user is asked."""
+    """Stands for one call. Its `limit` restarts with each sign of progress, and pauses while the user is asked."""
 
     def __init__(self, request: RunCall, send: Callable[[Message], None]) -> None:
         self.task = request.task
@@ -26,7 +26,7 @@ class Caller:
         self._quiet_until = 0.0
         self._is_over = False
 
-    def wind_up(self) -> None:
+    def restart_timer(self) -> None:
         if not (self._is_over or self.limit.expired()):
             self.limit.reschedule(None if self.question or not self.seconds else self._loop.time() + self.seconds)
 
@@ -35,15 +35,15 @@ class Caller:
         if not self._answer.done():
             self._answer.set_result(None)
 
-    def tell(self, line: str) -> None:
+    def notify(self, line: str) -> None:
         self._send(HostNotice(task=self.task, text=line))
 
     async def progress(self, progress: float, total: float | None, message: str | None) -> None:
-        self.wind_up()
+        self.restart_timer()
         if self._loop.time() >= self._quiet_until:
             self._quiet_until = self._loop.time() + SECONDS_BETWEEN_NOTICES
             amount = f"{progress / total:.0%}" if total else f"{progress:g}"
-            self.tell(f"{self._request.call.name}: {amount} {message or ''}".strip())
+            self.notify(f"{self._request.call.name}: {amount} {message or ''}".strip())
 
     async def ask(self, text: str, options: Sequence[str]) -> str | None:
         if self._is_over:
@@ -56,14 +56,14 @@ class Caller:
             options=tuple(options),
         )
         self._answer = self._loop.create_future()
-        self.wind_up()
+        self.restart_timer()
         try:
             self._send(self.question)
             return await self._answer
         finally:
             self.question = None
-            self.wind_up()
+            self.restart_timer()
 
-    def hear(self, answer: HostAnswer) -> None:
+    def receive_answer(self, answer: HostAnswer) -> None:
         if self.question and self.question.question == answer.question and not self._answer.done():
             self._answer.set_result(answer.text)

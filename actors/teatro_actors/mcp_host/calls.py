@@ -1,4 +1,4 @@
-"""The requests that a call makes of its server."""
+"""Sends the requests that a tool call makes of its server."""
 
 from typing import Any
 
@@ -8,16 +8,16 @@ from mcp import Client
 from teatro_actors.mcp_host.caller import Caller
 from teatro_actors.mcp_host.connection import Connection
 from teatro_actors.mcp_host.content import flatten
-from teatro_actors.mcp_host.listing import Offered, ReadResource, all_pages
+from teatro_actors.mcp_host.listing import OfferedTool, ReadResource, all_pages
 from teatro_core.messages.model import Image
 from teatro_lib.mcp.control_tools import GetPrompt
 from teatro_lib.toolkit.spec import parse_arguments
 
 
 async def run(
-    connection: Connection, offered: Offered, arguments: str, caller: Caller
+    connection: Connection, offered: OfferedTool, arguments: str, caller: Caller
 ) -> tuple[str, tuple[Image, ...], bool]:
-    """The result's text and images, and whether it is an error."""
+    """Calls a tool. Returns the result's text and images, and whether it is an error."""
     if offered.kind == "list_resources":
         return await connection.use(caller, _list_resources), (), False
     if offered.kind == "read_resource":
@@ -52,7 +52,7 @@ async def _list_resources(client: Client) -> str:
 
 
 def _repeats(words: str, structured: Any) -> bool:
-    """Most servers send their structured result as text too, and many wrap plain text in an object of one field."""
+    """Checks whether the text already says what the structured result does, as it does for most servers."""
     if isinstance(structured, dict) and list(structured.values()) == [words]:
         return True
     try:

@@ -1,4 +1,4 @@
-"""The host's side of channels: events wait here for a daemon, and its requests are relayed to their source."""
+"""Keeps channels' events until a daemon takes them, and relays the daemon's questions to their source."""
 
 import asyncio
 import uuid
@@ -30,8 +30,8 @@ class _Params(BaseModel):
     model_config = ConfigDict(extra="allow")
 
 
-class _Box:
-    """One server's events by id. Those that were taken stay for a while, since a relay needs their origin."""
+class _Inbox:
+    """Holds one server's events by id. Taken ones stay for a while, since a relay needs their origin."""
 
     def __init__(self) -> None:
         self.waiting: dict[str, dict[str, Any]] = {}
@@ -41,28 +41,28 @@ class _Box:
 class Channels:
     def __init__(self, host: str) -> None:
         self._host, self._count = host, 0
-        self._boxes: dict[tuple[str, str], _Box] = {}
+        self._inboxes: dict[tuple[str, str], _Inbox] = {}
         self._replies: dict[tuple[str, str, str, str], asyncio.Future[dict[str, Any]]] = {}
-        self._news = asyncio.Event()
+        self._new_events = asyncio.Event()
 
     def intercept(self, server: Server, notification: types.JSONRPCNotification) -> bool:
         method, params = notification.method, notification.params or {}
-        if method == EVENT and len(self._box(server).waiting) >= MAX_KEPT:
+        if method == EVENT and len(self._inbox(server).waiting) >= MAX_KEPT:
             log("mcp", f"dropped a channel's event: {MAX_KEPT} are waiting")
         elif method == EVENT:
             self._count += 1
             fits = len(msgspec.json.encode(params)) <= MAX_EVENT_SIZE
-            self._box(server).waiting[f"{self._host}-{self._count}"] = params if fits else {"content": ""}
-            self.stir()
+            self._inbox(server).waiting[f"{self._host}-{self._count}"] = params if fits else {"content": ""}
+            self.wake_waiters()
         else:
             reply = self._replies.get((server.project, server.name, method, str(params.get("request_id"))))
             if reply and not reply.done():
                 reply.set_result(params)
         return method.startswith(EVENT)
 
-    def stir(self) -> None:
-        self._news.set()
-        self._news = asyncio.Event()
+    def wake_waiters(self) -> None:
+        self._new_events.set()
+        self._new_events = asyncio.Event()
 
     async def next_events(
         self, request: control_tools.NextEvents, connections: Connections
@@ -71,14 +71,14 @@ class Channels:
         while True:
             events = []
             for connection in filter(is_channel, connections.values()):
-                fresh = [item for item in self._box(connection.server).waiting.items() if item[0] not in known]
+                fresh = [item for item in self._inbox(connection.server).waiting.items() if item[0] not in known]
                 events += [_event(name, params, connection) for name, params in fresh[:MAX_AT_ONCE]]
             if events:
                 return events
-            await self._news.wait()
+            await self._new_events.wait()
 
     def take(self, request: control_tools.TakeEvent, connections: Connections) -> None:
-        for box in (self._box(connection.server) for connection in connections.values()):
+        for box in (self._inbox(connection.server) for connection in connections.values()):
             if request.event in box.waiting:
                 box.taken[request.event] = box.waiting.pop(request.event)
             if len(box.taken) > MAX_KEPT:
@@ -108,9 +108,9 @@ class Channels:
     async def _relay(
         self, kind: str, event: str, params: dict[str, Any], connections: Connections, caller: Caller
     ) -> dict[str, Any]:
-        """The source's reply, which is empty if it cannot be asked or does not answer."""
+        """Asks at an event's source. The reply is empty if the source cannot be asked or does not answer."""
         for connection in connections.values():
-            server, box = connection.server, self._box(connection.server)
+            server, box = connection.server, self._inbox(connection.server)
             mail = box.taken.get(event) or box.waiting.get(event)
             if mail and f"{CHANNEL}/{kind}" in (connection.experimental or {}):
                 break
@@ -130,8 +130,8 @@ class Channels:
         finally:
             del self._replies[key]
 
-    def _box(self, server: Server) -> _Box:
-        return self._boxes.setdefault((server.project, server.name), _Box())
+    def _inbox(self, server: Server) -> _Inbox:
+        return self._inboxes.setdefault((server.project, server.name), _Inbox())
 
 
 def is_channel(connection: Connection) -> bool:
@@ -139,7 +139,7 @@ def is_channel(connection: Connection) -> bool:
 
 
 def _origin(params: dict[str, Any], connection: Connection) -> dict[str, str]:
-    """The source, user, session and thread, each from where the server says that it is. Absent ones are left out."""
+    """Reads an event's source, user, session and thread from the paths that the server declares."""
     origin = {}
     for field in ("source", "user", "session", "thread"):
         declared = (connection.experimental or {}).get(f"hooman/{field}")

@@ -1,4 +1,4 @@
-"""One server's connection: made in the background, shared by its tasks, and made anew when it breaks."""
+"""Connects to one server in the background, shares the connection among tasks, and reconnects when it breaks."""
 
 import asyncio
 import contextlib
@@ -19,8 +19,8 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from teatro_actors.mcp_host import forms, listing
 from teatro_actors.mcp_host.caller import Caller
-from teatro_actors.mcp_host.oauth import BrowserVisit, SavedAuth, explained, sign_out
-from teatro_actors.mcp_host.remote import Route, remote_streams
+from teatro_actors.mcp_host.oauth import BrowserSignIn, SavedAuth, explained, sign_out
+from teatro_actors.mcp_host.remote import HttpTransport, remote_streams
 from teatro_actors.mcp_host.stdio import Program
 from teatro_core import VERSION
 from teatro_core.runtime.errors import TeatroError
@@ -31,15 +31,15 @@ from teatro_lib.mcp.sign_ins import SignInFile
 
 T = TypeVar("T")
 START_SECONDS = 120  # a first `npx` or `uvx` downloads the server
-PATIENCE_SECONDS = 10  # how long a search for tools waits for a server that is starting
+START_WAIT_SECONDS = 10  # how long a search for tools waits for a server that is starting
 MAX_PAUSE_SECONDS = 30
-SHORTEST_TOKEN = 8  # masking a shorter one would garble ordinary text
+MIN_TOKEN_LENGTH = 8  # masking a shorter one would garble ordinary text
 TEATRO = types.Implementation(name="teatro", version=VERSION)
 _caller: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)
 
 
 class Connection:
-    """`changed` is called when what it offers may have. `intercept` returns whether it took a notification."""
+    """Calls `changed` when its tools or state may have changed. `intercept` says if it took a notification."""
 
     def __init__(
         self,
@@ -54,53 +54,53 @@ class Connection:
         self.sessions: set[str] = set()
         self.state: State = "starting"
         self.problem = self.protocol = self.instructions = ""
-        self.tools: dict[str, listing.Offered] = {}
+        self.tools: dict[str, listing.OfferedTool] = {}
         self.prompts: tuple[Prompt, ...] = ()
         self.experimental: dict[str, Any] | None = None
         self.program: Program | None = None
         self.sign_in_file = SignInFile(home, server.entry.url)
-        self.settled = asyncio.Event()  # it is not starting, or has used up the patience of those who wait for it
+        self.settled = asyncio.Event()  # set once it has started, failed, or taken too long to wait for
         self._umask, self._changed, self._intercept = umask, changed, intercept
         self._neutral_folder = home.file(NEUTRAL_FOLDER)
         self._loop = asyncio.get_running_loop()
         self._client: Client | None = None
-        self._route = Route(server.entry)
+        self._route = HttpTransport(server.entry)
         self._callers: list[Caller] = []
         self._tokens: dict[str, str] = {}  # each with its kind
         self._tried, self._wanted, self._broken, self._outdated = (asyncio.Event() for _ in range(4))
-        self._is_suspect = self._hangs = False
-        self._patience = self._loop.call_later(PATIENCE_SECONDS, self._settle)
-        self._life: anyio.CancelScope | None = None
-        self.keeper = self._loop.create_task(self._keep(), context=contextvars.Context())
+        self._needs_reconnect = self._hangs = False
+        self._start_timer = self._loop.call_later(START_WAIT_SECONDS, self._settle)
+        self._cancel_scope: anyio.CancelScope | None = None
+        self.run_task = self._loop.create_task(self._reconnect_forever(), context=contextvars.Context())
 
     def wake(self) -> None:
         """Try again now, if it is down. Nobody waits for a server that hung the last time."""
         if self.state not in ("ready", "starting"):
             self._wanted.set()
             if not self._hangs:
-                self._become("starting")
+                self._set_state("starting")
 
     def stop(self) -> None:
-        self._patience.cancel()
-        (self._life or self.keeper).cancel()
+        self._start_timer.cancel()
+        (self._cancel_scope or self.run_task).cancel()
 
     async def use(self, caller: Caller, action: Callable[[Client], Awaitable[T]]) -> T:
-        """Never repeats an action that may have run."""
+        """Runs `action` on the connected client. An action that may have run is never repeated."""
         name, seconds = self.server.name, self.server.entry.timeout_seconds
         client = await self._ready_client()
         route, refusals = self._route, self._route.refusals
         self._callers.append(caller)
         _caller.set(caller)
         caller.seconds = seconds
-        caller.wind_up()
+        caller.restart_timer()
         try:
             try:
                 return await action(client)
             except SessionNotFoundError:  # the server has forgotten this client, and so ran nothing
-                self._renew(client)
+                self._reconnect(client)
                 return await action(await self._ready_client())
         except ConnectionClosedError:
-            self._is_suspect = True
+            self._needs_reconnect = True
             raise TeatroError(
                 f"Outcome unknown: the connection to the MCP server {name} broke during this call. "
                 "It is made anew. Check what happened before you repeat the call."
@@ -108,21 +108,21 @@ class Connection:
         except Exception as error:
             if route.refusals > refusals:
                 raise TeatroError(f"The MCP server {name} refused the call. {self._how_to_sign_in()}") from None
-            self._is_suspect |= route.status >= 400  # some answer 400 once they have forgotten a session
+            self._needs_reconnect |= route.status >= 400  # some answer 400 once they have forgotten a session
             raise TeatroError(
                 f"The call to the MCP server {name} failed. {self.without_token(cause_of(error))}"
             ) from None
         finally:
             self._callers.remove(caller)
-            if self._is_suspect and not self._callers:
-                self._renew(client)
+            if self._needs_reconnect and not self._callers:
+                self._reconnect(client)
 
     async def sign_in(self, show: Callable[[str], None]) -> None:
-        """Some servers let anyone connect and refuse only a call, so the latest refusal says what to ask for."""
+        """Signs in through the browser. Some servers refuse only calls, so the latest refusal says what to ask for."""
         entry = self.server.entry
         if not entry.oauth.enabled:
             raise TeatroError(f"OAuth is switched off for {self.server.name}. Set its oauth.enabled to true.")
-        visit = BrowserVisit(entry, self.sign_in_file, show)
+        visit = BrowserSignIn(entry, self.sign_in_file, show)
         self.wake()
         if self.state == "starting":
             await self._tried.wait()
@@ -133,7 +133,7 @@ class Connection:
         self.wake()
 
     async def sign_out(self) -> str:
-        """Returns why the tokens may still work at the server, if they may."""
+        """Deletes and revokes the tokens. Returns why they may still work at the server, if they may."""
         self._known_tokens()  # noted now, since a refusal may quote them after their file is gone
         try:
             is_revoked = await sign_out(self.server.entry, self.sign_in_file)
@@ -144,21 +144,21 @@ class Connection:
         return "" if is_revoked else "The server offers no way to revoke them."
 
     def without_token(self, words: str) -> str:
-        """The redactor never sees the saved tokens, so it would not know them."""
+        """Masks the saved tokens, which the redactor never sees and so cannot know."""
         for token, kind in self._known_tokens().items():
             words = words.replace(token, f"[the {kind} token]")
         return words
 
     def _known_tokens(self) -> dict[str, str]:
-        """Earlier ones too, since one that was renewed may still work."""
+        """Returns the saved tokens and all earlier ones, since one that was renewed may still work."""
         saved = self.sign_in_file.read() if self.server.entry.url else None
         for kind in ("access", "refresh"):
-            if saved and len(token := saved.tokens.get(f"{kind}_token") or "") >= SHORTEST_TOKEN:
+            if saved and len(token := saved.tokens.get(f"{kind}_token") or "") >= MIN_TOKEN_LENGTH:
                 self._tokens[token] = kind
         return self._tokens
 
     def _masked(self, message: types.JSONRPCMessage) -> types.JSONRPCMessage:
-        """A server may echo a token anywhere: in its instructions, a description, a prompt, a question or an event."""
+        """Masks tokens in a whole message, since a server may echo one in any field."""
         if not self._known_tokens():
             return message
         text = message.model_dump_json(by_alias=True, exclude_unset=True)
@@ -173,20 +173,20 @@ class Connection:
             raise TeatroError(f"The MCP server {self.server.name} is not available, so nothing ran. {self.problem}")
         return self._client
 
-    def _renew(self, client: Client) -> None:
+    def _reconnect(self, client: Client) -> None:
         if client is self._client:
             self._client = None
             self._broken.set()
             self._wanted.set()
-            self._become("starting")
+            self._set_state("starting")
 
-    def _become(self, state: State, problem: str = "") -> None:
+    def _set_state(self, state: State, problem: str = "") -> None:
         self.state, self.problem = state, self.without_token(problem)
-        self._patience.cancel()
+        self._start_timer.cancel()
         if state == "starting":
             self._tried.clear()
             self.settled.clear()
-            self._patience = self._loop.call_later(PATIENCE_SECONDS, self._settle)
+            self._start_timer = self._loop.call_later(START_WAIT_SECONDS, self._settle)
             self._changed(self)
         else:
             self._tried.set()
@@ -196,13 +196,13 @@ class Connection:
         self.settled.set()
         self._changed(self)
 
-    async def _keep(self) -> None:
+    async def _reconnect_forever(self) -> None:
         pause = 0.0
-        with anyio.CancelScope() as self._life:
+        with anyio.CancelScope() as self._cancel_scope:
             while True:
                 self._wanted.clear()
                 began = self._loop.time()
-                await self._try()
+                await self._connect_once()
                 has_lasted = self._loop.time() - began > MAX_PAUSE_SECONDS and not self._hangs
                 pause = 0.5 if has_lasted else min(2 * pause + 0.5, MAX_PAUSE_SECONDS)
                 with anyio.move_on_after(pause):
@@ -210,11 +210,11 @@ class Connection:
                 if not self.tasks or self.state == "needs sign-in":
                     await self._wanted.wait()
 
-    async def _try(self) -> None:
-        """Until the connection ends. Some older programs exit when asked which protocol they speak."""
+    async def _connect_once(self) -> None:
+        """Serves until the connection ends. Older programs exit when asked for their protocol, and get a second try."""
         entry = self.server.entry
         for mode in ("legacy",) if entry.transport == "sse" else ("auto", "legacy"):
-            self._route, self._broken, self.program = Route(entry), asyncio.Event(), None
+            self._route, self._broken, self.program = HttpTransport(entry), asyncio.Event(), None
             failure: BaseException | None = None
             try:
                 with anyio.fail_after(START_SECONDS) as starting:
@@ -228,14 +228,14 @@ class Connection:
         if self.state == "starting" and starting.deadline == math.inf:
             return  # it was ready, and someone already waits for the next one
         if failure and self._route.challenge is not None:
-            self._become("needs sign-in", self._how_to_sign_in())
+            self._set_state("needs sign-in", self._how_to_sign_in())
         elif self._hangs:
-            self._become("failed", f"It did not answer within {START_SECONDS} seconds.")
+            self._set_state("failed", f"It did not answer within {START_SECONDS} seconds.")
         elif self.program and (has_closed or failure is None):
-            self._become("failed", self.program.last_words())
+            self._set_state("failed", self.program.exit_report())
         else:
             status = f" The server answered HTTP {self._route.status}." if self._route.status >= 400 else ""
-            self._become("failed", (cause_of(failure) if failure else "It closed the connection.") + status)
+            self._set_state("failed", (cause_of(failure) if failure else "It closed the connection.") + status)
 
     async def _serve(self, mode: str, starting: anyio.CancelScope) -> None:
         client = Client(
@@ -244,24 +244,24 @@ class Connection:
             client_info=TEATRO,
             elicitation_callback=self._elicit,
             list_roots_callback=self._list_roots if self.server.entry.roots else None,
-            message_handler=self._hear,
+            message_handler=self._on_notification,
             cache=None,
             validate_tool_results=False,  # the call has run by then, and the model can read an imperfect result
         )
         async with client, anyio.create_task_group() as group:
             await self._list(client)
             starting.deadline = math.inf
-            self._client, self._is_suspect = client, False
-            self.protocol, self.instructions = client.protocol_version, listing.abridged(client.instructions or "")
+            self._client, self._needs_reconnect = client, False
+            self.protocol, self.instructions = client.protocol_version, listing.truncated(client.instructions or "")
             self.experimental = client.server_capabilities.experimental or {}
-            self._become("ready")
+            self._set_state("ready")
             group.start_soon(self._follow_changes, client)
             if client.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 group.start_soon(self._subscribe, client)
             await self._broken.wait()
             if self._client:
                 self._client = None
-                self._become("failed")  # the cause is known once it has been cleared away
+                self._set_state("failed")  # the cause is known once it has been cleared away
             starting.cancel()  # which also bounds the wait for a remote server's farewell
 
     async def _list_roots(self, context: object) -> types.ListRootsResult:
@@ -270,7 +270,7 @@ class Connection:
 
     @contextlib.asynccontextmanager
     async def _streams(self) -> AsyncIterator[tuple[Any, Any]]:
-        """The transport, with an ear for its end and for channels, whose events the SDK may reorder or drop."""
+        """Opens the transport, notices its end, and takes out channel events, which the SDK may reorder or drop."""
         entry, broken = self.server.entry, self._broken
         if entry.command:
             if entry.cwd == self._neutral_folder:
@@ -315,12 +315,12 @@ class Connection:
                     async for _ in changes:
                         self._outdated.set()
 
-    async def _hear(self, message: object) -> None:
+    async def _on_notification(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification | types.PromptListChangedNotification):
             self._outdated.set()
 
     async def _elicit(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
-        """An older server does not say which call asks. If several tasks have one running, none is asked."""
+        """Asks the user a server's question. Older servers name no call, so nobody is asked if several tasks run."""
         caller = _caller.get()
         if caller is None and len({each.task for each in self._callers}) == 1:
             caller = self._callers[0]
@@ -342,7 +342,7 @@ def _innermost(error: BaseException) -> BaseException:
 
 
 def cause_of(failure: BaseException) -> str:
-    """A sentence for the user or the model."""
+    """Explains a failure in a sentence for the user or the model."""
     error = _innermost(failure)
     if isinstance(error, ConnectionClosedError) and error.__cause__:
         error = _innermost(error.__cause__)

@@ -28,7 +28,7 @@ class ReadMore(Arguments, frozen=True):
 
 
 def flatten(blocks: Iterable[Any]) -> tuple[str, tuple[Image, ...]]:
-    """The text of content blocks or of resources' contents, and their images."""
+    """Returns the text and the images of content blocks, or of resources' contents."""
     lines: list[str] = []
     images: list[Image] = []
 
@@ -58,7 +58,7 @@ def flatten(blocks: Iterable[Any]) -> tuple[str, tuple[Image, ...]]:
 
 
 class Overflow:
-    """Long results, raw and in memory. The oldest give way to new ones."""
+    """Keeps long results in memory, unredacted, for `mcp_read_more`. The oldest are dropped first."""
 
     def __init__(self) -> None:
         self._kept: dict[tuple[str, str], bytes] = {}  # by project and handle
@@ -86,5 +86,5 @@ class Overflow:
 
 
 def _page_size(options: TaskOptions) -> int:
-    """A window's count of tokens, taken as bytes, fills about a quarter of it."""
+    """Sizes a page at one byte for each token of the window, which fills about a quarter of it."""
     return min(MAX_PAGE_LENGTH, options.models[0].context_window) if options.models else MAX_KEPT // 4

@@ -58,7 +58,7 @@ def _label(name: str, field: dict[str, Any]) -> str:
 
 
 def _choices(field: dict[str, Any]) -> dict[str, Any]:
-    """Values by the words that the user sees."""
+    """Maps each label that the user sees to its value."""
     if field.get("type") == "boolean":
         return {"Yes": True, "No": False}
     field = field.get("items") or field
@@ -71,7 +71,7 @@ def _choices(field: dict[str, Any]) -> dict[str, Any]:
 
 
 def _value(answer: str, field: dict[str, Any], choices: dict[str, Any]) -> Any:
-    """Raises `ValueError` with words for the user."""
+    """Converts an answer to the field's type, or raises `ValueError` with a message for the user."""
     value: Any = answer
     if OPENING in answer:
         raise ValueError("That holds a secret, which a form never gets. Put it in the server's entry in mcp.json.")

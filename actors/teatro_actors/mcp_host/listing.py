@@ -1,4 +1,4 @@
-"""What a server offers: its tools under names that every model accepts, and its prompts."""
+"""Lists a server's tools, under names that every model accepts, and its prompts."""
 
 import hashlib
 import json
@@ -34,8 +34,8 @@ class ReadResource(Arguments, frozen=True):
     uri: str
 
 
-class Offered(NamedTuple):
-    """`name` is the server's own for a tool."""
+class OfferedTool(NamedTuple):
+    """Pairs a tool's spec with `name`, the server's own name for it."""
 
     spec: ToolSpec
     kind: Literal["tool", "list_resources", "read_resource"] = "tool"
@@ -43,7 +43,7 @@ class Offered(NamedTuple):
 
 
 async def all_pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
-    """A server that lacks the method has no items."""
+    """Fetches every page of a list. A server that lacks the method has no items."""
     items: list[Any] = []
     cursors: list[str | None] = [None]
     while len(items) <= MAX_ITEMS and len(cursors) <= MAX_ITEMS:
@@ -60,8 +60,8 @@ async def all_pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[An
     raise TeatroError(f"It lists more than {MAX_ITEMS:,} {field.replace('_', ' ')}, which is the limit.")
 
 
-async def list_tools(server: Server, client: Client) -> dict[str, Offered]:
-    """Only the user can call a tool read-only. A server's `readOnlyHint` is its own word, and arguments still leave."""
+async def list_tools(server: Server, client: Client) -> dict[str, OfferedTool]:
+    """Lists the tools. Only the user can mark one read-only, since a server's `readOnlyHint` proves nothing."""
 
     def effect(name: str) -> Effect:
         return "read" if any(fnmatchcase(name, pattern) for pattern in server.entry.read_only_tools) else "execute"
@@ -75,15 +75,15 @@ async def list_tools(server: Server, client: Client) -> dict[str, Offered]:
         # A message holds no integer of over 64 bits, and schemas do give such bounds.
         parameters = json.loads(schema, parse_int=lambda digits: int(digits) if len(digits) < 19 else float(digits))
         definition = ToolDefinition(
-            name=name, description=abridged(tool.description or tool.title or ""), parameters=parameters
+            name=name, description=truncated(tool.description or tool.title or ""), parameters=parameters
         )
-        offered[name] = Offered(ToolSpec(definition=definition, effect=effect(tool.name)), name=tool.name)
+        offered[name] = OfferedTool(ToolSpec(definition=definition, effect=effect(tool.name)), name=tool.name)
     if capabilities.resources is not None:
         listing = describe(f"{server.name}__list_resources", ListResources, "read")
         reading = describe(f"{server.name}__read_resource", ReadResource, effect("read_resource"))
         listing = replace(listing, definition=replace(listing.definition, parameters={"type": "object"}))
-        offered.setdefault(listing.definition.name, Offered(listing, "list_resources"))
-        offered.setdefault(reading.definition.name, Offered(reading, "read_resource"))
+        offered.setdefault(listing.definition.name, OfferedTool(listing, "list_resources"))
+        offered.setdefault(reading.definition.name, OfferedTool(reading, "read_resource"))
     return offered
 
 
@@ -92,7 +92,7 @@ async def list_prompts(client: Client) -> tuple[Prompt, ...]:
     return tuple(
         Prompt(
             prompt.name,
-            abridged(prompt.description or prompt.title or ""),
+            truncated(prompt.description or prompt.title or ""),
             tuple(argument.name for argument in prompt.arguments or ()),
             tuple(argument.name for argument in prompt.arguments or () if argument.required),
         )
@@ -101,7 +101,7 @@ async def list_prompts(client: Client) -> tuple[Prompt, ...]:
 
 
 def tool_name(server: str, tool: str) -> str:
-    """A name that had to change ends in a hash of the real one, so that no two tools meet in it."""
+    """Prefixes the server's name. A name that had to change ends in a hash, so that no two tools collide."""
     name = f"{server}__{tool}"
     plain = re.sub("[^A-Za-z0-9_-]", "_", name)
     if plain == name and len(name) <= MAX_NAME_LENGTH:
@@ -109,6 +109,6 @@ def tool_name(server: str, tool: str) -> str:
     return f"{plain[: MAX_NAME_LENGTH - 7]}_{hashlib.sha256(tool.encode()).hexdigest()[:6]}"
 
 
-def abridged(prose: str) -> str:
-    """Cut between words, so that no part of a key is left."""
+def truncated(prose: str) -> str:
+    """Cuts long text between words, so that no part of a key is left."""
     return prose if len(prose) <= MAX_PROSE_LENGTH else f"{prose[:MAX_PROSE_LENGTH].rpartition(' ')[0]} [cut]"

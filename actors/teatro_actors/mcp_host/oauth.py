@@ -1,4 +1,4 @@
-"""OAuth for remote servers. The SDK speaks the protocol; this keeps the tokens and meets the browser."""
+"""Signs in to remote servers. The SDK speaks OAuth; this module keeps the tokens and receives the browser."""
 
 import asyncio
 import contextlib
@@ -13,13 +13,13 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx2
 from mcp.client import oauth as sdk
 
-from teatro_actors.mcp_host.remote import Route, http_client
+from teatro_actors.mcp_host.remote import HttpTransport, http_client
 from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.util.values import LOOPBACK_NAMES, origin_of
 from teatro_lib.mcp.config import Entry
 from teatro_lib.mcp.sign_ins import SignIn, SignInFile
 
-PATIENCE_SECONDS = 300
+SIGN_IN_SECONDS = 300
 REVOKING_SECONDS = 15
 _STEPS = sdk.OAuthSteps()
 # By file. A refresh token may be good for one use only, so connections to one address take turns.
@@ -37,7 +37,7 @@ def _write(file: SignInFile, tokens: sdk.Tokens) -> None:
 
 
 def _context(entry: Entry, issuer: str = "", redirect: str | None = None) -> sdk.StepContext:
-    """A client that the user has registered counts as one of `issuer`, once that is known."""
+    """Builds the SDK's context. A client that the user registered is bound to `issuer`, once that is known."""
     oauth, client = entry.oauth, None
     if oauth.client_id and issuer:
         secret = oauth.client_secret or None
@@ -52,7 +52,7 @@ def _context(entry: Entry, issuer: str = "", redirect: str | None = None) -> sdk
         ),
         client_name="Teatro",
         client_metadata_url=oauth.client_metadata_url or None,
-        http_client_factory=lambda: http_client(Route(entry)),
+        http_client_factory=lambda: http_client(HttpTransport(entry)),
     )
 
 
@@ -61,7 +61,7 @@ def _is_registered(entry: Entry) -> bool:
 
 
 def explained(error: sdk.OAuthError) -> str:
-    """The SDK's own advice is for programmers, and names its arguments."""
+    """Rewords an SDK error, whose own advice is for programmers and names its arguments."""
     if isinstance(error, sdk.PreRegistrationRequiredError):
         return "The server registers no clients. Register one yourself, and set oauth.clientId and oauth.callbackPort"
     if error.reason == "access_denied":
@@ -89,7 +89,7 @@ async def sign_out(entry: Entry, file: SignInFile) -> bool:
 class SavedAuth(httpx2.Auth):
     """Sends the saved token, and renews it when the server refuses it. It never registers, and opens no browser."""
 
-    def __init__(self, entry: Entry, file: SignInFile, route: Route) -> None:
+    def __init__(self, entry: Entry, file: SignInFile, route: HttpTransport) -> None:
         self._entry, self._file, self._route = entry, file, route
 
     async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
@@ -104,7 +104,7 @@ class SavedAuth(httpx2.Auth):
         self._route.note(response)
 
     async def _renewed(self, refused: sdk.Tokens) -> sdk.Tokens | None:
-        """None if only a new sign-in would help."""
+        """Refreshes the refused tokens. Returns None if only a new sign-in would help."""
         async with _renewing[self._file.path]:
             if (saved := _read(self._file)) != refused:
                 return saved
@@ -117,7 +117,7 @@ class SavedAuth(httpx2.Auth):
             return _read(self._file)
 
 
-class BrowserVisit:
+class BrowserSignIn:
     """A loopback listener that sends the browser to the sign-in page, and gets the code when it comes back.
 
     The user is shown only the listener's address, since the redactor would mask parts of the page's.
@@ -130,8 +130,8 @@ class BrowserVisit:
         self._pending: sdk.PendingAuthorization | None = None
         self._callbacks: asyncio.Queue[str] = asyncio.Queue(1)
 
-    async def sign_in(self, demand: str | None) -> None:
-        """`demand` is the server's latest challenge. Nothing is saved but new tokens, so a failure loses nothing."""
+    async def sign_in(self, challenge_header: str | None) -> None:
+        """Signs in, given the server's latest challenge. Only new tokens are saved, so a failure loses nothing."""
         port = self._entry.oauth.callback_port
         try:
             listener = await asyncio.start_server(self._serve, "127.0.0.1", port)
@@ -139,19 +139,23 @@ class BrowserVisit:
             raise TeatroError(f"Port {port} is in use. Free it, or change oauth.callbackPort.") from None
         with contextlib.closing(listener):
             origin = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
-            context, pending = await self._begin(origin, demand)
+            context, pending = await self._begin(origin, challenge_header)
             _require_encryption(pending.url)
             self._pending = pending
             self._show(f"To sign in at {urlsplit(pending.url).hostname}, open {origin}{self._start}")
             try:
-                callback = await asyncio.wait_for(self._callbacks.get(), PATIENCE_SECONDS)
+                callback = await asyncio.wait_for(self._callbacks.get(), SIGN_IN_SECONDS)
             except TimeoutError:
-                raise TeatroError(f"The browser did not come back within {PATIENCE_SECONDS // 60} minutes.") from None
+                raise TeatroError(f"The browser did not come back within {SIGN_IN_SECONDS // 60} minutes.") from None
         _write(self._file, await _STEPS.finish_authorization(context, pending, origin + callback))
 
-    async def _begin(self, origin: str, demand: str | None) -> tuple[sdk.StepContext, sdk.PendingAuthorization]:
+    async def _begin(
+        self, origin: str, challenge_header: str | None
+    ) -> tuple[sdk.StepContext, sdk.PendingAuthorization]:
         entry, earlier = self._entry, _read(self._file)
-        refusal = httpx2.Response(200 if demand is None else 401, headers={"www-authenticate": demand or ""})
+        refusal = httpx2.Response(
+            200 if challenge_header is None else 401, headers={"www-authenticate": challenge_header or ""}
+        )
         challenge = sdk.Challenge.from_response(refusal, entry.url)
         found = await _discover(dataclasses.replace(_context(entry), challenge=challenge, tokens=earlier))
         # A path of its own for each issuer keeps one from passing a visit on to another, and getting that one's code.
@@ -176,9 +180,8 @@ class BrowserVisit:
         url, pending = urlsplit(target), self._pending
         if pending and secrets.compare_digest(url.path.encode(), self._start.encode()):
             return f"302 Found\r\nLocation: {pending.url}", ""
-        if pending and secrets.compare_digest(
-            dict(parse_qsl(url.query)).get("state", "").encode(), pending.state.encode()
-        ):
+        state = dict(parse_qsl(url.query)).get("state", "")
+        if pending and secrets.compare_digest(state.encode(), pending.state.encode()):
             self._pending = None
             self._callbacks.put_nowait(target)
             return "200 OK", "You can close this tab and return to the terminal.\n"
@@ -186,7 +189,7 @@ class BrowserVisit:
 
 
 async def _discover(context: sdk.StepContext) -> sdk.Discovery:
-    """A server of 2025-03-26 names no issuer beforehand, so it may publish any, if it keeps the sign-in to itself."""
+    """Finds the authorization server. A 2025-03-26 server may name any issuer, if all is on its own origin."""
     try:
         return await _STEPS.discover(context)
     except sdk.OAuthError as error:

@@ -1,4 +1,4 @@
-"""The connections, each kept while a task or a session uses it and for a short while after."""
+"""Keeps each connection while a task or a session uses it, and for a short while after."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -19,7 +19,7 @@ class Pool:
         self._of_task: dict[str, dict[str, Connection]] = {}
 
     def of(self, task: str) -> dict[str, Connection]:
-        """By server name."""
+        """Returns a task's connections by server name."""
         return self._of_task.get(task, {})
 
     def hold(self, task: str, servers: Iterable[Server], connect: Callable[[Server], Connection]) -> None:
@@ -27,7 +27,7 @@ class Pool:
         for server in servers:
             key = msgspec.msgpack.encode(server, order="sorted")
             if key not in self._connections:
-                self._retire_others(server)
+                self._stop_outdated(server)
                 self._connections[key] = connect(server)
             held[server.name] = self._connections[key]
         self._of_task[task] = held
@@ -39,7 +39,7 @@ class Pool:
         self._sweep()
 
     def release_task(self, task: str, session: str) -> None:
-        """The session takes over, since a server may keep state from one turn to the next."""
+        """Passes a task's connections to its session, since a server may keep state between turns."""
         for connection in self._of_task.pop(task, {}).values():
             connection.tasks.discard(task)
             connection.sessions.update([session] if session else [])
@@ -53,8 +53,8 @@ class Pool:
     def close(self) -> None:
         end_programs([each.program for each in (*self._connections.values(), *self._stopping) if each.program])
 
-    def _retire_others(self, server: Server) -> None:
-        """A server whose entry has changed goes at once, since two of it might compete for a port or a mailbox."""
+    def _stop_outdated(self, server: Server) -> None:
+        """Stops an idle server whose entry has changed, since two of it might compete for a port or a mailbox."""
         for key, other in list(self._connections.items()):
             if (other.server.project, other.server.name) == (server.project, server.name) and not other.tasks:
                 self._stop(key)
@@ -72,5 +72,5 @@ class Pool:
             timer.cancel()
         connection = self._connections.pop(key)
         self._stopping.add(connection)
-        connection.keeper.add_done_callback(lambda _: self._stopping.discard(connection))
+        connection.run_task.add_done_callback(lambda _: self._stopping.discard(connection))
         connection.stop()

@@ -1,4 +1,4 @@
-"""A server at an address, over streamable HTTP or the older SSE."""
+"""Connects to a remote server, over streamable HTTP or the older SSE."""
 
 import contextlib
 import ssl
@@ -15,7 +15,7 @@ from teatro_lib.mcp.config import Entry
 
 
 class _BoundedResponse(httpx2.Response):
-    """The SDK bounds each event of a stream, and reads any other body whole. This counts it once it is decompressed."""
+    """Limits the decompressed size of a body that is read whole. The SDK limits only a stream's events."""
 
     _is_read_whole = False
 
@@ -32,7 +32,7 @@ class _BoundedResponse(httpx2.Response):
         return await super().aread()
 
 
-class Route(httpx2.AsyncBaseTransport):
+class HttpTransport(httpx2.AsyncBaseTransport):
     """Obeys the user's proxies and certificates. `challenge` is the latest demand for a sign-in or a further scope."""
 
     def __init__(self, entry: Entry) -> None:
@@ -50,7 +50,7 @@ class Route(httpx2.AsyncBaseTransport):
         return _BoundedResponse(sent.status_code, headers=sent.headers, stream=sent.stream, extensions=sent.extensions)
 
     def note(self, response: httpx2.Response) -> None:
-        """Takes note of the server's last word on a request."""
+        """Records the status of a request's final response, and any demand for a sign-in."""
         challenge, self.status = response.headers.get("www-authenticate", ""), response.status_code
         if self.status == 401 or (self.status == 403 and "insufficient_scope" in challenge):
             self.challenge = challenge
@@ -71,13 +71,13 @@ class Route(httpx2.AsyncBaseTransport):
         return httpx2.AsyncHTTPTransport(context, proxy=proxy)
 
 
-def http_client(route: Route) -> httpx2.AsyncClient:
+def http_client(route: HttpTransport) -> httpx2.AsyncClient:
     timeout = httpx2.Timeout(30, read=None)  # a call has a limit of its own, and a channel may be silent for days
     return httpx2.AsyncClient(headers={"user-agent": USER_AGENT}, timeout=timeout, transport=route, trust_env=False)
 
 
 @contextlib.asynccontextmanager
-async def remote_streams(entry: Entry, route: Route, auth: httpx2.Auth) -> AsyncIterator[tuple[Any, Any]]:
+async def remote_streams(entry: Entry, route: HttpTransport, auth: httpx2.Auth) -> AsyncIterator[tuple[Any, Any]]:
     def client(*_: object, **__: object) -> httpx2.AsyncClient:
         made = http_client(route)
         made.headers.update(entry.headers)

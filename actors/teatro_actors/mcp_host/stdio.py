@@ -1,4 +1,4 @@
-"""A server that is a program. Unlike the SDK's own transport, this bounds a line and ends the whole process tree."""
+"""Runs a server as a program. Unlike the SDK's own transport, this limits a line and ends the whole process tree."""
 
 import asyncio
 import contextlib
@@ -6,6 +6,7 @@ import signal
 import subprocess
 import threading
 from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from typing import Any
 
 import anyio
@@ -20,14 +21,14 @@ from teatro_lib.mcp.config import Entry
 from teatro_lib.processes import end_processes, signal_group
 
 GRACE_SECONDS = 0.5
-FAREWELL_SECONDS = 1  # for a server to end by itself once its input has closed
+EXIT_SECONDS = 1  # for a server to end by itself once its input has closed
 KEPT_ERROR_LINES = 3
 # Its input is a pipe from this process. So if this process is killed, the server's group is ended all the same.
 _GUARD = 'read -r _; kill -s TERM -- "-$0"; sleep 1; kill -s KILL -- "-$0"'
 
 
 class Program:
-    """It runs in a session of its own, outside the sandbox."""
+    """Runs one server in a session of its own, outside the sandbox."""
 
     def __init__(self, entry: Entry, umask: int) -> None:
         pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
@@ -50,10 +51,10 @@ class Program:
         self._errors = b""
         self._has_ended = False
         self._exited = threading.Event()
-        self._former_family: list[psutil.Process] = []
+        self._tree_at_close: list[psutil.Process] = []
 
-    def last_words(self) -> str:
-        """How it ended, and the last whole lines of its stderr."""
+    def exit_report(self) -> str:
+        """Says how the program ended, with the last whole lines of its stderr."""
         code = self._process.returncode or 0
         ending = f"It was ended by signal {-code}." if code < 0 else f"It exited with code {code}."
         lines = [line for line in self._errors.decode(errors="replace").splitlines() if line.strip()]
@@ -62,46 +63,43 @@ class Program:
     @contextlib.asynccontextmanager
     async def streams(self) -> AsyncIterator[tuple[Any, Any]]:
         loop, process = asyncio.get_running_loop(), self._process
-        heard, incoming = anyio.create_memory_object_stream[SessionMessage](0)
-        outgoing, said = anyio.create_memory_object_stream[SessionMessage](0)
+        received, incoming = anyio.create_memory_object_stream[SessionMessage](0)
+        outgoing, to_send = anyio.create_memory_object_stream[SessionMessage](0)
         output, errors = asyncio.StreamReader(), asyncio.StreamReader()
         pipes: list[asyncio.BaseTransport] = []
         stdin: asyncio.WriteTransport | None = None
         try:
-            pipes.append(
-                (await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(output), process.stdout))[0]
-            )
-            pipes.append(
-                (await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(errors), process.stderr))[0]
-            )
+            for reader, pipe in ((output, process.stdout), (errors, process.stderr)):
+                transport, _ = await loop.connect_read_pipe(partial(asyncio.StreamReaderProtocol, reader), pipe)
+                pipes.append(transport)
             stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, process.stdin)
             pipes.append(stdin)
-            threading.Thread(target=self._outlive, daemon=True).start()
+            threading.Thread(target=self._clean_up_on_exit, daemon=True).start()
             async with anyio.create_task_group() as group:
-                group.start_soon(_read, output, heard)
-                group.start_soon(_write, said, stdin)
+                group.start_soon(_read, output, received)
+                group.start_soon(_write, to_send, stdin)
                 group.start_soon(self._keep_errors, errors)
                 yield incoming, outgoing
                 group.cancel_scope.cancel()
         finally:
             with anyio.CancelScope(shield=True):
                 if stdin:
-                    await self._hang_up(stdin)
+                    await self._close_input(stdin)
                 await anyio.to_thread.run_sync(end_programs, [self])
-            for pipe in pipes:
-                pipe.close()
+            for opened in pipes:
+                opened.close()
 
-    async def _hang_up(self, stdin: asyncio.WriteTransport) -> None:
-        """The protocol's way to end a server. Many clean up only then, and not on a signal."""
-        self._former_family = await anyio.to_thread.run_sync(self._family)  # orphans could not be traced
+    async def _close_input(self, stdin: asyncio.WriteTransport) -> None:
+        """Closes the input, as the protocol asks. Many servers clean up only then, and not on a signal."""
+        self._tree_at_close = await anyio.to_thread.run_sync(self._process_tree)  # orphans could not be traced
         stdin.close()
-        await anyio.to_thread.run_sync(self._exited.wait, FAREWELL_SECONDS)
+        await anyio.to_thread.run_sync(self._exited.wait, EXIT_SECONDS)
 
-    def _outlive(self) -> None:
-        """A child that is left behind would hold the output open, and a call would wait for ever."""
+    def _clean_up_on_exit(self) -> None:
+        """Kills what the server leaves behind, since a child would hold the output open and a call would hang."""
         self._process.wait()
         self._exited.set()
-        if not (self._has_ended or self._former_family):
+        if not (self._has_ended or self._tree_at_close):
             signal_group(self.pid, signal.SIGKILL)
 
     async def _keep_errors(self, errors: asyncio.StreamReader) -> None:
@@ -110,18 +108,18 @@ class Program:
             if len(self._errors) > 2000:  # only whole lines stay, since the redactor would miss part of a secret
                 self._errors = self._errors[-2000:].partition(b"\n")[2]
 
-    def _family(self) -> list[psutil.Process]:
+    def _process_tree(self) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
             if self._process.returncode is None:
                 leader = psutil.Process(self.pid)
-                return list({leader, *leader.children(recursive=True), *self._former_family})
-        return self._former_family
+                return list({leader, *leader.children(recursive=True), *self._tree_at_close})
+        return self._tree_at_close
 
 
 def end_programs(programs: Sequence[Program]) -> None:
-    """With their groups and all their descendants. It blocks."""
+    """Ends the programs, their process groups and all their descendants. It blocks."""
     programs = [program for program in programs if not program._has_ended]
-    family = [process for program in programs for process in program._family()]
+    family = [process for program in programs for process in program._process_tree()]
     for program in programs:
         program._has_ended = True
         signal_group(program.pid, signal.SIGTERM)
@@ -134,30 +132,30 @@ def end_programs(programs: Sequence[Program]) -> None:
             program._process.wait(GRACE_SECONDS)
 
 
-async def _write(said: MemoryObjectReceiveStream[SessionMessage], stdin: asyncio.WriteTransport) -> None:
-    with said:
-        async for item in said:
+async def _write(to_send: MemoryObjectReceiveStream[SessionMessage], stdin: asyncio.WriteTransport) -> None:
+    with to_send:
+        async for item in to_send:
             if not stdin.is_closing():
                 stdin.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
 
-async def _read(output: asyncio.StreamReader, heard: MemoryObjectSendStream[SessionMessage]) -> None:
-    with heard, contextlib.suppress(anyio.BrokenResourceError):
+async def _read(output: asyncio.StreamReader, received: MemoryObjectSendStream[SessionMessage]) -> None:
+    with received, contextlib.suppress(anyio.BrokenResourceError):
         async for line in read_lines(output.read):
-            if message := _refusal(line, PAST_THE_LIMIT) if line.is_cut else _parsed(line):
-                await heard.send(SessionMessage(message))
+            if message := _error_reply(line, PAST_THE_LIMIT) if line.is_cut else _parsed(line):
+                await received.send(SessionMessage(message))
 
 
 def _parsed(line: Line) -> types.JSONRPCMessage | None:
-    """Many servers print a banner or a log among their messages."""
+    """Parses one line. Many servers print a banner or a log among their messages, and that is skipped."""
     try:
         return types.jsonrpc_message_adapter.validate_json(line.data.decode("utf-8-sig", "replace"), by_name=False)
     except ValueError:
-        return _refusal(line, "is not valid JSON-RPC")
+        return _error_reply(line, "is not valid JSON-RPC")
 
 
-def _refusal(line: Line, why: str) -> types.JSONRPCError | None:
-    """An error for the one request that a line answers."""
+def _error_reply(line: Line, why: str) -> types.JSONRPCError | None:
+    """Makes an error reply for the request that an unusable line answers, if it answers one."""
     if not line.is_answer or line.id is None:
         return None
     return types.JSONRPCError.model_validate_json(line.error(f"The server's answer {why}"))

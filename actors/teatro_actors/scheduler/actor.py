@@ -1,4 +1,4 @@
-"""The scheduler's process: it keeps the requests that wait, and the time."""
+"""The scheduler's actor: it answers clients, and wakes each waiting daemon when a run is due."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ MAX_SLEEP_SECONDS = 5  # timers stand still while the machine sleeps, and take n
 
 
 class PendingWait(Struct):
-    """A daemon's waiting request. Nothing comes due while the clock reads from `since` up to `until`."""
+    """Holds a daemon's waiting request. Nothing comes due while the clock reads from `since` up to `until`."""
 
     client: str
     request: s.AwaitDue
@@ -30,40 +30,43 @@ class PendingWait(Struct):
 
 
 class Scheduler(Actor):
-    """All else is in the record, and clients repeat these requests after a restart, so a kill loses nothing."""
+    """Keeps only waiting requests in memory. Clients repeat those after a restart, so a kill loses nothing."""
 
     role = "scheduler"
     accepts: ClassVar[Mapping[Role, Any]] = {"client": s.ToScheduler}
 
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
-        self._vigils: dict[str, PendingWait] = {}  # by project
+        self._waits: dict[str, PendingWait] = {}  # by project
         self._followers: dict[tuple[str, int], s.AwaitRun] = {}  # by client and request
 
     def handle(self, sender: str, message: Any) -> None:
         if isinstance(message, s.AwaitDue):
-            self._vigils[message.project] = PendingWait(sender, message)
+            self._waits[message.project] = PendingWait(sender, message)
         elif isinstance(message, s.ScheduleRequest):
-            with self._serving(sender, message), contextlib.closing(self._open(message)) as record:
+            with self._reporting_failures(sender, message), contextlib.closing(self._open(message)) as record:
                 self._answer(sender, message, record, time.time())
 
     def tick(self) -> float | None:
         now = time.time()
-        for vigil in [each for each in self._vigils.values() if not each.since <= now < each.until]:
-            del self._vigils[vigil.request.project]
-            with self._serving(vigil.client, vigil.request), contextlib.closing(self._open(vigil.request)) as record:
-                self._keep(vigil, record, now)
+        for wait in [each for each in self._waits.values() if not each.since <= now < each.until]:
+            del self._waits[wait.request.project]
+            with (
+                self._reporting_failures(wait.client, wait.request),
+                contextlib.closing(self._open(wait.request)) as record,
+            ):
+                self._send_due_or_wait(wait, record, now)
         return min(
-            (max(0, min(each.until - time.time(), MAX_SLEEP_SECONDS)) for each in self._vigils.values()), default=None
+            (max(0, min(each.until - time.time(), MAX_SLEEP_SECONDS)) for each in self._waits.values()), default=None
         )
 
-    def _keep(self, vigil: PendingWait, record: FireRecord, now: float) -> None:
-        vigil.since, vigil.until = now, record.advance(vigil.request.timetables, now)
+    def _send_due_or_wait(self, wait: PendingWait, record: FireRecord, now: float) -> None:
+        wait.since, wait.until = now, record.advance(wait.request.timetables, now)
         if due := record.due():
             previous = {run.schedule: last for run in due if (last := record.last_result(run.schedule))}
-            self.send(vigil.client, s.DueRuns(request=vigil.request.request, runs=due, previous=previous))
+            self.send(wait.client, s.DueRuns(request=wait.request.request, runs=due, previous=previous))
         else:
-            self._vigils[vigil.request.project] = vigil
+            self._waits[wait.request.project] = wait
 
     def _answer(self, client: str, request: s.ScheduleRequest, record: FireRecord, now: float) -> None:
         match request:
@@ -72,8 +75,8 @@ class Scheduler(Actor):
             case s.RunNow():
                 record.add(s.Run(task=request.task, schedule=request.schedule, trigger="manual", due=now))
                 self.send(client, s.Runs(request=request.request, runs=(record.find(request.task),)))
-                if vigil := self._vigils.get(request.project):
-                    vigil.until = now
+                if wait := self._waits.get(request.project):
+                    wait.until = now
             case s.ReportRun():
                 record.update(request, now)
                 self.send(client, s.Runs(request=request.request, runs=()))
@@ -93,14 +96,14 @@ class Scheduler(Actor):
                 self.send(client, s.Runs(request=number, runs=(run,)))
 
     def _open(self, request: s.ScheduleRequest) -> FireRecord:
-        """Anew each time, since the project's store may be moved. A project with no schedules gets no file."""
+        """Opens the record afresh, since the store may have moved. A project with no schedules gets no file."""
         store = self.home.project_store(request.project)
         writes = isinstance(request, s.RunNow) or (isinstance(request, s.AwaitDue) and request.timetables)
         return FireRecord(request.project, store if writes or os.path.exists(f"{store}/{FILE_NAME}") else None)
 
     @contextlib.contextmanager
-    def _serving(self, client: str, request: s.ScheduleRequest) -> Iterator[None]:
-        """A failure becomes the request's answer."""
+    def _reporting_failures(self, client: str, request: s.ScheduleRequest) -> Iterator[None]:
+        """Sends any failure to the client as the request's answer."""
         try:
             yield
         except TeatroError as error:

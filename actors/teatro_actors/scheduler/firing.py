@@ -11,7 +11,7 @@ MAX_COUNTED = 1000
 
 
 class Firing(NamedTuple):
-    """Every time up to `through` is now dealt with. `missed` holds the first of those that passed with no run."""
+    """Says what came due up to `through`. `missed` holds the first of the times that passed with no run."""
 
     through: float
     missed: tuple[float, ...] = ()
@@ -19,7 +19,7 @@ class Firing(NamedTuple):
 
 
 def fire(timetable: Timetable, through: float | None, last_recorded: float, now: float) -> Firing:
-    """At most one run, however much time has passed.
+    """Decides which times were missed and which is due. It starts at most one run, however much time has passed.
 
     `through` is from the last call, and None for a timetable that is new. `last_recorded` is the latest time up to
     `now` that has a run already, which keeps even a clock that was far off from repeating it.

@@ -1,4 +1,4 @@
-"""A project's record of fires, in SQLite. Only the scheduler opens it."""
+"""Stores a project's scheduled runs in SQLite. Only the scheduler opens the file."""
 
 import hashlib
 import math
@@ -31,7 +31,7 @@ _LAST_RESULT = "(SELECT max(number) FROM runs WHERE schedule = :schedule AND res
 
 
 class FireRecord:
-    """With no `store` folder, it lives in memory."""
+    """Keeps the runs in the `store` folder, or in memory if there is none."""
 
     def __init__(self, project: str, store: str | None) -> None:
         self._project = project
@@ -54,13 +54,13 @@ class FireRecord:
                 latest = f"SELECT coalesce(max(due), 0) FROM runs WHERE schedule = ? AND {_WAS_FIRED} AND due <= ?"
                 (last_recorded,) = self._db.execute(latest, (timetable.name, now)).fetchone()
                 firing = fire(timetable, marks.get(key), last_recorded, now)
-                self._enter(timetable, firing)
+                self._record_firing(timetable, firing)
                 self._db.execute("INSERT INTO marks VALUES (?, ?, ?, ?)", (*key, firing.through))
                 upcoming = min(upcoming, next_time(timetable.cron, timetable.zone, firing.through) or math.inf)
         return upcoming
 
     def add(self, run: Run) -> None:
-        """A run that is known already is left as it is. One that would overlap another is skipped."""
+        """Records a run unless it is known already. One that would overlap another is marked as skipped."""
         named = {"schedule": run.schedule}
         with transaction(self._db):
             if run.status == "due" and self._runs(f"schedule = :schedule AND {_IS_OPEN}", **named):
@@ -96,31 +96,23 @@ class FireRecord:
         return next(iter(self._runs(f"number = {_LAST_RESULT}", schedule=schedule)), None)
 
     def latest(self, schedule: str, most: int) -> tuple[Run, ...]:
-        """Those of each schedule, or of the one named, with every open one."""
+        """Returns the latest runs of each schedule, or of the one named, and every open run."""
         ranked = "SELECT number, row_number() OVER (PARTITION BY schedule ORDER BY number DESC) AS place FROM runs"
         recent = f"number IN (SELECT number FROM ({ranked}) WHERE place <= :most)"
         return self._runs(f":schedule IN ('', schedule) AND ({recent} OR {_IS_OPEN})", schedule=schedule, most=most)
 
-    def _enter(self, timetable: Timetable, firing: Firing) -> None:
+    def _record_firing(self, timetable: Timetable, firing: Firing) -> None:
         name = timetable.name
         if missed := firing.missed:
             task = self._task(name, missed[0], "missed")  # if the clock was ahead, that time is still to come
-            self.add(
-                Run(
-                    task=task,
-                    schedule=name,
-                    trigger="cron",
-                    due=missed[0],
-                    status="missed",
-                    note=_gap(timetable, missed),
-                )
-            )
+            note = _missed_note(timetable, missed)
+            self.add(Run(task=task, schedule=name, trigger="cron", due=missed[0], status="missed", note=note))
         if firing.run:
             trigger, due = firing.run
             self.add(Run(task=self._task(name, due, trigger), schedule=name, trigger=trigger, due=due))
 
     def _task(self, schedule: str, due: float, kind: str) -> str:
-        """The same for the same fire, so the kernel would know a repeat even if this record were lost."""
+        """Derives a run's task id, so that the kernel would recognise a repeat even if this record were lost."""
         return hashlib.sha256(repr((self._project, schedule, float(due), kind)).encode()).hexdigest()[:16]
 
     def _runs(self, condition: str, **values: object) -> tuple[Run, ...]:
@@ -128,7 +120,7 @@ class FireRecord:
         return tuple(Run(**dict(zip(Run.__struct_fields__, row[1:], strict=True))) for row in rows)
 
 
-def _gap(timetable: Timetable, missed: Sequence[float]) -> str:
+def _missed_note(timetable: Timetable, missed: Sequence[float]) -> str:
     cause = "The daemon was down, the machine slept or its clock jumped."
     if len(missed) == 1:
         return cause

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from teatro_actors.gateway.failures import refusal
+from teatro_actors.gateway.failures import http_failure
 from tests.actors.gateway.server import error
 
 
@@ -33,7 +33,7 @@ def body(message, **fields):
     ],
 )
 def test_overflow_is_known_in_every_providers_words(text):
-    failure = refusal(400, text, {})
+    failure = http_failure(400, text, {})
     assert (failure.kind, failure.retry) == ("overflow", False)
 
 
@@ -71,7 +71,7 @@ def test_overflow_is_known_in_every_providers_words(text):
     ],
 )
 def test_the_kind_the_retry_and_the_wait(status, text, headers, expected):
-    failure = refusal(status, text, headers)
+    failure = http_failure(status, text, headers)
     assert (failure.kind, failure.retry, failure.wait) == expected
 
 

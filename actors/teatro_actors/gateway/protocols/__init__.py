@@ -11,7 +11,7 @@ WireMaker = Callable[[Model, Prefix, str], Wire]
 
 
 def wire_for(protocol: Protocol) -> WireMaker:
-    """Chat Completions is always loaded, and the others when first used."""
+    """Returns a protocol's request builder. All but Chat Completions are imported on first use."""
     if protocol == "openai":
         return ChatWire
     wire: WireMaker = importlib.import_module(f"{__name__}.{protocol}").WIRE

@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from teatro_actors.gateway.failures import broken, declined, stream_error
-from teatro_actors.gateway.protocols.base import Body, Inputs, Json, Reader, Shape, Wire, base64, reported_cost
-from teatro_actors.gateway.protocols.claude import Blocks, blocks_of, thinking, usual_output_limit
+from teatro_actors.gateway.failures import declined, stream_error, transient
+from teatro_actors.gateway.protocols.base import Body, Inputs, Json, Reader, StreamPart, Wire, base64, reported_cost
+from teatro_actors.gateway.protocols.claude import Blocks, blocks_of, default_output_limit, thinking
 from teatro_actors.gateway.reply import Reply
 from teatro_core.messages.model import AssistantEntry, Credentials, Image, ToolCall, Usage
 
@@ -21,8 +21,8 @@ class MessagesWire(Wire):
         version = str(self.options.get("apiVersion", API_VERSION))
         return super().headers(credentials, body) | {"anthropic-version": version}
 
-    def usual_output_limit(self) -> int:
-        return usual_output_limit(self.model)
+    def default_output_limit(self) -> int:
+        return default_output_limit(self.model)
 
     def fields(self) -> Json:
         prefix, limit = self.prefix, self.output_limit() or 0
@@ -75,13 +75,13 @@ def _image(image: Image) -> Json:
 def _block(block: ToolCall | tuple[str, str, str]) -> Json:
     if isinstance(block, ToolCall):
         return {"type": "tool_use", "id": block.id, "name": block.name, "input": msgspec.Raw(block.arguments)}
-    kind, text, seal = block
+    kind, text, signature = block
     if kind == "thinking":
-        return {"type": "thinking", "thinking": text, "signature": seal}
-    return {"type": "redacted_thinking", "data": seal} if kind == "redacted" else _text(text)
+        return {"type": "thinking", "thinking": text, "signature": signature}
+    return {"type": "redacted_thinking", "data": signature} if kind == "redacted" else _text(text)
 
 
-class Counts(Shape):
+class TokenCounts(StreamPart):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
@@ -89,8 +89,8 @@ class Counts(Shape):
     cost: Any = None
 
 
-class Part(Shape):
-    """The start of a block, a delta, or the message."""
+class Part(StreamPart):
+    """Holds the start of a block, a delta or the message, whose fields overlap."""
 
     type: str | None = None
     text: str | None = None
@@ -102,26 +102,26 @@ class Part(Shape):
     name: str | None = None
     input: Any = None
     stop_reason: str | None = None
-    usage: Counts | None = None
+    usage: TokenCounts | None = None
 
 
-class Event(Shape):
+class Event(StreamPart):
     type: str | None = None
     index: int | None = None
     delta: Part | None = None
     content_block: Part | None = None
     message: Part | str | None = None
-    usage: Counts | None = None
+    usage: TokenCounts | None = None
     error: Any = None
 
 
 class MessagesReader(Reader[Event]):
-    shape = Event
+    event_type = Event
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
         self._blocks = Blocks(reply)
-        self._counts = Counts()
+        self._counts = TokenCounts()
 
     def translate(self, events: list[Event]) -> None:
         add_text = self._blocks.add_text
@@ -151,22 +151,22 @@ class MessagesReader(Reader[Event]):
         if part.thinking:
             blocks.add_thinking(index, part.thinking)
         if part.signature:
-            blocks.add_seal(index, "thinking", part.signature)
+            blocks.add_signature(index, "thinking", part.signature)
         if part.type == "redacted_thinking":
-            blocks.add_seal(index, "redacted", part.data or "")
+            blocks.add_signature(index, "redacted", part.data or "")
 
     def _stop(self, reason: str) -> None:
         if reason == "refusal":
             raise declined(reason)
         if reason == "schema_enforcement_failed":
-            raise broken("could not form a valid tool call")
+            raise transient("could not form a valid tool call")
         self.finish(
             reason,
             whole=("end_turn", "tool_use", "stop_sequence"),
             cut_short=("max_tokens", "model_context_window_exceeded", "pause_turn"),
         )
 
-    def _count(self, latest: Counts) -> None:
+    def _count(self, latest: TokenCounts) -> None:
         """Counts are totals so far, and an event may leave out those that have not changed."""
         counts = self._counts
         for name in counts.__struct_fields__:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
-from teatro_actors.gateway.failures import broken
+from teatro_actors.gateway.failures import transient
 from teatro_actors.gateway.reply import MAX_TOKENS, Reply, too_long
 from teatro_core.messages.model import AssistantEntry, Credentials, Image, Model, Prefix, ToolEntry
 
@@ -34,14 +34,14 @@ class Body(msgspec.Struct):
 
 
 class Inputs(msgspec.Struct):
-    """All that lies between two replies: a result for each call, in order, then what the user said."""
+    """Holds what comes between two replies: a result for each call, in order, and then what the user said."""
 
     results: list[ToolEntry]
     text: str
     images: tuple[Image, ...]
 
     def with_images_last(self) -> "Inputs":
-        """For protocols whose results hold only text."""
+        """Moves the results' images to the user's message, for protocols whose results hold only text."""
         moved = [result for result in self.results if result.images]
         if not moved:
             return self
@@ -51,7 +51,7 @@ class Inputs(msgspec.Struct):
 
 
 class Wire(ABC):
-    """One model's requests within an epoch. The entries that it is given have valid names, ids and arguments."""
+    """Builds one model's requests within an epoch. The entries that it gets have valid names, ids and arguments."""
 
     history_field: ClassVar[str] = "messages"
     key_header: ClassVar[str] = "authorization"
@@ -72,63 +72,63 @@ class Wire(ABC):
         return {name: f"Bearer {key}" if name == "authorization" else key} if key else {}
 
     def refused(self, credentials: Credentials) -> None:  # noqa: B027
-        """Called when the server has refused access."""
+        """Lets the protocol drop cached credentials, after the server has refused access."""
 
     @abstractmethod
     def fields(self) -> Json:
-        """The request without its history. Fields that are None are left out."""
+        """Returns the request without its history. Fields that are None are left out."""
 
     def opening(self) -> list[Json]:
-        """The messages before the history."""
+        """Returns the messages that come before the history."""
         return []
 
     @abstractmethod
     def inputs(self, inputs: Inputs, cache: bool) -> list[Json]:
-        """The messages for `inputs`. With `cache`, the provider should cache the request up to their end."""
+        """Returns the messages for `inputs`. With `cache`, the provider should cache the request up to their end."""
 
     @abstractmethod
     def answer(self, entry: AssistantEntry, replay: Any) -> list[Json]:
-        """The messages for an earlier reply. `replay` is what this model's reader kept of it, or None."""
+        """Returns the messages for an earlier reply. `replay` is what this model's reader kept of it, or None."""
 
     @abstractmethod
     def reader(self, reply: Reply) -> "Reader[Any]": ...
 
-    def usual_output_limit(self) -> int | None:
+    def default_output_limit(self) -> int | None:
         return None
 
     def output_limit(self) -> int | None:
-        return self.model.max_tokens or self.usual_output_limit()
+        return self.model.max_tokens or self.default_output_limit()
 
     def cache_key(self) -> str:
         return digest(self.session, 32)
 
 
-class Shape(msgspec.Struct, gc=False):
-    """The base of a stream's events. Every field is optional and nullable, since servers differ."""
+class StreamPart(msgspec.Struct, gc=False):
+    """Is the base of a stream's events. Every field is optional and nullable, since servers differ."""
 
 
 @functools.cache
-def _decoder(shape: type) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(shape, strict=False)
+def _decoder(event_type: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(event_type, strict=False)
 
 
 class Reader(ABC, Generic[Event]):
     """Turns one response's bytes into a `Reply`. It reads server-sent events unless `payloads` is overridden."""
 
-    shape: type[Event]
+    event_type: type[Event]
     reads_json_lines = False
 
     def __init__(self, reply: Reply) -> None:
         self.reply = reply
         self._unread = bytearray()
-        self._decode = _decoder(self.shape).decode  # type: ignore[arg-type]
+        self._decode = _decoder(self.event_type).decode  # type: ignore[arg-type]
 
     @abstractmethod
     def translate(self, events: list[Event]) -> None: ...
 
     @abstractmethod
     def replay(self) -> Any:
-        """What the model needs back of the whole reply, beyond its text and calls, as JSON values. May be empty."""
+        """Returns, as JSON values, what later requests must send back besides text and calls. It may be empty."""
 
     def feed(self, data: bytes) -> None:
         self.read(self.payloads(data))
@@ -142,12 +142,12 @@ class Reader(ABC, Generic[Event]):
         try:
             self.translate(events)
         except (ValueError, RecursionError) as error:  # in a part whose shape depends on the rest
-            raise broken("sent an event that cannot be read", str(error)) from None
+            raise transient("sent an event that cannot be read", str(error)) from None
 
     def finish(self, reason: str, whole: Collection[str], cut_short: Collection[str]) -> None:
         """Ends the reply. Any other reason fails the attempt, since half an answer would pass for a whole one."""
         if reason not in whole and reason not in cut_short:
-            raise broken("did not finish its reply", f"the reason that it gave is {reason!r}")
+            raise transient("did not finish its reply", f"the reason that it gave is {reason!r}")
         self.reply.finished = True
         self.reply.cut_short |= reason in cut_short
 
@@ -159,7 +159,7 @@ class Reader(ABC, Generic[Event]):
         return payloads
 
     def lines(self, data: bytes) -> list[bytes]:
-        """The lines that `data` completes. Only CR and LF end a line: JSON may hold Unicode's other separators."""
+        """Returns the lines that `data` completes. Only CR and LF end one: JSON may hold other separators."""
         lines = data.splitlines()
         rest = lines.pop() if lines and data[-1] not in b"\r\n" else b""
         if lines and self._unread:
@@ -174,15 +174,15 @@ class Reader(ABC, Generic[Event]):
             raise too_long()
 
     def _decode_leniently(self, payload: bytes) -> Event:
-        """msgspec refuses half a surrogate pair, which a server sends when it splits a character between events."""
+        """Decodes with `json`, since msgspec refuses the half of a surrogate pair that some servers send."""
         import json
 
         text = payload.decode(errors="replace")
         try:
             event = {} if text.strip() == "[DONE]" else json.loads(text)
-            return msgspec.convert(event, self.shape, strict=False)
+            return msgspec.convert(event, self.event_type, strict=False)
         except (ValueError, RecursionError):
-            raise broken("sent an event that cannot be read", text) from None
+            raise transient("sent an event that cannot be read", text) from None
 
 
 def base64(image: Image) -> str:
@@ -199,17 +199,17 @@ def digest(text: str, length: int) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
-def reported_cost(cost: Any, billed_apart: Any = None) -> float | None:
-    """OpenRouter reports a number of dollars, and Perplexity an object.
+def reported_cost(cost: Any, cost_details: Any = None) -> float | None:
+    """Reads the cost that a server reports: a number of dollars at OpenRouter, and an object at Perplexity.
 
-    Where OpenRouter uses the user's own key, `cost` is only its fee, and `billed_apart` has the provider's charge.
+    Where OpenRouter uses the user's own key, `cost` is only its fee, and `cost_details` has the provider's charge.
     """
-    if isinstance(billed_apart, dict):
-        charge = reported_cost(billed_apart.get("upstream_inference_cost"))
+    if isinstance(cost_details, dict):
+        charge = reported_cost(cost_details.get("upstream_inference_cost"))
         return None if charge is None else charge + (reported_cost(cost) or 0)
     total = cost.get("total_cost") if isinstance(cost, dict) else cost
     return float(total) if isinstance(total, int | float) and 0 <= total < MAX_TOKENS else None
 
 
-def present(fields: Json) -> Json:
+def without_nulls(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value is not None}

@@ -9,9 +9,9 @@ from zlib import crc32
 
 import msgspec
 
-from teatro_actors.gateway.failures import broken, declined, stream_error
-from teatro_actors.gateway.protocols.base import Body, Inputs, Json, Reader, Shape, Wire, base64, present
-from teatro_actors.gateway.protocols.claude import Blocks, blocks_of, effort_level, thinking, usual_output_limit
+from teatro_actors.gateway.failures import declined, stream_error, transient
+from teatro_actors.gateway.protocols.base import Body, Inputs, Json, Reader, StreamPart, Wire, base64, without_nulls
+from teatro_actors.gateway.protocols.claude import Blocks, blocks_of, default_output_limit, effort_level, thinking
 from teatro_actors.gateway.reply import Reply
 from teatro_core.messages.model import AssistantEntry, Credentials, Image, Model, Prefix, ToolCall, Usage
 from teatro_core.runtime.errors import UsageError
@@ -54,25 +54,19 @@ class ConverseWire(Wire):
             raise UsageError(f"{self.base_url} names no AWS region. Set AWS_REGION, or the model's option `region`.")
         return named[1] if named else str(usual)
 
-    def usual_output_limit(self) -> int | None:
-        return usual_output_limit(self.model) if self._is_claude else None  # Claude's own default is small
+    def default_output_limit(self) -> int | None:
+        return default_output_limit(self.model) if self._is_claude else None  # Claude's own default is small
 
     def fields(self) -> Json:
         model, prefix, limit = self.model, self.prefix, self.output_limit()
-        tools = [
-            {
-                "toolSpec": {
-                    "name": t.name,
-                    "description": t.description or t.name,
-                    "inputSchema": {"json": t.parameters},
-                }
-            }
+        specs = [
+            {"name": t.name, "description": t.description or t.name, "inputSchema": {"json": t.parameters}}
             for t in prefix.tools
         ]
         return {
             "system": [{"text": prefix.system}, *self._cache_point] if prefix.system else None,
-            "toolConfig": {"tools": tools} if tools else None,
-            "inferenceConfig": present({"maxTokens": limit, "temperature": model.temperature}) or None,
+            "toolConfig": {"tools": [{"toolSpec": spec} for spec in specs]} if specs else None,
+            "inferenceConfig": without_nulls({"maxTokens": limit, "temperature": model.temperature}) or None,
             "additionalModelRequestFields": (thinking(model, limit or 0) if self._is_claude else None) or None,
             "outputConfig": {"effort": effort_level(model.effort)} if model.effort and not self._is_claude else None,
         }
@@ -102,50 +96,50 @@ def _image(image: Image) -> Json:
 def _block(block: ToolCall | tuple[str, str, str]) -> Json:
     if isinstance(block, ToolCall):
         return {"toolUse": {"toolUseId": block.id, "name": block.name, "input": msgspec.Raw(block.arguments)}}
-    kind, text, seal = block
+    kind, text, signature = block
     if kind == "thinking":
-        return {"reasoningContent": {"reasoningText": {"text": text, "signature": seal}}}
-    return {"reasoningContent": {"redactedContent": seal}} if kind == "redacted" else {"text": text}
+        return {"reasoningContent": {"reasoningText": {"text": text, "signature": signature}}}
+    return {"reasoningContent": {"redactedContent": signature}} if kind == "redacted" else {"text": text}
 
 
-class ToolUse(Shape, rename="camel"):
+class ToolUse(StreamPart, rename="camel"):
     tool_use_id: str | None = None
     name: str | None = None
     input: Any = None
 
 
-class Reasoning(Shape, rename="camel"):
+class Reasoning(StreamPart, rename="camel"):
     text: str | None = None
     signature: str | None = None
     redacted_content: str | None = None
 
 
-class Part(Shape, rename="camel"):
+class Part(StreamPart, rename="camel"):
     text: str | None = None
     tool_use: ToolUse | None = None
     reasoning_content: Reasoning | None = None
 
 
-class Counts(Shape, rename="camel"):
+class TokenCounts(StreamPart, rename="camel"):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_write_input_tokens: int | None = None
 
 
-class Event(Shape, rename="camel"):
-    """The kinds of event have no field in common but the index, so their fields tell them apart."""
+class Event(StreamPart, rename="camel"):
+    """Holds any kind of event. The kinds share no field but the index, so the fields that are set tell them apart."""
 
     content_block_index: int | None = None
     delta: Part | None = None
     start: Part | None = None
     stop_reason: str | None = None
-    usage: Counts | None = None
+    usage: TokenCounts | None = None
 
 
 @functools.lru_cache(maxsize=32)
-def _fault(headers: bytes) -> str:
-    """The name of the exception that a frame's headers announce, if any."""
+def _exception_name(headers: bytes) -> str:
+    """Returns the name of the exception that a frame's headers announce, if any."""
     values, at = {}, 0
     while at < len(headers):
         end = at + 1 + headers[at]
@@ -157,7 +151,7 @@ def _fault(headers: bytes) -> str:
 
 
 class ConverseReader(Reader[Event]):
-    shape = Event
+    event_type = Event
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
@@ -177,11 +171,10 @@ class ConverseReader(Reader[Event]):
             if end > len(data) and crc32(data[start : start + 8]) == checksum:
                 self._needed = length
                 break
-            if not middle + 4 <= end <= len(data) or crc32(data[start : end - 4]) != int.from_bytes(
-                data[end - 4 : end]
-            ):
-                raise broken("sent a damaged frame")
-            if fault := _fault(data[start + _PRELUDE.size : middle]):
+            is_in_bounds = middle + 4 <= end <= len(data)
+            if not is_in_bounds or crc32(data[start : end - 4]) != int.from_bytes(data[end - 4 : end]):
+                raise transient("sent a damaged frame")
+            if fault := _exception_name(data[start + _PRELUDE.size : middle]):
                 raise _exception(fault, data[middle : end - 4])
             payloads.append(data[middle : end - 4])
             start = end
@@ -206,29 +199,25 @@ class ConverseReader(Reader[Event]):
             elif counts := event.usage:
                 read, written = counts.cache_read_input_tokens or 0, counts.cache_write_input_tokens or 0
                 prompt = (counts.input_tokens or 0) + read + written
-                reply.usage, reply.ended = (
-                    Usage(
-                        prompt_tokens=prompt,
-                        completion_tokens=counts.output_tokens or 0,
-                        cached_tokens=read,
-                        cache_write_tokens=written,
-                    ),
-                    reply.finished,
+                output = counts.output_tokens or 0
+                reply.usage = Usage(
+                    prompt_tokens=prompt, completion_tokens=output, cached_tokens=read, cache_write_tokens=written
                 )
+                reply.ended = reply.finished
 
     def _reason(self, index: int, reasoning: Reasoning) -> None:
         if reasoning.text:
             self._blocks.add_thinking(index, reasoning.text)
         if reasoning.signature:
-            self._blocks.add_seal(index, "thinking", reasoning.signature)
+            self._blocks.add_signature(index, "thinking", reasoning.signature)
         if reasoning.redacted_content:
-            self._blocks.add_seal(index, "redacted", reasoning.redacted_content)
+            self._blocks.add_signature(index, "redacted", reasoning.redacted_content)
 
     def _stop(self, reason: str) -> None:
         if reason in ("guardrail_intervened", "content_filtered", "refusal"):
             raise declined(reason)
         if reason.startswith("malformed"):
-            raise broken("could not form a valid reply", reason)
+            raise transient("could not form a valid reply", reason)
         self.finish(
             reason,
             whole=("end_turn", "tool_use", "stop_sequence"),

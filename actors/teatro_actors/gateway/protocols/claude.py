@@ -7,24 +7,24 @@ from typing import Any
 import msgspec
 
 from teatro_actors.gateway.protocols.base import THINKING_BUDGETS, Json
-from teatro_actors.gateway.reply import Draft, Reply
+from teatro_actors.gateway.reply import PartialCall, Reply
 from teatro_core.messages.model import AssistantEntry, Effort, Model, ToolCall
 
-USUAL_OUTPUT_LIMIT = 32_000
-SMALLEST_BUDGET = 1024
+DEFAULT_OUTPUT_LIMIT = 32_000
+MIN_THINKING_BUDGET = 1024
 
 
-def usual_output_limit(model: Model) -> int:
-    return min(USUAL_OUTPUT_LIMIT, model.context_window // 4)
+def default_output_limit(model: Model) -> int:
+    return min(DEFAULT_OUTPUT_LIMIT, model.context_window // 4)
 
 
 def effort_level(effort: Effort) -> str:
-    """Neither API has a level below `low`."""
+    """Maps an effort to a level of the API, which has none below `low`."""
     return "low" if effort in ("none", "minimal") else effort
 
 
 def thinking(model: Model, output_limit: int) -> Json:
-    """The request's fields for the model's effort."""
+    """Returns the request fields that set the model's effort."""
     found = re.search(r"claude-(?:[a-z]+-)?(\d+)(?:[-.](\d)(?!\d))?", model.name.lower())
     version = (int(found[1]), int(found[2] or 0)) if found else None
     thinks_unasked = version is not None and version >= (5, 0)
@@ -33,7 +33,7 @@ def thinking(model: Model, output_limit: int) -> Json:
         return {}
     if effort and model.options.get("thinkingBudget", version is not None and version <= (4, 5)):
         budget = min(THINKING_BUDGETS[effort], output_limit * 3 // 4)
-        return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= SMALLEST_BUDGET else {}
+        return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= MIN_THINKING_BUDGET else {}
     # What these models write between calls comes as thinking, which is empty unless a display is asked for.
     fields: Json = {"thinking": {"type": "adaptive", "display": "summarized"}}
     if effort:
@@ -42,12 +42,12 @@ def thinking(model: Model, output_limit: int) -> Json:
 
 
 class Block(msgspec.Struct):
-    """`kind` is text, thinking, redacted or call. `seal` is a signature, or redacted thinking itself."""
+    """Holds one block of a reply: text, thinking, redacted or call. A redacted block's `signature` is its content."""
 
     kind: str
     pieces: list[str] = []
-    seal: str = ""
-    draft: Draft | None = None
+    signature: str = ""
+    partial: PartialCall | None = None
 
 
 class Blocks:
@@ -71,31 +71,31 @@ class Blocks:
         self._block(index, "thinking").pieces.append(text)
         self._reply.reasoning.arrived.append(text)
 
-    def add_seal(self, index: int, kind: str, seal: str) -> None:
-        self._reply.grow(len(seal))
-        self._block(index, kind).seal += seal
+    def add_signature(self, index: int, kind: str, signature: str) -> None:
+        self._reply.grow(len(signature))
+        self._block(index, kind).signature += signature
 
     def open_call(self, index: int, id: str | None, name: str | None) -> None:
-        self._block(index, "call").draft = self._reply.open_call(id, name)
+        self._block(index, "call").partial = self._reply.open_call(id, name)
 
     def add_arguments(self, index: int, arguments: Any) -> None:
-        if (block := self._blocks.get((index, "call"))) and block.draft:
-            self._reply.add_arguments(block.draft, arguments)
+        if (block := self._blocks.get((index, "call"))) and block.partial:
+            self._reply.add_arguments(block.partial, arguments)
 
     def replay(self, unsigned: bool) -> list[tuple[str, str, str]]:
-        """The blocks, if any is thinking. Thinking with no signature is kept only if `unsigned`."""
-        blocks = [block for block in self._blocks.values() if block.kind != "thinking" or block.seal or unsigned]
+        """Returns the blocks if any is thinking. Thinking with no signature is kept only with `unsigned`."""
+        blocks = [block for block in self._blocks.values() if block.kind != "thinking" or block.signature or unsigned]
         if not any(block.kind in ("thinking", "redacted") for block in blocks):
             return []
-        return [(block.kind, "".join(block.pieces), block.seal) for block in blocks]
+        return [(block.kind, "".join(block.pieces), block.signature) for block in blocks]
 
 
 def blocks_of(entry: AssistantEntry, replay: Any) -> Iterator[ToolCall | tuple[str, str, str]]:
-    """An earlier reply's calls, and the kind, text and seal of its other blocks, in their order."""
+    """Yields an earlier reply's calls, and the kind, text and signature of its other blocks, in order."""
     calls = iter(entry.calls)
-    for kind, text, seal in replay or [("text", entry.text, "")]:
+    for kind, text, signature in replay or [("text", entry.text, "")]:
         if kind == "call":
             yield next(calls)
         elif kind != "text" or text.strip():
-            yield kind, text, seal
+            yield kind, text, signature
     yield from calls

@@ -6,8 +6,17 @@ from urllib.parse import quote
 
 import msgspec
 
-from teatro_actors.gateway.failures import broken, declined, stream_error
-from teatro_actors.gateway.protocols.base import THINKING_BUDGETS, Inputs, Json, Reader, Shape, Wire, base64, present
+from teatro_actors.gateway.failures import declined, stream_error, transient
+from teatro_actors.gateway.protocols.base import (
+    THINKING_BUDGETS,
+    Inputs,
+    Json,
+    Reader,
+    StreamPart,
+    Wire,
+    base64,
+    without_nulls,
+)
 from teatro_actors.gateway.reply import Reply
 from teatro_core.messages.model import AssistantEntry, Usage
 
@@ -38,7 +47,7 @@ class GeminiWire(Wire):
         return {
             "systemInstruction": {"parts": [{"text": prefix.system}]} if prefix.system else None,
             "tools": [{"functionDeclarations": tools}] if tools else None,
-            "generationConfig": present(settings) or None,
+            "generationConfig": without_nulls(settings) or None,
         }
 
     def _thinking(self) -> Json | None:
@@ -54,16 +63,10 @@ class GeminiWire(Wire):
 
     def inputs(self, inputs: Inputs, cache: bool) -> list[Json]:
         inputs = inputs.with_images_last()
-        results = [
-            {
-                "functionResponse": {
-                    "id": r.call_id,
-                    "name": r.name,
-                    "response": {"error" if r.error else "output": r.text},
-                }
-            }
-            for r in inputs.results
-        ]
+        results: list[Json] = []
+        for result in inputs.results:
+            response = {"error" if result.error else "output": result.text}
+            results.append({"functionResponse": {"id": result.call_id, "name": result.name, "response": response}})
         said: list[Json] = [{"inlineData": {"mimeType": i.media_type, "data": base64(i)}} for i in inputs.images]
         if inputs.text:
             said.append({"text": inputs.text})
@@ -84,54 +87,54 @@ class GeminiWire(Wire):
         return GeminiReader(reply)
 
 
-class FunctionCall(Shape):
+class FunctionCall(StreamPart):
     id: str | None = None
     name: str | None = None
     args: Any = None
 
 
-class Part(Shape, rename="camel"):
+class Part(StreamPart, rename="camel"):
     text: str | None = None
     thought: bool | None = None
     thought_signature: str | None = None
     function_call: FunctionCall | None = None
 
 
-class Content(Shape):
+class Content(StreamPart):
     parts: list[Part] | None = None
 
 
-class Candidate(Shape, rename="camel"):
+class Candidate(StreamPart, rename="camel"):
     content: Content | None = None
     finish_reason: str | None = None
 
 
-class Counts(Shape, rename="camel"):
+class TokenCounts(StreamPart, rename="camel"):
     prompt_token_count: int | None = None
     cached_content_token_count: int | None = None
     candidates_token_count: int | None = None
     thoughts_token_count: int | None = None
 
 
-class Feedback(Shape, rename="camel"):
+class Feedback(StreamPart, rename="camel"):
     block_reason: str | None = None
 
 
-class Chunk(Shape, rename="camel"):
+class Chunk(StreamPart, rename="camel"):
     candidates: list[Candidate] | None = None
-    usage_metadata: Counts | None = None
+    usage_metadata: TokenCounts | None = None
     prompt_feedback: Feedback | None = None
     error: Any = None
 
 
 class GeminiReader(Reader[Chunk]):
-    shape = Chunk
+    event_type = Chunk
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
         self._parts: list[Json] = []
         self._plain: list[str] = []
-        self._counts = Counts()
+        self._counts = TokenCounts()
 
     def translate(self, events: list[Chunk]) -> None:
         text, plain = self.reply.text.arrived, self._plain
@@ -165,7 +168,7 @@ class GeminiReader(Reader[Chunk]):
         reply = self.reply
         if part.text:
             (reply.reasoning if part.thought else reply.text).arrived.append(part.text)
-        kept = present({"thought": part.thought, "thoughtSignature": part.thought_signature})
+        kept = without_nulls({"thought": part.thought, "thoughtSignature": part.thought_signature})
         if call := part.function_call:
             reply.add_arguments(reply.open_call(call.id, call.name), call.args or "")
             kept["functionCall"] = {}
@@ -184,7 +187,7 @@ class GeminiReader(Reader[Chunk]):
 
     def _stop(self, reason: str) -> None:
         if reason in _WORTH_A_RETRY:
-            raise broken("could not form a valid reply", reason)
+            raise transient("could not form a valid reply", reason)
         if reason not in ("STOP", "MAX_TOKENS", "CONTINUATION"):
             raise declined(reason)
         self.reply.finished, self.reply.cut_short = True, reason != "STOP"

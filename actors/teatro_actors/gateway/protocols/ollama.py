@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from teatro_actors.gateway.failures import stream_error
-from teatro_actors.gateway.protocols.base import Inputs, Json, Reader, Shape, Wire, base64, present
+from teatro_actors.gateway.protocols.base import Inputs, Json, Reader, StreamPart, Wire, base64, without_nulls
 from teatro_actors.gateway.protocols.openai import CallDelta, function_tool
 from teatro_actors.gateway.reply import Reply
 from teatro_core.messages.model import AssistantEntry, Usage
@@ -34,7 +34,7 @@ class OllamaWire(Wire):
             "shift": False,
             "think": think,
             "keep_alive": self.options.get("keepAlive"),
-            "options": present(settings),
+            "options": without_nulls(settings),
             "tools": [function_tool(tool) for tool in self.prefix.tools] or None,
         }
 
@@ -46,25 +46,27 @@ class OllamaWire(Wire):
         messages: list[Json] = [{"role": "tool", "tool_name": r.name, "content": r.text} for r in inputs.results]
         if inputs.text:
             images = [base64(image) for image in inputs.images]
-            messages.append(present({"role": "user", "content": inputs.text, "images": images or None}))
+            messages.append(without_nulls({"role": "user", "content": inputs.text, "images": images or None}))
         return messages
 
     def answer(self, entry: AssistantEntry, replay: Any) -> list[Json]:
         calls = [{"function": {"name": call.name, "arguments": msgspec.Raw(call.arguments)}} for call in entry.calls]
-        return [present({"role": "assistant", "content": entry.text, "thinking": replay, "tool_calls": calls or None})]
+        return [
+            without_nulls({"role": "assistant", "content": entry.text, "thinking": replay, "tool_calls": calls or None})
+        ]
 
     def reader(self, reply: Reply) -> "OllamaReader":
         return OllamaReader(reply)
 
 
-class Said(Shape):
+class ChatMessage(StreamPart):
     content: str | None = None
     thinking: str | None = None
     tool_calls: list[CallDelta] | None = None
 
 
-class Line(Shape):
-    message: Said | None = None
+class Line(StreamPart):
+    message: ChatMessage | None = None
     done: bool | None = None
     done_reason: str | None = None
     prompt_eval_count: int | None = None
@@ -74,7 +76,7 @@ class Line(Shape):
 
 
 class OllamaReader(Reader[Line]):
-    shape = Line
+    event_type = Line
     reads_json_lines = True
 
     def payloads(self, data: bytes) -> list[bytes]:

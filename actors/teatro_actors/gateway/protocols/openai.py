@@ -2,10 +2,19 @@
 
 from typing import Any
 
-from teatro_actors.gateway.failures import broken, declined, stream_error
+from teatro_actors.gateway.failures import declined, stream_error, transient
 from teatro_actors.gateway.inline_thought import InlineThought
-from teatro_actors.gateway.protocols.base import Inputs, Json, Reader, Shape, Wire, data_url, present, reported_cost
-from teatro_actors.gateway.reply import Draft, Reply, valid_text
+from teatro_actors.gateway.protocols.base import (
+    Inputs,
+    Json,
+    Reader,
+    StreamPart,
+    Wire,
+    data_url,
+    reported_cost,
+    without_nulls,
+)
+from teatro_actors.gateway.reply import PartialCall, Reply, valid_text
 from teatro_core.messages.model import AssistantEntry, Model, Prefix, ToolDefinition, Usage
 
 _CACHE = {"cache_control": {"type": "ephemeral"}}
@@ -98,7 +107,7 @@ class ChatWire(Wire):
                 for call in entry.calls
             ]
             for call, extra in zip(message["tool_calls"], extras, strict=False):
-                call |= present({"extra_content": extra})
+                call |= without_nulls({"extra_content": extra})
         style = self.options.get("reasoningReplay")
         if style == "never":
             return [message]
@@ -115,25 +124,25 @@ class ChatWire(Wire):
         return ChatReader(reply)
 
 
-class Function(Shape):
+class Function(StreamPart):
     name: str | None = None
     arguments: Any = None
 
 
-class CallDelta(Shape):
+class CallDelta(StreamPart):
     index: int | None = None
     id: str | None = None
     function: Function | None = None
     extra_content: Any = None
 
 
-class Piece(Shape):
+class Piece(StreamPart):
     type: str | None = None
     text: str | None = None
     thinking: "list[Piece] | None" = None
 
 
-class Delta(Shape):
+class Delta(StreamPart):
     content: str | list[Piece] | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
@@ -142,12 +151,12 @@ class Delta(Shape):
     tool_calls: list[CallDelta] | None = None
 
 
-class Details(Shape):
+class Details(StreamPart):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
 
 
-class Counts(Shape):
+class TokenCounts(StreamPart):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None
@@ -159,27 +168,27 @@ class Counts(Shape):
     cost_details: Any = None
 
 
-class Choice(Shape):
+class Choice(StreamPart):
     delta: Delta | None = None
     message: Delta | None = None
     finish_reason: str | None = None
-    usage: Counts | None = None
+    usage: TokenCounts | None = None
     error: Any = None
 
 
-class Chunk(Shape):
+class Chunk(StreamPart):
     choices: list[Choice] | None = None
-    usage: Counts | None = None
+    usage: TokenCounts | None = None
     error: Any = None
 
 
 class ChatReader(Reader[Chunk]):
-    shape = Chunk
+    event_type = Chunk
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
-        self._by_index: dict[int, Draft] = {}
-        self._by_id: dict[str, Draft] = {}
+        self._by_index: dict[int, PartialCall] = {}
+        self._by_id: dict[str, PartialCall] = {}
         self._extras: dict[int, Any] = {}
         self._details: list[tuple[Json, dict[str, list[str]]]] = []
         self._reasoning_field = ""
@@ -237,29 +246,29 @@ class ChatReader(Reader[Chunk]):
                     self.reply.reasoning.arrived.append(piece)
 
     def _add_to_call(self, part: CallDelta) -> None:
-        drafts, function = self.reply.drafts, part.function or Function()
-        latest = drafts[-1] if drafts else None
-        draft = latest if part.index is None else self._by_index.get(part.index)
-        if draft and part.id and draft.id and part.id != draft.id:
+        partial_calls, function = self.reply.partial_calls, part.function or Function()
+        latest = partial_calls[-1] if partial_calls else None
+        partial = latest if part.index is None else self._by_index.get(part.index)
+        if partial and part.id and partial.id and part.id != partial.id:
             # A new id opens a call, unless the server makes one up for every piece.
-            draft = self._by_id.get(part.id) or (None if function.name or part.index is None else draft)
-        elif draft and not part.id and function.name and draft.name and _is_whole(draft) and function.arguments:
-            draft = None
-        if draft is None:
+            partial = self._by_id.get(part.id) or (None if function.name or part.index is None else partial)
+        elif partial and not part.id and function.name and partial.name and _is_whole(partial) and function.arguments:
+            partial = None
+        if partial is None:
             if not (part.id or function.name or function.arguments):
                 return
-            draft = self.reply.open_call()
+            partial = self.reply.open_call()
         if part.index is not None:
-            self._by_index[part.index] = draft
-        if part.id and not draft.id:
-            draft.id, self._by_id[part.id] = part.id, draft
-        draft.name = draft.name or function.name or ""
+            self._by_index[part.index] = partial
+        if part.id and not partial.id:
+            partial.id, self._by_id[part.id] = part.id, partial
+        partial.name = partial.name or function.name or ""
         if function.arguments:
-            self.reply.add_arguments(draft, function.arguments)
+            self.reply.add_arguments(partial, function.arguments)
         if part.extra_content:  # Gemini's signature
-            self._extras[id(draft)] = part.extra_content
+            self._extras[id(partial)] = part.extra_content
 
-    def _count(self, counts: Counts) -> None:
+    def _count(self, counts: TokenCounts) -> None:
         details, prompt = counts.prompt_tokens_details or Details(), counts.prompt_tokens or 0
         self.reply.usage = Usage(
             prompt_tokens=prompt,
@@ -274,7 +283,7 @@ class ChatReader(Reader[Chunk]):
     def _stop(self, choice: Choice) -> None:
         reason = (choice.finish_reason or "").lower()
         if reason in ("error", "network_error", "insufficient_system_resource"):
-            raise stream_error(choice.error) if choice.error else broken("failed in the middle of its reply", reason)
+            raise stream_error(choice.error) if choice.error else transient("failed in the middle of its reply", reason)
         if reason in ("content_filter", "sensitive"):
             raise declined(reason)
         self.finish(
@@ -294,10 +303,10 @@ class ChatReader(Reader[Chunk]):
         elif field := self._reasoning_field or ("inline" if self._inline.found else ""):
             kept[field] = "".join(self.reply.reasoning.shown)
         if self._extras:
-            kept["extra_content"] = [self._extras.get(id(draft)) for draft in self.reply.drafts]
+            kept["extra_content"] = [self._extras.get(id(partial)) for partial in self.reply.partial_calls]
         return kept
 
 
-def _is_whole(draft: Draft) -> bool:
-    """Whether a call came in one piece, as calls do from servers that give them neither index nor id."""
-    return len(draft.arguments) == 1 and draft.arguments[0].rstrip().endswith("}")
+def _is_whole(partial: PartialCall) -> bool:
+    """Checks whether a call came in one piece, as it does from servers that give it neither index nor id."""
+    return len(partial.arguments) == 1 and partial.arguments[0].rstrip().endswith("}")

@@ -5,12 +5,12 @@ from typing import Any
 import msgspec
 
 from teatro_actors.gateway.failures import declined, stream_error
-from teatro_actors.gateway.protocols.base import Inputs, Json, Reader, Shape, Wire, data_url, reported_cost
-from teatro_actors.gateway.protocols.claude import usual_output_limit
-from teatro_actors.gateway.reply import Draft, Reply
+from teatro_actors.gateway.protocols.base import Inputs, Json, Reader, StreamPart, Wire, data_url, reported_cost
+from teatro_actors.gateway.protocols.claude import default_output_limit
+from teatro_actors.gateway.reply import PartialCall, Reply
 from teatro_core.messages.model import AssistantEntry, Image, Usage
 
-SMALLEST_OUTPUT_LIMIT = 16
+MIN_OUTPUT_LIMIT = 16
 
 
 class ResponsesWire(Wire):
@@ -19,9 +19,9 @@ class ResponsesWire(Wire):
     def url(self) -> str:
         return f"{self.base_url}/responses"
 
-    def usual_output_limit(self) -> int | None:
-        """Perplexity refuses a request for Claude that has none."""
-        return usual_output_limit(self.model) if self.model.name.startswith("anthropic/") else None
+    def default_output_limit(self) -> int | None:
+        """Gives Claude a limit, since Perplexity refuses a request for it that has none."""
+        return default_output_limit(self.model) if self.model.name.startswith("anthropic/") else None
 
     def fields(self) -> Json:
         model, options, limit = self.model, self.options, self.output_limit()
@@ -40,7 +40,7 @@ class ResponsesWire(Wire):
             "reasoning": {"effort": model.effort} | summary if model.effort else None,
             "include": ["reasoning.encrypted_content"] if options.get("encryptedReasoning") else None,
             "temperature": model.temperature,
-            "max_output_tokens": limit and max(SMALLEST_OUTPUT_LIMIT, limit),
+            "max_output_tokens": limit and max(MIN_OUTPUT_LIMIT, limit),
             "prompt_cache_key": self.cache_key() if options.get("promptCacheKey", True) else None,
         }
 
@@ -79,7 +79,7 @@ def _content(text: str, images: tuple[Image, ...]) -> str | list[Json]:
     return [{"type": "input_text", "text": text}, *parts]
 
 
-class Details(Shape):
+class Details(StreamPart):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
     cache_read_input_tokens: int | None = None  # Perplexity's names
@@ -87,7 +87,7 @@ class Details(Shape):
     reason: str | None = None
 
 
-class Counts(Shape):
+class TokenCounts(StreamPart):
     input_tokens: int | None = None
     output_tokens: int | None = None
     input_tokens_details: Details | None = None
@@ -96,19 +96,19 @@ class Counts(Shape):
     cost_details: Any = None
 
 
-class Response(Shape):
+class Response(StreamPart):
     status: str | None = None
-    usage: Counts | None = None
+    usage: TokenCounts | None = None
     error: Any = None
     incomplete_details: Details | None = None
 
 
-class Part(Shape):
+class Part(StreamPart):
     text: str | None = None
 
 
-class Item(Shape):
-    """What is read of an item. It goes back to the model whole."""
+class Item(StreamPart):
+    """Holds the fields that are read from an output item. The model gets the whole item back."""
 
     type: str | None = None
     id: str | None = None
@@ -118,7 +118,7 @@ class Item(Shape):
     content: list[Part] | None = None
 
 
-class Event(Shape):
+class Event(StreamPart):
     type: str | None = None
     delta: Any = None
     item: Json | None = None
@@ -129,11 +129,11 @@ class Event(Shape):
 
 
 class ResponsesReader(Reader[Event]):
-    shape = Event
+    event_type = Event
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
-        self._calls: dict[str, Draft] = {}
+        self._calls: dict[str, PartialCall] = {}
         self._items: list[Json] = []
         self._streamed = False
 
@@ -151,9 +151,8 @@ class ResponsesReader(Reader[Event]):
                 case "response.function_call_arguments.delta":
                     reply.grow(len(_text(event)))  # the finished item holds them whole
                 case "response.output_item.added" if event.item and event.item.get("type") == "function_call":
-                    self._draft(msgspec.convert(event.item, Item)).arguments = [
-                        "{"
-                    ]  # a call that is never finished must not run
+                    # A call that is never finished must not run, so its arguments start out invalid.
+                    self._partial_call(msgspec.convert(event.item, Item)).arguments = ["{"]
                 case "response.output_item.done" if event.item:
                     self._keep(event.item)
                 case "response.completed" | "response.incomplete" | "response.failed":
@@ -161,7 +160,7 @@ class ResponsesReader(Reader[Event]):
                 case "error" | None if event.error or event.message:
                     raise stream_error(event.error or {"code": event.code, "message": event.message})
 
-    def _draft(self, item: Item) -> Draft:
+    def _partial_call(self, item: Item) -> PartialCall:
         key = item.call_id or item.id or ""
         if key not in self._calls:
             self._calls[key] = self.reply.open_call(item.call_id, item.name)
@@ -171,9 +170,9 @@ class ResponsesReader(Reader[Event]):
         item = msgspec.convert(whole, Item)
         self.reply.grow(100 + len(item.encrypted_content or ""))
         if item.type == "function_call":
-            draft = self._draft(item)
-            draft.name, draft.arguments = item.name or draft.name, []
-            self.reply.add_arguments(draft, whole.pop("arguments", None) or "")
+            partial = self._partial_call(item)
+            partial.name, partial.arguments = item.name or partial.name, []
+            self.reply.add_arguments(partial, whole.pop("arguments", None) or "")
         elif item.type == "message" and not self._streamed:
             self.reply.text.arrived += (part.text or "" for part in item.content or ())
         self._items.append(whole)
@@ -202,7 +201,7 @@ class ResponsesReader(Reader[Event]):
         reasoning = [item for item in items if item["type"] == "reasoning"]
         if not all(item.get("encrypted_content") or item.get("content") for item in reasoning):
             return None  # an item with only an id points to state that the server was told not to keep
-        whole = sum(item["type"] == "function_call" for item in items) == len(self.reply.drafts)
+        whole = sum(item["type"] == "function_call" for item in items) == len(self.reply.partial_calls)
         needed = reasoning or any(item.get("phase") for item in items)
         return items if needed and whole and not self.reply.cut_short else None
 

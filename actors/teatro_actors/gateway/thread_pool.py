@@ -1,4 +1,4 @@
-"""Threads that are kept between requests, since starting one costs a tenth of a step."""
+"""Keeps threads between requests, since starting one costs a tenth of a step."""
 
 import threading
 from collections.abc import Callable
@@ -7,14 +7,14 @@ from queue import SimpleQueue
 MAX_IDLE = 16
 
 
-class Workers:
+class ThreadPool:
     """Runs every job at once, on the thread that was last busy or on a new one."""
 
     def __init__(self) -> None:
         self._idle: list[SimpleQueue[Callable[[], None]]] = []
 
     def run(self, job: Callable[[], None]) -> None:
-        """Call this from one thread only."""
+        """Starts `job`. Only one thread may call this."""
         if self._idle:
             self._idle.pop().put(job)
             return
