@@ -1,6 +1,7 @@
 """Plain text that is safe to print."""
 
 import os
+import re
 import time
 from typing import IO
 
@@ -23,6 +24,12 @@ def one_line(text: str, width: int) -> str:
     start = text[: width * 4]
     line = " ".join((start if start.isprintable() else printable(start)).split())
     return line if len(line) <= width and len(text) <= width * 4 else line[: width - 1] + "…"
+
+
+def fenced(text: str, language: str = "") -> str:
+    """Returns a Markdown code block, whose fence is longer than any run of backticks in the text."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def wants_colour(stream: IO[str]) -> bool:

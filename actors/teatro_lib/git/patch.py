@@ -1,13 +1,22 @@
-"""Reads a unified diff as files, and divides it into parts that fit a model's window."""
+"""Reads a unified diff as lines or as files, and divides it into parts that fit a model's window."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
 
 from teatro_core.runtime.errors import UsageError
 
-HUNK = r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@"
+HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
 NAMING = ("--- ", "+++ ", "rename from ", "rename to ", "copy from ", "copy to ")
+
+
+class Line(NamedTuple):
+    """`old` and `new` are the line numbers at which it stands in the two files."""
+
+    kind: Literal["header", "hunk", "same", "change", "other"]
+    text: str
+    old: int
+    new: int
 
 
 class FilePatch(NamedTuple):
@@ -33,6 +42,26 @@ class FilePatch(NamedTuple):
             found = [pair[len(pair) // 2 + 1 :]]
         names = [_unquoted(text.partition("\t")[0].rstrip()) for text in found]
         return [each for name in names if name != "/dev/null" for each in (name, name.partition("/")[2] or name)]
+
+
+def read_lines(lines: Iterable[str]) -> Iterator[Line]:
+    """Counts off each hunk's lines, because a removed `-- comment` looks just like a file's header."""
+    old = new = 1
+    old_left = new_left = 0
+    for text in lines:
+        in_old, in_new = text.startswith((" ", "-", "\n")), text.startswith((" ", "+", "\n"))
+        if hunk := HUNK.match(text):
+            old, old_left, new, new_left = (int(number or 1) for number in hunk.groups())
+            yield Line("hunk", text, old, new)
+        elif (in_old or in_new) and old_left >= in_old and new_left >= in_new:
+            yield Line("same" if in_old and in_new else "change", text, old, new)
+            old_left, new_left = old_left - in_old, new_left - in_new
+        elif text.startswith(("--- ", "+++ ", "diff ")):
+            old_left = new_left = 0
+            yield Line("header", text, old, new)
+        else:
+            yield Line("other", text, old, new)
+        old, new = old + in_old, new + in_new
 
 
 def parse(data: bytes) -> list[FilePatch]:
@@ -71,12 +100,12 @@ def divide(files: list[FilePatch], limit: int) -> list[str]:
 
 def _pieces(file: FilePatch, limit: int) -> Iterator[str]:
     header = "".join(file.header).partition("GIT binary patch")[0]
-    lines, used, old, new = [header], _size(header), 1, 1
-    for block in _blocks(file.body):
-        size, hunk = sum(map(_size, block)), re.match(HUNK, block[0])
+    lines, used = [header], _size(header)
+    for first, block in _blocks(file.body):
+        size = sum(map(_size, block))
         if used + size > limit and len(lines) > 1:
             yield "".join(lines)
-            lines = [header, "" if hunk else f"@@ -{old} +{new} @@ continued\n"]
+            lines = [header, "" if first.kind == "hunk" else f"@@ -{first.old} +{first.new} @@ continued\n"]
             used = sum(map(_size, lines))
         lines += block
         used += size
@@ -85,17 +114,12 @@ def _pieces(file: FilePatch, limit: int) -> Iterator[str]:
                 f"{(file.names or ['A file'])[-1]} has a line that is too long to review ({size:,} bytes, with room "
                 f"for {limit:,}). Pipe in a diff without it: git diff HEAD -- ':!PATH' | teatro review"
             )
-        if hunk:
-            old, new = int(hunk[1]), int(hunk[2])
-        else:
-            old += sum(line[0] in " -\n" for line in block)
-            new += sum(line[0] in " +\n" for line in block)
     yield "".join(lines)
 
 
-def _blocks(lines: list[str]) -> Iterator[list[str]]:
-    """Single lines, but a private key whole: in halves, the redactor might not know it."""
-    at = 0
+def _blocks(lines: list[str]) -> Iterator[tuple[Line, list[str]]]:
+    """Yields single lines, but a private key whole: in halves, the redactor might not know it."""
+    at, numbered = 0, list(read_lines(lines))
     while at < len(lines):
         end = at
         if "-----BEGIN " in lines[at] and "PRIVATE KEY" in lines[at] and not lines[at].startswith("@@"):
@@ -103,7 +127,7 @@ def _blocks(lines: list[str]) -> Iterator[list[str]]:
                 if lines[n].startswith("@@") or "-----END " in lines[n]:
                     end = n - lines[n].startswith("@@")
                     break
-        yield lines[at : end + 1]
+        yield numbered[at], lines[at : end + 1]
         at = end + 1
 
 

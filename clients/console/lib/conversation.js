@@ -1,4 +1,4 @@
-// The page of one session, or of a new one. Its state is on the server, in a seat that this tab names.
+// The page of one session, or of a new one. Its state is on the server, under an id that this tab chooses.
 import { api, Channel } from "./api.js";
 import { Composer } from "./composer.js";
 import { confirmed, enter, pick } from "./dialogs.js";
@@ -19,7 +19,7 @@ export class Conversation {
   /** `shell` has `sessionChanged` and `refresh`. */
   constructor(session, shell) {
     Object.assign(this, { session, shell });
-    this.seat = sessionStorage.getItem(this.#key("seat")) ?? randomId();
+    this.tabId = sessionStorage.getItem(this.#key("tab")) ?? randomId();
     this.composer = new Composer({
       submit: (...message) => this.#submit(...message),
       run: (line) => this.#submit(line),
@@ -29,7 +29,7 @@ export class Conversation {
     this.transcript = new Transcript((message) => this.#send(message), this.#welcome());
     const dock = h(".dock", {}, this.#activity, this.#plan, this.#queued, this.composer.element);
     this.element = h(".conversation", {}, this.transcript.element, dock);
-    this.channel = new Channel(() => `/v1/console?seat=${this.seat}${this.session ? `&session=${this.session}` : ""}`, {
+    this.channel = new Channel(() => `/v1/console?tab=${this.tabId}${this.session ? `&session=${this.session}` : ""}`, {
       onMessage: (message) => this.#receive(message),
       onStatus: (connected) => connected || this.#unconfirmed.forEach((line) => (line.lost = true)),
       onRefusal: (status, reason) => this.#refused(status, reason),
@@ -84,7 +84,7 @@ export class Conversation {
   }
 
   #refused(status, reason) {
-    if (status === TAKEN_OVER) this.seat = randomId(); // this tab was duplicated
+    if (status === TAKEN_OVER) this.tabId = randomId(); // this tab was duplicated
     else if (reason) toast(reason);
     if (status === 404 || status === 400) location.hash = "#/";
     return status !== 404 && status !== 400;
@@ -99,7 +99,7 @@ export class Conversation {
       this.composer.restore(text, images);
     }
     this.#moveTo(state.session, state.title, state.busy);
-    sessionStorage.setItem(this.#key("seat"), this.seat);
+    sessionStorage.setItem(this.#key("tab"), this.tabId);
     if (!state.session) this.#keepMode(state);
     this.element.classList.toggle("is-new", !state.session);
     this.composer.update(state);
@@ -108,14 +108,14 @@ export class Conversation {
     this.transcript.update(message);
     this.#drawActivity(state.busy, Boolean(this.element.querySelector(".prompt")), state.others);
     this.#showDialog(state.dialog);
-    for (const { action, text } of message.errands) {
+    for (const { action, text } of message.pageActions) {
       if (action === "copy") copy(text);
       else if (action === "leave") location.hash = "#/";
       else this.composer.restore(text, text.trim() === this.lastWithImages?.text ? this.lastWithImages.images : []);
     }
   }
 
-  /** Before the first message no session holds the mode, so the tab chooses it again in a seat that is new. */
+  /** Before the first message no session holds the mode, so the tab chooses it again under a new id. */
   #keepMode({ mode, taken }) {
     const kept = sessionStorage.getItem(this.#key("mode"));
     if (taken) sessionStorage.setItem(this.#key("mode"), mode);
@@ -124,7 +124,7 @@ export class Conversation {
 
   #moveTo = onChange((session, title) => {
     if (session !== this.session) {
-      for (const what of ["seat", "draft", "mode"]) sessionStorage.removeItem(this.#key(what));
+      for (const what of ["tab", "draft", "mode"]) sessionStorage.removeItem(this.#key(what));
       this.session = session;
       history.replaceState(null, "", session ? `#/session/${session}` : "#/");
     }

@@ -76,7 +76,7 @@ function call(item, actions) {
     "",
     {},
     foldable(item, actions, summary, output, pictures(item)),
-    /^\d+$/.test(item.subagent) && h("a.aside", { href: `#/session/${item.subagent}` }, "Open the subagent's session"),
+    item.subagent !== "" && h("a.aside", { href: `#/session/${item.subagent}` }, "Open the subagent's session"),
     item.diff && diffOf(item.diff),
   );
 }
@@ -106,8 +106,9 @@ function question(item, actions) {
 }
 
 const plain = (item) => h("p", {}, item.text);
-const output = (item) => h("", {}, h(item.text.includes("█") ? "pre.output.drawing" : "pre.output", { tabindex: 0 }, item.text));
-const KINDS = { user, answer, thought, call, question, output, note: plain, error: plain, end: plain };
+const output = (item) => h("", {}, h("pre.output", { tabindex: 0 }, item.text));
+const drawing = (item) => h("", {}, h("pre.output.drawing", { tabindex: 0 }, item.text));
+const KINDS = { user, answer, thought, call, question, output, drawing, note: plain, error: plain, end: plain };
 
 export function elementOf(item, actions) {
   const element = KINDS[item.kind](item, actions);

@@ -210,7 +210,7 @@ class Agent:
 
 
 async def serve(folder: str | None, arguments: Mapping[str, Any]) -> None:
-    """On standard input and output, until the editor closes them or ends this process."""
+    """Serves on standard input and output, until the editor closes them or ends this process."""
     agent = Agent(folder, arguments)
     running = asyncio.create_task(_converse(agent))
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -254,7 +254,7 @@ def _absolute(cwd: str) -> str:
 
 
 def _place_of(cursor: str | None) -> tuple[float, int]:
-    """The time and number of the last session listed, so that a session made meanwhile shifts no page."""
+    """Reads a cursor: the time and number of the last session listed, so that a new session shifts no page."""
     updated, _, number = (cursor or "inf/0").partition("/")
     try:
         return float(updated), int(number)

@@ -36,7 +36,7 @@ class Buffers:
                 self._conversation.spawn(self._warn(new))
 
     async def context(self, linked: Iterable[str]) -> list[str]:
-        """The unsaved texts that the model has not had yet."""
+        """Returns the unsaved texts that the model has not had yet."""
         self._remember(os.path.realpath(path) for path in linked if "\0" not in path)
         paths, texts = list(self._sent), []
         for path, text in zip(paths, await asyncio.gather(*map(self._unsaved, paths)), strict=True):
@@ -58,10 +58,10 @@ class Buffers:
                 told = (
                     f"{path} has unsaved changes. The model read the saved file, and gets yours with your next message."
                 )
-                self._conversation.host.say(told, "quiet")
+                self._conversation.frontend.say(told, "quiet")
 
     async def _unsaved(self, path: str) -> str | None:
-        """The editor's text, if it differs from the file."""
+        """Returns the editor's text, if it differs from the file."""
         try:
             if os.path.getsize(path) > MAX_BYTES:
                 return None
@@ -76,5 +76,5 @@ class Buffers:
     async def _may_read(self, path: str) -> bool:
         """The gate decides, as if the model had asked for the file."""
         conversation = self._conversation
-        trust = bool(conversation.arguments.get("trust"))
+        trust = conversation.trusts
         return (await conversation.client.call("read_file", {"path": path, "limit": 1}, trust=trust)).status == "done"

@@ -58,7 +58,7 @@ def read_prompt(blocks: Iterable[Block]) -> PromptContent:
 
 
 def server_entries(servers: Iterable[McpServer] | None) -> dict[str, dict[str, object]]:
-    """As mcp.json would have them."""
+    """Converts the editor's servers to the form that mcp.json has."""
     entries: dict[str, dict[str, object]] = {}
     for server in servers or ():
         if isinstance(server, s.McpServerStdio):

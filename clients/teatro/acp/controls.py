@@ -24,8 +24,10 @@ def modes_of(conversation: Conversation) -> s.SessionModeState:
 
 
 async def options_of(conversation: Conversation) -> list[s.SessionConfigOptionSelect | s.SessionConfigOptionBoolean]:
-    place = conversation.operations
-    chooser = chooser_for(place.home, place.folder, place.environment, overrides_from(conversation.arguments))
+    operations = conversation.operations
+    chooser = chooser_for(
+        operations.home, operations.folder, operations.environment, overrides_from(conversation.arguments)
+    )
     listed, current = await asyncio.to_thread(models.model_options, chooser)
     in_use = conversation.resolved.options.models[0].name if conversation.resolved else ""
     current = AUTO if conversation.arguments.get("model") == AUTO else current or in_use

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from teatro.config.resolved import Resolved
-from teatro.conversation.conversation import Conversation
+from teatro.conversation.conversation import Conversation, Guide
 from teatro.conversation.frontend import Frontend
 from teatro.sdk.operations import Operations
 
@@ -25,30 +25,26 @@ class _WithServers(Operations):
 
 
 class EditorConversation(Conversation):
-    def __init__(self, host: Frontend, folder: str, arguments: Mapping[str, Any], servers: Servers, user: str) -> None:
-        super().__init__(host, folder, arguments, f"{user}'s editor" if user else "an editor")
+    def __init__(
+        self, frontend: Frontend, folder: str, arguments: Mapping[str, Any], servers: Servers, user: str
+    ) -> None:
+        super().__init__(frontend, folder, arguments, f"{user}'s editor" if user else "an editor")
         self.operations = self.client.operations = operations = _WithServers(folder, None, self._notify)
         operations.servers = servers
         if user:
-            self.briefing = lambda: f"The editor gives the user's id as: {user}"
+            self.guide = Guide(lambda: f"The editor gives the user's id as: {user}", repeats=True)
 
     @property
     def starting(self) -> bool:
-        """While it is, a task may exist that cannot be cancelled yet."""
+        """Says whether a task is being started, and so may exist but cannot be cancelled yet."""
         return self._starting.locked()
 
     @property
     def lost(self) -> bool:
-        """Whether the session's events have stopped coming, as when Teatro was stopped."""
+        """Says whether the session's events have stopped coming, as when Teatro was stopped."""
         return bool(self.session and self._pump and self._pump.done())
 
     @property
-    def runs_own_task(self) -> bool:
-        task = self.state.task
-        return bool(task and task.task in self._own_tasks and self.session and self.session.feed.running)
-
-    @property
     def began_here(self) -> bool:
-        """Whether the message that comes next is one that this editor sent, and so shows already."""
-        task = self.state.task
-        return bool(task and task.task in self._own_tasks and not self.state.steering)
+        """Says whether this editor sent the message that comes next, and so shows it already."""
+        return self.own_draft is not None and not self.state.steering

@@ -1,10 +1,7 @@
-"""One thread in an editor: the host of a conversation, with the protocol's turns laid over it."""
+"""One thread in an editor: a conversation's front end, with the protocol's turns laid over it."""
 
 import asyncio
 import contextlib
-import itertools
-import os
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -20,9 +17,9 @@ from teatro.acp.ids import Ids
 from teatro.acp.updates import Translator, Update
 from teatro.conversation import registry
 from teatro.conversation.conversation import Draft
-from teatro.conversation.frontend import Option, Tone
+from teatro.conversation.frontend import Frontend, Option, Tone
+from teatro.plain_text import fenced
 from teatro.render.replies import reply_to
-from teatro.render.transcript import fenced
 from teatro.services.prompt_relay import PromptRelay
 from teatro_core.messages import events as e
 from teatro_core.messages.requests import Decide, Request
@@ -33,7 +30,7 @@ MAX_UNSENT = 256  # updates; waiting for each one would double the time that a l
 RECHECK_SECONDS = 0.1  # a feed can catch up without an event
 
 
-class Thread:
+class Thread(Frontend):
     """A question for the user ends the turn, and the next prompt answers it: every editor can do that much."""
 
     def __init__(
@@ -44,7 +41,7 @@ class Thread:
         self.buffers: Buffers | None = None
         self._translator = Translator(self.conversation.operations.folder)
         self._outbox: asyncio.Queue[Update] = asyncio.Queue()
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
         self._approvals = PromptRelay(self._approve, self.conversation.spawn)
         self._dialog: tuple[Sequence[Option], asyncio.Future[str | None]] | None = None
         self._work: asyncio.Task[None] | None = None
@@ -53,9 +50,6 @@ class Thread:
         self._in_turn = self._cancelled = self._silent = False
         self._seq, self._since = 0, 0.0
         self._chosen: tuple[str, object] | None = None
-        self._uploads: tempfile.TemporaryDirectory[str] | None = None
-        self._numbers = itertools.count()
-        self.conversation.on_own_end = self._note_end
 
     async def open(self, stored: int | None = None, replay: bool = False) -> dict[str, Any]:
         """Returns the fields of the answer to the editor."""
@@ -78,27 +72,25 @@ class Thread:
 
     async def close(self, cancel: bool = False) -> None:
         """With `cancel`, a task that this editor began ends even if another client watches it."""
-        if cancel and (self._in_turn or self.conversation.runs_own_task):
+        if cancel and (self._in_turn or (self.conversation.own_draft and self.conversation.busy)):
             with contextlib.suppress(TeatroError, TimeoutError):
                 await asyncio.wait_for(self.cancel(), SHUTDOWN_SECONDS)
         if self._work:
             self._work.cancel()
         self._cancelled = True
         with contextlib.suppress(TeatroError, TimeoutError):
-            await asyncio.wait_for(self.conversation.part(), SHUTDOWN_SECONDS)
+            await asyncio.wait_for(self.conversation.leave_session(), SHUTDOWN_SECONDS)
         await self._until(lambda: not self._in_turn or bool(self._writer and self._writer.done()))
         await self.conversation.close()
-        if self._uploads:
-            self._uploads.cleanup()
 
-    async def prompt(self, said: PromptContent) -> s.StopReason:
+    async def prompt(self, content: PromptContent) -> s.StopReason:
         if self._in_turn:
             raise UsageError("This session is still answering a prompt. Cancel that one, or wait for it.")
         self._in_turn, self._cancelled, self._end = True, False, None
         self._translator.new_turn()
         self._start_writing()
         try:
-            await self._take(said)
+            await self._take(content)
             await self._until(lambda: self._dialog is not None or not self._work or self._work.done())
             if self._work and self._work.done():
                 work, self._work = self._work, None
@@ -113,7 +105,7 @@ class Thread:
             raise
         finally:
             self._in_turn = False
-            self._stirred.set()
+            self._changed.set()
             if self._writer and not self._writer.done():
                 await self._outbox.join()
 
@@ -125,7 +117,7 @@ class Thread:
         await self.conversation.interrupt()
 
     async def choose(self, setting: str, value: str) -> None:
-        """As the command of that name does. The editor's control shows the outcome."""
+        """Sets the mode or the model through the command of that name. The editor's control shows the outcome."""
         setting = "mode" if setting.endswith(".sessionMode") else setting
         if setting not in ("mode", "model") or not value.strip():
             raise UsageError(f"Cannot set {setting} to {value!r}. The options are mode and model.")
@@ -135,47 +127,48 @@ class Thread:
         finally:
             self._silent = False
 
-    async def _take(self, said: PromptContent) -> None:
-        is_command = registry.is_command(said.text)
+    async def _take(self, content: PromptContent) -> None:
+        is_command = registry.is_command(content.text)
         if self._dialog:
             (options, answer), self._dialog = self._dialog, None
-            chosen = _chosen(options, said.text.strip()) if options else said.text.strip()
+            chosen = _chosen(options, content.text.strip()) if options else content.text.strip()
             if chosen is not None and not is_command:
                 return answer.set_result(chosen)
         if self._work:  # the user has gone on to something else
             self._work.cancel()
         question, session = self._question(), self.conversation.session
-        words = "\n\n".join([said.text, *said.context])
+        words = "\n\n".join([content.text, *content.context])
         if question and session and not is_command and (reply := reply_to(question, words)):
-            if said.images:
+            if content.images:
                 raise UsageError("An answer to a question cannot hold an image. Answer in words first.")
             self._work = None
-            await session.tell(reply)
+            await session.reply(question, reply)
             await self._until(lambda: question not in session.feed.pending.values() or self.conversation.lost)
         else:
-            self._work = asyncio.create_task(self._send(said, is_command))
+            self._work = asyncio.create_task(self._send(content, is_command))
         if self._work:
-            self._work.add_done_callback(lambda _: self._stirred.set())
+            self._work.add_done_callback(lambda _: self._changed.set())
         return None
 
-    async def _send(self, said: PromptContent, is_command: bool) -> None:
-        """What comes with a command goes with the next task, which is usually the command's own."""
+    async def _send(self, content: PromptContent, is_command: bool) -> None:
+        """Sends a message or runs a command. A command's attachments go with the next task, usually its own."""
         conversation = self.conversation
         if conversation.lost and conversation.session and not is_command:
             stored, conversation.session = conversation.stored_session(), None
             await conversation.join(stored, replay=False)
         data, attached = list(conversation.data), conversation.arguments.get("attach", [])
-        conversation.data += said.context
-        conversation.arguments["attach"] = [*attached, *map(self._store, said.images)]
+        conversation.data += content.context
+        conversation.set_arguments(attach=[*attached, *map(conversation.store_image, content.images)])
         try:
             if is_command:
-                await self._run_command(said.text)
+                await self._run_command(content.text)
             else:
                 if self.buffers:
-                    conversation.data += await self.buffers.context(said.linked)
-                await conversation.send(Draft(said.text.strip()), later=True)
+                    conversation.data += await self.buffers.context(content.linked)
+                await conversation.send(Draft(content.text.strip()), later=True)
         except BaseException:
-            conversation.data, conversation.arguments["attach"] = data, attached
+            conversation.data = data
+            conversation.set_arguments(attach=attached)
             raise
 
     async def _run_command(self, line: str) -> None:
@@ -186,15 +179,6 @@ class Thread:
             joined = conversation.session
             if left and joined and left.id != joined.id and left.feed.project == joined.feed.project:
                 Ids(conversation.operations).swap(left.feed.info, joined.feed.info)
-
-    def _store(self, image: bytes) -> str:
-        self._uploads = self._uploads or tempfile.TemporaryDirectory(prefix="teatro-acp-")
-        with open(os.path.join(self._uploads.name, f"image-{next(self._numbers)}"), "wb") as file:
-            file.write(image)
-        return file.name
-
-    def _note_end(self, end: e.TaskTerminated) -> None:
-        self._end = end
 
     def _stop_reason(self) -> s.StopReason:
         status, error = (self._end.status, self._end.error) if self._end else ("done", "")
@@ -218,7 +202,7 @@ class Thread:
         return next((prompt for prompt in pending if isinstance(prompt, e.AskUser)), None)
 
     def _has_yielded(self) -> bool:
-        """Whether it is the user's turn."""
+        """Says whether it is the user's turn."""
         conversation = self.conversation
         is_idle = not (conversation.busy or conversation.queue or conversation.starting)
         is_asking = self._question() is not None and not (self._cancelled or self._approvals.is_asking)
@@ -226,10 +210,10 @@ class Thread:
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not condition():
-            self._stirred.clear()
+            self._changed.clear()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(RECHECK_SECONDS):
-                    await self._stirred.wait()
+                    await self._changed.wait()
 
     def _start_writing(self) -> None:
         self._writer = self._writer or self.conversation.spawn(self._write())
@@ -258,7 +242,7 @@ class Thread:
             *([s.PermissionOption(option_id="always", name=always, kind="allow_always")] if request.scopes else []),
             s.PermissionOption(option_id="no", name="Reject", kind="reject_once"),
         ]
-        call = s.ToolCallUpdate(tool_call_id=request.call_id, **self._translator.awaiting(request))
+        call = s.ToolCallUpdate(tool_call_id=request.call_id, **self._translator.approval_fields(request))
         try:
             outcome = (await self._editor.request_permission(self.id, call, options)).outcome
         except ConnectionError:  # the editor is gone
@@ -278,6 +262,8 @@ class Thread:
             session = self.conversation.session
             if self._outbox.qsize() >= MAX_UNSENT or not (session and session.feed.queue):
                 await self._outbox.join()
+        if isinstance(event, e.TaskTerminated) and self.conversation.own_draft:
+            self._end = event
         if self.buffers:
             self.buffers.follow(event, is_live=self._in_turn)
         if isinstance(event, e.Journaled):
@@ -288,7 +274,7 @@ class Thread:
         self._seq, self._since = 0, time.time()
 
     def changed(self) -> None:
-        self._stirred.set()
+        self._changed.set()
         session = self.conversation.session
         shown = session.feed.pending.values() if session and self._all_shown() else ()
         self._approvals.update(session, [p for p in shown if isinstance(p, e.DecisionRequired) and p.seq <= self._seq])
@@ -298,11 +284,11 @@ class Thread:
 
     def say(self, text: str, tone: Tone = "plain") -> None:
         if text and not self._silent:
-            shown = fenced(text, "diff" if "\n@@ -" in text else "") if tone == "plain" else text
+            shown = fenced(text, "diff" if tone == "diff" else "") if tone in ("plain", "drawing", "diff") else text
             self._outbox.put_nowait(self._translator.paragraph(shown))
 
     def give_back(self, text: str) -> None:
-        """The editor still shows the words."""
+        """Reports words that were not sent. The editor still shows them, so the user can copy them."""
         if not (self._work or self._cancelled):
             self.say(f"Not sent: {text}", "quiet")
 
@@ -323,7 +309,7 @@ class Thread:
         self.say(text, "markdown")
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         dialog = self._dialog = options, answer
-        self._stirred.set()
+        self._changed.set()
         try:
             return await answer
         finally:
@@ -335,15 +321,6 @@ class Thread:
 
     def copy(self, text: str) -> None:
         self.say(text)
-
-    def clear(self) -> None:
-        """The protocol cannot take back what an editor shows."""
-
-    def whole_screen(self) -> contextlib.nullcontext[None]:
-        return contextlib.nullcontext()
-
-    def leave(self) -> None:
-        """Only the editor closes a thread."""
 
 
 def _chosen(options: Sequence[Option], line: str) -> str | None:

@@ -1,4 +1,4 @@
-"""A session's events as the protocol's updates. It does no I/O."""
+"""Turns a transcript's items into the protocol's updates. It does no I/O."""
 
 import base64
 import os
@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from acp import schema as s
 
-from teatro.plain_text import one_line, printable
+from teatro.plain_text import fenced, one_line, printable
 from teatro.render import events as render
 from teatro.render.hunks import read_diff
-from teatro.render.transcript import fenced
+from teatro.render.transcript import Call, Chunk, Item, Note, Question, Transcript
 from teatro_core.messages import events as e
 from teatro_core.messages.model import Image
 from teatro_core.messages.tools import Effect
@@ -28,95 +28,71 @@ _STATES: dict[str, Literal["pending", "in_progress", "completed"]] = {
 class Translator:
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._calls: dict[str, tuple[str, ...]] = {}  # the open ones, with the paths that each writes
-        self._attempt = ""
-        self._streamed: dict[type, int] = {}
+        self._transcript = Transcript()
         self._in_text = False
         self.cut_short = False  # the latest reply met the model's limit
 
     def updates(self, event: e.Event) -> Iterator[Update]:
-        match event:
-            case e.UserMessage():
-                self._in_text = False
-                yield s.UserMessageChunk(content=s.TextContentBlock(text=event.text))
-                yield from (s.UserMessageChunk(content=_picture(image)) for image in event.images)
-            case e.AssistantContentDelta() | e.AssistantThinkingDelta():
-                if event.attempt != self._attempt:
-                    self._attempt, self._streamed = event.attempt, {}
-                yield from self._reply(type(event), event.text)
-            case e.AssistantComplete():
-                for kind, text in (e.AssistantThinkingDelta, event.reasoning), (e.AssistantContentDelta, event.text):
-                    yield from self._reply(kind, text[self._streamed.get(kind, 0) :])
-                self._streamed, self.cut_short = {}, event.cut_short and not event.calls
-            case e.AssistantMessage() | e.SystemNotice():
-                yield self.paragraph(event.text)
-            case e.AskUser():
-                yield self.paragraph(render.request(event, False) + ("Choose one or more." if event.multiple else ""))
-            case e.HistoryCompacted() | e.OptionsChanged():
-                yield self.paragraph(render.progress(event, False, MAX_TITLE_LENGTH).strip())
-            case e.PlanUpdated():
-                steps = [s.PlanEntry(content=x.title, priority="medium", status=_STATES[x.state]) for x in event.phases]
-                yield s.AgentPlanUpdate(entries=steps)
-            case e.DecisionRequired():
-                yield self._call(event, **self.awaiting(event))
-            case e.ToolStarted() if event.summary or not event.errand:
-                yield self._call(event, **_described(event), kind=_KINDS[event.effect], status="in_progress")
-            case e.ToolResult() if event.call_id in self._calls:
-                yield self._result(event)
-            case e.ToolResult(error=True, errand=False):
-                self._in_text = False
-                yield s.ToolCallStart(
-                    tool_call_id=event.call_id,
-                    title=event.tool_name,
-                    name=event.tool_name,
-                    status="failed",
-                    content=_text(event.content),
-                )
-            case e.TaskTerminated():
-                yield from (s.ToolCallProgress(tool_call_id=call_id, status="failed") for call_id in self._calls)
-                self._calls, self._streamed = {}, {}
+        for item in self._transcript.take(event):
+            yield from self._draw(item)
 
     def paragraph(self, text: str) -> Update:
-        """An editor joins the chunks that follow one another."""
+        """Starts a paragraph. It needs a gap, since an editor joins the chunks that follow one another."""
         gap, self._in_text = "\n\n" if self._in_text else "", True
         return _words(gap + text)
 
     def new_turn(self) -> None:
         self._in_text = False
 
-    def awaiting(self, request: e.DecisionRequired) -> dict[str, Any]:
-        """The fields of a call that needs approval. Nothing of what is approved is cut."""
+    def approval_fields(self, request: e.DecisionRequired) -> dict[str, Any]:
+        """Describes a call that needs approval. Nothing of what is approved is cut."""
         writes = request.intent.writes if request.intent else ()
         about = f"{printable(request.summary)}\n\nAsks because {printable(request.reason)}."
         content = [*self._changes(request.diff, writes), *_text(about)]
         kind = "edit" if request.diff else "execute"
         return _described(request) | {"kind": kind, "status": "pending", "content": content}
 
-    def _reply(self, kind: type, text: str) -> Iterator[Update]:
-        if not text:
-            return
-        earlier = self._streamed.get(kind, 0)
-        self._streamed[kind] = earlier + len(text)
-        if kind is e.AssistantThinkingDelta:
-            yield s.AgentThoughtChunk(content=s.TextContentBlock(text=text))
-        else:
-            yield _words(text) if earlier else self.paragraph(text)
+    def _draw(self, item: Item) -> Iterator[Update]:
+        match item:
+            case Chunk(kind="thought"):
+                yield s.AgentThoughtChunk(content=s.TextContentBlock(text=item.text))
+            case Chunk():
+                yield self.paragraph(item.text) if item.is_first else _words(item.text)
+            case e.AssistantComplete():
+                self.cut_short = item.cut_short and not item.calls
+            case e.UserMessage():
+                self._in_text = False
+                yield s.UserMessageChunk(content=s.TextContentBlock(text=item.text))
+                yield from (s.UserMessageChunk(content=_picture(image)) for image in item.images)
+            case e.AssistantMessage() | Note():
+                yield self.paragraph(item.text)
+            case Question(state="waiting", prompt=asked):
+                yield self.paragraph(render.request(asked, False) + ("Choose one or more." if asked.multiple else ""))
+            case e.PlanUpdated():
+                steps = [s.PlanEntry(content=x.title, priority="medium", status=_STATES[x.state]) for x in item.phases]
+                yield s.AgentPlanUpdate(entries=steps)
+            case Call(is_first=True):
+                self._in_text = False
+                named: dict[str, Any] = {"title": item.tool_name, "name": item.tool_name}
+                yield s.ToolCallStart(tool_call_id=item.id, **named | self._call_fields(item))
+            case Call() if fields := self._call_fields(item):
+                yield s.ToolCallProgress(tool_call_id=item.id, **fields)
 
-    def _call(self, event: e.DecisionRequired | e.ToolStarted, **fields: Any) -> Update:
-        announce = s.ToolCallProgress if event.call_id in self._calls else s.ToolCallStart
-        self._calls[event.call_id], self._in_text = event.intent.writes if event.intent else (), False
-        return announce(tool_call_id=event.call_id, **fields)
-
-    def _result(self, result: e.ToolResult) -> Update:
-        changes = list(self._changes(result.diff, self._calls.pop(result.call_id)))
-        pictures = [s.ContentToolCallContent(content=_picture(each)) for each in result.images]
-        content = [*changes, *_text(result.content), *pictures]
-        return s.ToolCallProgress(
-            tool_call_id=result.call_id, status="failed" if result.error else "completed", content=content
-        )
+    def _call_fields(self, call: Call) -> dict[str, Any]:
+        if call.state == "waiting" and call.approval:
+            return self.approval_fields(call.approval)
+        if call.state == "running" and call.started:
+            return _described(call.started) | {"kind": _KINDS[call.started.effect], "status": "in_progress"}
+        if result := call.result:
+            begun = call.started or call.approval
+            writes = begun.intent.writes if begun and begun.intent else ()
+            pictures = [s.ContentToolCallContent(content=_picture(each)) for each in result.images]
+            content = [*self._changes(result.diff, writes), *_text(result.content), *pictures]
+            return {"status": "failed" if result.error else "completed", "content": content}
+        return {"status": "failed"} if call.state == "failed" else {}
 
     def _changes(self, diff: str, writes: tuple[str, ...]) -> Iterator[Any]:
-        """One diff for each hunk: whole files would have to be read past the redactor."""
+        """Yields one diff for each hunk, since whole files would have to be read past the redactor."""
         for file in read_diff(diff) if diff else ():
             name = file.path.rpartition(" → ")[2]
             path = os.path.normpath(os.path.join(self._folder, name))

@@ -34,7 +34,7 @@ class Listener:
         self._room = asyncio.Semaphore(MAX_AT_ONCE)
 
     async def run(self) -> None:
-        """Until it is cancelled, or Teatro is stopped."""
+        """Runs until it is cancelled, or Teatro is stopped."""
         await self._announce()
         try:
             with contextlib.suppress(RequestCancelledError):
@@ -96,7 +96,7 @@ class Listener:
         self._queues[name].put_nowait(event)
 
     async def _converse(self, name: str) -> None:
-        """One conversation's events, in order. Those of the nameless one are only discarded."""
+        """Handles one conversation's events in order. Those with no conversation name are discarded."""
         session: AsyncSession | None = None
         queue = self._queues[name]
         try:

@@ -1,17 +1,16 @@
 """The chat's life: how it opens and ends, and what each key and each sent line does."""
 
 import asyncio
-import contextlib
 import os
+import re
 import signal
 import tempfile
 import time
 from collections.abc import Coroutine
 from typing import Any
 
-from teatro.chat import programs
-from teatro.chat.clipboard import PastedImages
-from teatro.chat.frontend import TerminalHost, usual_signals
+from teatro.chat import clipboard, programs
+from teatro.chat.frontend import TerminalFrontend, usual_signals
 from teatro.chat.keyboard import Stroke, name_of
 from teatro.chat.menu import Dialog
 from teatro.chat.options import ChatOptions
@@ -27,7 +26,6 @@ from teatro_core.runtime.errors import TeatroError, UsageError
 
 TWICE_SECONDS = 2
 UNSEEN_SECONDS = 0.25  # an Enter this soon after a question opened was meant for something else
-SHUTDOWN_SECONDS = 2
 SLOW_SECONDS = 0.2  # before a job shows as one
 KEYS = """\
 Enter      Send, or steer a running task
@@ -45,21 +43,18 @@ Ctrl+D     Leave (or Ctrl+C twice)
 !command   Run it in your own shell"""
 
 
-class Chat(TerminalHost):
-    def __init__(self, screen: Screen, opening: ChatOptions, colour: bool) -> None:
-        super().__init__(screen, opening, colour)
-        self._opening = opening
+class Chat(TerminalFrontend):
+    def __init__(self, screen: Screen, options: ChatOptions, colour: bool) -> None:
+        super().__init__(screen, options, colour)
+        self._options = options
         self._lines: asyncio.Queue[tuple[str, str, bool]] = asyncio.Queue()
         self._job: asyncio.Task[None] | None = None
         self._leaves_until = 0.0
-        self._images = PastedImages()
+        self._images: dict[str, str] = {}  # paths, by the placeholder that names each in a message
         self._fault: BaseException | None = None
-        self.conversation.interactive = opening.interactive
-        self.conversation.shows_reasoning = opening.verbose
-        if opening.data.strip():
-            self.conversation.data.append(opening.data.decode("utf-8-sig", "replace"))
-        if not opening.arguments.get("memory"):
-            self.conversation.on_own_message = self.history.keep
+        self.conversation.shows_reasoning = options.verbose
+        if options.data.strip():
+            self.conversation.data.append(options.data.decode("utf-8-sig", "replace"))
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -79,12 +74,9 @@ class Chat(TerminalHost):
         self.keyboard.pause()
         serving.cancel()
         session = self.conversation.session
-        with contextlib.suppress(TimeoutError, TeatroError):
-            await asyncio.wait_for(self.conversation.part(), SHUTDOWN_SECONDS)
         await self.conversation.close()
-        self._images.close()
         if session and session.id and os.path.isdir(self.conversation.operations.folder):  # a worktree may be gone
-            self.say(f"Go on with: {self.conversation.shell_line('chat', '--resume', str(session.id))}", "quiet")
+            self.say(f"Go on with: {self.conversation.shell_line('chat', '--resume', str(session.id))}", "copyable")
         if self._fault:
             raise self._fault
 
@@ -104,37 +96,37 @@ class Chat(TerminalHost):
             await self._open()
         except TeatroError as error:
             return self._fail(error)
-        if self._opening.goal:
-            await self._do("Starting", self._send(self._opening.goal, self._opening.goal, later=True))
+        if self._options.goal:
+            await self._do("Starting", self._send(self._options.goal, self._options.goal, later=True))
         while True:
             line, seen, later = await self._lines.get()
             if seen.startswith("!") and line[1:].strip():
                 await self._do(line, self._run_shell(line))
             elif registry.is_command(seen):
-                self.transcript.show_typed(seen, DIM)
+                self.printer.show_typed(seen, DIM)
                 await self._do(line, registry.run(self.conversation, line))
             else:
                 await self._do("Sending", self._send(line.strip(), seen, later))
 
     async def _open(self) -> None:
         conversation = self.conversation
-        if self._opening.attach is not None:
-            await conversation.join(self._opening.attach)
+        if self._options.attach is not None:
+            await conversation.join(self._options.attach)
         try:
             await settle_trust(conversation)
             await self._find_model()
         except UsageError as error:
             self.say(str(error), "error")
         conversation.name_skills()
-        if self._opening.setup:
+        if self._options.setup:
             from teatro.conversation.setup import begin_setup
 
             await begin_setup(conversation)
-        if self._opening.worktree:
+        if self._options.worktree:
             from teatro.conversation.worktrees import enter_worktree
 
             await enter_worktree(conversation)
-        elif self._opening.attach is None:
+        elif self._options.attach is None:
             await conversation.rejoin()
             conversation.operations.connection  # noqa: B018 (starts Teatro's processes while the user types)
 
@@ -142,11 +134,11 @@ class Chat(TerminalHost):
         try:
             await self.conversation.resolve()
         except MISSING:
-            if self._opening.attach is not None:  # watching and approving need no model
+            if self._options.attach is not None:  # watching and approving need no model
                 raise
             with self.screen.lent(), usual_signals():
                 try:
-                    set_up_model(self.conversation.operations, self.conversation.arguments, self._opening.interactive)
+                    set_up_model(self.conversation.operations, self.conversation.arguments, self._options.interactive)
                 except KeyboardInterrupt:
                     return self.leave()
             await self.conversation.resolve()
@@ -163,14 +155,17 @@ class Chat(TerminalHost):
 
     async def _send(self, text: str, seen: str, later: bool) -> None:
         files = mentions.mentioned_files(seen, self.conversation.operations.folder)
-        await self.conversation.send(Draft(text, (*files, *self._images.named_in(seen))), later)
+        images = [
+            self._images[name] for name in dict.fromkeys(re.findall(r"\[Image \d+\]", seen)) if name in self._images
+        ]
+        await self.conversation.send(Draft(text, (*files, *images)), later)
 
     async def _run_shell(self, line: str) -> None:
         def show(lines: list[str]) -> None:
-            self.transcript.show_output(lines)
+            self.printer.show_output(lines)
             self.changed()
 
-        self.transcript.show_typed(line)
+        self.printer.show_typed(line)
         self.conversation.data.append(await programs.run_shell(line[1:], self.conversation.operations.folder, show))
         self.hint = "The output goes with your next message."
 
@@ -180,8 +175,8 @@ class Chat(TerminalHost):
             self.suspend()
         elif self.pager:
             self.pager = self.pager if self.pager.press(key) else None
-        elif key == "c-o" and self.transcript.calls:
-            self.pager = Pager(self.transcript.calls)
+        elif key == "c-o" and self.printer.calls:
+            self.pager = Pager(self.printer.calls)
         elif self.dialogs:
             self._press_in_dialog(self.dialogs[-1], key, stroke)
         else:
@@ -313,7 +308,10 @@ class Chat(TerminalHost):
             self.editor.set(chosen)
 
     async def _paste_image(self) -> None:
-        self.editor.paste(await asyncio.to_thread(self._images.paste) + " ")
+        path = self.conversation.store_image(await asyncio.to_thread(clipboard.pasted_image))
+        name = f"[Image {len(self._images) + 1}]"
+        self._images[name] = path
+        self.editor.paste(name + " ")
 
     async def _edit_outside(self) -> None:
         with tempfile.TemporaryDirectory() as folder:

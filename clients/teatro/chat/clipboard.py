@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ COPY_SECONDS, PASTE_SECONDS = 2, 5
 
 
 class _Tool(NamedTuple):
-    """`variable` shows its display to be there. `paste` prints a PNG image."""
+    """A clipboard program. It works if `variable` is set, and its `paste` command prints a PNG image."""
 
     variable: str
     copy: tuple[str, ...]
@@ -40,7 +39,7 @@ def _usable() -> list[_Tool]:
 
 
 def copy(text: str, write: Callable[[str], None]) -> str:
-    """By the terminal, which works over ssh, and by the system's own tool if there is one. Returns what to say."""
+    """Copies through the terminal, which works over ssh, and any system tool. Returns what to tell the user."""
     data = text.encode(errors="replace")
     write(f"\x1b]52;c;{base64.b64encode(data).decode()}\a")
     for tool in _usable():
@@ -51,33 +50,7 @@ def copy(text: str, write: Callable[[str], None]) -> str:
     return f"Sent {len(text):,} characters to the terminal's clipboard."
 
 
-class PastedImages:
-    """Each waits in a private folder until the chat ends, and a message names it by a stand-in."""
-
-    def __init__(self) -> None:
-        self._folder = ""
-        self._paths: dict[str, str] = {}
-
-    def paste(self) -> str:
-        """The stand-in for the clipboard's image."""
-        data = _clipboard_image()
-        self._folder = self._folder or tempfile.mkdtemp(prefix="teatro-images-")
-        number = len(self._paths) + 1
-        path = self._paths[f"[Image {number}]"] = os.path.join(self._folder, f"image-{number}.png")
-        with open(path, "wb") as file:
-            file.write(data)
-        return f"[Image {number}]"
-
-    def named_in(self, text: str) -> tuple[str, ...]:
-        named = dict.fromkeys(re.findall(r"\[Image \d+\]", text))
-        return tuple(self._paths[each] for each in named if each in self._paths)
-
-    def close(self) -> None:
-        if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
-
-
-def _clipboard_image() -> bytes:
+def pasted_image() -> bytes:
     tools = _usable()
     for tool in tools:
         with contextlib.suppress(subprocess.SubprocessError, FileNotFoundError):

@@ -1,4 +1,4 @@
-"""The palette on `/`, and paths on `@`."""
+"""Completes commands after `/`, and paths after `@`."""
 
 import re
 
@@ -52,14 +52,14 @@ class Completion:
 
     @property
     def usage(self) -> str:
-        """How to go on with the command that is being typed."""
+        """Returns the usage hint of the command that is being typed."""
         name, space, _ = self._editor.text[:100].partition(" ")
         command = self._commands.get(name[1:]) if space and name.startswith("/") else None
         return f"{name} {command.usage} · {command.purpose}" if command and command.usage else ""
 
     @property
     def takes_enter(self) -> bool:
-        """A command that only its description matches is not what the user typed, unless they have moved to it."""
+        """Says whether Enter picks the option. One that matches only by its description must be moved to first."""
         if self.menu.chosen is None:
             return False
         if self._word.startswith("/"):

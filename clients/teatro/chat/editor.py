@@ -35,7 +35,7 @@ class Editor:
 
     @property
     def whole_text(self) -> str:
-        """With each long paste in place of its stand-in."""
+        """Returns the text with each long paste in place of its placeholder."""
         return re.sub(_STAND_IN, lambda found: self._pastes.get(found[0], found[0]), self.text)
 
     def set(self, text: str) -> None:
@@ -60,7 +60,7 @@ class Editor:
         self.buffer.insert_text(text)
 
     def rows(self, width: int, most: int, secret: bool = False) -> tuple[list[str], Place]:
-        """The rows around the cursor, and its row and the index of its character there."""
+        """Returns the rows around the cursor, and the cursor's row and index among them."""
         reach, position = width * most, self.buffer.cursor_position
         start = max(0, position - reach) // width * width
         text = self.text[start : position + reach]
@@ -79,7 +79,7 @@ class Editor:
 
 
 def _wrapped(line: str, width: int) -> list[str]:
-    """Broken after spaces where there are any. Every character is kept."""
+    """Breaks a line after spaces where it can, and keeps every character."""
     rows, start, used = [], 0, 0
     for index, character in enumerate(line):
         used += cell_len(character)

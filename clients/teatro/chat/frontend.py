@@ -1,4 +1,4 @@
-"""The terminal as a conversation's host: it shows events, asks questions and draws the frames."""
+"""The terminal as a conversation's front end: it shows events, asks questions and draws the frames."""
 
 import abc
 import asyncio
@@ -16,16 +16,17 @@ from teatro.chat.keyboard import Keyboard, Stroke
 from teatro.chat.menu import Dialog
 from teatro.chat.options import ChatOptions
 from teatro.chat.pager import Pager
+from teatro.chat.printer import Printer
 from teatro.chat.prompts import Prompts
 from teatro.chat.screen import Screen
 from teatro.chat.status import SPINS_A_SECOND, activity_rows, status_row
-from teatro.chat.transcript import Transcript
 from teatro.chat.view import Frame
 from teatro.chat.widgets import flat, paragraph
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option, Tone
 from teatro.palette import DIM, RED
 from teatro.render.rows import Row
+from teatro.render.transcript import Chunk, Transcript
 from teatro_core.messages import events as e
 
 FRAME_SECONDS = 1 / 60
@@ -37,7 +38,7 @@ TYPING_SECONDS = 1  # of silence, before a question takes the keys from a messag
 
 @contextlib.contextmanager
 def usual_signals() -> Iterator[None]:
-    """For as long as the event loop stands still, and so cannot act on them."""
+    """Restores the default signal handlers while the event loop is blocked and cannot run its own."""
     earlier = {signal.SIGINT: signal.signal(signal.SIGINT, signal.default_int_handler)}
     earlier |= {each: signal.signal(each, signal.SIG_DFL) for each in (signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP)}
     try:
@@ -47,15 +48,17 @@ def usual_signals() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-class TerminalHost(abc.ABC):
+class TerminalFrontend(abc.ABC):
     """`job` names what the chat is busy with, and `hint` stands in for the status line until the next key."""
 
-    def __init__(self, screen: Screen, opening: ChatOptions, colour: bool) -> None:
+    def __init__(self, screen: Screen, options: ChatOptions, colour: bool) -> None:
         self.screen, self.colour = screen, colour
-        self.transcript = Transcript(screen, colour, opening.verbose, opening.markdown)
+        self.transcript = Transcript()
+        self.printer = Printer(screen, colour, options.verbose, options.markdown)
         label = os.ttyname(0).removeprefix("/dev/")
-        self.conversation = Conversation(self, opening.folder, opening.arguments, label)
-        self.conversation.replayed = REPLAYED_EVENTS
+        self.conversation = Conversation(
+            self, options.folder, options.arguments, label, options.interactive, REPLAYED_EVENTS
+        )
         operations = self.conversation.operations
         self.history = InputHistory(os.path.join(operations.home.project_store(operations.project), "history"))
         self.editor = Editor(self.history)
@@ -75,23 +78,20 @@ class TerminalHost(abc.ABC):
     def press(self, stroke: Stroke) -> None: ...
 
     async def show(self, event: e.Event) -> None:
-        parts = []
-        if isinstance(event, e.Delta):
-            self.transcript.thinking = isinstance(event, e.AssistantThinkingDelta)
-            parts = [("thought" if self.transcript.thinking else "answer", event.attempt, event.text)]
-        elif isinstance(event, e.AssistantComplete):
-            parts = self.transcript.unstreamed(event)
-        for kind, attempt, text in parts:
-            if kind == "answer" or self.conversation.shows_reasoning:
-                for start in range(0, len(text), SLICE_CHARACTERS):
-                    self.transcript.stream(kind, attempt, text[start : start + SLICE_CHARACTERS])
-                    await self._rest()
+        draft = self.conversation.own_draft
+        is_typed = draft and draft.typed and not draft.line
+        if isinstance(event, e.UserMessage) and is_typed and not self.conversation.arguments.get("memory"):
+            self.history.keep(event.text)  # as it was redacted
+        for item in self.transcript.take(event):
+            if isinstance(item, Chunk):
+                await self._stream(item)
+            else:
+                self.printer.draw(item)
         await self._rest()
-        self.transcript.show(event, self.conversation.state)
 
     def begin(self) -> None:
-        self.transcript.end_reply()
-        self.transcript.running.clear()
+        self.transcript = Transcript()
+        self.printer.reset()
         self.changed()
 
     def changed(self, within: float = FRAME_SECONDS) -> None:
@@ -102,7 +102,7 @@ class TerminalHost(abc.ABC):
             self._frame = loop.call_later(within, self._draw)
 
     def say(self, text: str, tone: Tone = "plain") -> None:
-        self.transcript.say(text, tone)
+        self.printer.say(text, tone)
         if self._notes is not None:
             self._notes = paragraph(text, RED if tone == "error" else DIM, self.screen.size.columns - 1)
         self.changed()
@@ -178,6 +178,13 @@ class TerminalHost(abc.ABC):
     def leave(self) -> None:
         self.left.set()
 
+    async def _stream(self, chunk: Chunk) -> None:
+        self.printer.thinking = chunk.kind == "thought"
+        if chunk.kind == "answer" or self.conversation.shows_reasoning:
+            for start in range(0, len(chunk.text), SLICE_CHARACTERS):
+                self.printer.write(chunk.kind, chunk.text[start : start + SLICE_CHARACTERS])
+                await self._rest()
+
     async def _rest(self) -> None:
         if time.monotonic() - self._rested > SLICE_SECONDS:
             self.changed()
@@ -193,17 +200,23 @@ class TerminalHost(abc.ABC):
             frame.add(*self.pager.rows(frame.width, frame.height))
         elif self._notes is not None:
             frame.add(*self._notes[-frame.height // 3 :], [])
-            frame.add_dialog(self.dialogs[-1]) if self.dialogs else frame.add_hint("Working…")
+            if self.dialogs:
+                frame.add_dialog(self.dialogs[-1])
+            else:
+                frame.add_hint("Working…")
         else:
             self._prompts.update()
-            frame.add_painted(self.transcript.preview())
+            frame.add_painted(self.printer.preview())
             frame.add([])
-            frame.add_dialog(self.dialogs[-1]) if self.dialogs else self._add_composer(frame)
+            if self.dialogs:
+                frame.add_dialog(self.dialogs[-1])
+            else:
+                self._add_composer(frame)
         frame.draw()
 
     def _add_composer(self, frame: Frame) -> None:
         running = self.conversation.state.task is not None
-        if rows := activity_rows(self.conversation, self.transcript, self.job, frame.width):
+        if rows := activity_rows(self.conversation, self.transcript, self.printer.thinking, self.job, frame.width):
             frame.add(*rows, [])
         placeholder = "Enter steers · Tab queues" if running else "Ask anything · / for commands · ? for keys"
         frame.add_input(self.editor, placeholder)
@@ -211,7 +224,9 @@ class TerminalHost(abc.ABC):
             frame.add_menu(self.completion.menu)
         else:
             frame.add([])
-            hint = self.hint or flat(self.completion.usage, frame.width)
-            frame.add_hint(hint) if hint else frame.add(status_row(self.conversation, frame.width))
+            if hint := self.hint or flat(self.completion.usage, frame.width):
+                frame.add_hint(hint)
+            else:
+                frame.add(status_row(self.conversation, frame.width))
         if running or self.job:
             self.changed(1 / SPINS_A_SECOND)

@@ -1,4 +1,4 @@
-"""What the user sent before."""
+"""Stores the user's earlier messages, for the arrow keys and Ctrl+R."""
 
 import contextlib
 import os

@@ -15,7 +15,7 @@ Stroke = list[KeyPress]  # one key, after Escape if Alt was held
 
 
 def name_of(stroke: Stroke) -> str:
-    """As prompt_toolkit names keys, but for `enter`, `newline`, `tab` and `paste`."""
+    """Returns prompt_toolkit's name for the key, or `enter`, `newline`, `tab` or `paste`."""
     key = stroke[-1].key
     if key == Keys.ControlJ or (key == Keys.ControlM and (len(stroke) > 1 or stroke[-1].data != "\r")):
         return "newline"
@@ -26,7 +26,7 @@ def name_of(stroke: Stroke) -> str:
 
 
 class Keyboard:
-    """Where the terminal does not mark a paste, a line break with more text hard behind it is taken for one."""
+    """Reads keys. If the terminal does not mark pastes, a line break with text right behind it counts as one."""
 
     def __init__(self, pressed: Callable[[Stroke], None], ended: Callable[[], None]) -> None:
         self.input = create_input()

@@ -16,7 +16,7 @@ SEARCHED_FROM = 8  # options; a shorter list is numbered instead
 
 
 def matching(options: Sequence[Option], query: str) -> list[Option]:
-    """Those that hold every word, the closest first."""
+    """Returns the options that hold every word, the closest first."""
     query = query.lower().strip()
 
     def distance(option: Option) -> int:

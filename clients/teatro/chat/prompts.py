@@ -19,7 +19,7 @@ class Prompts:
         self._relay = PromptRelay(self._reply_to, conversation.spawn)
 
     def update(self) -> None:
-        """A prompt opens only when all that led to it has been shown."""
+        """Opens the first pending prompt, once all that led to it has been shown."""
         session = self._conversation.session
         self._relay.update(session, session.pending[:1] if session and not session.feed.queue else [])
 

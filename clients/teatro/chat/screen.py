@@ -66,7 +66,7 @@ class Screen:
             self.take()
 
     def print(self, text: str) -> None:
-        """Whole lines, which go out with the next frame."""
+        """Queues whole lines, which go out with the next frame."""
         self._finished.append(text)
 
     def clear(self) -> None:
@@ -74,7 +74,7 @@ class Screen:
         self.write("\x1b[H\x1b[2J")
 
     def draw(self, rows: list[str], cursor: Place | None = None, whole: bool = False) -> None:
-        """One frame, in one write. With `whole`, it goes to the alternate screen and finished text waits."""
+        """Writes one frame at once. With `whole`, it goes to the alternate screen and finished text waits."""
         size = self.size
         finished = "" if whole else "".join(self._finished)
         moved = whole != self._on_other_screen

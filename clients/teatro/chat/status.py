@@ -2,11 +2,12 @@
 
 import time
 
-from teatro.chat.transcript import Transcript
+from teatro.chat.printer import summary_of
 from teatro.chat.widgets import clipped, duration, flat, plan_rows
 from teatro.conversation.conversation import Conversation
 from teatro.palette import BOLD, CYAN, DIM, MAGENTA, RED
 from teatro.render.rows import Row, cells
+from teatro.render.transcript import Transcript
 
 SPINS_A_SECOND = 8
 MAX_LISTED = 3
@@ -14,18 +15,21 @@ MAX_PHASES = 6
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
-def activity_rows(conversation: Conversation, transcript: Transcript, job: str, width: int) -> list[Row]:
-    """`job` names what the chat itself is busy with."""
+def activity_rows(
+    conversation: Conversation, transcript: Transcript, thinking: bool, job: str, width: int
+) -> list[Row]:
+    """Lists the running calls, the plan and the waiting messages. `job` names what the chat is busy with."""
     state, now = conversation.state, time.time()
     spinner = (_SPINNER[int(now * SPINS_A_SECOND) % len(_SPINNER)] + " ", CYAN)
+    running = [call for call in transcript.calls.values() if call.started]
     rows: list[Row] = [
-        [("○ ", DIM), (flat(call.tool_name, width), BOLD), (" " + flat(call.summary, width), "")]
-        for call in list(transcript.running.values())[-MAX_LISTED:]
+        [("○ ", DIM), (flat(call.tool_name, width), BOLD), (" " + flat(summary_of(call), width), "")]
+        for call in running[-MAX_LISTED:]
     ]
     if job:
         rows.append([spinner, (flat(job, width - 16), ""), (" · Esc stops", DIM)])
     elif state.task:
-        doing = "Thinking" if transcript.thinking else "Working"
+        doing = "Thinking" if thinking else "Working"
         rows.append([spinner, (doing, BOLD), (f" {duration(now - state.task.ts)} · Esc interrupts", DIM)])
     if state.plan:
         rows += plan_rows(state.plan, width, MAX_PHASES)
@@ -37,22 +41,19 @@ def activity_rows(conversation: Conversation, transcript: Transcript, job: str, 
 
 
 def status_row(conversation: Conversation, width: int) -> Row:
-    """Where all does not fit, the parts that matter least go first."""
-    state, session, others = conversation.state, conversation.session, conversation.others
-    options = state.task.options if state.task else conversation.resolved and conversation.resolved.options
-    if not options or not options.models:
+    """Builds the status line. If it is too wide, the parts that matter least are left out."""
+    state, others = conversation.state, conversation.others
+    model, mode, session = conversation.current_model, conversation.current_mode, conversation.session_id
+    if model is None:
         return []
-    model = state.model if state.task and state.model else options.models[0]
-    yolo = options.yolo if state.task else conversation.arguments.get("yolo")
-    mode = options.mode if state.task else conversation.mode
     company = others[0] if len(others) == 1 else f"{len(others)} others"
     parts = [
         (1, flat(model.name, width // 2), DIM),
         (1, mode, DIM if mode == "agent" else MAGENTA),
-        (0, "yolo" if yolo else "", RED),
+        (0, "yolo" if conversation.is_yolo else "", RED),
         (2, f"{state.context_tokens / model.context_window:.0%} of context", DIM),
         (3, "" if state.cost_usd is None else f"${state.cost_usd:.2f}", DIM),
-        (4, f"session {session.id}" if session and session.id else "", DIM),
+        (4, f"session {session}" if session else "", DIM),
         (1, flat(f"with {company}", width // 2) if others else "", CYAN),
     ]
     row: Row = []

@@ -39,7 +39,7 @@ class Frame:
         self.add(*menu.rows(self.width, max(1, room)))
 
     def add_input(self, editor: Editor, placeholder: str = "", secret: bool = False) -> None:
-        """The terminal's own cursor serves where `Screen` can find its way back from it. Elsewhere one is drawn."""
+        """Adds the editor. It uses the terminal's cursor where `Screen` can return from it, and else draws one."""
         rows, (cursor_row, index) = editor.rows(self.width - 3, max(1, self.height // 3), secret)
         for number, text in enumerate(rows):
             mark = "  " if number else painted([MARK], self._colour)

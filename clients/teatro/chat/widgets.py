@@ -19,13 +19,13 @@ def clipped(row: Row, width: int) -> Row:
 
 
 def paragraph(text: str, style: str, width: int, mark: tuple[str, str] = ("", "")) -> list[Row]:
-    """Wrapped, with `mark` before the first row and the others in line with it."""
+    """Wraps the text, with `mark` before the first row and the other rows indented to match."""
     rows = wrap([(printable(text).expandtabs(4), style)], max(8, width - len(mark[0])))
     return [[(" " * len(mark[0]), "") if n else mark, *row] if row else [] for n, row in enumerate(rows)]
 
 
 def plan_rows(plan: e.PlanUpdated, width: int, most: int) -> list[Row]:
-    """The phases around the first that is not done."""
+    """Lists up to `most` phases, around the first that is not done."""
     open_at = next((n for n, phase in enumerate(plan.phases) if phase.state != "done"), len(plan.phases))
     top = max(0, min(open_at - 1, len(plan.phases) - most))
     rows = []

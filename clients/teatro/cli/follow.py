@@ -52,11 +52,12 @@ class Asker:
     def __init__(self, session: Session, terminal: int | None, output: Output, signals: Signals) -> None:
         self.terminal = terminal
         self.prompt: e.Prompt | None = None
+        self._answered: e.Prompt | None = None  # it stays pending until the session says that it is closed
         self._session, self._output, self._signals = session, output, signals
 
     def refresh(self) -> bool:
         """Show the first open prompt, and close one that another client answered. Returns False if it cannot ask."""
-        pending = self._session.pending
+        pending = [prompt for prompt in self._session.pending if prompt != self._answered]
         if self.prompt and self.prompt not in pending and not self._session.feed.behind:
             self.prompt = None
             self._write("(closed)\n")
@@ -85,9 +86,8 @@ class Asker:
         assert self.terminal is not None and self.prompt
         line = os.read(self.terminal, 65536).decode(errors="replace")
         if reply := reply_to(self.prompt, line):
-            self._session.feed.pending.pop(self.prompt.call_id, None)
-            self.prompt = None
-            self._session.tell(reply)
+            self._session.reply(self.prompt, reply)
+            self._answered, self.prompt = self.prompt, None
         elif line:
             self._write(choices(self.prompt))
         return bool(line)
@@ -106,7 +106,7 @@ class Asker:
 
 
 def follow(session: Session, output: Output, terminal: int | None, owner: bool) -> Result:
-    """Until the task ends. An interrupt cancels the task of an `owner`, and for a visitor raises KeyboardInterrupt."""
+    """Shows the task to its end. An interrupt cancels an `owner`'s task, and else raises KeyboardInterrupt."""
     with Signals((signal.SIGCONT, *(ENDING_SIGNALS if owner else ()))) as signals:
         asker, listening = Asker(session, terminal, output, signals), True
         try:

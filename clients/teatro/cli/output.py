@@ -1,4 +1,4 @@
-"""What a run prints: the answer on stdout, and everything else on stderr."""
+"""Prints a run: the answer on stdout, and everything else on stderr."""
 
 import os
 import sys
@@ -10,6 +10,7 @@ from teatro.cli.common import print_json, warn
 from teatro.cli.flags import Format, TaskFlags
 from teatro.plain_text import paint, printable, wants_colour
 from teatro.render import events as render
+from teatro.render.transcript import Call, Chunk, Item, Note, ReplyDropped, Transcript
 from teatro.sdk.result import Result
 from teatro_core.messages import events as e
 from teatro_lib.settings.schema import Settings
@@ -46,31 +47,26 @@ class Output:
         self._streams = self._on_terminal and not style.quiet
         self._markdown = self._on_terminal and style.markdown and os.environ.get("TERM") != "dumb"
         self._live: LiveAnswer | None = None
-        self._attempt = ""
-        self._written = ""  # of the reply under way
+        self._transcript = Transcript()
+        self._line_is_open = False
         self._last_shown = ""
 
     def show(self, event: e.Event) -> None:
         if self._style.format == "jsonl":
             print_json(event)
-        elif isinstance(event, e.AssistantContentDelta):
-            if self._streams:
-                if event.attempt != self._attempt:
-                    self.pause(discard=True)
-                self._attempt = event.attempt
-                self._write(event.text)
-        elif isinstance(event, e.AssistantComplete):
-            self._show_reply(event)
-        elif not self._style.quiet:
-            self._show_progress(event)
+        elif not isinstance(event, e.Delta) or (self._streams and isinstance(event, e.AssistantContentDelta)):
+            for item in self._transcript.take(event):
+                self._draw(item)
 
     def pause(self, discard: bool = False) -> None:
         """End the streamed text, so that something else can be written."""
-        if self._live:
-            self._live.discard() if discard else self._live.finish()
-        elif self._written and not self._written.endswith("\n"):
+        if self._live and discard:
+            self._live.discard()
+        elif self._live:
+            self._live.finish()
+        elif self._line_is_open:
             print(flush=True)
-        self._written = ""
+        self._line_is_open = False
 
     def finish(self, result: Result) -> None:
         self.pause()
@@ -84,28 +80,42 @@ class Output:
         if self._style.show_tokens:
             warn(render.usage_line(result.usage))
 
-    def _show_reply(self, reply: e.AssistantComplete) -> None:
-        if self._style.verbose and reply.reasoning and not self._written:
-            self._say(paint(printable(reply.reasoning).strip(), "dim", self._colour) + "\n")
-        if self._streams:
-            if not reply.text.startswith(self._written):
-                self.pause(discard=True)
-            self._write(reply.text[len(self._written) :])
-            self.pause()
-            self._last_shown = reply.text
-        elif self._style.history and not reply.calls:
-            self._print_answer(reply.text)
-        elif reply.calls and reply.text.strip() and not self._style.quiet:
-            self._say(printable(reply.text).strip() + "\n")
+    def _draw(self, item: Item) -> None:
+        match item:
+            case Chunk(kind="answer"):
+                if self._streams:
+                    self._write(item.text)
+            case Chunk() if self._style.verbose:
+                self._say(paint(printable(item.text).strip(), "dim", self._colour) + "\n")
+            case ReplyDropped():
+                self.pause(discard=item.retried)
+            case e.AssistantComplete() if self._streams:
+                self.pause()
+                self._last_shown = item.text
+            case e.AssistantComplete() | e.AssistantMessage() if self._style.history and _is_final(item):
+                self._print_answer(item.text)
+            case _ if not self._style.quiet:
+                self._say(self._progress(item))
 
-    def _show_progress(self, event: e.Event) -> None:
-        if isinstance(event, e.UserMessage) and self._style.history:
-            self._say(paint(f"> {printable(event.text)}", "bold", self._colour) + "\n")
-        elif isinstance(event, e.AssistantMessage) and event.final and self._style.history:
-            self._print_answer(event.text)
-        elif isinstance(event, e.Journaled):
-            width = os.get_terminal_size(2).columns if sys.stderr.isatty() else 0
-            self._say(render.progress(event, self._colour, width or 160, self._style.verbose))
+    def _progress(self, item: Item) -> str:
+        colour, verbose = self._colour, self._style.verbose
+        width = (os.get_terminal_size(2).columns if sys.stderr.isatty() else 0) or 160
+        match item:
+            case e.AssistantComplete() | e.AssistantMessage() if item.text.strip() and not _is_final(item):
+                return printable(item.text).strip() + "\n"
+            case e.UserMessage() if self._style.history:
+                return paint(f"> {printable(item.text)}", "bold", colour) + "\n"
+            case e.PlanUpdated():
+                return render.plan_lines(item, colour, width)
+            case Note():
+                return f"teatro: {printable(item.text)}\n"
+            case Call(state="running") if item.started:
+                return render.start_line(item.started, colour, width, verbose)
+            case Call(state="delegated"):
+                return paint(f"  Follow it with: teatro attach {item.subagent_session}", "dim", colour) + "\n"
+            case Call() if item.result and (item.result.error or not item.is_internal):
+                return render.result_lines(item.result, item.started, colour, width, verbose)
+        return ""
 
     def _print_answer(self, text: str) -> None:
         self._last_shown = text
@@ -123,8 +133,8 @@ class Output:
     def _write(self, text: str) -> None:
         if not text:
             return
-        self._written += text
         if not self._markdown:
+            self._line_is_open = not text.endswith("\n")
             print(printable(text), end="", flush=True)
             return
         if self._live is None:
@@ -132,3 +142,7 @@ class Output:
 
             self._live = LiveAnswer(sys.stdout, wants_colour(sys.stdout))
         self._live.feed(text)
+
+
+def _is_final(said: e.AssistantComplete | e.AssistantMessage) -> bool:
+    return said.final if isinstance(said, e.AssistantMessage) else not said.calls

@@ -15,7 +15,7 @@ T = TypeVar("T")
 async def call(
     conversation: Conversation, work: Callable[[Caller], T], warnings: list[str], in_worktree: bool = False
 ) -> T:
-    """Settings are those of the folder where the chat opened. What concerns files and sessions is `in_worktree`."""
+    """Runs `work` in a thread, in the folder where the chat opened, or with `in_worktree` where it works now."""
     operations, arguments = conversation.operations, dict(conversation.arguments)
     folder = operations.folder if in_worktree else conversation.settings_folder
     outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
@@ -40,4 +40,4 @@ async def show(conversation: Conversation, work: Callable[[Caller], str], in_wor
         text = await call(conversation, work, warnings, in_worktree)
     finally:
         if said := "\n".join(filter(None, [text, *warnings])):
-            conversation.host.say(said)
+            conversation.frontend.say(said)

@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import os
 import shlex
+import tempfile
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, Unpack
 
 from msgspec.structs import replace
 
@@ -15,14 +16,16 @@ from teatro.conversation.frontend import Frontend
 from teatro.conversation.session_state import SessionState
 from teatro.sdk import choices
 from teatro.sdk.aio import AsyncClient, AsyncSession
-from teatro.sdk.operations import Ref
+from teatro.sdk.operations import Ref, TaskArguments
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.limits import Limits
+from teatro_core.messages.model import Model
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 
 T = TypeVar("T")
 
+SHUTDOWN_SECONDS = 2
 _CHOOSES_SESSION = ("session", "resume", "rejoin", "title")
 
 
@@ -39,39 +42,54 @@ class Draft(NamedTuple):
     line: str = ""
 
 
+class Guide(NamedTuple):
+    """Tells each task something before its message. Unless it `repeats`, it does so only when the text has changed."""
+
+    preamble: Callable[[], str] = str
+    repeats: bool = False
+    on_end: Callable[[e.TaskTerminated], None] | None = None
+
+
 def heading_of(sender: str, question: bool) -> str:
     return f"{'A question' if question else 'Work'} from {sender}:\n"
 
 
 class Conversation:
-    """`arguments` are the SDK's task arguments, which commands change. `data` goes with the next message.
+    """`arguments` are the SDK's, for the next tasks. `data` goes with the next message.
 
-    `settings_folder` is where the chat opened. Its settings hold in a worktree too.
+    `settings_folder` is where the chat opened. Its settings hold in a worktree too. On joining a session, about the
+    last `replayed` events are shown, or all if it is 0.
     """
 
-    def __init__(self, host: Frontend, folder: str | None, arguments: Mapping[str, Any], label: str) -> None:
-        self.host = host
+    def __init__(
+        self,
+        frontend: Frontend,
+        folder: str | None,
+        arguments: Mapping[str, Any],
+        label: str,
+        interactive: bool = True,
+        replayed: int = 0,
+    ) -> None:
+        self.frontend = frontend
         self.client = AsyncClient(folder, notify=self._notify)
         self.operations = self.client.operations
         self.settings_folder = self.operations.folder
-        self.arguments = dict(arguments)
-        self.interactive = True
+        self.arguments: Mapping[str, Any] = dict(arguments)
+        self.interactive = interactive
         self.shows_reasoning = False
         self.limited = True
-        self.replayed = 0  # about how many events are shown on joining a session, or 0 for all
         self.early_goal = ""  # set before there was a session to keep it
         self.resolved: Resolved | None = None
         self.session: AsyncSession | None = None
         self.state = SessionState()
         self.queue: deque[Draft] = deque()
         self.data: list[str] = []
-        self.briefing: Callable[[], str] = str  # what a task gets before its message
-        self.briefs_once = False  # and again only when it has changed
-        self.on_own_message: Callable[[str], None] = lambda _: None  # gets the text as it was redacted
-        self.on_own_end: Callable[[e.TaskTerminated], None] = lambda _: None
+        self.guide = Guide()
+        self._replayed = replayed
+        self._images: tempfile.TemporaryDirectory[str] | None = None
         self._attendee = e.Attendee(label=label, takes_work=True)
         self._own_tasks: dict[str, Draft] = {}
-        self._briefed = ""
+        self._preamble = ""
         self._choice = e.ChoiceMade()  # the session's, as of the event `_choice_seq`
         self._choice_seq = 0
         self._told: set[str] = set()
@@ -85,16 +103,60 @@ class Conversation:
 
     @property
     def mode(self) -> str:
-        """That of the next task."""
+        """Returns the mode of the next task."""
         chosen = self.arguments.get("mode")
         return "auto" if chosen == "auto" else self.resolved.options.mode if self.resolved else "agent"
 
     @property
+    def current_mode(self) -> str:
+        """Returns the mode of the running task, or else of the next. The next two properties do likewise."""
+        return self.state.task.options.mode if self.state.task else self.mode
+
+    @property
+    def current_model(self) -> Model | None:
+        if self.state.task and self.state.model:
+            return self.state.model
+        options = self.state.task.options if self.state.task else self.resolved and self.resolved.options
+        return options.models[0] if options and options.models else None
+
+    @property
+    def is_yolo(self) -> bool:
+        return self.state.task.options.yolo if self.state.task else bool(self.arguments.get("yolo"))
+
+    @property
+    def trusts(self) -> bool:
+        return bool(self.arguments.get("trust"))
+
+    @property
+    def session_id(self) -> int | None:
+        return self.session.id if self.session else None
+
+    @property
+    def own_draft(self) -> Draft | None:
+        """Returns the draft that started the running task, if this client sent it."""
+        return self._own_tasks.get(self.state.task.task) if self.state.task else None
+
+    @property
     def others(self) -> list[str]:
-        """Who else follows the session."""
+        """Lists who else follows the session."""
         attendees = self.state.attendees
         own = self.operations.connection.link.name if attendees else ""
         return [attendee.label or "a command" for name, attendee in attendees.items() if name != own]
+
+    def require_idle(self) -> None:
+        if self.busy:
+            raise UsageError("A task is running here. Interrupt it or wait for it first.")
+
+    def set_arguments(self, **changes: Unpack[TaskArguments]) -> None:
+        """Change arguments that need no check. `resolve` changes those that do."""
+        self.arguments = {**self.arguments, **changes}
+
+    def store_image(self, data: bytes, parent: str | None = None) -> str:
+        """Save an image until the conversation closes, since a draft names its attachments by path."""
+        self._images = self._images or tempfile.TemporaryDirectory(prefix="teatro-images-", dir=parent)
+        with tempfile.NamedTemporaryFile(prefix="image-", dir=self._images.name, delete=False) as file:
+            file.write(data)
+        return file.name
 
     def stored_session(self) -> int:
         if self.session is None or self.session.id is None:
@@ -103,16 +165,16 @@ class Conversation:
         return self.session.id
 
     def shell_line(self, *words: str) -> str:
-        """A command that finds this session from the user's shell. Sessions are numbered by project."""
+        """Returns a command that finds this session from the user's shell. Sessions are numbered by project."""
         folder = self.operations.folder
         is_here = os.path.isdir(folder) and os.path.samefile(folder, ".")
         return shlex.join(["teatro", *words, *(() if is_here else ("-C", folder))])
 
     async def resolve(self, goal: str = "", **changes: Any) -> Resolved:
         """Read the settings anew, with `changes` to the arguments, which stay only if they are valid."""
-        self.resolved = await asyncio.to_thread(self.operations.resolve, goal, self.arguments | changes)
-        self.arguments |= changes
-        self.host.changed()
+        self.resolved = await asyncio.to_thread(self.operations.resolve, goal, {**self.arguments, **changes})
+        self.set_arguments(**changes)
+        self.frontend.changed()
         return self.resolved
 
     async def choose(self, **changes: Any) -> Resolved:
@@ -122,7 +184,7 @@ class Conversation:
         return resolved
 
     def name_skills(self) -> None:
-        """Before the first message, so that the user knows what will steer it."""
+        """Name the active skills before the first message, so that the user knows what will steer it."""
         if self.resolved and self.resolved.options.skills:
             from teatro_lib.skills.library import ACTIVE_NOTICE
 
@@ -142,13 +204,13 @@ class Conversation:
                 raise
 
     async def join(self, ref: Ref, replay: bool = True, flags_win: bool = False) -> None:
-        """The session's mode and model come back, but with `flags_win` not over those in the arguments."""
+        """Follow a session, and restore its mode and model. With `flags_win`, those in the arguments stay."""
         self.operations.connection.attendee = self._attendee
         if self.session and self.session.id == ref:
             return
-        session = await self.client.attach(ref, latest=self.replayed if replay else 1)
+        session = await self.client.attach(ref, latest=self._replayed if replay else 1)
         report = await self.client.context(session.feed.ref)
-        await self.part()
+        await self.leave_session()
         self._choice, self._choice_seq = report.choice or e.ChoiceMade(), report.seq
         choice = self._choice
         if report.choice is None and report.attended_mode != "agent":  # as in a session from an earlier version
@@ -158,10 +220,10 @@ class Conversation:
             self.state.begin_from(report)
             if replay:
                 line = self.shell_line("sessions", "show", "--all", session.feed.ref)
-                self.host.say(f"These are the latest tasks. For all of them: {line}", "quiet")
+                self.frontend.say(f"These are the latest tasks. For all of them: {line}", "copyable")
         self._follow(session)
 
-    async def part(self, detach: bool = False) -> None:
+    async def leave_session(self, detach: bool = False) -> None:
         """Stop following. A task that nobody would be left to watch is cancelled, unless it is detached."""
         session, self.session = self.session, None
         if self._pump:
@@ -172,13 +234,13 @@ class Conversation:
                     await session.cancel()
                 await session.leave(detach)
         self._give_back_queue()
-        self.state, self._briefed = SessionState(), ""
+        self.state, self._preamble = SessionState(), ""
         self._choice, self._choice_seq = e.ChoiceMade(), 0
-        self.host.begin()
+        self.frontend.begin()
 
-    async def renew(self) -> None:
-        """The next message starts a new session."""
-        await self.part()
+    async def new_session(self) -> None:
+        """Leave the session, so that the next message starts a new one."""
+        await self.leave_session()
         self.data, self.early_goal = [], ""
         self.arguments = {k: v for k, v in self.arguments.items() if k not in _CHOOSES_SESSION} | {"rejoin": False}
 
@@ -189,7 +251,7 @@ class Conversation:
                 with self._keeping(draft), contextlib.suppress(NotFoundError):  # it has just ended
                     return await self.session.steer(draft.text)
             self.queue.append(draft)
-            self.host.changed()
+            self.frontend.changed()
         return await self._advance()
 
     async def interrupt(self) -> None:
@@ -204,22 +266,26 @@ class Conversation:
         task.add_done_callback(self._settle)
         return task
 
-    async def close(self) -> None:
+    async def close(self, detach: bool = False) -> None:
+        with contextlib.suppress(TeatroError, TimeoutError):
+            await asyncio.wait_for(self.leave_session(detach), SHUTDOWN_SECONDS)
         for task in self._background:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
         self.client.close()
+        if self._images:
+            self._images.cleanup()
 
     def _settle(self, task: "asyncio.Task[Any]") -> None:
         self._background.discard(task)
-        self.host.changed()
+        self.frontend.changed()
         if task.cancelled() or (error := task.exception()) is None:
             return
         if isinstance(error, OSError):
             error = TeatroError(f"{error.filename or 'Cannot go on'}: {error.strerror or error}.")
         if not isinstance(error, TeatroError):
             raise error
-        self.host.say(str(error), "error")
+        self.frontend.say(str(error), "error")
 
     async def _advance(self) -> None:
         async with self._starting:
@@ -230,7 +296,7 @@ class Conversation:
 
     @contextlib.contextmanager
     def _keeping(self, draft: Draft) -> Iterator[None]:
-        """Words that could not be sent are not lost."""
+        """Give the draft back to the user if it cannot be sent."""
         try:
             yield
         except (TeatroError, asyncio.CancelledError):
@@ -248,10 +314,10 @@ class Conversation:
             data.insert(0, f"The standing goal of this session: {self.early_goal}")
         if self.session:
             arguments |= {"session": None, "rejoin": None, "resume": self.session.feed.ref}
-        briefing = self.briefing()
-        is_repeat = briefing == self._briefed and self.briefs_once
+        preamble = self.guide.preamble()
+        is_repeat = preamble == self._preamble and not self.guide.repeats
         arguments |= {
-            "data": "\n".join(["" if is_repeat else briefing, *data]).strip(),
+            "data": "\n".join(["" if is_repeat else preamble, *data]).strip(),
             "attach": [*arguments.get("attach", ()), *draft.attach],
         }
         self.operations.connection.attendee = self._attendee
@@ -262,8 +328,8 @@ class Conversation:
             if not self.busy:
                 raise
             return self.queue.appendleft(draft)  # another client was quicker
-        self._own_tasks[task], self._briefed = draft, briefing
-        self.arguments |= {"attach": [], "title": ""}
+        self._own_tasks[task], self._preamble = draft, preamble
+        self.set_arguments(attach=[], title="")
         if draft.typed:
             self.data.clear()
         if self.session is None or self.session.feed is not feed:
@@ -275,7 +341,7 @@ class Conversation:
         return None
 
     async def _keep_choice(self, task: Resolved) -> None:
-        """`task` has the settings of a task, whose mode may be its own alone."""
+        """Store the mode and model in the session. `task` has a task's settings, whose mode may be its own alone."""
         session = self.session
         if session is None or session.id is None or self.resolved is None:
             return
@@ -294,11 +360,11 @@ class Conversation:
         if choice.mode or choice.model:
             changes, told = await asyncio.to_thread(choices.restore, choice, self.arguments, self.operations.resolve)
             is_news = any(self.arguments.get(name) != value for name, value in changes.items())
-            self.arguments |= changes
+            self.set_arguments(**changes)
             with contextlib.suppress(UsageError):  # watching and approving need no model
                 await self.resolve()
             if is_news or (choice.model and "model" not in changes):
-                self.host.say(told, "quiet")
+                self.frontend.say(told, "quiet")
 
     def _follow(self, session: AsyncSession) -> None:
         if self._pump:
@@ -313,7 +379,7 @@ class Conversation:
                 raise
             self.operations.connection.feeds.pop((session.feed.project, session.feed.ref), None)
             self.session = self._pump = None
-            await self.part()
+            await self.leave_session()
             lost = "Teatro's processes ended, and with them this conversation, which was only in memory."
             raise TeatroError(f"{lost} Your next message starts a new one.") from None
 
@@ -322,7 +388,7 @@ class Conversation:
             if isinstance(event, e.TaskStarted):
                 async with self._starting:  # by its end, it is known whether the task is this client's
                     pass
-            await self.host.show(event)
+            await self.frontend.show(event)
             if isinstance(event, e.ChoiceMade) and event.seq > self._choice_seq:
                 is_own = replace(event, seq=0, ts=0) == self._choice
                 self._choice, self._choice_seq = event, event.seq
@@ -330,16 +396,13 @@ class Conversation:
                     await self._adopt(event)
             self._react(event)
             self.state.add(event)
-            self.host.changed()
+            self.frontend.changed()
 
     def _react(self, event: e.Event) -> None:
-        task = self.state.task
-        draft = self._own_tasks.get(task.task) if task else None
+        draft = self.own_draft
         match event:
-            case e.UserMessage() if draft and draft.typed and not draft.line:
-                self.on_own_message(event.text)
             case e.OptionsChanged() if draft and not draft.arguments and self.mode not in (event.mode, "auto"):
-                self.arguments["mode"] = event.mode  # a plan that began or was approved outlasts its task
+                self.set_arguments(mode=event.mode)  # a plan that began or was approved outlasts its task
                 self.spawn(self.choose())
             case e.WorkOffered():
                 text = heading_of(event.sender, event.question) + event.text
@@ -353,22 +416,22 @@ class Conversation:
                     self.early_goal = ""
                 if self.queue:
                     self.spawn(self._advance())
-                if self._own_tasks.pop(event.task, None):
-                    self.on_own_end(event)
+                if self._own_tasks.pop(event.task, None) and self.guide.on_end:
+                    self.guide.on_end(event)
 
     def _give_back_queue(self) -> None:
-        """A follow-up was written for a task that would end well."""
+        """Give back the queued messages, since they were written for a task that would end well."""
         for draft in [draft for draft in self.queue if draft.typed]:
             self.queue.remove(draft)
             self._give_back(draft)
 
     def _give_back(self, draft: Draft) -> None:
         if draft.typed:
-            self.host.give_back(draft.line.strip() or draft.text)
+            self.frontend.give_back(draft.line.strip() or draft.text)
         else:
-            self.host.say(f"Not started: {draft.text}", "quiet")
+            self.frontend.say(f"Not started: {draft.text}", "quiet")
 
     def _notify(self, text: str) -> None:
         if text not in self._told:
             self._told.add(text)
-            self.host.say(text, "quiet")
+            self.frontend.say(text, "quiet")

@@ -1,12 +1,13 @@
 """What a conversation needs of the front end that shows it."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, NamedTuple, Protocol
 
 from teatro_core.messages import events as e
 
-Tone = Literal["plain", "quiet", "error", "markdown"]
+# A `drawing` is made of block characters. `copyable` is quiet, and holds a command that must not be wrapped.
+Tone = Literal["plain", "drawing", "quiet", "copyable", "error", "markdown", "diff"]
 
 
 class Option(NamedTuple):
@@ -16,16 +17,16 @@ class Option(NamedTuple):
 
 
 class Frontend(Protocol):
-    """All text is raw: the host makes it safe to show. A question that the user dismisses gives None."""
+    """All text is raw: the front end makes it safe to show. A question that the user dismisses gives None."""
 
     async def show(self, event: e.Event) -> None:
-        """The next event of the followed session."""
+        """Show the next event of the followed session."""
 
     def begin(self) -> None:
-        """The events that follow are of another session."""
+        """Prepare for the events of another session."""
 
     def changed(self) -> None:
-        """The conversation's settings, queue or state have changed."""
+        """Redraw, since the conversation's settings, queue or state have changed."""
 
     def say(self, text: str, tone: Tone = "plain") -> None: ...
 
@@ -41,9 +42,18 @@ class Frontend(Protocol):
 
     def copy(self, text: str) -> None: ...
 
-    def clear(self) -> None: ...
+    def clear(self) -> None:
+        """Empty the transcript, if the front end can."""
+        return
 
     def whole_screen(self) -> AbstractContextManager[None]:
-        """The questions asked inside replace the transcript, which comes back afterwards."""
+        """Hide the transcript while the questions inside are asked, if the front end can."""
+        return nullcontext()
 
-    def leave(self) -> None: ...
+    def leave(self) -> None:
+        """End the conversation, if the front end can."""
+        return
+
+
+async def confirm(frontend: Frontend, question: str) -> bool:
+    return await frontend.pick(question, [Option("no", "No"), Option("yes", "Yes")]) == "yes"

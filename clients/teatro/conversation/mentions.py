@@ -28,7 +28,7 @@ def mentioned_files(text: str, folder: str) -> tuple[str, ...]:
 
 
 def dropped_image(pasted: str, folder: str) -> str | None:
-    """The image whose path a terminal pastes when a file is dropped on it."""
+    """Returns the image whose path a terminal pastes when a file is dropped on it."""
     if pasted.strip().strip("'\"").lower().endswith(_IMAGE_ENDINGS) and "\n" not in pasted.strip():
         with contextlib.suppress(ValueError):
             readings = (pasted.strip(), *shlex.split(pasted)[:1])
@@ -38,7 +38,7 @@ def dropped_image(pasted: str, folder: str) -> str | None:
 
 
 async def project_files(folder: str) -> list[str]:
-    """The files that git does not ignore. Outside a repository, none."""
+    """Lists the files that git does not ignore, and none outside a repository."""
     command = ("git", "-c", "core.fsmonitor=", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     try:
         git = await asyncio.create_subprocess_exec(
@@ -50,7 +50,7 @@ async def project_files(folder: str) -> list[str]:
 
 
 def suggestions(typed: str, folder: str, files: list[str]) -> list[str]:
-    """The entries that `typed` begins, then the project's files that hold it anywhere."""
+    """Lists the entries that begin with `typed`, then the project's files that hold it anywhere."""
     directory, start = os.path.split(typed)
     near, wanted = [], typed.lower()
     with contextlib.suppress(OSError, ValueError), os.scandir(_located(directory, folder)) as entries:

@@ -2,12 +2,12 @@
 
 import functools
 import importlib
+import os
 import pkgutil
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple
 
-from teatro.conversation import commands
 from teatro.conversation.conversation import Conversation
 from teatro_core.runtime.errors import UsageError
 
@@ -50,8 +50,8 @@ def source(find: Source) -> Source:
 
 @functools.cache
 def built_in() -> dict[str, Command]:
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}")
+    for module in pkgutil.iter_modules([os.path.join(os.path.dirname(__file__), "commands")]):
+        importlib.import_module(f"{__package__}.commands.{module.name}")
     return dict(sorted(_built_in.items()))
 
 
@@ -79,7 +79,7 @@ async def run(conversation: Conversation, line: str) -> None:
     if chosen is None:
         from difflib import get_close_matches
 
-        conversation.host.give_back(line)
+        conversation.frontend.give_back(line)
         close = "".join(f" Did you mean /{each}?" for each in get_close_matches(name.lower(), known, 1))
         raise UsageError(f"There is no command /{name}.{close} To send it as a message, start with a space.")
     text = "".join(rest).strip()
@@ -89,7 +89,7 @@ async def run(conversation: Conversation, line: str) -> None:
 
 
 def switch(text: str, now: bool) -> bool:
-    """`on`, `off`, or nothing for the opposite of `now`."""
+    """Reads `on` or `off`. Empty text gives the opposite of `now`."""
     if text.lower() not in ("", "on", "off"):
         raise UsageError(f"Give on or off, not {text!r}.")
     return text.lower() == "on" if text else not now

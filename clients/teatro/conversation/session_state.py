@@ -1,4 +1,4 @@
-"""Where a session stands, as a fold of the events that were shown."""
+"""Folds the events that were shown into a session's task, plan, model and cost."""
 
 from msgspec.structs import replace
 
@@ -23,7 +23,7 @@ class SessionState:
         self._counted = 0
 
     def begin_from(self, report: ContextReport) -> None:
-        """For a session whose earlier events are not shown. Any of those may have staged a change."""
+        """Starts from a report, where earlier events are not shown. Any of those may have staged a change."""
         self.goal, self.model, self.has_planned = report.goal, report.model, True
         self.cost_usd, self._counted = report.usage.cost_usd, report.seq
         self.context_tokens = sum(report.parts.values())

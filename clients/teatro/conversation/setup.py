@@ -8,8 +8,8 @@ import msgspec
 
 from teatro.config.scaffold import INSTRUCTION_FILES
 from teatro.conversation import calls
-from teatro.conversation.conversation import Conversation
-from teatro.conversation.frontend import Frontend, Option
+from teatro.conversation.conversation import Conversation, Guide
+from teatro.conversation.frontend import Frontend, confirm
 from teatro.render import views
 from teatro.services.caller import Caller
 from teatro_core.messages.events import TaskTerminated
@@ -51,7 +51,6 @@ it is laid out, the commands to build and test it, its conventions, and what to 
 "instructions": "Markdown", with only what the user told you. It is added to the end of that file.
 Never ask for a key: the user saves one with `teatro keys set PROVIDER`, and other secrets with
 `teatro vault add NAME`."""
-_NO_OR_YES = (Option("no", "No"), Option("yes", "Yes"))
 
 
 class Schedule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -73,11 +72,10 @@ async def begin_setup(conversation: Conversation) -> None:
         conversation.spawn(_review(conversation, end.final, asking))
 
     asking = asyncio.Lock()
-    conversation.host.say(WELCOME, "markdown")
+    conversation.frontend.say(WELCOME, "markdown")
     state = await calls.call(conversation, _state, [])
-    conversation.arguments |= {"memory": True, "mode": "chat"}
-    conversation.briefing, conversation.briefs_once = lambda: _brief(_load(conversation), state), True
-    conversation.on_own_end = review
+    conversation.set_arguments(memory=True, mode="chat")
+    conversation.guide = Guide(lambda: _brief(_load(conversation), state), on_end=review)
     await conversation.resolve()
 
 
@@ -113,28 +111,28 @@ def proposal_in(reply: str) -> Proposal | None:
 
 
 async def _review(conversation: Conversation, reply: str, asking: asyncio.Lock) -> None:
-    host = conversation.host
+    frontend = conversation.frontend
     async with asking:
         try:
             proposal, loaded = proposal_in(reply), _load(conversation)
             if proposal is None or not (proposal.set or proposal.schedule or proposal.instructions):
                 return
-            outcomes = [await _offer_settings(host, loaded, proposal)] if proposal.set else []
+            outcomes = [await _offer_settings(frontend, loaded, proposal)] if proposal.set else []
             outcomes += [await _offer_schedule(conversation, proposal.schedule)] if proposal.schedule else []
             outcomes += (
-                [await _offer_instructions(host, loaded, proposal.instructions)] if proposal.instructions else []
+                [await _offer_instructions(frontend, loaded, proposal.instructions)] if proposal.instructions else []
             )
             outcome = "\n".join(outcomes)
         except UsageError as error:
             outcome = f"Nothing was changed. {error} Ask for a corrected proposal."
-    host.say(outcome, "quiet")
+    frontend.say(outcome, "quiet")
     conversation.data.append(f"What became of your last proposal: {outcome}")
 
 
-async def _offer_settings(host: Frontend, loaded: Loaded, proposal: Proposal) -> str:
-    host.say("\n".join(_described(loaded, key, value) for key, value in proposal.set.items()))
+async def _offer_settings(frontend: Frontend, loaded: Loaded, proposal: Proposal) -> str:
+    frontend.say("\n".join(_described(loaded, key, value) for key, value in proposal.set.items()))
     place = "this project" if proposal.scope == "project" else "all your projects"
-    if await host.pick(f"Save for {place}?", _NO_OR_YES) != "yes":
+    if not await confirm(frontend, f"Save for {place}?"):
         return "Nothing was changed."
     return f"Saved in {_save(loaded, proposal)}."
 
@@ -143,8 +141,8 @@ async def _offer_schedule(conversation: Conversation, schedule: Schedule) -> str
     from teatro.services.schedules.actions import add
 
     name, cron, duty, zone = (text.replace("\0", "") for text in msgspec.structs.astuple(schedule))
-    conversation.host.say(f"The schedule {name}, at {f'{cron} {zone}'.strip()}:\n{duty}")
-    if await conversation.host.pick("Add this schedule?", _NO_OR_YES) != "yes":
+    conversation.frontend.say(f"The schedule {name}, at {f'{cron} {zone}'.strip()}:\n{duty}")
+    if not await confirm(conversation.frontend, "Add this schedule?"):
         return "No schedule was added."
     warnings: list[str] = []
     try:
@@ -156,10 +154,10 @@ async def _offer_schedule(conversation: Conversation, schedule: Schedule) -> str
     return "\n".join([told, *warnings])
 
 
-async def _offer_instructions(host: Frontend, loaded: Loaded, text: str) -> str:
+async def _offer_instructions(frontend: Frontend, loaded: Loaded, text: str) -> str:
     path = os.path.join(loaded.project, INSTRUCTION_FILES[0])
-    host.say(text)
-    if await host.pick(f"Add this to {INSTRUCTION_FILES[0]}?", _NO_OR_YES) != "yes":
+    frontend.say(text)
+    if not await confirm(frontend, f"Add this to {INSTRUCTION_FILES[0]}?"):
         return "No instructions were added."
     if os.path.islink(path):
         return f"{path} is a link, which Teatro does not write through. Add the text yourself."
@@ -181,7 +179,7 @@ def _described(loaded: Loaded, key: str, value: Any) -> str:
 
 
 def _save(loaded: Loaded, proposal: Proposal) -> str:
-    """All of it or nothing. Returns the file."""
+    """Saves all of the proposal or nothing, and returns the file."""
     in_home = proposal.scope == "home"
     scope = home_scope(loaded.home) if in_home else project_scope(loaded.home, loaded.folder, loaded.environment)
     with editing(scope) as document:

@@ -18,7 +18,7 @@ _OPTIONS = (
 
 async def settle_trust(conversation: Conversation) -> None:
     operations, home = conversation.operations, conversation.operations.home
-    if conversation.arguments.get("trust") or not conversation.interactive:
+    if conversation.trusts or not conversation.interactive:
         return
     layers = load_settings(home, operations.folder, operations.environment).layers
     waiting = [each for each in layers if each.kind == "project" and each.waits_for_trust]
@@ -30,10 +30,10 @@ async def settle_trust(conversation: Conversation) -> None:
     subjects = [f"  {line}" for layer in doubted for line in trust_subjects(layer)]
     if not subjects:
         return
-    conversation.host.say("\n".join(["This project has settings that apply only if you trust them:", *subjects]))
-    answer = await conversation.host.pick("Trust them?", _OPTIONS)
+    conversation.frontend.say("\n".join(["This project has settings that apply only if you trust them:", *subjects]))
+    answer = await conversation.frontend.pick("Trust them?", _OPTIONS)
     if answer == "session":
-        conversation.arguments["trust"] = True
+        conversation.set_arguments(trust=True)
     elif answer == "always":
         grant_trust(home, doubted)
     elif answer == NEVER:

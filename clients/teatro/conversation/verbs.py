@@ -55,7 +55,7 @@ async def run(
 
 
 def parse(name: str, parameters: Sequence[Parameter], words: Sequence[str]) -> dict[str, Any]:
-    """The values that `words` give, by parameter, each converted to its annotation."""
+    """Returns the values that `words` give, by parameter, each converted to its annotation."""
     usage = f"Use it like this: /{name} {' '.join(map(_usage, parameters))}"
     flags = {flag: each for each in parameters if each.kind is each.KEYWORD_ONLY for flag in _flags(each)}
     short = "".join(f[1:] + ("" if p.annotation is bool else ":") for f, p in flags.items() if f[1] != "-")

@@ -10,7 +10,7 @@ from teatro.services.worktree import Worktree
 async def enter_worktree(conversation: Conversation) -> None:
     worktree = Worktree(conversation.operations)  # not in a thread, where an interrupt would orphan it
     await _move(conversation, worktree)
-    conversation.host.say(f"{worktree.greeting} Your next message starts a new session.")
+    conversation.frontend.say(f"{worktree.greeting} Your next message starts a new session.")
     conversation.spawn(_finish_at_exit(conversation, worktree))
 
 
@@ -18,14 +18,14 @@ async def leave_worktree(conversation: Conversation) -> None:
     worktree = conversation.operations
     assert isinstance(worktree, Worktree)
     await _move(conversation, worktree.origin)
-    conversation.host.say(await _finish(conversation, worktree))
+    conversation.frontend.say(await _finish(conversation, worktree))
 
 
 async def _move(conversation: Conversation, operations: Operations) -> None:
-    await conversation.renew()
+    await conversation.new_session()
     conversation.client.close()
     conversation.operations = conversation.client.operations = operations
-    conversation.host.changed()
+    conversation.frontend.changed()
 
 
 async def _finish_at_exit(conversation: Conversation, worktree: Worktree) -> None:
@@ -33,7 +33,7 @@ async def _finish_at_exit(conversation: Conversation, worktree: Worktree) -> Non
         await asyncio.Event().wait()  # closing the conversation cancels this
     finally:
         if conversation.operations is worktree:
-            conversation.host.say(await _finish(conversation, worktree))
+            conversation.frontend.say(await _finish(conversation, worktree))
 
 
 async def _finish(conversation: Conversation, worktree: Worktree) -> str:

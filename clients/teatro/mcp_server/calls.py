@@ -33,7 +33,7 @@ class Caller(Protocol):
     can_ask: bool
 
     async def ask(self, prompt: e.Prompt) -> str:
-        """The user's answer as a typed line, which is empty if there is none."""
+        """Returns the user's answer as a typed line, which is empty if there is none."""
 
     async def report(self, progress: str) -> None: ...
 
@@ -87,7 +87,7 @@ class Calls:
 async def _follow(
     start: Callable[[], Awaitable[AsyncSession]], caller: Caller, leave: bool = False
 ) -> tuple[Result, dict[str, e.ToolResult]]:
-    """Also gives each tool's last result. If the call is cancelled, even while it starts, so is its task."""
+    """Returns a task's result and each tool's last one. Cancelling this, even as it starts, cancels the task."""
     starting = asyncio.ensure_future(start())
     relay = PromptRelay(lambda prompt: _ask(caller, prompt))
     results: dict[str, e.ToolResult] = {}
@@ -98,7 +98,7 @@ async def _follow(
             if isinstance(event, e.ToolResult):
                 results[event.tool_name] = event
             elif isinstance(event, e.ToolStarted) and not event.errand:
-                await caller.report(render.progress(event, False, MAX_PROGRESS_LENGTH).strip())
+                await caller.report(render.start_line(event, False, MAX_PROGRESS_LENGTH).strip())
         return await session.result(), results
     finally:
         relay.withdraw_all()

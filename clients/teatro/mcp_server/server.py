@@ -62,7 +62,7 @@ class Methods:
         return call
 
     def _forget(self, call: OpenCall) -> None:
-        """One that ended while its client was asking keeps its result for the repeated request."""
+        """Drops a call that has ended. One whose client was asking keeps its result for the repeated request."""
         asyncio.get_running_loop().call_later(ANSWER_SECONDS if call.state else 0, self._open.pop, call)
 
     def _waiting(self, state: str, asked: tuple[str, dict[str, Any]]) -> OpenCall:

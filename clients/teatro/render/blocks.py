@@ -56,12 +56,12 @@ class Blocks:
         self._gap = False
 
     def take(self) -> list[Row]:
-        """The rows that have become final since the last call."""
+        """Returns the rows that have become final since the last call."""
         rows, self._rows = self._rows, []
         return rows
 
     def fork(self) -> "Blocks":
-        """A copy that can be finished for a preview, at a cost that does not grow with the text."""
+        """Returns a copy that can be finished for a preview, at a cost that does not grow with the text."""
         twin = copy(self)
         twin._rows = []
         twin._containers = list(self._containers)
@@ -111,7 +111,7 @@ class Blocks:
         self._leaf(text)
 
     def _match_containers(self, line: str) -> tuple[int, str]:
-        """How many open containers the line continues, and the line without their markers."""
+        """Returns how many open containers the line continues, and the line without their markers."""
         for depth, container in enumerate(self._containers):
             if container is QUOTE:
                 if not (quote := re.match(" {0,3}> ?", line)):

@@ -32,7 +32,7 @@ _STYLES: dict[tuple[str, ...], str] = {
 
 
 def highlight(language: str, opener: str, line: str) -> tuple[Row, str]:
-    """The styled line, and the `opener` to pass with the next one.
+    """Returns the styled line, and the `opener` to pass with the next one.
 
     The opener is the line that began a string or comment which is still open. Lexing it again restores
     the lexer's state at a fixed cost, however long the block is.

@@ -16,7 +16,7 @@ _STYLES = {"strong": BOLD, "em": ITALIC, "s": STRIKE}
 
 @lru_cache(maxsize=512)  # a preview renders the same cells again at every delta
 def inline(source: str, style: str = "") -> Row:
-    """The styled runs of `source`. The result is shared: do not change it."""
+    """Returns the styled runs of `source`. The result is shared: do not change it."""
     if not re.search(r"[*_`~\[<&\\]", source):
         return [(source.replace("\t", " "), style)]
     runs: Row = []

@@ -25,7 +25,7 @@ class MarkdownStream:
         self._tail = ""
 
     def feed(self, text: str) -> str:
-        """The whole rows that `text` has made final."""
+        """Returns the whole rows that `text` has made final."""
         *lines, tail = (self._tail + self._newlines.decode(text)).split("\n")
         for line in lines:
             self._blocks.add(_clean(self._cut(line)))
@@ -33,7 +33,7 @@ class MarkdownStream:
         return self._final()
 
     def pending(self) -> list[str]:
-        """The last few rows of what is not yet final, none wider than the terminal."""
+        """Returns the last few rows of what is not yet final, none wider than the terminal."""
         preview = self._blocks.fork()
         if self._tail:
             preview.add(_clean(self._tail))
@@ -47,7 +47,7 @@ class MarkdownStream:
         return [painted(row, self._colour) for row in rows[-PENDING_ROWS:]]
 
     def finish(self) -> str:
-        """The rest of the answer. The stream is then ready for another."""
+        """Returns the rest of the answer. The stream is then ready for another."""
         if self._tail:
             self._blocks.add(_clean(self._tail))
         self._blocks.finish()

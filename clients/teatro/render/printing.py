@@ -12,7 +12,7 @@ Row = TypeVar("Row")
 
 
 def print_json(value: object) -> None:
-    """One line of JSON. Structs, dataclasses and plain values all serve."""
+    """Prints one line of JSON, from a Struct, a dataclass or a plain value."""
     sys.stdout.flush()
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
     sys.stdout.buffer.flush()
@@ -21,7 +21,7 @@ def print_json(value: object) -> None:
 def print_listing(
     rows: Sequence[Row], columns: Mapping[str, Callable[[Row], object]], as_json: bool, empty: str = ""
 ) -> None:
-    """`rows` as a JSON array, or as a table of `columns` by heading. `empty` goes to stderr when there are none."""
+    """Prints `rows` as a JSON array, or as a table of `columns`. With no rows, `empty` goes to stderr."""
     if as_json:
         print_json(rows)
     elif rows:
@@ -37,7 +37,7 @@ def table_lines(rows: Sequence[Row], columns: Mapping[str, Callable[[Row], objec
 
 
 def fields_text(fields: Mapping[str, object]) -> str:
-    """One labelled line for each field that has a value."""
+    """Prints one labelled line for each field that has a value."""
     width = max(map(len, fields)) + 1
     return "\n".join(f"{label + ':':{width}} {value}" for label, value in fields.items() if value not in (None, ""))
 
@@ -49,5 +49,5 @@ def _column(heading: str, texts: list[str]) -> list[str]:
 
 
 def warn(text: str) -> None:
-    """A line for the user on stderr."""
+    """Prints a line for the user on stderr."""
     print(f"teatro: {printable(text)}", file=sys.stderr, flush=True)

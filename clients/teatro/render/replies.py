@@ -15,7 +15,7 @@ def choices(prompt: e.Prompt) -> str:
 
 
 def reply_to(prompt: e.Prompt, line: str) -> Request | None:
-    """None if the line is no clear answer. Only a plain yes or always approves."""
+    """Returns the reply that a typed line means, or None if it is unclear. Only a plain yes or always approves."""
     line = line.strip()
     if isinstance(prompt, e.AskUser):
         by_number = {str(number): option for number, option in enumerate(prompt.options, 1)}

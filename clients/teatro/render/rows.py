@@ -74,7 +74,7 @@ _ASCII_PIECE = "( +|\n)|[^ \n]+"  # far quicker to compile
 
 
 def _words(runs: Row) -> list[Row]:
-    """The units that stay together; a word can span several styles."""
+    """Splits a row into the units that stay together. A word can span several styles."""
     words: list[Row] = []
     joins = False
     for text, style in runs:

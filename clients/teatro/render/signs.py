@@ -11,7 +11,7 @@ _MARKUP_SIGNS = "*_`~[]<>#|!&-"  # before any other sign, a backslash belongs to
 
 
 def keep_signs(parser: MarkdownIt) -> None:
-    """A plugin for the parser."""
+    """Installs the rule, as a plugin of markdown-it."""
     parser.core.ruler.before("text_join", "keep_signs", _keep_signs)
 
 
@@ -47,7 +47,7 @@ def _is_code(tokens: list[Token], start: int, end: int) -> bool:
 
 
 def _follows_emphasis(tokens: list[Token], start: int) -> bool:
-    """As in **yes**/**no**."""
+    """Says whether a slash joins this emphasis to the one before, as in **yes**/**no**."""
     return start > 1 and tokens[start - 1].content == "/" and tokens[start - 2].tag in _EMPHASES
 
 

@@ -22,7 +22,7 @@ class Table:
 
     @classmethod
     def begin(cls, header_line: str, line: str) -> "Table | None":
-        """A table, if `line` is the row of dashes that belongs under `header_line`."""
+        """Returns a table, if `line` is the row of dashes that belongs under `header_line`."""
         if "|" not in line or "|" not in header_line:
             return None
         header, delimiters = _split(header_line), _split(line)
@@ -58,7 +58,7 @@ class Table:
         return [inline(text) for text in texts]
 
     def _record(self, record: list[Row], width: int) -> list[Row]:
-        """A row as `heading: value` lines, for a terminal too narrow for columns."""
+        """Lays a row out as `heading: value` lines, for a terminal too narrow for columns."""
         pairs = zip(self._header, record, strict=False)
         return [row for name, value in pairs for row in wrap([*name, (": ", ""), *value], width)]
 

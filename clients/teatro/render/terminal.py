@@ -1,4 +1,4 @@
-"""What redrawing rows in place needs of a terminal."""
+"""The escape codes and the terminal's size, for redrawing rows in place."""
 
 import os
 

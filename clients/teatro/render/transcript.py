@@ -1,39 +1,188 @@
-"""A whole session as Markdown, for `sessions show` and `sessions export`."""
+"""Folds a session's events into the items that every front end draws. It does no I/O."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from teatro_core.messages import events as e
 
+TextKind = Literal["thought", "answer"]
 
-def as_markdown(title: str, events: Iterable[e.Event], full: bool) -> Iterator[str]:
-    """With `full`, attachments and tool output are included."""
-    yield f"# {title}\n"
-    for event in events:
+
+class Chunk(Struct, frozen=True):
+    """More text of the model's reply. A reply's chunks hold each character once, whether or not it streamed."""
+
+    kind: TextKind
+    text: str
+    is_first: bool
+
+
+class ReplyDropped(Struct, frozen=True):
+    """The chunks since the last reply will not be journaled. If the reply is `retried`, others replace them."""
+
+    retried: bool
+
+
+class Note(Struct, frozen=True):
+    """Teatro tells the user something."""
+
+    text: str
+
+
+class Call(Struct, frozen=True, kw_only=True):
+    """A tool call, which comes again whenever its state changes. It fails with no result if its task ends first."""
+
+    id: str
+    tool_name: str
+    summary: str = ""
+    state: Literal["waiting", "approved", "declined", "running", "delegated", "done", "failed"] = "running"
+    is_first: bool = True
+    is_internal: bool = False
+    approval: e.DecisionRequired | None = None
+    started: e.ToolStarted | None = None
+    result: e.ToolResult | None = None
+    subagent_session: str = ""
+
+
+class Question(Struct, frozen=True):
+    """A question for the user, which comes again when it closes."""
+
+    prompt: e.AskUser
+    state: Literal["waiting", "done", "failed"] = "waiting"
+    answer: str = ""
+
+
+# Some events are items as they are. `AssistantComplete` follows its chunks.
+Item = (
+    Chunk
+    | ReplyDropped
+    | Note
+    | Call
+    | Question
+    | e.UserMessage
+    | e.AssistantComplete
+    | e.AssistantMessage
+    | e.PlanUpdated
+    | e.TaskTerminated
+)
+
+
+def note_of(event: e.Event) -> str:
+    """Returns the sentence that tells the user of an event, or nothing."""
+    match event:
+        case e.SystemNotice():
+            return event.text
+        case e.GoalSet():
+            return f"Goal: {event.text}" if event.text else "The goal is cleared."
+        case e.OptionsChanged():
+            return f"Mode: {event.mode}{', approving by itself' if event.yolo else ''}."
+        case e.DecisionMade() if event.granted:
+            return f"Always allowed: {', '.join(event.granted)}"
+        case e.HistoryCompacted():
+            return f"Compacted the history: about {event.tokens_freed:,} tokens freed."
+        case e.HistoryMasked():
+            return f"Masked old output: about {event.tokens_freed:,} tokens freed."
+    return ""
+
+
+class Transcript:
+    """Keeps only the reply, calls and questions that are open. A call may come between the chunks of a reply."""
+
+    def __init__(self) -> None:
+        self.calls: dict[str, Call] = {}
+        self._questions: dict[str, e.AskUser] = {}
+        self._attempt = ""
+        self._streamed: dict[TextKind, list[str]] = {}
+
+    def take(self, event: e.Event) -> Iterator[Item]:
+        """Yields what the event adds or changes. Events come from a `Feed`, so deltas have no gap and no repeat."""
+        if isinstance(event, e.Delta):
+            if event.attempt != self._attempt:
+                self._attempt = event.attempt
+                yield from self._drop_reply(retried=True)
+            yield self._chunk("answer" if isinstance(event, e.AssistantContentDelta) else "thought", event.text)
+            return
         match event:
+            case e.AssistantComplete():
+                yield from self._complete_reply(event)
             case e.UserMessage():
-                yield f"\n## User\n\n{event.text}\n"
-                yield _block(event.attached) if full and event.attached else ""
-                yield "\n## Teatro\n"
-            case e.AssistantComplete() | e.AssistantMessage() | e.AskUser() if event.text.strip():
-                yield f"\n{event.text.strip()}\n"
-            case e.ToolStarted(errand=True) | e.ToolResult(errand=True):
-                continue
-            case e.ToolStarted():
-                yield _block(f"{event.tool_name}: {event.summary}")
-            case e.ToolResult() if event.diff:
-                yield _block(event.diff, "diff")
-            case e.ToolResult() if full or event.error:
-                yield _block(event.content if full else event.content[-500:])
-            case e.TaskTerminated() if event.status != "done":
-                yield f"\n*Task {event.status}.* {event.error}\n"
+                yield from self._drop_reply(retried=False)  # steering cuts off the reply under way
+                yield event
+            case e.AssistantMessage() | e.PlanUpdated():
+                yield event
+            case e.AskUser():
+                self._questions[event.call_id] = event
+                yield Question(event)
+            case e.PauseEnded() | e.HostAnswered() if event.call_id in self._questions:
+                answer = "Going on" if isinstance(event, e.PauseEnded) else ""
+                yield Question(self._questions.pop(event.call_id), "done", answer)
+            case e.DecisionRequired():
+                yield self._announce(event, state="waiting", approval=event)
+            case e.DecisionMade() if event.call_id in self.calls:
+                yield self._change(event.call_id, state="approved" if event.approved else "declined")
+            case e.ToolStarted() if event.summary or not event.errand:
+                yield self._announce(event, state="running", started=event, is_internal=event.errand)
+            case e.SubagentStarted() if event.call_id in self.calls and event.session.isdigit():  # it is stored
+                yield self._change(event.call_id, state="delegated", subagent_session=event.session)
+            case e.ToolResult():
+                yield from self._finish_call(event)
+            case e.TaskTerminated():
+                yield from self._end_task(event)
+        if note := note_of(event):
+            yield Note(note)
 
+    def _chunk(self, kind: TextKind, text: str) -> Chunk:
+        pieces = self._streamed.setdefault(kind, [])
+        pieces.append(text)
+        return Chunk(kind, text, len(pieces) == 1)
 
-def _block(text: str, language: str = "") -> str:
-    return f"\n{fenced(text, language)}\n"
+    def _drop_reply(self, retried: bool) -> Iterator[Item]:
+        if self._streamed:
+            self._streamed = {}
+            yield ReplyDropped(retried)
 
+    def _complete_reply(self, reply: e.AssistantComplete) -> Iterator[Item]:
+        answer = "".join(self._streamed.get("answer", ()))
+        if not (reply.text.startswith(answer) or answer.startswith(reply.text)):  # this client missed the last attempt
+            yield from self._drop_reply(retried=True)
+        if "answer" not in self._streamed:
+            yield from self._rest_of("thought", reply.reasoning)
+        yield from self._rest_of("answer", reply.text)
+        self._streamed = {}
+        yield reply
 
-def fenced(text: str, language: str = "") -> str:
-    """A Markdown code block, whose fence is longer than any run of backticks in the text."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+    def _rest_of(self, kind: TextKind, whole: str) -> Iterator[Item]:
+        rest = whole[sum(map(len, self._streamed.get(kind, ()))) :]
+        if rest and whole.strip():
+            yield self._chunk(kind, rest)
+
+    def _announce(self, event: e.DecisionRequired | e.ToolStarted, **fields: Any) -> Call:
+        if event.call_id in self.calls:
+            return self._change(event.call_id, summary=event.summary, **fields)
+        self.calls[event.call_id] = Call(id=event.call_id, tool_name=event.tool_name, summary=event.summary, **fields)
+        return self.calls[event.call_id]
+
+    def _change(self, call_id: str, **fields: Any) -> Call:
+        self.calls[call_id] = replace(self.calls[call_id], is_first=False, **fields)
+        return self.calls[call_id]
+
+    def _finish_call(self, result: e.ToolResult) -> Iterator[Item]:
+        """A call that was never announced, such as one of Teatro's own, is shown only if it fails."""
+        state: Literal["done", "failed"] = "failed" if result.error else "done"
+        if question := self._questions.pop(result.call_id, None):
+            yield Question(question, state, result.content)
+        if call := self.calls.pop(result.call_id, None):
+            yield replace(call, state=state, is_first=False, is_internal=result.errand, result=result)
+        elif result.error and not question:
+            yield Call(
+                id=result.call_id, tool_name=result.tool_name, state=state, is_internal=result.errand, result=result
+            )
+
+    def _end_task(self, end: e.TaskTerminated) -> Iterator[Item]:
+        yield from self._drop_reply(retried=False)
+        yield from (Question(question, "failed") for question in self._questions.values())
+        yield from (replace(call, state="failed", is_first=False) for call in self.calls.values())
+        self.calls, self._questions = {}, {}
+        yield end

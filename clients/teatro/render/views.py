@@ -1,4 +1,4 @@
-"""How what a service returns reads as text, in a command and in a conversation alike."""
+"""Turns what services return into text, for commands and conversations alike."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

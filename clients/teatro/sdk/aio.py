@@ -237,5 +237,8 @@ class AsyncSession(SessionView):
     async def leave(self, detach: bool = False) -> None:
         await self.tell(r.Leave(detach=detach))
 
+    async def reply(self, prompt: e.Prompt, request: r.Request) -> None:
+        await self._client.complete(self._client.operations.reply(self.feed, prompt, request))
+
     async def tell(self, request: r.Request) -> None:
         await self._client.complete(self._client.operations.tell(self.feed, request))

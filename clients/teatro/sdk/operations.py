@@ -250,6 +250,12 @@ class Operations:
         self.interrupt.awaited.discard(end.task)
         return result_of(end, feed.info.id)
 
+    def reply(self, feed: Feed, prompt: e.Prompt, request: r.Request) -> Operation[None]:
+        """Answer a prompt, unless it has closed. A later prompt of its call has the same id, and must not get this."""
+        if prompt in feed.pending.values():
+            with contextlib.suppress(NotFoundError):  # another client was quicker
+                yield from self.tell(feed, request)
+
     def tell(self, feed: Feed, request: r.Request) -> Operation[None]:
         """Act on a followed session."""
         if isinstance(request, r.Worded):

@@ -218,6 +218,9 @@ class Session(SessionView):
         """Stop following. With `detach`, the task goes on with no client."""
         self.tell(r.Leave(detach=detach))
 
+    def reply(self, prompt: e.Prompt, request: r.Request) -> None:
+        self._client.complete(self._client.operations.reply(self.feed, prompt, request))
+
     def tell(self, request: r.Request) -> None:
         self._client.complete(self._client.operations.tell(self.feed, request))
 

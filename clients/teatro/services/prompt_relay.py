@@ -1,14 +1,13 @@
 """Puts a task's approvals and questions to someone, and withdraws those that another client answers first."""
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any
 
 from teatro.sdk.aio import AsyncSession
 from teatro_core.messages.events import Prompt
 from teatro_core.messages.requests import Request
-from teatro_core.runtime.errors import NotFoundError, TeatroError
+from teatro_core.runtime.errors import TeatroError
 
 
 class PromptRelay:
@@ -44,11 +43,8 @@ class PromptRelay:
 
     async def _relay(self, session: AsyncSession, prompt: Prompt) -> None:
         try:
-            reply = await self._ask(prompt)
-            # A later prompt of the same call has the same id, and must not get this one's reply.
-            if reply and prompt in session.feed.pending.values():
-                with contextlib.suppress(NotFoundError):  # another client was quicker
-                    await session.tell(reply)
+            if reply := await self._ask(prompt):
+                await session.reply(prompt, reply)
         except TeatroError:
             self._open.pop(_key(prompt), None)  # so that it can be asked again
             raise

@@ -24,18 +24,18 @@ class Daemon:
         self.upgraded = False
         # What the daemon's own flags add to every task.
         self.task_arguments: dict[str, Any] = {"target_origins": running.launch.target_origins}
-        self._parts: dict[Any, Any] = {}
+        self._services: dict[Any, Any] = {}
         self._work: set[asyncio.Task[Any]] = set()
 
     def connect(self, folder: str | None = None) -> AsyncClient:
-        """A client of its own, with the environment of the shell that started the daemon."""
+        """Returns a new client, with the environment of the shell that started the daemon."""
         return AsyncClient(folder or self.client.operations.folder, self.client.operations.environment)
 
-    def part(self, make: Callable[["Daemon"], T]) -> T:
-        """The one object of a class that takes the daemon, made on first use."""
-        if make not in self._parts:
-            self._parts[make] = make(self)
-        return self._parts[make]  # type: ignore[no-any-return]
+    def service(self, make: Callable[["Daemon"], T]) -> T:
+        """Returns the daemon's one instance of a class, which is made on first use."""
+        if make not in self._services:
+            self._services[make] = make(self)
+        return self._services[make]  # type: ignore[no-any-return]
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         """Run something that outlives a request. It is cancelled when the daemon stops."""

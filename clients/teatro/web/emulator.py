@@ -1,4 +1,4 @@
-"""What a terminal's output looks like, as styled rows for a client that has no emulator of its own."""
+"""Turns a terminal's output into styled rows, for a client that has no emulator of its own."""
 
 import itertools
 from collections import deque
@@ -60,7 +60,7 @@ class Emulator(pyte.Screen):
         super().index()
 
     def fit(self, columns: int, rows: int) -> None:
-        """pyte would drop rows at the top even when those at the bottom are empty."""
+        """Resizes the screen. pyte alone would drop rows at the top even when those at the bottom are empty."""
         self.set_margins()
         surplus, column = max(0, self.cursor.y + 1 - rows), self.cursor.x
         row, self.cursor.y = self.cursor.y - surplus, self.lines - 1

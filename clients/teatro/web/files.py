@@ -13,7 +13,7 @@ _MEDIA_TYPES = {
 
 
 def console_files() -> dict[str, tuple[str, str]]:
-    """Each file and its media type, by the path at which it is served. No other path reaches the disk."""
+    """Maps each served path to its file and media type. No other path reaches the disk."""
     packages = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     root = os.path.join(packages, "console" if os.path.basename(packages) == "clients" else "teatro_console")
     paths = (os.path.join(folder, name) for folder, _, names in os.walk(root) for name in names)

@@ -1,4 +1,4 @@
-"""Tasks and folders that web clients name."""
+"""Waits for the tasks that web clients start, and checks the folders that they name."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ SHUTDOWN_SECONDS = 1
 
 
 def folder_within(daemon: Daemon, cwd: str) -> str:
-    """The real path of a folder that is named from the daemon's own, and may not lie outside it."""
+    """Resolves `cwd` from the daemon's folder, and refuses a path outside it."""
     root = daemon.client.operations.folder
     path = root if "\0" in cwd else os.path.realpath(os.path.join(root, cwd))
     if "\0" in cwd or not is_within(path, root):
@@ -23,7 +23,7 @@ def folder_within(daemon: Daemon, cwd: str) -> str:
 
 
 async def wait_for_task(client: AsyncClient, session: AsyncSession) -> Result:
-    """Stay a task's client to its end, and close `client`. If the daemon stops first, the task goes on detached."""
+    """Waits for the task's end, and closes `client`. If the daemon stops first, the task goes on detached."""
     async with client:
         try:
             return await session.result()

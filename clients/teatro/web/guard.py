@@ -56,7 +56,7 @@ class Guard:
         await (answer or self._app)(scope, receive, send_with_headers)
 
     def _answer(self, request: HTTPConnection, origin: str | None) -> Response | None:
-        """None lets the request through."""
+        """Returns the refusal, or None to let the request through."""
         host, method = request.headers.get("host", "").lower(), request.scope.get("method", "WEBSOCKET")
         if not self._knows(_name_in(host)):
             return problem(403, "This daemon does not answer to that Host. Add its origin to daemon.origins.")

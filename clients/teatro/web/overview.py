@@ -34,7 +34,7 @@ async def catch_up(client: AsyncClient, feed: Feed) -> None:
 
 
 class Overview:
-    """It reads without following, so that a look at the list keeps no task alive."""
+    """Reads sessions without following them, so that a look at the list keeps no task alive."""
 
     def __init__(self, daemon: Daemon) -> None:
         self._client = daemon.client

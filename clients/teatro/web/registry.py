@@ -8,13 +8,13 @@ the query. The OpenAPI file is generated from the same annotations.
 import functools
 import importlib
 import inspect
+import os
 import pkgutil
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
-from teatro.web import routes
 from teatro.web.daemon import Daemon
 from teatro_core.runtime.errors import UsageError
 
@@ -29,7 +29,7 @@ class Body(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=Tr
 
 
 class Endpoint(NamedTuple):
-    """A `public` one needs no token."""
+    """A route. A `public` one needs no token."""
 
     method: Method
     path: str
@@ -39,7 +39,7 @@ class Endpoint(NamedTuple):
 
     @property
     def parameters(self) -> list[inspect.Parameter]:
-        """Those from the path and the query."""
+        """Returns the parameters that come from the path and the query."""
         return [p for p in self.signature.parameters.values() if p.name not in ("daemon", "body", "caller", "socket")]
 
     def read_parameters(self, given: Mapping[str, str]) -> dict[str, Any]:
@@ -78,8 +78,8 @@ def background(work: Work) -> Work:
 
 @functools.cache
 def load() -> tuple[list[Endpoint], list[Work]]:
-    for module in pkgutil.iter_modules(routes.__path__):
-        importlib.import_module(f"{routes.__name__}.{module.name}")
+    for module in pkgutil.iter_modules([os.path.join(os.path.dirname(__file__), "routes")]):
+        importlib.import_module(f"{__package__}.routes.{module.name}")
     return _endpoints, _background
 
 

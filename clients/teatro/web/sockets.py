@@ -1,4 +1,4 @@
-"""What every WebSocket route does."""
+"""Helpers that the WebSocket routes share."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine

@@ -54,14 +54,14 @@ class Terminal:
 
     @property
     def has_ended(self) -> bool:
-        """Whether the shell has. A job that it left may keep the terminal open."""
+        """Says whether the shell has ended. A job that it left may keep the terminal open."""
         return self._shell.poll() is not None
 
     def resize(self, columns: int, rows: int) -> None:
         fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("HHHH", rows, columns, 0, 0))
 
     async def read(self) -> bytes:
-        """Empty once no program has the terminal open."""
+        """Returns the next output, which is empty once no program has the terminal open."""
         loop = asyncio.get_running_loop()
         while True:
             await self._ready(loop.add_reader, loop.remove_reader)

@@ -1,12 +1,19 @@
 """Pasting an image, with a script in the place of each system's tool."""
 
+import asyncio
 import base64
 
 import pytest
 
-from teatro.chat.clipboard import PastedImages
+from teatro.chat.clipboard import pasted_image
+from teatro.conversation.conversation import Conversation
+from teatro.conversation.frontend import Frontend
 from teatro_core.runtime.errors import TeatroError
 from tests.support.samples import tiny_png
+
+
+class Silent(Frontend):
+    pass
 
 
 def install(folder, copier, paster, printed):
@@ -26,7 +33,7 @@ def test_a_pasted_image_goes_with_the_message_that_names_it(request, stage, mode
     terminal.await_text("[Image 1]")
     terminal.press("C-u", "C-v")
     terminal.await_text("[Image 2]")
-    terminal.send("what is this?")
+    terminal.send("what is this, and [Image 7]?")
     terminal.await_text("Done.")
     assert model.requests[0].body.count(base64.b64encode(tiny_png())) == 1
 
@@ -39,16 +46,16 @@ def test_a_pasted_image_goes_with_the_message_that_names_it(request, stage, mode
 def test_each_tools_output_is_read_and_no_file_is_left(tmp_path, monkeypatch, copier, paster, printed):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("DISPLAY", "none")
-    images = PastedImages()
     with pytest.raises(TeatroError, match="wl-clipboard or xclip"):
-        images.paste()
+        pasted_image()
     install(tmp_path, copier, paster, b"only words")
     with pytest.raises(TeatroError, match="holds no image"):
-        images.paste()
+        pasted_image()
     install(tmp_path, copier, paster, printed)
-    (path,) = images.named_in(f"see {images.paste()} and [Image 7]")
+    conversation = Conversation(Silent(), str(tmp_path), {}, "test")
+    path = conversation.store_image(pasted_image())
     with open(path, "rb") as file:
         assert file.read() == tiny_png()
-    images.close()
+    asyncio.run(conversation.close())
     with pytest.raises(FileNotFoundError):
         open(path).close()

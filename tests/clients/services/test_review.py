@@ -143,7 +143,7 @@ def test_parts_fit_and_keep_every_line_at_its_number(rows, limit):
     for part in patch.divide(patch.parse(diff.encode()), limit):
         assert len(part.encode()) <= limit
         hunk, *lines = part.split("\n")[3:-1]
-        assert int(re.match(patch.HUNK, hunk)[2]) == 9 + sum(line[0] != "-" for line in seen)
+        assert int(re.match(patch.HUNK, hunk)[3]) == 9 + sum(line[0] != "-" for line in seen)
         seen += lines
     assert seen == body
 

@@ -327,16 +327,16 @@ def test_enter_only_fills_in_a_command_that_acts(page, served):
     button(page, "Approvals: asks first").wait_for()
 
 
-def test_a_mode_chosen_before_the_first_message_outlasts_the_seat(page, served):
+def test_a_mode_chosen_before_the_first_message_outlasts_the_tabs_conversation(page, served):
     sign_in(page, served)
     say(page, "/mode ask")
     button(page, "Mode: ask").wait_for()
-    page.add_init_script("sessionStorage.removeItem('teatro.seat.new')")
+    page.add_init_script("sessionStorage.removeItem('teatro.tab.new')")
     page.reload()
     button(page, "Mode: ask").wait_for()
 
 
-def test_a_new_seat_and_one_beside_it_get_the_sessions_mode(served):
+def test_a_new_tab_and_one_beside_it_get_the_sessions_mode(served):
     def await_state(socket, holds):
         while not ((state := json.loads(socket.recv(PATIENCE)).get("state")) and holds(state)):
             pass
@@ -344,10 +344,10 @@ def test_a_new_seat_and_one_beside_it_get_the_sessions_mode(served):
 
     served.stage.model.play("Hello.")
     session = served.stage.json("hello")["sessionId"]
-    with served.socket(f"/v1/console?seat=first&session={session}") as first:
+    with served.socket(f"/v1/console?tab=first&session={session}") as first:
         first.send(json.dumps({"type": "line", "id": "1", "text": "/mode ask"}))
         await_state(first, lambda state: state["taken"] == "1" and not state["working"])
-        with served.socket(f"/v1/console?seat=second&session={session}") as second:
+        with served.socket(f"/v1/console?tab=second&session={session}") as second:
             assert await_state(second, lambda _: True)["mode"] == "ask"
             second.send(json.dumps({"type": "line", "id": "2", "text": "/mode plan"}))
             await_state(first, lambda state: state["mode"] == "plan")

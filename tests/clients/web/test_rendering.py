@@ -4,9 +4,8 @@ from html.parser import HTMLParser
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from teatro.web.console.diffs import side_by_side
-from teatro.web.console.markup import as_html
-from teatro.web.console.transcript import Transcript, view
+from teatro.web.console.markup import as_html, side_by_side
+from teatro.web.console.transcript import PageTranscript, view
 from teatro.web.emulator import Emulator
 from teatro_core.messages import events as e
 
@@ -60,7 +59,7 @@ def test_markdown_gives_nothing_that_loads_or_runs(source):
 
 
 def test_a_retried_reply_replaces_the_first_attempt():
-    transcript = Transcript()
+    transcript = PageTranscript()
     for event in (
         e.AssistantContentDelta(attempt="1", offset=0, text="Wrong"),
         e.AssistantContentDelta(attempt="2", offset=0, text="Ri"),

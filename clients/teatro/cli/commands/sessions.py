@@ -10,7 +10,7 @@ import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, SessionArgument, print_json, print_listing, warn
 from teatro.plain_text import printable
-from teatro.render.transcript import as_markdown
+from teatro.render.export import as_markdown
 from teatro.sdk.sync import Client
 from teatro_core.messages.requests import SessionInfo
 from teatro_core.runtime.errors import UsageError

@@ -12,7 +12,7 @@ async def show_help(conversation: Conversation, _: str) -> None:
     """List the commands"""
     commands = available(conversation).values()
     width = max(len(each.name) for each in commands)
-    conversation.host.say("\n".join(f"/{each.name:{width}}  {each.purpose}" for each in commands))
+    conversation.frontend.say("\n".join(f"/{each.name:{width}}  {each.purpose}" for each in commands))
 
 
 @command("copy", "[code]")
@@ -28,30 +28,30 @@ async def copy(conversation: Conversation, text: str) -> None:
         raise UsageError("Use it like this: /copy, or /copy code")
     if not answer:
         raise NotFoundError(f"There is no {'code in the last answer' if text else 'answer yet'} to copy.")
-    conversation.host.copy(answer)
+    conversation.frontend.copy(answer)
 
 
 @command("thinking", "[on|off]")
 async def thinking(conversation: Conversation, text: str) -> None:
     """Show or hide the model's reasoning"""
     conversation.shows_reasoning = switch(text, conversation.shows_reasoning)
-    conversation.host.say(f"Reasoning is {'shown' if conversation.shows_reasoning else 'hidden'}.", "quiet")
+    conversation.frontend.say(f"Reasoning is {'shown' if conversation.shows_reasoning else 'hidden'}.", "quiet")
 
 
 @command("detach")
 async def detach(conversation: Conversation, _: str) -> None:
     """Leave, and let the task run on"""
     if conversation.session is None:
-        return conversation.host.leave()
+        return conversation.frontend.leave()
     session = conversation.stored_session()
     state = "runs on" if conversation.busy else "is idle"
-    await conversation.part(detach=True)
+    await conversation.leave_session(detach=True)
     line = conversation.shell_line("attach", str(session))
-    conversation.host.say(f"Session {session} {state}. Come back with: {line}", "quiet")
-    return conversation.host.leave()
+    conversation.frontend.say(f"Session {session} {state}. Come back with: {line}", "copyable")
+    return conversation.frontend.leave()
 
 
 @command("exit")
 async def leave(conversation: Conversation, _: str) -> None:
     """Leave"""
-    conversation.host.leave()
+    conversation.frontend.leave()

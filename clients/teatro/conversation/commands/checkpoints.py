@@ -17,8 +17,8 @@ async def checkpoint(conversation: Conversation, name: str) -> None:
         return
     if conversation.arguments.get("memory"):
         raise UsageError("This chat stores nothing, so it cannot save a checkpoint. Start one without --memory.")
-    saved = await conversation.client.checkpoint(name.strip("\"'"), _session(conversation))
-    conversation.host.say(f"Saved checkpoint {saved.id}. /revert {saved.id} goes back to it.", "quiet")
+    saved = await conversation.client.checkpoint(name.strip("\"'"), conversation.session_id)
+    conversation.frontend.say(f"Saved checkpoint {saved.id}. /revert {saved.id} goes back to it.", "quiet")
 
 
 @command("revert", "[list|ID --preview|--confirm]")
@@ -30,7 +30,7 @@ async def revert(conversation: Conversation, text: str) -> None:
         return
     await _restore(conversation, ref, flags if "--confirm" in flags else flags | {"--preview"})
     if flags.isdisjoint(("--preview", "--confirm")):
-        conversation.host.say("Nothing was changed. Add --confirm to go ahead.", "quiet")
+        conversation.frontend.say("Nothing was changed. Add --confirm to go ahead.", "quiet")
 
 
 @command("undo", "[ID] [--preview|--conversation|--keep|--force]")
@@ -50,11 +50,7 @@ async def redo(conversation: Conversation, text: str) -> None:
 
 async def _list(conversation: Conversation) -> None:
     listed = await conversation.client.checkpoints()
-    conversation.host.say(Table(checkpoints.COLUMNS, checkpoints.NONE_YET).text(listed))
-
-
-def _session(conversation: Conversation) -> int | None:
-    return conversation.session.id if conversation.session else None
+    conversation.frontend.say(Table(checkpoints.COLUMNS, checkpoints.NONE_YET).text(listed))
 
 
 def _parse(text: str, *known: str) -> tuple[str, set[str]]:
@@ -67,8 +63,8 @@ def _parse(text: str, *known: str) -> tuple[str, set[str]]:
 
 async def _restore(conversation: Conversation, ref: str, flags: set[str], redoing: bool = False) -> None:
     preview, keep, force, confirm = (flag in flags for flag in ("--preview", "--keep", "--force", "--confirm"))
-    if conversation.busy and not preview:
-        raise UsageError("A task is running here. Interrupt it or wait for it first.")
+    if not preview:
+        conversation.require_idle()
     if redoing:  # it names no session, because after /undo --conversation the chat is in another one
         done = await conversation.client.redo(ref, preview=preview, keep=keep, force=force)
     else:
@@ -79,9 +75,9 @@ async def _restore(conversation: Conversation, ref: str, flags: set[str], redoin
             force=force,
             confirm=confirm,
             conversation="--conversation" in flags,
-            session=_session(conversation),
+            session=conversation.session_id,
         )
     if done.session_id:
         await conversation.join(done.session_id)
-    conversation.host.say(checkpoints.report(done, redoing))
+    conversation.frontend.say(checkpoints.report(done, redoing))
     checkpoints.require_applied(done, preview, confirm)

@@ -26,6 +26,6 @@ async def config(conversation: Conversation, text: str) -> None:
     else:
         from teatro.conversation.config_editor.main import edit_configuration
 
-        with conversation.host.whole_screen():
+        with conversation.frontend.whole_screen():
             await edit_configuration(conversation)
     await conversation.resolve()

@@ -18,7 +18,7 @@ async def context(conversation: Conversation, _: str) -> None:
         filled = -(-BAR_CELLS * tokens // max(1, used))
         if tokens:
             lines.append(f"{name:13} {'█' * filled}{'░' * (BAR_CELLS - filled)} {tokens:>7,}")
-    conversation.host.say("\n".join(lines))
+    conversation.frontend.say("\n".join(lines))
 
 
 @command("compact")
@@ -26,7 +26,7 @@ async def compact(conversation: Conversation, _: str) -> None:
     """Shrink the history now"""
     before = await conversation.client.context(_followed(conversation))
     if _used(await conversation.client.compact(_followed(conversation))) >= _used(before):
-        conversation.host.say("There is nothing to compact yet.", "quiet")
+        conversation.frontend.say("There is nothing to compact yet.", "quiet")
 
 
 @command("goal", "[TEXT|clear]")
@@ -34,14 +34,14 @@ async def goal(conversation: Conversation, text: str) -> None:
     """Set an aim that holds across messages, resumes and forks"""
     if not text:
         now = conversation.early_goal or conversation.state.goal
-        return conversation.host.say(f"Goal: {now}" if now else "No goal is set. Set one with /goal TEXT.", "quiet")
+        return conversation.frontend.say(f"Goal: {now}" if now else "No goal is set. Set one with /goal TEXT.", "quiet")
     text = "" if text.lower() in ("clear", "off") else text
     if conversation.session and conversation.session.id:
         conversation.early_goal = ""
         await conversation.client.set_goal(text, conversation.session.id)
     else:
         conversation.early_goal = text
-        conversation.host.say("The goal holds from your next message on." if text else "No goal is set.", "quiet")
+        conversation.frontend.say("The goal holds from your next message on." if text else "No goal is set.", "quiet")
     return None
 
 

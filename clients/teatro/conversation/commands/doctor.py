@@ -19,7 +19,7 @@ async def doctor(conversation: Conversation, _: str) -> None:
             return "\n".join(check.as_text() for check in examine_with(client, conversation.arguments))
 
     try:
-        conversation.host.say(await asyncio.to_thread(report))
+        conversation.frontend.say(await asyncio.to_thread(report))
     except asyncio.CancelledError:
         client.operations.interrupt.received = True  # A thread cannot be stopped, but its trial call can.
         raise

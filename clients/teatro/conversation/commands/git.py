@@ -5,39 +5,36 @@ import asyncio
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command, switch
 from teatro.conversation.verbs import words_of
-from teatro.render.transcript import fenced
-from teatro.sdk.aio import AsyncClient, AsyncSession
+from teatro.sdk.aio import AsyncClient
 from teatro.sdk.result import Result
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
-
-BUSY = "A task is running here. Interrupt it or wait for it first."
 
 
 @command("changes", "[discard]")
 async def changes(conversation: Conversation, text: str) -> None:
     """List the changed files, and what a plan has yet to apply"""
     if text.lower() == "discard":
-        if conversation.busy:
-            raise UsageError(BUSY)
+        conversation.require_idle()
         if not conversation.state.has_planned:
             raise NotFoundError("This session has no plan to discard. /undo takes back changes that were applied.")
         await _call_in_session(conversation, "discard_staged")
         conversation.data.append("The user has discarded the changes that you staged in plan mode.")
-        return conversation.host.say("What plan mode had staged is discarded. No file was changed.", "quiet")
+        return conversation.frontend.say("What plan mode had staged is discarded. No file was changed.", "quiet")
     if text:
         raise UsageError("Use it like this: /changes, or /changes discard")
     may_hold_changes = conversation.state.has_planned and not conversation.busy
     if may_hold_changes and (planned := await _call_in_session(conversation, "staged_changes")):
         heading = "A plan has yet to apply this. A message in plan mode asks again, and /changes discard drops it."
-        conversation.host.say(heading + "\n" + fenced(planned, "diff"), "markdown")
-    return conversation.host.say(await _call(conversation, "git_status", {}))
+        conversation.frontend.say(heading)
+        conversation.frontend.say(planned, "diff")
+    return conversation.frontend.say(await _call(conversation, "git_status", {}))
 
 
 @command("diff", "[PATH...]")
 async def diff(conversation: Conversation, text: str) -> None:
     """Show the staged, unstaged and untracked changes"""
     patch = await _call(conversation, "git_diff", {"paths": words_of(text)})
-    conversation.host.say(fenced(patch, "diff"), "markdown") if "\n" in patch else conversation.host.say(patch)
+    conversation.frontend.say(patch, "diff")
 
 
 @command("review", "[BASE]")
@@ -60,17 +57,14 @@ async def worktree(conversation: Conversation, text: str) -> None:
 
     is_on = isinstance(conversation.operations, Worktree)
     if switch(text, is_on) == is_on:
-        return conversation.host.say(f"Already working in {conversation.operations.folder}.", "quiet")
-    if conversation.busy:
-        raise UsageError(BUSY)
+        return conversation.frontend.say(f"Already working in {conversation.operations.folder}.", "quiet")
+    conversation.require_idle()
     return await (leave_worktree if is_on else enter_worktree)(conversation)
 
 
 async def _call(conversation: Conversation, tool: str, arguments: dict[str, object]) -> str:
     own = {name: conversation.arguments[name] for name in ("sandbox", "trust") if name in conversation.arguments}
-    client = conversation.client
-    starting = client.operations.start_call(tool, arguments, False, memory=True, **own)
-    session = AsyncSession(client, *await client.complete(starting))
+    session = await conversation.client.start_call(tool, arguments, False, memory=True, **own)
     result = await session.result()
     await session.leave()
     return _text_of(result)
@@ -95,9 +89,9 @@ async def _review(conversation: Conversation, base: str, security: bool) -> None
     prepared = await asyncio.to_thread(Review, conversation.operations, conversation.arguments, base or None)
     report = await conversation.client.complete(prepared.run(security))
     if text := report.as_text():
-        conversation.host.say(text)
+        conversation.frontend.say(text)
     if report.findings:
         conversation.data.append(f"A review of the changes found:\n{text}\n")
-        conversation.host.say("The findings go with your next message.", "quiet")
+        conversation.frontend.say("The findings go with your next message.", "quiet")
     if report.error:
         raise TeatroError(report.error)

@@ -25,18 +25,19 @@ VERBS = ("status", "add", "remove", "auth", "logout", "auth-status")
 async def mcp(conversation: Conversation, text: str) -> None:
     """See, add and sign in to MCP servers"""
     verb, *words = words_of(text) or ["status"]
-    is_trusted = bool(conversation.arguments.get("trust"))
     if verb not in VERBS:
         raise UsageError(f"Use one of: {', '.join(VERBS)}.")
     if verb == "auth" and len(words) == 1:  # its address must be shown while it still runs
         from teatro.services.mcp import Servers, open_last_word
 
         def show(line: str) -> None:
-            conversation.host.say(line)
+            conversation.frontend.say(line)
             open_last_word(line)
 
-        await conversation.client.complete(Servers(conversation.operations, is_trusted).sign_in(words[0], show))
-        conversation.host.say(f"Signed in to {words[0]}.")
+        await conversation.client.complete(
+            Servers(conversation.operations, conversation.trusts).sign_in(words[0], show)
+        )
+        conversation.frontend.say(f"Signed in to {words[0]}.")
     elif verb == "auth":
         raise UsageError("Use it like this: /mcp auth NAME")
     else:
@@ -75,7 +76,7 @@ async def _send(name: str, server: str, prompt: "Prompt", conversation: Conversa
     from teatro.services.mcp import Servers
     from teatro_lib.mcp.control_tools import GetPrompt
 
-    servers = Servers(conversation.operations, bool(conversation.arguments.get("trust")))
+    servers = Servers(conversation.operations, conversation.trusts)
     words = await conversation.client.complete(
         servers.ask(GetPrompt(server, prompt.name, _arguments(prompt, text)), str)
     )

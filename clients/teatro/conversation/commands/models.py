@@ -18,14 +18,14 @@ async def model(conversation: Conversation, name: str) -> None:
     """Choose the model for this chat"""
     from teatro.config.report import current_provider
 
-    operations, host = conversation.operations, conversation.host
+    operations, frontend = conversation.operations, conversation.frontend
     flags: dict[str, Any] = {
         key: conversation.arguments.get(key) for key in (*OF_ONE_PROVIDER, "provider", "model", "trust")
     }
     chooser = chooser_for(operations.home, conversation.settings_folder, operations.environment, Overrides(**flags))
     if not name:
-        chosen = await host.pick("Model for this chat", *await asyncio.to_thread(model_options, chooser))
-        name = (await host.enter("PROVIDER/ID, or an id alone") if chosen == _ANOTHER else chosen) or ""
+        chosen = await frontend.pick("Model for this chat", *await asyncio.to_thread(model_options, chooser))
+        name = (await frontend.enter("PROVIDER/ID, or an id alone") if chosen == _ANOTHER else chosen) or ""
     if not name.strip():
         return
     before = current_provider(chooser)
@@ -35,7 +35,7 @@ async def model(conversation: Conversation, name: str) -> None:
         changes |= dict.fromkeys(OF_ONE_PROVIDER) | {"provider": provider.name}  # a key must not follow to another host
     now = (await conversation.choose(**changes)).options.models[0]
     described = "picked for each message" if name == AUTO else f"{now.name} at {now.base_url}"
-    host.say(f"From the next task on, the model is {described}.", "quiet")
+    frontend.say(f"From the next task on, the model is {described}.", "quiet")
 
 
 def model_options(chooser: Chooser) -> tuple[list[Option], str]:

@@ -19,7 +19,7 @@ MODES = {
 async def mode(conversation: Conversation, text: str) -> None:
     """Choose what the model may do"""
     options = [Option(name, name, detail) for name, detail in MODES.items()]
-    name = text.lower() or await conversation.host.pick("Mode", options, conversation.mode)
+    name = text.lower() or await conversation.frontend.pick("Mode", options, conversation.mode)
     if name is None:
         return
     name = "agent" if name == "code" else name
@@ -28,34 +28,28 @@ async def mode(conversation: Conversation, text: str) -> None:
     resolved = await conversation.choose(mode=name)
     if conversation.session and conversation.busy and name != "auto":
         await conversation.session.adjust(mode=resolved.options.mode)
-    conversation.host.say(f"Mode {name}: it {MODES[name]}.", "quiet")
+    conversation.frontend.say(f"Mode {name}: it {MODES[name]}.", "quiet")
 
 
 @command("yolo", "[on|off]")
 async def yolo(conversation: Conversation, text: str) -> None:
     """Approve what would be asked, or stop doing so"""
-    await _set_yolo(conversation, switch(text, _is_yolo(conversation)))
+    await _set_yolo(conversation, switch(text, conversation.is_yolo))
 
 
 @command("permissions", "[on|off]")
 async def permissions(conversation: Conversation, text: str) -> None:
     """Choose whether writes and commands ask first"""
     options = [Option("on", "Ask first"), Option("off", "Do not ask", "as with --yolo")]
-    now = "off" if _is_yolo(conversation) else "on"
-    if chosen := text or await conversation.host.pick("Writes and commands", options, now):
+    now = "off" if conversation.is_yolo else "on"
+    if chosen := text or await conversation.frontend.pick("Writes and commands", options, now):
         await _set_yolo(conversation, not switch(chosen, False))
 
 
 async def _set_yolo(conversation: Conversation, on: bool) -> None:
-    conversation.arguments["yolo"] = on
+    conversation.set_arguments(yolo=on)
     if conversation.session and conversation.busy:
         await conversation.session.adjust(yolo=on)
     exceptions = "Your rules still hold, and pushes and paths outside the project still ask."
     told = f"Writes and commands run unasked. {exceptions}" if on else "Writes and commands ask first."
-    conversation.host.say(told, "quiet")
-
-
-def _is_yolo(conversation: Conversation) -> bool:
-    """A running task may be another client's."""
-    task = conversation.state.task
-    return task.options.yolo if task else bool(conversation.arguments.get("yolo"))
+    conversation.frontend.say(told, "quiet")

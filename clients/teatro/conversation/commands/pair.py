@@ -14,17 +14,18 @@ async def pair(conversation: Conversation, text: str) -> None:
     from teatro.services.daemons import invitation, lifecycle
     from teatro.services.daemons.access import Access
 
-    place = conversation.operations
+    operations = conversation.operations
+    home, project = operations.home, operations.project
     match text.lower().split():
         case []:
-            launch = lifecycle.Launch(place.folder)
-            daemon = await asyncio.to_thread(lifecycle.start, place.home, place.project, launch, place.environment)
-            conversation.host.say(invitation.as_text(invitation.invite(place.home, daemon)))
+            launch = lifecycle.Launch(operations.folder)
+            daemon = await asyncio.to_thread(lifecycle.start, home, project, launch, operations.environment)
+            conversation.frontend.say(invitation.as_text(invitation.invite(home, daemon)), "drawing")
         case ["list"]:
-            paired = await asyncio.to_thread(Access(place.home, place.project).pairings)
-            conversation.host.say(views.PAIRINGS.text(paired))
+            paired = await asyncio.to_thread(Access(home, project).pairings)
+            conversation.frontend.say(views.PAIRINGS.text(paired))
         case ["revoke", ref]:
-            gone = await asyncio.to_thread(Access(place.home, place.project).revoke, None if ref == "all" else ref)
-            conversation.host.say(views.unpaired(gone))
+            gone = await asyncio.to_thread(Access(home, project).revoke, None if ref == "all" else ref)
+            conversation.frontend.say(views.unpaired(gone))
         case _:
             raise UsageError("Use it like this: /pair, /pair list, /pair revoke ID or /pair revoke all")

@@ -17,14 +17,14 @@ async def send(conversation: Conversation, text: str) -> None:
     async with AsyncClient(target.project, conversation.operations.environment) as client:
         work = r.HandOver(sender=_own_name(conversation), text=words)
         await client.complete(client.operations.ask(work, target.info.id or 0))
-    conversation.host.say(f"Handed to {_name(target)}, which works under its own rules.", "quiet")
+    conversation.frontend.say(f"Handed to {_name(target)}, which works under its own rules.", "quiet")
 
 
 @command("ask", "SESSION QUESTION")
 async def ask(conversation: Conversation, text: str) -> None:
     """Ask another running session a question"""
     target, words = await _address(conversation, text, "ask")
-    conversation.host.say(f"Asked {_name(target)}. Its answer will show here.", "quiet")
+    conversation.frontend.say(f"Asked {_name(target)}. Its answer will show here.", "quiet")
     conversation.spawn(_await_answer(conversation, target, words))
 
 
@@ -49,8 +49,8 @@ async def _await_answer(conversation: Conversation, target: r.LiveSession, quest
             elif isinstance(event, e.TaskTerminated) and heard:
                 if not event.final:
                     raise TeatroError(f"{name} gave no answer. {event.error}")
-                conversation.host.say(f"{name} answers, and your next message takes it along:", "quiet")
-                conversation.host.say(event.final, "markdown")
+                conversation.frontend.say(f"{name} answers, and your next message takes it along:", "quiet")
+                conversation.frontend.say(event.final, "markdown")
                 conversation.data.append(f"I asked the session {name}: {question}\nIt answered: {event.final}")
                 return
 
@@ -58,13 +58,13 @@ async def _await_answer(conversation: Conversation, target: r.LiveSession, quest
 async def _address(conversation: Conversation, text: str, verb: str) -> tuple[r.LiveSession, str]:
     """The session that the first word names, by project, number, name or `project#number`, and the other words."""
     ref, *words = text.split(maxsplit=1)
-    own = (conversation.operations.project, conversation.session.id if conversation.session else None)
+    own = (conversation.operations.project, conversation.session_id)
     live = await conversation.client.complete(conversation.operations.live())
     others = [each for each in live if (each.project, each.info.id) != own]
     found = [each for each in others if ref.lower() in _names(each, own[0])]
     if len(found) == 1 and words:
         return found[0], words[0]
-    conversation.host.give_back(f"/{verb} {text}")
+    conversation.frontend.give_back(f"/{verb} {text}")
     if len(found) > 1:
         raise UsageError(f"{ref} could be {' or '.join(map(_name, found))}. Name one.")
     if found:
@@ -83,5 +83,5 @@ def _name(session: r.LiveSession) -> str:
 
 
 def _own_name(conversation: Conversation) -> str:
-    number = conversation.session.id if conversation.session else None
+    number = conversation.session_id
     return os.path.basename(conversation.operations.project) + (f"#{number}" if number else "")

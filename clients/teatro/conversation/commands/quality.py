@@ -5,7 +5,7 @@ from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
 from teatro.conversation.registry import command
 from teatro_core.messages.events import DecisionRequired
-from teatro_core.runtime.errors import TeatroError, UsageError
+from teatro_core.runtime.errors import TeatroError
 
 
 @command("quality")
@@ -31,18 +31,17 @@ async def ship(conversation: Conversation, _: str) -> None:
 async def _check(conversation: Conversation, with_patch: bool) -> bool:
     from teatro.quality import run_checks
 
-    if conversation.busy:
-        raise UsageError("A task is running here. Interrupt it or wait for it first.")
+    conversation.require_idle()
 
     async def approves(request: DecisionRequired) -> bool:
-        conversation.host.say(f"{request.summary}\nAsks because {request.reason}.")
-        return await conversation.host.pick("Run it?", [Option("yes", "Yes"), Option("no", "No")]) == "yes"
+        conversation.frontend.say(f"{request.summary}\nAsks because {request.reason}.")
+        return await conversation.frontend.pick("Run it?", [Option("yes", "Yes"), Option("no", "No")]) == "yes"
 
     asks = approves if conversation.interactive else None
-    arguments = conversation.arguments | {"beside": conversation.session and conversation.session.id}
+    arguments = {**conversation.arguments, "beside": conversation.session_id}
     report = await run_checks(conversation.client, arguments, asks, with_patch)
-    conversation.host.say(report.as_text())
+    conversation.frontend.say(report.as_text())
     if report.problems or any(check.ending == "failed" for check in report.checks):
         conversation.data.append(f"The project's checks said:\n{report.as_text()}\n")
-        conversation.host.say("This report goes with your next message.", "quiet")
+        conversation.frontend.say("This report goes with your next message.", "quiet")
     return report.passed

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from inspect import Parameter, signature
 
 from teatro.conversation.conversation import Conversation, Draft
-from teatro.conversation.frontend import Option
+from teatro.conversation.frontend import confirm
 from teatro.conversation.registry import command
 from teatro.conversation.verbs import parse, words_of
-from teatro.render.transcript import fenced
 from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.result import Result
 from teatro.services.refactor import extract, move, rename, split_goal
@@ -31,12 +30,11 @@ async def refactor(conversation: Conversation, text: str) -> None:
         return
     if verb not in _ACTIONS:
         raise UsageError(f"After /refactor, use one of: {', '.join(_ACTIONS)}, split.")
-    if conversation.busy:
-        raise UsageError("A task is running, and may be changing these files. Wait for it, or interrupt it.")
+    conversation.require_idle()
     values = parse(f"refactor {verb}", [*signature(_ACTIONS[verb]).parameters.values(), *_FLAGS], words)
     yes, dry_run = values.pop("yes", False), values.pop("dry_run", False)
-    arguments, trust = _ACTIONS[verb](**values), bool(conversation.arguments.get("trust"))
-    session = conversation.session.id if conversation.session and not dry_run else None
+    arguments, trust = _ACTIONS[verb](**values), conversation.trusts
+    session = None if dry_run else conversation.session_id
     # The conversation's own client would share the session's events with this call, and each would miss some.
     async with AsyncClient(operations.folder, operations.environment) as client:
         tool = "refactor_diff" if dry_run else "refactor"
@@ -51,13 +49,13 @@ async def refactor(conversation: Conversation, text: str) -> None:
     if result.exit_code:
         raise TeatroError(result.final or result.error or "Cancelled.")
     if dry_run:
-        conversation.host.say(fenced(result.final, "diff"), "markdown")
+        conversation.frontend.say(result.final, "diff")
         return
     undo = "/undo"
     if not session:  # /undo alone looks only at the chat's own session
         listed = await conversation.client.checkpoints()
         undo += "".join([f" {each.id}" for each in listed if each.task and not each.session.isdecimal()][:1])
-    conversation.host.say(f"Applied. {undo} takes it back.", "quiet")
+    conversation.frontend.say(f"Applied. {undo} takes it back.", "quiet")
 
 
 async def _follow(conversation: Conversation, call: AsyncSession, is_shown: bool) -> Result | None:
@@ -65,7 +63,7 @@ async def _follow(conversation: Conversation, call: AsyncSession, is_shown: bool
 
     A call in the conversation's session `is_shown`, and put to the user, by the front end as any other is.
     """
-    host, was_asked, declined = conversation.host, False, False
+    frontend, was_asked, declined = conversation.frontend, False, False
     async for event in call:
         if isinstance(event, e.DecisionMade):
             declined = not event.approved
@@ -73,13 +71,13 @@ async def _follow(conversation: Conversation, call: AsyncSession, is_shown: bool
             continue
         elif isinstance(event, e.DecisionRequired):
             was_asked = True
-            host.say(fenced(event.diff, "diff"), "markdown")
-            if await host.pick("Apply this?", [Option("no", "No"), Option("yes", "Yes")]) == "yes":
+            frontend.say(event.diff, "diff")
+            if await confirm(frontend, "Apply this?"):
                 await call.approve(event)
             else:
                 await call.deny(event)
         elif isinstance(event, e.ToolResult) and event.diff and not was_asked:
-            host.say(fenced(event.diff, "diff"), "markdown")
+            frontend.say(event.diff, "diff")
         elif isinstance(event, e.SystemNotice):
-            host.say(event.text, "quiet")
+            frontend.say(event.text, "quiet")
     return None if declined else await call.result()

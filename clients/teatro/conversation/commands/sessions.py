@@ -9,25 +9,26 @@ from teatro_core.runtime.errors import NotFoundError, UsageError
 
 
 def _require_free(conversation: Conversation) -> None:
-    if conversation.busy and not (conversation.others or conversation.state.detached):
-        raise UsageError("A task is running here. Interrupt it or wait for it first.")
+    """Leaving would cancel a task that has no other client and is not detached."""
+    if not (conversation.others or conversation.state.detached):
+        conversation.require_idle()
 
 
 @command("new", "[TITLE]")
 async def new(conversation: Conversation, title: str) -> None:
     """Start a new session"""
     _require_free(conversation)
-    await conversation.renew()
-    conversation.arguments["title"] = title
-    conversation.host.say("Your next message starts a new session.", "quiet")
+    await conversation.new_session()
+    conversation.set_arguments(title=title)
+    conversation.frontend.say("Your next message starts a new session.", "quiet")
 
 
 @command("clear")
 async def clear(conversation: Conversation, _: str) -> None:
     """Clear the screen and start a new session"""
     _require_free(conversation)
-    await conversation.renew()
-    conversation.host.clear()
+    await conversation.new_session()
+    conversation.frontend.clear()
 
 
 @command("sessions", "[ID|NAME]")
@@ -48,10 +49,10 @@ async def sessions(conversation: Conversation, ref: str) -> None:
         if not options:
             raise NotFoundError("This project has no sessions yet.")
         current = str(conversation.session.id) if conversation.session else ""
-        ref = await conversation.host.pick("Sessions", options, current) or ""
+        ref = await conversation.frontend.pick("Sessions", options, current) or ""
     if ref:
         info = await conversation.client.switch(ref)
-        conversation.host.say(f"Session {info.id}: {info.title}", "quiet")
+        conversation.frontend.say(f"Session {info.id}: {info.title}", "quiet")
         await conversation.join(info.id or 0)
 
 
@@ -61,5 +62,5 @@ async def fork(conversation: Conversation, _: str) -> None:
     _require_free(conversation)
     original = conversation.stored_session()
     copy = await conversation.client.fork(original)
-    conversation.host.say(f"Session {copy.id} is a copy of {original}:", "quiet")
+    conversation.frontend.say(f"Session {copy.id} is a copy of {original}:", "quiet")
     await conversation.join(copy.id or 0)

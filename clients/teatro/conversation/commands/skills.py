@@ -50,4 +50,4 @@ async def _use(name: str, conversation: Conversation, task: str) -> None:
     if task:
         await conversation.send(Draft(task), later=True)
     else:
-        conversation.host.say(f"The skill {name} is on for the rest of this chat.", "quiet")
+        conversation.frontend.say(f"The skill {name} is on for the rest of this chat.", "quiet")

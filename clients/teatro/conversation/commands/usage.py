@@ -24,10 +24,9 @@ _KEYS = {
 @command("cost")
 async def cost(conversation: Conversation, _: str) -> None:
     """Show the tokens and dollars spent"""
-    session = conversation.session.id if conversation.session else None
 
     def table(caller: Caller) -> str:
-        rows = spending.cost_summary(caller, session or spending.session_number(caller))
+        rows = spending.cost_summary(caller, conversation.session_id or spending.session_number(caller))
         return views.COST.text(list(rows.values()))
 
     await calls.show(conversation, table, in_worktree=True)
@@ -79,16 +78,16 @@ def _save(conversation: Conversation, keys: tuple[str, ...], amount: str) -> Non
             tokens, dollars = parse_budget(amount)
         except ValueError:
             raise UsageError(f"Give tokens (200k) or dollars ($5), not {amount!r}.") from None
-        key, amount = keys[tokens is None], str(tokens or dollars)
-    conversation.host.say(f"Saved in {set_setting(scope, f'limits.{key}', [amount])}.", "quiet")
+        key, amount = (keys[1], str(dollars)) if tokens is None else (keys[0], str(tokens))
+    conversation.frontend.say(f"Saved in {set_setting(scope, f'limits.{key}', [amount])}.", "quiet")
 
 
 def _show_limits(conversation: Conversation) -> None:
     operations, arguments = conversation.operations, conversation.arguments
     loaded = load_settings(
-        operations.home, conversation.settings_folder, operations.environment, trust=bool(arguments.get("trust"))
+        operations.home, conversation.settings_folder, operations.environment, trust=conversation.trusts
     )
     limits = get_setting(loaded, "limits") | ({"budget": arguments["budget"]} if arguments.get("budget") else {})
     listed = ", ".join(f"{name} {as_text(value)}" for name, value in limits.items() if value is not None)
     lifted = "" if conversation.limited else " They are lifted for this chat's next tasks, until /limit on."
-    conversation.host.say(f"Limits: {listed or 'none'}.{lifted}")
+    conversation.frontend.say(f"Limits: {listed or 'none'}.{lifted}")

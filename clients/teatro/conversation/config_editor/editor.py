@@ -1,4 +1,4 @@
-"""What the pages share."""
+"""The state and the helpers that the pages of `/config` share."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
@@ -16,17 +16,17 @@ class ConfigEditor:
     """With `in_project`, changes go to the project's `.teatro/` and not to the home."""
 
     def __init__(self, conversation: Conversation) -> None:
-        self.conversation, self.host = conversation, conversation.host
+        self.conversation, self.frontend = conversation, conversation.frontend
         self.in_project = False
 
     def load(self) -> Loaded:
-        operations, trust = self.conversation.operations, bool(self.conversation.arguments.get("trust"))
+        operations, trust = self.conversation.operations, self.conversation.trusts
         return load_settings(operations.home, self.conversation.settings_folder, operations.environment, trust=trust)
 
     async def choices(self, title: str, options: Callable[[], Sequence[Option]]) -> AsyncIterator[str]:
         """Asks again and again, with fresh options, until the user goes back."""
         chosen: str | None = ""
-        while (chosen := await self.host.pick(title, options(), chosen or "")) is not None:
+        while (chosen := await self.frontend.pick(title, options(), chosen or "")) is not None:
             yield chosen
 
     async def run(
@@ -37,17 +37,14 @@ class ConfigEditor:
         in_worktree: bool = False,
         **options: object,
     ) -> bool:
-        """Whether it succeeded. A failure is shown, and leaves the page open."""
+        """Runs a service, and returns whether it succeeded. A failure is shown, and leaves the page open."""
         try:
             await calls.show(self.conversation, lambda caller: view(service(caller, *values, **options)), in_worktree)
         except TeatroError as error:
-            self.host.say(str(error), "error")
+            self.frontend.say(str(error), "error")
             return False
         return True
 
     async def change(self, service: Callable[..., str], *values: object, **options: object) -> bool:
         """`service` gets the scope to save in, and then `values`."""
         return await self.run(lambda caller: service(caller, caller.scope(self.in_project), *values, **options))
-
-    async def confirm(self, question: str) -> bool:
-        return await self.host.pick(question, [Option("no", "No"), Option("yes", "Yes")]) == "yes"

@@ -3,6 +3,7 @@
 import os
 
 from teatro.conversation.config_editor.editor import ConfigEditor
+from teatro.conversation.config_editor.mcp import edit_servers
 from teatro.conversation.config_editor.models import edit_models, edit_providers
 from teatro.conversation.config_editor.skills import edit_skills
 from teatro.conversation.conversation import Conversation
@@ -24,7 +25,7 @@ async def edit_configuration(conversation: Conversation) -> None:
         "Providers": (edit_providers, "addresses and keys"),
         "Models": (edit_models, "the default one, windows and prices"),
         "Instructions": (edit_instructions, "what every task is told"),
-        "MCP servers": (_edit_servers, "add, change and remove"),
+        "MCP servers": (edit_servers, "add, change and remove"),
         "Skills": (edit_skills, "turn on, find, install and remove"),
     }
 
@@ -39,13 +40,7 @@ async def edit_configuration(conversation: Conversation) -> None:
         try:
             await pages[chosen][0](editor)
         except TeatroError as error:
-            editor.host.say(str(error), "error")
-
-
-async def _edit_servers(editor: ConfigEditor) -> None:
-    from teatro.conversation.config_editor.mcp import edit_servers
-
-    await edit_servers(editor)
+            editor.frontend.say(str(error), "error")
 
 
 async def edit_settings(editor: ConfigEditor) -> None:
@@ -60,10 +55,10 @@ async def edit_settings(editor: ConfigEditor) -> None:
         row = next(row for row in setting_rows(editor.load()) if row.key == key)
         now, title = "" if row.value in (None, [], MASK) else as_text(row.value), f"{key}: {field.key.description}"
         if words := fields.choices(field.type):
-            value = await editor.host.pick(title, [*(Option(w, w) for w in words), Option(_RESET, "Reset")], now)
+            value = await editor.frontend.pick(title, [*(Option(w, w) for w in words), Option(_RESET, "Reset")], now)
         else:
             title += f"\nIt takes {fields.describe_type(field.type)}. Leave it empty to reset it."
-            value = await editor.host.enter(title, now, field.key.secret)
+            value = await editor.frontend.enter(title, now, field.key.secret)
         if value is None or value.strip() == now:
             continue
         if value.strip():
@@ -81,5 +76,7 @@ async def edit_instructions(editor: ConfigEditor) -> None:
     if scope.is_project and os.path.realpath(path) != path:
         raise UsageError(f"{path} is reached through a link. Edit it yourself, if you mean to.")
     os.makedirs(scope.directory, exist_ok=True)
-    await editor.host.edit(path)
-    editor.host.say(f"{path} applies from the next task on." if os.path.exists(path) else "Nothing was saved.", "quiet")
+    await editor.frontend.edit(path)
+    editor.frontend.say(
+        f"{path} applies from the next task on." if os.path.exists(path) else "Nothing was saved.", "quiet"
+    )

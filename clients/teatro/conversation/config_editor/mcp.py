@@ -8,7 +8,7 @@ import msgspec
 
 from teatro.config.manage_mcp import change_server, remove_server
 from teatro.conversation.config_editor.editor import ADD, ConfigEditor
-from teatro.conversation.frontend import Option
+from teatro.conversation.frontend import Option, confirm
 from teatro.conversation.verbs import words_of
 from teatro.render import views
 from teatro.services import mcp_actions
@@ -36,8 +36,8 @@ async def edit_servers(editor: ConfigEditor) -> None:
             await editor.run(mcp_actions.status, view=views.servers)
         elif chosen != ADD.value:
             await _edit_server(editor, chosen)
-        elif (name := await editor.host.enter("Its name")) and (
-            target := words_of(await editor.host.enter("Its command or address") or "")
+        elif (name := await editor.frontend.enter("Its name")) and (
+            target := words_of(await editor.frontend.enter("Its command or address") or "")
         ):
             await editor.run(mcp_actions.add, name.strip(), target, project=editor.in_project)
 
@@ -60,7 +60,7 @@ async def _edit_server(editor: ConfigEditor, name: str) -> None:
         server, values = current()
         scope = Scope(editor.load().home, os.path.dirname(server.source))
         if key == "remove":
-            if await editor.confirm(f"Remove {server.name}?"):
+            if await confirm(editor.frontend, f"Remove {server.name}?"):
                 remove_server(scope, server.name)
                 return
         elif key == "disabled":
@@ -68,16 +68,18 @@ async def _edit_server(editor: ConfigEditor, name: str) -> None:
         elif key in _TABLES:
             if (table := await _edited_table(editor, key, values.get(key, {}))) is not None:
                 change_server(scope, server.name, key, table or None)
-        elif (text := await editor.host.enter(f"{key}. Leave it empty to reset it.", _shown(key, values))) is not None:
+        elif (
+            text := await editor.frontend.enter(f"{key}. Leave it empty to reset it.", _shown(key, values))
+        ) is not None:
             change_server(scope, server.name, key, _value(key, text.strip()))
 
 
 async def _edited_table(editor: ConfigEditor, key: str, table: dict[str, str]) -> dict[str, str] | None:
     """The values may be keys, so none is shown."""
-    name = await editor.host.pick(key, [ADD, *(Option(name, name) for name in table)])
-    name = await editor.host.enter("Its name") if name == ADD.value else name
+    name = await editor.frontend.pick(key, [ADD, *(Option(name, name) for name in table)])
+    name = await editor.frontend.enter("Its name") if name == ADD.value else name
     title = "Its value, ${VARIABLE} or ${vault:NAME}. Leave it empty to remove it."
-    if not name or (value := await editor.host.enter(title, secret=True)) is None:
+    if not name or (value := await editor.frontend.enter(title, secret=True)) is None:
         return None
     return table | {name.strip(): value.strip()} if value.strip() else {k: v for k, v in table.items() if k != name}
 

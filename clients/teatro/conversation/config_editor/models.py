@@ -3,7 +3,7 @@
 from teatro.config import manage, report
 from teatro.config.choice import Chooser
 from teatro.conversation.config_editor.editor import ADD, ConfigEditor
-from teatro.conversation.frontend import Option
+from teatro.conversation.frontend import Option, confirm
 from teatro.services import models
 from teatro.services.caller import Caller
 from teatro_lib.settings.config import path_of, read_value
@@ -35,23 +35,23 @@ async def edit_providers(editor: ConfigEditor) -> None:
 
     async for name in editor.choices("Providers", options):
         if name == ADD.value:
-            if (new := await editor.host.enter("The new provider's name")) and await _set_address(editor, new):
+            if (new := await editor.frontend.enter("The new provider's name")) and await _set_address(editor, new):
                 await _set_key(editor, new)
             continue
         actions = [Option("key", "Save its key"), _DEFAULT, Option("address", "Change its address"), _REMOVE]
-        action = await editor.host.pick(name, actions)
+        action = await editor.frontend.pick(name, actions)
         if action == "key":
             await _set_key(editor, name)
         elif action == "address":
             await _set_address(editor, name)
         elif action == "current":
             await editor.change(models.choose_provider, name)
-        elif action and await editor.confirm(f"Remove {name} and its models?"):
+        elif action and await confirm(editor.frontend, f"Remove {name} and its models?"):
             await editor.change(models.remove_provider, name)
 
 
 async def _set_address(editor: ConfigEditor, name: str) -> bool:
-    words = (await editor.host.enter(f"The address of {name}, such as http://localhost:8080/v1") or "").split()
+    words = (await editor.frontend.enter(f"The address of {name}, such as http://localhost:8080/v1") or "").split()
     return bool(words) and await editor.change(_save_address, name, "".join(words))
 
 
@@ -61,7 +61,7 @@ def _save_address(caller: Caller, scope: Scope, name: str, address: str) -> str:
 
 
 async def _set_key(editor: ConfigEditor, name: str) -> None:
-    if key := await editor.host.enter(f"The key for {name}. Leave it empty for none.", secret=True):
+    if key := await editor.frontend.enter(f"The key for {name}. Leave it empty for none.", secret=True):
         await editor.change(_save_key, name, key)
 
 
@@ -82,16 +82,16 @@ async def edit_models(editor: ConfigEditor) -> None:
 
     async for ref in editor.choices("Models", options):
         if ref == ADD.value:
-            if new := await editor.host.enter("The new model, as PROVIDER/ID"):
+            if new := await editor.frontend.enter("The new model, as PROVIDER/ID"):
                 await editor.change(models.save_model, new.strip(), {})
             continue
-        action = await editor.host.pick(ref, [_DEFAULT, *(Option(*pin) for pin in _PINS.items()), _REMOVE])
+        action = await editor.frontend.pick(ref, [_DEFAULT, *(Option(*pin) for pin in _PINS.items()), _REMOVE])
         if action in _PINS:
-            if words := (await editor.host.enter(f"{ref}: {_PINS[action]}") or "").split():
+            if words := (await editor.frontend.enter(f"{ref}: {_PINS[action]}") or "").split():
                 await editor.change(_pin, ref, action, "".join(words))
         elif action == "current":
             await editor.change(models.choose_model, ref)
-        elif action and await editor.confirm(f"Remove {ref}?"):
+        elif action and await confirm(editor.frontend, f"Remove {ref}?"):
             await editor.change(models.remove_model, ref)
 
 

@@ -1,1 +1,1 @@
-"""The server's half of the console: a chat whose host is a browser tab."""
+"""The server's half of the console: a chat whose front end is a browser tab."""

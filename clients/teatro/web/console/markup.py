@@ -1,7 +1,8 @@
-"""Markdown as HTML that is safe to put in a page, and code as spans with a class."""
+"""Renders Markdown as HTML that is safe to put in a page, and code and diffs as spans with a class."""
 
 import functools
 import html
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from markdown_it.token import Token
 from teatro import palette
 from teatro.plain_text import printable
 from teatro.render.highlight import highlight
+from teatro.render.hunks import Block, FileDiff, read_diff
 from teatro.render.signs import keep_signs
 
 MAX_MARKDOWN_LENGTH = 200_000
@@ -42,6 +44,31 @@ def as_html(text: str) -> str:
     if len(text) > MAX_MARKDOWN_LENGTH:
         return _CLEANER.clean(f"<pre>{html.escape(printable(text))}</pre>")
     return _CLEANER.clean(_MARKDOWN.render(printable(text)))
+
+
+def side_by_side(diff: str) -> list[FileDiff[Spans]]:
+    is_short = diff.count("\n") <= MAX_HIGHLIGHTED_LINES
+    return [
+        FileDiff(file.path, [_coloured(block, file.path if is_short else None) for block in file.blocks])
+        for file in read_diff(diff)
+    ]
+
+
+def _coloured(block: Block[str], path: str | None) -> Block[Spans]:
+    def rows(lines: list[str]) -> list[Spans]:
+        if path is None or block.kind == "note":
+            return [[(line, "")] for line in lines]
+        return highlighted(_language(os.path.basename(path)), lines)
+
+    return Block(block.kind, block.old_start, block.new_start, rows(block.old), rows(block.new))
+
+
+@functools.lru_cache(maxsize=256)
+def _language(name: str) -> str:
+    from pygments.lexers import find_lexer_class_for_filename  # type: ignore[import-untyped]
+
+    lexer = find_lexer_class_for_filename(name)
+    return str(lexer.aliases[0]) if lexer and lexer.aliases else ""
 
 
 def highlighted(language: str, lines: Iterable[str]) -> list[Spans]:

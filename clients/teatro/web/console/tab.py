@@ -1,25 +1,21 @@
 """A browser tab's conversation. It lives in the daemon, so a reload or a lost connection changes nothing in it."""
 
 import asyncio
-import contextlib
 import itertools
-import os
-import tempfile
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
 from teatro.conversation import registry
 from teatro.conversation.conversation import Conversation, Draft
-from teatro.conversation.frontend import Option, Tone
+from teatro.conversation.frontend import Frontend, Option, Tone
 from teatro.conversation.mentions import mentioned_files
 from teatro.conversation.trust import settle_trust
-from teatro.plain_text import printable
+from teatro.plain_text import fenced, printable
 from teatro.render.replies import reply_to
 from teatro.web.console.protocol import Line, Respond, Upload
-from teatro.web.console.transcript import Kind, Transcript
+from teatro.web.console.transcript import Kind, PageTranscript
 from teatro.web.daemon import Daemon
-from teatro.web.following import SHUTDOWN_SECONDS
 from teatro_core.messages import events as e
 from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.runtime.log import log_failure
@@ -27,16 +23,23 @@ from teatro_core.util.files import read_text, write_text
 from teatro_core.util.images import as_image
 
 MAX_WAITING_LINES = 100
-_KINDS: dict[Tone, Kind] = {"plain": "output", "quiet": "note", "error": "error", "markdown": "answer"}
+_KINDS: dict[Tone, Kind] = {
+    "plain": "output",
+    "drawing": "drawing",
+    "quiet": "note",
+    "copyable": "note",
+    "error": "error",
+    "markdown": "answer",
+}
 
 
-class Tab:
-    """The conversation's host. `changed` is set when there is news for the page, and `errands` are its to do."""
+class Tab(Frontend):
+    """The console's front end. `update_ready` is set when there is news, such as `page_actions` to carry out."""
 
     def __init__(self, daemon: Daemon) -> None:
-        self.transcript = Transcript()
+        self.transcript = PageTranscript()
         self.update_ready = asyncio.Event()
-        self.errands: deque[dict[str, str]] = deque(maxlen=MAX_WAITING_LINES)
+        self.page_actions: deque[dict[str, str]] = deque(maxlen=MAX_WAITING_LINES)
         self.dialogs: dict[int, tuple[dict[str, Any], asyncio.Future[str | None]]] = {}
         self.taken = ""
         self.conversation = Conversation(
@@ -47,7 +50,6 @@ class Tab:
         self._numbers = itertools.count(1)
         self._asked_for_trust = False
         self._said = ""
-        self._uploads: tempfile.TemporaryDirectory[str] | None = None
 
     @property
     def working(self) -> bool:
@@ -55,7 +57,7 @@ class Tab:
 
     @property
     def needed(self) -> bool:
-        """Whether a task would be lost if this seat closed."""
+        """Says whether a task would be lost if this tab closed."""
         conversation = self.conversation
         is_own = bool(conversation.session and conversation.session.feed.grants)
         if conversation.busy and (is_own or conversation.queue or not conversation.others):
@@ -71,12 +73,7 @@ class Tab:
             self.conversation.spawn(self._tell_when_shown(str(error)))
 
     async def close(self) -> None:
-        conversation = self.conversation
-        with contextlib.suppress(TeatroError, TimeoutError):
-            await asyncio.wait_for(conversation.part(detach=conversation.busy and self.needed), SHUTDOWN_SECONDS)
-        await conversation.close()
-        if self._uploads:
-            self._uploads.cleanup()
+        await self.conversation.close(detach=self.conversation.busy and self.needed)
 
     def submit(self, line: Line) -> None:
         self.taken, self._lines = line.id, [each for each in self._lines if not each.done()]
@@ -96,7 +93,7 @@ class Tab:
         session = self.conversation.session
         prompt = session.feed.pending.get(response.call_id) if session else None
         if session and prompt and (reply := reply_to(prompt, response.line)):
-            self.conversation.spawn(session.tell(reply))
+            self.conversation.spawn(session.reply(prompt, reply))
 
     async def _tell_when_shown(self, text: str) -> None:
         while (session := self.conversation.session) and (session.feed.behind or session.feed.queue):
@@ -132,20 +129,15 @@ class Tab:
         await self.conversation.send(Draft(line.text.strip(), (*mentioned, *images)), line.later)
 
     def _store(self, upload: Upload) -> str:
-        """A draft names its attachments by path."""
         if as_image(upload.name, upload.data) is None:
             raise UsageError(f"{upload.name} is not a PNG, JPEG, GIF or WebP image. Name a project's file with @PATH.")
-        self._uploads = self._uploads or tempfile.TemporaryDirectory(dir=self.conversation.operations.home.run)
-        path = os.path.join(self._uploads.name, str(next(self._numbers)))
-        with open(path, "wb") as file:
-            file.write(upload.data)
-        return path
+        return self.conversation.store_image(upload.data, self.conversation.operations.home.run)
 
     async def show(self, event: e.Event) -> None:
         self.transcript.take(event)
 
     def begin(self) -> None:
-        self.transcript = Transcript()
+        self.transcript = PageTranscript()
         self.changed()
 
     def changed(self) -> None:
@@ -153,8 +145,8 @@ class Tab:
 
     def say(self, text: str, tone: Tone = "plain") -> None:
         self._said = text
-        if tone == "plain" and "\n@@ -" in text:
-            self.transcript.add("call", "", title="Changes", state="done", diff=text)
+        if tone == "diff":
+            self.transcript.add("answer", fenced(text, "diff"))
         elif text:
             self.transcript.add(_KINDS[tone], text)
         self.changed()
@@ -181,14 +173,11 @@ class Tab:
     def clear(self) -> None:
         self.begin()
 
-    def whole_screen(self) -> contextlib.nullcontext[None]:
-        return contextlib.nullcontext()
-
     def leave(self) -> None:
         self._ask_page("leave", "")
 
     async def _ask(self, title: str, **fields: Any) -> str | None:
-        """What the command said last goes along, since the dialog covers it and may be about it."""
+        """Opens a dialog. It repeats what the command said last, since it covers that and may be about it."""
         number, answer = next(self._numbers), asyncio.get_running_loop().create_future()
         about, self._said = printable(self._said), ""
         self.dialogs[number] = {"id": number, "title": printable(title), "about": about, **fields}, answer
@@ -200,5 +189,5 @@ class Tab:
             self.changed()
 
     def _ask_page(self, action: str, text: str) -> None:
-        self.errands.append({"action": action, "text": text})
+        self.page_actions.append({"action": action, "text": text})
         self.changed()

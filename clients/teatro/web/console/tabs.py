@@ -1,4 +1,4 @@
-"""The seats that a daemon keeps, and when it gives one up."""
+"""Keeps the open tabs' conversations, and closes those that are no longer needed."""
 
 import asyncio
 
@@ -10,59 +10,59 @@ from teatro.web.console.viewer import Viewer
 from teatro.web.daemon import Daemon
 from teatro_core.runtime.errors import TeatroError
 
-LINGER_SECONDS = 30  # for a page to come back to a seat that has nothing to do
-MAX_SEATS = 200
+LINGER_SECONDS = 30  # for a page to come back to a tab that has nothing to do
+MAX_TABS = 200
 
 
 class Tabs:
-    """By caller and the name that the page chose. A seat has one viewer: the latest to come."""
+    """Finds a tab by its caller and the name that the page chose. Only the latest socket shows a tab."""
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._seats: dict[tuple[str, str], Tab] = {}
+        self._tabs: dict[tuple[str, str], Tab] = {}
         self._viewers: dict[Tab, asyncio.Event] = {}
         self._left: dict[Tab, float] = {}
         self._opening = asyncio.Lock()
 
-    async def sit(self, key: tuple[str, str], session: int | None, socket: WebSocket) -> None:
-        """Returns when another viewer takes the seat."""
+    async def attach(self, key: tuple[str, str], session: int | None, socket: WebSocket) -> None:
+        """Shows a tab on the socket, and returns when another socket takes it over."""
         async with self._opening:
-            seat = self._seats.get(key) or await self._open(key, session)
-        if earlier := self._viewers.get(seat):
+            tab = self._tabs.get(key) or await self._open(key, session)
+        if earlier := self._viewers.get(tab):
             earlier.set()
-        displaced = self._viewers[seat] = asyncio.Event()
+        displaced = self._viewers[tab] = asyncio.Event()
         try:
-            await sockets.first_of(Viewer(seat, socket).run(), displaced.wait())
+            await sockets.first_of(Viewer(tab, socket).run(), displaced.wait())
         finally:
             if not displaced.is_set():
-                del self._viewers[seat]
-                self._left[seat] = asyncio.get_running_loop().time()
+                del self._viewers[tab]
+                self._left[tab] = asyncio.get_running_loop().time()
 
     async def release(self, session: int) -> None:
-        """Move the seats on a session that is idle to a new one, so that it can be deleted."""
-        for conversation in [seat.conversation for seat in self._seats.values()]:
-            if conversation.session and conversation.session.id == session and not conversation.busy:
-                await conversation.renew()
+        """Moves the tabs on an idle session to a new one, so that it can be deleted."""
+        for conversation in [tab.conversation for tab in self._tabs.values()]:
+            if conversation.session_id == session and not conversation.busy:
+                await conversation.new_session()
 
     async def _open(self, key: tuple[str, str], session: int | None) -> Tab:
-        if len(self._seats) >= MAX_SEATS:
-            raise TeatroError(f"{MAX_SEATS} conversations are open, which is the limit. Close some tabs.")
-        seat = Tab(self._daemon)
+        if len(self._tabs) >= MAX_TABS:
+            raise TeatroError(f"{MAX_TABS} conversations are open, which is the limit. Close some tabs.")
+        tab = Tab(self._daemon)
         try:
-            await seat.open(session)
+            await tab.open(session)
         except BaseException:
-            await seat.close()
+            await tab.close()
             raise
-        self._seats[key] = seat
-        self._daemon.spawn(self._keep(key, seat))
-        return seat
+        self._tabs[key] = tab
+        self._daemon.spawn(self._keep(key, tab))
+        return tab
 
-    async def _keep(self, key: tuple[str, str], seat: Tab) -> None:
+    async def _keep(self, key: tuple[str, str], tab: Tab) -> None:
         clock = asyncio.get_running_loop().time
         try:
-            while seat in self._viewers or seat.needed or clock() - self._left.get(seat, clock()) < LINGER_SECONDS:
+            while tab in self._viewers or tab.needed or clock() - self._left.get(tab, clock()) < LINGER_SECONDS:
                 await asyncio.sleep(1)
         finally:
-            del self._seats[key]
-            self._left.pop(seat, None)
-            await seat.close()
+            del self._tabs[key]
+            self._left.pop(tab, None)
+            await tab.close()

@@ -1,30 +1,29 @@
-"""A session's events folded into the items that the console shows. Only the items that are sent get rendered."""
+"""Keeps a transcript's items as the entries that the console shows. Only those that are sent get rendered."""
 
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from teatro.plain_text import printable
-from teatro.render import events as render
-from teatro.web.console.diffs import side_by_side
-from teatro.web.console.markup import as_html
+from teatro.render.transcript import Call, Chunk, Item, Note, Question, ReplyDropped, Transcript
+from teatro.web.console.markup import as_html, side_by_side
 from teatro_core.messages import events as e
 from teatro_core.messages.model import Image
 
-MAX_OPEN_DIFF_LINES = 80  # lines; a longer one is fetched when it is unfolded
+MAX_OPEN_DIFF_LINES = 80  # a longer diff is fetched when it is unfolded
 
-Kind = Literal["user", "answer", "thought", "call", "question", "note", "error", "output", "end"]
-State = Literal["", "waiting", "running", "done", "failed"]
+Kind = Literal["user", "answer", "thought", "call", "question", "note", "error", "output", "drawing", "end"]
+_PAGE_STATES = {"approved": "running", "delegated": "running", "declined": "failed"}
 
 
-class Item(Struct):
-    """`text` is what always shows, and `output` what a call or a question came to."""
+class Entry(Struct):
+    """`text` always shows. `output` is a call's result or a question's answer."""
 
     id: int
     kind: Kind
     text: str
     title: str = ""
-    state: State = ""
+    state: str = ""
     output: str = ""
     diff: str = ""
     images: tuple[Image, ...] = ()
@@ -32,114 +31,83 @@ class Item(Struct):
     subagent: str = ""
 
 
-class Transcript:
-    """`changed` holds the ids of the items that the browser has yet to get in their present form."""
+class PageTranscript:
+    """`changed` holds the ids of the entries that the browser has yet to get in their present form."""
 
     def __init__(self) -> None:
-        self.items: list[Item] = []
+        self.items: list[Entry] = []
         self.changed: set[int] = set()
-        self._open: dict[str, Item] = {}
-        self._reply: dict[Kind, Item] = {}
-        self._attempt = ""
+        self._transcript = Transcript()
+        self._open: dict[tuple[Kind, str], Entry] = {}
 
     @property
     def first_open(self) -> int:
-        return min((item.id for item in self._open.values()), default=len(self.items))
+        return min((entry.id for entry in self._open.values()), default=len(self.items))
 
-    def add(self, kind: Kind, text: str, **fields: Any) -> Item:
-        self.items.append(Item(len(self.items), kind, text, **fields))
+    def add(self, kind: Kind, text: str, **fields: Any) -> Entry:
+        self.items.append(Entry(len(self.items), kind, text, **fields))
         self.changed.add(self.items[-1].id)
         return self.items[-1]
 
     def take(self, event: e.Event) -> None:
-        match event:
-            case e.AssistantContentDelta() | e.AssistantThinkingDelta():
-                self._stream("answer" if isinstance(event, e.AssistantContentDelta) else "thought", event)
+        for item in self._transcript.take(event):
+            self._draw(item)
+
+    def _draw(self, item: Item) -> None:
+        match item:
+            case Chunk():
+                entry = self._entry(item.kind)
+                entry.text, entry.state = entry.text + item.text, "running"
             case e.AssistantComplete():
-                self._complete("thought", event.reasoning)
-                self._complete("answer", event.text)
+                self._end_reply(item.reasoning, item.text)
+            case ReplyDropped():
+                self._end_reply("", "")  # the page hides an entry with no text
             case e.UserMessage():
-                self._drop_reply()
-                self.add("user", event.text, images=event.images, title="With attached text" if event.attached else "")
+                self.add("user", item.text, images=item.images, title="With attached text" if item.attached else "")
             case e.AssistantMessage():
-                self.add("answer", event.text)
-            case e.SystemNotice():
-                self.add("note", event.text)
-            case e.AskUser():
-                self._open[f"?{event.call_id}"] = self.add("question", event.text, state="waiting", prompt=event)
-            case e.DecisionRequired():
-                self._update(self._call(event), state="waiting", diff=event.diff, prompt=event)
-            case e.DecisionMade() if call := self._open.get(event.call_id):
-                self._update(call, state="running" if event.approved else "failed", prompt=None)
-            case e.ToolStarted() if event.summary or not event.errand:
-                self._update(self._call(event), state="running")
-            case e.SubagentStarted() if call := self._open.get(event.call_id):
-                self._update(call, subagent=event.session)
-            case e.PauseEnded() | e.HostAnswered():
-                self._close(f"?{event.call_id}", state="done")
-            case e.ToolResult():
-                self._result(event)
+                self.add("answer", item.text)
+            case Note():
+                self.add("note", item.text)
+            case Question():
+                entry = self._entry("question", item.prompt.call_id, closes=item.state != "waiting")
+                entry.text, entry.state, entry.output = item.prompt.text, item.state, item.answer
+                entry.prompt = item.prompt if item.state == "waiting" else None
+            case Call():
+                self._draw_call(item)
+            case e.TaskTerminated(status="done"):
+                calls = {0: "", 1: " · 1 call"}.get(item.tool_call_count, f" · {item.tool_call_count} calls")
+                self.add("end", f"Done in {item.elapsed_ms / 1000:,.1f} s{calls}")
             case e.TaskTerminated():
-                self._end(event)
-            case e.HistoryCompacted() | e.HistoryMasked() | e.OptionsChanged():
-                self.add("note", render.progress(event, False, 200).strip())
+                self.add("note" if item.status == "cancelled" else "error", item.error or f"The task {item.status}.")
 
-    def _stream(self, kind: Kind, delta: e.Delta) -> None:
-        if delta.attempt != self._attempt:
-            self._drop_reply()
-            self._attempt = delta.attempt
-        if kind not in self._reply:
-            self._reply[kind] = self.add(kind, "", state="running")
-        self._update(self._reply[kind], text=self._reply[kind].text[: delta.offset] + delta.text)
+    def _end_reply(self, thought: str, answer: str) -> None:
+        texts: dict[Kind, str] = {"thought": thought, "answer": answer}
+        for kind, text in texts.items():
+            if (kind, "") in self._open or text.strip():
+                entry = self._entry(kind, closes=True)
+                entry.text, entry.state = text, ""
 
-    def _complete(self, kind: Kind, text: str) -> None:
-        if streamed := self._reply.pop(kind, None):
-            self._update(streamed, text=text, state="")
-        elif text.strip():
-            self.add(kind, text)
+    def _draw_call(self, call: Call) -> None:
+        entry = self._entry("call", call.id, closes=call.state in ("done", "failed"))
+        entry.title, entry.text, entry.subagent = call.tool_name, call.summary, call.subagent_session
+        entry.state = _PAGE_STATES.get(call.state, call.state)
+        entry.prompt = call.approval if call.state == "waiting" else None
+        if call.result:
+            entry.output, entry.diff, entry.images = call.result.content, call.result.diff, call.result.images
+        elif call.approval:
+            entry.diff = call.approval.diff
 
-    def _drop_reply(self) -> None:
-        """It was not journaled, so it would be gone after a reload too. An item with no text is not shown."""
-        for kind in list(self._reply):
-            self._complete(kind, "")
-
-    def _call(self, event: e.DecisionRequired | e.ToolStarted) -> Item:
-        if event.call_id not in self._open:
-            self._open[event.call_id] = self.add("call", event.summary, title=event.tool_name)
-        return self._open[event.call_id]
-
-    def _result(self, result: e.ToolResult) -> None:
-        outcome = {"state": "failed" if result.error else "done", "output": result.content}
-        was_asked = self._close(f"?{result.call_id}", **outcome)
-        was_shown = self._close(result.call_id, diff=result.diff, images=result.images, **outcome)
-        if result.error and not (was_asked or was_shown) and render.progress(result, False, 200):
-            self.add("call", "", title=result.tool_name, **outcome)
-
-    def _end(self, end: e.TaskTerminated) -> None:
-        self._drop_reply()
-        for key in list(self._open):
-            self._close(key, state="failed")
-        if end.status == "done":
-            calls = ""
-            if count := end.tool_call_count:
-                calls = " · 1 call" if count == 1 else f" · {count} calls"
-            self.add("end", f"Done in {end.elapsed_ms / 1000:,.1f} s{calls}")
-        else:
-            self.add("note" if end.status == "cancelled" else "error", end.error or f"The task {end.status}.")
-
-    def _close(self, key: str, **fields: Any) -> bool:
-        if item := self._open.pop(key, None):
-            self._update(item, prompt=None, **fields)
-        return item is not None
-
-    def _update(self, item: Item, **fields: Any) -> None:
-        for name, value in fields.items():
-            setattr(item, name, value)
-        self.changed.add(item.id)
+    def _entry(self, kind: Kind, call_id: str = "", closes: bool = False) -> Entry:
+        """Returns the open entry, or a new one, and marks it as changed."""
+        entry = self._open.pop((kind, call_id), None) or self.add(kind, "")
+        if not closes:
+            self._open[kind, call_id] = entry
+        self.changed.add(entry.id)
+        return entry
 
 
-def view(item: Item, whole: bool = False) -> dict[str, Any]:
-    """What the browser gets. `html` is the one field that is not plain text. With `more`, `whole` would add to it."""
+def view(item: Entry, whole: bool = False) -> dict[str, Any]:
+    """Returns what the browser gets. Only `html` is not plain text, and `more` says that `whole` would add to it."""
     shown: dict[str, Any] = {"id": item.id, "kind": item.kind, "state": item.state, "title": printable(item.title)}
     if item.kind == "answer":
         return shown | {"html": as_html(item.text)}

@@ -1,4 +1,4 @@
-"""One socket onto a seat. It starts from the latest items, so a page that connects again has missed nothing."""
+"""Serves a tab over one socket. It starts from the latest items, so a page that reconnects misses nothing."""
 
 import asyncio
 import time
@@ -11,7 +11,7 @@ from teatro.plain_text import one_line
 from teatro.web import sockets
 from teatro.web.console import protocol as p
 from teatro.web.console.tab import Tab
-from teatro.web.console.transcript import Transcript, view
+from teatro.web.console.transcript import PageTranscript, view
 from teatro.web.registry import decode
 
 PAGE_ITEMS = 60
@@ -20,32 +20,32 @@ REST_FACTOR = 3  # a long reply is rendered less often, so that it never takes o
 
 
 class Viewer:
-    def __init__(self, seat: Tab, socket: WebSocket) -> None:
-        self._seat, self._socket = seat, socket
-        self._shown: Transcript | None = None
+    def __init__(self, tab: Tab, socket: WebSocket) -> None:
+        self._tab, self._socket = tab, socket
+        self._shown: PageTranscript | None = None
         self._first = 0
         self._unfolded: set[int] = set()
 
     async def run(self) -> None:
-        self._seat.changed()
+        self._tab.changed()
         await sockets.first_of(self._show(), self._listen(), self._list_commands())
 
     async def _show(self) -> None:
-        seat = self._seat
-        while await seat.update_ready.wait():
-            began, session = time.monotonic(), seat.conversation.session
+        tab = self._tab
+        while await tab.update_ready.wait():
+            began, session = time.monotonic(), tab.conversation.session
             if not (session and (session.feed.behind or session.feed.queue)):
-                seat.update_ready.clear()
+                tab.update_ready.clear()
                 update = self._update()
                 took = time.monotonic() - began
                 await sockets.send(self._socket, update)
-                for _ in update["errands"]:
-                    seat.errands.popleft()
+                for _ in update["pageActions"]:
+                    tab.page_actions.popleft()
                 await asyncio.sleep(took * REST_FACTOR)
             await asyncio.sleep(FRAME_SECONDS)
 
     def _update(self) -> dict[str, Any]:
-        transcript = self._seat.transcript
+        transcript = self._tab.transcript
         if is_new := transcript is not self._shown:
             self._shown, self._unfolded = transcript, set()
             self._first = max(0, min(len(transcript.items) - PAGE_ITEMS, transcript.first_open))
@@ -55,12 +55,12 @@ class Viewer:
             "reset": is_new,
             "first": self._first,
             "items": [view(transcript.items[each], each in self._unfolded) for each in ids],
-            "errands": list(self._seat.errands),
-            "state": _state_of(self._seat),
+            "pageActions": list(self._tab.page_actions),
+            "state": _state_of(self._tab),
         }
 
     async def _list_commands(self) -> None:
-        commands = await asyncio.to_thread(slash.available, self._seat.conversation)
+        commands = await asyncio.to_thread(slash.available, self._tab.conversation)
         listed = [
             (each.name, each.usage, one_line(each.purpose, 200), each.name in slash.HARMLESS)
             for each in commands.values()
@@ -69,16 +69,16 @@ class Viewer:
         await asyncio.Future()
 
     async def _listen(self) -> None:
-        seat = self._seat
+        tab = self._tab
         async for frame in sockets.frames(self._socket):
             match message := decode(frame, p.FromPage):
                 case p.Line():
-                    seat.submit(message)
+                    tab.submit(message)
                 case p.Interrupt():
-                    seat.interrupt()
+                    tab.interrupt()
                 case p.Respond():
-                    seat.respond(message)
-                case p.Choose() if (dialog := seat.dialogs.get(message.dialog)) and not dialog[1].done():
+                    tab.respond(message)
+                case p.Choose() if (dialog := tab.dialogs.get(message.dialog)) and not dialog[1].done():
                     dialog[1].set_result(message.value)
                 case p.Earlier() if self._shown:
                     first, self._first = self._first, max(0, self._first - PAGE_ITEMS)
@@ -86,27 +86,26 @@ class Viewer:
                 case p.Unfold() if self._shown and 0 <= message.item < len(self._shown.items):
                     self._unfolded.add(message.item)
                     self._shown.changed.add(message.item)
-            seat.changed()
+            tab.changed()
 
 
-def _state_of(seat: Tab) -> dict[str, Any]:
-    conversation, state = seat.conversation, seat.conversation.state
-    task, session, resolved = state.task, conversation.session, conversation.resolved
-    model = state.model if task and state.model else resolved.options.models[0] if resolved else None
+def _state_of(tab: Tab) -> dict[str, Any]:
+    conversation, state = tab.conversation, tab.conversation.state
+    session, model = conversation.session, conversation.current_model
     return {
-        "session": session.id if session else None,
+        "session": conversation.session_id,
         "title": session.feed.info.title if session else "",
         "busy": conversation.busy,
-        "working": seat.working,
+        "working": tab.working,
         "model": model.name if model else "",
-        "mode": task.options.mode if task else conversation.mode,
-        "yolo": task.options.yolo if task else bool(conversation.arguments.get("yolo")),
+        "mode": conversation.current_mode,
+        "yolo": conversation.is_yolo,
         "context": state.context_tokens / model.context_window if model else 0,
         "cost": state.cost_usd,
         "plan": state.plan,
         "queued": [one_line(text, 200) for text in (*state.steering, *(each.text for each in conversation.queue))],
         "others": conversation.others,
         "showsReasoning": conversation.shows_reasoning,
-        "dialog": next((dialog for dialog, _ in reversed(seat.dialogs.values())), None),
-        "taken": seat.taken,
+        "dialog": next((dialog for dialog, _ in reversed(tab.dialogs.values())), None),
+        "taken": tab.taken,
     }

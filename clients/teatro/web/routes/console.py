@@ -23,11 +23,11 @@ async def open_console(
     daemon: Daemon,
     socket: WebSocket,
     caller: str,
-    seat: Annotated[str, Meta(max_length=64)],
+    tab: Annotated[str, Meta(max_length=64)],
     session: Number | None = None,
 ) -> None:
-    """A tab's conversation. `session` counts only if the seat is new."""
-    await daemon.part(Tabs).sit((caller, seat), session, socket)
+    """A tab's conversation. `session` counts only if the tab is new."""
+    await daemon.service(Tabs).attach((caller, tab), session, socket)
     await socket.close(TAKEN_OVER)
 
 
@@ -40,7 +40,7 @@ async def watch_sessions(daemon: Daemon, socket: WebSocket) -> None:
         sent = None
         while True:
             asked.clear()
-            if (rows := await daemon.part(Overview).rows()) != sent:
+            if (rows := await daemon.service(Overview).rows()) != sent:
                 await sockets.send(socket, sent := rows)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(asked.wait(), OVERVIEW_SECONDS)

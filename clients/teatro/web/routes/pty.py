@@ -46,7 +46,7 @@ class PtyStatus(Record, frozen=True):
 
 
 class Terminals:
-    """The open ones, each with the event that ends it."""
+    """Holds the open terminals, each with the event that ends it."""
 
     def __init__(self, _: Daemon) -> None:
         self.open: dict[Terminal, asyncio.Event] = {}
@@ -56,14 +56,14 @@ class Terminals:
 @route("GET", "/v1/pty/status")
 async def pty_status(daemon: Daemon) -> PtyStatus:
     """How many shells are open, and whether another can be."""
-    count = len(daemon.part(Terminals).open)
+    count = len(daemon.service(Terminals).open)
     return PtyStatus(count < MAX_TERMINALS, count)
 
 
 @route("DELETE", PATH)
 async def end_ptys(daemon: Daemon) -> PtyStatus:
     """End every open shell."""
-    terminals = daemon.part(Terminals)
+    terminals = daemon.service(Terminals)
     while terminals.open:
         terminals.none_open.clear()
         for ending in terminals.open.values():
@@ -77,7 +77,7 @@ async def open_pty(
     daemon: Daemon, socket: WebSocket, cwd: str = ".", cols: Side = 80, rows: Side = 24, screen: bool = False
 ) -> None:
     """A shell. Its output comes as binary frames, or with `screen` as styled rows."""
-    terminals = daemon.part(Terminals)
+    terminals = daemon.service(Terminals)
     if len(terminals.open) >= MAX_TERMINALS:
         raise UsageError(f"{MAX_TERMINALS} terminals are open, which is the limit. Close one.")
     try:

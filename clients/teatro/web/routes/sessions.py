@@ -52,7 +52,7 @@ class EventPage(Record, frozen=True):
 @route("GET", "/v1/sessions")
 async def list_sessions(daemon: Daemon, q: str = "") -> list[SessionRow]:
     """The project's sessions, the latest first. Each word of `q` must be in the name, title, messages or answers."""
-    return await daemon.part(Overview).rows(q)
+    return await daemon.service(Overview).rows(q)
 
 
 @route("GET", "/v1/sessions/{session}")
@@ -70,7 +70,7 @@ async def rename_session(daemon: Daemon, session: Number, body: Title) -> r.Sess
 @route("DELETE", "/v1/sessions/{session}")
 async def delete_session(daemon: Daemon, session: Number) -> r.SessionInfo:
     """Remove a session and its events."""
-    await daemon.part(Tabs).release(session)
+    await daemon.service(Tabs).release(session)
     return await daemon.client.delete(session)
 
 
@@ -108,7 +108,7 @@ async def stream_events(daemon: Daemon, socket: WebSocket, session: Number, afte
 @route("GET", "/v1/sessions/{session}/pending")
 async def list_pending(daemon: Daemon, session: Number) -> list[e.Prompt]:
     """The approvals and questions that nobody has answered yet."""
-    return list((await daemon.part(Overview).feed(session)).pending.values())
+    return list((await daemon.service(Overview).feed(session)).pending.values())
 
 
 @route("POST", "/v1/sessions/{session}/decisions")
@@ -131,7 +131,7 @@ async def steer(daemon: Daemon, session: Number, body: Words) -> r.SessionInfo:
 
 
 async def _tell(daemon: Daemon, session: int, request: r.Worded, answers: type | None = None) -> r.SessionInfo:
-    feed = await daemon.part(Overview).feed(session)
+    feed = await daemon.service(Overview).feed(session)
     if answers and not isinstance(feed.pending.get(getattr(request, "call_id", "")), answers):
         raise NotFoundError("That call waits for no such answer. Another client may have given it.")
     await daemon.client.complete(daemon.client.operations.tell(feed, request))
