@@ -17,14 +17,14 @@ MAX_SECONDS = 900
 
 
 class Check(Record, frozen=True):
-    """`command` is a bash line, to be run in the real path `folder`."""
+    """Describes one check. `command` is a bash line, to be run in the real path `folder`."""
 
     kind: Kind
     folder: str
     command: str
 
     def line(self, start: str) -> str:
-        """For a shell that stands in `start`, and that is left as it was."""
+        """Returns a line that runs the check from a shell in `start`, and leaves that shell as it was."""
         if start == self.folder and not re.search(r"\b(cd|pushd|export|source|unset)\b|(^|\s)\.\s", self.command):
             return self.command
         body = f"{{ {self.command}\n}}" if re.search(r"[;&|#\n]", self.command) else self.command
@@ -36,7 +36,7 @@ class Check(Record, frozen=True):
 
 
 class Found(Record, frozen=True):
-    """What `find_checks` answers. `start` is where the session's shell stands. All paths are the host's."""
+    """Holds the answer of `find_checks`. `start` is the folder of the session's shell. All paths are the host's."""
 
     checks: tuple[Check, ...] = ()
     start: str = ""

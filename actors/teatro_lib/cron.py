@@ -1,4 +1,4 @@
-"""The times that a cron expression names in a time zone, as seconds since 1970."""
+"""Computes the times that a cron expression names in a time zone, as seconds since 1970."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
@@ -21,7 +21,7 @@ SHORTHANDS = {
 
 
 def load_zone(zone: str) -> tzinfo:
-    """`zone` is an IANA name, or the path of a zone file."""
+    """Loads a zone by its IANA name, or from the path of a zone file."""
     try:
         if zone.startswith("/"):
             with open(zone, "rb") as file:
@@ -32,7 +32,7 @@ def load_zone(zone: str) -> tzinfo:
 
 
 def times_after(cron: str, zone: str, after: float) -> Iterator[float]:
-    """In rising order. A fixed time of day comes once a day, even when a change of clocks skips or repeats it."""
+    """Yields rising times. A fixed time of day comes once a day, even if a clock change skips or repeats it."""
     fields = SHORTHANDS.get(cron.lower(), cron).split()
     start = datetime.fromtimestamp(after - 60, load_zone(zone))
     try:

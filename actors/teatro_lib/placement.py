@@ -1,4 +1,4 @@
-"""A task's options as they stand on a worker. The gate and the worker's sandbox both go by these."""
+"""Translates a task's options to a worker's paths. The gate and the worker's sandbox both use the result."""
 
 from msgspec.structs import replace
 
@@ -8,7 +8,7 @@ from teatro_core.util.project import is_within
 
 
 def at_site(options: TaskOptions, site: Site) -> TaskOptions:
-    """Restrictions follow the project and the user's folder. Leave to use a path outside the project stays at home."""
+    """Moves restrictions along with the project and the user's folder, and drops grants outside the project."""
     policy, sandbox = options.policy, options.sandbox
 
     def moved(path: str) -> str:

@@ -1,4 +1,4 @@
-"""Which sandbox this system offers, and how to get one."""
+"""Finds which sandbox this system offers, and says how to get one."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ OLDEST_LANDLOCK = 3  # Linux 6.2; before it, any file could be truncated
 
 
 def available_mechanism(home: Home | None = None) -> Mechanism:
-    """The best mechanism that works here. With a `home`, a good trial of bubblewrap is remembered until a reboot."""
+    """Returns the best mechanism that works. With `home`, a passed bubblewrap test is cached until reboot."""
     if sys.platform == "darwin":
         return "seatbelt" if os.access(SANDBOX_EXEC, os.X_OK) else ""
     if _bubblewrap_works(home):
@@ -25,7 +25,7 @@ def available_mechanism(home: Home | None = None) -> Mechanism:
 
 
 def remedy(mechanism: Mechanism) -> str:
-    """What would give this system a sandbox, or a stronger one. Empty if it has the best."""
+    """Says how to get a sandbox, or a stronger one. Returns an empty string if this system has the best."""
     if mechanism in ("bubblewrap", "seatbelt"):
         return ""
     if sys.platform != "linux":
@@ -43,7 +43,7 @@ def find_bubblewrap() -> str:
 
 
 def landlock_version() -> int:
-    """The kernel's Landlock ABI, or a negative number."""
+    """Returns the kernel's Landlock ABI version, or a negative number."""
     if sys.platform != "linux":
         return -1
     import ctypes

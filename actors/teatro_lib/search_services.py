@@ -1,4 +1,4 @@
-"""Where the search services are, and the variables that hold their keys."""
+"""Lists the search services' addresses, and the variables that hold their keys."""
 
 ENDPOINTS = {
     "duckduckgo": "https://html.duckduckgo.com/html/",

@@ -1,9 +1,11 @@
-"""What was spent, by day, project, session and model. The kernel writes it; `cost`, `stats` and the limits read it."""
+"""Stores spending by day, project, session and model. The kernel writes it; `cost`, `stats` and limits read it."""
 
 import os
 import sqlite3
 import time
 from typing import Literal
+
+from msgspec.structs import replace
 
 from teatro_core.messages.base import Record
 from teatro_core.messages.model import Usage
@@ -28,7 +30,7 @@ Grouping = Literal["day", "project", "session", "model"]
 
 
 class Spending(Record, frozen=True):
-    """`cost_usd` leaves out the `unpriced_requests`, and is null if all were so."""
+    """Sums a group of requests. `cost_usd` leaves out the `unpriced_requests`, and is null if all are unpriced."""
 
     name: str
     requests: int = 0
@@ -42,7 +44,7 @@ class Spending(Record, frozen=True):
 
 
 def day_of(seconds: float) -> str:
-    """Days follow the local clock."""
+    """Returns the local date of a time."""
     return time.strftime("%Y-%m-%d", time.localtime(seconds))
 
 
@@ -57,7 +59,7 @@ class UsageLedger:
         self._open().execute(_ADD, (day_of(time.time()), project, session, model, *counts, *cost))
 
     def move(self, source: str, project: str) -> None:
-        """A row that the new path has too stays where it is, and so still counts towards its day."""
+        """Moves usage to a project's new path. A row that would collide stays, and still counts towards its day."""
         self._open().execute("UPDATE OR IGNORE usage SET project = ? WHERE project = ?", (project, source))
 
     def today(self) -> Usage:
@@ -82,14 +84,8 @@ class UsageLedger:
         select = f"""SELECT {by or "''"} AS name, {sums}, count(DISTINCT project || '#' || session) FROM usage
             WHERE day >= ? AND project = coalesce(?, project) AND session = coalesce(?, session)
             GROUP BY name ORDER BY length(name) * {int(by == "session")}, name"""
-        return [
-            Spending(
-                name, requests, calls, prompt, output, cached, cost if unpriced < requests else None, unpriced, count
-            )
-            for name, requests, calls, prompt, output, cached, cost, unpriced, count in self._open().execute(
-                select, (since, project, session)
-            )
-        ]
+        rows = (Spending(*row) for row in self._open().execute(select, (since, project, session)))
+        return [row if row.unpriced_requests < row.requests else replace(row, cost_usd=None) for row in rows]
 
     def close(self) -> None:
         if self._database:

@@ -1,4 +1,4 @@
-"""What `teatro worker` hands to the process that it becomes, through a pipe and so out of other programs' sight."""
+"""Defines what `teatro worker` passes to the worker's process, through a pipe that other programs cannot see."""
 
 import msgspec
 

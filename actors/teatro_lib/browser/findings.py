@@ -1,4 +1,4 @@
-"""What a QA run records."""
+"""Defines what a QA run records."""
 
 from typing import Literal, get_args
 

@@ -1,4 +1,4 @@
-"""The key that the bridge and one extension share, and the one-time code from which they derive it."""
+"""Stores the key that the bridge and one extension share, and the one-time code from which they derive it."""
 
 import hmac
 import os
@@ -41,7 +41,7 @@ def load(home: Home) -> Pairing:
 
 
 def new_code(home: Home) -> str:
-    """The earlier pairing lasts until the code is used."""
+    """Makes a pairing code. The earlier pairing lasts until the code is used."""
     code = "".join(secrets.choice(_ALPHABET) for _ in range(_CODE_LENGTH))
     with settings_lock(home):
         _write(home, replace(load(home), code=code, code_ends=time.time() + CODE_SECONDS))
@@ -49,7 +49,7 @@ def new_code(home: Home) -> str:
 
 
 def save_key(home: Home, key: str) -> None:
-    """Ends any code. An empty key unpairs."""
+    """Saves the key, and drops any code. An empty key unpairs."""
     with settings_lock(home):
         _write(home, Pairing(key))
 

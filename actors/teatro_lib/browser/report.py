@@ -1,4 +1,4 @@
-"""A QA run as Markdown and as HTML. What a model or a page wrote stays text in both."""
+"""Renders a QA run as Markdown and as HTML. What a model or a page wrote stays text in both."""
 
 import re
 import time
@@ -81,6 +81,6 @@ def _byline(run: QaRun) -> str:
 
 
 def _plain(text: str) -> str:
-    """One line in which nothing is markup."""
+    """Escapes text into one line in which nothing is markup."""
     escaped = re.sub(r"[\\`*_\[\]<>&~#]", r"\\\g<0>", " ".join(text.split()))
     return re.sub(r"^(\d*)([-+.)])", r"\1\\\2", escaped)

@@ -20,7 +20,7 @@ _RUN_ID = r"\d{8}-\d{6}-[0-9a-f]{4}"
 
 
 class Runs:
-    """Those of one project."""
+    """Stores one project's QA runs."""
 
     def __init__(self, home: Home, project: str) -> None:
         self._home = home
@@ -48,7 +48,7 @@ class Runs:
         return sorted(runs, key=lambda run: -run.started)
 
     def remove(self, runs: set[str], sessions: set[str]) -> None:
-        """Those named, and those that the sessions began. These are numbers, which hold after the project has moved."""
+        """Deletes the named runs, and those begun by `sessions`, whose numbers hold even if the project has moved."""
         for name in os.listdir(self._root):
             with contextlib.suppress(TeatroError):  # a folder without a readable run names no owner
                 _, mark, number = self.get(name).owner.rpartition("#")
@@ -56,7 +56,7 @@ class Runs:
                     shutil.rmtree(self.file(name))
 
     def add(self, run: str, finding: Finding, picture: bytes) -> QaRun:
-        """`picture` is a PNG, or empty. A repeated call adds nothing. The worst findings come first."""
+        """Adds a finding with its PNG, if any, and sorts the worst first. A repeated call adds nothing."""
 
         def with_finding(old: QaRun) -> QaRun:
             if any(each.call == finding.call for each in old.findings):
@@ -73,7 +73,7 @@ class Runs:
         return self.update(run, with_finding)
 
     def update(self, run: str, change: Callable[[QaRun], QaRun]) -> QaRun:
-        """A run that does not exist is begun. Its client and the bridge may both be at it, so they take turns."""
+        """Changes a run, or creates it. It takes a lock, since its client and the bridge may both write."""
         from teatro_lib.browser.report import as_html, as_markdown
 
         os.makedirs(self.file(run), 0o700, exist_ok=True)

@@ -19,7 +19,7 @@ FEATURES = (OWN_BROWSER, ISOLATED_BROWSER)
 
 
 class BridgeSettings(Record, frozen=True):
-    """What the bridge needs for one task."""
+    """Holds the settings that the bridge needs for one task."""
 
     port: int
     timeout_ms: int
@@ -30,7 +30,7 @@ class BridgeSettings(Record, frozen=True):
 def with_browser(
     options: TaskOptions, settings: BrowserSettings, enable: Iterable[str], targets: Iterable[str]
 ) -> TaskOptions:
-    """`enable` and `targets` are the values of the flags, each of which may be a list with commas."""
+    """Adds the browser tools to a task. `enable` and `targets` are flag values, which may hold commas."""
     features = {word.lower() for word in _words(enable)}
     if unknown := sorted(features.difference(FEATURES)):
         raise UsageError(f"--enable takes {' or '.join(FEATURES)}, not {unknown[0]!r}.")

@@ -1,4 +1,4 @@
-"""mcp.json: the servers that each layer names, and changes to them."""
+"""Reads and checks the servers that each layer's mcp.json names."""
 
 import re
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ class OAuth(_Section, frozen=True):
 
 
 class Entry(_Section, frozen=True):
-    """A server as it is written."""
+    """Mirrors one server's entry in mcp.json."""
 
     type: str = ""
     command: str = ""
@@ -58,7 +58,7 @@ class Entry(_Section, frozen=True):
 
 
 class Configured(Struct, frozen=True):
-    """A server's name and entry, or the `problem` that keeps it from starting."""
+    """Holds a server's name and entry, or the `problem` that keeps it from starting."""
 
     name: str
     source: str
@@ -68,7 +68,7 @@ class Configured(Struct, frozen=True):
 
 
 def slug(name: str) -> str:
-    """A server's name as its tools begin with it. Two underscores in a row are kept for the end of it."""
+    """Returns the prefix of a server's tools. It has no double underscore, since that separates it from the tool."""
     return re.sub("[^A-Za-z0-9-]+", "_", name).lstrip("_")[:MAX_NAME_LENGTH].rstrip("_") or "server"
 
 
@@ -86,7 +86,7 @@ def checked_entry(written: object) -> Entry:
 
 
 def configured_servers(layers: Iterable[Layer]) -> dict[str, Configured]:
-    """By slug. The nearest entry of a name wins, but one that is not trusted never hides one that is."""
+    """Returns the servers by slug. The nearest entry wins, but no untrusted one hides a trusted one."""
     found: dict[str, Configured] = {}
     for layer in layers:
         try:
@@ -115,7 +115,7 @@ def find_server(layers: Iterable[Layer], name: str) -> Configured:
 
 
 def section_of(document: dict[str, Any], name: str) -> str:
-    """The key under which a file has a server, or would get it."""
+    """Returns the key under which a file lists a server, or would list it."""
     holding = [key for key in SECTIONS if isinstance(document.get(key), dict) and name in document[key]]
     return (holding or [key for key in SECTIONS if key in document] or SECTIONS)[0]
 

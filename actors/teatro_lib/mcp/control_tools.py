@@ -1,6 +1,7 @@
 """The hidden tools through which clients reach the MCP host, and the form of their answers."""
 
 import os
+from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -119,35 +120,31 @@ class ChannelEvent(Record, frozen=True):
 
 
 def prompts_file(home: Home, project: str, server: str) -> str:
-    """Where the host notes a server's `Prompt`s, so that chat can offer them without starting it."""
+    """Names the file that caches a server's prompts, so that chat can offer them without starting it."""
     return home.file("cache", "mcp-prompts", os.path.basename(home.project_store(project)), f"{server}.json")
 
 
 def pack(answer: object) -> Text:
-    """JSON whose strings follow it, each as it is. The redactor then sees no escapes, and can break no quoting."""
+    """Encodes JSON with its strings moved after it, raw. The redactor then sees no escapes, and breaks no quoting."""
     strings: list[str] = []
 
-    def lifted(value: Any) -> Any:
-        if isinstance(value, str):
-            strings.extend((SEPARATOR, value.replace(SEPARATOR, " ")))
-            return ""
-        if isinstance(value, dict):
-            return {key: lifted(item) for key, item in value.items()}
-        return [lifted(item) for item in value] if isinstance(value, list | tuple) else value
+    def move_out(string: str) -> str:
+        strings.extend((SEPARATOR, string.replace(SEPARATOR, " ")))
+        return ""
 
-    outline = msgspec.json.encode(lifted(msgspec.to_builtins(answer))).decode()
+    outline = msgspec.json.encode(_map_strings(msgspec.to_builtins(answer), move_out)).decode()
     return text(outline, *strings)
 
 
 def unpack(packed: str, kind: type[T]) -> T:
     outline, *rest = packed.split(SEPARATOR)
     strings = iter(rest)
+    return msgspec.convert(_map_strings(msgspec.json.decode(outline), lambda _: next(strings)), kind)
 
-    def filled(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: filled(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [filled(item) for item in value]
-        return next(strings) if isinstance(value, str) else value
 
-    return msgspec.convert(filled(msgspec.json.decode(outline)), kind)
+def _map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value

@@ -18,5 +18,5 @@ class Server(msgspec.Struct, frozen=True):
 
 
 def servers_of(settings: bytes) -> tuple[Server, ...]:
-    """Those in a grant's or a brief's settings for the host."""
+    """Decodes the servers from the settings that a client sent for this host."""
     return msgspec.msgpack.decode(settings, type=tuple[Server, ...]) if settings else ()

@@ -1,4 +1,4 @@
-"""The saved sign-ins to remote servers: one owner-only file for each address."""
+"""Stores the sign-ins to remote servers, in one owner-only file for each address."""
 
 import contextlib
 import hashlib
@@ -22,7 +22,7 @@ class SignInFile:
         self.path = home.file("mcp-auth", f"{hashlib.sha256(url.encode()).hexdigest()[:32]}.json")
 
     def read(self) -> SignIn | None:
-        """A damaged file counts as none, and the next sign-in replaces it."""
+        """Returns the saved sign-in. A damaged file counts as none, and the next sign-in replaces it."""
         with contextlib.suppress(msgspec.DecodeError):
             return msgspec.json.decode(read_text(self.path) or "", type=SignIn)
         return None

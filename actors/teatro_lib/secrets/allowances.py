@@ -1,4 +1,4 @@
-"""Whether `vault allow` covers a call."""
+"""Decides whether `vault allow` covers a call."""
 
 from urllib.parse import urlsplit
 
@@ -10,7 +10,7 @@ from teatro_lib.secrets.vault import Allowance
 
 
 class _Targets(msgspec.Struct):
-    """The arguments that say where a secret goes."""
+    """Holds the arguments that say where a secret goes."""
 
     command: str | None = None
     url: str | None = None
@@ -18,7 +18,7 @@ class _Targets(msgspec.Struct):
 
 
 def covers(allowance: Allowance, tool: str, arguments: str, restored: str) -> bool:
-    """`arguments` is the call's JSON with placeholders, and `restored` the same with the values."""
+    """Checks a call. `arguments` is its JSON with placeholders, and `restored` the same with the values."""
     if allowance.tool not in ("", tool):
         return False
     if not allowance.pattern:
@@ -41,7 +41,7 @@ def covers(allowance: Allowance, tool: str, arguments: str, restored: str) -> bo
 
 
 def _only_command(text: str) -> str | None:
-    """The command that a line runs, unless it also runs, sets, expands or redirects anything else."""
+    """Returns a line's one command, or None if the line also runs, sets, expands or redirects anything."""
     line = parse_line(text)
     if len(line.commands) != 1 or line.unparsed or line.computes or line.repeats:
         return None
@@ -51,7 +51,7 @@ def _only_command(text: str) -> str | None:
 
 
 def _keeps_host(pattern: str, url: str) -> bool:
-    """The prefix `https://example.com` does not cover `https://example.com.other.test`."""
+    """Checks the host, so that the prefix `https://example.com` does not cover `example.com.other.test`."""
     if pattern.startswith(REGEX_MARK):
         return True
     try:

@@ -1,4 +1,4 @@
-"""Secrets that a telling name gives away, in code, configuration and commands, or in a dotenv file."""
+"""Finds secrets by the name that they are assigned to, in code, configuration, commands and dotenv files."""
 
 import io
 import re
@@ -57,7 +57,7 @@ LEADS = (
 
 
 def find_named(data: bytes, hint: int) -> tuple[list[Finding], int]:
-    """The secret that belongs to the name in which `hint` lies."""
+    """Finds the secret of the name that contains offset `hint`. Also returns where to resume the search."""
     start, end = _name_span(data, hint)
     name = data[start:end].lstrip(b"-.")
     if name == b"PWD" and data[start - 1 : start] == b";":  # in a connection string, it is no folder
@@ -74,13 +74,13 @@ def find_named(data: bytes, hint: int) -> tuple[list[Finding], int]:
 
 
 def _candidates(data: bytes, name: bytes, start: int, end: int) -> Iterator[tuple[Value, bool]]:
-    """Each value that the name at `start:end` may have, and whether it is a secret."""
+    """Yields each value that the name at `start:end` may have, and whether it is a secret."""
     before = data[max(0, start - _MAX_NAME_LENGTH) : start].rpartition(b"\n")[2]
 
     def after(joint: str) -> re.Match[bytes] | None:
         return _joint(joint).match(data, end, end + _LOOKAHEAD)
 
-    if _is_about_a_lookup(name, data[end : end + _LOOKAHEAD]):
+    if _is_table_key(name, data[end : end + _LOOKAHEAD]):
         return
     if joint := after(rf"{_PAIR}(?:{_BLOCK})?"):
         value = values.quoted_at(data, joint.end()) or values.bare_at(data, joint.end(), owns_line=True, ends_at=b",}")
@@ -112,7 +112,7 @@ def _joint(pattern: str) -> re.Pattern[bytes]:
 
 
 def _assigned(data: bytes, name: bytes, before: bytes, joint: re.Match[bytes]) -> Iterator[tuple[Value, bool]]:
-    """What follows `=`, `:` and their like."""
+    """Yields the values that follow `=`, `:` or a similar operator."""
     position, operator = joint.end(), joint[0]
     if operator == b"=>" and not values.quoted_at(data, position):  # the value begins with the arrow's head
         position, operator = position - 1, b"="
@@ -153,7 +153,7 @@ def _assigned(data: bytes, name: bytes, before: bytes, joint: re.Match[bytes]) -
 
 
 def _literals(data: bytes, name: bytes, start: int) -> Iterator[tuple[Value, bool]]:
-    """The strings in an expression, such as `SecretStr("…")` or `os.getenv("PW", "…")`."""
+    """Yields the strings in an expression, such as `SecretStr("…")` or `os.getenv("PW", "…")`."""
     statement = re.compile(rb"""(?:[^\n;"'{}]|"[^"\n]*"|'[^'\n]*'|(?<=[(,])\r?\n|\{ (?=["']))*""").match(
         data, start, start + _LOOKAHEAD
     )
@@ -168,7 +168,7 @@ def _literals(data: bytes, name: bytes, start: int) -> Iterator[tuple[Value, boo
 
 
 def _rest_of_string(data: bytes, start: int, quote: bytes) -> Value | None:
-    """The value in `"NAME=value"`, unless the string goes on with other settings."""
+    """Reads the value in `"NAME=value"`, unless the string goes on with other settings."""
     match = re.compile(rb"[^\s\\" + quote + rb"]+(?=" + quote + rb")").match(data, start, start + _LOOKAHEAD)
     if match is None or re.search(rb"[;&][A-Za-z_]{3,}=", match[0]) or match[0].startswith((b'"', b"'")):
         return None
@@ -176,7 +176,7 @@ def _rest_of_string(data: bytes, start: int, quote: bytes) -> Value | None:
 
 
 def _stops(name: bytes, before: bytes, operator: bytes) -> bytes:
-    """The signs that end an unquoted value in the middle of a line."""
+    """Returns the characters that end an unquoted value in the middle of a line."""
     if before.endswith((b"?", b"&", b"&amp;")):
         return b"&#<>)"
     if before.endswith(b"{"):
@@ -198,7 +198,7 @@ def _is_secret_in_shell(name: bytes, value: Value) -> bool:
 
 
 def _is_plain_password(name: bytes, value: Value) -> bool:
-    """Whether a setting's password is a word, or several, which do not just repeat what the setting is."""
+    """Checks whether a password is made of words that do not just repeat what the setting is."""
     text = value.text
     if not heuristics.names_a_password(name) or not heuristics.is_secret_variable(name, text) or len(text) < 4:
         return False
@@ -206,8 +206,8 @@ def _is_plain_password(name: bytes, value: Value) -> bool:
     return is_word and not re.search(rb"passw|^(?:pass|pwd|secret|bool|boolean|bytes|text|number)$", text)
 
 
-def _is_about_a_lookup(name: bytes, following: bytes) -> bool:
-    """`key` alone mostly belongs to a table, and names a secret only before a long generated value."""
+def _is_table_key(name: bytes, following: bytes) -> bool:
+    """Checks for a bare `key`, which mostly indexes a table unless a long generated value follows."""
     if name.rpartition(b".")[2].lower() not in (b"key", b"keys") or heuristics.names_a_secret(name) == "certain":
         return False
     value = re.search(rb"[A-Za-z0-9+/_-]{24,}", following[:48])
@@ -224,7 +224,7 @@ def _name_span(data: bytes, hint: int) -> tuple[int, int]:
 
 
 class OrdinaryValues:
-    """Known secrets that are short or a word, which are masked only where they are assigned."""
+    """Finds known secrets that are short or a word, but only where they are assigned."""
 
     def __init__(self) -> None:
         self._values: set[bytes] = set()
@@ -251,12 +251,12 @@ class OrdinaryValues:
             else:  # unquoted, `password = password` is code
                 whole = following in b" \t\r\n\\;&\"'<" and (name.isupper() or value.lower() not in name.lower())
             if whole and heuristics.names_a_secret(name) == "certain":
-                found.append(Finding(start, end, value, spreads=False))
+                found.append(Finding(start, end, value, mask_everywhere=False))
         return found
 
 
 def dotenv_secrets(data: bytes) -> list[bytes]:
-    """The secret values of a dotenv file, as programs get them and as the file spells them."""
+    """Returns a dotenv file's secret values, both as programs get them and as the file spells them."""
     from dotenv.parser import parse_stream
 
     secrets = []

@@ -1,4 +1,4 @@
-"""One pass over the text for every built-in detector. A detector runs, and is compiled, only where its lead shows."""
+"""Runs all built-in detectors in one pass. Each has a lead, a cheap pattern, and runs only where that matches."""
 
 from collections.abc import Callable
 from functools import cache

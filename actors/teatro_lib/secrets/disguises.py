@@ -19,7 +19,7 @@ _HEX_COLUMNS = (
 
 
 def coloured(data: bytes, search: Search) -> list[Finding]:
-    """What `search` finds once the colours are taken out."""
+    """Returns what `search` finds once the colour codes are taken out."""
     found = []
     for start, end in _coloured_stretches(data):
         inside = _without_colours(data[start:end], search)
@@ -28,7 +28,7 @@ def coloured(data: bytes, search: Search) -> list[Finding]:
 
 
 def _coloured_stretches(data: bytes) -> Iterator[tuple[int, int]]:
-    """Only the surroundings of colours are searched a second time."""
+    """Yields the ranges around colour codes, which alone are searched a second time."""
     for opening in (b"\x1b[", b"^[["):
         first = data.find(opening) if opening[:1] in data else -1
         while first >= 0:
@@ -54,21 +54,21 @@ def _without_colours(data: bytes, search: Search) -> list[Finding]:
 
 
 def dumped(data: bytes, search: Search) -> list[Finding]:
-    """The rows of `xxd`, `hexdump` or `od` that hold a part of what `search` finds in the dumped bytes."""
+    """Returns the rows of `xxd`, `hexdump` or `od` that hold a part of what `search` finds in the dumped bytes."""
     if not data.startswith(b"00000") and b"\n00000" not in data:
         return []
     rows = [(row.span(1), row[1]) for row in fixed(_ROW).finditer(data)]
     found = []
-    for decoded in zip(*(_readings(text) for _, text in rows), strict=True):
+    for decoded in zip(*(_decodings(text) for _, text in rows), strict=True):
         ends = list(accumulate(map(len, decoded)))
         for each in search(b"".join(decoded)):
             held = rows[bisect_right(ends, each.start) : bisect_right(ends, each.end - 1) + 1]
-            found += [Finding(start, end, each.secret, spreads=False) for (start, end), _ in held]
+            found += [Finding(start, end, each.secret, mask_everywhere=False) for (start, end), _ in held]
     return found
 
 
-def _readings(row: bytes) -> Iterator[bytes]:
-    """A row's bytes if it is hex, hex in little-endian words, octal words, or characters as `od -c` writes them."""
+def _decodings(row: bytes) -> Iterator[bytes]:
+    """Decodes a row in four ways: as hex, as little-endian hex words, as octal words and as `od -c` output."""
     columns = re.match(_HEX_COLUMNS, row)
     groups = [bytes.fromhex(group.decode()) for group in columns[1].split()] if columns else []
     yield b"".join(groups)

@@ -1,4 +1,4 @@
-"""Redacting and restoring, as the redactor and `vault test` use them."""
+"""Redacts text and restores placeholders, for the redactor and for `vault test`."""
 
 import json
 import re
@@ -17,9 +17,9 @@ from teatro_lib.secrets.detect import detect
 from teatro_lib.secrets.excerpts import Mask, show
 from teatro_lib.secrets.file_names import is_dotenv
 from teatro_lib.secrets.finding import Finding
-from teatro_lib.secrets.learned import Memory, Origin
+from teatro_lib.secrets.learned import LearnedSecrets, Origin
 from teatro_lib.secrets.overlaps import disjoint
-from teatro_lib.secrets.placeholder_store import Ledger
+from teatro_lib.secrets.placeholder_store import PlaceholderStore
 from teatro_lib.secrets.placeholders import ESCAPE, OPENING, PlaceholderError, placeholder
 from teatro_lib.secrets.regex import Regex, options
 from teatro_lib.secrets.vault import Vault
@@ -28,48 +28,48 @@ __all__ = ["PlaceholderError", "RedactionEngine", "Scope"]
 
 
 class RedactionEngine:
-    """The secrets of one home. Without `durable` it leaves the map alone, and numbers labels afresh."""
+    """Knows one home's secrets. Without `durable` it writes nothing, and numbers its labels afresh."""
 
     def __init__(self, home: Home, *, durable: bool = True) -> None:
-        stored = Ledger(home.file("secrets.db"))
-        self._memory = Memory(Vault(home), stored if durable else Ledger(None), stored)
+        stored = PlaceholderStore(home.file("secrets.db"))
+        self._secrets = LearnedSecrets(Vault(home), stored if durable else PlaceholderStore(None), stored)
 
     def scope(self, grant: Grant, project: str, folder: str, *, store: bool = True) -> "Scope":
-        """What one task redacts with. Without `store`, no value that it finds is written to the disk."""
+        """Returns one task's redactor. Without `store`, no value that it finds is written to the disk."""
         patterns = [_user_pattern(pattern) for pattern in grant.redact_patterns]
-        self._memory.refresh()
-        self._memory.learn_provider_keys(_encode(key.strip()) for key in _provider_keys(grant))
+        self._secrets.refresh()
+        self._secrets.learn_provider_keys(_encode(key.strip()) for key in _provider_keys(grant))
         texts = [
             *grant.host_variables,
             *(pair for each in grant.credentials.values() for pair in each.variables.items()),
         ]
         variables = [*grant.environment.items(), *((_encode(name), _encode(text)) for name, text in texts)]
-        self._memory.learn_variables(variables, project)
-        return Scope(self._memory, patterns, project, store)
+        self._secrets.learn_variables(variables, project)
+        return Scope(self._secrets, patterns, project, store)
 
     def close(self) -> None:
-        self._memory.ledger.close()
-        self._memory.stored.close()
+        self._secrets.label_store.close()
+        self._secrets.stored.close()
 
 
 class Scope:
-    """Any method raises `TeatroError`, and returns nothing, if the vault or the map cannot be used."""
+    """Redacts for one task. Every method raises `TeatroError` if the vault or the store cannot be used."""
 
-    def __init__(self, memory: Memory, patterns: list[Regex], project: str, store: bool) -> None:
-        self._memory = memory
-        self._ledger = memory.ledger
+    def __init__(self, learned: LearnedSecrets, patterns: list[Regex], project: str, store: bool) -> None:
+        self._secrets = learned
+        self._label_store = learned.label_store
         self._patterns = patterns
         self._project = project
         self._store = store
         self.secret_files: set[str] = set()  # those in which this task has masked something
 
     def render(self, text: Text) -> str:
-        """The spans of the excerpts, joined. What is found in any of them is masked in all."""
+        """Redacts the excerpts and joins them. A secret that is found in one is masked in all."""
         secrets = self.find(text)
         lookalikes = [_lookalikes(excerpt.data, found) for excerpt, found in zip(text, secrets, strict=True)]
         if not any(secrets) and not any(lookalikes):
             return "".join(show(excerpt, []) for excerpt in text)
-        with self._ledger.transaction():
+        with self._label_store.transaction():
             # Reserve first, so that no secret in this text is given a label that the text itself spells.
             masks = [[self._escape(match) for match in matches] for matches in lookalikes]
             for excerpt, found, own in zip(text, secrets, masks, strict=True):
@@ -86,67 +86,67 @@ class Scope:
             (found,) = self.find((excerpt,), redacted=True)
             if not found:
                 return show(excerpt, [])
-            with self._ledger.transaction():
+            with self._label_store.transaction():
                 text = show(excerpt, [self._mask(excerpt, finding) for finding in found])
 
     def uses(self, arguments: str, tool: str = "") -> tuple[SecretUse, ...]:
-        """The secrets that `restore` would put into a call's JSON."""
+        """Lists the secrets that `restore` would put into a call's JSON."""
         if OPENING not in arguments:
             return ()
-        self._memory.refresh()
-        with self._ledger.transaction():
+        self._secrets.refresh()
+        with self._label_store.transaction():
             values = {label: self._value(label) for label in re.findall(placeholders.PATTERN, arguments)}
             secrets = {label: value for label, value in values.items() if value and not self._is_forgotten(value)}
             return tuple(self._use(label, value, tool, arguments) for label, value in secrets.items())
 
     def restore(self, arguments: str) -> str:
-        """A call's JSON with the values back. A placeholder spelled with escapes is text."""
+        """Puts the values back into a call's JSON. A placeholder that is spelled with escapes stays text."""
         if OPENING not in arguments:
             return arguments
-        self._memory.refresh()
-        with self._ledger.transaction():
+        self._secrets.refresh()
+        with self._label_store.transaction():
             labels = dict.fromkeys(re.findall(placeholders.PATTERN, arguments))
             restored = {label: json.dumps(self._restored(label), ensure_ascii=False)[1:-1] for label in labels}
         return re.sub(placeholders.PATTERN, lambda match: restored[match[1]], arguments)
 
     def learn(self, variables: Mapping[bytes, bytes | None]) -> None:
         """Takes note of the variables that a command exported."""
-        self._memory.learn_variables(((name, value) for name, value in variables.items() if value), self._project)
+        self._secrets.learn_variables(((name, value) for name, value in variables.items() if value), self._project)
 
     def close(self) -> None:
         """Ends the task. Its secrets stay known, since a later task may print them."""
         self._patterns = []
 
     def find(self, text: Text, *, redacted: bool = False) -> list[list[Finding]]:
-        """For each excerpt, the stretches to mask, in order."""
-        memory = self._memory
-        memory.refresh()
+        """Returns, for each excerpt, the ranges to mask, in order."""
+        learned = self._secrets
+        learned.refresh()
         detected = []
         for excerpt in text:
             if excerpt.source and is_dotenv(excerpt.source):
-                memory.learn_dotenv(excerpt.source, excerpt.data, self._project)
+                learned.learn_dotenv(excerpt.source, excerpt.data, self._project)
             found = detect(excerpt.data) + self._match_patterns(excerpt.data)
             if redacted and found:
-                found = disjoint(excerpt.data, found, memory.origin, _placeholder_spans(excerpt.data))
+                found = disjoint(excerpt.data, found, learned.origin, _placeholder_spans(excerpt.data))
                 found = [finding for finding in found if finding.end - finding.start == len(finding.secret)]
-            memory.learn_findings(found, self._project)
+            learned.learn_findings(found, self._project)
             detected.append(found)
         stretches = []
         for excerpt, found in zip(text, detected, strict=True):
             data = excerpt.data
-            found += memory.find(data, self._project)
+            found += learned.find(data, self._project)
             if not redacted:
                 found += disguises.coloured(data, self._find_plain) + disguises.dumped(data, self._find_plain)
-            found = [each for each in found if not memory.is_forgotten(data[each.start : each.end], each.secret)]
+            found = [each for each in found if not learned.is_forgotten(data[each.start : each.end], each.secret)]
             kept = _placeholder_spans(excerpt.data) if redacted and found else []
-            stretches.append(disjoint(excerpt.data, found, memory.origin, kept))
+            stretches.append(disjoint(excerpt.data, found, learned.origin, kept))
         return stretches
 
     def _find_plain(self, data: bytes) -> list[Finding]:
-        return self._memory.find(data, self._project) + detect(data)
+        return self._secrets.find(data, self._project) + detect(data)
 
     def _is_forgotten(self, text: bytes) -> bool:
-        return self._memory.is_forgotten(text, self._memory.secret_of(text))
+        return self._secrets.is_forgotten(text, self._secrets.secret_of(text))
 
     def _match_patterns(self, data: bytes) -> list[Finding]:
         matches = (match for pattern in self._patterns for match in pattern.finditer(data))
@@ -154,17 +154,21 @@ class Scope:
 
     def _mask(self, excerpt: Excerpt, finding: Finding) -> Mask:
         text = excerpt.data[finding.start : finding.end]
-        label = self._memory.label(text, finding.secret, store=self._store)
+        label = self._secrets.label(text, finding.secret, store=self._store)
         if excerpt.source:
             self.secret_files.add(excerpt.source)
-            self._ledger.saw(text, excerpt.source, is_file=True)
-        elif self._memory.origin(finding.secret) == Origin.TEXT:
-            self._ledger.saw(finding.secret, self._project, is_file=False, again=_is_guessable(finding.secret))
+            self._label_store.record_sighting(text, excerpt.source, is_file=True)
+        elif self._secrets.origin(finding.secret) == Origin.TEXT:
+            self._label_store.record_sighting(
+                finding.secret, self._project, is_file=False, again=_is_guessable(finding.secret)
+            )
         return Mask(finding.start, finding.end, placeholder(label))
 
     def _escape(self, lookalike: re.Match[bytes]) -> Mask:
         label = lookalike[1].decode()
-        is_free = not label.startswith(ESCAPE) and label not in self._memory.entries and self._ledger.reserve(label)
+        is_free = (
+            not label.startswith(ESCAPE) and label not in self._secrets.entries and self._label_store.reserve(label)
+        )
         return Mask(*lookalike.span(), placeholder(label if is_free else ESCAPE + label))
 
     def _restored(self, label: str) -> str:
@@ -172,12 +176,12 @@ class Scope:
         return value.decode() if value else placeholder(label.removeprefix(ESCAPE))
 
     def _value(self, label: str) -> bytes | None:
-        """What a label stands for, or None if its placeholder is plain text."""
+        """Returns the value of a label, or None if its placeholder is plain text."""
         if label.startswith(ESCAPE):
             return None
-        if label in self._memory.entries:
-            value: bytes | None = self._memory.entries[label].value.encode()
-        elif (entry := self._ledger.entry(label)) is None:
+        if label in self._secrets.entries:
+            value: bytes | None = self._secrets.entries[label].value.encode()
+        elif (entry := self._label_store.entry(label)) is None:
             raise PlaceholderError(
                 f"{placeholder(label)} is not a known placeholder. Copy placeholders exactly as they were shown. "
                 f"To write this as plain text, write {placeholder(ESCAPE + label)}."
@@ -185,12 +189,12 @@ class Scope:
         elif entry.digest is None:
             return None
         else:
-            value = entry.value or self._memory.recall(entry.digest)
+            value = entry.value or self._secrets.recall(entry.digest)
         if value is None:
             raise PlaceholderError(
                 f"The value of {placeholder(label)} is no longer known. Read it again from where it came from."
             )
-        if self._memory.origin(self._memory.secret_of(value)) == Origin.PROVIDER:
+        if self._secrets.origin(self._secrets.secret_of(value)) == Origin.PROVIDER:
             raise PlaceholderError(
                 f"{placeholder(label)} is the key of a model provider, which is never put into a call. "
                 "To change a file that holds it, edit only the text around it."
@@ -200,14 +204,14 @@ class Scope:
         return value
 
     def _use(self, label: str, value: bytes, tool: str, arguments: str) -> SecretUse:
-        secret = self._memory.secret_of(value)
-        origin = self._memory.origin(secret)
-        own = self._ledger.sightings(value)
+        secret = self._secrets.secret_of(value)
+        origin = self._secrets.origin(secret)
+        own = self._label_store.sightings(value)
         sources = tuple(path for is_file, path in own if is_file)
         if origin == Origin.VAULT:
-            name = label if label in self._memory.entries else self._memory.vault_names[secret]
+            name = label if label in self._secrets.entries else self._secrets.vault_names[secret]
             return SecretUse(label=name, kind="vault", sources=sources, allowed=self._is_allowed(name, tool, arguments))
-        sightings = own + self._ledger.sightings(secret)
+        sightings = own + self._label_store.sightings(secret)
         files = [path for is_file, path in sightings if is_file]
         shown_here = (
             origin == Origin.TEXT and (not files or _is_guessable(secret)) and (False, self._project) in sightings
@@ -216,7 +220,7 @@ class Scope:
         return SecretUse(label=label, kind="project" if in_project else "elsewhere", sources=sources)
 
     def _is_allowed(self, name: str, tool: str, arguments: str) -> bool:
-        allowances = self._memory.entries[name].allow
+        allowances = self._secrets.entries[name].allow
         if not allowances:
             return False
         from teatro_lib.secrets.allowances import covers
@@ -230,7 +234,7 @@ def _encode(text: str) -> bytes:
 
 
 def _is_guessable(secret: bytes) -> bool:
-    """Two projects may well have chosen such a value, and then it is each one's own."""
+    """Checks whether two projects could have chosen the same value, which then belongs to each."""
     return heuristics.reach(secret) != "everywhere"
 
 
@@ -264,7 +268,7 @@ def _placeholder_spans(data: bytes) -> list[tuple[int, int]]:
 
 
 def _lookalikes(data: bytes, secrets: list[Finding]) -> list[re.Match[bytes]]:
-    """The placeholders that raw input spells, but for those that masking a secret breaks up anyway."""
+    """Finds text in raw input that looks like a placeholder, unless it overlaps a secret that is masked."""
     matches = _placeholders_in(data)
     if not matches or not secrets:
         return matches

@@ -1,4 +1,4 @@
-"""Shows an excerpt whose secrets are known: the span alone, with long lines cut and every line numbered."""
+"""Renders an excerpt whose secrets are known: it masks them, cuts long lines and numbers the lines."""
 
 import re
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class Mask(NamedTuple):
 
 
 def show(excerpt: Excerpt, masks: list[Mask]) -> str:
-    """`masks` are in order and do not overlap."""
+    """Renders the excerpt's span. `masks` are in order and do not overlap."""
     data, position = excerpt.data, excerpt.start
     end = len(data) if excerpt.end is None else excerpt.end
     if position >= end:

@@ -1,12 +1,12 @@
-"""What every detector reports."""
+"""Defines what every detector reports."""
 
 from typing import NamedTuple
 
 
 class Finding(NamedTuple):
-    """`data[start:end]` is `secret`, or a form or a part of it. One that `spreads` is masked wherever it shows."""
+    """Says that `data[start:end]` is `secret`, or a form or a part of it. With `mask_everywhere`, so is any copy."""
 
     start: int
     end: int
     secret: bytes
-    spreads: bool = True
+    mask_everywhere: bool = True

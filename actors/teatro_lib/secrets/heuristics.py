@@ -1,4 +1,4 @@
-"""Which names and values look secret, and how far from its place a value is masked."""
+"""Judges which names and values look secret, and how widely a known value is masked."""
 
 import re
 from functools import lru_cache
@@ -6,9 +6,9 @@ from typing import Literal
 
 from teatro_lib.secrets.randomness import is_expression, is_generated, is_wordy, words
 
-SHORTEST = 8
+MIN_LENGTH = 8
 MAX_WORD_LENGTH = 12
-SHORTEST_GENERATED = 20
+MIN_GENERATED_LENGTH = 20
 PASSPHRASE_WORDS = 4
 
 # Every secret-looking name has one of these in it.
@@ -60,7 +60,7 @@ def _name_words(name: bytes) -> list[bytes]:
 
 @lru_cache(maxsize=4096)
 def names_a_password(name: bytes) -> bool:
-    """People choose passwords, so under such a name a value need not look generated."""
+    """Checks for a password's name. People choose passwords, so its value need not look generated."""
     *others, last = _name_words(name) or [b""]
     if others and others[0] in _SWITCHES.split():
         return False
@@ -70,7 +70,7 @@ def names_a_password(name: bytes) -> bool:
 
 @lru_cache(maxsize=4096)
 def names_a_secret(name: bytes) -> Certainty:
-    """`DB_PASSWORD` certainly does, `STRIPE_KEY` may, and `TOKEN_URL` does not."""
+    """Rates a name: `DB_PASSWORD` is certain, `STRIPE_KEY` is vague, and `TOKEN_URL` is no secret."""
     found = _name_words(name)
     if not found or name in (b"PWD", b"OLDPWD") or found[-1] in _ABOUT_A_SECRET.split():
         return "no"
@@ -86,7 +86,7 @@ def names_a_secret(name: bytes) -> Certainty:
 
 
 def is_stand_in(value: bytes) -> bool:
-    """Whether a value only marks where a secret would go."""
+    """Checks whether a value only marks where a secret would go."""
     if len(value) < 2 or value.lower() in _STAND_INS.split() or re.fullmatch(_TEMPLATE, value):
         return True
     if re.fullmatch(rb"[#%]?\{.*\}|<.*>|\[.*\]", value):
@@ -95,25 +95,25 @@ def is_stand_in(value: bytes) -> bool:
 
 
 def is_location(value: bytes) -> bool:
-    """Whether a value is a path or an address. One with a generated part may be a secret too, as a webhook's is."""
+    """Checks for a path or an address. One with a generated part, such as a webhook's, does not count."""
     if re.match(rb"[a-z][a-z0-9+.-]*://|arn:|urn:|localhost\b", value):
         return not any(len(part) >= 16 and is_generated(part) for part in re.split(rb"[/?&=.:@]", value))
     return re.fullmatch(_PATH, value) is not None
 
 
 def is_ordinary(value: bytes) -> bool:
-    """Whether a value is so short or so like a word that it turns up in other text by chance."""
-    return len(value) < SHORTEST or (len(value) <= MAX_WORD_LENGTH and is_wordy(value))
+    """Checks whether a value is so short or so like a word that it turns up in other text by chance."""
+    return len(value) < MIN_LENGTH or (len(value) <= MAX_WORD_LENGTH and is_wordy(value))
 
 
 def is_distinctive(value: bytes) -> bool:
-    """The stricter test for a value that only its surroundings suggest is a secret."""
-    return len(value) >= SHORTEST and not is_wordy(value)
+    """Checks that a value is long and no word, so that it can be masked wherever it appears."""
+    return len(value) >= MIN_LENGTH and not is_wordy(value)
 
 
 def reach(value: bytes) -> Reach:
-    """Where a known secret is masked. What could be guessed also turns up by chance, so it stays in its project."""
-    if len(value) < SHORTEST or is_location(value):
+    """Says where a known secret is masked. A guessable one turns up by chance, so it stays in its project."""
+    if len(value) < MIN_LENGTH or is_location(value):
         return "assignments"
     if is_generated(value) or b"PRIVATE KEY" in value:
         return "everywhere"
@@ -124,19 +124,19 @@ def is_secret_variable(name: bytes, value: bytes) -> bool:
     certainty = names_a_secret(name)
     if certainty == "no" or is_stand_in(value) or is_location(value):
         return False
-    if value.isdigit() and len(value) < (4 if names_a_password(name) else SHORTEST):
+    if value.isdigit() and len(value) < (4 if names_a_password(name) else MIN_LENGTH):
         return False
     if certainty == "certain":
         return True
     is_mixed = re.fullmatch(rb"(?=.*\d)[A-Za-z0-9]{12,}", value) is not None
-    return len(value) >= SHORTEST and (is_generated(value) or is_mixed)
+    return len(value) >= MIN_LENGTH and (is_generated(value) or is_mixed)
 
 
 def is_secret_in_environment(name: bytes, value: bytes) -> bool:
     """In an environment or a dotenv file, a generated string is a secret unless its name says otherwise."""
     if is_secret_variable(name, value):
         return True
-    if len(value) < SHORTEST_GENERATED or not value.translate(None, b"+/=_-").isalnum():
+    if len(value) < MIN_GENERATED_LENGTH or not value.translate(None, b"+/=_-").isalnum():
         return False
     if value.islower() or value.isupper() or value.startswith(b"/"):  # a hash, a UUID or a path
         return False

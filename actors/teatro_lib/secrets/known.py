@@ -11,7 +11,7 @@ from teatro_lib.secrets.regex import Regex, any_of
 
 LONG_ANCHOR = 8
 SHORT_ANCHOR = 5  # half the base64 of the shortest value
-SHORTEST_PIECE = 16
+MIN_PIECE_LENGTH = 16
 PIECE_STRIDE = 9  # with anchors this far apart, any 16 characters of a value hold a whole one
 MAX_PIECED_LENGTH = 2048
 
@@ -48,15 +48,15 @@ class KnownValues:
             return
         self._values.add(value)
         for form in _spellings(value):
-            offset = _rare_place(form, (len(form) - LONG_ANCHOR) // 3, len(form) - LONG_ANCHOR)
+            offset = _rare_offset(form, (len(form) - LONG_ANCHOR) // 3, len(form) - LONG_ANCHOR)
             self._index(form, value, offset, LONG_ANCHOR, wraps=False)
         digits = value.hex().encode()
         for form in (*_base64_forms(value), digits):
             # A line break can split one of two nearby anchors, but not both.
             size = LONG_ANCHOR if len(form) >= 2 * LONG_ANCHOR else SHORT_ANCHOR
             last = len(form) - size
-            first = _rare_place(form, (last - size) // 4, last - size)
-            for offset in (first, _rare_place(form, first + size, min(last, first + _NEARBY))):
+            first = _rare_offset(form, (last - size) // 4, last - size)
+            for offset in (first, _rare_offset(form, first + size, min(last, first + _NEARBY))):
                 self._index(form, value, offset, size, wraps=True)
         self._index(digits.upper(), value, 0, LONG_ANCHOR, wraps=True)
         for offset in (0, 3):  # as `od -An -tx1` writes it
@@ -123,27 +123,27 @@ class KnownValues:
 
 
 def _piece(data: bytes, at: int, value: bytes, offset: int) -> tuple[int, int] | None:
-    """The stretch around an anchor that agrees with a value, unless it is short, or words such as a token's prefix."""
-    start = at - _agreement(data[max(0, at - offset) : at][::-1], value[:offset][::-1])
-    end = at + _agreement(data[at : at + len(value) - offset], value[offset:])
-    is_long = SHORTEST_PIECE <= end - start < len(value)
+    """Returns the range around an anchor that matches a value, unless it is short or only words, such as a prefix."""
+    start = at - _common_prefix_length(data[max(0, at - offset) : at][::-1], value[:offset][::-1])
+    end = at + _common_prefix_length(data[at : at + len(value) - offset], value[offset:])
+    is_long = MIN_PIECE_LENGTH <= end - start < len(value)
     return (start, end) if is_long and is_generated(data[start:end]) else None
 
 
-def _agreement(first: bytes, second: bytes) -> int:
-    """The length of the common start."""
+def _common_prefix_length(first: bytes, second: bytes) -> int:
+    """Returns the length of the common prefix."""
     if second.startswith(first):
         return len(first)
     return next(at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
 
 
-def _rare_place(form: bytes, first: int, last: int) -> int:
-    """Anchors that start with a byte that is rare in text keep the automaton in few states, and so in the cache."""
+def _rare_offset(form: bytes, first: int, last: int) -> int:
+    """Picks an offset at a byte that is rare in text, which keeps the automaton small enough for the cache."""
     return first + max(0, form[first : last + 1].translate(_RARE).find(1))
 
 
 def _skip(data: bytes, at: int, count: int, step: int) -> int:
-    """The position `count` bytes from `at`, forward or back, where blanks do not count."""
+    """Returns the position `count` bytes from `at`, forward or back, not counting whitespace."""
     limit = min(len(data), at + 3 * count + 80) if step > 0 else max(0, at - 3 * count - 80)
     while count and at != limit:
         count -= data[at if step > 0 else at - 1] not in _BLANKS
@@ -152,7 +152,7 @@ def _skip(data: bytes, at: int, count: int, step: int) -> int:
 
 
 def _spellings(value: bytes) -> set[bytes]:
-    """A value as it is, backwards, URL-encoded, JSON-escaped and in HTML, and each of its lines."""
+    """Returns a value as it is, reversed, URL-encoded, JSON-escaped and HTML-escaped, and each of its lines."""
     forms = {value} if b"\n" in value else {value, value[::-1]}
     if not value.translate(None, b"-_.").isalnum():
         from urllib.parse import quote, quote_plus, unquote_to_bytes
@@ -177,7 +177,7 @@ def _spellings(value: bytes) -> set[bytes]:
 
 
 def _base64_forms(value: bytes) -> set[bytes]:
-    """For each of the three alignments, the characters that depend on the value alone."""
+    """Returns, for each of the three alignments, the base64 characters that depend on the value alone."""
     forms = set()
     for shift in range(3):
         encoded = binascii.b2a_base64(bytes(shift) + value, newline=False)

@@ -1,4 +1,4 @@
-"""Every secret that this process knows, and where each came from."""
+"""Remembers every secret that this process has met, and where each came from."""
 
 from collections.abc import Iterable
 from enum import IntEnum
@@ -9,7 +9,7 @@ from teatro_lib.secrets import assignments, heuristics
 from teatro_lib.secrets.detect import detect
 from teatro_lib.secrets.finding import Finding
 from teatro_lib.secrets.known import KnownValues
-from teatro_lib.secrets.placeholder_store import Ledger
+from teatro_lib.secrets.placeholder_store import PlaceholderStore
 from teatro_lib.secrets.vault import MAX_VALUE_LENGTH, Entry, Vault, forgotten_name
 
 # From one text, and from earlier runs. Beyond that a secret is masked only where a detector finds it.
@@ -17,7 +17,7 @@ MAX_REMEMBERED = 2_000
 
 
 class Origin(IntEnum):
-    """From the least to the most guarded. Only what was found in text is written to the ledger."""
+    """Ranks secrets from least to most guarded. Only those found in text are written to the disk."""
 
     TEXT = 0
     ENVIRONMENT = 1
@@ -26,7 +26,7 @@ class Origin(IntEnum):
 
 
 class _Guessable:
-    """A project's own secrets, which would match by chance in any other."""
+    """Holds a project's guessable secrets, which would match by chance in any other project."""
 
     def __init__(self) -> None:
         self.values: set[bytes] = set()  # those that are masked anywhere in the project
@@ -35,18 +35,18 @@ class _Guessable:
         self.dotenv_files: dict[str, bytes] = {}
 
 
-class Memory:
-    """`stored` is the map on the disk, in which forgotten labels are looked up. It is `ledger`, except in a preview."""
+class LearnedSecrets:
+    """Holds all known secrets. `stored` is the store on disk, and `label_store` the same one except in a preview."""
 
-    def __init__(self, vault: Vault, ledger: Ledger, stored: Ledger) -> None:
-        self.ledger = ledger
+    def __init__(self, vault: Vault, label_store: PlaceholderStore, stored: PlaceholderStore) -> None:
+        self.label_store = label_store
         self.stored = stored
         self.entries: dict[str, Entry] = {}
         self.vault_names: dict[bytes, str] = {}
         self._vault = vault
         self._vault_stamp: tuple[int, ...] | None = None
         self._origins: dict[bytes, Origin] = {}
-        self._spreading: set[bytes] = set()
+        self._everywhere: set[bytes] = set()
         self._known = KnownValues()
         self._short_keys = assignments.OrdinaryValues()
         self._projects: dict[str, _Guessable] = {}
@@ -55,17 +55,17 @@ class Memory:
         self._masked: dict[bytes, bytes] = {}  # each text that got a label, to the secret that it is or is part of
 
     def refresh(self) -> None:
-        """Loads the ledger on the first call, and the vault whenever its file has changed."""
+        """Loads the stored secrets on the first call, and the vault whenever its file has changed."""
         stamp = self._vault.stamp()
         if stamp == self._vault_stamp:
             return
-        if self._vault_stamp is None and self.ledger.exists():
-            with self.ledger.transaction():
-                for value in self.ledger.spreading_values(MAX_REMEMBERED):
+        if self._vault_stamp is None and self.label_store.exists():
+            with self.label_store.transaction():
+                for value in self.label_store.everywhere_values(MAX_REMEMBERED):
                     if heuristics.reach(value) == "everywhere":
-                        self._spreading.add(value)
+                        self._everywhere.add(value)
                     else:
-                        self._guessable[value] = [path for _, path in self.ledger.sightings(value)]
+                        self._guessable[value] = [path for _, path in self.label_store.sightings(value)]
         contents = self._vault.contents()
         self.entries, self._forgotten = contents.entries, self._digests(contents.forgotten)
         names = {entry.value.encode(): name for name, entry in reversed(self.entries.items())}
@@ -74,7 +74,7 @@ class Memory:
             self._masked = {text: secret for text, secret in self._masked.items() if secret not in removed}
         self._erase(names.keys() - self.vault_names.keys())
         self.vault_names = names
-        for value in (*names, *self._spreading, *(value for own in self._projects.values() for value in own.values)):
+        for value in (*names, *self._everywhere, *(value for own in self._projects.values() for value in own.values)):
             self._known.add(value)
         self._vault_stamp = stamp
 
@@ -87,15 +87,15 @@ class Memory:
         new = {
             key
             for key in new
-            if not heuristics.is_stand_in(key) and (len(key) >= heuristics.SHORTEST or not key.isalpha())
+            if not heuristics.is_stand_in(key) and (len(key) >= heuristics.MIN_LENGTH or not key.isalpha())
         }
         self._erase(new)
         for key in new:
             self._origins[key] = Origin.PROVIDER
-            if len(key) < heuristics.SHORTEST:
+            if len(key) < heuristics.MIN_LENGTH:
                 self._short_keys.add(key)
             elif len(key) <= MAX_VALUE_LENGTH:
-                self._spreading.add(key)
+                self._everywhere.add(key)
                 self._known.add(key)
 
     def learn_variables(self, variables: Iterable[tuple[bytes, bytes]], project: str) -> None:
@@ -120,7 +120,7 @@ class Memory:
 
     def learn_findings(self, findings: Iterable[Finding], project: str) -> None:
         # A form of a known secret is no secret of its own.
-        secrets = (found.secret for found in findings if found.spreads)
+        secrets = (found.secret for found in findings if found.mask_everywhere)
         new = (secret for secret in secrets if secret not in self._known.forms or secret in self._guessable)
         for secret in islice(dict.fromkeys(new), MAX_REMEMBERED):
             self._learn(secret, self._own(project))
@@ -130,33 +130,33 @@ class Memory:
         known = [
             found
             for found in self._known.find(data)
-            if found.secret in self._spreading or found.secret in self.vault_names or found.secret in own.values
+            if found.secret in self._everywhere or found.secret in self.vault_names or found.secret in own.values
         ]
         return known + self._short_keys.find(data) + own.assigned.find(data)
 
     def is_forgotten(self, text: bytes, secret: bytes) -> bool:
-        """Whether the user has dropped a secret, or this form of it. Vault entries and provider keys stay masked."""
+        """Checks whether the user has dropped a secret, or this form of it. Vault and provider keys never are."""
         if not self._forgotten or self.origin(secret) >= Origin.VAULT:
             return False
         return not self._forgotten.isdisjoint(map(self.stored.digest, {text, secret}))
 
     def label(self, text: bytes, secret: bytes, *, store: bool) -> str:
-        """The label for `text`, which is `secret` or a form or a part of it."""
+        """Returns the label for `text`, which is `secret` or a form or a part of it."""
         if text in self.vault_names:
             return self.vault_names[text]
         if self.origin(secret) >= self.origin(self._masked.get(text, secret)):
             self._masked[text] = secret
         store = store and self.origin(secret) == Origin.TEXT
-        is_remembered = text == secret and (text in self._spreading or text in self._guessable)
-        return self.ledger.label(text, store=store, spreads=is_remembered)
+        is_remembered = text == secret and (text in self._everywhere or text in self._guessable)
+        return self.label_store.label(text, store=store, mask_everywhere=is_remembered)
 
     def recall(self, digest: bytes) -> bytes | None:
-        """The text with this digest, for a label whose value is not on the disk."""
+        """Finds the text with this digest, for a label whose value is not on the disk."""
         candidates = (*self._masked, *self._origins, *self._known.forms)
-        return next((text for text in candidates if self.ledger.digest(text) == digest), None)
+        return next((text for text in candidates if self.label_store.digest(text) == digest), None)
 
     def secret_of(self, text: bytes) -> bytes:
-        """The most guarded secret that `text` is, holds, or is a form or a part of."""
+        """Returns the most guarded secret that `text` is, holds, or is a form or a part of."""
         related = (self._masked.get(text, text), *(found.secret for found in self._known.find(text)), text)
         return max(related, key=self.origin)
 
@@ -169,11 +169,11 @@ class Memory:
         return self._projects[project]
 
     def _learn(self, secret: bytes, own: _Guessable) -> None:
-        if len(secret) > MAX_VALUE_LENGTH or secret in self._spreading:
+        if len(secret) > MAX_VALUE_LENGTH or secret in self._everywhere:
             return
         match heuristics.reach(secret):
             case "everywhere":
-                self._spreading.add(secret)
+                self._everywhere.add(secret)
                 self._known.add(secret)
             case "project":
                 self._guessable.setdefault(secret, [])
@@ -191,8 +191,8 @@ class Memory:
         return {digest for label, digest in digests.items() if digest and forgotten_name(label, digest) in names}
 
     def _erase(self, secrets: Iterable[bytes]) -> None:
-        """A value may have been found in text, and stored, before it was known to be one that stays off the disk."""
-        if secrets and self.ledger.exists():
-            with self.ledger.transaction():
+        """Removes values from the disk, which were stored from text before their origin was known."""
+        if secrets and self.label_store.exists():
+            with self.label_store.transaction():
                 for secret in secrets:
-                    self.ledger.erase(secret)
+                    self.label_store.erase(secret)

@@ -8,7 +8,7 @@ from teatro_lib.secrets.finding import Finding
 def disjoint(
     data: bytes, findings: list[Finding], rank: Callable[[bytes], int], kept: list[tuple[int, int]]
 ) -> list[Finding]:
-    """Findings that cover the same bytes, but for those in `kept`, in order and without overlap.
+    """Splits findings into ordered pieces that do not overlap each other or the ranges in `kept`.
 
     The higher rank wins, then the longer stretch, and the loser keeps what is left. So a provider key or a vault entry
     never hides inside the placeholder of a less guarded secret.
@@ -30,5 +30,5 @@ def disjoint(
             end = taken.find(1, start, finding.end)
             end = finding.end if end < 0 else end
             taken[start:end] = b"\1" * (end - start)
-            pieces.append(Finding(start, end, finding.secret, finding.spreads))
+            pieces.append(Finding(start, end, finding.secret, finding.mask_everywhere))
     return sorted(pieces)

@@ -1,4 +1,4 @@
-"""The map from labels to secrets, which keeps placeholders stable across restarts and sessions."""
+"""Stores the map from labels to secrets, which keeps placeholders stable across restarts and sessions."""
 
 import os
 from collections.abc import Iterator
@@ -27,14 +27,14 @@ COMMIT;
 
 
 class Entry(NamedTuple):
-    """What a label stands for: nothing but itself without `digest`, and a secret kept off the disk without `value`."""
+    """Holds a label's row. With no `digest` the label is plain text; with no `value` its secret is not on disk."""
 
     digest: bytes | None
     value: bytes | None
 
 
-class Ledger:
-    """An owner-only SQLite file, which is not created until there is something to put in it."""
+class PlaceholderStore:
+    """Keeps the map in an owner-only SQLite file, which is created only when there is something to store."""
 
     def __init__(self, path: str | None) -> None:
         self._path = path
@@ -47,13 +47,13 @@ class Ledger:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Whatever is written inside is on the disk before a placeholder that depends on it is shown."""
+        """Commits on exit, so that a placeholder is never shown before its label is on the disk."""
         import sqlite3
 
         try:
             yield
             if self._connection:
-                self._keep_count()
+                self._save_count()
                 self._connection.commit()
         except BaseException as error:
             if self._connection:
@@ -70,7 +70,7 @@ class Ledger:
     def exists(self) -> bool:
         return self._connection is not None or (self._path is not None and os.path.exists(self._path))
 
-    def spreading_values(self, latest: int) -> list[bytes]:
+    def everywhere_values(self, latest: int) -> list[bytes]:
         query = "SELECT value FROM labels WHERE spreads AND value NOTNULL ORDER BY rowid DESC LIMIT ?"
         return [value for (value,) in self._db().execute(query, (latest,))]
 
@@ -95,10 +95,10 @@ class Ledger:
         self._write("INSERT INTO labels (label) VALUES (?)", label)
         return True
 
-    def label(self, value: bytes, *, store: bool, spreads: bool) -> str:
+    def label(self, value: bytes, *, store: bool, mask_everywhere: bool) -> str:
         if value not in self._labels:
             known = self.label_of(value)
-            self._labels[value] = known or self._allocate(self.digest(value), value if store else None, spreads)
+            self._labels[value] = known or self._allocate(self.digest(value), value if store else None, mask_everywhere)
         return self._labels[value]
 
     def erase(self, value: bytes) -> None:
@@ -107,7 +107,7 @@ class Ledger:
         if self._db().execute("SELECT 1 FROM labels WHERE digest = ? AND value NOTNULL", (digest,)).fetchone():
             self._write("UPDATE labels SET value = NULL WHERE digest = ?", digest)
 
-    def saw(self, value: bytes, path: str, *, is_file: bool, again: bool = False) -> None:
+    def record_sighting(self, value: bytes, path: str, *, is_file: bool, again: bool = False) -> None:
         """Records a file that holds a value, or a project that showed it: only the first one, without `again`."""
         if (value, is_file, path) not in self._sighted:
             self._sighted.add((value, is_file, path))
@@ -124,16 +124,16 @@ class Ledger:
             self._connection.close()
             self._connection = None
 
-    def _allocate(self, digest: bytes, value: bytes | None, spreads: bool) -> str:
+    def _allocate(self, digest: bytes, value: bytes | None, mask_everywhere: bool) -> str:
         while True:
             self._write("UPDATE state SET last_number = max(last_number, ?) + 1", self._kept_number)
             (self._last_number,) = self._db().execute("SELECT last_number FROM state").fetchone()
             if not self.entry(label := f"secret-{self._last_number}"):
-                self._write("INSERT INTO labels VALUES (?, ?, ?, ?)", label, digest, value, spreads)
+                self._write("INSERT INTO labels VALUES (?, ?, ?, ?)", label, digest, value, mask_everywhere)
                 return label
 
-    def _keep_count(self) -> None:
-        """The last number outlives the map, so that a placeholder of an old session never names another secret."""
+    def _save_count(self) -> None:
+        """Saves the last number in a file of its own, so that no number is reused even if the map is deleted."""
         if self._count_path and self._last_number > self._kept_number:
             write_text(self._count_path, f"{self._last_number}\n", private=True)
             self._kept_number = self._last_number

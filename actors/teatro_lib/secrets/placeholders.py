@@ -1,4 +1,4 @@
-"""How a placeholder is spelled."""
+"""Defines how a placeholder is spelled."""
 
 from teatro_core.runtime.errors import TeatroError
 

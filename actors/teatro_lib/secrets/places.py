@@ -1,4 +1,4 @@
-"""Passwords that no name announces: in addresses, in SQL, and where well-known programs take them."""
+"""Finds passwords by their position: in addresses, in SQL, and in the arguments of well-known programs."""
 
 import re
 from typing import NamedTuple
@@ -28,7 +28,7 @@ def find_url_password(data: bytes, start: int) -> tuple[list[Finding], int]:
 
 
 class Place(NamedTuple):
-    """`lead` is searched for, and the password follows where `before` ends, which is matched from the lead on."""
+    """Finds the password that follows `before`, a pattern that is matched from where `lead` is found."""
 
     lead: str
     before: str
@@ -42,7 +42,7 @@ class Place(NamedTuple):
 
 
 class Field(NamedTuple):
-    """The password is the group of `pattern`, which is searched for in the lead's line."""
+    """Finds the password as the group of `pattern`, in the line where `lead` is found."""
 
     lead: str
     pattern: str

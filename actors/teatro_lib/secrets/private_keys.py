@@ -1,4 +1,4 @@
-"""Private keys in PEM armour, also when only one end shows or each line has a prefix."""
+"""Finds private keys in PEM armour, also when only one end shows or each line has a prefix."""
 
 import re
 
@@ -8,7 +8,7 @@ from teatro_lib.secrets.randomness import is_wordy
 
 MARKER = "-----(?:BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 
-SHORTEST_FULL_LINE = 40
+MIN_FULL_LINE_LENGTH = 40
 MAX_HEADER_LINES = 5
 
 _LINE = rb"(?:[^\r\n\\]|\\{1,4}[^\\rn])+"  # ends at a line break, real or escaped
@@ -19,7 +19,7 @@ Span = tuple[int, int]
 
 
 def find(data: bytes, start: int) -> tuple[list[Finding], int]:
-    """The key whose first or last line is at `start`: whole if only its body lies between them, else line by line."""
+    """Finds the key whose first or last line is at `start`. If other text is mixed in, it is found line by line."""
     markers = re.compile(MARKER.encode())
     marker = markers.match(data, start)
     assert marker
@@ -36,7 +36,7 @@ def find(data: bytes, start: int) -> tuple[list[Finding], int]:
 
 
 def body_lines(key: bytes) -> list[bytes]:
-    """The base64 lines of a whole key, however they are separated."""
+    """Returns the base64 lines of a whole key, however they are separated."""
     return [run for run in re.findall(_RUN, re.sub(rb"\\{1,4}[rn]", b"\n", key)) if len(run) >= 16]
 
 
@@ -45,13 +45,13 @@ def _each(data: bytes, spans: list[Span]) -> list[Finding]:
 
 
 def _lines(data: bytes, start: int, end: int) -> list[Span]:
-    """The lines that hold more than the quotes and operators that join string literals."""
+    """Returns the lines that hold more than the quotes and operators that join string literals."""
     lines = re.compile(rb"(?:\\{1,4}[rn])*(" + _LINE + b")?").finditer(data, start, end)
     return [line.span(1) for line in lines if line[1] and re.search(rb"[A-Za-z0-9=]", line[1])]
 
 
 def _runs(data: bytes, line: Span) -> list[Span]:
-    """The base64 in a line, without what surrounds it. There are several where spaces stand in for line breaks."""
+    """Returns the runs of base64 in a line. There are several where spaces stand in for line breaks."""
     runs = [run.span() for run in re.compile(_RUN).finditer(data, *line)]
     # Lines of base64 have an even length, so an odd one that starts with a plus is an added line of a diff.
     runs = [(at + (data[at] == ord("+") and (end - at) % 2), end) for at, end in runs]
@@ -64,7 +64,7 @@ def _runs(data: bytes, line: Span) -> list[Span]:
 
 def _is_full(data: bytes, run: Span) -> bool:
     text = data[run[0] : run[1]]
-    return len(text) >= SHORTEST_FULL_LINE and not text.islower()
+    return len(text) >= MIN_FULL_LINE_LENGTH and not text.islower()
 
 
 def _is_last(data: bytes, run: Span) -> bool:

@@ -1,4 +1,4 @@
-"""Tells what a generator made from what a person wrote, by how often it does what words do not."""
+"""Tells generated values from written ones, by counting letter pairs and case changes that are rare in words."""
 
 import re
 from functools import lru_cache
@@ -24,12 +24,12 @@ _NOT_CODE = rb"[\w)\]}][$@#~]|[#@^%&=<*][)\]},]|[(\[{][%^=?)\]}](?<!\(\))(?<!\[\
 
 
 def words(name: bytes) -> list[bytes]:
-    """The words of an identifier, in lower case and without its numbers."""
+    """Splits an identifier into lower-case words, without its numbers."""
     return [word.lower() for word in re.findall(_SEGMENT, name) if not word.isdigit()]
 
 
 def is_generated(value: bytes) -> bool:
-    """Whether a value is unlikely to be anything but random."""
+    """Checks whether a value is unlikely to be anything but random."""
     value = value[:_SAMPLE]
     if len(value) >= 12 and re.fullmatch(rb"[0-9a-f-]*[0-9][a-f][0-9a-f-]*", value.lower()):
         return len(set(value)) > 5
@@ -48,7 +48,7 @@ def is_generated(value: bytes) -> bool:
 
 
 def is_wordy(value: bytes) -> bool:
-    """Whether a value is made of words and small numbers, such as `recipe-planner-2` or `apiKey`."""
+    """Checks whether a value is made of words and small numbers, such as `recipe-planner-2` or `apiKey`."""
     if value.translate(None, _ALPHANUMERIC + _SEPARATORS) or is_generated(value):
         return False
     return all(
@@ -58,7 +58,7 @@ def is_wordy(value: bytes) -> bool:
 
 
 def is_expression(value: bytes) -> bool:
-    """Whether unquoted text reads as code, such as `keys[0].decode()`."""
+    """Checks whether unquoted text reads as code, such as `keys[0].decode()`."""
     value = value[:_SAMPLE]
     if re.search(_NOT_CODE, value.rstrip(b"([{")):
         return False

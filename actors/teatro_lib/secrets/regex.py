@@ -1,4 +1,4 @@
-"""RE2 on bytes, compiled on first use. Its time is linear in the input, whoever wrote the pattern."""
+"""Compiles RE2 patterns for bytes, on first use. RE2's time is linear in the input, whoever wrote the pattern."""
 
 from functools import cache
 from typing import Any
@@ -22,12 +22,12 @@ def options(*, unicode: bool = False) -> Any:
 
 @cache
 def fixed(pattern: str) -> Regex:
-    """One of Teatro's own patterns, which match byte by byte."""
+    """Compiles one of Teatro's own patterns, which match byte by byte."""
     return re2.compile(pattern.encode(), options())
 
 
 def past_long_word(data: bytes, start: int) -> int:
-    """Where to go on after a failed match, so that a huge word that is full of leads is not read once for each."""
+    """Returns where to resume after a failed match, so that a huge word is not read once for each lead."""
     end: int = fixed(r"[\w+/~!#$%^*-]*").match(data, start).end()
     return end if end - start > LONG_WORD else start
 

@@ -1,4 +1,4 @@
-"""Credentials that their format gives away."""
+"""Finds credentials by their format."""
 
 from typing import NamedTuple
 

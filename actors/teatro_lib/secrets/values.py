@@ -9,7 +9,7 @@ from teatro_lib.secrets.finding import Finding
 from teatro_lib.secrets.randomness import is_expression, is_generated, is_wordy, words
 
 MAX_LENGTH = 16 * 1024
-SHORTEST_UNDER_A_VAGUE_NAME = 16
+MIN_LENGTH_FOR_VAGUE_NAME = 16
 
 # A shell puts an apostrophe into single quotes by closing them and opening them again. YAML and SQL double it.
 _APOSTROPHE = rb"""'(?:"'"|\\')?'"""
@@ -33,7 +33,7 @@ _VERSION = rb"(?:^|[:@^~v=])\d+\.\d+\.\d"  # in a lock file, after a package suc
 
 
 class Value(NamedTuple):
-    """`ending` is the punctuation that followed a bare value, such as the comma after an argument."""
+    """Holds a value and its offset. `ending` is the punctuation after a bare one, such as an argument's comma."""
 
     start: int
     text: bytes
@@ -56,7 +56,7 @@ def quoted_at(data: bytes, start: int) -> Value | None:
 
 
 def bare_at(data: bytes, start: int, *, owns_line: bool, ends_at: bytes = b"") -> Value:
-    """A setting that has its line to itself may hold any punctuation. Any other also stops before one of `ends_at`."""
+    """Reads an unquoted value. It stops at one of `ends_at`, unless the setting has its line to itself."""
     whole = re.compile(_TO_LINE_END).match(data, start, start + MAX_LENGTH) if owns_line else None
     if whole:
         text = whole[1]
@@ -73,7 +73,7 @@ def bare_at(data: bytes, start: int, *, owns_line: bool, ends_at: bytes = b"") -
 
 
 def is_code(text: bytes) -> bool:
-    """Whether an unquoted value is a name or an expression."""
+    """Checks whether an unquoted value is a name or an expression."""
     if re.fullmatch(rb"[A-Za-z][A-Za-z0-9]*", text):
         if len(text) >= 16 and is_generated(text):
             return _has_code_word(text)
@@ -90,8 +90,8 @@ def is_code(text: bytes) -> bool:
 
 
 def is_secret(name: bytes, value: Value, *, must_be_generated: bool = False) -> bool:
-    """Whether a value in code or configuration is a secret, given the name that it belongs to."""
-    if len(value.text) < heuristics.SHORTEST or not value.text.isascii():
+    """Checks whether a value in code or configuration is a secret, given the name that it belongs to."""
+    if len(value.text) < heuristics.MIN_LENGTH or not value.text.isascii():
         return False
     return _is_secret(name, value._replace(start=0), must_be_generated)
 
@@ -116,31 +116,33 @@ def _is_secret(name: bytes, value: Value, must_be_generated: bool) -> bool:
     if re.fullmatch(rb"(?:\. ?\$|[#$]\{)[a-z_]{3,}(?:(?:->|\.)[A-Za-z_]+)*[(\[]", text):
         return False  # a quote inside the code of a joined or interpolated string cut it short
     if heuristics.names_a_secret(name) == "vague":
-        return len(text) >= SHORTEST_UNDER_A_VAGUE_NAME and _is_random(text)
+        return len(text) >= MIN_LENGTH_FOR_VAGUE_NAME and _is_random(text)
     if must_be_generated:
         return _is_random(text)
     if heuristics.names_a_password(name):
-        return _is_random(text) or _is_chosen(text)
+        return _is_random(text) or _is_made_up(text)
     if _is_random(text):
         return True
     # Tests and parsers are full of values such as `access-token-1`.
-    return _is_chosen(text) and re.search(rb"\d", text) is not None and set(words(text)).isdisjoint(_CODE_WORDS.split())
+    return (
+        _is_made_up(text) and re.search(rb"\d", text) is not None and set(words(text)).isdisjoint(_CODE_WORDS.split())
+    )
 
 
 def _is_random(text: bytes) -> bool:
-    """Selectors, formats and dotted names have much punctuation too, but words between it."""
+    """Checks for a generated value. Selectors and formats have much punctuation too, but words between it."""
     if not is_generated(text) or (text.isalpha() and _has_code_word(text)):
         return False
     return text.isalnum() or re.fullmatch(rb"[0-9A-Fa-f-]+", text) is not None or not is_expression(text)
 
 
 def _has_code_word(text: bytes) -> bool:
-    """Shorter words also turn up in generated values."""
+    """Looks for a word of code with over three letters, since shorter ones occur in generated values."""
     return any(len(word) > 3 and word in _CODE_WORDS.split() for word in words(text))
 
 
-def _is_chosen(text: bytes) -> bool:
-    """Whether it could be a password that a person made up: letters with digits or signs, and no name from code."""
+def _is_made_up(text: bytes) -> bool:
+    """Checks for a password that a person made up: letters with digits or signs, and no name from code."""
     if re.fullmatch(rb"[A-Za-z][A-Za-z0-9]*(?:[_./:]+[A-Za-z]+\d?)+", text) and not is_generated(text):
         return False
     return re.search(rb"[A-Za-z]", text) is not None and re.search(rb"\d|[!@#$%^&*]", text) is not None

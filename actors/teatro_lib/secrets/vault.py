@@ -30,14 +30,14 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
 
 class Contents(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """`forgotten` are the false finds that the user has dropped, as `forgotten_name` writes them."""
+    """Mirrors vault.json. `forgotten` lists the false positives that the user dropped, by `forgotten_name`."""
 
     entries: dict[str, Entry] = {}
     forgotten: list[str] = []
 
 
 def forgotten_name(label: str, digest: bytes) -> str:
-    """The label alone could stand for a real secret in another home, or once the numbers have started again."""
+    """Adds a digest to a label, which alone could mean a real secret in another home or after a reset."""
     return f"{label}:{digest[:4].hex()}"
 
 
@@ -47,7 +47,7 @@ class Vault:
         self.path = home.file("vault.json")
 
     def stamp(self) -> tuple[int, ...]:
-        """Changes whenever the file does."""
+        """Returns a value that changes whenever the file does."""
         try:
             status = os.stat(self.path)
         except (FileNotFoundError, NotADirectoryError):
@@ -75,7 +75,7 @@ class Vault:
         return contents
 
     def add(self, name: str, value: str) -> bool:
-        """Returns whether it replaced an earlier value, whose allowances stay."""
+        """Saves a value, and returns whether it replaced an earlier one, whose allowances stay."""
         with self._editing() as contents:
             earlier = contents.entries.get(name)
             contents.entries[name] = _check(name, Entry(value, earlier.allow if earlier else ()))
@@ -87,16 +87,16 @@ class Vault:
 
     def forget(self, found: str, *, undo: bool = False) -> tuple[str, bool]:
         """Drops a false find, given as a placeholder, a label or a value. Returns its label and if it is on disk."""
-        from teatro_lib.secrets.placeholder_store import Ledger
+        from teatro_lib.secrets.placeholder_store import PlaceholderStore
 
         label, stored = found.removeprefix(placeholders.OPENING).removesuffix("]"), None
-        with self._editing() as contents, closing(Ledger(self._home.file("secrets.db"))) as ledger:
+        with self._editing() as contents, closing(PlaceholderStore(self._home.file("secrets.db"))) as label_store:
             if any(label == name or found == entry.value for name, entry in contents.entries.items()):
                 raise UsageError("That is an entry of the vault. `teatro vault remove NAME` removes it.")
-            if ledger.exists():
-                with ledger.transaction():
-                    label = ledger.label_of(os.fsencode(found)) or label
-                    stored = ledger.entry(label) if label.isascii() else None
+            if label_store.exists():
+                with label_store.transaction():
+                    label = label_store.label_of(os.fsencode(found)) or label
+                    stored = label_store.entry(label) if label.isascii() else None
             if stored is None or stored.digest is None:
                 raise NotFoundError(
                     "No task has masked that. Give a placeholder that a task showed, such as secret-12."
@@ -141,7 +141,7 @@ class Vault:
 
 
 def _check(name: str, entry: Entry) -> Entry:
-    """No message shows a value, or a bad name, which may be a value typed in the wrong place."""
+    """Validates an entry. No error quotes the value, or a bad name, which may be a misplaced value."""
     if not re.fullmatch(placeholders.LABEL, name) or re.fullmatch(r"secret-\d+", name):
         raise UsageError(
             "A name has up to 64 letters, digits, dots, dashes and underscores, starts with a letter or a digit, "
@@ -151,9 +151,9 @@ def _check(name: str, entry: Entry) -> Entry:
         size = len(entry.value.encode())
     except UnicodeEncodeError:
         raise UsageError(f"The value of {name} is not UTF-8 text.") from None
-    if len(entry.value.strip()) < heuristics.SHORTEST:
+    if len(entry.value.strip()) < heuristics.MIN_LENGTH:
         raise UsageError(
-            f"The value of {name} has fewer than {heuristics.SHORTEST} characters, so it would mask ordinary text. "
+            f"The value of {name} has fewer than {heuristics.MIN_LENGTH} characters, so it would mask ordinary text. "
             "Match it with its surroundings by a pattern in safety.redactPatterns."
         )
     if size > MAX_VALUE_LENGTH:

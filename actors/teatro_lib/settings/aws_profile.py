@@ -1,4 +1,4 @@
-"""The region of the user's AWS profile, read as AWS's own tools read it."""
+"""Reads the region of the user's AWS profile, as AWS's own tools do."""
 
 import configparser
 import os
@@ -10,7 +10,7 @@ from teatro_core.util.values import check_host_label
 
 
 def profile_region(environment: Mapping[str, str], default: str) -> str | None:
-    """None if it cannot be told: a guess could send the user's code to another continent."""
+    """Returns None if the files cannot be read, since a guess could send code to another continent."""
     profile = environment.get("AWS_DEFAULT_PROFILE") or environment.get("AWS_PROFILE") or "default"
     in_config = [f"profile {profile}", f'profile "{profile}"', *(["default"] if profile == "default" else [])]
     files = (

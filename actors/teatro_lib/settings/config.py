@@ -1,4 +1,4 @@
-"""`teatro config`: the settings as users read and type them."""
+"""Shows, parses and changes settings for `teatro config`."""
 
 from contextlib import suppress
 from typing import Any
@@ -18,7 +18,7 @@ BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, 
 
 
 class SettingRow(Struct, frozen=True):
-    """`layer` and `source` name several where a list is the union of several."""
+    """Describes one value in force. For a list that layers add to, `layer` and `source` name them all."""
 
     key: str
     value: Any
@@ -31,7 +31,7 @@ def path_of(key: str) -> Path:
 
 
 def masked(field: Field, value: Any) -> Any:
-    """Plain JSON values, without the secrets."""
+    """Converts a setting to plain JSON values, with its secrets masked."""
     if field.is_value:
         return MASK if field.key.secret and value else msgspec.to_builtins(value)
     parts = value if field.is_table else {name: getattr(value, m.attribute) for name, m in field.members.items()}
@@ -53,7 +53,7 @@ def get_setting(loaded: Loaded, key: str) -> Any:
 
 
 def setting_rows(loaded: Loaded) -> list[SettingRow]:
-    """Every value in force, with the layer that set it."""
+    """Lists every value in force, with the layer that set it."""
 
     def rows(path: Path, field: Field, value: Any) -> list[SettingRow]:
         if field.is_value:
@@ -70,7 +70,7 @@ def as_text(value: Any) -> str:
 
 
 def read_value(root: type[Section], path: Path, words: list[str], source: str) -> Any:
-    """What was typed, as the setting's type: JSON, a word, or the items of a list."""
+    """Converts what the user typed to the setting's type. It may be JSON, a word or the items of a list."""
     field = find_field(root, path, source)
     text = words[0]
     readings: list[Any] = [words]
@@ -95,14 +95,14 @@ def read_value(root: type[Section], path: Path, words: list[str], source: str) -
 
 
 def set_setting(scope: Scope, key: str, words: list[str]) -> str:
-    """Returns the file."""
+    """Saves a value, and returns the file's path."""
     with editing(scope) as document:
         document.set(path_of(key), read_value(Settings, path_of(key), words, document.path))
     return document.path
 
 
 def unset_setting(scope: Scope, key: str) -> str:
-    """Also removes a key that is no setting, which mends a file. Returns the file."""
+    """Removes a key, even one that is no setting, and returns the file's path."""
     with editing(scope) as document:
         if not (document.unset(path_of(key)) or document.unset((key,))):
             find_field(Settings, path_of(key), document.path)
@@ -111,7 +111,7 @@ def unset_setting(scope: Scope, key: str) -> str:
 
 
 def shadow_notice(loaded: Loaded, scope: Scope, path: Path) -> str | None:
-    """Why a value that was just saved is not the one in force."""
+    """Explains why a value that was just saved is not the one in force, if it is not."""
     if any(item.layer.directory == scope.directory and item.path[: len(path)] == path for item in loaded.waiting):
         return loaded.trust_notice()
     layers = loaded.sources.get(path, [])

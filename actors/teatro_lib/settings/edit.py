@@ -23,7 +23,7 @@ IGNORED_BY_GIT = (f"/{KEYS}", "/*.tmp")
 
 
 class Scope(msgspec.Struct, frozen=True):
-    """The folder whose files are edited: the home, or a project's `.teatro/`."""
+    """Names the folder whose files are edited: the home, or a project's `.teatro/`."""
 
     home: Home
     directory: str
@@ -38,7 +38,7 @@ def home_scope(home: Home) -> Scope:
 
 
 def project_scope(home: Home, folder: str, environment: Mapping[str, str]) -> Scope:
-    """The `.teatro/` at the root of the project that `folder` belongs to."""
+    """Returns the `.teatro/` at the root of the project that `folder` belongs to."""
     directory = os.path.join(project_of(folder, environment), PROJECT_DIRECTORY)
     if os.path.realpath(directory) == home.path:
         raise UsageError(f"{directory} is Teatro's home, not a project's folder. Run this in a project.")
@@ -46,7 +46,7 @@ def project_scope(home: Home, folder: str, environment: Mapping[str, str]) -> Sc
 
 
 class Document:
-    """A file being edited. After the edit, `trusted` says whether all that it sets will apply."""
+    """Holds a file while it is edited. Afterwards, `trusted` says whether all that it sets will apply."""
 
     def __init__(self, path: str, content: dict[str, Any], schema: type[Section] | None) -> None:
         self.path = path
@@ -55,7 +55,7 @@ class Document:
         self._schema = schema
 
     def get(self, path: Path, default: Any = None) -> Any:
-        """What this file alone says, as plain JSON values."""
+        """Returns what this file alone says, as plain JSON values."""
         value: Any = self.content
         for name in path:
             if not isinstance(value, dict) or name not in value:
@@ -64,7 +64,7 @@ class Document:
         return value
 
     def set(self, path: Path, value: object) -> None:
-        """Raises `UsageError` if the file's schema refuses the key or the value."""
+        """Sets a value, or raises `UsageError` if the file's schema refuses it or its key."""
         value = _plain(msgspec.to_builtins(value))
         if self._schema:
             flatten(self._schema, value, self.path, path)
@@ -76,7 +76,7 @@ class Document:
         holder[path[-1]] = value
 
     def unset(self, path: Path, keep: int = 0) -> bool:
-        """Whether it was set. Objects left empty go too, but for the first `keep` of the path."""
+        """Removes a key, and returns whether it was set. Emptied objects go too, but for the path's first `keep`."""
         holder = self.get(path[:-1])
         if not isinstance(holder, dict) or path[-1] not in holder:
             return False
@@ -101,7 +101,7 @@ def editing(scope: Scope, name: str = CONFIG, template: str = "") -> Iterator[Do
     path = os.path.join(scope.directory, name)
     with settings_lock(scope.home):
         _refuse_link(scope, path)
-        before = _vouched_layer(scope) if scope.is_project else None
+        before = _trusted_layer(scope) if scope.is_project else None
         text = before.files.get(name) if before and name in before.files else read_text(path)
         start = template if text is None else text
         original = jsonc.parse(start, path)
@@ -122,7 +122,7 @@ def editing(scope: Scope, name: str = CONFIG, template: str = "") -> Iterator[Do
 
 
 def _keep_edit(scope: Scope, original: dict[str, Any], document: Document) -> None:
-    """The user made this edit, so it holds at once. What others removed before it still waits for trust."""
+    """Applies the user's edit to the kept rules at once. What others removed before still waits for trust."""
     old = _restrictions_in(original)
     new = _restrictions_in(document.content)
     removed = set(old) - set(new)
@@ -133,7 +133,7 @@ def _keep_edit(scope: Scope, original: dict[str, Any], document: Document) -> No
 
 
 def _restrictions_in(content: dict[str, Any]) -> list[Restriction]:
-    """A file with a mistake can be edited too, so each top-level key is read by itself."""
+    """Reads each top-level key by itself, so that a file with a mistake can still be edited."""
     found: list[Restriction] = []
     for name, part in content.items():
         with suppress(UsageError):
@@ -146,8 +146,8 @@ def _refuse_link(scope: Scope, path: str) -> None:
         raise UsageError(f"{path} is reached through a link, and Teatro does not write through a project's links.")
 
 
-def _vouched_layer(scope: Scope) -> Layer | None:
-    """The project's layer, if it is trusted or holds nothing that trust covers."""
+def _trusted_layer(scope: Scope) -> Layer | None:
+    """Returns the project's layer, if it is trusted or holds nothing that needs trust."""
     try:
         layer = read_layer(scope.directory, "project")
     except UsageError:

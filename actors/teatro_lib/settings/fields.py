@@ -1,4 +1,4 @@
-"""How a setting is declared, found by its path and checked."""
+"""Defines how a setting is declared, found by its path and checked."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from teatro_core.runtime.errors import UsageError
+from teatro_lib.search_services import KEY_VARIABLES
 
 Path = tuple[str, ...]
 Merge = Literal["replace", "union", "sticks"]
@@ -16,11 +17,11 @@ AnySection = TypeVar("AnySection", bound="Section")
 
 
 class Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
-    """An object in a settings file."""
+    """Is the base of every object in a settings file."""
 
 
 class Untrusted:
-    """What a project may do to a setting before it is trusted. `allows` gets the new value and the one in force."""
+    """Says how an untrusted project may change a setting. `allows` gets the new value and the one in force."""
 
     def __init__(self, text: str, allows: Callable[[Any, Any], bool]) -> None:
         self.text = text
@@ -38,7 +39,7 @@ def stricter(*loosest_first: object) -> Untrusted:
 
 
 class Key:
-    """A setting's annotation.
+    """Annotates a setting with its description, its trust rule and how layers merge it.
 
     `check` raises ValueError for a value of the right type that is still wrong, and `check_name` for a table's name.
     """
@@ -62,7 +63,7 @@ class Key:
 
 
 class Field(Struct, frozen=True):
-    """A place in the schema: a section, a table of named entries, or a value. Entries inherit their table's `key`."""
+    """Describes a section, a table of named entries, or a value. Entries inherit their table's `key`."""
 
     type: Any
     key: Key = Key("")
@@ -103,11 +104,8 @@ def _members(section: type[Section]) -> dict[str, Field]:
 
 
 # Keys that people expect in config.json, and that no spelling would lead from to the right place.
-_ELSEWHERE = {
-    **{
-        f"search.{service}": f"Save the service's key with `teatro keys set {service}`."
-        for service in ("brave", "exa", "firecrawl", "serper", "tavily")
-    },
+_ADVICE_BY_KEY = {
+    **{f"search.{name}": f"Save the service's key with `teatro keys set {name}`." for name in KEY_VARIABLES.values()},
     **dict.fromkeys(("baseURL", "baseUrl", "providers"), "An address is saved by `teatro provider add`."),
     "apiKey": "Save a key with `teatro keys set PROVIDER`.",
     "llms": "A model is saved by `teatro model add`.",
@@ -124,12 +122,12 @@ _ELSEWHERE = {
 
 
 def dotted(path: Path) -> str:
-    """A path as users type it. Control characters are escaped, since a stranger's file may have chosen the names."""
+    """Spells a path as users type it. Control characters are escaped, since a stranger may have written it."""
     return ".".join(name if name.isprintable() else ascii(name) for name in path)
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:
-    """A sentence that names the valid word nearest to a mistyped one, or all of them if none is near."""
+    """Returns a sentence that names the valid word nearest to a mistyped one, or all of them if none is near."""
     import difflib
 
     by_lower_case = {name.lower(): name for name in valid}
@@ -139,7 +137,7 @@ def suggest(word: str, valid: Iterable[str]) -> str:
 
 
 def find_field(root: type[Section], path: Path, source: str) -> Field:
-    """Raises `UsageError`, naming the nearest valid key, if the schema has no such path."""
+    """Looks a path up in the schema, or raises a `UsageError` that names the nearest valid key."""
     field = Field(root)
     for depth, name in enumerate(path):
         child = field.child(name)
@@ -154,7 +152,7 @@ def find_field(root: type[Section], path: Path, source: str) -> Field:
 def _nearest_key(root: type[Section], parent: Field, path: Path, depth: int) -> str:
     if parent.is_value:
         return f"Did you mean {dotted(path[:depth])}?"
-    if root.__name__ == "Settings" and (advice := _ELSEWHERE.get(dotted(path[: depth + 1]))):
+    if root.__name__ == "Settings" and (advice := _ADVICE_BY_KEY.get(dotted(path[: depth + 1]))):
         return advice
     wanted = dotted(path[depth:])
     if "." in path[depth] and any(dotted(known) == dotted(path) for known, _ in declared(root)):
@@ -169,7 +167,7 @@ def _nearest_key(root: type[Section], parent: Field, path: Path, depth: int) -> 
 
 
 def declared(root: type[Section]) -> Iterator[tuple[Path, Field]]:
-    """Every value that the schema declares, with `<name>` where a table takes any name."""
+    """Yields every value that the schema declares, with `<name>` where a table takes any name."""
 
     def walk(path: Path, field: Field) -> Iterator[tuple[Path, Field]]:
         if field.is_value:
@@ -182,7 +180,7 @@ def declared(root: type[Section]) -> Iterator[tuple[Path, Field]]:
 
 
 def flatten(root: type[Section], document: object, source: str, path: Path = ()) -> dict[Path, Any]:
-    """The checked values of a document, or of its part at `path`. An entry with no values is kept as `{}`."""
+    """Checks a document, or its part at `path`, and returns its values by path. An empty entry gives `{}`."""
     field = find_field(root, path, source)
     if field.is_value:
         _apply_check(field.key.check_name, path[-1], source)
@@ -221,7 +219,7 @@ def _as_written(value: object) -> str:
 
 
 def choices(hint: Any) -> list[str]:
-    """The words that a type accepts, if it accepts only some."""
+    """Lists the words that a type accepts, if it accepts only some."""
     if get_origin(hint) is Literal:
         return list(get_args(hint))
     if get_origin(hint) in (Union, UnionType):
@@ -245,7 +243,7 @@ def describe_type(hint: Any) -> str:
 
 
 def value_at(section: Section, path: Path) -> Any:
-    """The value in force at a valid path. An entry that is not there has its defaults."""
+    """Returns the value in force at a valid path. An entry that is missing has its defaults."""
     field = Field(type(section))
     value: Any = section
     for name in path:
@@ -254,7 +252,7 @@ def value_at(section: Section, path: Path) -> Any:
 
 
 def with_values(section: AnySection, values: Mapping[Path, Any]) -> AnySection:
-    """A copy of `section` with checked values at their paths."""
+    """Returns a copy of `section` with checked values at their paths."""
 
     def put(field: Field, holder: Any, below: Mapping[Path, Any]) -> Any:
         if field.is_value:

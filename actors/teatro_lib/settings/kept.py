@@ -25,7 +25,7 @@ UNRESTRICTED_MODES = ("agent", "auto", "code", "full", "lean")
 
 
 class Restriction(Struct, frozen=True):
-    """One setting of config.json or policy.json, with its value as JSON. A list that adds up has one for each item."""
+    """Holds one setting of config.json or policy.json, as JSON. A merged list has one for each item."""
 
     file: str
     path: Path
@@ -46,7 +46,7 @@ class Restriction(Struct, frozen=True):
         return f"{dotted(self.path)} = {self.json}"
 
     def implies(self, other: "Restriction") -> bool:
-        """Whether this is the same setting as `other`, and at least as strict."""
+        """Checks whether this is the same setting as `other`, and at least as strict."""
         if (self.file, self.path) != (other.file, other.path):
             return False
         if self.file == POLICY:
@@ -56,7 +56,7 @@ class Restriction(Struct, frozen=True):
 
 
 def config_restrictions(values: Mapping[Path, Any], *, with_hooks: bool) -> Iterator[Restriction]:
-    """A hook can refuse a call, so it is a restriction too, but only once it is trusted to run."""
+    """Yields a config's restrictions. A hook can refuse a call, so it counts once it is trusted."""
     for path, value in values.items():
         field = find_field(Settings, path, CONFIG)
         merge, untrusted = field.key.merge, field.key.untrusted
@@ -69,7 +69,7 @@ def config_restrictions(values: Mapping[Path, Any], *, with_hooks: bool) -> Iter
 
 
 def policy_restrictions(document: Mapping[str, Any]) -> Iterator[Restriction]:
-    """Skips a value of the wrong type, which `build_policy` reports."""
+    """Yields a policy's restrictions. It skips a value of the wrong type, which `build_policy` reports."""
     for name, value in document.items():
         try:
             items = msgspec.convert(value, Words)
@@ -86,7 +86,7 @@ def _restriction(file: str, path: Path, value: object) -> Restriction:
 
 
 def missing_from(present: list[Restriction], kept: Iterable[Restriction]) -> list[Restriction]:
-    """Those of `kept` that `present` lacks or has loosened."""
+    """Returns the restrictions in `kept` that `present` lacks or has loosened."""
     same = set(present)
     return [old for old in kept if old not in same and not any(new.implies(old) for new in present)]
 
@@ -99,7 +99,7 @@ class _Stored(Struct):
 
 
 class KeptRules:
-    """Whoever changes these holds the settings lock from before reading them."""
+    """Reads and writes the copy. A writer must hold the settings lock from before it creates this object."""
 
     def __init__(self, home: Home) -> None:
         self._path = home.file(KEPT_FILE)
@@ -113,7 +113,7 @@ class KeptRules:
         return self._stored.rules.get(entry_name(directory), [])
 
     def root_of(self, folder: str) -> str:
-        """A new `.git` or `.teatro/` makes a folder a project of its own, which must not free it from the rules."""
+        """Returns a folder's earlier project, whose rules hold even if a new `.git` has split the folder off."""
         return self._stored.roots.get(folder, folder)
 
     def save(self, directory: str, restrictions: Iterable[Restriction]) -> None:

@@ -49,13 +49,13 @@ class Layer(Struct, frozen=True):
         return os.path.join(self.directory, name)
 
     def source(self, name: str = CONFIG) -> str:
-        """Where a value of this layer is written, for the user."""
+        """Tells the user where a value of this layer is written."""
         if self.kind == "kept":
             return f"{self.path(name)} (removed, and kept until `teatro trust`)"
         return self.path(name) if self.directory else self.file or self.kind
 
     def document(self, name: str) -> dict[str, Any]:
-        """The content of config.json or of one of `GUARDED_FILES`; empty if the layer lacks the file."""
+        """Parses config.json or one of `GUARDED_FILES`. The result is empty if the layer lacks the file."""
         if name not in self.files:
             return {}
         return parse_document(self.files[name], self.path(name))
@@ -68,7 +68,7 @@ class Layer(Struct, frozen=True):
 
 
 class Waiting(Struct, frozen=True):
-    """What an untrusted layer sets and is left out: a value of its config.json, or with no `path` a whole file.
+    """Names what does not apply until its layer is trusted: a value of config.json, or with no `path` a file.
 
     For a `kept` layer, it is the removal that waits.
     """
@@ -79,7 +79,7 @@ class Waiting(Struct, frozen=True):
 
 
 class Loaded(Struct, frozen=True):
-    """The settings in force in one folder. `sources` lists the layers that gave each value that is not built in."""
+    """Holds the settings in force in one folder. `sources` lists the layers that set each value."""
 
     home: Home
     project: str
@@ -92,7 +92,7 @@ class Loaded(Struct, frozen=True):
 
     @property
     def paths(self) -> list[str]:
-        """Every file that was read."""
+        """Lists every file that was read."""
         layers = (layer for layer in self.layers if layer.kind != "kept")
         return [path for layer in layers for path in (*map(layer.path, layer.files), layer.file) if path]
 
@@ -121,7 +121,7 @@ def _names(waiting: list[Waiting]) -> str:
 
 
 def read_layer(directory: str, kind: Literal["home", "project"]) -> Layer:
-    """A folder's files, as trusted. Raises `UsageError` if its config.json is wrong."""
+    """Reads a folder's files into a layer marked as trusted. Raises `UsageError` if config.json is wrong."""
     texts = {name: read_text(f"{directory}/{name}") for name in (CONFIG, *GUARDED_FILES)}
     layer = Layer(kind, directory, files={name: text for name, text in texts.items() if text is not None})
     if CONFIG in layer.files:
@@ -130,7 +130,7 @@ def read_layer(directory: str, kind: Literal["home", "project"]) -> Layer:
 
 
 def _named_layer(name: str, folder: str, project: str, trust: bool) -> Layer:
-    """A file in the project may be a stranger's, and tasks can change it, so it only tightens without `trust`."""
+    """Reads the file in `TEATRO_CONFIG`. One inside the project can only tighten, unless `trust` is set."""
     path = os.path.abspath(os.path.join(folder, os.path.expanduser(name)))
     if not os.path.isfile(path) or (text := read_text(path)) is None:
         fault = "is not a regular file" if os.path.exists(path) else "does not exist"
@@ -146,7 +146,7 @@ def is_trusted(home: Home, layer: Layer) -> bool:
 
 
 def _project_layers(home: Home, project: str, folder: str, trust: bool) -> list[Layer]:
-    """Each `.teatro/` from the project's root down to `folder`, with what the home keeps of it."""
+    """Reads each `.teatro/` from the project's root down to `folder`, and adds its kept rules."""
     kept_rules, layers = KeptRules(home), []
     for each in folders_down(project, folder):
         directory = os.path.join(each, PROJECT_DIRECTORY)
@@ -167,7 +167,7 @@ def _project_layers(home: Home, project: str, folder: str, trust: bool) -> list[
 
 
 def _kept_layer(directory: str, restriction: Restriction) -> Layer:
-    """It is not trusted, so that it can only tighten. A hook is kept only if it was trusted."""
+    """Wraps a kept rule in an untrusted layer, which can only tighten. Only trusted hooks are ever kept."""
     if restriction.file == POLICY:
         text = msgspec.json.encode({restriction.path[0]: restriction.value}).decode()
         return Layer("kept", directory, files={POLICY: text}, trusted=False)
@@ -202,7 +202,7 @@ def load_settings(
     *,
     trust: bool = False,
 ) -> Loaded:
-    """`folder` is a real path, `flags` are checked values, and `trust` trusts the project for this load alone."""
+    """Loads the settings of the real path `folder`. `flags` are checked, and `trust` holds for this load only."""
     project = project_of(folder, environment)
     layers = [read_layer(home.path, "home"), *_project_layers(home, project, folder, trust)]
     if named := environment.get(CONFIG_VARIABLE, "").strip():

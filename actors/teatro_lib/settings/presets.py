@@ -7,7 +7,7 @@ from teatro_lib.settings.schema import Tier
 
 
 class Preset(Struct, frozen=True):
-    """How to reach one provider.
+    """Says how to reach one provider.
 
     A `hosted` preset has a vendor's address, to which the keys in its `variables` belong. `paths` are where its other
     protocols live. `routes` means that its model ids look like `MAKER/NAME`; `ids` is how its own models' ids begin.

@@ -1,4 +1,4 @@
-"""The providers that a folder can use: the presets, overlaid by each trusted providers.json."""
+"""Lists the providers that a folder can use: the presets, overlaid by each trusted providers.json."""
 
 from functools import cached_property
 
@@ -39,12 +39,12 @@ class Provider(Struct, frozen=True):
 
     @property
     def default_model(self) -> str | None:
-        """The user's `standard` model, else the preset's, else the user's first. Pinning a price changes nothing."""
+        """Picks the user's `standard` model, else the preset's, else the user's first."""
         standard = (model for model, entry in self.entry.models.items() if entry.tier == "standard")
         return next(standard, None) or self.preset.tiers.get("standard") or next(iter(self.entry.models), None)
 
     def model_id(self, ref: str) -> str:
-        """Without the provider's name in front. A hosted router's ids hold a slash, and may begin with its name."""
+        """Strips the provider's name from `ref`. A hosted router's ids hold a slash, and may begin with its name."""
         prefix, _, rest = ref.partition("/")
         is_router = self.preset.routes and self.preset.hosted
         return rest if prefix == self.name and rest and ("/" in rest or not is_router) else ref
@@ -58,7 +58,7 @@ class Provider(Struct, frozen=True):
 
 
 def key_variables(key_ref: str) -> tuple[str, ...]:
-    """The variables that may hold a named key."""
+    """Lists the variables that may hold a named key."""
     if key_ref in PRESETS:
         return PRESETS[key_ref].variables
     name = "".join(c if c.isascii() and c.isalnum() else "_" for c in key_ref).upper()
@@ -103,7 +103,7 @@ class Registry:
         return list(dict.fromkeys([*self.entries, *PRESETS]))
 
     def get(self, name: str, protocol: Protocol | None = None) -> Provider:
-        """Raises `UsageError`, naming the nearest provider, if there is none of that name."""
+        """Returns a provider by name, or raises a `UsageError` that suggests the nearest one."""
         if name not in self.names:
             name = next((known for known in self.names if known.lower() == name.lower()), name)
         if name not in self.names:
@@ -112,7 +112,7 @@ class Registry:
         return self._build(name, self.entries.get(name, ProviderEntry()), protocol)
 
     def at(self, base_url: str, name: str | None = None, protocol: Protocol | None = None) -> Provider:
-        """A provider at another address. With no name, the one that is known there, else a bare one."""
+        """Returns a provider at `base_url`: the one named, else the one known at that address, else a bare one."""
         base_url, origin = base_url.rstrip("/"), origin_of(base_url)
         if name is None:
             spellings = (base_url, f"{base_url}/v1", base_url.removesuffix("/v1"))
@@ -127,12 +127,12 @@ class Registry:
         return replace(provider, base_url=base_url, entry=entry)
 
     def preset_origins(self, name: str) -> tuple[str, ...]:
-        """Where a hosted preset's keys belong, whatever providers.json says."""
+        """Lists the origins to which a hosted preset's keys may go, whatever providers.json says."""
         preset = PRESETS[name]
         return origin_of(self._preset_address(preset, ProviderEntry())), *preset.other_origins
 
     def key_origins(self, key_ref: str) -> list[str]:
-        """Where a key that names no origin belongs: with the providers that use it, the home's before a project's."""
+        """Lists where a key with no origin may go: to the providers that use it, the home's before a project's."""
         for entries in (self._home_entries, self.entries):
             users = (self._build(name, entry) for name, entry in entries.items())
             if origins := [user.origin for user in users if user.key_ref == key_ref and user.origin]:
@@ -184,7 +184,7 @@ def _same_address(one: str | None, other: str) -> bool:
 
 
 def _complete_address(given: str, preset: Preset) -> str:
-    """An address from a vendor's own variable, which may leave out the preset's path or, for Ollama, more."""
+    """Completes an address from a vendor's variable, which may lack the path or, for Ollama, more."""
     if preset.protocol == "ollama" and "://" not in given:
         host, slash, path = given.partition("/")
         port = "" if ":" in host.rpartition("]")[2] else f":{OLLAMA_PORT}"

@@ -58,7 +58,7 @@ def _presets() -> str:
 
 
 def with_current_tables(page: str) -> str:
-    """The page, with a fresh table between each `<!-- table NAME -->` and `<!-- end -->`."""
+    """Puts a fresh table between each `<!-- table NAME -->` and `<!-- end -->` of a page."""
     tables = {
         "settings": _settings(),
         "provider": _entry(ProviderEntry),

@@ -66,7 +66,7 @@ class Safety(Section, frozen=True):
 
 class SandboxSettings(Section, frozen=True):
     mode: Annotated[SandboxMode, Key("Where commands may write.", STRICTER_SANDBOX)] = "workspace"
-    network: Annotated[bool, Key("Whether commands may use the network.", stricter(True, False))] = True
+    network: Annotated[bool, Key("Whether commands may use the network.", SWITCHED_OFF)] = True
     writable_paths: Annotated[Words, Key("Further paths that commands may write to.", NEVER, "union")] = ()
     hidden_paths: Annotated[Words, Key("Further paths that commands cannot read.", ALWAYS, "union")] = ()
 

@@ -1,4 +1,4 @@
-"""Which `.teatro/` folders the user trusts, each against a hash of what in it needs trust.
+"""Records which `.teatro/` folders the user trusts, each with a hash of the content that needs trust.
 
 A schedule's file has an entry of its own, so that no other task pays for reading it, or loses its settings over it.
 """
@@ -23,13 +23,13 @@ GUARDED_FILES = (PROVIDERS, KEYS, "mcp.json", POLICY)
 
 
 def guarded_values(values: Mapping[Path, Any]) -> dict[Path, Any]:
-    """The values of a config.json that could loosen something, run a program or name an endpoint."""
+    """Selects the values of a config.json that could loosen something, run a program or name an endpoint."""
     fields = {path: find_field(Settings, path, CONFIG) for path in values}
     return {path: values[path] for path, field in fields.items() if field.is_value and field.key.untrusted != ALWAYS}
 
 
 def content_hash(values: Mapping[Path, Any], files: Mapping[str, str]) -> str:
-    """Covers config.json's guarded values and the other files whole, whatever their line endings."""
+    """Hashes config.json's guarded values and the other files whole, whatever their line endings."""
     import hashlib
 
     whole = [files.get(name, "").replace("\r\n", "\n") for name in GUARDED_FILES]
@@ -49,12 +49,12 @@ def trusted_hash(home: Home, path: str) -> str | None:
 
 
 def record_trust(home: Home, path: str, digest: str) -> None:
-    """The caller holds the settings lock."""
+    """Trusts `path` while its content has this digest. The caller holds the settings lock."""
     _save(home, _trusted_hashes(home) | {entry_name(path): digest})
 
 
 def forget_trust(home: Home, project: str) -> None:
-    """The caller holds the settings lock."""
+    """Removes the trust of everything in a project. The caller holds the settings lock."""
     hashes = _trusted_hashes(home).items()
     _save(home, {name: digest for name, digest in hashes if not is_within(name, entry_name(project))})
 
@@ -64,5 +64,5 @@ def _save(home: Home, hashes: dict[str, str]) -> None:
 
 
 def entry_name(directory: str) -> str:
-    """A folder's name need not be valid UTF-8, but a JSON key must."""
+    """Escapes a folder's name, which need not be valid UTF-8, for use as a JSON key."""
     return directory.encode("unicode_escape").decode()

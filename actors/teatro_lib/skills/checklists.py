@@ -13,7 +13,7 @@ MAX_CHECKLIST_LENGTH = 1500
 
 
 def roles(home: Home, project: str) -> dict[str, str]:
-    """Every role's checklist by name. A file that cannot be read is passed over; `teatro skills list` names it."""
+    """Returns every role's checklist by name. An unreadable file is skipped; `teatro skills list` names it."""
     return _built_in() | _checklists(user_entries(home, project, "roles"))
 
 
@@ -31,7 +31,7 @@ def _checklists(entries: Mapping[str, Entry]) -> dict[str, str]:
 
 
 def _best_practices(body: str) -> str:
-    """The section of that name with its subsections, else the whole body."""
+    """Returns the "Best practices" section with its subsections, or else the whole body."""
     if "practices" not in body.lower():
         return body
     section: list[str] = []
@@ -49,7 +49,7 @@ def _best_practices(body: str) -> str:
 
 
 def _shortened(text: str) -> str:
-    """Ends at a line, else at a word: half of a token would get past the redactor."""
+    """Cuts at the end of a line or a word, since half of a token would get past the redactor."""
     if len(text) <= MAX_CHECKLIST_LENGTH:
         return text
     start = text[: MAX_CHECKLIST_LENGTH + 1]

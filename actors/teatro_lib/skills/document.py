@@ -1,4 +1,4 @@
-"""A Markdown file and its front matter, which is often not quite YAML."""
+"""Reads a Markdown file and its front matter, which is often not quite YAML."""
 
 import os
 import re
@@ -19,7 +19,7 @@ class Document(Struct, frozen=True):
     body: str
 
     def field(self, key: str) -> str:
-        """A value as one line of text, or nothing."""
+        """Returns a value as one line of text, which is empty if the key is missing."""
         value = self.fields.get(key, "").strip()
         if header := re.match(r"[>|][-+\d]{0,2}[ \t]*(#.*)?(\n|$)", value):
             value = value[header.end() :]
@@ -32,7 +32,7 @@ class Document(Struct, frozen=True):
 
     @property
     def description(self) -> str:
-        """From the front matter, else the body's first line."""
+        """Gives the front matter's description, or else the body's first line."""
         return self.field("description") or self.body.partition("\n")[0].lstrip("#").strip()
 
 
@@ -70,7 +70,7 @@ def parse(data: bytes, source: str) -> Document:
 
 
 def _fields(lines: list[str]) -> dict[str, str] | None:
-    """None for prose between two horizontal rules."""
+    """Parses front matter. Returns None if it is only prose between two horizontal rules."""
     values: dict[str, list[str]] = {}
     current: list[str] | None = None
     margin = ""
@@ -89,7 +89,7 @@ def _fields(lines: list[str]) -> dict[str, str] | None:
 
 
 def _unquoted(value: str) -> str:
-    """A value that only starts with a quotation is taken as it stands."""
+    """Removes YAML quoting. A value that only starts with a quotation is returned as it is."""
     if value[0] == value[-1] and value.count(value[0]) == 2 and "\\" not in value:
         return value[1:-1]  # spares loading YAML, which takes longer than a whole task
     import yaml

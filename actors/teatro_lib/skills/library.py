@@ -1,4 +1,4 @@
-"""The skills that a project can use, and which of them a task has enabled."""
+"""Finds the skills that a project can use, and those that a task has enabled."""
 
 import os
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ ACTIVE_NOTICE = "Active skills: "
 
 
 def find_skills(home: Home, project: str) -> dict[str, Entry]:
-    """Every skill by name. No file is opened."""
+    """Returns every skill by name, without opening any file."""
     return built_in_entries("skills") | user_entries(home, project, "skills")
 
 
@@ -31,7 +31,7 @@ def read_skill(skill: Entry) -> Document:
 def enabled_skills(
     home: Home, project: str, flagged: Iterable[str], configured: Iterable[str]
 ) -> tuple[tuple[str, ...], list[str]]:
-    """The names for `TaskOptions.skills`, and what to tell the user.
+    """Returns the names for `TaskOptions.skills`, and notices for the user.
 
     `flagged` come from `--skill`, and a bad one raises. `configured` are those that settings enable, and a bad one
     only warns, so that a stale setting cannot stop every task.
@@ -66,7 +66,7 @@ def no_such_skill(name: str, known: Iterable[str], folders: Iterable[str]) -> st
 
 
 def supporting_files(skill: Entry, most: int) -> list[str]:
-    """The first files of a skill's folder that `supporting_file` would give, the shallow ones first."""
+    """Lists the first files of a skill's folder that `supporting_file` allows, shallow ones first."""
     found: list[str] = []
     for folder, folders, files in os.walk(skill.folder) if skill.folder else ():
         folders[:] = sorted(name for name in folders if not name.startswith("."))
@@ -80,7 +80,7 @@ def supporting_files(skill: Entry, most: int) -> list[str]:
 
 
 def supporting_file(skill: Entry, relative: str) -> str | None:
-    """The real path of a file in the skill's own folder. A hidden one may hold the skill's keys, and is withheld."""
+    """Resolves a file in the skill's own folder. A hidden one may hold the skill's keys, and is withheld."""
     if not skill.folder or skill.problem or not relative.isprintable():
         return None
     path = os.path.realpath(os.path.join(skill.folder, relative))

@@ -1,4 +1,4 @@
-"""Where skills, roles and commands are looked for: the project, the home, then the package."""
+"""Looks for skills, roles and commands in the project, then the home, then the package."""
 
 import functools
 import os
@@ -43,7 +43,7 @@ def user_folders(home: Home, project: str, kind: Kind) -> dict[Origin, str]:
 
 
 def user_entries(home: Home, project: str, kind: Kind) -> dict[str, Entry]:
-    """By name, which is in lower case. The project's shadow the home's."""
+    """Returns the entries by lower-case name. The project's shadow the home's."""
     found: dict[str, Entry] = {}
     for origin, folder in user_folders(home, project, kind).items():
         for entry in entries_in(folder, kind, origin, project):
@@ -57,7 +57,7 @@ def built_in_entries(kind: Kind) -> dict[str, Entry]:
 
 
 def entries_in(folder: str, kind: Kind, origin: Origin, project: str) -> Iterator[Entry]:
-    """In order of name, so `NAME/SKILL.md` comes before `NAME.md`."""
+    """Yields a folder's entries in order of name, so `NAME/SKILL.md` comes before `NAME.md`."""
     count = 0
     for listed in _listing(folder):
         location = os.path.join(folder, listed)

@@ -25,12 +25,12 @@ class CustomCommand(Struct, frozen=True):
 
 
 def custom_commands(home: Home, project: str) -> dict[str, CustomCommand]:
-    """By name, in lower case."""
+    """Returns the user's commands by lower-case name."""
     return {name: _command(entry) for name, entry in sorted(user_entries(home, project, "commands").items())}
 
 
 def expand(command: CustomCommand, arguments: str) -> str:
-    """The prompt to send. Arguments that no placeholder takes are added at the end, so that none is lost."""
+    """Builds the prompt. Arguments that no placeholder takes are added at the end, so that none is lost."""
     if command.problem:
         raise UsageError(command.problem)
     arguments = arguments.strip()
@@ -50,7 +50,7 @@ def expand(command: CustomCommand, arguments: str) -> str:
 
 
 def _with_code_escaped(template: str, given: int) -> str:
-    """In code, $1 is usually the code's own, as in awk '{print $1}'. $ARGUMENTS never is."""
+    """Escapes $1 to $9 in code, where they usually are the code's own, as in awk '{print $1}'."""
     from markdown_it import MarkdownIt
 
     def in_span(span: re.Match[str]) -> str:

@@ -56,7 +56,7 @@ class Ready(Message, frozen=True, kw_only=True):
 
 
 class GiveWay(Message, frozen=True):
-    """A client of newly installed code, or with wider process limits, asks the broker to exit once no task runs."""
+    """Asks the broker to exit once no task runs, for a client with newer code or wider process limits."""
 
 
 class Ping(Message, frozen=True):
@@ -86,7 +86,7 @@ class Left(Message, frozen=True):
 
 
 class Hold(Message, frozen=True):
-    """The kernel says whether any task runs, which keeps the broker from exiting. Relays hear it each second."""
+    """The kernel says whether any task runs, which keeps the broker from exiting. Relays get it each second."""
 
     busy: bool
 
@@ -131,7 +131,7 @@ class Workers(Message, frozen=True, kw_only=True):
 
 
 class Load(Message, frozen=True, kw_only=True):
-    """The redactor's figures: how much work waits for a worker, and how many calls run on each, by its name."""
+    """The redactor reports how much work waits for a worker, and how many calls run on each, by its name."""
 
     queued: int = 0
     running: dict[str, int] = {}
@@ -153,7 +153,7 @@ class WorkerList(Message, frozen=True, kw_only=True):
 
 
 class Enrol(Message, frozen=True, kw_only=True):
-    """Over a ticket's connection: put this public key, in hex, on the allow-list."""
+    """Asks the broker, over a ticket's connection, to put this public key, in hex, on the allow-list."""
 
     key: str
     machine: str

@@ -84,7 +84,7 @@ class Site(Record, frozen=True, kw_only=True):
 
 
 def short_name(worker: str) -> str:
-    """As users see and type it."""
+    """Shortens a worker's name to the form that users see and type."""
     return worker.removeprefix("worker:")[:8]
 
 

@@ -19,10 +19,10 @@ class Limits(Record, frozen=True, kw_only=True):
 
 
 def request_room(window: int, longest_reply: int | None) -> int:
-    """The most that a request may hold: 95% of the window, and less of a small one, to leave room for the reply."""
+    """Returns the tokens that a request may hold: 95% of the window, or less if the reply needs the room."""
     return window - max(window // 20, min(longest_reply or REPLY_ROOM, window // 4))
 
 
 def history_budget(level: str, share: float | None, window: int, longest_reply: int | None) -> int:
-    """The tokens at which a history is compacted."""
+    """Returns the number of tokens at which a history is compacted."""
     return min(int(share * window) if share else HISTORY_TOKENS.get(level, window), request_room(window, longest_reply))

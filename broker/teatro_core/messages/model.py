@@ -46,7 +46,7 @@ class Model(Record, frozen=True, kw_only=True):
 
 
 class Credentials(Record, frozen=True, kw_only=True):
-    """What reaches one provider. `variables` are the client's proxy, certificate and AWS variables."""
+    """Holds one provider's key and headers. `variables` are the client's proxy, certificate and AWS variables."""
 
     api_key: str = ""
     key_source: str = ""
@@ -119,7 +119,7 @@ class ToolDefinition(Record, frozen=True, kw_only=True):
 
 
 class Prefix(Record, frozen=True, kw_only=True):
-    """What opens every request of an epoch."""
+    """Holds the system prompt and the tools, which open every request of an epoch."""
 
     system: str
     tools: tuple[ToolDefinition, ...]
@@ -151,7 +151,7 @@ class HistoryNeeded(Message, frozen=True, kw_only=True):
 
 
 class ModelDelta(Message, frozen=True, kw_only=True):
-    """More of a reply. `offset` counts the characters of its kind before it; a new `attempt` starts the reply anew."""
+    """Carries more of a reply. `offset` counts earlier characters of its kind; a new `attempt` starts afresh."""
 
     session: str
     request: str
@@ -179,7 +179,7 @@ class ModelReplied(Message, frozen=True, kw_only=True):
 
 
 class ModelSpent(Message, frozen=True, kw_only=True):
-    """What an attempt used that gave no reply, because it failed or was called back. `model` is provider/name."""
+    """Reports the usage of an attempt that failed or was cancelled. `model` is provider/name."""
 
     session: str
     task: str
@@ -188,7 +188,7 @@ class ModelSpent(Message, frozen=True, kw_only=True):
 
 
 class ModelNotice(Message, frozen=True, kw_only=True):
-    """Something that the user should see while a request goes on, such as a retry."""
+    """Tells the user something while a request goes on, such as that it is retried."""
 
     session: str
     task: str

@@ -42,7 +42,7 @@ def _modules() -> list[ModuleType]:
 
 
 def _records(module: ModuleType) -> list[type[Record]]:
-    """Those that are sent as they are, and are no mere base of others."""
+    """Lists the structs that a module declares, without those that are only the base of others."""
     own = (value for value in vars(module).values() if getattr(value, "__module__", "") == module.__name__)
     records = [kind for kind in own if isinstance(kind, type) and issubclass(kind, Record)]
     return [kind for kind in records if not any(kind in other.__bases__ for other in records)]

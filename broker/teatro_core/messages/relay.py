@@ -30,7 +30,7 @@ class StartCommand(Message, frozen=True, kw_only=True):
 
 
 class StreamData(Message, frozen=True, kw_only=True):
-    """With no `data`, the stream has ended, or its reader has gone."""
+    """Carries a stream's bytes. With no `data`, the stream has ended, or its reader has gone."""
 
     stream: Stream
     data: bytes = b""
@@ -54,13 +54,13 @@ class Resize(Message, frozen=True):
 
 
 class Interrupt(Message, frozen=True):
-    """By name, since systems number their signals differently."""
+    """Forwards a signal by name, since systems number their signals differently."""
 
     signal: Literal["SIGINT", "SIGTERM", "SIGQUIT", "SIGCONT"]
 
 
 class CommandStopped(Message, frozen=True):
-    """As by Ctrl+Z. The caller stops too, and sends SIGCONT once its shell lets it go on."""
+    """The command was stopped, as by Ctrl+Z. The caller stops too, and sends SIGCONT when it is resumed."""
 
 
 class CommandEnded(Message, frozen=True):

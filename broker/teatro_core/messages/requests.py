@@ -103,7 +103,7 @@ class ListLive(Request, frozen=True, kw_only=True):
 
 
 class Worded(Request, frozen=True, kw_only=True):
-    """A request with the user's own words, which therefore goes through the redactor."""
+    """A request that carries the user's own text, and therefore goes through the redactor."""
 
     task: str = ""
     text: str = ""
@@ -149,7 +149,7 @@ PlainRequest = (
 
 
 class Relayed(Message, frozen=True, kw_only=True):
-    """A client's worded request, redacted."""
+    """The redactor passes a client's request on, with its text redacted."""
 
     client: str
     request: WordedRequest

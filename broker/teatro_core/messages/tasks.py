@@ -75,12 +75,12 @@ class TaskOptions(Record, frozen=True, kw_only=True):
     peer: str = ""
 
     def shell_of(self, in_bash: bool) -> ShellKind:
-        """What reads a call of `bash`. Only the model's own lines are written for `shell`."""
+        """Names the shell that runs a call of `bash`. Only the model's own lines are written for `shell`."""
         return "bash" if in_bash or self.direct else self.shell
 
 
 class Grant(Record, frozen=True, kw_only=True):
-    """What a task borrows from its client. It stays in memory, and the kernel never sees it.
+    """Holds what a task borrows from its client. It stays in memory, and the kernel never sees it.
 
     `environment` is for commands, and lacks the provider keys. `credentials` are by provider name.
     `provider_keys` are all such keys that the client knows of, used or not. `tool_keys` are for the
@@ -142,7 +142,7 @@ class Submit(Message, frozen=True, kw_only=True):
 
 
 class Adopt(Message, frozen=True, kw_only=True):
-    """After a new supervisor has started, an attached client lends a running task its grant."""
+    """An attached client sends a running task's grant again, after a new supervisor has started."""
 
     task: str
     options: TaskOptions
@@ -221,7 +221,7 @@ class Granted(Message, frozen=True):
 
 
 class StartupSnapshot(Message, frozen=True, kw_only=True):
-    """`Announce`, with the tasks that hold a grant. On it the kernel resumes them and repeats its open requests."""
+    """Passes on `Announce`, with the tasks that hold a grant. The kernel then resumes those tasks."""
 
     host: str
     tools: tuple[ToolSpec, ...]
@@ -232,7 +232,7 @@ class StartupSnapshot(Message, frozen=True, kw_only=True):
 class EndTask(Message, frozen=True, kw_only=True):
     """A task is over: its grant is dropped and its model request closed. With `kill`, all its processes end.
 
-    `at` is when its clients could first hear of that, so that what changes later is not taken for its work.
+    `at` is when its clients were first told, so that later changes to files are not counted as the task's.
     """
 
     session: str
@@ -243,7 +243,7 @@ class EndTask(Message, frozen=True, kw_only=True):
 
 
 class LiveTasks(Message, frozen=True, kw_only=True):
-    """All that is still open, for those that missed an `EndTask` or a `CloseSession`. The redactor adds the tasks."""
+    """Lists what is still open, for those that missed an `EndTask` or `CloseSession`. The redactor adds tasks."""
 
     sessions: frozenset[str]
     tasks: frozenset[str] = frozenset()

@@ -35,7 +35,7 @@ class StatusRequest(Message, frozen=True):
 
 
 class Present(Message, frozen=True, kw_only=True):
-    """What a worker holds. One that is `draining` takes no more calls, and one that has `left` answers none.
+    """Lists a worker's tasks and sessions. One that is `draining` takes no new call; one that has `left` is gone.
 
     `calls` are the task, turn and id of those that it has begun in each session's latest turn.
     """
@@ -78,7 +78,7 @@ class Gather(Step, frozen=True, kw_only=True):
 
 
 class Gathered(Step, frozen=True, kw_only=True):
-    """`state` names the files as they were found. `trees` are the snapshots that the worker has, if it takes any.
+    """Reports a worker's changes. `state` names the files as found, and `trees` are the snapshots that it has.
 
     `trouble` tells of the changes that were left out, which `left_out` lists.
     """
@@ -124,7 +124,7 @@ class Merged(Step, frozen=True, kw_only=True):
 
 
 class Settle(Step, frozen=True, kw_only=True):
-    """All of `state` but `held` is at home. With a `tree`, the worker's copy becomes that snapshot.
+    """Confirms that all of `state` but `held` was applied. With a `tree`, the worker's copy becomes that snapshot.
 
     With `arriving`, this round placed the task. `is_shared` is as in `Merged`.
     """
@@ -138,7 +138,7 @@ class Settle(Step, frozen=True, kw_only=True):
 
 
 class Settled(Step, frozen=True, kw_only=True):
-    """`site` is given for a task that was just taken on."""
+    """Ends the round. `site` is given for a task that the worker has just taken on."""
 
     site: Site | None = None
     failure: str = ""
@@ -159,7 +159,7 @@ def unwrapped(parcel: WorkerParcel) -> Enclosed:
 
 
 def probe_name(step: Step) -> str:
-    """Of the empty folder that is in a worker's root during the round that places a task there."""
+    """Names the empty folder that is in a worker's root during the round that places a task there."""
     return f".teatro-probe-{step.round}"
 
 

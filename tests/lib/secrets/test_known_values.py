@@ -14,7 +14,7 @@ from teatro_core.messages.tasks import Grant
 from teatro_core.messages.tools import Excerpt
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.secrets.engine import PlaceholderError, RedactionEngine
-from teatro_lib.secrets.placeholder_store import Ledger
+from teatro_lib.secrets.placeholder_store import PlaceholderStore
 from teatro_lib.secrets.vault import Vault
 from tests.lib.secrets.samples import generate, masked, private_key, restored, token
 
@@ -253,10 +253,10 @@ def test_two_projects_may_each_use_the_same_word(start):
 
 def test_a_word_that_an_earlier_version_stored_no_longer_spreads_and_still_restores(start, secrets_home):
     words = ["elasticsearch", "http://localhost:3000"]
-    with closing(Ledger(secrets_home.file("secrets.db"))) as ledger, ledger.transaction():
+    with closing(PlaceholderStore(secrets_home.file("secrets.db"))) as store, store.transaction():
         for value in (*words, PLAIN):
-            ledger.label(value.encode(), store=True, spreads=True)
-            ledger.saw(value.encode(), "/project/.env", is_file=True)
+            store.label(value.encode(), store=True, mask_everywhere=True)
+            store.record_sighting(value.encode(), "/project/.env", is_file=True)
     for scope in (start(), start(project="/other")):
         assert masked(scope.redact(" ".join([*words, PLAIN]))) == " ".join([*words, "#"])
         assert restored(scope, "[REDACTED:secret-1] [REDACTED:secret-2]") == " ".join(words)
