@@ -11,7 +11,7 @@ CANCELLED, BROKEN_PIPE = 130, 141
 
 
 def exit_code_of(command: Callable[[], int], wants_json: Callable[[], bool]) -> int:
-    """`wants_json` says whether a failure is also to be printed as a task's result."""
+    """Runs a command. `wants_json` says whether a failure is also to be printed as a task's result."""
     try:
         code = command()
         sys.stdout.flush()

@@ -54,7 +54,12 @@ class Output:
     def show(self, event: e.Event) -> None:
         if self._style.format == "jsonl":
             print_json(event)
-        elif not isinstance(event, e.Delta) or (self._streams and isinstance(event, e.AssistantContentDelta)):
+        elif isinstance(event, e.AssistantContentDelta):
+            if self._streams:
+                if self._transcript.count_delta("answer", event):
+                    self.pause(discard=True)
+                self._write(event.text)
+        elif isinstance(event, e.Journaled):
             for item in self._transcript.take(event):
                 self._draw(item)
 
@@ -134,7 +139,7 @@ class Output:
         if not text:
             return
         if not self._markdown:
-            self._line_is_open = not text.endswith("\n")
+            self._line_is_open = text[-1] != "\n"
             print(printable(text), end="", flush=True)
             return
         if self._live is None:

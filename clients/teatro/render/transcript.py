@@ -99,10 +99,10 @@ class Transcript:
     def take(self, event: e.Event) -> Iterator[Item]:
         """Yields what the event adds or changes. Events come from a `Feed`, so deltas have no gap and no repeat."""
         if isinstance(event, e.Delta):
-            if event.attempt != self._attempt:
-                self._attempt = event.attempt
-                yield from self._drop_reply(retried=True)
-            yield self._chunk("answer" if isinstance(event, e.AssistantContentDelta) else "thought", event.text)
+            kind: TextKind = "answer" if isinstance(event, e.AssistantContentDelta) else "thought"
+            if self.count_delta(kind, event):
+                yield ReplyDropped(retried=True)
+            yield Chunk(kind, event.text, len(self._streamed[kind]) == 1)
             return
         match event:
             case e.AssistantComplete():
@@ -133,10 +133,13 @@ class Transcript:
         if note := note_of(event):
             yield Note(note)
 
-    def _chunk(self, kind: TextKind, text: str) -> Chunk:
-        pieces = self._streamed.setdefault(kind, [])
-        pieces.append(text)
-        return Chunk(kind, text, len(pieces) == 1)
+    def count_delta(self, kind: TextKind, delta: e.Delta) -> bool:
+        """Returns whether the delta begins a retry. A front end that writes deltas itself calls this, not `take`."""
+        is_retry = False
+        if delta.attempt != self._attempt:
+            is_retry, self._attempt, self._streamed = bool(self._streamed), delta.attempt, {}
+        self._streamed.setdefault(kind, []).append(delta.text)
+        return is_retry
 
     def _drop_reply(self, retried: bool) -> Iterator[Item]:
         if self._streamed:
@@ -156,7 +159,7 @@ class Transcript:
     def _rest_of(self, kind: TextKind, whole: str) -> Iterator[Item]:
         rest = whole[sum(map(len, self._streamed.get(kind, ()))) :]
         if rest and whole.strip():
-            yield self._chunk(kind, rest)
+            yield Chunk(kind, rest, kind not in self._streamed)
 
     def _announce(self, event: e.DecisionRequired | e.ToolStarted, **fields: Any) -> Call:
         if event.call_id in self.calls:
