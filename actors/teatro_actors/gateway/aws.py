@@ -6,13 +6,12 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
 import msgspec
 
 from teatro_actors.gateway.connections import parse_url
-from teatro_actors.gateway.protocols.base import Body
 from teatro_core.runtime.errors import UsageError
 
 CHAIN_SECONDS = 60
@@ -58,51 +57,27 @@ def _ask_chain(variables: Mapping[str, str]) -> Identity:
     return found
 
 
-class Signer:
-    """Signs one transcript's requests. Their settled start is hashed only once."""
+def signed_headers(url: str, region: str, variables: Mapping[str, str], body: Sequence[bytes]) -> dict[str, str]:
+    identity, address = identity_for(variables), parse_url(url)
+    now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    scope = f"{now[:8]}/{region}/bedrock/aws4_request"
+    headers = {"host": address.netloc.decode(), "x-amz-date": now}
+    if identity.token:
+        headers["x-amz-security-token"] = identity.token
+    body_hash = hashlib.sha256()
+    for part in body:
+        body_hash.update(part)
+    names, lines = ";".join(headers), "".join(f"{name}:{value}\n" for name, value in headers.items())
+    request = f"POST\n{quote(address.raw_path.decode())}\n\n{lines}\n{names}\n{body_hash.hexdigest()}"
+    signed = f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{hashlib.sha256(request.encode()).hexdigest()}"
+    key = f"AWS4{identity.secret_key}".encode()
+    for step in scope.split("/"):
+        key = hmac.digest(key, step.encode(), "sha256")
+    signature = hmac.digest(key, signed.encode(), "sha256").hex()
+    parts = f"Credential={identity.access_key}/{scope}, SignedHeaders={names}, Signature={signature}"
+    return headers | {"authorization": f"AWS4-HMAC-SHA256 {parts}"}
 
-    def __init__(self, url: str, region: str) -> None:
-        address = parse_url(url)
-        self._host = address.netloc.decode()
-        self._path = quote(address.raw_path.decode())
-        self._region = region
-        self._hashed = (0, hashlib.sha256())
-        self._key = ("", "", b"")
 
-    def headers(self, variables: Mapping[str, str], body: Body) -> dict[str, str]:
-        identity = identity_for(variables)
-        now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-        scope = f"{now[:8]}/{self._region}/bedrock/aws4_request"
-        headers = {"host": self._host, "x-amz-date": now}
-        if identity.token:
-            headers["x-amz-security-token"] = identity.token
-        names, lines = ";".join(headers), "".join(f"{name}:{value}\n" for name, value in headers.items())
-        request = f"POST\n{self._path}\n\n{lines}\n{names}\n{self._hash(body)}"
-        signed = f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{hashlib.sha256(request.encode()).hexdigest()}"
-        signature = hmac.digest(self._signing_key(identity.secret_key, scope), signed.encode(), "sha256").hex()
-        parts = f"Credential={identity.access_key}/{scope}, SignedHeaders={names}, Signature={signature}"
-        return headers | {"authorization": f"AWS4-HMAC-SHA256 {parts}"}
-
-    def forget(self, variables: Mapping[str, str]) -> None:
-        """Look the credentials up again next time, since the user may have mended them."""
-        _identities.pop(frozenset(variables.items()), None)
-
-    def _signing_key(self, secret: str, scope: str) -> bytes:
-        known_secret, known_scope, key = self._key
-        if (known_secret, known_scope) != (secret, scope):
-            key = f"AWS4{secret}".encode()
-            for part in scope.split("/"):
-                key = hmac.digest(key, part.encode(), "sha256")
-            self._key = secret, scope, key
-        return key
-
-    def _hash(self, body: Body) -> str:
-        count, known = self._hashed
-        if count >= len(body.parts):  # a superseded request, which lags behind
-            count, known = 0, hashlib.sha256()
-        running = known.copy()
-        for part in body.parts[count:-1]:
-            running.update(part)
-        self._hashed = len(body.parts) - 1, running.copy()
-        running.update(body.parts[-1])
-        return running.hexdigest()
+def forget_identity(variables: Mapping[str, str]) -> None:
+    """Drops the cached credentials, since the user may have replaced them."""
+    _identities.pop(frozenset(variables.items()), None)

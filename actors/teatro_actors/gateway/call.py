@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -193,7 +193,7 @@ class Call:
         if usage == Usage():
             entries = self._history.entries[: self._count]
             images = [image for entry in entries if not isinstance(entry, AssistantEntry) for image in entry.images]
-            text_bytes = sum(map(len, body.parts)) - sum(len(image.data) * 4 // 3 for image in images)
+            text_bytes = sum(map(len, body)) - sum(len(image.data) * 4 // 3 for image in images)
             usage = Usage(
                 prompt_tokens=max(0, text_bytes) // BYTES_PER_TOKEN,
                 completion_tokens=self._reply.size // BYTES_PER_TOKEN,
@@ -205,7 +205,7 @@ class Call:
         model = self._model
         if not model.window_is_assumed or self._quirks.window_warning_shown:
             return
-        if sum(map(len, body.parts)) // BYTES_PER_TOKEN > SMALL_WINDOW:
+        if sum(map(len, body)) // BYTES_PER_TOKEN > SMALL_WINDOW:
             self._quirks.window_warning_shown = True
             self._reply.notices.append(
                 f"The context window of {model.name} is not known, so {model.context_window:,} tokens are assumed. "
@@ -237,7 +237,7 @@ class Call:
             headers |= {name.lower(): value for name, value in self._credentials.headers.items()}
             if self._model.options.get("llamaCpp"):
                 self._check_tools(transcript, headers)
-            connection, response = self._send(transcript.url, headers, body.parts)
+            connection, response = self._send(transcript.url, headers, body)
             self._shared.answered.add(self._model.base_url)
             if response.status_code != 200:
                 error = connection.short_body(MAX_ERROR_SIZE, min(ERROR_SECONDS, self._model.idle_seconds))
@@ -287,7 +287,7 @@ class Call:
             self._connection = source(self._model.base_url, self._credentials.variables)
             return self._connection
 
-    def _send(self, url: str, headers: dict[str, str], body: Sequence[bytes]) -> tuple[Connection, httpx.Response]:
+    def _send(self, url: str, headers: dict[str, str], body: Body) -> tuple[Connection, httpx.Response]:
         connection = self._connect()
         try:
             return connection, connection.send("POST", url, headers, body, self._model.idle_seconds)

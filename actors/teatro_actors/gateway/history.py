@@ -124,7 +124,7 @@ class Transcript:
         self._taken = count
         inputs, answer = self._previous
         recent = self._encode_inputs(inputs, True) + answer + self._encode_inputs(self._inputs(), True)
-        return Body((*self._blocks, b"".join((self._settled, recent[:-1], b"]}"))))
+        return (*self._blocks, b"".join((self._settled, recent[:-1], b"]}")))
 
     def _take(self, index: int, entry: Entry) -> None:
         if not isinstance(entry, AssistantEntry):

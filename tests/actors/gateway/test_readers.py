@@ -57,7 +57,7 @@ def read(protocol, chunks):
     encode((entry, usage))
     counts = (usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens, usage.cache_write_tokens)
     assert all(0 <= count < 2**40 for count in counts) and math.isfinite(usage.cost_usd or 0)
-    json.loads(b"".join(transcript.body([UserEntry(text="Go"), entry, UserEntry(text="On")], 3).parts))
+    json.loads(b"".join(transcript.body([UserEntry(text="Go"), entry, UserEntry(text="On")], 3)))
     return text, "".join(reply.reasoning.shown), [call.arguments for call in calls], reply.cut_short, usage, replay
 
 

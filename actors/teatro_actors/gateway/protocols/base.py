@@ -24,13 +24,8 @@ THINKING_BUDGETS = {
 }
 
 Json = dict[str, Any]
+Body = tuple[bytes, ...]  # a request's bytes, in blocks
 Event = TypeVar("Event")
-
-
-class Body(msgspec.Struct):
-    """A request's bytes. All its parts but the last open every later request of the same `Wire` too."""
-
-    parts: tuple[bytes, ...]
 
 
 class Inputs(msgspec.Struct):

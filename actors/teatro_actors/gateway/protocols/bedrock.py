@@ -9,6 +9,7 @@ from zlib import crc32
 
 import msgspec
 
+from teatro_actors.gateway import aws
 from teatro_actors.gateway.failures import declined, stream_error, transient
 from teatro_actors.gateway.protocols.base import Body, Inputs, Json, Reader, StreamPart, Wire, base64, without_nulls
 from teatro_actors.gateway.protocols.claude import Blocks, blocks_of, default_output_limit, effort_level, thinking
@@ -27,7 +28,6 @@ class ConverseWire(Wire):
         self._is_claude = "claude" in model.name.lower()
         caches = self.options.get("cacheControl", self._is_claude or "amazon.nova" in model.name)
         self._cache_point = [_CACHE_POINT] if caches else []
-        self._signer: Any = None
 
     def url(self) -> str:
         return f"{self.base_url}/model/{quote(self.model.name, safe='')}/converse-stream"
@@ -35,16 +35,10 @@ class ConverseWire(Wire):
     def headers(self, credentials: Credentials, body: Body) -> dict[str, str]:
         if credentials.api_key:
             return super().headers(credentials, body)
-        if self._signer is None:
-            from teatro_actors.gateway.aws import Signer
-
-            self._signer = Signer(self.url(), self._region(credentials))
-        headers: dict[str, str] = self._signer.headers(credentials.variables, body)
-        return headers
+        return aws.signed_headers(self.url(), self._region(credentials), credentials.variables, body)
 
     def refused(self, credentials: Credentials) -> None:
-        if self._signer:
-            self._signer.forget(credentials.variables)
+        aws.forget_identity(credentials.variables)
 
     def _region(self, credentials: Credentials) -> str:
         named = re.search(r"bedrock-runtime(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)\.", self.base_url)
