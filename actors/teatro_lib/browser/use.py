@@ -50,7 +50,7 @@ def with_browser(
     )
 
 
-def lending(grant: Grant, settings: BrowserSettings) -> Grant:
+def with_bridge_settings(grant: Grant, settings: BrowserSettings) -> Grant:
     limits = (settings.ws_port, settings.default_timeout_ms, settings.max_screenshot_bytes)
     lent = msgspec.msgpack.encode(BridgeSettings(*limits, settings.executable or ""))
     return replace(grant, host_settings=grant.host_settings | {ADDRESS: lent})

@@ -100,7 +100,7 @@ def resolve_task(
     if overrides.skills and options.lean:
         raise UsageError("--lean leaves skills out. Give only one of it and --skill.")
     if (overrides.skills or configured) and not options.lean:
-        from teatro_lib.skills import enabled_skills
+        from teatro_lib.skills.library import enabled_skills
 
         skills, skill_notices = enabled_skills(home, loaded.project, overrides.skills, configured)
         options = replace(options, skills=tuple(skills))
@@ -144,9 +144,9 @@ def resolve_grant(home: Home, options: TaskOptions, environment: Mapping[str, st
         choices.append(Choice(replace(provider, name=model.provider), model.name, key))
     grant = build_grant(choices, chooser.keyring)
     if any(use.address == "browser" for use in options.hosts):
-        from teatro_lib.browser.use import lending
+        from teatro_lib.browser.use import with_bridge_settings
 
-        grant = lending(grant, chooser.loaded.settings.tools.browser)
+        grant = with_bridge_settings(grant, chooser.loaded.settings.tools.browser)
     return _with_mcp_servers(Resolved(options, grant), chooser.loaded).grant
 
 
@@ -202,7 +202,7 @@ def _with_browser(resolved: Resolved, overrides: Overrides, chooser: Chooser, ch
     is_wanted = overrides.enable or overrides.target_origins or browser.control or browser.isolated
     if not is_wanted and ("__" in options.direct or not options.direct.startswith(("browser", "qa_"))):
         return resolved
-    from teatro_lib.browser.use import lending, with_browser
+    from teatro_lib.browser.use import with_bridge_settings, with_browser
 
     options = with_browser(options, browser, overrides.enable, overrides.target_origins)
     grant, notices = resolved.grant, list(resolved.notices)
@@ -218,7 +218,9 @@ def _with_browser(resolved: Resolved, overrides: Overrides, chooser: Chooser, ch
             notices += _unpriced(replace(options, models=(vision,)))
         except UsageError as error:
             notices.append(f"The vision model {ref} is left out. {error}")
-    return replace(resolved, options=options, grant=lending(grant, browser), notices=tuple(dict.fromkeys(notices)))
+    return replace(
+        resolved, options=options, grant=with_bridge_settings(grant, browser), notices=tuple(dict.fromkeys(notices))
+    )
 
 
 def _alone(chooser: Chooser, ref: str) -> Choice:

@@ -6,7 +6,7 @@ import sys
 from teatro_actors.executor.catalogue import Catalogue
 from teatro_core.messages.tasks import Prepare
 from teatro_core.runtime.home import Home
-from teatro_lib.skills import roles
+from teatro_lib.skills.checklists import roles
 from tests.actors.executor.driver import shown
 
 LOADED = """

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.settings.fields import declared, dotted
 from teatro_lib.settings.schema import Settings
-from teatro_lib.skills import CustomCommand, custom_commands, enabled_skills, expand, find_skills, roles
+from teatro_lib.skills.checklists import roles
 from teatro_lib.skills.document import MAX_DOCUMENT_SIZE, parse
-from teatro_lib.skills.library import read_skill, supporting_file, supporting_files
+from teatro_lib.skills.library import enabled_skills, find_skills, read_skill, supporting_file, supporting_files
+from teatro_lib.skills.slash import CustomCommand, custom_commands, expand
 
 SEEDED = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 SAVED_AS = {
@@ -84,7 +85,7 @@ def test_the_project_shadows_the_home_which_shadows_the_built_in(folders):
 def test_finding_skills_loads_no_yaml(folders):
     folders.write("home/skills/a.md", '---\ndescription: "Quoted: text"\n---\nBody')
     script = (
-        "import sys; from teatro_core.runtime.home import Home; from teatro_lib.skills import find_skills;"
+        "import sys; from teatro_core.runtime.home import Home; from teatro_lib.skills.library import find_skills;"
         "print(find_skills(Home(sys.argv[1]), sys.argv[2])['a'].read().description, 'yaml' in sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", script, folders.home.path, folders.project], text=True)

@@ -3,7 +3,7 @@
 from teatro_actors.executor.tool import Tool, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Arguments, Output
-from teatro_lib.skills import roles
+from teatro_lib.skills.checklists import roles
 
 
 class Role(Arguments, frozen=True):

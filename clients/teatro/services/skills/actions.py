@@ -10,7 +10,7 @@ from teatro.services.skills.manage import Change, Row, Shelf
 from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_lib.settings.config import unset_setting
 from teatro_lib.settings.edit import Scope
-from teatro_lib.skills import find_skills
+from teatro_lib.skills.library import find_skills
 
 if TYPE_CHECKING:
     from teatro.services.skills.catalogue import Listing
