@@ -5,6 +5,7 @@ from teatro_core.messages.policy import Rule
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Intent, ToolSpec
 from teatro_core.util.values import origin_of
+from teatro_lib.browser.tools import traits_of
 from teatro_lib.policy.gate import SessionContext, url_spellings
 from teatro_lib.policy.patterns import matches
 from teatro_lib.policy.rules import ToolRules, describe
@@ -85,7 +86,8 @@ class SiteRules:
         return rules.findings.verdict(self._options.yolo).action == "allow"
 
     def _tool_rules(self, options: TaskOptions) -> ToolRules:
-        spec = ToolSpec(definition=ToolDefinition(name=self._tool, description="", parameters={}), effect="execute")
+        definition = ToolDefinition(name=self._tool, description="", parameters={})
+        spec = ToolSpec(definition=definition, effect="execute", traits=traits_of(self._tool))
         return ToolRules(spec, options.policy, Findings())
 
 

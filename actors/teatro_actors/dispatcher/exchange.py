@@ -4,10 +4,10 @@ import os
 
 from msgspec.structs import replace
 
-from teatro_actors.dispatcher.running_task import RunningTask
 from teatro_core.messages import workers as w
 from teatro_core.messages.hosts import Site, Sync, Synced
 from teatro_core.messages.tasks import TaskOptions
+from teatro_lib.running_task import RunningTask
 
 MAX_TEXT_LENGTH = 4_000  # of what a worker says about a round
 

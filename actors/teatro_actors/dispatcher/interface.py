@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from teatro_actors.dispatcher.running_task import RunningTask
 from teatro_core.messages.base import Message
 from teatro_core.messages.broker import Ready, Workers
 from teatro_core.messages.hosts import Sync, WorkerParcel
 from teatro_core.messages.tasks import CloseSession, EndTask
 from teatro_core.messages.tools import InspectCall, RawInspection, RawResult, RunCall
+from teatro_lib.running_task import RunningTask
 
 if TYPE_CHECKING:
     from teatro_actors.dispatcher.pool import Pool

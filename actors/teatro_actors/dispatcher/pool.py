@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from teatro_actors.dispatcher.exchange import Exchange
-from teatro_actors.dispatcher.running_task import RunningTask
 from teatro_core.messages import workers as w
 from teatro_core.messages.base import Message
 from teatro_core.messages.broker import Load, WorkerInfo, Workers
@@ -19,6 +18,7 @@ from teatro_core.messages.tasks import CloseSession, EndTask
 from teatro_core.messages.tools import InspectCall, OfferCall, RawInspection, RawResult, RunCall
 from teatro_core.runtime.log import log_failure
 from teatro_core.transport.link import TooLargeError
+from teatro_lib.running_task import RunningTask
 
 REPORT_SECONDS = 0.05
 CallKey = tuple[str, str]  # the task, and the call's id
@@ -26,7 +26,7 @@ CallKey = tuple[str, str]  # the task, and the call's id
 
 @dataclass
 class Worker:
-    """`tasks` and `sessions` are those whose end it must hear of. `begun` is as in `Present.calls`."""
+    """A worker must hear of the end of each of its `tasks` and `sessions`. `begun` holds the calls that it reported."""
 
     info: WorkerInfo
     is_draining: bool = False
@@ -41,14 +41,14 @@ class Worker:
         return not self.is_draining and w.has_label(self.info, label)
 
     def next_call(self) -> CallKey | None:
-        """One that it began before a crash here is no new work, and only its repeat fetches the result."""
+        """A call that the worker began before a crash here needs no capacity: its repeat only fetches the result."""
         if not self.is_draining and len(self.running) < self.info.capacity:
             return next(iter(self.queued), None)
         return next((key for key, run in self.queued.items() if (key[0], run.turn, key[1]) in self.begun), None)
 
     @property
     def load(self) -> float:
-        """With one more task."""
+        """Returns the load that the worker would have with one more task."""
         return (1 + max(len(self.tasks), len(self.running) + len(self.queued))) / max(1, self.info.capacity)
 
 
@@ -63,7 +63,7 @@ class Placement:
     is_lost: bool = False
     exchange: Exchange | None = None
     next: Sync | None = None
-    put_off: Sync | None = None
+    deferred: Sync | None = None
     outcome: Synced | None = None  # of the latest exchange
 
 
@@ -104,7 +104,7 @@ class Pool:
         self._reported = None
 
     def resume(self) -> None:
-        """Any message may have been lost. The list of workers that follows makes each hear its own again."""
+        """Any message may have been lost, so the next list of workers repeats each one's open requests."""
         for worker in self._workers.values():
             worker.info = replace(worker.info, admitted=-1)
         for place in self._placements.values():
@@ -134,8 +134,8 @@ class Pool:
             self._send("kernel", place.outcome)  # if it had that, calls follow, whose work a new snapshot would undo
             return
         if place:
-            place.put_off = request if request.edit else None
-        if place and place.put_off:
+            place.deferred = request if request.edit else None
+        if place and place.deferred:
             return
         if place and place.exchange:
             if request.mark > place.exchange.request.mark:
@@ -229,7 +229,7 @@ class Pool:
         return None
 
     def _placement(self, task: str, name: str) -> Placement | None:
-        """For a task that the kernel has on this worker. If the worker is gone, the kernel is told so."""
+        """Finds a task that the kernel has on this worker. If the worker is gone, the kernel is told so."""
         place = self._placements.setdefault(task, Placement(name))
         if place.worker != name:  # asked before the kernel heard of the loss
             return None
@@ -242,9 +242,9 @@ class Pool:
         return place
 
     def _catch_up(self, place: Placement) -> None:
-        """The edit for which an exchange was put off does not run now."""
-        if place.put_off:
-            self.sync(replace(place.put_off, edit=""))
+        """Starts an exchange that was deferred for an edit, since that edit does not run now."""
+        if place.deferred:
+            self.sync(replace(place.deferred, edit=""))
 
     def _start_queued(self, worker: Worker) -> None:
         while key := worker.next_call():

@@ -34,7 +34,6 @@ from teatro_core.messages.tools import (
     call_key,
 )
 from teatro_core.runtime.actor import Boot
-from teatro_lib.policy import EXIT_PLAN_TOOL
 from teatro_lib.sandbox_support import Mechanism, available_mechanism
 from teatro_lib.toolkit.host import CallRunner, Results
 from teatro_lib.toolkit.spec import parse_arguments
@@ -240,6 +239,7 @@ class Executor(CallRunner):
     def _workspace(self, request: InspectCall | RunCall) -> Workspace:
         context, state = self._contexts[request.task], self._state(request.session)
         folder, exports = request.folder or context.options.folder, self._exports.get(request.task, context.exports)
+        spec = self._catalogue.specs.get(request.call.name)
         return Workspace(
             self.home,
             context.options,
@@ -249,7 +249,7 @@ class Executor(CallRunner):
             folder,
             state,
             exports,
-            staged=request.staged and request.call.name != EXIT_PLAN_TOOL,
+            staged=request.staged and not (spec and "applies_plan" in spec.traits),
             tool_keys=context.tool_keys,
             commands=self._commands,
             call_key=call_key(request.turn, request.call.id),

@@ -46,7 +46,7 @@ async def recall(arguments: Recall, workspace: Workspace) -> Output:
     return Output(text=_page(spool, arguments.offset, limit))
 
 
-TOOL = Tool("recall", Recall, "read", recall)
+TOOL = Tool("recall", Recall, "read", recall, traits=("recalls",))
 
 
 def _page(spool: Kept, offset: int, limit: int) -> Text:

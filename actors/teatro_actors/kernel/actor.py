@@ -1,14 +1,14 @@
-"""The kernel's process: it takes each message to its session, or to the server of requests."""
+"""The kernel's process: it takes each message to its session, or to the request handler."""
 
 import sqlite3
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from teatro_actors.kernel.loop import reducer
 from teatro_actors.kernel.loop.hosting import FromHost
+from teatro_actors.kernel.loop.stimuli import Resume, Stop
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_actors.kernel.runtime.outbox import Outbox
-from teatro_actors.kernel.runtime.request_handlers import Server
+from teatro_actors.kernel.runtime.request_handlers import RequestHandler
 from teatro_actors.kernel.runtime.session import Services
 from teatro_actors.kernel.runtime.session_manager import SessionManager
 from teatro_actors.kernel.runtime.session_store import SessionStore
@@ -16,7 +16,6 @@ from teatro_actors.kernel.runtime.unjournaled_failures import UnjournaledFailure
 from teatro_core.messages import requests as r
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Left, Revoked
-from teatro_core.messages.events import UsageAdded
 from teatro_core.messages.model import HistoryNeeded, ModelDelta, ModelFailed, ModelNotice, ModelReplied, ModelSpent
 from teatro_core.messages.tasks import Granted, StartTask, StartupSnapshot
 from teatro_core.messages.tools import CallResult, Inspection
@@ -44,63 +43,63 @@ class Kernel(Actor):
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
         self.services = Services(self.home, boot.fingerprint, Outbox(self.link.send))
-        self.library = SessionStore(self.services)
-        self._running = SessionManager(self.services, self.library, UnjournaledFailures(boot.resource))
-        self._server = Server(self._running)
+        self.store = SessionStore(self.services)
+        self._manager = SessionManager(self.services, self.store, UnjournaledFailures(boot.resource))
+        self._requests = RequestHandler(self._manager)
         self._early: list[tuple[str, Any]] = []
 
     def handle(self, sender: str, message: Any) -> None:
         match message:
             case ModelDelta():
-                if session := self.library.live.get(message.session):
+                if session := self.store.live.get(message.session):
                     session.stream(message)
             case ModelReplied() | CallResult() | Inspection() | ModelNotice() | ModelFailed():
-                if (session := self.library.live.get(message.session)) and session.grant:
-                    self._running.feed(session, message)
+                if (session := self.store.live.get(message.session)) and session.grant:
+                    self._manager.feed(session, message)
             case ModelSpent():
                 self._count(message)
             case StartupSnapshot():
                 self._resume_all(message)
-            case _ if not self.services.catalogue.host:  # until the stage is set, it is not known which tasks run
+            case _ if not self.services.catalogue.host:  # Only the startup snapshot says which tasks run.
                 self._early.append((sender, message))
             case StartTask():
-                self._server.serve(message.client, message)
+                self._requests.serve(message.client, message)
             case r.Relayed():
-                self._server.serve(message.client, message.request)
+                self._requests.serve(message.client, message.request)
             case r.Request():
-                self._server.serve(sender, message)
+                self._requests.serve(sender, message)
             case _ if isinstance(message, FromHost):
-                for session in list(self.library.live.values()):
+                for session in list(self.store.live.values()):
                     if session.grant and session.grant.task == message.task:
-                        self._running.feed(session, message)
+                        self._manager.feed(session, message)
             case Granted():
-                self._running.resume(message.grant)
-            case HistoryNeeded() if session := self.library.live.get(message.session):
+                self._manager.resume(message.grant)
+            case HistoryNeeded() if session := self.store.live.get(message.session):
                 session.forget_requests()
-                self._running.feed(session, reducer.Resume())
+                self._manager.feed(session, Resume())
             case Revoked(peers=peers):
-                for session in list(self.library.live.values()):
+                for session in list(self.store.live.values()):
                     if session.state.task and session.state.task.options.peer in peers:
-                        self._running.feed(session, reducer.Stop("cancelled", "The machine that began it was revoked."))
+                        self._manager.feed(session, Stop("cancelled", "The machine that began it was revoked."))
             case Left(client=client):
-                for session in [s for s in self.library.live.values() if client in s.watchers]:
+                for session in [s for s in self.store.live.values() if client in s.watchers]:
                     session.dismiss(client)
-                    self._running.settle(session)
+                    self._manager.close_if_idle(session)
 
     def tick(self) -> float | None:
-        return self._running.tick()
+        return self._manager.tick()
 
     def close(self, deliberate: bool) -> None:
         if deliberate:
-            self._running.stop_all()
-            self.library.close()
+            self._manager.stop_all()
+            self.store.close()
             self.services.ledger.close()
 
     def _count(self, spent: ModelSpent) -> None:
         """A cancelled task has ended by the time its last attempt is reported, so only the ledger can take that."""
-        session = self.library.live.get(spent.session)
+        session = self.store.live.get(spent.session)
         if session and session.grant and session.grant.task == spent.task:
-            self._running.feed(session, UsageAdded(model=spent.model, usage=spent.usage))
+            self._manager.feed(session, spent)
             return
         project, _, ref = spent.session.rpartition("#")
         place = (project, ref) if ref.isdigit() else ("", "")
@@ -114,6 +113,6 @@ class Kernel(Actor):
         early, self._early = self._early, []
         # The journal does not know these tasks yet, so they would pass for ones that are over.
         starting = {message.grant for _, message in early if isinstance(message, StartTask)}
-        self._running.resume_all(grant for grant in snapshot.grants if grant not in starting)
+        self._manager.resume_all(grant for grant in snapshot.grants if grant not in starting)
         for sender, message in early:
             self.handle(sender, message)

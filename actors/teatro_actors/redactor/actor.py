@@ -1,4 +1,4 @@
-"""The redactor: the one door between the kernel and all that sees raw text. When it fails, nothing passes."""
+"""The redactor: all text passes it between the kernel and whatever sees secrets. When it fails, nothing passes."""
 
 import os
 import sqlite3
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from teatro_actors.dispatcher.interface import Dispatcher
 from teatro_actors.redactor import paths, worker_secrets
-from teatro_actors.redactor.grants import GrantStore, Held
+from teatro_actors.redactor.grants import GrantStore
 from teatro_actors.redactor.screening import secret_places
 from teatro_core.messages import hosts, tasks, tools
 from teatro_core.messages.base import Message, Role
@@ -21,6 +21,7 @@ from teatro_core.runtime.actor import Actor, Boot
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.log import log_failure
 from teatro_core.util.project import is_within
+from teatro_lib.running_task import RunningTask
 from teatro_lib.secrets.detect import detect
 from teatro_lib.secrets.engine import RedactionEngine, Scope
 from teatro_lib.secrets.placeholders import OPENING, PlaceholderError
@@ -67,17 +68,18 @@ class Redactor(Actor):
 
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
-        self._keeper = RedactionEngine(self.home)
+        self._engine = RedactionEngine(self.home)
         self._grants = GrantStore(boot.resource)
+        self._tasks = self._grants.tasks
         self._scopes: dict[str, Scope] = {}
-        self._specs: dict[str, tools.ToolSpec] = {}  # of the executor's tools
-        self._briefed: dict[str, set[str]] = {}  # the hosts, by task
-        self._hosts: set[str] = set()  # those that are up, besides the executor
+        self._specs: dict[str, tools.ToolSpec] = {}  # These are the executor's tools.
+        self._has_context: dict[str, set[str]] = {}  # By task, these hosts have been sent its `TaskContext`.
+        self._hosts: set[str] = set()  # These hosts are up, besides the executor.
         self._preparing: dict[str, tuple[str, tasks.Submit]] = {}
-        self._uses: dict[str, dict[str, _Inspected]] = {}  # by task and call, while it is inspected
-        self._host_calls: dict[str, tools.RunCall | tools.RawResult] = {}  # by task; see `HostCall`
-        self._exports: dict[str, Exports] = {}  # by session, for its next task
-        self._dispatcher = Dispatcher(self._grants.held, self.send, self._send_home, self._redact)
+        self._inspected: dict[str, dict[str, _Inspected]] = {}  # The keys are a task and a call.
+        self._host_calls: dict[str, tools.RunCall | tools.RawResult] = {}  # By task, each waits for a `HostCall`.
+        self._exports: dict[str, Exports] = {}  # By session, its next task inherits these.
+        self._dispatcher = Dispatcher(self._tasks, self.send, self._send_home, self._redact)
 
     @classmethod
     def warm_up(cls) -> None:
@@ -99,34 +101,30 @@ class Redactor(Actor):
         return self._dispatcher.tick()
 
     def close(self, deliberate: bool) -> None:
-        self._keeper.close()
+        self._engine.close()
 
     def _route(self, sender: str, message: Any) -> None:
         match message:
-            case tools.RunCall(needs_checkpoint=True) if message.task in self._grants.held:
-                self._host_calls[message.task] = replace(message, needs_checkpoint=False)
-                self._send_home(
-                    message.task, hosts.HostCall(session=message.session, task=message.task, call_id=message.call.id)
-                )
-            case tools.RawResult() if self._held_call(message.task) == message.call_id:
-                self._host_calls[message.task] = message
-                ended = hosts.HostCall(
-                    session=message.session, task=message.task, call_id=message.call_id, has_ended=True
-                )
-                self._send_home(message.task, ended)
+            case tools.RunCall(needs_checkpoint=True, task=task) if task in self._tasks:
+                self._host_calls[task] = replace(message, needs_checkpoint=False)
+                self._send_home(task, hosts.HostCall(session=message.session, task=task, call_id=message.call.id))
+            case tools.RawResult(session=session, task=task, call_id=call_id) if self._held_call(task) == call_id:
+                self._host_calls[task] = message
+                self._send_home(task, hosts.HostCall(session=session, task=task, call_id=call_id, has_ended=True))
             case hosts.HostCall() if self._held_call(message.task) == message.call_id:
                 self._release(message)
-            case AskModel() | tools.RunCall() | tools.InspectCall():
-                if message.task in self._grants.held:
-                    self._pass_out(message, self._grants.held[message.task], self._scope(message.task))
-            case tools.RawInspection() if message.call_id not in self._uses.get(message.task, ()):
+            case AskModel() if message.task in self._tasks:
+                self._ask_model(message, self._scope(message.task))
+            case tools.RunCall() | tools.InspectCall() if message.task in self._tasks:
+                self._send_call(message, self._scope(message.task))
+            case tools.RawInspection() if message.call_id not in self._inspected.get(message.task, ()):
                 return  # it answers a request from before a restart, which the kernel makes again
             case tools.RawResult() | tools.RawInspection() | ModelNotice() | ModelFailed():
-                if message.task in self._grants.held:
+                if message.task in self._tasks:
                     self.send("kernel", self._redacted(sender, message, self._scope(message.task)))
             case tasks.Submit():
                 self._preparing[message.task] = (sender, replace(message, attachments=_names_only(message)))
-                self._brief("executor", message.task, message.options, message.grant, {})
+                self._send_context("executor", message.task, message, {})
                 self.send("executor", tasks.Prepare(task=message.task, attachments=message.attachments))
             case tasks.Prepared() if message.task in self._preparing:
                 self._start(message, *self._preparing[message.task])
@@ -139,36 +137,29 @@ class Redactor(Actor):
                 self._dispatcher.handle(sender, message)
             case tasks.LiveTasks(sessions=sessions):
                 self._exports = {name: exports for name, exports in self._exports.items() if name in sessions}
-                live = replace(message, tasks=frozenset((*self._grants.held, *self._preparing)))
+                live = replace(message, tasks=frozenset((*self._tasks, *self._preparing)))
                 self.send(("gateway", "executor", *self._hosts), live)
-            case tasks.Adopt() if message.task not in self._grants.held:
-                self.send("kernel", tasks.Granted(self._hold(message)))
-                self._brief_hosts(self._grants.held[message.task])
-            case tasks.Delegate() if parent := self._grants.held.get(message.parent):
-                adopt = tasks.Adopt(task=message.task, options=message.options, grant=parent.grant)
-                self.send("kernel", tasks.Granted(self._hold(adopt, parent.handle.project)))
-                self._brief_hosts(self._grants.held[message.task])
+            case tasks.Adopt() if message.task not in self._tasks:
+                self._adopt(message, message.options.project)
+            case tasks.Delegate() if parent := self._tasks.get(message.parent):
+                lent = tasks.Adopt(task=message.task, options=message.options, grant=parent.grant)
+                self._adopt(lent, parent.handle.project)
             case hosts.HostAnswer():
                 self.send(message.address, message)
-            case _ if isinstance(message, FromHost) and message.task in self._grants.held:
+            case _ if isinstance(message, FromHost) and message.task in self._tasks:
                 self.send("kernel", self._from_host(sender, message, self._scope(message.task)))
             case Worded():
                 self._relay(sender, message)
-            case tools.Announce():
-                self._specs = {spec.definition.name: spec for spec in message.tools}
-                handles = tuple(held.handle for held in self._grants.held.values())
-                self.send(
-                    "kernel",
-                    tasks.StartupSnapshot(
-                        host=message.host, tools=message.tools, sandbox=message.sandbox, grants=handles
-                    ),
-                )
-                for held in self._grants.held.values():
-                    self._brief_hosts(held)
+            case tools.Announce(host=host, tools=specs, sandbox=sandbox):
+                self._specs = {spec.definition.name: spec for spec in specs}
+                grants = tuple(running.handle for running in self._tasks.values())
+                self.send("kernel", tasks.StartupSnapshot(host=host, tools=specs, sandbox=sandbox, grants=grants))
+                for task in self._tasks:
+                    self._tell_hosts(task)
             case hosts.Sync() | hosts.WorkerParcel() | Workers():
                 self._dispatcher.handle(sender, message)
             case Ready():
-                self._briefed.clear()
+                self._has_context.clear()
                 self._preparing.clear()  # the clients that are still there submit again
                 self._dispatcher.handle(sender, message)
 
@@ -189,23 +180,23 @@ class Redactor(Actor):
             self.handle("mcp", self._host_calls.pop(answer.task))
 
     def _send_home(self, task: str, message: hosts.WorkerParcel | hosts.HostCall) -> None:
-        if "executor" not in self._briefed.get(task, ()):
-            held = self._grants.held[task]
-            self._brief("executor", task, held.options, held.grant, held.exports)
+        self._ensure_context("executor", task)
         self.send("executor", message)
 
-    def _pass_out(self, message: AskModel | tools.RunCall | tools.InspectCall, held: Held, scope: Scope) -> None:
-        if isinstance(message, AskModel):
-            # All of it was redacted on entry. This last filter is for secrets that became known since.
-            entries = (
-                x if isinstance(x, AssistantEntry) else replace(x, text=scope.scrub(x.text)) for x in message.entries
-            )
-            prefix = message.prefix and replace(message.prefix, system=scope.scrub(message.prefix.system))
-            credentials = held.grant.credentials.get(message.model.provider, Credentials())
-            self.send("gateway", replace(message, entries=tuple(entries), prefix=prefix, credentials=credentials))
-            return
-        if not message.address.startswith(WORKER):
-            self._brief_for(message, held)
+    def _ask_model(self, ask: AskModel, scope: Scope) -> None:
+        """All of it was redacted on entry. This last filter is for secrets that became known since."""
+        entries = (x if isinstance(x, AssistantEntry) else replace(x, text=scope.scrub(x.text)) for x in ask.entries)
+        prefix = ask.prefix and replace(ask.prefix, system=scope.scrub(ask.prefix.system))
+        credentials = self._tasks[ask.task].grant.credentials.get(ask.model.provider, Credentials())
+        self.send("gateway", replace(ask, entries=tuple(entries), prefix=prefix, credentials=credentials))
+
+    def _send_call(self, message: tools.RunCall | tools.InspectCall, scope: Scope) -> None:
+        running = self._tasks[message.task]
+        if not message.address.startswith(WORKER):  # The client's environment and the keys never go to a worker.
+            if inherited := self._exports.pop(message.session, None):
+                self._grants.put(replace(running, exports=inherited))
+                self._has_context.get(message.task, set()).discard("executor")
+            self._ensure_context(message.address, message.task)
         call, asked = message.call, message
         message = paths.with_real_paths(message, scope, is_local=message.address == "executor")
         is_verbatim = isinstance(message, tools.RunCall) and message.verbatim
@@ -225,20 +216,10 @@ class Redactor(Actor):
                 # The gate judges the line with its placeholders. This value could make it another line.
                 uses = tuple(replace(use, kind="elsewhere") if use.kind == "project" else use for use in uses)
             if spec and OPENING in call.arguments and message.address == "executor":
-                names = paths.naming_files(call, message.folder, spec, held.options, scope)
+                names = paths.naming_files(call, message.folder, spec, running.options, scope)
                 uses = paths.other_uses(uses, call, names, scope)
             values = paths.values_in([asked.folder, *names], scope)
-            self._uses.setdefault(message.task, {})[call.id] = _Inspected(uses, values, is_shell)
-
-    def _brief_for(self, message: tools.RunCall | tools.InspectCall, held: Held) -> None:
-        """A worker is never briefed: the client's environment and the keys stay at home."""
-        inherited = self._exports.pop(message.session, None)
-        if inherited:
-            self._grants.put(held := replace(held, exports=inherited))
-        if inherited:
-            self._briefed.get(message.task, set()).discard("executor")
-        if message.address not in self._briefed.get(message.task, ()):
-            self._brief(message.address, message.task, held.options, held.grant, held.exports)
+            self._inspected.setdefault(message.task, {})[call.id] = _Inspected(uses, values, is_shell)
 
     def _redacted(
         self, sender: str, raw: tools.RawResult | tools.RawInspection | ModelNotice | ModelFailed, scope: Scope
@@ -251,10 +232,10 @@ class Redactor(Actor):
         if raw.exports is not None:
             scope.learn(raw.exports)
             if not sender.startswith(WORKER):  # or it could choose what a later command at home runs
-                self._grants.put(replace(self._grants.held[raw.task], exports=raw.exports))
+                self._grants.put(replace(self._tasks[raw.task], exports=raw.exports))
             exported = tuple(scope.scrub(name.decode(errors="replace")) for name in raw.exports)
-        self._uses.get(raw.task, {}).pop(raw.call_id, None)
-        options = self._grants.held[raw.task].options
+        self._inspected.get(raw.task, {}).pop(raw.call_id, None)
+        options = self._tasks[raw.task].options
         output, folder = raw.output, raw.folder and paths.masked(raw.folder, options, scope)
         text, diff = scope.render(output.text), scope.render(output.diff)
         if output.screened:
@@ -274,13 +255,13 @@ class Redactor(Actor):
         )
 
     def _inspection(self, raw: tools.RawInspection, scope: Scope) -> tools.Inspection:
-        inspected, options = self._uses[raw.task][raw.call_id], self._grants.held[raw.task].options
+        inspected, options = self._inspected[raw.task][raw.call_id], self._tasks[raw.task].options
         diff, failure = scope.render(raw.diff), scope.render(raw.failure)  # first, for the secrets that they teach
         known = sorted(scope.secret_files) if inspected.is_shell else []
-        held = [path for path in known if any(is_within(path, read) for read in raw.intent.reads)]
+        with_secrets = [path for path in known if any(is_within(path, read) for read in raw.intent.reads)]
         reads, writes, secret_files = (
             tuple(paths.masked(path, options, scope) for path in real)
-            for real in (raw.intent.reads, raw.intent.writes, held)
+            for real in (raw.intent.reads, raw.intent.writes, with_secrets)
         )
         addresses = tuple(map(scope.scrub, raw.intent.addresses))
         return tools.Inspection(
@@ -297,7 +278,7 @@ class Redactor(Actor):
         )
 
     def _start(self, prepared: tasks.Prepared, client: str, submit: tasks.Submit) -> None:
-        handle = self._hold(submit)
+        handle = self._hold(submit, submit.options.project)
         scope = self._scope(submit.task)
         if prepared.failure:
             raise TeatroError(scope.render(prepared.failure))
@@ -322,65 +303,68 @@ class Redactor(Actor):
             choice=choice,
             options=submit.options,
             images=submit.images,
+            notices=tuple(scope.redact(_dropped(given)) for given in submit.attachments if given.skipped),
         )
-        notices = tuple(scope.redact(_dropped(given)) for given in submit.attachments if given.skipped)
-        self.send("kernel", replace(start, notices=notices))
-        self._brief_hosts(self._grants.held[submit.task])
+        self.send("kernel", start)
+        self._tell_hosts(submit.task)
 
-    def _hold(self, source: tasks.Submit | tasks.Adopt, journal: str = "") -> tasks.GrantHandle:
-        """`journal` is the project whose journal holds the task, where that is not the one it works in."""
-        handle = tasks.GrantHandle(
-            task=source.task, project=journal or source.options.project, stamp=os.urandom(4).hex()
-        )
-        known = self._grants.held.get(source.task)
-        self._grants.put(Held(handle, source.options, source.grant, known.exports if known else {}))
+    def _adopt(self, adopt: tasks.Adopt, project: str) -> None:
+        self.send("kernel", tasks.Granted(grant=self._hold(adopt, project)))
+        self._tell_hosts(adopt.task)
+
+    def _hold(self, source: tasks.Submit | tasks.Adopt, project: str) -> tasks.GrantHandle:
+        """The journal of `project` holds the task. A subagent may work in another project."""
+        handle = tasks.GrantHandle(task=source.task, project=project, stamp=os.urandom(4).hex())
+        known = self._tasks.get(source.task)
+        self._grants.put(RunningTask(handle, source.options, source.grant, known.exports if known else {}))
         return handle
 
     def _end(self, end: tasks.EndTask) -> None:
-        held = self._grants.held.get(end.task)
-        if held and held.handle.stamp != end.stamp:  # the client has submitted it again since
+        running = self._tasks.get(end.task)
+        if running and running.handle.stamp != end.stamp:  # the client has submitted it again since
             return
-        if held and held.exports and end.session:
-            self._exports[end.session] = held.exports
-        if held and "executor" not in self._briefed.get(end.task, ()):  # a restarted one has a checkpoint to finish
-            self._brief("executor", end.task, held.options, held.grant, held.exports)
+        if running and running.exports and end.session:
+            self._exports[end.session] = running.exports
+        if running:  # A restarted executor has a checkpoint to finish.
+            self._ensure_context("executor", end.task)
         self._grants.drop(end.task)
         self._dispatcher.handle("kernel", end)
-        self._uses.pop(end.task, None)
+        self._inspected.pop(end.task, None)
         self._host_calls.pop(end.task, None)
-        self._briefed.pop(end.task, None)
+        self._has_context.pop(end.task, None)
         if scope := self._scopes.pop(end.task, None):
             scope.close()
-        self.send(("gateway", "executor", *(use.address for use in (held.options.hosts if held else ()))), end)
+        self.send(("gateway", "executor", *(use.address for use in (running.options.hosts if running else ()))), end)
 
     def _relay(self, client: str, request: Any) -> None:
-        if request.task in self._grants.held:
+        if request.task in self._tasks:
             text = self._scope(request.task).redact(request.text)
         else:
-            scope = self._keeper.scope(tasks.Grant(environment={}, credentials={}), request.project, request.project)
+            scope = self._engine.scope(tasks.Grant(environment={}, credentials={}), request.project, request.project)
             text = scope.redact(request.text)
             scope.close()
         self.send("kernel", Relayed(client=client, request=replace(request, text=text)))
 
-    def _brief(self, address: str, task: str, options: tasks.TaskOptions, grant: tasks.Grant, exports: Exports) -> None:
-        self._briefed.setdefault(task, set()).add(address)
-        keys, settings = grant.tool_keys if address == "executor" else {}, grant.host_settings.get(address, b"")
-        self.send(
-            address,
-            tasks.TaskContext(
-                task=task,
-                options=options,
-                environment=grant.environment,
-                exports=exports,
-                tool_keys=keys,
-                settings=settings,
-            ),
-        )
+    def _ensure_context(self, address: str, task: str) -> None:
+        if address not in self._has_context.get(task, ()):
+            self._send_context(address, task, self._tasks[task], self._tasks[task].exports)
 
-    def _brief_hosts(self, held: Held) -> None:
-        """Only once the kernel knows of the task, since they answer at once."""
-        for use in held.options.hosts:
-            self._brief(use.address, held.handle.task, held.options, held.grant, {})
+    def _send_context(self, address: str, task: str, source: tasks.Submit | RunningTask, exports: Exports) -> None:
+        self._has_context.setdefault(task, set()).add(address)
+        context = tasks.TaskContext(
+            task=task,
+            options=source.options,
+            environment=source.grant.environment,
+            exports=exports,
+            tool_keys=source.grant.tool_keys if address == "executor" else {},
+            settings=source.grant.host_settings.get(address, b""),
+        )
+        self.send(address, context)
+
+    def _tell_hosts(self, task: str) -> None:
+        """The hosts answer at once, so the kernel must know of the task already."""
+        for use in self._tasks[task].options.hosts:
+            self._send_context(use.address, task, self._tasks[task], {})
 
     def _from_host(
         self, sender: str, news: hosts.OfferTools | hosts.HostNotice | hosts.HostQuestion, scope: Scope
@@ -398,12 +382,12 @@ class Redactor(Actor):
 
     def _scope(self, task: str) -> Scope:
         if task not in self._scopes:
-            held = self._grants.held[task]
-            options = held.options
-            self._scopes[task] = self._keeper.scope(
-                held.grant, options.project, options.folder, store=not options.memory
+            running = self._tasks[task]
+            options = running.options
+            self._scopes[task] = self._engine.scope(
+                running.grant, options.project, options.folder, store=not options.memory
             )
-            self._scopes[task].learn(held.exports)
+            self._scopes[task].learn(running.exports)
         return self._scopes[task]
 
     def _refuse(self, sender: str, message: Any, error: Exception) -> None:
@@ -416,35 +400,31 @@ class Redactor(Actor):
         match message:
             case tasks.Submit() | tasks.Prepared():
                 client, submit = self._preparing.pop(message.task)
-                held = self._grants.held.get(message.task)
-                self._end(
-                    tasks.EndTask(session="", task=message.task, stamp=held.handle.stamp if held else "", kill=True)
-                )
+                stamp = self._tasks[message.task].handle.stamp if message.task in self._tasks else ""
+                self._end(tasks.EndTask(session="", task=message.task, stamp=stamp, kill=True))
                 self.send(client, Failed(request=submit.request, exit_code=getattr(error, "exit_code", 1), text=text))
-            case hosts.Sync():
-                self.send("kernel", hosts.Synced(task=message.task, mark=message.mark, failure=text))
             case Worded():
                 self.send(sender, Failed(request=message.request, exit_code=1, text=text))
-            case AskModel() | ModelFailed():
-                self.send(
-                    "kernel",
-                    ModelFailed(
-                        session=message.session, task=message.task, request=message.request, kind="other", text=text
-                    ),
-                )
-            case tools.InspectCall() | tools.RawInspection() | tools.RunCall() | tools.RawResult():
-                call_id = message.call_id if hasattr(message, "call_id") else message.call.id
-                if isinstance(message, tools.InspectCall | tools.RawInspection):
-                    offer = getattr(message, "offer", None)
-                    self.send(
-                        "kernel", tools.Inspection(session=message.session, call_id=call_id, failure=text, offer=offer)
-                    )
-                else:
-                    if isinstance(message, tools.RawResult):  # or the model would take it that nothing happened
-                        text = f"The call ran, but its result cannot be shown. {text}"
-                    self.send(
-                        "kernel", tools.CallResult(session=message.session, call_id=call_id, text=text, error=True)
-                    )
+            case _ if answer := _failure_for_kernel(message, text):
+                self.send("kernel", answer)
+
+
+def _failure_for_kernel(message: Any, text: str) -> Message | None:
+    match message:
+        case hosts.Sync():
+            return hosts.Synced(task=message.task, mark=message.mark, failure=text)
+        case AskModel(session=session, task=task) | ModelFailed(session=session, task=task):
+            return ModelFailed(session=session, task=task, request=message.request, kind="other", text=text)
+        case tools.InspectCall():
+            return tools.Inspection(session=message.session, call_id=message.call.id, failure=text)
+        case tools.RawInspection():
+            return tools.Inspection(session=message.session, call_id=message.call_id, failure=text, offer=message.offer)
+        case tools.RunCall():
+            return tools.CallResult(session=message.session, call_id=message.call.id, text=text, error=True)
+        case tools.RawResult():  # The model must not take it that nothing happened.
+            text = f"The call ran, but its result cannot be shown. {text}"
+            return tools.CallResult(session=message.session, call_id=message.call_id, text=text, error=True)
+    return None
 
 
 def _scrubbed(value: Any, scope: Scope) -> Any:
@@ -454,7 +434,7 @@ def _scrubbed(value: Any, scope: Scope) -> Any:
 
 
 def _by_value(value: Any, mask: Callable[[str], str]) -> Any:
-    """In JSON text a placeholder could break the syntax, or stand for a secret's escaped form."""
+    """Masks each value by itself. In JSON text a placeholder could break the syntax, or hide an escaped secret."""
     if isinstance(value, dict):
         return {mask(key): _by_value(item, mask) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -49,13 +49,13 @@ def with_real_paths(request: Request, scope: Scope, *, is_local: bool) -> Reques
 
 
 def values_in(paths: Iterable[str], scope: Scope) -> dict[str, str]:
-    """What each placeholder in masked paths stands for."""
+    """Maps each placeholder in the masked paths to its value."""
     found = {placeholder(label) for path in paths if OPENING in path for label in re.findall(PATTERN, path)}
     return {each: restored(each, scope) for each in found}
 
 
 def naming_files(call: ToolCall, folder: str, spec: ToolSpec, options: TaskOptions, scope: Scope) -> list[str]:
-    """The placeholders that a call uses only to name files that exist. Any command can list such a name."""
+    """Returns the placeholders that a call uses only to name files that exist. Any command can list such a name."""
     try:
         arguments = msgspec.json.decode(call.arguments, type=dict[str, object])
     except (msgspec.DecodeError, RecursionError):
@@ -73,7 +73,7 @@ def naming_files(call: ToolCall, folder: str, spec: ToolSpec, options: TaskOptio
 
 
 def other_uses(uses: tuple[SecretUse, ...], call: ToolCall, names: list[str], scope: Scope) -> tuple[SecretUse, ...]:
-    """The uses that are left without the placeholders in `names`."""
+    """Returns the uses that remain without the placeholders in `names`."""
     arguments = call.arguments
     for name in names:
         arguments = arguments.replace(name, "")

@@ -182,17 +182,21 @@ ISOLATED_TOOLS: dict[str, type[Arguments]] = {
 
 
 def effect_of(name: str) -> Effect:
-    return "none" if name.startswith("qa_") or name == LISTEN_TOOL else "execute"
+    arguments = OWN_TOOLS.get(name) or ISOLATED_TOOLS.get(name)
+    return "none" if arguments in (Listen, StartRun, RecordFinding, FinalizeReport) else "execute"
 
 
-def _traits_of(name: str, arguments: type[Arguments]) -> tuple[Trait, ...]:
+def traits_of(name: str) -> tuple[Trait, ...]:
     if effect_of(name) == "none":
         return ()
-    return ("browser", "vision") if arguments in (Describe, Judge) else ("browser",)
+    if name in OWN_TOOLS:
+        return ("browser",)
+    traits: tuple[Trait, ...] = ("browser", "isolated")
+    return (*traits, "vision") if ISOLATED_TOOLS[name] in (Describe, Judge) else traits
 
 
 def specs(tools: dict[str, type[Arguments]]) -> tuple[ToolSpec, ...]:
     return tuple(
-        replace(describe(name, arguments, effect_of(name), _traits_of(name, arguments)), hidden=name == LISTEN_TOOL)
+        replace(describe(name, arguments, effect_of(name), traits_of(name)), hidden=arguments is Listen)
         for name, arguments in tools.items()
     )

@@ -36,7 +36,7 @@ class ToolRules:
     """A rule that does not parse fails closed: as a restriction it covers every call, and as an allowance none."""
 
     def __init__(self, spec: ToolSpec, policy: Policy, findings: Findings) -> None:
-        self.tool = spec.definition.name
+        self.tool, self.traits = spec.definition.name, spec.traits
         self.findings = findings
         self.restrictions: list[Rule] = []
         self.allowances: list[Rule] = []

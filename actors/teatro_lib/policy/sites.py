@@ -13,7 +13,7 @@ SCREENSHOT = "screenshot"
 
 def check_sites(intent: Intent, rules: ToolRules, options: TaskOptions, context: SessionContext) -> None:
     """An approval for the isolated browser does not reach the user's own, which holds their logins."""
-    findings, is_own = rules.findings, rules.tool == "browser"
+    findings, is_own = rules.findings, "isolated" not in rules.traits
     browser = "browser" if is_own else "isolated browser"
     for site in intent.sites:
         spellings = [site] if site == OPEN_TABS else [f"{site}/", f"{site.partition('://')[2]}/"]

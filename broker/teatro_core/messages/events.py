@@ -3,6 +3,7 @@
 from typing import Literal
 
 from teatro_core.messages.base import Message, Record
+from teatro_core.messages.hooks import HookEvent
 from teatro_core.messages.hosts import Site
 from teatro_core.messages.model import Image, Model, Prefix, Replay, ToolCall, Usage
 from teatro_core.messages.policy import Mode
@@ -13,6 +14,19 @@ Status = Literal["done", "failed", "stopped", "blocked", "cancelled", "interrupt
 CheckStatus = Literal["passed", "failed", "failed_before", "skipped"]
 Denial = Literal["refused", "declined", "declined_with_reason"]
 ReminderKind = Literal["general", "checks_failed", "worker_replaced"]
+InternalCallKind = Literal[
+    "direct",  # It is the one call of a task that asks no model.
+    "staged",  # It fetches the changes that plan mode has staged.
+    "discard",  # It drops those after a dry run.
+    "apply",  # It asks the user to apply them.
+    "checks",  # It lists the project's checks.
+    "check",  # It runs one of them.
+    "baseline",  # It runs a failed check on the project as it was before the task.
+    "role",  # It fetches the checklist for a phase of the plan.
+    "checkout",  # It opens a subagent's checkout.
+    "merge",  # It merges that checkout into the project.
+    HookEvent,  # It runs the user's hooks for that event.
+]
 
 
 class Journaled(Message, frozen=True, kw_only=True):
@@ -176,9 +190,14 @@ class PauseEnded(Journaled, frozen=True, kw_only=True):
 
 
 class ErrandBegun(Journaled, frozen=True, kw_only=True):
-    """The kernel makes a call of its own, such as a hook's, which the model's history leaves out."""
+    """The kernel makes an internal call, such as a hook's, which the model's history leaves out.
+
+    `kind` says what it is for, and `subject` which check or call it serves. `purpose` joins the two for a reader.
+    """
 
     purpose: str
+    kind: InternalCallKind
+    subject: str = ""
     call: ToolCall
     gated: bool = False
 
@@ -255,7 +274,7 @@ class DecisionMade(Journaled, frozen=True, kw_only=True):
 class ToolStarted(Journaled, frozen=True, kw_only=True):
     """A call is about to be sent to `host`. `allowed_by` says what let it through the gate.
 
-    An `errand` is the kernel's own call. `effect` and `traits` are those of the tool.
+    `errand` marks one of the kernel's internal calls. `effect` and `traits` are those of the tool.
     """
 
     call_id: str

@@ -19,6 +19,7 @@ Trait = Literal[
     "publishes",  # It sends the project's content to others.
     "fetches",  # It asks, since data leaves the machine, but it changes nothing.
     "browser",  # The gate judges the sites that it would use.
+    "isolated",  # Its browser holds none of the user's logins, so the gate lets it reach the target origins.
     "runs_project",  # It runs the project's own programs.
     "applies_plan",  # It applies the staged changes and ends plan mode, which only the user allows.
     "top_level",  # A subagent may not call it.
@@ -26,6 +27,15 @@ Trait = Literal[
     "vision",  # The vision model puts its picture into words.
     "reads_files",  # Compaction keeps its latest result for each file.
     "unmasked",  # Its result is instructions or a report, so compaction does not mask it as old output.
+    "subagent",  # The kernel runs it as a task of its own. Unless it only reads, that task gets a checkout.
+    "recalls",  # It takes a handle. The kernel answers for the handles of the history.
+    "speaks",  # It speaks to the user, so its final answer runs last, and a digest keeps what it said.
+    "wraps_calls",  # Its arguments hold a call of another tool, which takes its place.
+    "runs_hooks",  # The audit trail records its event and its verdict.
+    "unaudited",  # The audit trail leaves it out.
+    "no_checkpoint",  # It keeps its own record of what it changes, or it runs in a copy.
+    "restores",  # It takes files back, which every session of the project is then told.
+    "moves_code",  # It renames or moves code, so an old error may come back in other words.
 ]
 OfferAnswer = Literal["begun", "returned"]
 ToolVerdict = Literal["deny", "error", "ask", "allow", "pass", "fail", "undecided"]

@@ -7,12 +7,12 @@ import signal
 from teatro import events
 from teatro_actors.dispatcher.pool import Pool
 from teatro_actors.executor.remote.copies import Copies
-from teatro_actors.redactor.grants import Held
 from teatro_core.messages import workers as w
 from teatro_core.messages.broker import WorkerInfo, Workers
 from teatro_core.messages.hosts import Site, Sync, Synced
 from teatro_core.messages.tasks import Grant, GrantHandle, TaskOptions
 from teatro_core.runtime.home import Home
+from teatro_lib.running_task import RunningTask
 from tests.support.model import Reply, bash, call
 from tests.support.repository import write
 from tests.support.stage import eventually
@@ -110,7 +110,7 @@ def test_a_worker_prunes_an_old_store_unless_it_is_in_use_or_holds_work(tmp_path
 def test_a_request_that_crossed_its_answer_does_not_reset_the_copy_under_a_call():
     sent, name = [], "worker:1"
     held = {
-        "t": Held(
+        "t": RunningTask(
             GrantHandle(task="t", project="/p", stamp=""),
             TaskOptions(project="/p", folder="/p", models=()),
             Grant(environment={}, credentials={}),

@@ -4,7 +4,6 @@ import contextlib
 import json
 import sqlite3
 
-from teatro_actors.kernel.history.transcript import Transcript
 from teatro_actors.kernel.loop.fold import fold
 from teatro_actors.kernel.loop.state import State
 from teatro_actors.kernel.store import snapshot
@@ -45,13 +44,12 @@ def test_a_snapshot_equals_the_fold_and_goes_with_its_session(stage):
     kept = snapshots_in(store)
     assert kept.keys() == {1, whole} and early not in kept and snapshot.EVERY <= kept[1] < len(events)
 
-    state, transcript = State(), Transcript()
+    state = State()
     for event in events[: kept[1]]:
         state = fold(state, event)
-        transcript.add(event)
     with contextlib.closing(Journal(store)) as journal:
-        assert snapshot.load(journal, 1, startup.fingerprint()) == (state, transcript)
-        assert snapshot.load(journal, 1, "other code") == (State(), Transcript())
+        assert snapshot.load(journal, 1, startup.fingerprint()) == state
+        assert snapshot.load(journal, 1, "other code") == State()
         journal.keep_snapshot(whole, kept[1], startup.fingerprint(), b"damaged")
 
     stage.model.play("Went on.")

@@ -1,5 +1,7 @@
 """The `move_file` tool."""
 
+from msgspec.structs import replace
+
 from teatro_actors.executor.files.changes import Plan, writing_tool
 from teatro_actors.executor.files.delete_file import removals
 from teatro_actors.executor.files.paths import entry, is_left_out, shown
@@ -51,4 +53,4 @@ def _holds_hidden(path: str, workspace: Workspace) -> bool:
     return is_left_out(path, workspace) or any(_holds_hidden(f"{path}/{name}", workspace) for name in names)
 
 
-TOOL = writing_tool("move_file", MoveFile, targets, plan)
+TOOL = replace(writing_tool("move_file", MoveFile, targets, plan), traits=("moves_code",))

@@ -9,9 +9,7 @@ from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tasks import EndTask, TaskContext
 from teatro_core.messages.tools import Intent, Output, ToolSpec
 from teatro_core.runtime.home import Home
-from teatro_lib.checks import BASELINE_TOOL
 
-_NEVER_RECORDED = ("checkpoints", BASELINE_TOOL)  # undo keeps its own record, and a baseline runs in a copy
 _UNCONFINED = "A command ran outside the sandbox. Undo cannot take back what it changed outside the project."
 
 
@@ -50,7 +48,7 @@ def _written(spec: ToolSpec, intent: Intent | None) -> tuple[str, ...]:
 
 
 def _can_change_files(spec: ToolSpec, workspace: Workspace) -> bool:
-    if spec.effect in ("none", "read") or workspace.changes_nothing or spec.definition.name in _NEVER_RECORDED:
+    if spec.effect in ("none", "read") or workspace.changes_nothing or "no_checkpoint" in spec.traits:
         return False
     if spec.hidden:  # the checks that follow a task have nothing to do if it changed nothing
         return spec.effect == "write" or bool(workspace.options.direct) or activity.may_have_changed(workspace.task)

@@ -55,7 +55,7 @@ class NewErrors(Observer):
             return output
         from teatro_actors.executor.language.diagnostics import after_edit
 
-        return await after_edit(before, spec.definition.name in ("refactor", "move_file"), workspace, output)
+        return await after_edit(before, "moves_code" in spec.traits, workspace, output)
 
     def close(self) -> None:
         if pool := sys.modules.get("teatro_actors.executor.language.pool"):

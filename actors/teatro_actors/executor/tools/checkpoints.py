@@ -22,4 +22,4 @@ async def _run(request: CheckpointRequest, workspace: Workspace) -> Output:
     return Output(text=text(msgspec.json.encode(answer).decode()))
 
 
-TOOLS = (Tool(TOOL, CheckpointRequest, "write", _run, hidden=True, traits=("at_home",)),)
+TOOLS = (Tool(TOOL, CheckpointRequest, "write", _run, hidden=True, traits=("at_home", "no_checkpoint", "restores")),)

@@ -73,4 +73,4 @@ def _remark(data: bytes, lead: str = "\n") -> Parts:
     return [lead, clip(data, 0, min(len(data), MAX_REMARK_SIZE)), *cut] if data else []
 
 
-TOOLS = (Tool(HOOK_TOOL, RunHooks, "execute", run_hooks, hidden=True, traits=("at_home", "verbatim")),)
+TOOLS = (Tool(HOOK_TOOL, RunHooks, "execute", run_hooks, hidden=True, traits=("at_home", "verbatim", "runs_hooks")),)

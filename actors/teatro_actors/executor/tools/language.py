@@ -84,6 +84,6 @@ TOOLS: tuple[Tool[Any], ...] = (
     Tool("find_references", FindReferences, "read", _find_references),
     Tool("outline", Outline, "read", _outline),
     Tool("read_lints", ReadLints, "read", _read_lints),
-    Tool("refactor", Refactor, "write", _refactor, _preview),
+    Tool("refactor", Refactor, "write", _refactor, _preview, traits=("moves_code",)),
     Tool("refactor_diff", Refactor, "read", _refactor_diff, hidden=True),
 )

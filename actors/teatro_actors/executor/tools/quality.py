@@ -88,6 +88,6 @@ TOOLS = (
     _runner("run_tests", RunTests, "test"),
     _runner("run_lint", RunLint, "lint"),
     _runner("run_typecheck", RunTypecheck, "typecheck"),
-    Tool(FIND_TOOL, FindChecks, "read", find_checks, hidden=True),
-    Tool(BASELINE_TOOL, CheckBaseline, "execute", check_baseline, hidden=True),
+    Tool(FIND_TOOL, FindChecks, "read", find_checks, hidden=True, traits=("unaudited",)),
+    Tool(BASELINE_TOOL, CheckBaseline, "execute", check_baseline, hidden=True, traits=("no_checkpoint",)),
 )

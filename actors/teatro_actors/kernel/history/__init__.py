@@ -1,1 +1,1 @@
-"""The history that the model is sent, and how it shrinks."""
+"""The history that the model is sent."""

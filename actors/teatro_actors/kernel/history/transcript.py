@@ -1,9 +1,11 @@
-"""The history that the model is sent: a second fold of a session's events, which only grows within an epoch."""
+"""The history that the model is sent. It is folded from a session's events, and only grows within an epoch."""
+
+from collections.abc import Iterable
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from teatro_actors.kernel.loop.handles import handle_of
+from teatro_actors.kernel.history.handles import handle_of
 from teatro_core.messages import events as e
 from teatro_core.messages.base import encode
 from teatro_core.messages.model import AssistantEntry, Entry, ToolEntry, UserEntry
@@ -16,7 +18,7 @@ REFUSED_RESULT = "[This result is left out: the provider refused a request that 
 AFTER_OVERFLOW = 0.7  # of the size that was refused
 
 
-class Result(Struct):
+class Result(Struct, frozen=True):
     """`started` is None for a call that the kernel answered or refused."""
 
     seq: int
@@ -28,100 +30,47 @@ class Result(Struct):
     denial: e.Denial | None = None
 
 
-class Turn(Struct):
-    """A message with the results of its calls. `spoken` is what the user said, if it is theirs.
-
-    A `lasting` one is Teatro's account of the past, which a refusal does not remove.
-    """
+class Turn(Struct, frozen=True):
+    """A message with the results of its calls."""
 
     seq: int
     entry: UserEntry | AssistantEntry
     tokens: int
-    spoken: str = ""
-    results: list[Result] = []
-    lasting: bool = False
+    user_text: str = ""  # It is empty unless the user wrote the message.
+    results: tuple[Result, ...] = ()
+    is_recap: bool = False  # Teatro tells of the past in it, so a refused request does not remove it.
 
     @property
     def all_tokens(self) -> int:
         return self.tokens + sum(result.tokens for result in self.results)
 
 
-class Transcript(Struct):
-    """Sizes are rough token counts, which `correction` turns into the provider's.
-
-    `ceiling` is a size learned from an overflow, and `summary` what the model wrote for the next digest.
-    """
+class Transcript(Struct, frozen=True):
+    """Sizes are rough token counts, which `correction` turns into the provider's."""
 
     epoch: int = 0
-    entries: list[Entry] = []
-    turns: list[Turn] = []
+    turns: tuple[Turn, ...] = ()
     digest: e.Digest = e.Digest()
     digest_seq: int = 0
     task_seq: int = 0
     reply_seq: int = 0
     tokens: int = 0
-    prefix_tokens: tuple[int, int] = (0, 0)  # the system prompt and the tools
+    prefix_tokens: tuple[int, int] = (0, 0)  # These count the system prompt and the tools.
     correction: float = 1.0
-    ceiling: int | None = None
-    summary: str | None = None
-    _started: dict[str, e.ToolStarted] = {}
-    _results: dict[str, e.ToolResult] = {}
+    ceiling: int | None = None  # An overflow has shown that the size must stay below this.
+    summary: str | None = None  # The model wrote this for the next digest.
+    started: dict[str, e.ToolStarted] = {}  # These two wait until every call of the last turn has its result.
+    finished: dict[str, e.ToolResult] = {}
 
     @property
     def size(self) -> int:
         return sum(self.prefix_tokens) + self.tokens
 
-    def add(self, event: e.JournaledEvent) -> None:
-        match event:
-            case e.ToolStarted(errand=False):
-                self._started[event.call_id] = event
-            case e.ToolResult(errand=False):
-                self._add_result(event)
-            case e.AssistantComplete():
-                self.reply_seq = event.seq
-                if event.usage.prompt_tokens:
-                    low, high = CORRECTION_RANGE
-                    self.correction = min(high, max(low, event.usage.prompt_tokens / max(1, self.size)))
-                if event.calls or event.text.strip():
-                    self._add_turn(event.seq, AssistantEntry(text=event.text, calls=event.calls, replay=event.replay))
-            case e.UserMessage():
-                text = "\n".join(part for part in (event.context, event.attached, event.text) if part)
-                self._add_turn(event.seq, UserEntry(text=text, images=event.images), event.text)
-            case e.SystemReminder() | e.SummaryRequested():
-                self._add_turn(event.seq, UserEntry(text=f"[{event.text}]"))
-            case e.RecapGiven():
-                self._add_turn(event.seq, UserEntry(text=f"[{event.text}]"))
-                self.turns[-1].lasting = True
-            case e.InputRefused():
-                self._leave_out(self.reply_seq if event.earlier else max(self.reply_seq, self.task_seq))
-                self._recount(event.seq)
-            case e.TaskStarted():
-                self.task_seq = event.seq
-            case e.EpochStarted():
-                self.prefix_tokens = (
-                    tokens_in(event.prefix.system),
-                    len(encode(event.prefix.tools)) // BYTES_PER_TOKEN,
-                )
-                self.ceiling = None
-                self._rebuild(event.seq)
-            case e.HistoryMasked():
-                self._mask(set(event.results))
-                self._rebuild(event.seq)
-            case e.HistoryCompacted():
-                kept, opening = set(event.kept), UserEntry(text=event.text)
-                digest = Turn(event.seq, opening, _tokens_of(opening), lasting=True)
-                self.turns = [digest, *(turn for turn in self.turns if turn.seq in kept)]
-                self.digest, self.digest_seq, self.summary = event.digest, event.seq, None
-                self._rebuild(event.seq)
-            case e.SummaryWritten():
-                self.turns.pop()  # the request for it
-                self.summary = event.text
-                self._rebuild(event.seq)
-            case e.ContextOverflowed():
-                self.ceiling = int(self.size * AFTER_OVERFLOW)
+    def entries(self, first_turn: int = 0) -> tuple[Entry, ...]:
+        return tuple(x for turn in self.turns[first_turn:] for x in (turn.entry, *(r.entry for r in turn.results)))
 
     def visible_calls(self) -> frozenset[str]:
-        """The reads whose results the model has before it, and its writes, whose content is in their arguments."""
+        """Returns the reads whose results the model still has, and its writes, whose arguments hold their content."""
         done = (
             call_key(turn.seq, result.started.call_id)
             for turn in self.turns
@@ -130,61 +79,108 @@ class Transcript(Struct):
             and not result.entry.error
             and (result.started.effect == "write" or (result.started.effect == "read" and not result.masked))
         )
-        under_way = (call_key(self.turns[-1].seq, x.call_id) for x in self._started.values() if x.effect == "write")
+        under_way = (call_key(self.turns[-1].seq, x.call_id) for x in self.started.values() if x.effect == "write")
         return frozenset((*done, *under_way))
 
-    def list_entries(self) -> None:
-        """The entries follow from the turns."""
-        self.entries = [entry for turn in self.turns for entry in (turn.entry, *(r.entry for r in turn.results))]
 
-    def _add_turn(self, seq: int, entry: UserEntry | AssistantEntry, spoken: str = "") -> None:
-        self.turns.append(Turn(seq, entry, _tokens_of(entry), spoken))
-        self.entries.append(entry)
-        self.tokens += self.turns[-1].tokens
+def fold_history(history: Transcript, event: e.JournaledEvent) -> Transcript:
+    match event:
+        case e.ToolStarted(errand=False):
+            return replace(history, started=history.started | {event.call_id: event})
+        case e.ToolResult(errand=False):
+            return _add_result(history, event)
+        case e.AssistantComplete():
+            return _add_reply(history, event)
+        case e.UserMessage():
+            text = "\n".join(part for part in (event.context, event.attached, event.text) if part)
+            return _add_turn(history, event.seq, UserEntry(text=text, images=event.images), user_text=event.text)
+        case e.SystemReminder() | e.SummaryRequested() | e.RecapGiven():
+            is_recap = isinstance(event, e.RecapGiven)
+            return _add_turn(history, event.seq, UserEntry(text=f"[{event.text}]"), is_recap=is_recap)
+        case e.InputRefused():
+            after = history.reply_seq if event.earlier else max(history.reply_seq, history.task_seq)
+            # Only the end changes, so the provider's cache and the signed reasoning before it stay valid.
+            turns = (_leave_out(turn, after) for turn in history.turns if turn.seq <= after or turn.is_recap)
+            return _new_epoch(history, event.seq, turns, keeps_reasoning=True)
+        case e.TaskStarted():
+            return replace(history, task_seq=event.seq)
+        case e.EpochStarted():
+            sizes = (tokens_in(event.prefix.system), len(encode(event.prefix.tools)) // BYTES_PER_TOKEN)
+            return _new_epoch(replace(history, prefix_tokens=sizes, ceiling=None), event.seq, history.turns)
+        case e.HistoryMasked():
+            masked = set(event.results)
+            return _new_epoch(history, event.seq, (_mask(turn, masked) for turn in history.turns))
+        case e.HistoryCompacted():
+            kept, opening = set(event.kept), UserEntry(text=event.text)
+            digest = Turn(event.seq, opening, _tokens_of(opening), is_recap=True)
+            history = replace(history, digest=event.digest, digest_seq=event.seq, summary=None)
+            return _new_epoch(history, event.seq, (digest, *(turn for turn in history.turns if turn.seq in kept)))
+        case e.SummaryWritten():  # The last turn was the request for it.
+            return _new_epoch(replace(history, summary=event.text), event.seq, history.turns[:-1])
+        case e.ContextOverflowed():
+            return replace(history, ceiling=int(history.size * AFTER_OVERFLOW))
+    return history
 
-    def _add_result(self, event: e.ToolResult) -> None:
-        """Results come in any order, and enter together in the order of their calls."""
-        self._results[event.call_id] = event
-        turn = self.turns[-1]
-        if isinstance(turn.entry, AssistantEntry) and len(self._results) == len(turn.entry.calls):
-            for call in turn.entry.calls:
-                done = self._results.pop(call.id)
-                entry = ToolEntry(
-                    call_id=call.id, name=call.name, text=done.content, error=done.error, images=done.images
-                )
-                started = self._started.pop(call.id, None)
-                result = Result(done.seq, entry, _tokens_of(entry), call.arguments, started, denial=done.denial)
-                turn.results.append(result)
-                self.entries.append(entry)
-                self.tokens += turn.results[-1].tokens
 
-    def _mask(self, seqs: set[int]) -> None:
-        for result in (result for turn in self.turns for result in turn.results if result.seq in seqs):
-            failed = "Failed. " if result.entry.error else ""
-            result.entry = replace(
-                result.entry, text=f"[{failed}Masked: recall handle {handle_of(result.seq)}]", images=()
-            )
-            result.tokens, result.masked = _tokens_of(result.entry), True
+def _add_turn(
+    history: Transcript, seq: int, entry: UserEntry | AssistantEntry, user_text: str = "", is_recap: bool = False
+) -> Transcript:
+    turn = Turn(seq, entry, _tokens_of(entry), user_text, is_recap=is_recap)
+    return replace(history, turns=(*history.turns, turn), tokens=history.tokens + turn.tokens)
 
-    def _leave_out(self, after: int) -> None:
-        """Only the end changes, so the provider's cache and the signed reasoning before it stay valid."""
-        self.turns = [turn for turn in self.turns if turn.seq <= after or turn.lasting]
-        for result in (result for turn in self.turns for result in turn.results if result.seq > after):
-            result.entry = replace(result.entry, text=REFUSED_RESULT, images=())
-            result.tokens, result.masked = _tokens_of(result.entry), True
 
-    def _rebuild(self, epoch: int) -> None:
-        """Signed reasoning is bound to all that came before it, which has just changed, so it is dropped."""
-        for turn in self.turns:
-            if isinstance(turn.entry, AssistantEntry) and turn.entry.replay:
-                turn.entry = replace(turn.entry, replay=None)
-                turn.tokens = _tokens_of(turn.entry)
-        self._recount(epoch)
+def _add_reply(history: Transcript, reply: e.AssistantComplete) -> Transcript:
+    history = replace(history, reply_seq=reply.seq)
+    if reply.usage.prompt_tokens:
+        low, high = CORRECTION_RANGE
+        history = replace(history, correction=min(high, max(low, reply.usage.prompt_tokens / max(1, history.size))))
+    if not reply.calls and not reply.text.strip():
+        return history
+    return _add_turn(history, reply.seq, AssistantEntry(text=reply.text, calls=reply.calls, replay=reply.replay))
 
-    def _recount(self, epoch: int) -> None:
-        self.epoch = epoch
-        self.list_entries()
-        self.tokens = sum(turn.all_tokens for turn in self.turns)
+
+def _add_result(history: Transcript, event: e.ToolResult) -> Transcript:
+    """Results come in any order, and enter together in the order of their calls."""
+    finished, turn = history.finished | {event.call_id: event}, history.turns[-1]
+    if not isinstance(turn.entry, AssistantEntry) or len(finished) < len(turn.entry.calls):
+        return replace(history, finished=finished)
+    results = []
+    for call in turn.entry.calls:
+        done, started = finished[call.id], history.started.get(call.id)
+        entry = ToolEntry(call_id=call.id, name=call.name, text=done.content, error=done.error, images=done.images)
+        results.append(Result(done.seq, entry, _tokens_of(entry), call.arguments, started, denial=done.denial))
+    turns = (*history.turns[:-1], replace(turn, results=tuple(results)))
+    return replace(
+        history, turns=turns, tokens=history.tokens + sum(r.tokens for r in results), started={}, finished={}
+    )
+
+
+def _mask(turn: Turn, seqs: set[int]) -> Turn:
+    def masked(result: Result) -> Result:
+        failed = "Failed. " if result.entry.error else ""
+        return _with_text(result, f"[{failed}Masked: recall handle {handle_of(result.seq)}]")
+
+    return replace(turn, results=tuple(masked(r) if r.seq in seqs else r for r in turn.results))
+
+
+def _leave_out(turn: Turn, after: int) -> Turn:
+    return replace(turn, results=tuple(_with_text(r, REFUSED_RESULT) if r.seq > after else r for r in turn.results))
+
+
+def _with_text(result: Result, text: str) -> Result:
+    entry = replace(result.entry, text=text, images=())
+    return replace(result, entry=entry, tokens=_tokens_of(entry), masked=True)
+
+
+def _new_epoch(history: Transcript, epoch: int, turns: Iterable[Turn], keeps_reasoning: bool = False) -> Transcript:
+    """Signed reasoning is bound to all that came before it, so a change there drops it."""
+    kept = []
+    for turn in turns:
+        if isinstance(turn.entry, AssistantEntry) and turn.entry.replay and not keeps_reasoning:
+            entry = replace(turn.entry, replay=None)
+            turn = replace(turn, entry=entry, tokens=_tokens_of(entry))
+        kept.append(turn)
+    return replace(history, epoch=epoch, turns=tuple(kept), tokens=sum(turn.all_tokens for turn in kept))
 
 
 def tokens_in(text: str) -> int:

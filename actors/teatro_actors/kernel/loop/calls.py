@@ -1,18 +1,20 @@
 """The life of a tool call inside the loop: inspection, the gate, hooks, approval, dispatch and its one result."""
 
 from collections.abc import Iterator
+from typing import get_args
 
 import msgspec
 from msgspec.structs import replace
 
-from teatro_actors.kernel.loop import hooks, hosting, progress, prompt, subagents
-from teatro_actors.kernel.loop.handles import RecallHistory, is_recall_of_history
+from teatro_actors.kernel.history.handles import names_history
+from teatro_actors.kernel.loop import hooks, hosting, progress, prompt, speculative_dispatch, subagents
 from teatro_actors.kernel.loop.state import PendingCall, State, Task
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_actors.kernel.loop.tools import OWN_TOOLS
 from teatro_actors.kernel.loop.tools.message import is_result
 from teatro_actors.kernel.loop.tools.own import Context
 from teatro_core.messages import events as e
+from teatro_core.messages.hooks import HookEvent
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.requests import Answer, Decide
 from teatro_core.messages.tools import CallResult, InspectCall, Inspection, Intent, RunCall, ToolSpec
@@ -20,40 +22,47 @@ from teatro_lib.policy.gate import Verdict, judge, words_to_inspect
 from teatro_lib.toolkit.spec import BadArgumentsError, parse_arguments
 
 MAX_AT_ONCE = 16
-OWN_CALL = "teatro"  # what allows a call that does not pass the gate
+INTERNAL_CALL = "teatro"  # The audit trail says that this allowed a call which did not pass the gate.
 Events = list[e.JournaledEvent]
-CallEffect = InspectCall | RunCall | RecallHistory | subagents.RunSubagent
 _decode_object = msgspec.json.Decoder(dict[str, object]).decode
+
+
+class RecallHistory(msgspec.Struct, frozen=True):
+    """The kernel answers the call from the session's journal."""
+
+    call: ToolCall
+
+
+CallEffect = InspectCall | RunCall | RecallHistory | subagents.StartSubagent
 
 
 def advance(state: State, task: Task, catalogue: Catalogue) -> Events:
     """Move the first call that can move."""
-    for slot in _eligible(task, catalogue):
-        if slot.phase in ("checking", "asking", "approved"):
-            events = _move(slot, state, task, catalogue)
-        elif subagents.is_subagent(slot.call.name):
-            name = subagents.task_id(task.id, task.turn, slot.call)
-            events = subagents.advance(slot.call, name, slot.report, task.errands)
-        elif slot.picture and slot.report:
+    for pending in _eligible(task, catalogue):
+        if pending.phase in ("checking", "asking", "approved"):
+            events = _move(pending, state, task, catalogue)
+        elif pending.has_trait("subagent"):
+            events = subagents.advance(pending, task)
+        elif pending.picture and pending.report:
             from teatro_actors.kernel.loop import vision
 
-            events = [_result(slot, vision.result(slot.call, slot.picture, slot.report), error=False)]
+            events = [pending.result(vision.result(pending.picture, pending.report), error=False)]
         else:
             continue
         if events:
-            return [*events, *_consequences(slot, events[-1], task)]
+            return [*events, *_consequences(pending, events[-1], task, catalogue)]
     return []
 
 
 def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue) -> Iterator[CallEffect]:
     staged = task.options.mode == "plan"
-    for slot in _eligible(task, catalogue):
-        call, started = slot.call, slot.started
+    for pending in _eligible(task, catalogue):
+        call, started = pending.call, pending.started
         place = hosting.place_of(call, state, task, catalogue)
         folder = place.context.folder
-        if started and (slot.phase == "describing" or subagents.is_subagent(call.name)):
-            yield subagents.RunSubagent(call, subagents.checkout_of(call, task.errands) or "")
-        elif started and is_recall_of_history(call):
+        if pending.phase == "describing" or pending.has_trait("subagent"):
+            yield subagents.start(pending, state, task)
+        elif pending.has_trait("recalls") and names_history(call):
             yield RecallHistory(call)
         elif started:
             run = RunCall(
@@ -71,13 +80,9 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
                 changes_nothing=started.changes_nothing,
                 needs_checkpoint=started.address == "mcp" and started.effect != "read",
             )
-            if slot.offer:
-                from teatro_actors.kernel.loop import speculative_dispatch
-
-                run = speculative_dispatch.request(run, slot.offer)
-            yield run
+            yield speculative_dispatch.request(run, pending.offer) if pending.offer else run
         elif (
-            slot.phase == "checking"
+            pending.phase == "checking"
             and _is_ready(call, task, catalogue, place)
             and (spec := catalogue.specs.get(call.name))
         ):
@@ -94,19 +99,19 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
             )
 
 
-def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer) -> Events:
-    """A repeated or late answer finds its slot gone or already answered, so the first one wins."""
-    slot = task.slot(stimulus.call_id)
-    if slot is None:
+def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer, catalogue: Catalogue) -> Events:
+    """A repeated or late answer finds its call gone or already answered, so the first one wins."""
+    pending = task.open_call(stimulus.call_id)
+    if pending is None:
         return []
-    is_open = slot.phase == "asking" and isinstance(slot.asked, e.DecisionRequired)
+    is_open = pending.phase == "asking" and isinstance(pending.asked, e.DecisionRequired)
     match stimulus:
-        case CallResult() as r if r.images and slot.has_trait("vision") and task.options.features.vision:
+        case CallResult() as r if r.images and pending.has_trait("vision") and task.options.features.vision:
             picture = e.PictureTaken(call_id=r.call_id, text=r.text, images=r.images, verdict=r.verdict)
-            return [picture] if slot.phase == "running" else []
-        case CallResult() as r if slot.phase == "running":
+            return [picture] if pending.phase == "running" else []
+        case CallResult() as r if pending.phase == "running":
             result = replace(
-                _result(slot, r.text, r.error),
+                pending.result(r.text, r.error),
                 diff=r.diff,
                 images=r.images,
                 folder=r.folder,
@@ -115,43 +120,40 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer) -> Ev
                 verdict=r.verdict,
             )
             # A restart lost the worker's word that it began.
-            unannounced = [slot.started] if slot.started and slot.is_on_offer else []
+            unannounced = [pending.started] if pending.started and pending.is_on_offer else []
             notices = [e.SystemNotice(text=text) for text in r.notices]
-            return [*unannounced, result, *notices, *_consequences(slot, result, task)]
-        case Inspection(offer="begun") if slot.started and slot.is_on_offer:
-            return [replace(slot.started, intent=stimulus.intent)]
-        case Inspection(offer="returned") if slot.is_on_offer:
-            return [e.CallReturned(call_id=slot.call.id)]
-        case Decide(approved=True) if is_open and isinstance(slot.asked, e.DecisionRequired):
-            return [
-                e.DecisionMade(
-                    call_id=slot.call.id, approved=True, granted=slot.asked.scopes if stimulus.always else ()
-                )
-            ]
+            return [*unannounced, result, *notices, *_consequences(pending, result, task, catalogue)]
+        case Inspection(offer="begun") if pending.started and pending.is_on_offer:
+            return [replace(pending.started, intent=stimulus.intent)]
+        case Inspection(offer="returned") if pending.is_on_offer:
+            return [e.CallReturned(call_id=pending.call.id)]
+        case Decide(approved=True) if is_open and isinstance(pending.asked, e.DecisionRequired):
+            granted = pending.asked.scopes if stimulus.always else ()
+            return [e.DecisionMade(call_id=pending.call.id, approved=True, granted=granted)]
         case Decide(text=reason) if is_open:
             advice = f"They said: {reason}" if reason else "Do not try it another way; ask what they want."
             denial: e.Denial = "declined_with_reason" if reason else "declined"
-            result = _result(slot, f"The user declined this call. {advice}", denial=denial)
-            return [e.DecisionMade(call_id=slot.call.id, approved=False), result]
-        case Answer() if isinstance(slot.asked, e.AskUser) and slot.question:
-            return [e.HostAnswered(call_id=slot.call.id, text=stimulus.text)]
-        case Answer() if isinstance(slot.asked, e.AskUser):
-            return [_result(slot, stimulus.text or "The user gave no answer.", error=False)]
+            result = pending.result(f"The user declined this call. {advice}", denial=denial)
+            return [e.DecisionMade(call_id=pending.call.id, approved=False), result]
+        case Answer() if isinstance(pending.asked, e.AskUser) and pending.question:
+            return [e.HostAnswered(call_id=pending.call.id, text=stimulus.text)]
+        case Answer() if isinstance(pending.asked, e.AskUser):
+            return [pending.result(stimulus.text or "The user gave no answer.", error=False)]
     return []
 
 
 def abandon(task: Task, status: e.Status) -> Events:
-    """A result for each open call, so that the history stays whole."""
+    """Gives each open call a result, so that the history stays whole."""
     ran = f"The task ended as {status} while this call ran. Its outcome is unknown: check before you repeat it."
     results = [
-        _result(slot, ran if slot.started else f"The task ended as {status} before this call ran.")
-        for slot in task.slots
+        pending.result(ran if pending.started else f"The task ended as {status} before this call ran.")
+        for pending in task.open_calls
     ]
-    return [*results, *(notice for slot in task.slots for notice in subagents.unmerged(slot.call, task.errands))]
+    return [*results, *(notice for pending in task.open_calls for notice in subagents.unmerged(pending, task))]
 
 
 def summarise(spec: ToolSpec, call: ToolCall, intent: Intent | None = None, project: str = "") -> str:
-    """What a call is about, whole: its command, paths or address, else its arguments."""
+    """Says what a call is about: its command, paths or address, or else its arguments."""
     if intent and intent.sites:
         return f"{' and '.join(intent.sites)} {call.arguments}"
     arguments = _decode_object(call.arguments)
@@ -171,40 +173,46 @@ def _eligible(task: Task, catalogue: Catalogue) -> Iterator[PendingCall]:
 
     An answer comes last, since it stands only if the other calls succeed.
     """
-    slots = sorted(task.slots, key=lambda slot: is_result(slot.call))
-    for position, slot in enumerate(slots[:MAX_AT_ONCE]):
-        spec = catalogue.specs.get(slot.call.name)
-        is_read = spec is not None and spec.effect == "read" and not slot.errand
+    open_calls = sorted(
+        task.open_calls,
+        key=lambda pending: catalogue.has_trait(pending.call.name, "speaks") and is_result(pending.call),
+    )
+    for position, pending in enumerate(open_calls[:MAX_AT_ONCE]):
+        spec = catalogue.specs.get(pending.call.name)
+        is_read = spec is not None and spec.effect == "read" and not pending.internal
         if is_read or position == 0:
-            yield slot
+            yield pending
         if not is_read:
             return
 
 
-def _consequences(slot: PendingCall, result: e.JournaledEvent, task: Task) -> Events:
-    """What follows from a call's result."""
+def _consequences(pending: PendingCall, result: e.JournaledEvent, task: Task, catalogue: Catalogue) -> Events:
+    """Returns the events that follow from a call's result, such as its hooks."""
     if not isinstance(result, e.ToolResult):
         return []
     events: Events = []
-    if slot.has_trait("applies_plan") and not result.error:
+    if pending.has_trait("applies_plan") and not result.error:
         events += prompt.change_mode("agent", task.options.yolo)
-    if slot.errand:
-        purpose = slot.errand.purpose
-        if purpose.startswith("role:") and result.content.strip() and not result.error:
-            return [e.ReminderQueued(text=f"A checklist for this phase:\n{result.content}")]
-        if slot.call.name == task.options.direct and slot.started and slot.started.allowed_by != OWN_CALL:
-            return events + hooks.hook_errand(task.options, "afterTool", slot.call, result.content)
-        return hooks.aftermath(purpose, result) if purpose.startswith("hook:") else events
-    if result.error:
-        after = task.progress.after(slot.call, result, task.turn)
+    kind = pending.internal and pending.internal.kind
+    if kind == "role" and result.content.strip() and not result.error:
+        return [e.ReminderQueued(text=f"A checklist for this phase:\n{result.content}")]
+    if kind and kind in get_args(HookEvent):
+        return hooks.messages_after(kind, result)
+    spec = catalogue.specs.get(pending.call.name)
+    if kind and (kind != "direct" or (spec and spec.hidden)):
+        return events  # The user's hooks follow only the calls that a model could make.
+    if result.error and not kind:
+        after = task.progress.after(pending.call, result, task.turn)
         if after != task.progress and after.repeats == progress.WARN_AT:
             events.append(e.ReminderQueued(text=progress.WARNING.format(count=after.repeats)))
-    return events + (hooks.hook_errand(task.options, "afterTool", slot.call, result.content) if slot.started else [])
+    return events + (
+        hooks.hook_call(task.options, "afterTool", pending.call, result.content) if pending.started else []
+    )
 
 
-def _move(slot: PendingCall, state: State, task: Task, catalogue: Catalogue) -> Events:
-    call, asked = slot.call, slot.asked
-    spec = catalogue.specs.get(call.name) if slot.errand else catalogue.find(call.name, task.options)
+def _move(pending: PendingCall, state: State, task: Task, catalogue: Catalogue) -> Events:
+    call, asked = pending.call, pending.asked
+    spec = catalogue.specs.get(call.name) if pending.internal else catalogue.find(call.name, task.options)
     place = hosting.place_of(call, state, task, catalogue)
     if not _is_ready(call, task, catalogue, place):
         return []
@@ -213,50 +221,48 @@ def _move(slot: PendingCall, state: State, task: Task, catalogue: Catalogue) -> 
 
         tools = ", ".join(catalogue.usable(task.options)) or "none"
         missing = f"There is no tool named {call.name!r}. {own_name_hint(call.name)}".rstrip()
-        return [_result(slot, f"{missing} The tools are: {tools}.")]
-    if slot.phase == "approved" and isinstance(asked, e.DecisionRequired):
+        return [pending.result(f"{missing} The tools are: {tools}.")]
+    if pending.phase == "approved" and isinstance(asked, e.DecisionRequired):
         if asked.mode != task.options.mode:
-            return [_result(slot, f"Not run: the user changed the mode to {task.options.mode} while it waited.")]
-        return [
-            _start(slot, spec, task, place, Verdict("allow", "the user", unconfined=asked.unconfined), asked.intent)
-        ]
-    if slot.phase != "checking":
+            return [pending.result(f"Not run: the user changed the mode to {task.options.mode} while it waited.")]
+        verdict = Verdict(action="allow", reason="the user", unconfined=asked.unconfined)
+        return [_start(pending, spec, task, place, verdict, asked.intent)]
+    if pending.phase != "checking":
         return []
     try:
         _decode_object(call.arguments)
         if own := OWN_TOOLS.get(call.name):
             context = Context(call, task.options, catalogue.usable(task.options), state.plan, task.has_failed_call)
             events = own.run(parse_arguments(call.arguments, own.arguments), context)
-            return [replace(x, errand=bool(slot.errand)) if isinstance(x, e.ToolResult) else x for x in events]
-        if subagents.is_subagent(call.name):
+            return [replace(x, errand=bool(pending.internal)) if isinstance(x, e.ToolResult) else x for x in events]
+        if "subagent" in spec.traits:
             subagents.query_of(call)
     except BadArgumentsError as error:
-        return [_result(slot, str(error))]
+        return [pending.result(str(error))]
     except (msgspec.DecodeError, RecursionError) as error:
-        return [_result(slot, f"The arguments are not a whole JSON object, so nothing ran: {error}.")]
-    is_users_own = slot.errand and spec.hidden and task.options.direct
-    if slot.errand and (is_users_own or not slot.errand.gated):
-        return [_start(slot, spec, task, place, Verdict("allow", OWN_CALL), None)]
-    return _pass_gate(slot, spec, task, place)
+        return [pending.result(f"The arguments are not a whole JSON object, so nothing ran: {error}.")]
+    is_users_own = pending.internal and spec.hidden and task.options.direct
+    if pending.internal and (is_users_own or not pending.internal.gated):
+        return [_start(pending, spec, task, place, Verdict(action="allow", reason=INTERNAL_CALL), None)]
+    return _pass_gate(pending, spec, task, place)
 
 
-def _pass_gate(slot: PendingCall, spec: ToolSpec, task: Task, place: hosting.Place) -> Events:
-    call, inspection, options, context = slot.call, slot.inspection, place.options, place.context
-    is_ours = subagents.is_subagent(call.name) or is_recall_of_history(call)  # no placeholder is restored in these
+def _pass_gate(pending: PendingCall, spec: ToolSpec, task: Task, place: hosting.Place) -> Events:
+    call, inspection, options, context = pending.call, pending.inspection, place.options, place.context
+    # The kernel answers these itself, so no placeholder is restored in them.
+    is_ours = "subagent" in spec.traits or ("recalls" in spec.traits and names_history(call))
     words = None if inspection or is_ours else words_to_inspect(spec, call, options, context)
     if words is not None:
-        if not (task.stay.site and place.address == task.stay.site.worker):
+        if not (task.worker.site and place.address == task.worker.site.worker):
             return []
-        from teatro_actors.kernel.loop import speculative_dispatch
-
         if (inspection := speculative_dispatch.predicted(spec, call, words, place)) is None:
             return []
     intent, failure = (inspection.intent, inspection.failure) if inspection else (None, "")
     if failure and intent == Intent():
-        return [_result(slot, failure)]
+        return [pending.result(failure)]
     verdict = judged = judge(spec, call, inspection, options, context)
-    if verdict.action != "deny" and (hook := hooks.hook_errand(options, "beforeTool", call)):
-        answer = task.errands.get(hooks.purpose_of("beforeTool", call))
+    if verdict.action != "deny" and (hook := hooks.hook_call(options, "beforeTool", call)):
+        answer = task.result_of("beforeTool", call.id)
         if answer is None:
             return hook
         decision, said = hooks.decision_of(answer)
@@ -273,15 +279,12 @@ def _pass_gate(slot: PendingCall, spec: ToolSpec, task: Task, place: hosting.Pla
     if words is not None:  # only the real paths refuse a call, or make it ask
         if verdict.action != "allow":
             return []
-        return [
-            speculative_dispatch.offer(
-                _start(slot, spec, task, place, verdict, intent), words, options, context, judged.reason
-            )
-        ]
+        started = _start(pending, spec, task, place, verdict, intent)
+        return [speculative_dispatch.offer(started, words, options, context, judged.reason)]
     if verdict.action == "deny":
-        return [_result(slot, f"Refused because {verdict.reason}. Do not try to get around this.", denial="refused")]
+        return [pending.result(f"Refused because {verdict.reason}. Do not try to get around this.", denial="refused")]
     if verdict.action == "allow":
-        return [_result(slot, failure) if failure else _start(slot, spec, task, place, verdict, intent)]
+        return [pending.result(failure) if failure else _start(pending, spec, task, place, verdict, intent)]
     if options.interactive:
         summary = summarise(spec, call, intent, options.project)
         if "applies_plan" in spec.traits and (plan := _decode_object(call.arguments).get("plan")):
@@ -299,21 +302,16 @@ def _pass_gate(slot: PendingCall, spec: ToolSpec, task: Task, place: hosting.Pla
                 mode=options.mode,
             )
         ]
-    told = (
-        f"Not run: it needs approval because {verdict.reason}, and nobody is there to give it. Say so in your answer."
-    )
+    needs = f"approval because {verdict.reason}"
+    result = pending.result(f"Not run: it needs {needs}, and nobody is there to give it. Say so in your answer.")
     remedy = verdict.remedy.rstrip(".") or "approve it on a terminal"
-    return [
-        replace(
-            _result(slot, told), blocked=f"{call.name} needed approval because {verdict.reason}. To allow it, {remedy}."
-        )
-    ]
+    return [replace(result, blocked=f"{call.name} needed {needs}. To allow it, {remedy}.")]
 
 
 def _start(
-    slot: PendingCall, spec: ToolSpec, task: Task, place: hosting.Place, verdict: Verdict, intent: Intent | None
+    pending: PendingCall, spec: ToolSpec, task: Task, place: hosting.Place, verdict: Verdict, intent: Intent | None
 ) -> e.ToolStarted:
-    call = slot.call
+    call = pending.call
     summary = "" if spec.hidden else summarise(spec, call, intent, task.options.project)
     return e.ToolStarted(
         call_id=call.id,
@@ -324,7 +322,7 @@ def _start(
         intent=intent,
         unconfined=verdict.unconfined,
         effect=spec.effect,
-        errand=bool(slot.errand),
+        errand=bool(pending.internal),
         staged=task.options.mode == "plan",
         address=place.address,
         changes_nothing=verdict.changes_nothing,
@@ -334,14 +332,3 @@ def _start(
 
 def _is_ready(call: ToolCall, task: Task, catalogue: Catalogue, place: hosting.Place) -> bool:
     return place.is_ready and not catalogue.awaits(call, task.options)
-
-
-def _result(slot: PendingCall, text: str, error: bool = True, denial: e.Denial | None = None) -> e.ToolResult:
-    return e.ToolResult(
-        call_id=slot.call.id,
-        tool_name=slot.call.name,
-        content=text,
-        error=error,
-        errand=bool(slot.errand),
-        denial=denial,
-    )

@@ -1,18 +1,17 @@
 """Runs the project's checks once the model has answered, and decides what follows from them.
 
-Each check is a `bash` call of the kernel's own, so the gate, the rules and the hooks see the real command.
+Each check is an internal call of `bash`, so the gate, the rules and the hooks see the real command.
 """
 
 from typing import NamedTuple
 
 import msgspec
 
-from teatro_actors.kernel.loop.internal_calls import errand
+from teatro_actors.kernel.loop.internal_calls import internal_call
 from teatro_actors.kernel.loop.state import Task
 from teatro_core.messages import events as e
 from teatro_lib.checks import BASELINE_TOOL, FIND_TOOL, MAX_SECONDS, Check, Found, decode_found
 
-FIND = "checks"
 MAX_IDLE_ANSWERS = 3
 MAX_QUOTE_LENGTH = 6_000
 COMMAND_NOT_FOUND = 127
@@ -28,16 +27,16 @@ class Outcome(NamedTuple):
 def advance(task: Task) -> list[e.JournaledEvent]:
     if not _is_wanted(task):
         return []
-    if FIND not in task.errands:
-        return [errand(FIND, FIND_TOOL, everything=_must_pass(task))]
+    if not task.result_of("checks"):
+        return [internal_call("checks", FIND_TOOL, everything=_must_pass(task))]
     found = _found(task)
     for check in found.checks:
-        if _run(check) not in task.errands:
-            line = check.line(found.start)
-            return [errand(_run(check), "bash", True, command=line, timeout=MAX_SECONDS, in_bash=True, check=check)]
+        if not task.result_of("check", _subject(check)):
+            arguments = {"command": check.line(found.start), "timeout": MAX_SECONDS, "in_bash": True, "check": check}
+            return [internal_call("check", "bash", _subject(check), gated=True, **arguments)]
     for check in found.checks:
-        if _needs_baseline(task, check) and _baseline(check) not in task.errands:
-            return [errand(_baseline(check), BASELINE_TOOL, check=check)]
+        if _needs_baseline(task, check) and not task.result_of("baseline", _subject(check)):
+            return [internal_call("baseline", BASELINE_TOOL, _subject(check), check=check)]
     outcomes = [_outcome(task, check) for check in found.checks]
     failed = [outcome for outcome in outcomes if outcome.status == "failed"]
     if failed and _has_round_left(task):
@@ -48,8 +47,8 @@ def advance(task: Task) -> list[e.JournaledEvent]:
 
 
 def unmet(task: Task) -> str:
-    """Why the task is not done, once nothing more goes back to the model."""
-    if FIND not in task.errands or not _is_wanted(task):
+    """Says why the checks keep the task from being done, once nothing more goes back to the model."""
+    if not task.result_of("checks") or not _is_wanted(task):
         return ""
     if _listed(task) is None:
         return "The project's checks could not be listed."
@@ -60,8 +59,8 @@ def unmet(task: Task) -> str:
 
 
 def results(task: Task) -> tuple[e.CheckResult, ...]:
-    """How each check ended after the model's last answer."""
-    if FIND not in task.errands or not _is_wanted(task):
+    """Says how each check ended after the model's last answer."""
+    if not task.result_of("checks") or not _is_wanted(task):
         return ()
     found = _found(task)
     return tuple(
@@ -83,12 +82,12 @@ def _is_wanted(task: Task) -> bool:
     options = task.options
     if options.mode != "agent" or options.parent:
         return False
-    has_acted = task.calls > 0 or "apply" in task.errands  # it may only have applied an earlier task's plan
+    has_acted = task.call_count > 0 or bool(task.result_of("apply"))  # it may only have applied an earlier task's plan
     return _must_pass(task) or (has_acted and options.features.auto_checks and not options.lean)
 
 
 def _listed(task: Task) -> Found | None:
-    result = task.errands[FIND]
+    result = task.internal_results["checks", ""]
     try:
         return None if result.error else decode_found(result.content)
     except msgspec.DecodeError:  # a worker may answer anything
@@ -99,36 +98,32 @@ def _found(task: Task) -> Found:
     return _listed(task) or Found()
 
 
-def _run(check: Check) -> str:
-    return f"check:{check.folder}:{check.command}"
-
-
-def _baseline(check: Check) -> str:
-    return f"date:{check.folder}:{check.command}"
+def _subject(check: Check) -> str:
+    return f"{check.folder}:{check.command}"
 
 
 def _needs_baseline(task: Task, check: Check) -> bool:
-    result = task.errands[_run(check)]
+    result = task.internal_results["check", _subject(check)]
     return not _must_pass(task) and result.error and result.exit_code is not None
 
 
 def _outcome(task: Task, check: Check) -> Outcome:
-    result, label = task.errands[_run(check)], check.label(task.options.project)
+    result, label = task.internal_results["check", _subject(check)], check.label(task.options.project)
     if not result.error:
         return Outcome(label, "passed")
     if result.call_id in task.not_started:
         return Outcome(label, "skipped", result.blocked or result.content.partition(". ")[0].rstrip(".") + ".")
     if not _needs_baseline(task, check):
         return Outcome(label, "failed", "" if result.exit_code is not None else "It did not end.", result.content)
-    dated = task.errands[_baseline(check)]
-    if dated.exit_code == 0 and result.exit_code == COMMAND_NOT_FOUND:
+    baseline = task.internal_results["baseline", _subject(check)]
+    if baseline.exit_code == 0 and result.exit_code == COMMAND_NOT_FOUND:
         return Outcome(label, "skipped", "It needs a program that is not installed, so it checked nothing.")
-    return Outcome(label, "failed_before" if dated.exit_code == 0 else "failed", dated.content, result.content)
+    return Outcome(label, "failed_before" if baseline.exit_code == 0 else "failed", baseline.content, result.content)
 
 
 def _has_round_left(task: Task) -> bool:
     if _must_pass(task):
-        return task.repairs.count(task.calls) < MAX_IDLE_ANSWERS
+        return task.repairs.count(task.call_count) < MAX_IDLE_ANSWERS
     return len(task.repairs) < task.options.features.check_rounds
 
 
@@ -149,7 +144,7 @@ def _quote(output: str) -> str:
 
 def _notices(task: Task, outcomes: list[Outcome]) -> list[str]:
     if _listed(task) is None:
-        return [f"No check was run: {task.errands[FIND].content}"]
+        return ["No check was run: " + task.internal_results["checks", ""].content]
     if _must_pass(task) and not outcomes:
         return ["This project has no checks, so only the model says that the goal is met. Set quality.test."]
     passed = [outcome.label for outcome in outcomes if outcome.status == "passed"]

@@ -4,7 +4,7 @@ Each step yields the next events, or nothing once it is satisfied. A reminder se
 """
 
 from teatro_actors.kernel.loop import checks, hooks
-from teatro_actors.kernel.loop.internal_calls import errand
+from teatro_actors.kernel.loop.internal_calls import internal_call
 from teatro_actors.kernel.loop.state import Task
 from teatro_core.messages import events as e
 from teatro_lib.policy import EXIT_PLAN_TOOL
@@ -17,8 +17,8 @@ def advance(task: Task) -> list[e.JournaledEvent]:
 
 
 def final_text(task: Task) -> str:
-    """The answer, which after a dry run ends with all that would have changed."""
-    staged = task.errands.get("staged")
+    """After a dry run, the answer ends with all that would have changed."""
+    staged = task.result_of("staged")
     if task.options.dry_run and staged and staged.diff:
         return f"{task.final}\n\nDry run, so none of this was applied:\n\n````diff\n{staged.diff.rstrip()}\n````"
     return task.final or ""
@@ -27,21 +27,22 @@ def final_text(task: Task) -> str:
 def _settle_staged_changes(task: Task) -> list[e.JournaledEvent]:
     if task.options.mode != "plan":
         return []
-    if "staged" not in task.errands:
-        return [errand("staged", "staged_changes")]
-    if not task.errands["staged"].diff:
+    if (staged := task.result_of("staged")) is None:
+        return [internal_call("staged", "staged_changes")]
+    if not staged.diff:
         return []
     if task.options.dry_run:
-        return [] if "discard" in task.errands else [errand("discard", "discard_staged")]
-    if outcome := task.errands.get("apply"):
+        return [] if task.result_of("discard") else [internal_call("discard", "discard_staged")]
+    if outcome := task.result_of("apply"):
         return [e.SystemReminder(text=outcome.content)] if outcome.denial == "declined_with_reason" else []
-    return [] if task.plan_refused else [errand("apply", EXIT_PLAN_TOOL, gated=True)]
+    # If the model has made this call in vain, and edited nothing since, the user is not asked again.
+    return [] if EXIT_PLAN_TOOL in task.failed_tools else [internal_call("apply", EXIT_PLAN_TOOL, gated=True)]
 
 
 def _run_end_hooks(task: Task) -> list[e.JournaledEvent]:
-    result = task.errands.get(hooks.purpose_of("taskEnd"))
+    result = task.result_of("taskEnd")
     if result is None:
-        return hooks.hook_errand(task.options, "taskEnd", text=task.final or "")
+        return hooks.hook_call(task.options, "taskEnd", text=task.final or "")
     decision, words = hooks.decision_of(result)
     if decision == "deny" and task.sent_back < MAX_SENT_BACK:
         return [e.SystemReminder(text=f"The user's hook does not accept the task as finished: {words}")]
@@ -49,7 +50,7 @@ def _run_end_hooks(task: Task) -> list[e.JournaledEvent]:
 
 
 def unmet(task: Task) -> str:
-    """Why a task that has run out of second chances is not done."""
-    result = task.errands.get(hooks.purpose_of("taskEnd"))
+    """Says why a task that cannot be sent back again is not done."""
+    result = task.result_of("taskEnd")
     decision, words = hooks.decision_of(result) if result else ("pass", "")
     return f"A taskEnd hook still refuses: {words}" if decision == "deny" else checks.unmet(task)

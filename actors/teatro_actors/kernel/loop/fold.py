@@ -2,38 +2,32 @@
 
 from msgspec.structs import replace
 
+from teatro_actors.kernel.history.transcript import fold_history
 from teatro_actors.kernel.loop import recap
 from teatro_actors.kernel.loop.progress import Progress
-from teatro_actors.kernel.loop.state import PendingCall, State, Task, add_usage, with_slot
-from teatro_actors.kernel.loop.tools.toolbox import unwrap
+from teatro_actors.kernel.loop.state import PendingCall, State, Task, add_usage, with_call
+from teatro_actors.kernel.loop.tools import unwrap
 from teatro_core.messages import events as e
 from teatro_core.messages.policy import Mode
 from teatro_core.messages.tasks import TaskOptions
-from teatro_lib.policy import EXIT_PLAN_TOOL
-
-OPTIONAL = "optional:"  # in older journals, opens the purpose of an errand that does not block its task
 
 
 def fold(state: State, event: e.JournaledEvent) -> State:
     after = _fold_session(state, event)
     if after.task and after.task.options.on:
-        from teatro_actors.kernel.loop import placement
+        from teatro_actors.kernel.loop import placement  # Only a task on a worker loads it.
 
         return placement.fold(after, state.task, event)
     return after
 
 
 def _fold_session(state: State, event: e.JournaledEvent) -> State:
-    state = replace(state, seq=event.seq, task=state.task and _fold_task(state.task, event))
+    task, history = state.task and _fold_task(state.task, event), fold_history(state.history, event)
+    state = replace(state, seq=event.seq, task=task, history=history)
     match event:
         case e.ToolResult():
-            exported = state.exported.union(event.exported)
-            return replace(
-                state,
-                last_input_seq=state.last_input_seq if event.errand else event.seq,
-                folder=event.folder or state.folder,
-                exported=exported,
-            )
+            state = replace(state, folder=event.folder or state.folder, exported=state.exported.union(event.exported))
+            return state if event.errand else replace(state, last_input_seq=event.seq)
         case e.AssistantComplete():
             return replace(state, last_reply_seq=event.seq, usage=add_usage(state.usage, event.usage))
         case e.SubagentFinished() | e.UsageAdded():
@@ -48,7 +42,7 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
             if event.fresh or (event.options.folder != state.start_folder and not event.options.on):
                 state = replace(state, start_folder=event.options.folder, folder=event.options.folder)
             if not event.options.direct:
-                state = replace(state, unread=(), untold="", briefed_at=event.ts)
+                state = replace(state, unread=(), recap="", task_began_at=event.ts)
             state = _with_mode(state, event.options, event.options.mode)
             return replace(state, task=Task(event.task, event.options, event.ts), options=event.options)
         case e.TaskTerminated():
@@ -56,11 +50,11 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
             # A note that the model never got is given again in the next task.
             notes = {} if ending and (ending.reminders or ending.deferred_reminders) else state.host_notes
             if ending and event.status == "cancelled" and not ending.options.direct:
-                state = replace(state, untold=recap.after_cancelling(ending.replies))
+                state = replace(state, recap=recap.after_cancelling(ending.reply_count))
             unread = state.unread + (ending.queued if ending else ())
             return replace(state, task=None, last_end=event, host_notes=notes, unread=unread)
         case e.InputRefused():  # the date, the mode and the hosts' notes may have gone with it
-            return replace(state, refused=event.seq, untold=recap.LEFT_OUT, context="", host_notes={})
+            return replace(state, refused_seq=event.seq, recap=recap.LEFT_OUT, context="", host_notes={})
         case e.ChoiceMade():
             return replace(state, choice=event)
         case e.EpochStarted():
@@ -106,15 +100,15 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
             return replace(
                 task,
                 turn=event.seq,
-                slots=tuple(PendingCall(unwrap(call)) for call in calls),
+                open_calls=tuple(PendingCall(unwrap(call)) for call in calls),
                 final=None if calls or is_empty else text,
                 cut_short=event.cut_short and not calls,
                 last_text=text if text.strip() else task.last_text,
                 empty_replies=task.empty_replies + 1 if is_empty else 0,
                 usage=add_usage(task.usage, event.usage),
-                replies=task.replies + 1,
-                calls=task.calls + len(calls),
-                errands={},
+                reply_count=task.reply_count + 1,
+                call_count=task.call_count + len(calls),
+                internal_results={},
                 has_failed_call=False,
                 not_started=(),
                 notices=(),
@@ -123,15 +117,15 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
                 deferred_reminders=(),
             )
         case e.ToolStarted():
-            return with_slot(task, event.call_id, started=event)
+            return with_call(task, event.call_id, started=event)
         case e.ToolResult():
             return _fold_result(task, event)
-        case e.AskUser() if task.slot(event.call_id) is None:
+        case e.AskUser() if task.open_call(event.call_id) is None:
             return replace(task, pause=event)
         case e.DecisionRequired() | e.AskUser():
-            return with_slot(task, event.call_id, asked=event)
+            return with_call(task, event.call_id, asked=event)
         case e.DecisionMade():
-            return with_slot(task, event.call_id, approved=event.approved)
+            return with_call(task, event.call_id, approved=event.approved)
         case e.AssistantMessage(final=True):
             return replace(task, final=event.text)
         case e.InputQueued():
@@ -147,27 +141,27 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
         case e.SystemNotice() if task.final is not None:
             return replace(task, notices=(*task.notices, event.text))
         case e.SystemReminder(kind="checks_failed"):
-            return replace(task, final=None, repairs=(*task.repairs, task.calls))
+            return replace(task, final=None, repairs=(*task.repairs, task.call_count))
         case e.SystemReminder():
             return replace(task, reminders=(), final=None, sent_back=task.sent_back + (task.final is not None))
         case e.ErrandBegun():
-            return replace(task, slots=(PendingCall(event.call, errand=event), *task.slots))
+            return replace(task, open_calls=(PendingCall(event.call, internal=event), *task.open_calls))
         case e.PauseEnded():
             return replace(task, pause=None, ceilings=task.ceilings | event.task_ceilings, progress=Progress())
-        case e.HostNoted() if event.text and task.slots:
+        case e.HostNoted() if event.text and task.open_calls:
             return replace(task, reminders=(*task.reminders, event.text))
         case e.HostNoted() if event.text:
             return replace(task, deferred_reminders=(*task.deferred_reminders, event.text))
         case e.HostAsked():
-            return with_slot(task, event.call_id, question=event, answer=None)
+            return with_call(task, event.call_id, question=event, answer=None)
         case e.HostAnswered():
-            return with_slot(task, event.call_id, answer=event, asked=None)
+            return with_call(task, event.call_id, answer=event, asked=None)
         case e.PictureTaken():
-            return with_slot(task, event.call_id, picture=event)
+            return with_call(task, event.call_id, picture=event)
         case e.SubagentStarted():
-            return with_slot(task, event.call_id, subagent=event.session)
+            return with_call(task, event.call_id, subagent=event.session)
         case e.SubagentFinished():
-            return with_slot(replace(task, usage=add_usage(task.usage, event.usage)), event.call_id, report=event)
+            return with_call(replace(task, usage=add_usage(task.usage, event.usage)), event.call_id, report=event)
         case e.UsageAdded():
             return replace(task, usage=add_usage(task.usage, event.usage))
         case e.ContextOverflowed():
@@ -182,17 +176,18 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
 
 
 def _fold_result(task: Task, result: e.ToolResult) -> Task:
-    slot = task.slot(result.call_id)
-    if slot is None:
+    pending = task.open_call(result.call_id)
+    if pending is None:
         return task
-    is_optional = slot.errand and slot.errand.purpose.startswith(OPTIONAL)
-    return replace(
+    failed_tools = frozenset() if result.diff else task.failed_tools - {result.tool_name}
+    task = replace(
         task,
-        slots=tuple(other for other in task.slots if other is not slot),
-        blocked=(*task.blocked, result.blocked) if result.blocked and not is_optional else task.blocked,
-        errands=task.errands | {slot.errand.purpose: result} if slot.errand else task.errands,
-        has_failed_call=task.has_failed_call or (result.error and not slot.errand),
-        not_started=task.not_started if slot.started else (*task.not_started, result.call_id),
-        progress=task.progress if slot.errand else task.progress.after(slot.call, result, task.turn),
-        plan_refused=result.error if result.tool_name == EXIT_PLAN_TOOL else task.plan_refused and not result.diff,
+        open_calls=tuple(other for other in task.open_calls if other is not pending),
+        blocked=(*task.blocked, result.blocked) if result.blocked else task.blocked,
+        not_started=task.not_started if pending.started else (*task.not_started, result.call_id),
+        failed_tools=failed_tools | {result.tool_name} if result.error else failed_tools,
     )
+    if internal := pending.internal:
+        return replace(task, internal_results=task.internal_results | {(internal.kind, internal.subject): result})
+    progress = task.progress.after(pending.call, result, task.turn)
+    return replace(task, has_failed_call=task.has_failed_call or result.error, progress=progress)

@@ -1,6 +1,6 @@
 """When the user's hooks run, and what their answers mean."""
 
-from teatro_actors.kernel.loop.internal_calls import errand
+from teatro_actors.kernel.loop.internal_calls import internal_call
 from teatro_core.messages import events as e
 from teatro_core.messages.hooks import HOOK_TOOL, HookEvent
 from teatro_core.messages.model import ToolCall
@@ -10,39 +10,32 @@ MAX_TEXT_LENGTH = 100_000
 _DECISIONS = ("deny", "error", "ask", "allow", "pass")
 
 
-def purpose_of(event: HookEvent, call: ToolCall | None = None) -> str:
-    return f"hook:{event}:{call.id if call else ''}"
-
-
-def hook_errand(
+def hook_call(
     options: TaskOptions, event: HookEvent, call: ToolCall | None = None, text: str = ""
 ) -> list[e.JournaledEvent]:
-    """Nothing if no hook concerns the event. A subagent's calls meet the tool hooks, but its task is no new one."""
+    """Returns no call if no hook concerns the event. A subagent runs only the hooks of tools."""
     tool = call.name if call else ""
     if not any(hook.concerns(event, tool) for hook in options.hooks) or (options.parent and not call):
         return []
-    details = {
-        "event": event,
-        "tool": tool,
-        "arguments": call.arguments if call else "",
-        "text": text[:MAX_TEXT_LENGTH],
-    }
-    return [errand(purpose_of(event, call), HOOK_TOOL, False, **details, cut=len(text) > MAX_TEXT_LENGTH)]
+    subject, arguments = (call.id, call.arguments) if call else ("", "")
+    text, is_cut = text[:MAX_TEXT_LENGTH], len(text) > MAX_TEXT_LENGTH
+    return [
+        internal_call(event, HOOK_TOOL, subject, event=event, tool=tool, arguments=arguments, text=text, cut=is_cut)
+    ]
 
 
 def decision_of(result: e.ToolResult) -> tuple[str, str]:
-    """The decision and its words. Whatever is no clear decision is an error, so a broken guard never allows."""
+    """Returns the decision and its text. An unclear one is an error, so a broken hook never allows a call."""
     if result.verdict and result.verdict in _DECISIONS:
         return result.verdict, result.content.partition("\n")[2].strip()  # The first line repeats the verdict.
     return "error", result.content.strip()
 
 
-def aftermath(purpose: str, result: e.ToolResult) -> list[e.JournaledEvent]:
-    """What the model and the user learn of a hook that blocks nothing."""
+def messages_after(kind: e.InternalCallKind, result: e.ToolResult) -> list[e.JournaledEvent]:
+    """Tells the model or the user what a hook said, where that blocks nothing."""
     decision, words = decision_of(result)
-    is_after = purpose.startswith(("hook:afterTool", "hook:taskEnd"))
     if decision == "error":
-        return [e.SystemNotice(text=words)] if is_after else []
-    if words and (decision in ("pass", "allow") or purpose.startswith("hook:afterTool")):
+        return [e.SystemNotice(text=words)] if kind in ("afterTool", "taskEnd") else []
+    if words and (decision in ("pass", "allow") or kind == "afterTool"):
         return [e.ReminderQueued(text=f"From the user's hook: {words}")]
     return []

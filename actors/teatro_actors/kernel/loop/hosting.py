@@ -38,7 +38,7 @@ class Place(NamedTuple):
 
 
 def place_of(call: ToolCall, state: State, task: Task, catalogue: Catalogue) -> Place:
-    address, options, site = catalogue.address_of(call.name), task.options, task.stay.site
+    address, options, site = catalogue.address_of(call.name), task.options, task.worker.site
     context = SessionContext(state.folder, catalogue.sandbox, state.granted, state.exported)
     if not options.on:
         return Place(address, catalogue.host_at(address), options, context)
@@ -46,7 +46,7 @@ def place_of(call: ToolCall, state: State, task: Task, catalogue: Catalogue) -> 
     from teatro_lib.placement import at_site
 
     at_home = address != "executor" or placement.runs_at_home(call, catalogue)
-    is_ready = not placement.must_wait(task.stay, at_home)
+    is_ready = not placement.must_wait(task.worker, at_home)
     if at_home or site is None:  # the session's shell is on the worker
         context = SessionContext(options.folder, catalogue.sandbox, state.granted)
         return Place(address, catalogue.host_at(address), options, context, is_ready)
@@ -55,25 +55,27 @@ def place_of(call: ToolCall, state: State, task: Task, catalogue: Catalogue) -> 
 
 
 def placed(options: TaskOptions, state: State, neighbour: str = "") -> TaskOptions:
-    """A task that names no label runs where the session of `state` last did: its own, or else `neighbour`."""
+    """A task that names no label runs where `state` last did. That is its own session's state, or its `neighbour`'s."""
     label = options.on or (state.options.on if state.options else "")
     if not label:
         return options
     if label.casefold() == AT_HOME:
         return replace(options, on="")
-    return replace(options, on=label, beside=Neighbour(session=neighbour, worker=state.worker) if neighbour else None)
+    return replace(
+        options, on=label, beside=Neighbour(session=neighbour, worker=state.last_worker) if neighbour else None
+    )
 
 
-def holds_back_the_model(task: Task) -> bool:
-    return bool(task.options.on and (task.stay.ending or not task.stay.began))
+def waits_for_worker(task: Task) -> bool:
+    return bool(task.options.on and (task.worker.ending or not task.worker.was_placed))
 
 
-def exchanges(state: State, session: str) -> list[Sync]:
-    if not (state.task and state.task.options.on):
+def exchanges(state: State, task: Task, session: str) -> list[Sync]:
+    if not task.options.on:
         return []
     from teatro_actors.kernel.loop import placement
 
-    return placement.pending_effects(state, state.task, session)
+    return placement.pending_effects(state, task, session)
 
 
 def at_end(task: Task | None, end: e.TaskTerminated) -> e.TaskTerminated | e.EndDeferred:
@@ -81,7 +83,7 @@ def at_end(task: Task | None, end: e.TaskTerminated) -> e.TaskTerminated | e.End
         return end
     from teatro_actors.kernel.loop import placement
 
-    return placement.at_end(task.stay, end)
+    return placement.at_end(task.worker, end)
 
 
 def release(task: Task) -> list[e.JournaledEvent]:
@@ -100,8 +102,8 @@ def react(state: State, task: Task, news: FromHost) -> list[e.JournaledEvent]:
             return [e.HostNoted(address=news.address, text=news.note)]
         case HostNotice():
             return [e.SystemNotice(text=news.text)]
-        case HostQuestion() if (slot := task.slot(news.call_id)) and slot.started:
-            if slot.question is None or slot.question.question != news.question:
+        case HostQuestion() if (pending := task.open_call(news.call_id)) and pending.started:
+            if pending.question is None or pending.question.question != news.question:
                 asked = e.HostAsked(call_id=news.call_id, question=news.question)
                 if not task.options.interactive:
                     return [asked, e.HostAnswered(call_id=news.call_id, text=None)]
@@ -111,7 +113,9 @@ def react(state: State, task: Task, news: FromHost) -> list[e.JournaledEvent]:
 
 def answers(task: Task) -> list[HostAnswer]:
     return [
-        HostAnswer(address=slot.started.address, task=task.id, question=slot.question.question, text=slot.answer.text)
-        for slot in task.slots
-        if slot.started and slot.question and slot.answer
+        HostAnswer(
+            address=pending.started.address, task=task.id, question=pending.question.question, text=pending.answer.text
+        )
+        for pending in task.open_calls
+        if pending.started and pending.question and pending.answer
     ]

@@ -1,13 +1,20 @@
-"""Calls that the kernel makes for itself. They are journaled and run exactly once, like the model's."""
+"""Internal calls are those that the kernel makes for itself. They are journaled and run once, like the model's."""
+
+from typing import get_args
 
 import msgspec
 
-from teatro_core.messages.events import ErrandBegun
+from teatro_core.messages.events import ErrandBegun, InternalCallKind
+from teatro_core.messages.hooks import HookEvent
 from teatro_core.messages.model import ToolCall
 
 
-def errand(purpose: str, tool: str, /, gated: bool = False, **arguments: object) -> ErrandBegun:
-    """Its result is found under `purpose` in `Task.errands`, until the model's next reply. The loop gives it its id."""
-    return ErrandBegun(
-        purpose=purpose, call=ToolCall(id="", name=tool, arguments=msgspec.json.encode(arguments).decode()), gated=gated
-    )
+def internal_call(
+    kind: InternalCallKind, tool: str, /, subject: str = "", gated: bool = False, **arguments: object
+) -> ErrandBegun:
+    """`Task.result_of` has its result until the model's next reply. `step` gives the call its id."""
+    call = ToolCall(id="", name=tool, arguments=msgspec.json.encode(arguments).decode())
+    purpose = f"{kind}:{subject}" if subject else kind
+    if kind in get_args(HookEvent):
+        purpose = f"hook:{kind}:{subject}"
+    return ErrandBegun(purpose=purpose, kind=kind, subject=subject, call=call, gated=gated)

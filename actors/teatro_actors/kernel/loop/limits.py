@@ -29,7 +29,7 @@ _NO_LIMITS = Limits()
 
 
 class ExternalUsage(Struct, frozen=True):
-    """Spending that the session's events do not show: all of `today`'s, and the rest of the task's `tree`."""
+    """The session's events do not show this usage: all of today's, and that of the task's parent and subagents."""
 
     today: Usage = Usage()
     tree: Usage = Usage()
@@ -49,25 +49,23 @@ class Reached(Struct, frozen=True):
 
     @property
     def remedy(self) -> str:
-        return (
-            "Say what to do with --continue."
-            if self.name == STUCK
-            else f"Raise {_WORDING[self.name][1]}, and go on with --continue."
-        )
+        if self.name == STUCK:
+            return "Say what to do with --continue."
+        return f"Raise {_WORDING[self.name][1]}, and go on with --continue."
 
 
-def reached(state: State, task: Task, elsewhere: ExternalUsage) -> Reached | None:
+def reached(state: State, task: Task, external: ExternalUsage) -> Reached | None:
     if task.progress.repeats >= PAUSE_AT:
         return Reached(STUCK, task.progress.repeats, PAUSE_AT)
-    if task.replies < task.options.max_turns and task.options.limits == _NO_LIMITS:
+    if task.reply_count < task.options.max_turns and task.options.limits == _NO_LIMITS:
         return None
-    used = _used(state, task, elsewhere)
+    used = _used(state, task, external)
     met = (Reached(name, used[name], top) for name, top in ceilings(state, task).items() if top and used[name] >= top)
     return next(met, None)
 
 
 def pauses(task: Task, limit: Reached) -> bool:
-    """A limit given for one run is meant to end it."""
+    """Whether the task asks to go on. A limit that was given for one run ends it instead."""
     return task.options.interactive and not (task.options.one_shot and limit.name in _PER_RUN)
 
 
@@ -76,13 +74,13 @@ def question(state: State, limit: Reached) -> e.AskUser:
     return e.AskUser(call_id=f"pause:{limit.name}:{state.seq}", text=limit.text, options=choices, limit=limit.name)
 
 
-def go_on(state: State, task: Task, pause: e.AskUser, answer: str, elsewhere: ExternalUsage) -> list[e.JournaledEvent]:
-    """Nothing if the answer is to stop. To a stuck task, other words are advice."""
+def go_on(state: State, task: Task, pause: e.AskUser, answer: str, external: ExternalUsage) -> list[e.JournaledEvent]:
+    """Returns no event if the user stops. A stuck task takes any other words as advice."""
     name, word = pause.limit, answer.strip().lower().partition(" ")[0]
     if name == STUCK:
         advice = [] if answer in CHOICES or word == "continue" else [e.InputQueued(text=answer)]
         return [] if answer.strip().lower() in ("stop", "") else [e.PauseEnded(call_id=pause.call_id), *advice]
-    used, ceiling = _used(state, task, elsewhere)[name], ceilings(state, task)[name] or 0
+    used, ceiling = _used(state, task, external)[name], ceilings(state, task)[name] or 0
     if word in ("continue", "c", "yes", "y"):
         more = {"turns": task.options.max_turns, "rounds": task.options.limits.rounds}.get(name)
         return [e.PauseEnded(call_id=pause.call_id, task_ceilings={name: more and used + more})]
@@ -90,11 +88,8 @@ def go_on(state: State, task: Task, pause: e.AskUser, answer: str, elsewhere: Ex
         raised: dict[str, float | None] = {name: 2 * max(used, ceiling)}
         return [e.PauseEnded(call_id=pause.call_id, task_ceilings=raised, session_ceilings=raised)]
     if word in ("disable", "d"):
-        return [
-            e.PauseEnded(
-                call_id=pause.call_id, task_ceilings=dict.fromkeys(_WORDING), session_ceilings=dict.fromkeys(_WORDING)
-            )
-        ]
+        lifted = dict.fromkeys(_WORDING)
+        return [e.PauseEnded(call_id=pause.call_id, task_ceilings=lifted, session_ceilings=lifted)]
     return []
 
 
@@ -103,7 +98,7 @@ def ceilings(state: State, task: Task) -> dict[str, float | None]:
 
 
 def warnings(task: Task, before: Usage, spent: Usage) -> list[e.JournaledEvent]:
-    """As a reply takes the day's spending past a mark."""
+    """Warns when a reply takes the day's spending past a mark."""
     limits, after = task.options.limits, add_usage(before, spent)
     for name, top, was, now in (
         ("daily_tokens", limits.daily_tokens, _tokens(before), _tokens(after)),
@@ -112,15 +107,14 @@ def warnings(task: Task, before: Usage, spent: Usage) -> list[e.JournaledEvent]:
         marks = [top * share for share in WARN_AT] if top else []
         marks += [top - LOW_RESERVE_TOKENS] if top and name == "daily_tokens" else []
         if top and now < top and any(was < mark <= now for mark in marks):
-            return [
-                e.SystemNotice(text=f"{now / top:.0%} of today's limit is used; {_amount(name, top - now)} is left.")
-            ]
+            text = f"{now / top:.0%} of today's limit is used; {_amount(name, top - now)} is left."
+            return [e.SystemNotice(text=text)]
     return []
 
 
-def _used(state: State, task: Task, elsewhere: ExternalUsage) -> dict[str, float]:
-    used: dict[str, float] = {"turns": task.replies, "rounds": task.replies}
-    scopes = {"budget": add_usage(task.usage, elsewhere.tree), "session": state.usage, "daily": elsewhere.today}
+def _used(state: State, task: Task, external: ExternalUsage) -> dict[str, float]:
+    used: dict[str, float] = {"turns": task.reply_count, "rounds": task.reply_count}
+    scopes = {"budget": add_usage(task.usage, external.tree), "session": state.usage, "daily": external.today}
     for scope, usage in scopes.items():
         used |= {f"{scope}_tokens": _tokens(usage), f"{scope}_usd": usage.cost_usd or 0}
     return used

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from teatro_actors.kernel.loop.handles import HOME_OUTPUT, recalled_handle
-from teatro_actors.kernel.loop.state import WORKER_NOTE, PendingCall, State, Task, WorkerState, with_slot
+from teatro_actors.kernel.history.handles import HOME_OUTPUT, recalled_handle
+from teatro_actors.kernel.loop.state import WORKER_NOTE, PendingCall, State, Task, WorkerState, with_call
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
 from teatro_core.messages.hosts import Displaced, Site, Sync, Synced, short_name
@@ -21,151 +21,136 @@ Events = list[e.JournaledEvent]
 
 
 def runs_at_home(call: ToolCall, catalogue: Catalogue) -> bool:
-    return catalogue.has_trait(call.name, "at_home") or recalled_handle(call).startswith(HOME_OUTPUT)
+    if catalogue.has_trait(call.name, "recalls"):
+        return recalled_handle(call).startswith(HOME_OUTPUT)
+    return catalogue.has_trait(call.name, "at_home")
 
 
-def must_wait(stay: WorkerState, at_home: bool) -> bool:
+def must_wait(worker: WorkerState, at_home: bool) -> bool:
     """A call waits until the files on its side hold what was changed on the other."""
-    return stay.site is None or stay.synced_seq < (stay.required_seq if at_home else stay.stale)
+    return worker.site is None or worker.synced_seq < (worker.required_seq if at_home else worker.home_changed_seq)
 
 
 def pending_effects(state: State, task: Task, session: str) -> list[Sync]:
-    stay = task.stay
-    if stay.synced_seq >= stay.required_seq:
+    worker = task.worker
+    if worker.synced_seq >= worker.required_seq:
         return []
-    is_read_only = task.options.mode != "agent" and not _has_unsent(stay)
+    is_read_only = task.options.mode != "agent" and not _has_unsent(worker)
     writable = () if is_read_only else state.writable_there
-    if stay.site is None:
-        near = task.options.beside or Neighbour(session="", worker=state.worker)
-        collect = bool(near.worker) and near.worker == state.changed_on
-        return [
-            Sync(
-                session=session,
-                task=task.id,
-                mark=stay.required_seq,
-                worker=near.worker,
-                place=True,
-                collect=collect,
-                label=task.options.on,
-                beside=near.session,
-                writable=writable,
-            )
-        ]
-    edit = task.slots[0].call.id if task.slots and _is_edit_there(task.slots[0], stay.site) else ""
-    refresh, stop = (
-        stay.synced_seq < stay.stale and not stay.ending,
-        bool(stay.ending and stay.ending.status == "cancelled"),
-    )
-    collect = bool(stay.changed) and not is_read_only
-    return [
-        Sync(
-            session=session,
-            task=task.id,
-            mark=stay.required_seq,
-            worker=stay.site.worker,
-            collect=collect,
-            refresh=refresh,
-            stop=stop,
-            edit=edit,
-            writable=writable,
-        )
-    ]
+    near = task.options.beside or Neighbour(session="", worker=state.last_worker)
+    name = worker.site.worker if worker.site else near.worker
+    sync = Sync(session=session, task=task.id, mark=worker.required_seq, worker=name, writable=writable)
+    if worker.site is None:
+        collect = bool(name) and name == state.changed_on
+        return [replace(sync, place=True, collect=collect, label=task.options.on, beside=near.session)]
+    edit = task.open_calls[0].call.id if task.open_calls and _is_edit_there(task.open_calls[0], worker.site) else ""
+    collect = bool(worker.changed_seq) and not is_read_only
+    refresh = worker.synced_seq < worker.home_changed_seq and not worker.ending
+    stop = bool(worker.ending and worker.ending.status == "cancelled")
+    return [replace(sync, collect=collect, refresh=refresh, stop=stop, edit=edit)]
 
 
 def fold(state: State, before: Task | None, event: e.JournaledEvent) -> State:
     """`before` is the task as it was ahead of the event."""
     task = state.task
     assert task
-    stay = task.stay
+    worker = task.worker
     match event:
         case e.TaskStarted():
-            stay = WorkerState(required_seq=event.seq)
+            worker = WorkerState(required_seq=event.seq)
         case e.WorkerAssigned(site=site):
             start = site.worker + site.folder  # which no folder at home can equal
             is_same_shell = start == state.start_folder
-            writable = state.writable_there if site.worker == state.worker else ()
-            state = replace(state, worker=site.worker, start_folder=start, writable_there=writable)
+            writable = state.writable_there if site.worker == state.last_worker else ()
+            state = replace(state, last_worker=site.worker, start_folder=start, writable_there=writable)
             state = state if is_same_shell else replace(state, folder=site.folder)
-            changed = stay.required_seq if site.worker == state.changed_on else 0
-            stay = replace(stay, site=site, synced_seq=stay.required_seq, began=True, changed=changed)
+            changed = worker.required_seq if site.worker == state.changed_on else 0
+            worker = replace(worker, site=site, synced_seq=worker.required_seq, was_placed=True, changed_seq=changed)
         case e.WorkerSynced():
-            stay = replace(stay, synced_seq=event.mark, trouble=event.trouble)
+            worker = replace(worker, synced_seq=event.mark, trouble=event.trouble)
         case e.WorkerLost():
-            slots = tuple(_afresh(slot, event.worker) for slot in task.slots)
-            task, state = replace(task, slots=slots), replace(state, start_folder="")
-            earlier, untold = (*stay.earlier, *filter(None, [stay.trouble])), event.trouble or stay.untold
-            stay = replace(
-                stay, site=None, required_seq=event.seq, changed=0, trouble="", earlier=earlier, untold=untold
+            open_calls = tuple(_restarted(pending, event.worker) for pending in task.open_calls)
+            task, state = replace(task, open_calls=open_calls), replace(state, start_folder="")
+            earlier, unreported = (
+                (*worker.lost_troubles, *filter(None, [worker.trouble])),
+                event.trouble or worker.unreported_trouble,
+            )
+            worker = replace(
+                worker,
+                site=None,
+                required_seq=event.seq,
+                changed_seq=0,
+                trouble="",
+                lost_troubles=earlier,
+                unreported_trouble=unreported,
             )
         case e.SystemReminder(kind="worker_replaced"):
-            stay = replace(stay, untold="")
+            worker = replace(worker, unreported_trouble="")
         case e.EndDeferred():
-            stay = replace(stay, ending=event.end, required_seq=event.seq)
+            worker = replace(worker, ending=event.end, required_seq=event.seq)
         case e.UserMessage():
-            stay = replace(stay, ending=None)
+            worker = replace(worker, ending=None)
         case e.CallOffered(started=started):  # it counts as started, since it may run
-            task = with_slot(task, started.call_id, started=started, offer=event)
+            task = with_call(task, started.call_id, started=started, offer=event)
             if task.options.mode == "agent":
-                stay, state = replace(stay, may_write=True), _permit(state, stay.site, started)
+                worker, state = replace(worker, may_write=True), _allow_writes(state, worker.site, started)
         case e.CallReturned():
-            task = with_slot(task, event.call_id, started=None, offer=None)
+            task = with_call(task, event.call_id, started=None, offer=None)
         case e.ToolStarted() if task.options.mode == "agent" or "applies_plan" in event.traits:
-            stay, state = replace(stay, may_write=True), _permit(state, stay.site, event)
-        case e.ToolResult() if before and (slot := before.slot(event.call_id)) and _may_change_files(slot.started):
-            if not _is_at(slot, stay.site):
-                stay = replace(stay, required_seq=event.seq, stale=event.seq)
-            elif stay.may_write and not _only_stages(slot):
-                stay = replace(stay, required_seq=event.seq, changed=event.seq)
-                state = replace(state, changed_on=state.worker)
-    return replace(state, task=replace(task, stay=stay))
+            worker, state = replace(worker, may_write=True), _allow_writes(state, worker.site, event)
+        case e.ToolResult() if (
+            before and (pending := before.open_call(event.call_id)) and _may_change_files(pending.started)
+        ):
+            if not _is_at(pending, worker.site):
+                worker = replace(worker, required_seq=event.seq, home_changed_seq=event.seq)
+            elif worker.may_write and not _only_stages(pending):
+                worker = replace(worker, required_seq=event.seq, changed_seq=event.seq)
+                state = replace(state, changed_on=state.last_worker)
+    return replace(state, task=replace(task, worker=worker))
 
 
 def react(task: Task, news: Synced | Displaced) -> Events:
-    stay = task.stay
+    worker = task.worker
     if isinstance(news, Displaced):
-        return _lose(task, stay.site, news) if stay.site and stay.site.worker == news.worker else []
-    if stay.site is None:
+        return _lose(task, worker.site, news) if worker.site and worker.site.worker == news.worker else []
+    if worker.site is None:
         told = [e.SystemNotice(text=news.trouble)] if news.trouble else []
-        return [*_arrive(task, news.site), *told] if news.site and news.mark == stay.required_seq else []
-    if news.mark <= stay.synced_seq:
+        return [*_assign(task, news.site), *told] if news.site and news.mark == worker.required_seq else []
+    if news.mark <= worker.synced_seq:
         return []
-    is_news = news.trouble not in ("", stay.trouble) and not stay.ending
-    return [
-        e.WorkerSynced(mark=news.mark, trouble=news.trouble),
-        *([e.SystemNotice(text=news.trouble)] if is_news else []),
-    ]
+    synced = e.WorkerSynced(mark=news.mark, trouble=news.trouble)
+    is_news = news.trouble not in ("", worker.trouble) and not worker.ending
+    return [synced, e.SystemNotice(text=news.trouble)] if is_news else [synced]
 
 
-def at_end(stay: WorkerState, end: e.TaskTerminated) -> e.TaskTerminated | e.EndDeferred:
-    """An end waits for the worker's last changes, but not twice. A task whose work did not all arrive has failed."""
-    if stay.changed and stay.ending is None and end.status != "interrupted":
+def at_end(worker: WorkerState, end: e.TaskTerminated) -> e.TaskTerminated | e.EndDeferred:
+    """Defers the end, once, for the worker's last changes. A task whose work did not all arrive has failed."""
+    if worker.changed_seq and worker.ending is None and end.status != "interrupted":
         return e.EndDeferred(end=end)
-    unsent = f"The task ended without waiting for its worker. {MAY_BE_MISSING}" if _has_unsent(stay) else ""
-    if troubles := list(filter(None, (*stay.earlier, stay.untold, stay.trouble, unsent))):
+    unsent = f"The task ended without waiting for its worker. {MAY_BE_MISSING}" if _has_unsent(worker) else ""
+    if troubles := list(filter(None, (*worker.lost_troubles, worker.unreported_trouble, worker.trouble, unsent))):
         status = "failed" if end.status == "done" else end.status
         return replace(end, status=status, error="\n".join(filter(None, (end.error, *troubles))))
     return end
 
 
 def release(task: Task) -> Events:
-    """The deferred end once it is due, unless the user has spoken since the answer."""
-    stay = task.stay
-    assert stay.ending
-    if stay.site and stay.synced_seq < stay.required_seq:
+    """Ends the task once its files are home, unless the user has spoken since the answer."""
+    worker = task.worker
+    assert worker.ending
+    if worker.site and worker.synced_seq < worker.required_seq:
         return []
-    return [e.UserMessage(text=task.queued[0])] if task.queued and stay.ending.status == "done" else [stay.ending]
+    return [e.UserMessage(text=task.queued[0])] if task.queued and worker.ending.status == "done" else [worker.ending]
 
 
-def _arrive(task: Task, site: Site) -> Events:
+def _assign(task: Task, site: Site) -> Events:
     note = (
         f"Your tools run on another machine, where the folder {task.options.folder} is {site.folder}. "
         "Use relative paths. Changes to the project's files are copied home, where the git_* tools run."
     )
-    if task.stay.began:
-        note += f" {REPLACED}"
-    told: e.JournaledEvent = (
-        e.HostNoted(address=WORKER_NOTE, text=note) if task.stay.began else e.ReminderQueued(text=note)
-    )
+    told: e.JournaledEvent = e.ReminderQueued(text=note)
+    if task.worker.was_placed:
+        told = e.HostNoted(address=WORKER_NOTE, text=f"{note} {REPLACED}")
     sandbox = "" if site.sandbox else ", which has no sandbox"
     notice = e.SystemNotice(
         text=f"Tools run in {site.project} on {site.machine} (worker {short_name(site.worker)}){sandbox}."
@@ -176,22 +161,18 @@ def _arrive(task: Task, site: Site) -> Events:
 def _lose(task: Task, site: Site, news: Displaced) -> Events:
     """Reads, and calls that were never sent, go through the gate again for the next worker."""
     unknown = [
-        e.ToolResult(
-            call_id=slot.call.id, tool_name=slot.call.name, content=UNKNOWN, error=True, errand=bool(slot.errand)
-        )
-        for slot in task.slots
-        if _is_at(slot, site) and _may_change_files(slot.started) and (news.sent is None or slot.call.id in news.sent)
+        pending.result(UNKNOWN)
+        for pending in task.open_calls
+        if _is_at(pending, site)
+        and _may_change_files(pending.started)
+        and (news.sent is None or pending.call.id in news.sent)
     ]
     text = f"Worker {short_name(site.worker)} on {site.machine} is gone."
-    text += f" {MAY_BE_MISSING}" if _has_unsent(task.stay) else ""
-    return [
-        *unknown,
-        e.WorkerLost(worker=site.worker, trouble=text if _has_unsent(task.stay) else ""),
-        e.SystemNotice(text=text),
-    ]
+    trouble = f"{text} {MAY_BE_MISSING}" if _has_unsent(task.worker) else ""
+    return [*unknown, e.WorkerLost(worker=site.worker, trouble=trouble), e.SystemNotice(text=trouble or text)]
 
 
-def _permit(state: State, site: Site | None, started: e.ToolStarted) -> State:
+def _allow_writes(state: State, site: Site | None, started: e.ToolStarted) -> State:
     """Adds what a call could change to what is taken from the worker. A command could change any ordinary file."""
     if not (site and started.address == site.worker and _may_change_files(started)) or state.writable_there is None:
         return state
@@ -201,25 +182,25 @@ def _permit(state: State, site: Site | None, started: e.ToolStarted) -> State:
     return replace(state, writable_there=tuple(dict.fromkeys((*state.writable_there, *names))))
 
 
-def _only_stages(slot: PendingCall) -> bool:
-    return bool(slot.started and slot.started.staged and "applies_plan" not in slot.started.traits)
+def _only_stages(pending: PendingCall) -> bool:
+    return bool(pending.started and pending.started.staged and "applies_plan" not in pending.started.traits)
 
 
-def _has_unsent(stay: WorkerState) -> bool:
-    return stay.synced_seq < stay.changed
+def _has_unsent(worker: WorkerState) -> bool:
+    return worker.synced_seq < worker.changed_seq
 
 
-def _afresh(slot: PendingCall, worker: str) -> PendingCall:
-    is_elsewhere = slot.started and slot.started.address != worker
-    return slot if is_elsewhere else replace(slot, started=None, offer=None, inspection=None)
+def _restarted(pending: PendingCall, worker: str) -> PendingCall:
+    is_elsewhere = pending.started and pending.started.address != worker
+    return pending if is_elsewhere else replace(pending, started=None, offer=None, inspection=None)
 
 
-def _is_at(slot: PendingCall, site: Site | None) -> bool:
-    return bool(slot.started and site and slot.started.address == site.worker)
+def _is_at(pending: PendingCall, site: Site | None) -> bool:
+    return bool(pending.started and site and pending.started.address == site.worker)
 
 
-def _is_edit_there(slot: PendingCall, site: Site) -> bool:
-    return bool(slot.started and slot.started.effect == "write" and _is_at(slot, site))
+def _is_edit_there(pending: PendingCall, site: Site) -> bool:
+    return bool(pending.started and pending.started.effect == "write" and _is_at(pending, site))
 
 
 def _may_change_files(started: e.ToolStarted | None) -> bool:

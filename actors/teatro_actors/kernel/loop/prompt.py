@@ -1,7 +1,5 @@
 """What the model is told. The system prompt holds no changing fact, so that the provider's cache lasts."""
 
-import sys
-
 from teatro_core.messages import events as e
 from teatro_core.messages.policy import Mode
 from teatro_core.messages.tasks import SHELL_NAMES, TaskOptions
@@ -43,11 +41,11 @@ def system_prompt(options: TaskOptions, instructions: str) -> str:
     return f"{system}\n\nFollow these instructions:\n\n{instructions}" if instructions else system
 
 
-def context_for(options: TaskOptions, date: str, goal: str) -> str:
-    """The facts that come with a user's message whenever they have changed."""
+def context_for(options: TaskOptions, date: str, platform: str, goal: str) -> str:
+    """Lists the facts that come with a user's message whenever they have changed."""
     facts = [f"Date: {date}."]
     if not options.lean:
-        facts.append(f"OS: {sys.platform}. Paths start from {options.folder}.")
+        facts.append(f"OS: {platform}. Paths start from {options.folder}.")
         facts += [f"Project: {options.project}."] if options.project != options.folder else []
     if options.shell != "bash":
         facts.append(f"The bash tool runs {SHELL_NAMES[options.shell]}: write its commands for that shell.")

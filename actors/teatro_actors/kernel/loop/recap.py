@@ -3,8 +3,7 @@
 import msgspec
 
 from teatro_core.messages import events as e
-from teatro_core.messages.checkpoints import TOOL, CheckpointAnswer
-from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.checkpoints import CheckpointAnswer
 
 MAX_PATHS = 50
 WITHDRAWN = (
@@ -26,9 +25,9 @@ def unread_notice(text: str) -> e.SystemNotice:
     return e.SystemNotice(text=f"The task ended before it read: {text}\nThe model gets that with the next message.")
 
 
-def of_restoration(options: TaskOptions, end: e.TaskTerminated) -> str:
-    """What a model is to hear of a task that was an undo, a redo or a revert. Of any other task, nothing."""
-    if options.direct != TOOL or end.status != "done":
+def of_restoration(end: e.TaskTerminated) -> str:
+    """Tells a model what an undo, a redo or a revert changed. The text is empty if it changed nothing."""
+    if end.status != "done":
         return ""
     try:
         done = msgspec.json.decode(end.final, type=CheckpointAnswer).restoration

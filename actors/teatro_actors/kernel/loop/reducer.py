@@ -1,65 +1,44 @@
 """The agent loop, as pure functions. `step` says what happens; `pending_effects` says what must be asked of others."""
 
-import time
-
 from msgspec import Struct
 from msgspec.structs import replace
 
-from teatro_actors.kernel.loop import calls, checks, finishing, hooks, hosting, limits, prompt, recap
+from teatro_actors.kernel.loop import (
+    calls,
+    checks,
+    compaction,
+    finishing,
+    hooks,
+    hosting,
+    limits,
+    prompt,
+    recap,
+    subagents,
+)
 from teatro_actors.kernel.loop.fold import fold
-from teatro_actors.kernel.loop.state import WORKER_NOTE, State, Task, with_slot
+from teatro_actors.kernel.loop.state import WORKER_NOTE, State, Task, with_call
+from teatro_actors.kernel.loop.stimuli import Begin, Resume, Stop, SubagentEnded, SubagentOpened
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.hosts import HostAnswer, Sync, Synced
-from teatro_core.messages.model import Image, ModelFailed, ModelNotice, ModelReplied, Prefix, ToolCall
-from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.model import ModelFailed, ModelNotice, ModelReplied, ModelSpent, Prefix, ToolCall
 from teatro_core.messages.tools import CallResult, Inspection
 
 MAX_OVERFLOWS = 3
 EMPTY_REPLY = "Your reply was empty. Go on with the task, or give your final answer."
-DIRECT = "direct"
 LEFT_OUT = "What was sent since the last reply is left out of later requests."
 
 
 class World(Struct, frozen=True):
-    """All that a step may know besides the session's own state."""
+    """A step knows nothing else besides the session's own state."""
 
     catalogue: Catalogue
     now: float
-    elsewhere: limits.ExternalUsage = limits.ExternalUsage()
+    date: str = ""  # It is today's, in the user's time zone.
+    platform: str = ""
+    external: limits.ExternalUsage = limits.ExternalUsage()
     folder_lost: str = ""  # why the task's folder can no longer be worked in
-
-
-class Begin(Struct, frozen=True):
-    """A new task. A subagent takes its parent's `system` prompt in place of `instructions`.
-
-    `restored` tells of each undo, redo and revert in the project since the session's last task.
-    """
-
-    task: str
-    options: TaskOptions
-    goal: str
-    fresh: bool = True
-    instructions: str = ""
-    attached: str = ""
-    images: tuple[Image, ...] = ()
-    system: str = ""
-    granted: tuple[str, ...] = ()
-    restored: tuple[str, ...] = ()
-    notices: tuple[str, ...] = ()
-
-
-class Stop(Struct, frozen=True):
-    """With `refused`, the provider will not take what was sent since the last reply."""
-
-    status: e.Status
-    reason: str
-    refused: bool = False
-
-
-class Resume(Struct, frozen=True):
-    """Nothing has happened, but the state was loaded or the hosts have changed."""
 
 
 class NextReply(Struct, frozen=True):
@@ -68,17 +47,18 @@ class NextReply(Struct, frozen=True):
     request: str
 
 
-FromModel = ModelReplied | ModelFailed | ModelNotice
-FromUser = r.Decide | r.Answer | r.Steer | r.HandOver | r.Leave | r.Adjust | r.SetGoal | r.Choose
-# An event given as a stimulus was decided beside the loop, by compaction or by a subagent, and is recorded as it is.
-Stimulus = Begin | Stop | Resume | FromModel | FromUser | hosting.FromHost | Inspection | CallResult | e.JournaledEvent
+FromKernel = Begin | Stop | Resume | SubagentOpened | SubagentEnded
+FromModel = ModelReplied | ModelFailed | ModelNotice | ModelSpent
+FromUser = r.Decide | r.Answer | r.Steer | r.HandOver | r.Leave | r.Adjust | r.SetGoal | r.Choose | r.Compact
+Stimulus = FromKernel | FromModel | FromUser | hosting.FromHost | Inspection | CallResult
+Effect = NextReply | calls.CallEffect | HostAnswer | Sync | subagents.CancelSubagents | subagents.ReportToParent
 Events = list[e.JournaledEvent]
 
 
 def step(state: State, stimulus: Stimulus, world: World) -> tuple[State, Events]:
     """React to the stimulus, then advance until the task must wait. The events are to be journaled as one."""
     if isinstance(stimulus, Inspection) and state.task:
-        state = replace(state, task=with_slot(state.task, stimulus.call_id, inspection=stimulus))
+        state = replace(state, task=with_call(state.task, stimulus.call_id, inspection=stimulus))
     recorded: Events = []
     events = _react(state, stimulus, world)
 
@@ -88,7 +68,7 @@ def step(state: State, stimulus: Stimulus, world: World) -> tuple[State, Events]
 
     while True:
         for event in events:
-            if isinstance(event, e.ErrandBegun):  # a purpose can recur, but a call's id must not
+            if isinstance(event, e.ErrandBegun):  # The same call can be made again, but its id must be new.
                 event = replace(event, call=replace(event.call, id=f"errand-{state.seq + 1}"))
             elif isinstance(event, e.TaskTerminated):
                 event = hosting.at_end(state.task, event)
@@ -101,20 +81,22 @@ def step(state: State, stimulus: Stimulus, world: World) -> tuple[State, Events]
             return state, recorded
 
 
-def pending_effects(
-    state: State, session: str, catalogue: Catalogue
-) -> list[NextReply | calls.CallEffect | HostAnswer | Sync]:
-    """All that the task waits for. Each may be asked for again, to no further effect."""
-    exchanges = hosting.exchanges(state, session)  # first, so that a worker looks at its files between two calls
-    if state.task and state.task.slots:
-        return [*exchanges, *calls.pending_effects(state, state.task, session, catalogue), *hosting.answers(state.task)]
-    return [*exchanges, NextReply(request)] if (request := request_id(state)) else [*exchanges]
+def pending_effects(state: State, session: str, catalogue: Catalogue) -> list[Effect]:
+    """Lists all that the state needs from others. Each may be asked for again, to no further effect."""
+    task = state.task
+    if task is None:
+        return [*subagents.effects_after_end(state)]
+    # An exchange of files comes first, so that a worker looks at its files between two calls.
+    effects: list[Effect] = [*hosting.exchanges(state, task, session)]
+    if request := request_id(state):
+        effects.append(NextReply(request))
+    return [*effects, *calls.pending_effects(state, task, session, catalogue), *hosting.answers(task)]
 
 
 def request_id(state: State) -> str:
     """Names the model request that is due, so that a late answer to an earlier one is told apart."""
     task = state.task
-    is_due = task and task.phase not in ("calling", "paused") and not hosting.holds_back_the_model(task)
+    is_due = task and task.phase not in ("calling", "paused") and not hosting.waits_for_worker(task)
     return f"{task.id}:{state.last_input_seq}" if task and is_due else ""
 
 
@@ -123,35 +105,36 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
     match stimulus:
         case Begin():
             return _begin(state, stimulus, world)
-        case e.Journaled():
-            return [stimulus]
+        case r.Compact():
+            return compaction.compact_now(state)
         case r.Choose():
             return [stimulus.choice]
         case r.SetGoal(text=goal):
             return [e.GoalSet(text=goal), *([e.ReminderQueued(text=prompt.goal_reminder(goal))] if task else [])]
-        case _ if task is None or (
-            isinstance(stimulus, ModelReplied | ModelFailed) and stimulus.request != request_id(state)
-        ):
-            return []
-    assert task
+    if task is None:
+        return []
     match stimulus:
-        case ModelReplied() | ModelFailed() if task.summarising:
-            return [
-                e.SummaryWritten(text=stimulus.text, usage=stimulus.usage)
-                if isinstance(stimulus, ModelReplied)
-                else e.SummaryWritten(text="")
-            ]
+        case ModelReplied() | ModelFailed() if stimulus.request != request_id(state):
+            return []
+        case ModelReplied() if task.summarising:
+            return [e.SummaryWritten(text=stimulus.text, usage=stimulus.usage)]
+        case ModelFailed() if task.summarising:
+            return [e.SummaryWritten(text="")]
         case ModelReplied() as m:
             reply = e.AssistantComplete(
                 text=m.text, calls=m.calls, reasoning=m.reasoning, usage=m.usage, replay=m.replay, cut_short=m.cut_short
             )
             notices = [e.SystemNotice(text=notice) for notice in m.notices]
-            return [*notices, reply, *limits.warnings(task, world.elsewhere.today, m.usage)]
+            return [*notices, reply, *limits.warnings(task, world.external.today, m.usage)]
         case r.Answer() if task.pause and task.pause.call_id == stimulus.call_id:
-            going_on = limits.go_on(state, task, task.pause, stimulus.text, world.elsewhere)
+            going_on = limits.go_on(state, task, task.pause, stimulus.text, world.external)
             return going_on or [ended(task, "stopped", world.now, task.pause.text)]
         case CallResult() | Inspection() | r.Decide() | r.Answer():
-            return calls.react(task, stimulus)
+            return calls.react(task, stimulus, world.catalogue)
+        case SubagentOpened() | SubagentEnded():
+            return subagents.react(task, stimulus)
+        case ModelSpent():
+            return [e.UsageAdded(model=stimulus.model, usage=stimulus.usage)]
         case Synced() if stimulus.failure:
             return _react(state, Stop("failed", stimulus.failure), world)
         case _ if isinstance(stimulus, hosting.FromHost):
@@ -167,15 +150,10 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
             return changed if mode not in (None, task.options.mode) else changed[:1]
         case r.Leave(detach=True) if not task.options.detached:
             return [e.TaskDetached()]
-        case Stop(refused=True):
-            return _refused(state, task, stimulus.reason, world.now)
         case Stop():
             unwritten = [e.SummaryWritten(text="")] if task.summarising else []
-            return [
-                *unwritten,
-                *calls.abandon(task, stimulus.status),
-                ended(task, stimulus.status, world.now, stimulus.reason),
-            ]
+            end = ended(task, stimulus.status, world.now, stimulus.reason)
+            return [*unwritten, *calls.abandon(task, stimulus.status), end]
     return []
 
 
@@ -189,7 +167,7 @@ def _advance(state: State, task: Task, world: World) -> Events:
             return calls.advance(state, task, world.catalogue)
         case "paused" | "summarising":
             return []
-        case _ if result := task.errands.get(DIRECT):
+        case _ if result := task.result_of("direct"):
             status: e.Status = "blocked" if result.blocked else "failed" if result.error else "done"
             reason = result.blocked or (result.content if result.error else "")
             return [ended(replace(task, final="" if result.error else result.content), status, world.now, reason)]
@@ -210,7 +188,7 @@ def _after_answer(task: Task, now: float) -> Events:
 def _before_request(state: State, task: Task, world: World) -> Events:
     """Returns no event once the model may be asked."""
     now = world.now
-    if result := task.errands.get(hooks.purpose_of("taskStart")):
+    if result := task.result_of("taskStart"):
         decision, words = hooks.decision_of(result)
         if decision in ("deny", "error"):
             return [e.InputRefused(), ended(task, "failed", now, f"A taskStart hook stopped the task: {words}")]
@@ -222,21 +200,23 @@ def _before_request(state: State, task: Task, world: World) -> Events:
     if task.reminders or state.last_reply_seq > state.last_input_seq:
         kind: e.ReminderKind = "worker_replaced" if state.host_notes.get(WORKER_NOTE) in task.reminders else "general"
         return [e.SystemReminder(text="\n".join(task.reminders) or EMPTY_REPLY, kind=kind)]
-    if limit := limits.reached(state, task, world.elsewhere):
+    if limit := limits.reached(state, task, world.external):
         if limits.pauses(task, limit):
             return [limits.question(state, limit)]
         return [ended(task, "stopped", now, f"{limit.text} {limit.remedy}")]
-    return []
+    if hosting.waits_for_worker(task):
+        return []
+    if shrinking := compaction.due(state):
+        return [shrinking]
+    return _refused(state, task, task.overflow, now) if task.overflow else []
 
 
 def _begin(state: State, begin: Begin, world: World) -> Events:
     options = begin.options
     events: Events = [e.TaskStarted(task=begin.task, options=options, fresh=begin.fresh, granted=begin.granted)]
     if options.direct:
-        return [
-            *events,
-            e.ErrandBegun(purpose=DIRECT, call=ToolCall(id="", name=options.direct, arguments=begin.goal), gated=True),
-        ]
+        call = ToolCall(id="", name=options.direct, arguments=begin.goal)
+        return [*events, e.ErrandBegun(purpose="direct", kind="direct", call=call, gated=True)]
     world.catalogue.check_pins(options)
     events += [e.SystemNotice(text=text) for text in begin.notices]
     prefix = Prefix(
@@ -244,9 +224,9 @@ def _begin(state: State, begin: Begin, world: World) -> Events:
     )
     if (options.models[0], prefix) != (state.model, state.prefix):
         events.append(e.EpochStarted(model=options.models[0], prefix=prefix))
-    context = prompt.context_for(options, time.strftime("%Y-%m-%d", time.localtime(world.now)), state.goal)
+    context = prompt.context_for(options, world.date, world.platform, state.goal)
     events += [e.UserMessage(text=text) for text in state.unread]
-    if told := "\n".join(filter(None, (state.untold, *begin.restored))):
+    if told := "\n".join(filter(None, (state.recap, *begin.restored))):
         events.append(e.RecapGiven(text=told))
     message = e.UserMessage(
         text=begin.goal,
@@ -254,7 +234,7 @@ def _begin(state: State, begin: Begin, world: World) -> Events:
         context="" if context == state.context else context,
         attached=begin.attached,
     )
-    return [*events, message, *hooks.hook_errand(options, "taskStart", text=begin.goal)]
+    return [*events, message, *hooks.hook_call(options, "taskStart", text=begin.goal)]
 
 
 def _after_failure(state: State, task: Task, failure: ModelFailed, now: float) -> Events:
@@ -272,10 +252,8 @@ def _after_failure(state: State, task: Task, failure: ModelFailed, now: float) -
 
 def _refused(state: State, task: Task, reason: str, now: float) -> Events:
     """After a second refusal in a row, the cause may be what an earlier task left unanswered."""
-    return [
-        e.InputRefused(earlier=state.refused > state.last_reply_seq),
-        ended(task, "failed", now, f"{reason} {LEFT_OUT}"),
-    ]
+    refusal = e.InputRefused(earlier=state.refused_seq > state.last_reply_seq)
+    return [refusal, ended(task, "failed", now, f"{reason} {LEFT_OUT}")]
 
 
 def _concluded(task: Task, now: float) -> e.TaskTerminated:
@@ -294,9 +272,8 @@ def ended(task: Task, status: e.Status, now: float, error: str = "") -> e.TaskTe
         status=status,
         final=final,
         error=error,
-        misconfigured=False,
         usage=task.usage,
-        iteration_count=task.replies,
-        tool_call_count=task.calls,
+        iteration_count=task.reply_count,
+        tool_call_count=task.call_count,
         elapsed_ms=elapsed_ms,
     )

@@ -19,9 +19,9 @@ from teatro_lib.policy.rules import rules_of
 
 
 def predicted(spec: ToolSpec, call: ToolCall, words: tuple[str, ...], place: Place) -> Inspection | None:
-    """As if no path led through a link. None for a call with a secret, of which only the redactor can tell.
+    """Guesses the inspection, as if no path led through a link.
 
-    It is None too for an edit under rules, since a worker that judged its own paths could claim any.
+    It returns None for a call with a secret, and for an edit under rules, where a worker could claim any path.
     """
     if has_placeholder(call) or (spec.effect == "write" and rules_of(spec, place.options.policy)):
         return None

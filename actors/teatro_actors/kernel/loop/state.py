@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from teatro_actors.kernel.history.transcript import Transcript
 from teatro_actors.kernel.loop.progress import Progress
 from teatro_core.messages import events as e
 from teatro_core.messages.hosts import Site
@@ -13,7 +14,7 @@ from teatro_core.messages.policy import Mode
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Inspection, Trait
 
-WORKER_NOTE = "worker"  # The key in `State.host_notes` of the note that a lost worker was replaced.
+WORKER_NOTE = "worker"  # Under this key, `State.host_notes` says that a lost worker was replaced.
 
 TaskPhase = Literal[
     "thinking",  # The model's next reply is due.
@@ -41,7 +42,7 @@ class PendingCall(Struct, frozen=True):
     approved: bool = False
     started: e.ToolStarted | None = None
     offer: e.CallOffered | None = None
-    errand: e.ErrandBegun | None = None
+    internal: e.ErrandBegun | None = None
     question: e.HostAsked | None = None
     answer: e.HostAnswered | None = None
     picture: e.PictureTaken | None = None
@@ -65,72 +66,68 @@ class PendingCall(Struct, frozen=True):
         """Whether its worker has yet to say if it began the call."""
         return bool(self.offer and self.offer.started == self.started)
 
+    def result(self, text: str, error: bool = True, denial: e.Denial | None = None) -> e.ToolResult:
+        call, is_internal = self.call, bool(self.internal)
+        return e.ToolResult(
+            call_id=call.id, tool_name=call.name, content=text, error=error, errand=is_internal, denial=denial
+        )
+
 
 class WorkerState(Struct, frozen=True):
-    """A task's time on workers. An exchange of files is due while `synced_seq` is below `required_seq`.
-
-    `changed` is when a call may last have changed files on this worker, which counts once one `may_write`, and
-    `stale` when one did so at home.
-    `trouble` tells of this worker's changes that have not come home, and `earlier` of those of lost ones.
-    `untold` is like `earlier`, but is dropped once the model has been asked to check.
-    """
+    """A task's time on workers. Files must be exchanged while `synced_seq` is below `required_seq`."""
 
     site: Site | None = None
-    began: bool = False
+    was_placed: bool = False
     required_seq: int = 0
     synced_seq: int = 0
-    stale: int = 0
-    may_write: bool = False
-    changed: int = 0
-    trouble: str = ""
-    earlier: tuple[str, ...] = ()
-    untold: str = ""
-    ending: e.TaskTerminated | None = None
+    home_changed_seq: int = 0  # At this event a call may last have changed files at home.
+    changed_seq: int = 0  # At this event one may last have done so on the worker.
+    may_write: bool = False  # Until this is set, no call counts as a change on the worker.
+    trouble: str = ""  # It tells why some of this worker's changes have not come home.
+    lost_troubles: tuple[str, ...] = ()  # They tell the same of workers that were lost.
+    unreported_trouble: str = ""  # This one is dropped once the model has been asked to check its changes.
+    ending: e.TaskTerminated | None = None  # This end waits for the worker's last changes.
 
 
 class Task(Struct, frozen=True):
-    """`turn` is the number of the latest reply's event, and `final` the answer, once there is one.
-
-    `errands` are the results of the kernel's own calls since that reply. `sent_back` counts the answers not accepted.
-    `repairs` has the count of calls at each answer that the checks sent back, and `notices` came after the answer.
-    """
+    """A running task."""
 
     id: str
-    options: TaskOptions
+    options: TaskOptions  # They belong to the latest task.
     began: float
-    turn: int = 0
-    slots: tuple[PendingCall, ...] = ()
-    queued: tuple[str, ...] = ()
-    final: str | None = None
+    turn: int = 0  # This is the `seq` of the latest reply.
+    open_calls: tuple[PendingCall, ...] = ()
+    queued: tuple[str, ...] = ()  # The user said these while the task ran.
+    final: str | None = None  # This is the answer, once there is one.
     cut_short: bool = False
     last_text: str = ""
     empty_replies: int = 0
     blocked: tuple[str, ...] = ()
     usage: Usage = Usage()
-    replies: int = 0
-    calls: int = 0
+    reply_count: int = 0
+    call_count: int = 0
     reminders: tuple[str, ...] = ()
-    errands: dict[str, e.ToolResult] = {}
+    internal_results: dict[tuple[e.InternalCallKind, str], e.ToolResult] = {}
     pause: e.AskUser | None = None
     ceilings: dict[str, float | None] = {}
     progress: Progress = Progress()
-    overflow: str = ""
+    overflow: str = ""  # The provider said this of a request that was too long.
     overflows: int = 0
     summarising: bool = False
-    plan_refused: bool = False
-    sent_back: int = 0
-    deferred_reminders: tuple[str, ...] = ()  # reminders that wait for the next reply, so as not to call a request back
-    repairs: tuple[int, ...] = ()
-    notices: tuple[str, ...] = ()
-    has_failed_call: bool = False  # among those of the latest reply
-    not_started: tuple[str, ...] = ()  # the ids of the calls since that reply which were refused or declined
-    stay: WorkerState = WorkerState()
+    failed_tools: frozenset[str] = frozenset()  # Their latest calls failed, and nothing was edited since.
+    sent_back: int = 0  # It counts the answers that were not accepted.
+    deferred_reminders: tuple[str, ...] = ()  # These wait for the next reply, so that no request is cancelled.
+    repairs: tuple[int, ...] = ()  # It holds `call_count` at each answer that the checks sent back.
+    notices: tuple[str, ...] = ()  # The user was told these after the answer.
+    has_failed_call: bool = False  # One of the latest reply's calls failed.
+    not_started: tuple[str, ...] = ()  # These calls since that reply were refused or declined.
+    worker: WorkerState = WorkerState()
 
     @property
     def phase(self) -> TaskPhase:
-        if self.stay.ending:
+        if self.worker.ending:
             return "ending"
-        if self.slots:
+        if self.open_calls:
             return "calling"
         if self.pause:
             return "paused"
@@ -138,18 +135,23 @@ class Task(Struct, frozen=True):
             return "summarising"
         return "answered" if self.cut_short or self.final is not None else "thinking"
 
-    def slot(self, call_id: str) -> PendingCall | None:
-        return next((slot for slot in self.slots if slot.call.id == call_id), None)
+    def result_of(self, kind: e.InternalCallKind, subject: str = "") -> e.ToolResult | None:
+        """Returns the result of an internal call that was made since the latest reply."""
+        return self.internal_results.get((kind, subject))
+
+    def open_call(self, call_id: str) -> PendingCall | None:
+        return next((pending for pending in self.open_calls if pending.call.id == call_id), None)
 
 
 class State(Struct, frozen=True):
-    """`last_input_seq` is the number of the last event that changed what the model is sent."""
+    """All that the loop knows of a session."""
 
     seq: int = 0
     task: Task | None = None
+    history: Transcript = Transcript()
     model: Model | None = None
     prefix: Prefix | None = None
-    last_input_seq: int = 0
+    last_input_seq: int = 0  # This event was the last to change what the model is sent.
     last_reply_seq: int = 0
     context: str = ""
     start_folder: str = ""
@@ -163,19 +165,21 @@ class State(Struct, frozen=True):
     usage: Usage = Usage()
     ceilings: dict[str, float | None] = {}
     last_end: e.TaskTerminated | None = None
-    worker: str = ""  # the latest, which the next task prefers
-    changed_on: str = ""  # the worker where a call may have changed files, or left a job that does
-    writable_there: tuple[str, ...] | None = ()  # The paths that calls on `worker` could change. None is any.
+    last_worker: str = ""  # The next task prefers it.
+    changed_on: str = ""  # On this worker a call may have changed files, or left a job that does.
+    writable_there: tuple[str, ...] | None = ()  # Calls on `last_worker` could change these paths. None is any.
     choice: e.ChoiceMade | None = None
     attended_mode: Mode = "agent"
-    unread: tuple[str, ...] = ()  # steers that the last task did not get to
-    untold: str = ""  # what the model has yet to hear of the last task's end
-    briefed_at: float = 0  # when the model's last task began
-    refused: int = 0  # the number of the last `input_refused`
+    unread: tuple[str, ...] = ()  # The last task ended before it read these messages.
+    recap: str = ""  # The model has yet to hear this of the last task's end.
+    task_began_at: float = 0  # A direct task does not count, since it tells the model nothing.
+    refused_seq: int = 0
 
 
-def with_slot(task: Task, call_id: str, **changes: object) -> Task:
-    return replace(task, slots=tuple(replace(s, **changes) if s.call.id == call_id else s for s in task.slots))
+def with_call(task: Task, call_id: str, **changes: object) -> Task:
+    return replace(
+        task, open_calls=tuple(replace(s, **changes) if s.call.id == call_id else s for s in task.open_calls)
+    )
 
 
 def add_usage(a: Usage, b: Usage) -> Usage:

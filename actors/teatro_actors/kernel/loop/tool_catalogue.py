@@ -33,7 +33,7 @@ class Catalogue:
         self._addresses: dict[str, str] = {}
 
     def joined(self, options: TaskOptions, offers: Mapping[str, OfferTools]) -> "Catalogue":
-        """With the tools of a task's other hosts, none of which takes the place of a built-in one.
+        """Adds the tools of a task's other hosts, none of which takes the place of a built-in one.
 
         A trait can loosen the gate, so a tool that a host offers has none. No client can leave the browser's out.
         """
@@ -64,7 +64,7 @@ class Catalogue:
             return False
         if call.name in self._addresses:
             return self._addresses[call.name] not in self._offers
-        name = looked_up(call) if call.name == "toolbox" else call.name
+        name = looked_up(call) if self.has_trait(call.name, "wraps_calls") else call.name
         family = name.partition("__")[0] + "__"  # an MCP server's tools come all at once
         is_known = name in self.specs or any(tool.startswith(family) for tool in self._addresses)
         return not is_known and not all((o := self._offers.get(use.address)) and o.settled for use in options.hosts)
@@ -73,9 +73,9 @@ class Catalogue:
         return {name: spec for name, spec in self.specs.items() if self.find(name, options)}
 
     def find(self, name: str, options: TaskOptions) -> ToolSpec | None:
-        """The tool, if the task's model may call it."""
+        """Returns the tool if the task's model may call it."""
         spec = self.specs.get(name)
-        if spec is None or spec.hidden or options.mode == "chat" or (options.lean and name != "bash"):
+        if spec is None or spec.hidden or options.mode == "chat" or (options.lean and "shell" not in spec.traits):
             return None
         if options.only_tools and not any(fnmatchcase(name, pattern) for pattern in options.only_tools):
             return None
@@ -92,7 +92,7 @@ class Catalogue:
                 require_tool(name, (name for name, spec in self.specs.items() if not spec.hidden), "tools.pinned")
 
     def offered(self, options: TaskOptions) -> tuple[ToolDefinition, ...]:
-        """In a fixed order, which keeps the provider's cache."""
+        """Returns the tools for a request in a fixed order, which keeps the provider's cache."""
         usable = self.usable(options)
         shown = dict.fromkeys(name for name in (*IN_EVERY_REQUEST, *sorted(options.pinned_tools)) if name in usable)
         definitions = {name: usable[name].definition for name in shown}

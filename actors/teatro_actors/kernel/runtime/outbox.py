@@ -13,7 +13,7 @@ Address = str | tuple[str, ...]
 
 
 class Outbox:
-    """Nothing for a client overtakes what is held. That is journaled, so a crash only delays it."""
+    """Held events go out before any later message to a client. They are journaled, so a crash only delays them."""
 
     def __init__(self, send: Callable[[Address, Message], None], clock: Callable[[], float] = time.monotonic) -> None:
         self._send, self._clock = send, clock
@@ -26,7 +26,7 @@ class Outbox:
         self._send(to, message)
 
     def send_soon(self, to: tuple[str, ...], news: Published) -> None:
-        """The first in a while goes at once, and those that follow it within a frame go together."""
+        """Sends the first events at once, and batches those that follow within a frame."""
         now = self._clock()
         if now >= self._frame_ends:
             self._frame_ends = now + FRAME_SECONDS

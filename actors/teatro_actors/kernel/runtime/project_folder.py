@@ -19,7 +19,7 @@ class ProjectFolder:
             self._original = os.fstat(descriptor)
 
     def why_lost(self) -> str:
-        """Why the task cannot go on, or nothing if it can."""
+        """Says why the task cannot go on. The text is empty if it can."""
         try:
             status = os.stat(self._project)
             if self._folder != self._project:

@@ -3,19 +3,19 @@
 from typing import Any
 
 from msgspec import Raw
-from msgspec.structs import replace
 
-from teatro_actors.kernel.history import compaction
-from teatro_actors.kernel.loop import reducer
+from teatro_actors.kernel.loop import compaction
 from teatro_actors.kernel.loop.hosting import placed
+from teatro_actors.kernel.loop.state import State
+from teatro_actors.kernel.loop.stimuli import Begin, Stop
 from teatro_actors.kernel.runtime.session import Session
 from teatro_actors.kernel.runtime.session_manager import SessionManager
-from teatro_actors.kernel.runtime.session_store import is_unjournaled
+from teatro_actors.kernel.runtime.session_store import Management, is_unjournaled
 from teatro_actors.kernel.store.journal import Journal
 from teatro_core.messages import requests as r
 from teatro_core.messages.base import Message
 from teatro_core.messages.events import Attendee, Presence, WorkOffered
-from teatro_core.messages.tasks import CloseSession, EndTask, StartTask
+from teatro_core.messages.tasks import CloseSession, StartTask
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.runtime.log import log
 
@@ -24,9 +24,9 @@ ANSWERS_KEPT = 256
 Unrepeatable = r.Steer | r.HandOver | r.Cancel | r.ForkSession | r.DeleteSession | r.MoveSessions
 
 
-class Server:
-    def __init__(self, running: SessionManager) -> None:
-        self._running, self.library, self.services, self.send = running, running.library, running.services, running.send
+class RequestHandler:
+    def __init__(self, manager: SessionManager) -> None:
+        self._manager, self.store, self.services, self.send = manager, manager.store, manager.services, manager.send
         self._answers: dict[tuple[str, int], Message] = {}  # by client and request, the oldest first
 
     def serve(self, client: str, request: Any) -> None:
@@ -38,11 +38,9 @@ class Server:
             reply = self._start(request) if isinstance(request, StartTask) else answer(client, request)
         except Exception as error:
             if isinstance(request, StartTask):
-                self.send(
-                    "redactor", EndTask(session="", task=request.grant.task, stamp=request.grant.stamp, kill=True)
-                )
+                self.services.end_task(request.grant)
             reply = r.Failed(
-                request=request.request, exit_code=getattr(error, "exit_code", 1), text=self._running.explain(error)
+                request=request.request, exit_code=getattr(error, "exit_code", 1), text=self._manager.explain(error)
             )
         if request.request and isinstance(request, Unrepeatable):
             self._answers[client, request.request] = reply
@@ -52,59 +50,59 @@ class Server:
 
     def _start(self, start: StartTask) -> r.Page:
         options = start.options
-        if found := self.library.holding(options.project, start.grant.task):  # the client has asked again
-            with self._running.using(found[0]):
+        if found := self.store.find_task(options.project, start.grant.task):  # the client has asked again
+            with self._manager.using(found[0]):
                 page = self._page(start.client, start.request, found[0], found[1] - 1, not options.detached)
-                self._running.resume(start.grant)
+                self._manager.resume(start.grant)
             return page
         if start.choice.beside:
-            with self._running.using(self.library.open_ref(options.project, start.choice.beside)) as neighbour:
+            with self._manager.using(self.store.open_ref(options.project, start.choice.beside)) as neighbour:
                 options = placed(options, neighbour.state, neighbour.key)
-        journal = self.library.journal_for(start)
+        journal = self.store.journal_for(start)
         session = None
         try:
             with journal.transaction():
-                session = self.library.choose(start, journal)
+                session = self.store.choose(start, journal)
                 if session.grant:
                     ways = f"Wait, stop it with `teatro cancel {session.ref}`, or start another with --new."
                     raise UsageError(f"Session {session.ref} is running a task. {ways}")
-                recorded = session.record(self._running.write_offs.end_of(session.state.task))
+                recorded = session.record(self._manager.unjournaled.end_of(session.state.task))
                 after = session.state.seq
                 session.fresh |= start.choice.afresh
                 options = options if start.choice.beside else placed(options, session.state)
-                given = (start.instructions, start.attached, start.images)
-                restored = self.library.restored_since_last_task(session)
-                begin = reducer.Begin(
-                    start.grant.task,
-                    options,
-                    start.prompt,
-                    session.fresh,
-                    *given,
-                    restored=restored,
+                begin = Begin(
+                    task=start.grant.task,
+                    options=options,
+                    goal=start.prompt,
+                    fresh=session.fresh,
+                    instructions=start.instructions,
+                    attached=start.attached,
+                    images=start.images,
+                    restored=self.store.restored_since_last_task(session),
                     notices=start.notices,
                 )
                 recorded += session.record(begin)
         except Exception:
             # Its state may be ahead of the journal. One in memory that a client follows could not be opened again.
             if session and not session.grant and not (session.watchers and is_unjournaled(start)):
-                del self.library.live[session.key]
+                del self.store.live[session.key]
             raise
         if session.fresh and after:
             self.send("redactor", CloseSession(session.key))
-        self._running.attach_credentials(session, start.grant)
-        with self._running.using(session):
+        self._manager.attach_credentials(session, start.grant)
+        with self._manager.using(session):
             session.perform(recorded)
             log("kernel", f"session {session.ref} began task {start.grant.task}")
             return self._page(start.client, start.request, session, after, not options.detached)
 
     def _answer_once(self, client: str, request: Any) -> Message:
         """An earlier kernel may have been killed between acting on this request and answering it."""
-        journal = self.library.existing_journal(request.project)
+        journal = self.store.existing_journal(request.project)
         if journal is None:
             return self._answer(client, request)
         name = f"{client}/{request.request}"
         if number := journal.receipt(name):
-            return r.Done(request=request.request, sessions=(self.library.describe_stored(request.project, number),))
+            return r.Done(request=request.request, sessions=(self.store.describe_stored(request.project, number),))
         with journal.acting_on(name):
             return self._answer(client, request)
 
@@ -113,68 +111,53 @@ class Server:
             case r.ListTools():
                 return r.Tools(request=request.request, tools=tuple(self.services.catalogue.specs.values()))
             case r.ListLive():
-                stored = [session for session in self.library.live.values() if session.is_listed]
+                stored = [session for session in self.store.live.values() if session.is_listed]
                 live = (
-                    r.LiveSession(
-                        project=s.project, info=self.library.describe(s), attendees=tuple(s.watchers.values())
-                    )
+                    r.LiveSession(project=s.project, info=self.store.describe(s), attendees=tuple(s.watchers.values()))
                     for s in stored
                 )
-                return r.Live(request=request.request, sessions=tuple(live), is_idle=not self.library.live)
+                return r.Live(request=request.request, sessions=tuple(live), is_idle=not self.store.live)
             case r.PrepareDeletion():
-                return self.library.prepare_deletion(request)
+                return self.store.prepare_deletion(request)
             case r.MoveSessions():
-                return r.Done(request=request.request, sessions=self.library.move(request.source, request.project))
-            case r.Attach(follow=False) if info := self.library.at_rest(request.project, request.session):
-                return _stored_page(request, self.library.journal(request.project), info)
-            case (
-                r.Attach()
-                | r.Leave()
-                | r.Cancel()
-                | r.Decide()
-                | r.Answer()
-                | r.Steer()
-                | r.HandOver()
-                | r.Adjust()
-                | r.SetGoal()
-                | r.Choose()
-                | r.Compact()
-                | r.DescribeContext()
-            ):
-                with self._running.using(self.library.open_ref(request.project, request.session)) as session:
-                    return self._act(client, request, session)
-        return r.Done(request=request.request, sessions=self.library.manage(request))
+                return r.Done(request=request.request, sessions=self.store.move(request.source, request.project))
+            case r.Attach(follow=False) if info := self.store.find_closed(request.project, request.session):
+                return _stored_page(request, self.store.journal(request.project), info)
+            case _ if isinstance(request, Management):
+                return r.Done(request=request.request, sessions=self.store.manage(request))
+        with self._manager.using(self.store.open_ref(request.project, request.session)) as session:
+            return self._act(client, request, session)
 
     def _act(self, client: str, request: Any, session: Session) -> Message:
         match request:
             case r.Attach():
                 after = _start_of(request, session.journal, session.number)
                 if request.latest and session.state.task:  # a running task is read whole, for what it waits for
-                    after = min(after, session.transcript.task_seq - 1)
+                    after = min(after, session.state.history.task_seq - 1)
                 return self._page(client, request.request, session, after, request.follow, request.attendee)
-            case r.Compact() | r.DescribeContext():
-                if isinstance(request, r.Compact):
-                    session.compact()
-                return _context_report(request.request, session)
-            case r.Choose():
-                self._running.feed(session, request)
-                return _context_report(request.request, session)
+            case r.DescribeContext():
+                return _context_report(request.request, session.state)
+            case r.Compact() if session.state.task and session.state.task.phase in ("calling", "summarising"):
+                raise UsageError("The task is in the middle of a step. Compact once its calls have ended.")
+            case r.Compact() | r.Choose():
+                self._manager.feed(session, request)
+                return _context_report(request.request, session.state)
             case r.Leave():
                 session.dismiss(client)
             case r.HandOver() if session.offer(
                 WorkOffered(text=request.text, sender=request.sender, question=request.question)
             ):
-                return r.Done(request=request.request, sessions=(self.library.describe(session),))
+                return r.Done(request=request.request, sessions=(self.store.describe(session),))
             case r.Cancel() | r.Steer() | r.HandOver() if session.state.task is None:
                 raise NotFoundError(f"No task is running in session {session.ref}.")
         if isinstance(request, r.Cancel):
-            self._running.feed(session, reducer.Stop("cancelled", "Cancelled by the user."))
+            self._manager.feed(session, Stop("cancelled", "Cancelled by the user."))
         elif session.state.task or isinstance(request, r.SetGoal):
             before = session.state.seq
-            self._running.feed(session, request)
+            self._manager.feed(session, request)
             if isinstance(request, r.Steer | r.HandOver) and (session.state.seq == before or not session.state.task):
                 raise TeatroError("The task ended before it could take this. Say it again with --continue.")
-        return r.Done(request=request.request, sessions=(self.library.describe(session),))
+        return r.Done(request=request.request, sessions=(self.store.describe(session),))
 
     def _page(
         self, client: str, request: int, session: Session, after: int, follow: bool, attendee: Attendee | None = None
@@ -186,7 +169,7 @@ class Server:
             events += () if more else session.partial.so_far()
             if attendee and attendee.label:  # it has no feed yet for what `admit` announced
                 events.append(Presence(session.watchers))
-        info = self.library.describe(session)
+        info = self.store.describe(session)
         return r.Page(
             request=request,
             project=session.project,
@@ -217,19 +200,16 @@ def _stored_page(attach: r.Attach, journal: Journal, info: r.SessionInfo) -> r.P
     )
 
 
-def _context_report(request: int, session: Session) -> r.ContextReport:
-    state = session.state
-    window = state.model.context_window if state.model else 0
-    budget = compaction.budget_for(state.options, state.model) if state.options and state.model else 0
-    parts = compaction.breakdown(session.transcript)
-    report = r.ContextReport(
+def _context_report(request: int, state: State) -> r.ContextReport:
+    return r.ContextReport(
         request=request,
-        window=window,
-        budget=budget,
-        parts=parts,
+        window=state.model.context_window if state.model else 0,
+        budget=compaction.budget_for(state.options, state.model) if state.options and state.model else 0,
+        parts=compaction.breakdown(state.history),
         usage=state.usage,
         goal=state.goal,
         model=state.model,
         seq=state.seq,
+        choice=state.choice,
+        attended_mode=state.attended_mode,
     )
-    return replace(report, choice=state.choice, attended_mode=state.attended_mode)

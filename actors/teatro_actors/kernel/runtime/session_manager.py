@@ -6,27 +6,28 @@ import time
 from collections.abc import Iterable, Iterator
 
 from teatro_actors.kernel.loop import reducer
-from teatro_actors.kernel.runtime.delegation import Delegation
-from teatro_actors.kernel.runtime.session import Services, Session
+from teatro_actors.kernel.loop.calls import RecallHistory
+from teatro_actors.kernel.loop.stimuli import Resume, Stop, SubagentEnded, SubagentOpened
+from teatro_actors.kernel.loop.subagents import CancelSubagents, ReportToParent, StartSubagent
+from teatro_actors.kernel.runtime.session import LocalEffect, Services, Session
 from teatro_actors.kernel.runtime.session_store import SessionStore
 from teatro_actors.kernel.runtime.unjournaled_failures import UnjournaledFailures
+from teatro_actors.kernel.store.recall import recall
 from teatro_core.messages import requests as r
 from teatro_core.messages.broker import Hold
-from teatro_core.messages.tasks import CloseSession, EndTask, GrantHandle, LiveTasks
+from teatro_core.messages.tasks import CloseSession, Delegate, GrantHandle, LiveTasks
 from teatro_core.messages.tools import CallResult
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.log import log_failure
 
-UNWATCHED_SECONDS = 5  # before a task that no client follows is cancelled
-ADOPTION_SECONDS = 2  # for the clients of a dead supervisor to lend their tasks a new grant
-ROLL_CALL = ""  # among the deadlines, that which is no session's
+UNWATCHED_SECONDS = 5  # A task that no client follows is cancelled after this long.
+ADOPTION_SECONDS = 2  # The clients of a dead supervisor have this long to lend their tasks a new grant.
+LIVE_TASKS_KEY = ""  # Under this key, and no session's, is the deadline for sending `LiveTasks`.
 
 
 class SessionManager:
-    def __init__(self, services: Services, library: SessionStore, write_offs: UnjournaledFailures) -> None:
-        self.services, self.library, self.write_offs, self.send = services, library, write_offs, services.send
-        self._delegation = Delegation(library, services)
-        services.spent_by_relatives = self._delegation.spent_by_relatives
+    def __init__(self, services: Services, store: SessionStore, unjournaled: UnjournaledFailures) -> None:
+        self.services, self.store, self.unjournaled, self.send = services, store, unjournaled, services.send
         self._deadlines: dict[str, float] = {}
         self._adoption_ends = 0.0
         self._busy: bool | None = None
@@ -35,45 +36,76 @@ class SessionManager:
         """Does what is due. Returns the seconds until more is."""
         for key in [key for key, when in self._deadlines.items() if when <= time.monotonic()]:
             del self._deadlines[key]
-            if key == ROLL_CALL:
-                self.send("redactor", LiveTasks(sessions=frozenset(self.library.live)))
-            elif (session := self.library.live.get(key)) and session.awaits_suspended_client():
-                self.settle(session)
+            if key == LIVE_TASKS_KEY:
+                self.send("redactor", LiveTasks(sessions=frozenset(self.store.live)))
+            elif (session := self.store.live.get(key)) and session.awaits_suspended_client():
+                self.close_if_idle(session)
             elif session:
-                gone = reducer.Stop("cancelled", "The task's client went away. Use --detach to leave a task running.")
-                self.feed(session, gone if session.grant else self.write_offs.end_of(session.state.task))
-        while self.services.deferred_actions:
-            session, chore = self.services.deferred_actions.popleft()
-            if isinstance(chore, CallResult):
-                self.feed(session, chore)
-                continue
-            try:
-                for target, stimulus in self._delegation.run(session, chore):
-                    self.feed(target, stimulus)
-            except Exception as error:
-                self.feed(session, reducer.Stop("failed", self.explain(error)))
+                gone = Stop("cancelled", "The task's client went away. Use --detach to leave a task running.")
+                self.feed(session, gone if session.grant else self.unjournaled.end_of(session.state.task))
+        self._perform_local_effects()
         wait = self.services.outbox.tick()
         return min(self._deadlines.values()) - time.monotonic() if wait is None and self._deadlines else wait
 
     def stop_all(self) -> None:
-        for session in [session for session in self.library.live.values() if session.grant]:
-            self.feed(session, reducer.Stop("cancelled", "Teatro was stopped."))
+        for session in [session for session in self.store.live.values() if session.grant]:
+            self.feed(session, Stop("cancelled", "Teatro was stopped."))
+        self._perform_local_effects()
+
+    def _perform_local_effects(self) -> None:
+        while self.services.local_effects:
+            session, effect = self.services.local_effects.popleft()
+            try:
+                self._perform(session, effect)
+            except Exception as error:
+                self.feed(session, Stop("failed", self.explain(error)))
+
+    def _perform(self, session: Session, effect: LocalEffect) -> None:
+        running = [(other, other.state.task) for other in self.store.live.values() if other.state.task]
+        match effect:
+            case RecallHistory():
+                text, error = recall(effect.call, session.journal, session.number, session.state.model)
+                self.feed(session, CallResult(session=session.key, call_id=effect.call.id, text=text, error=error))
+            case StartSubagent() if session.state.task and session.state.task.id == effect.begin.options.parent:
+                self._start_subagent(session, effect)
+            case ReportToParent():
+                for parent in (other for other, task in running if task.id == effect.parent):
+                    self.feed(parent, SubagentEnded(effect.end))
+            case CancelSubagents():
+                for child in (other for other, task in running if task.options.parent == effect.parent):
+                    self.feed(child, Stop("cancelled", "Its parent task has ended."))
+
+    def _start_subagent(self, parent: Session, start: StartSubagent) -> None:
+        """After a crash the journal has the subagent already, so it goes on, or reports again."""
+        name = start.begin.task
+        if found := self.store.find_task(parent.project, name):
+            child = found[0]
+        else:
+            child = self.store.open_child(parent, name, start.title)
+            child.fresh = False
+            self.feed(child, start.begin)
+        self.feed(parent, SubagentOpened(start.call.id, child.ref))
+        if (task := child.state.task) is None:
+            child.forget_requests()
+            self.feed(child, Resume())
+        elif child.grant is None:
+            self.send("redactor", Delegate(parent=task.options.parent, task=name, options=task.options))
 
     def resume_all(self, grants: Iterable[GrantHandle]) -> None:
-        """After this or another process has started anew."""
+        """Resumes the tasks that have a grant, after this or another process has restarted."""
         self._adoption_ends = self._adoption_ends or time.monotonic() + ADOPTION_SECONDS
-        self._deadlines[ROLL_CALL] = self._adoption_ends  # by then the clients are back
+        self._deadlines[LIVE_TASKS_KEY] = self._adoption_ends  # by then the clients are back
         for grant in grants:
             self.resume(grant)
         self._busy = None
         self._report_busy()
-        for session in self.library.live.values():
+        for session in self.store.live.values():
             # An empty batch makes the broker name the watchers that left while it was away.
             self.send(tuple(session.watchers), r.Published(project=session.project, session=session.ref, events=()))
 
     def resume(self, grant: GrantHandle) -> None:
         try:
-            found = self.library.holding(grant.project, grant.task)
+            found = self.store.find_task(grant.project, grant.task)
         except Exception as error:
             log_failure("kernel", error)
             found = None
@@ -81,16 +113,13 @@ class SessionManager:
             session = found[0]
             self.attach_credentials(session, grant)
             session.forget_requests()
-            self.feed(session, reducer.Resume())
+            self.feed(session, Resume())
         else:
             end = found[0].state.last_end if found else None
             at = end.ts if end and end.task == grant.task else None
-            self.send(
-                "redactor",
-                EndTask(session=found[0].key if found else "", task=grant.task, stamp=grant.stamp, kill=True, at=at),
-            )
+            self.services.end_task(grant, found[0].key if found else "", at=at)
             if found:
-                self.settle(found[0])
+                self.close_if_idle(found[0])
 
     def attach_credentials(self, session: Session, grant: GrantHandle) -> None:
         if session.grant is None:
@@ -102,43 +131,39 @@ class SessionManager:
         try:
             yield session
         finally:
-            self.settle(session)
+            self.close_if_idle(session)
 
     def feed(self, session: Session, stimulus: reducer.Stimulus) -> None:
         task = session.state.task
         try:
-            session.feed(self.write_offs.end_of(task) if task and task in self.write_offs else stimulus)
+            session.feed(self.unjournaled.end_of(task) if task and task in self.unjournaled else stimulus)
         except Exception as error:
-            if (
-                task is None and session.state.task is None
-            ):  # there is no task to fail, so whoever asked must hear of it
-                self.settle(session)
+            if task is None and session.state.task is None:  # No task can fail, so whoever asked must hear of it.
+                self.close_if_idle(session)
                 raise
             self._abort(session, self.explain(error))
         if task and session.state.task is None:
-            self.library.note_restoration(session)
-            for relative, news in self._delegation.after_end(session):
-                self.feed(relative, news)
-        if session.state.task is None or task is None or isinstance(stimulus, reducer.Resume):
-            self.settle(session)
+            self.store.note_restoration(session)
+        if session.state.task is None or task is None or isinstance(stimulus, Resume):
+            self.close_if_idle(session)
 
     def _abort(self, session: Session, reason: str) -> None:
         """Fail the task. If not even that can be journaled, its clients are told all the same, and its tree ends."""
         try:
-            session.feed(reducer.Stop("failed", reason))
+            session.feed(Stop("failed", reason))
         except Exception:
             if session.state.task:
-                self.write_offs.add(session.state.task)
+                self.unjournaled.add(session.state.task)
                 session.publish((reducer.ended(session.state.task, "failed", time.time(), reason),))
             session.release(kill=True)
-            self.library.live.pop(session.key, None)
+            self.store.live.pop(session.key, None)
             self.send("redactor", CloseSession(session.key))
-            for relative in self._delegation.relatives(session):
-                self.feed(relative, reducer.Stop("failed", reason))
+            for relative in session.relatives():
+                self.feed(relative, Stop("failed", reason))
             self._report_busy()
 
-    def settle(self, session: Session) -> None:
-        """Close a session that nobody needs, and time a task that has lost its clients or its grant."""
+    def close_if_idle(self, session: Session) -> None:
+        """Closes a session that nobody needs, and sets a deadline for a task that has lost its clients or its grant."""
         task = session.state.task
         if task is None or (session.grant and (session.watchers or task.options.detached)):
             self._deadlines.pop(session.key, None)
@@ -148,13 +173,13 @@ class SessionManager:
             # A subagent's grant comes from its parent, a moment after it is asked for.
             is_waiting = session.grant or task.options.parent
             self._deadlines[session.key] = time.monotonic() + UNWATCHED_SECONDS if is_waiting else self._adoption_ends
-        if task is None and not session.watchers and session.key in self.library.live:
-            del self.library.live[session.key]
+        if task is None and not session.watchers and session.key in self.store.live:
+            del self.store.live[session.key]
             self.send("redactor", CloseSession(session.key))  # even a fresh one may have jobs from an earlier kernel
         self._report_busy()
 
     def _report_busy(self) -> None:
-        busy = any(session.grant for session in self.library.live.values())
+        busy = any(session.grant for session in self.store.live.values())
         if busy != self._busy:
             self._busy = busy
             self.send("broker", Hold(busy))

@@ -22,13 +22,13 @@ Management = r.ListSessions | r.FindSession | r.SwitchSession | r.ForkSession | 
 
 class SessionStore:
     def __init__(self, services: Services) -> None:
-        self.live: dict[str, Session] = {}
+        self.live = services.live
         self._home = services.home
         self._services = services
         self._journals: dict[str, Journal] = {}  # the least recently used first
 
     def journal(self, project: str) -> Journal:
-        """Made if there is none."""
+        """Opens the project's journal, and creates it if there is none."""
         journal = self._journals.pop(project, None)
         store = self._home.project_store(project)
         if journal is None or not os.path.exists(store):
@@ -52,8 +52,8 @@ class SessionStore:
     def open_ref(self, project: str, ref: str) -> Session:
         return self._live_ref(project, ref) or self.open(project, self._find(project, ref).id or 0)
 
-    def at_rest(self, project: str, ref: str) -> r.SessionInfo | None:
-        """A session that has no task and is not open, of which the journal therefore tells all."""
+    def find_closed(self, project: str, ref: str) -> r.SessionInfo | None:
+        """Returns a session that is not open and has no task, which can therefore be read straight from the journal."""
         info = None if self._live_ref(project, ref) else self._find(project, ref)
         return info if info and info.status != "running" else None
 
@@ -62,8 +62,8 @@ class SessionStore:
         running = [s for s in self.live.values() if s.project == project and s.grant and s.is_listed]
         return running[0] if not ref and len(running) == 1 else self.live.get(session_key(project, ref))
 
-    def holding(self, project: str, task: str) -> tuple[Session, int] | None:
-        """The session in which a task was started, and the number of the task's first event."""
+    def find_task(self, project: str, task: str) -> tuple[Session, int] | None:
+        """Returns the session in which a task was started, and the number of the task's first event."""
         if session := self.live.get(session_key(project, f"memory:{task}")):
             return session, 1
         for session in self.live.values():
@@ -86,7 +86,7 @@ class SessionStore:
         return session.journal
 
     def choose(self, start: StartTask, journal: Journal) -> Session:
-        """The session for a new task, which becomes the active one."""
+        """Finds or creates the session for a new task, and makes it the active one."""
         choice, project = start.choice, start.options.project
         if choice.ref and is_unjournaled(start):
             return self.live[session_key(project, choice.ref)]
@@ -107,19 +107,20 @@ class SessionStore:
     def note_restoration(self, session: Session) -> None:
         """The files are the project's, so every session that goes on must hear of an undo, wherever it came from."""
         options, end = session.state.options, session.state.last_end
-        if options and end and (text := recap.of_restoration(options, end)):
+        restores = options and self._services.catalogue.has_trait(options.direct, "restores")
+        if restores and end and (text := recap.of_restoration(end)):
             try:
                 self.journal(session.project).add_restoration(end.ts, text)
             except (OSError, sqlite3.Error, TeatroError) as error:  # the files have been restored all the same
                 log_failure("kernel", error)
 
     def restored_since_last_task(self, session: Session) -> tuple[str, ...]:
-        since = session.state.briefed_at
+        since = session.state.task_began_at
         journal = self.existing_journal(session.project) if since else None
         return tuple(text for at, text in journal.restorations() if at > since) if journal else ()
 
     def open_child(self, parent: Session, task: str, title: str) -> Session:
-        """A new session for a subagent, in its parent's journal."""
+        """Creates a session for a subagent, in its parent's journal."""
         number = parent.journal.create("", _title(title), time.time(), parent.number)
         ref = str(number) if is_number(parent.ref) else f"memory:{task}"
         child = Session(parent.project, ref, parent.journal, number, self._services)
@@ -128,13 +129,13 @@ class SessionStore:
     def describe(self, session: Session) -> r.SessionInfo:
         info = session.journal.find(session.number)
         assert info
-        return self._as_it_stands(session.project, info) if is_number(session.ref) else replace(info, id=None)
+        return self._with_live_status(session.project, info) if is_number(session.ref) else replace(info, id=None)
 
     def describe_stored(self, project: str, number: int) -> r.SessionInfo:
         """Of a session that has been deleted, only the number is left."""
         info = self.journal(project).find(number)
         return (
-            self._as_it_stands(project, info)
+            self._with_live_status(project, info)
             if info
             else r.SessionInfo(id=number, name="", title="", status="done", active=False, created=0, updated=0)
         )
@@ -144,7 +145,7 @@ class SessionStore:
         if isinstance(request, r.ListSessions):
             found = self.existing_journal(project)
             return tuple(
-                self._as_it_stands(project, info) for info in (found.sessions(request.search) if found else ())
+                self._with_live_status(project, info) for info in (found.sessions(request.search) if found else ())
             )
         info = self._find(project, request.session)
         journal, number = self.journal(project), info.id or 0
@@ -169,7 +170,7 @@ class SessionStore:
                 erase(self._home, project, journal, number)
                 journal.delete(number)
                 return (info,)
-        return (self._as_it_stands(project, self._find(project, str(number))),)
+        return (self._with_live_status(project, self._find(project, str(number))),)
 
     def prepare_deletion(self, request: r.PrepareDeletion) -> r.Done:
         number = self._find(request.project, request.session).id or 0
@@ -214,7 +215,7 @@ class SessionStore:
                     raise UsageError(f"Session {session.ref} is in use. Close it in the chat, console or editor.")
                 del self.live[session.key]
 
-    def _as_it_stands(self, project: str, info: r.SessionInfo) -> r.SessionInfo:
+    def _with_live_status(self, project: str, info: r.SessionInfo) -> r.SessionInfo:
         """A task that the journal shows as running, but that holds no grant, died with its supervisor."""
         if info.status != "running":
             return info

@@ -3,18 +3,18 @@
 import contextlib
 import os
 
-from teatro_actors.kernel.loop.reducer import Stop
 from teatro_actors.kernel.loop.state import Task
+from teatro_actors.kernel.loop.stimuli import Stop
 
 INTERRUPTED = Stop("interrupted", "Teatro's processes were killed during this task. Go on with --continue.")
-WRITTEN_OFF = Stop(
+UNJOURNALED = Stop(
     "failed",
     "The journal could not be written during this task. If the disk is full, free some space, then --continue.",
 )
 
 
 class UnjournaledFailures:
-    """Their clients were told that they failed, so none may go on, even if its grant was never taken back."""
+    """Clients were told that these tasks failed, so a restarted kernel must not resume them."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -30,5 +30,5 @@ class UnjournaledFailures:
                 os.write(self._descriptor, f" {task.id}".encode())
 
     def end_of(self, task: Task | None) -> Stop:
-        """For a task that the journal shows as running, and that cannot go on."""
-        return WRITTEN_OFF if task and task in self else INTERRUPTED
+        """Says how to end a task that the journal shows as running, but that cannot go on."""
+        return UNJOURNALED if task and task in self else INTERRUPTED

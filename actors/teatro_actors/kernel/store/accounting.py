@@ -8,32 +8,30 @@ import msgspec
 from teatro_actors.kernel.loop.calls import summarise
 from teatro_actors.kernel.loop.hooks import decision_of
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
-from teatro_actors.kernel.loop.tools.toolbox import unwrap
+from teatro_actors.kernel.loop.tools import unwrap
 from teatro_core.messages import events as e
-from teatro_core.messages.hooks import HOOK_TOOL
 from teatro_core.messages.model import Model, ToolCall, Usage
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.home import Home
 from teatro_core.runtime.log import log_failure
 from teatro_lib import audit
-from teatro_lib.checks import FIND_TOOL
 from teatro_lib.usage import UsageLedger
 
 
 class Accounting:
-    """For one session. `task`, `model` and the open calls follow from its events, old and new."""
+    """Keeps one session's accounts. It learns the task, the model and the open calls from the events."""
 
     def __init__(self, home: Home, ledger: UsageLedger, project: str, session: str, model: Model | None) -> None:
         self._ledger, self._project, self._session = ledger, project, session if session.isdigit() else ""
         self._home = home
-        self._store: str | None = None
+        self._folder: str | None = None
         self._task = ""
         self._model = model
         self._calls: dict[str, ToolCall] = {}
         self._steps: dict[str, e.ToolStarted | e.DecisionMade] = {}
 
     def follow(self, event: e.JournaledEvent) -> None:
-        """Take note of an event that has been written up."""
+        """Learns from an event without recording it, as when a session is opened."""
         match event:
             case e.AssistantComplete():
                 self._calls = {call.id: call for call in event.calls}
@@ -48,14 +46,15 @@ class Accounting:
                 self._calls[event.call.id] = event.call
             case e.TaskStarted():
                 self._task = event.task
-                self._store = None if event.options.memory else self._home.project_store(self._project)
+                self._folder = None if event.options.memory else self._home.project_store(self._project)
             case e.EpochStarted():
                 self._model = event.model
 
     def record(self, event: e.JournaledEvent, catalogue: Catalogue) -> None:
         try:
-            if isinstance(event, e.ToolResult) and self._store and event.tool_name != FIND_TOOL:
-                audit.append(self._store, self._entry(event, catalogue))
+            if isinstance(event, e.ToolResult) and self._folder:
+                if not catalogue.has_trait(event.tool_name, "unaudited"):
+                    audit.append(self._folder, self._entry(event, catalogue))
             elif isinstance(event, e.AssistantComplete | e.SummaryWritten) and self._model:
                 calls = len(event.calls) if isinstance(event, e.AssistantComplete) else 0
                 self._count(f"{self._model.provider}/{self._model.name}", event.usage, calls)
@@ -67,7 +66,7 @@ class Accounting:
 
     def _count(self, model: str, usage: Usage, calls: int) -> None:
         """A run kept in memory counts towards the day, but leaves no trace of where it ran."""
-        place = (self._project, self._session) if self._store else ("", "")
+        place = (self._project, self._session) if self._folder else ("", "")
         self._ledger.add(*place, model, usage, calls)
 
     def _entry(self, result: e.ToolResult, catalogue: Catalogue) -> audit.AuditEntry:
@@ -85,7 +84,7 @@ class Accounting:
                 action = started.summary if started else summarise(spec, call)
                 if action == call.arguments and spec.effect == "write":  # such as a patch
                     action = ""
-        elif result.tool_name == HOOK_TOOL and started:
+        elif started and "runs_hooks" in started.traits:
             event = msgspec.json.decode(self._calls[result.call_id].arguments)["event"]
             decision = decision_of(result)[0]
             action, outcome = f"{event}: {decision}", "error" if decision == "error" else outcome

@@ -68,7 +68,7 @@ class Journal:
             self._request = ""
 
     def receipt(self, request: str) -> int | None:
-        """The session that a request has changed, made or deleted."""
+        """Returns the session that a request has changed, made or deleted."""
         row = self._db.execute("SELECT session FROM receipts WHERE request = ?", (request,)).fetchone()
         return row[0] if row else None
 
@@ -81,7 +81,7 @@ class Journal:
         self._db.execute("INSERT OR REPLACE INTO project VALUES ('active', ?)", (session,))
 
     def restorations(self) -> list[tuple[float, str]]:
-        """The time of each of the project's latest undos, redos and reverts, and what a model is told of it."""
+        """Returns the time of each recent undo, redo and revert, and what a model is told of it."""
         row = self._db.execute("SELECT value FROM project WHERE key = 'restorations'").fetchone()
         return msgspec.msgpack.decode(row[0], type=list[tuple[float, str]]) if row else []
 
@@ -99,20 +99,20 @@ class Journal:
                 self._db.execute("INSERT INTO events VALUES (?, ?, ?)", (session, event.seq, body))
                 if isinstance(event, e.TaskStarted):
                     self._db.execute("INSERT INTO tasks VALUES (?, ?, ?)", (event.task, session, event.seq))
-                    self._mark(session, "running", event.ts)
+                    self._set_status(session, "running", event.ts)
                 elif isinstance(event, e.TaskTerminated):
-                    self._mark(session, event.status, event.ts)
-                    self._note_words(session, event.seq, event.final)
+                    self._set_status(session, event.status, event.ts)
+                    self._index_text(session, event.seq, event.final)
                 elif isinstance(event, e.UserMessage):
-                    self._note_words(session, event.seq, event.text)
-            self._sign(session)
+                    self._index_text(session, event.seq, event.text)
+            self._add_receipt(session)
 
     def events(self, session: int, after: int = 0) -> Iterator[e.JournaledEvent]:
         for (body,) in self._db.execute(_AFTER, (session, after)):
             yield _decode(body)
 
     def before_latest(self, session: int, count: int) -> int:
-        """Where a reader of about the last `count` events starts: before the first task that begins among them."""
+        """Says where to start reading about the last `count` events: before the first task that begins among them."""
         (last,) = self._db.execute("SELECT coalesce(max(seq), 0) FROM events WHERE session = ?", (session,)).fetchone()
         if last <= count:
             return 0
@@ -132,7 +132,7 @@ class Journal:
         return _decode(row[0]) if row else None
 
     def page(self, session: int, after: int) -> tuple[list[bytes], bool]:
-        """The next events, still encoded, and whether more follow."""
+        """Returns the next events, still encoded, and whether more follow."""
         bodies: list[bytes] = []
         size = 0
         with contextlib.closing(self._db.execute(_AFTER, (session, after))) as rows:
@@ -144,7 +144,7 @@ class Journal:
         return bodies, False
 
     def find(self, ref: str | int) -> SessionInfo | None:
-        """The session with this number or name, or with neither the active one."""
+        """Returns the session with this number or name. An empty `ref` means the active one."""
         if ref == "":
             found = self._infos(f"WHERE id = {_ACTIVE}")
         else:
@@ -164,14 +164,14 @@ class Journal:
         return found
 
     def find_task(self, task: str) -> tuple[int, int] | None:
-        """The task's session, and the number of its first event."""
+        """Returns the task's session, and the number of its first event."""
         row: tuple[int, int] | None = self._db.execute(
             "SELECT session, seq FROM tasks WHERE id = ?", (task,)
         ).fetchone()
         return row
 
     def fork(self, source: SessionInfo, now: float, end: int = 2**62) -> int:
-        """A copy of the events before `end`, without a task that is still open."""
+        """Copies the events before `end` to a new session, without a task that is still open."""
         if source.status == "running" and end == 2**62:
             (end,) = self._db.execute("SELECT max(seq) FROM tasks WHERE session = ?", (source.id,)).fetchone()
         with self.transaction():
@@ -184,23 +184,23 @@ class Journal:
                 body = msgspec.msgpack.encode(msgspec.structs.replace(later[-1], seq=end))
                 self._db.execute("INSERT INTO events VALUES (?, ?, ?)", (copy, end, body))
             self.activate(copy)
-            self._sign(copy)
+            self._add_receipt(copy)
         return copy
 
     def family(self, session: int) -> list[int]:
-        """The session and those of its subagents."""
+        """Returns the session and those of its subagents."""
         return [number for (number,) in self._db.execute(_FAMILY, (session,))]
 
     def tasks_of_family(self, session: int) -> list[str]:
         return [task for (task,) in self._db.execute(f"SELECT id FROM tasks WHERE session IN ({_FAMILY})", (session,))]
 
     def bodies(self, session: int, of_others: bool = False) -> Iterator[bytes]:
-        """The encoded events of the session's family, or of all other sessions."""
+        """Yields the encoded events of the session's family, or of all other sessions."""
         select = f"SELECT body FROM events WHERE session {'NOT IN' if of_others else 'IN'} ({_FAMILY})"
         return (body for (body,) in self._db.execute(select, (session,)))
 
     def said_by_others(self, session: int, texts: set[str]) -> set[str]:
-        """Those of `texts` that a session outside this one's family holds too."""
+        """Returns those of `texts` that a session outside this one's family holds too."""
         rows = self._db.execute(f"SELECT words FROM said WHERE session NOT IN ({_FAMILY})", (session,))
         others = {words for (words,) in rows}
         return {text for text in texts if len(text) < SEARCHED_LENGTH and text.casefold() in others}
@@ -210,19 +210,19 @@ class Journal:
             for table in ("events", "said", "snapshots", "tasks", "sessions"):
                 column = "id" if table == "sessions" else "session"
                 self._db.execute(f"DELETE FROM {table} WHERE {column} IN ({_FAMILY})", (session,))
-            self._sign(session)
+            self._add_receipt(session)
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def _sign(self, session: int) -> None:
+    def _add_receipt(self, session: int) -> None:
         if self._request:
             self._db.execute("INSERT INTO receipts VALUES (?, ?)", (self._request, session))
             self._db.execute("DELETE FROM receipts WHERE rowid <= last_insert_rowid() - ?", (RECEIPTS_KEPT,))
             self._request = ""
 
-    def _note_words(self, session: int, seq: int, text: str) -> None:
+    def _index_text(self, session: int, seq: int, text: str) -> None:
         self._db.execute("INSERT INTO said VALUES (?, ?, ?)", (session, seq, text[:SEARCHED_LENGTH].casefold()))
 
-    def _mark(self, session: int, status: str, now: float) -> None:
+    def _set_status(self, session: int, status: str, now: float) -> None:
         self._db.execute("UPDATE sessions SET status = ?, updated = ? WHERE id = ?", (status, now, session))
 
     def _infos(self, clause: str, *values: object) -> list[SessionInfo]:

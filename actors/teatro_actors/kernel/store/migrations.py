@@ -13,12 +13,13 @@ _TRAITS = {
     "read_file": ["reads_files"],
     "read_multiple_files": ["reads_files"],
     "skills": ["unmasked"],
-    "subagent_research": ["unmasked"],
-    "subagent_review": ["unmasked"],
-    "subagent_test_investigator": ["unmasked"],
-    "subagent_general": ["unmasked"],
+    "subagent_research": ["unmasked", "subagent"],
+    "subagent_review": ["unmasked", "subagent"],
+    "subagent_test_investigator": ["unmasked", "subagent"],
+    "subagent_general": ["unmasked", "subagent"],
     "exit_plan_mode": ["applies_plan"],
-    "run_hooks": ["verbatim"],
+    "run_hooks": ["verbatim", "runs_hooks"],
+    "recall": ["recalls"],
     "browser_describe_screenshot": ["vision"],
     "browser_judge": ["vision"],
 }
@@ -38,6 +39,9 @@ def _kinds(event: Event) -> Event:
                 return {"kind": "worker_replaced"}
         case {"type": "ask_user", "callId": str(call_id)} if found := re.fullmatch(r"pause:(\w+):\d+", call_id):
             return {"limit": found[1]}
+        case {"type": "errand_begun", "purpose": str(text)}:
+            kind, _, subject = text.removeprefix("optional:").removeprefix("hook:").partition(":")
+            return {"kind": kind, "subject": subject}
         case {"type": "picture_taken", "text": str(text)} if found := re.match(r"(PASS|FAIL|UNDECIDED)\n", text):
             return {"verdict": found[1].lower()}
         case {"type": "tool_result", "toolName": "run_hooks", "content": str(text)}:

@@ -2,36 +2,41 @@
 
 from collections.abc import Iterator
 
-from teatro_actors.kernel.loop.handles import WHOLE_HISTORY, handle_of, parse_recall
+from teatro_actors.kernel.history.handles import WHOLE_HISTORY, handle_of, parse_recall
 from teatro_actors.kernel.store.journal import Journal
 from teatro_core.messages import events as e
-from teatro_core.messages.model import ToolCall
+from teatro_core.messages.model import Model, ToolCall
 from teatro_core.util.linear_regex import BadRegexError, compile_linear
 
-MAX_MATCHES, MAX_LINE_LENGTH = 50, 300
+MAX_LENGTH, MAX_MATCHES, MAX_LINE_LENGTH = 50_000, 50, 300
 
 
-def recall(call: ToolCall, journal: Journal, session: int, most: int) -> tuple[str, bool]:
-    """The text, of at most `most` characters, and whether it is an error."""
-    asked = parse_recall(call)
+def recall(call: ToolCall, journal: Journal, session: int, model: Model | None) -> tuple[str, bool]:
+    """Returns the text, which is cut to fit the model, and whether it is an error."""
+    asked, max_length = parse_recall(call), min(MAX_LENGTH, model.context_window) if model else MAX_LENGTH
     if asked.handle == WHOLE_HISTORY:
-        events = journal.events(session)
-        return _search(asked.pattern, events, most) if asked.pattern else ("Give a pattern to search for.", True)
+        events = (event for event in journal.events(session) if not _repeats(event, call))
+        return _search(asked.pattern, events, max_length) if asked.pattern else ("Give a pattern to search for.", True)
     event = journal.event(session, int(asked.handle[1:]))
-    if event is None or not (text := _text_of(event)):
+    if event is None or _repeats(event, call) or not (text := _text_of(event)):
         return f"Nothing has this handle. Search with the handle {WHOLE_HISTORY!r} and a pattern.", True
     if asked.pattern:
-        return _search(asked.pattern, iter([event]), most)
+        return _search(asked.pattern, iter([event]), max_length)
     start = max(0, asked.offset)
-    end = start + max(1, min(asked.limit or most, most))
+    end = start + max(1, min(asked.limit or max_length, max_length))
     return text[start:end] + (
         f"\n[{len(text) - end} more characters; go on at offset {end}.]" if end < len(text) else ""
     ), False
 
 
+def _repeats(event: e.JournaledEvent, call: ToolCall) -> bool:
+    """The tool's own earlier results only repeat other events."""
+    return isinstance(event, e.ToolResult) and event.tool_name == call.name
+
+
 def _text_of(event: e.JournaledEvent) -> str:
     match event:
-        case e.ToolResult(errand=False) if event.tool_name != "recall":
+        case e.ToolResult(errand=False):
             return event.content
         case e.UserMessage():
             return f"{event.attached}\n{event.text}".lstrip()
@@ -40,7 +45,7 @@ def _text_of(event: e.JournaledEvent) -> str:
     return ""
 
 
-def _search(pattern: str, events: Iterator[e.JournaledEvent], most: int) -> tuple[str, bool]:
+def _search(pattern: str, events: Iterator[e.JournaledEvent], max_length: int) -> tuple[str, bool]:
     try:
         regex = compile_linear(f"(?m){pattern}")
     except BadRegexError:
@@ -51,5 +56,5 @@ def _search(pattern: str, events: Iterator[e.JournaledEvent], most: int) -> tupl
             found = (line for line in text.split("\n") if regex.search(line))
             lines += (f"{handle_of(event.seq)}: {line[:MAX_LINE_LENGTH]}" for line in found)
         if len(lines) > MAX_MATCHES:
-            return "\n".join(lines[:MAX_MATCHES])[:most] + "\n[More lines match; narrow the pattern.]", False
-    return "\n".join(lines)[:most] or "No line matches.", False
+            return "\n".join(lines[:MAX_MATCHES])[:max_length] + "\n[More lines match; narrow the pattern.]", False
+    return "\n".join(lines)[:max_length] or "No line matches.", False

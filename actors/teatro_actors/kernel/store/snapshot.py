@@ -1,4 +1,4 @@
-"""The folds of a long session, kept between tasks so that opening it reads only the events that came after.
+"""The state of a long session, kept between tasks so that opening it reads only the events that came after.
 
 A snapshot is a cache: the events alone are the truth, and one that other code made is not used.
 """
@@ -7,9 +7,7 @@ import contextlib
 import sqlite3
 
 import msgspec
-from msgspec.structs import replace
 
-from teatro_actors.kernel.history.transcript import Transcript
 from teatro_actors.kernel.loop.state import State
 from teatro_actors.kernel.store.journal import Journal
 from teatro_core.messages.base import encode
@@ -17,16 +15,14 @@ from teatro_core.messages.base import encode
 EVERY = 1_000  # events
 
 
-def load(journal: Journal, session: int, code: str) -> tuple[State, Transcript]:
-    """Without a snapshot, the folds of no event."""
+def load(journal: Journal, session: int, code: str) -> State:
+    """Returns the empty state if there is no snapshot to use."""
     if body := journal.snapshot(session, code):
         with contextlib.suppress(msgspec.DecodeError):
-            state, transcript = msgspec.msgpack.decode(body, type=tuple[State, Transcript])
-            transcript.list_entries()
-            return state, transcript
-    return State(), Transcript()
+            return msgspec.msgpack.decode(body, type=State)
+    return State()
 
 
-def save(journal: Journal, session: int, code: str, state: State, transcript: Transcript) -> None:
+def save(journal: Journal, session: int, code: str, state: State) -> None:
     with contextlib.suppress(sqlite3.Error):  # a full disk costs the next opening some time, and nothing else
-        journal.keep_snapshot(session, state.seq, code, encode((state, replace(transcript, entries=[]))))
+        journal.keep_snapshot(session, state.seq, code, encode(state))

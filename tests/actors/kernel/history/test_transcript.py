@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from teatro import events as e
-from teatro_actors.kernel.history.transcript import Transcript
 from teatro_actors.kernel.loop import reducer
 from teatro_actors.kernel.loop.state import State
+from teatro_actors.kernel.loop.stimuli import Begin, Stop
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages.model import Model, ModelFailed, ModelReplied
 from teatro_core.messages.requests import Steer
@@ -140,28 +140,26 @@ def test_what_was_answered_never_changes_and_only_a_refusal_takes_words_out(task
         reducer.World(Catalogue(), 1),
         TaskOptions(project="/p", folder="/p", models=(Model(provider="p", name="m", base_url="u"),)),
     )
-    state, transcript, answered, kept, refused = State(), Transcript(), [], [], []
+    state, answered, kept, refused = State(), [], [], []
 
     def feed(stimulus):
         nonlocal state
-        state, events = reducer.step(state, stimulus, world)
-        for event in events:
-            transcript.add(event)
+        state, _ = reducer.step(state, stimulus, world)
 
     for number, (ending, is_steered) in enumerate(tasks):
         words = [f"<goal {number}>"]
-        feed(reducer.Begin(str(number), options, words[0]))
-        sent = "".join(entry.text for entry in transcript.entries)
-        assert transcript.entries[: len(answered)] == answered
+        feed(Begin(str(number), options, words[0]))
+        sent = "".join(entry.text for entry in state.history.entries())
+        assert list(state.history.entries()[: len(answered)]) == answered
         assert [sent.count(word) for word in kept + refused] == [1] * len(kept) + [0] * len(refused)
         if is_steered:
             words.append(f"<steer {number}>")
             feed(Steer(text=words[1]))
         if ending == "answered":
             feed(ModelReplied(session="s", request=reducer.request_id(state), text="Done."))
-            answered = list(transcript.entries)
+            answered = list(state.history.entries())
         elif ending == "cancelled":
-            feed(reducer.Stop("cancelled", ""))
+            feed(Stop("cancelled", ""))
         else:
             feed(ModelFailed(session="s", task=str(number), request=reducer.request_id(state), kind=ending, text="No."))
         if ending != "rejected":

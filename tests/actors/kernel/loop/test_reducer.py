@@ -5,10 +5,10 @@ import functools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from teatro_actors.kernel.history.transcript import Transcript
 from teatro_actors.kernel.loop import reducer
 from teatro_actors.kernel.loop.fold import fold
 from teatro_actors.kernel.loop.state import State
+from teatro_actors.kernel.loop.stimuli import Begin, Resume, Stop
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
@@ -73,7 +73,7 @@ def answers_to(state, data):
             case RunCall(call=call):
                 verdict = data.draw(st.sampled_from(["pass", "deny", "ask", None]))
                 yield CallResult(session="s", call_id=call.id, text=verdict or "broken", verdict=verdict)
-    for asked in [state.task.pause, *(slot.asked for slot in state.task.slots if not slot.approved)]:
+    for asked in [state.task.pause, *(pending.asked for pending in state.task.open_calls if not pending.approved)]:
         if isinstance(asked, e.DecisionRequired):
             yield r.Decide(call_id=asked.call_id, approved=data.draw(st.booleans()), always=data.draw(st.booleans()))
         elif asked:
@@ -93,21 +93,21 @@ def test_every_call_gets_one_result_and_none_runs_twice_or_unapproved(data, yolo
         hooks=hooks,
         max_turns=4,
     )
-    state, journal = reducer.step(State(), reducer.Begin("t", options, "goal"), WORLD)
-    arrived = [reducer.Resume(), r.Steer(text="also")]
+    state, journal = reducer.step(State(), Begin("t", options, "goal"), WORLD)
+    arrived = [Resume(), r.Steer(text="also")]
     for _ in range(40):
         if state.task is None:
             break
         fresh = list(answers_to(state, data))
         assert fresh, "the task waits for nothing that could come"
-        running = [slot.started for slot in state.task.slots if slot.started and not slot.errand]
+        running = [pending.started for pending in state.task.open_calls if pending.started and not pending.internal]
         assert len(running) <= 1 or all(started.effect == "read" for started in running)
         arrived.append(data.draw(st.sampled_from(fresh * 3 + arrived[:2] + arrived[-2:])))
         if data.draw(st.integers(0, 5)) == 0:  # a crash: only the journal is left
             state = functools.reduce(fold, journal, State())
         state, events = reducer.step(state, arrived[-1], WORLD)
         journal += events
-    journal += reducer.step(state, reducer.Stop("cancelled", ""), WORLD)[1]
+    journal += reducer.step(state, Stop("cancelled", ""), WORLD)[1]
 
     assert [event.seq for event in journal] == list(range(1, len(journal) + 1))
     assert [type(event) for event in journal].index(e.TaskTerminated) == len(journal) - 1
@@ -119,8 +119,6 @@ def test_every_call_gets_one_result_and_none_runs_twice_or_unapproved(data, yolo
         assert (
             yolo or event.errand or event.effect == "read" or event.call_id in approved or "session" in event.allowed_by
         )
-    transcript = Transcript()
-    for event in journal:
-        transcript.add(event)
-    called = [call.id for x in transcript.entries if isinstance(x, AssistantEntry) for call in x.calls]
-    assert [x.call_id for x in transcript.entries if isinstance(x, ToolEntry)] == called
+    entries = functools.reduce(fold, journal, State()).history.entries()
+    called = [call.id for x in entries if isinstance(x, AssistantEntry) for call in x.calls]
+    assert [x.call_id for x in entries if isinstance(x, ToolEntry)] == called

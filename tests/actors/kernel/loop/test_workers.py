@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from teatro_actors.kernel.loop import reducer
 from teatro_actors.kernel.loop.fold import fold
 from teatro_actors.kernel.loop.state import State
+from teatro_actors.kernel.loop.stimuli import Begin, Resume
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
 from teatro_core.messages.hosts import Displaced, Site, Sync, Synced
@@ -44,11 +45,11 @@ OPTIONS = TaskOptions(
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.data())
 def test_no_command_runs_twice_or_at_home_and_the_end_waits_for_its_changes(data):
-    state, journal = reducer.step(State(), reducer.Begin("t", OPTIONS, "goal"), WORLD)
-    names, ran, at_worker_only, arrived = (f"worker:{n}" for n in itertools.count()), {}, False, [reducer.Resume()]
+    state, journal = reducer.step(State(), Begin("t", OPTIONS, "goal"), WORLD)
+    names, ran, at_worker_only, arrived = (f"worker:{n}" for n in itertools.count()), {}, False, [Resume()]
     returned = set()
     while state.task:
-        site, pending_effects = state.task.stay.site, reducer.pending_effects(state, "s", WORLD.catalogue)
+        site, pending_effects = state.task.worker.site, reducer.pending_effects(state, "s", WORLD.catalogue)
         assert pending_effects, "the task waits for nothing that could come"
         match data.draw(st.sampled_from(pending_effects * 6 + ["lose", "crash", "repeat"])):
             case "lose" if site:
@@ -85,14 +86,12 @@ def test_no_command_runs_twice_or_at_home_and_the_end_waits_for_its_changes(data
                 assert call.name == "look" or ran.setdefault(call.id, address) == address
                 is_answered = data.draw(st.booleans())
                 begun = (
-                    Inspection(session="s", call_id=call.id, offer="begun")
-                    if isinstance(run, OfferCall)
-                    else reducer.Resume()
+                    Inspection(session="s", call_id=call.id, offer="begun") if isinstance(run, OfferCall) else Resume()
                 )
                 stimulus = CallResult(session="s", call_id=call.id, text="ok") if is_answered else begun
                 at_worker_only |= is_answered and call.name in ("act", "edit")
             case _:
-                state, stimulus = functools.reduce(fold, journal, State()), reducer.Resume()
+                state, stimulus = functools.reduce(fold, journal, State()), Resume()
         arrived.append(stimulus)
         state, events = reducer.step(state, stimulus, WORLD)
         journal += events
@@ -110,7 +109,7 @@ def test_no_command_runs_twice_or_at_home_and_the_end_waits_for_its_changes(data
 )
 def test_a_task_that_lost_an_edit_is_done_only_if_the_model_was_told(calls, status):
     options = replace(OPTIONS, features=replace(OPTIONS.features, auto_checks=False))  # this host cannot list any
-    state, _ = reducer.step(State(), reducer.Begin("t", options, "goal"), WORLD)
+    state, _ = reducer.step(State(), Begin("t", options, "goal"), WORLD)
 
     def feed(stimulus):
         nonlocal state
@@ -122,7 +121,7 @@ def test_a_task_that_lost_an_edit_is_done_only_if_the_model_was_told(calls, stat
     feed(
         Synced(
             task="t",
-            mark=state.task.stay.required_seq,
+            mark=state.task.worker.required_seq,
             site=Site(worker="worker:1", machine="", project="/w", folder="/w"),
         )
     )
@@ -132,7 +131,7 @@ def test_a_task_that_lost_an_edit_is_done_only_if_the_model_was_told(calls, stat
     feed(
         Synced(
             task="t",
-            mark=state.task.stay.required_seq,
+            mark=state.task.worker.required_seq,
             site=Site(worker="worker:2", machine="", project="/w", folder="/w"),
         )
     )

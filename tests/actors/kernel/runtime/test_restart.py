@@ -36,5 +36,5 @@ def test_a_task_that_arrives_before_the_stage_is_set_keeps_its_grant(tmp_path, m
         ),
     )
     kernel.handle("redactor", StartupSnapshot(host="host", tools=(), sandbox="", grants=(grant,)))
-    kernel.library.close()
+    kernel.store.close()
     assert [type(message) for message in kernel.link if isinstance(message, AskModel | EndTask)] == [AskModel]

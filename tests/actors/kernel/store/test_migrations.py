@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from teatro_actors.kernel.store.journal import FILE_NAME, MIGRATIONS, Journal
 from teatro_core.messages import events as e
 from teatro_core.messages.hosts import HostUse
-from teatro_core.messages.model import ToolDefinition
+from teatro_core.messages.model import ToolCall, ToolDefinition
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import ToolSpec
 from teatro_core.util.database import open_database
@@ -68,3 +68,17 @@ def test_what_older_formats_said_by_a_tools_name_becomes_traits(tmp_path):
     task = e.TaskStarted(task="t", options=TaskOptions(project="/p", folder="/p", models=(), hosts=(use,)))
     first, *rest = migrated(tmp_path, [task, *started], {"traits"})
     assert first.options.hosts[0].tools[0].traits == ("vision",) and rest == started
+
+
+def test_the_text_of_an_internal_calls_purpose_gives_its_kind_and_subject(tmp_path):
+    expected = {
+        "staged": ("staged", ""),
+        "optional:check:/p:make a:b": ("check", "/p:make a:b"),
+        "baseline:/p:make": ("baseline", "/p:make"),
+        "hook:taskEnd:": ("taskEnd", ""),
+        "hook:beforeTool:call:1": ("beforeTool", "call:1"),
+        "merge:call-2": ("merge", "call-2"),
+    }
+    call = ToolCall(id="1", name="bash", arguments="{}")
+    events = [e.ErrandBegun(purpose=text, kind=kind, subject=of, call=call) for text, (kind, of) in expected.items()]
+    assert migrated(tmp_path, events, {"kind", "subject"}) == events

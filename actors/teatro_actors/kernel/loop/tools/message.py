@@ -29,7 +29,7 @@ class SayUnattended(Arguments, frozen=True):
 
 def is_result(call: ToolCall) -> bool:
     try:
-        return call.name == "message" and parse_arguments(call.arguments, Say).type == "result"
+        return parse_arguments(call.arguments, Say).type == "result"
     except BadArgumentsError:
         return False
 
@@ -40,12 +40,6 @@ def run(say: Say, context: Context) -> list[JournaledEvent]:
     if say.type != "ask":
         return [AssistantMessage(text=say.text, final=say.type == "result"), context.result("Delivered.")]
     if context.options.interactive:
-        return [
-            AskUser(
-                call_id=context.call.id,
-                text=say.text,
-                options=say.options,
-                multiple=say.selection_type == "multiple" and bool(say.options),
-            )
-        ]
+        multiple = say.selection_type == "multiple" and bool(say.options)
+        return [AskUser(call_id=context.call.id, text=say.text, options=say.options, multiple=multiple)]
     return [context.result("Nobody is there to answer. Choose for yourself, and say what you assumed.", error=True)]

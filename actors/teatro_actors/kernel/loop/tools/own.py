@@ -1,4 +1,4 @@
-"""What one of the kernel's own tools is. They touch nothing, and only yield events."""
+"""The type of a tool that the kernel answers itself. Such a tool touches nothing, and only returns events."""
 
 from collections.abc import Callable, Mapping
 from typing import Generic

@@ -24,10 +24,8 @@ class _Wrapped(msgspec.Struct):
     arguments: dict[str, Any] | str  # some models encode the inner object a second time
 
 
-def unwrap(call: ToolCall) -> ToolCall:
-    """The call inside a `toolbox` call, so that it meets the gate under its own name. Other calls stay as they are."""
-    if call.name != "toolbox":
-        return call
+def inner_call(call: ToolCall) -> ToolCall:
+    """A look-up holds no call, and stays as it is."""
     try:
         inner = msgspec.json.decode(call.arguments, type=_Wrapped)
     except (msgspec.DecodeError, RecursionError):
@@ -37,7 +35,7 @@ def unwrap(call: ToolCall) -> ToolCall:
 
 
 def looked_up(call: ToolCall) -> str:
-    """The name or words that a `toolbox` call asks about."""
+    """Returns the name or words that a `toolbox` call asks about."""
     try:
         return msgspec.json.decode(call.arguments, type=Toolbox).name
     except (msgspec.DecodeError, RecursionError):

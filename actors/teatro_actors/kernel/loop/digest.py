@@ -1,7 +1,8 @@
-"""What dropped turns come to. Each digest takes in the one before, and stays within a fixed size."""
+"""Summarises the turns that compaction removes. Each digest takes in the one before, and stays within a fixed size."""
 
+from teatro_actors.kernel.history.handles import WHOLE_HISTORY, handle_of
 from teatro_actors.kernel.history.transcript import BYTES_PER_TOKEN, Result, Turn
-from teatro_actors.kernel.loop.handles import WHOLE_HISTORY, handle_of
+from teatro_actors.kernel.loop import tools
 from teatro_actors.kernel.loop.state import State
 from teatro_core.messages.events import Digest
 from teatro_core.messages.model import AssistantEntry
@@ -15,16 +16,19 @@ def merge(earlier: Digest, dropped: list[Turn], summary: str, options: TaskOptio
     files = dict(earlier.files)
     room = tokens * BYTES_PER_TOKEN // 4  # characters for each of the four lists
     for turn in dropped:
-        if turn.spoken:
-            requests.append(f"{_cut(turn.spoken, min(MAX_REQUEST_LENGTH, room // 2))} ({handle_of(turn.seq)})")
-        elif turn.lasting:
+        if turn.user_text:
+            requests.append(f"{_cut(turn.user_text, min(MAX_REQUEST_LENGTH, room // 2))} ({handle_of(turn.seq)})")
+        elif turn.is_recap:
             decisions.append(_cut(turn.entry.text, MAX_DECISION_LENGTH))
         elif isinstance(turn.entry, AssistantEntry) and turn.entry.text.strip():
             decisions.append(("" if turn.entry.calls else "Answered: ") + _cut(turn.entry.text, MAX_DECISION_LENGTH))
         for result in turn.results:
             started = result.started
             if started is None:
-                if result.entry.name == "message" or result.denial in ("declined", "declined_with_reason"):
+                if tools.has_trait(result.entry.name, "speaks") or result.denial in (
+                    "declined",
+                    "declined_with_reason",
+                ):
                     decisions.append(f"{_cut(result.arguments, MAX_DECISION_LENGTH)} -> {_cut(result.entry.text, 200)}")
             elif started.intent and (started.intent.writes or started.effect == "read") and not result.entry.error:
                 for path in started.intent.writes or started.intent.reads:
@@ -46,7 +50,7 @@ def merge(earlier: Digest, dropped: list[Turn], summary: str, options: TaskOptio
     )
 
 
-def spell_out(digest: Digest, state: State) -> str:
+def render(digest: Digest, state: State) -> str:
     plan = state.plan
     sections = {
         "Earlier requests, already dealt with unless the current one says otherwise": digest.requests,

@@ -10,10 +10,6 @@ WHOLE_HISTORY = "history"
 HOME_OUTPUT = "out-"  # A worker gives the output that it keeps another prefix.
 
 
-class RecallHistory(msgspec.Struct, frozen=True):
-    call: ToolCall
-
-
 class RecallArguments(msgspec.Struct):
     handle: str
     offset: int = 0
@@ -25,16 +21,15 @@ def handle_of(seq: int) -> str:
     return f"r{seq}"
 
 
-def is_recall_of_history(call: ToolCall) -> bool:
-    """Other handles are the executor's."""
-    handle = recalled_handle(call)
-    return bool(handle and re.fullmatch(rf"r\d{{1,15}}|{WHOLE_HISTORY}", handle))
+def names_history(call: ToolCall) -> bool:
+    """Whether a recall names a handle of the history. The executor answers for all other handles."""
+    return bool(re.fullmatch(rf"r\d{{1,15}}|{WHOLE_HISTORY}", recalled_handle(call)))
 
 
 def recalled_handle(call: ToolCall) -> str:
-    """The handle is empty unless the call is a well-formed `recall`."""
+    """Returns no handle if the arguments are malformed."""
     try:
-        return parse_recall(call).handle if call.name == "recall" else ""
+        return parse_recall(call).handle
     except (msgspec.DecodeError, RecursionError):
         return ""
 

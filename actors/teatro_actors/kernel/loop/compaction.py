@@ -1,11 +1,14 @@
-"""When and how the history shrinks. It is decided before every request, purely and with no model call."""
+"""Decides when and how the history shrinks. The reducer asks before every request."""
+
+from collections.abc import Sequence
 
 import msgspec
 
-from teatro_actors.kernel.history import digest
 from teatro_actors.kernel.history.transcript import Result, Transcript, Turn
+from teatro_actors.kernel.loop import digest
+from teatro_actors.kernel.loop.fold import fold
 from teatro_actors.kernel.loop.state import State
-from teatro_actors.kernel.loop.tools.toolbox import unwrap
+from teatro_actors.kernel.loop.tools import unwrap
 from teatro_core.messages import events as e
 from teatro_core.messages.limits import history_budget, request_room
 from teatro_core.messages.model import Model, ToolCall
@@ -27,9 +30,17 @@ def budget_for(options: TaskOptions, model: Model) -> int:
     return history_budget(options.compact, options.compact_threshold, model.context_window, model.max_tokens)
 
 
-def due(transcript: Transcript, state: State, by_hand: bool = False) -> e.JournaledEvent | None:
-    """The next step in shrinking the history, if it needs one."""
-    options, model = state.options, state.model
+def compact_now(state: State) -> list[e.JournaledEvent]:
+    """Shrinks the history at the user's request, as far as a digest."""
+    event = due(state, by_hand=True)
+    if isinstance(event, e.HistoryMasked):
+        return [event, *compact_now(fold(state, event))]
+    return [event] if event else []
+
+
+def due(state: State, by_hand: bool = False) -> e.JournaledEvent | None:
+    """Returns the next step in shrinking the history, if it needs one."""
+    transcript, options, model = state.history, state.options, state.model
     if options is None or model is None:
         return None
     limit = min(
@@ -58,7 +69,7 @@ def due(transcript: Transcript, state: State, by_hand: bool = False) -> e.Journa
     if options.compact_target:
         target = options.compact_target * model.context_window / transcript.correction
         recent, files = min(most, target - fixed - budget * DIGEST), 0
-    newest = transcript.turns[-options.compact_keep :] if options.compact_keep else []
+    newest = transcript.turns[-options.compact_keep :] if options.compact_keep else ()
     recent = max(recent, min(most, sum(turn.all_tokens for turn in newest)))
     kept = _turns_to_keep(transcript, reads, recent, min(files, room * MAX_KEPT - recent))
     dropped = [turn for turn in transcript.turns if turn.seq not in kept and turn.seq != transcript.digest_seq]
@@ -68,7 +79,7 @@ def due(transcript: Transcript, state: State, by_hand: bool = False) -> e.Journa
         if options.compact_summary and state.task and has_room and not is_forced:
             return e.SummaryRequested(text=SUMMARY_REQUEST)
         merged = digest.merge(transcript.digest, dropped, transcript.summary or "", options, int(budget * DIGEST))
-        text = digest.spell_out(merged, state)
+        text = digest.render(merged, state)
         return e.HistoryCompacted(
             digest=merged, text=text, kept=tuple(sorted(kept)), tokens_freed=_freed(dropped, transcript)
         )
@@ -79,7 +90,7 @@ def breakdown(transcript: Transcript) -> dict[str, int]:
     parts = dict(zip(("system prompt", "tools"), transcript.prefix_tokens, strict=True))
     parts |= dict.fromkeys(("digest", "messages", "replies", "tool results"), 0)
     for turn in transcript.turns:
-        parts["digest" if turn.seq == transcript.digest_seq else "messages" if turn.spoken else "replies"] += (
+        parts["digest" if turn.seq == transcript.digest_seq else "messages" if turn.user_text else "replies"] += (
             turn.tokens
         )
         parts["tool results"] += _tokens(turn.results)
@@ -87,11 +98,11 @@ def breakdown(transcript: Transcript) -> dict[str, int]:
 
 
 def _is_request(turn: Turn, transcript: Transcript) -> bool:
-    return bool(turn.spoken) and turn.seq > transcript.task_seq
+    return bool(turn.user_text) and turn.seq > transcript.task_seq
 
 
-def _latest_reads(turns: list[Turn]) -> set[int]:
-    """The reads that no later one has replaced: the same call again, or the whole file."""
+def _latest_reads(turns: Sequence[Turn]) -> set[int]:
+    """Returns the reads that no later one has replaced, either by the same call or by reading the whole file."""
     latest, later = set(), set[object]()
     for result in (result for turn in reversed(turns) for result in reversed(turn.results)):
         started = result.started
@@ -105,7 +116,7 @@ def _latest_reads(turns: list[Turn]) -> set[int]:
     return latest
 
 
-def _maskable(turns: list[Turn], reads: set[int], budget: float) -> list[Result]:
+def _maskable(turns: Sequence[Turn], reads: set[int], budget: float) -> list[Result]:
     """The model has yet to see the last turn's results. Answers from the user, skills and subagents are not output."""
     stale, room = [], budget * NEWEST_RESULTS
     last = next((turn for turn in reversed(turns) if turn.results), None)
@@ -125,7 +136,7 @@ def _maskable(turns: list[Turn], reads: set[int], budget: float) -> list[Result]
 
 
 def _turns_to_keep(transcript: Transcript, reads: set[int], recent: float, files: float) -> set[int]:
-    """The current request, the newest turns that fit `recent` tokens, and the latest file reads that fit `files`."""
+    """Keeps the current request, the newest turns within `recent` tokens, and the latest file reads within `files`."""
     turns = [turn for turn in transcript.turns if turn.seq != transcript.digest_seq]
     last = next((turn.seq for turn in reversed(turns) if turn.results), turns[-1].seq if turns else 0)
     kept = set()
@@ -140,7 +151,7 @@ def _turns_to_keep(transcript: Transcript, reads: set[int], recent: float, files
 
 
 def _mask_largest(transcript: Transcript, limit: float) -> e.HistoryMasked | None:
-    """The last resort, when what must stay does not fit. `recall` brings it back a piece at a time."""
+    """This is the last resort when what must stay does not fit. `recall` brings it back a piece at a time."""
     results = [result for turn in transcript.turns for result in turn.results if result.tokens > SMALLEST_MASKED]
     chosen: list[Result] = []
     for result in sorted(results, key=lambda result: -result.tokens):
@@ -149,15 +160,15 @@ def _mask_largest(transcript: Transcript, limit: float) -> e.HistoryMasked | Non
     return _mask(chosen, transcript) if chosen else None
 
 
-def _mask(results: list[Result], transcript: Transcript) -> e.HistoryMasked:
+def _mask(results: Sequence[Result], transcript: Transcript) -> e.HistoryMasked:
     return e.HistoryMasked(
         results=tuple(sorted(r.seq for r in results)), tokens_freed=round(_tokens(results) * transcript.correction)
     )
 
 
-def _freed(turns: list[Turn], transcript: Transcript) -> int:
+def _freed(turns: Sequence[Turn], transcript: Transcript) -> int:
     return round(sum(turn.all_tokens for turn in turns) * transcript.correction)
 
 
-def _tokens(results: list[Result]) -> int:
+def _tokens(results: Sequence[Result]) -> int:
     return sum(result.tokens for result in results)
