@@ -9,9 +9,11 @@ NEEDS_WSL = "Teatro does not run on Windows itself. Run `wsl --install`, then in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from teatro.sdk.aio import AsyncClient, AsyncSession
+    from teatro.api.aio import AsyncClient
+    from teatro.api.sync import Client, run
+    from teatro.sdk.aio import AsyncSession
     from teatro.sdk.result import Result
-    from teatro.sdk.sync import Client, Session, run
+    from teatro.sdk.sync import Session
     from teatro_core.messages import events
     from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 
@@ -29,9 +31,11 @@ __all__ = [
 ]
 
 _MODULES = {
-    "teatro.sdk.aio": ("AsyncClient", "AsyncSession"),
+    "teatro.api.aio": ("AsyncClient",),
+    "teatro.api.sync": ("Client", "run"),
+    "teatro.sdk.aio": ("AsyncSession",),
     "teatro.sdk.result": ("Result",),
-    "teatro.sdk.sync": ("Client", "Session", "run"),
+    "teatro.sdk.sync": ("Session",),
     "teatro_core.runtime.errors": ("NotFoundError", "TeatroError", "UsageError"),
     "teatro_core.messages": ("events",),
 }

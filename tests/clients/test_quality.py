@@ -1,8 +1,11 @@
+import asyncio
 import subprocess
 
 import pytest
 
+import teatro
 from teatro.quality import preflight
+from teatro.render import reports
 
 
 def git(stage, *arguments):
@@ -25,7 +28,7 @@ def test_a_sound_change_passes_whatever_was_committed_before(repository):
     (repository.project / "windows.c").write_bytes(b"\xef\xbb\xbfone\r\n=======\r\n")
     with repository.client() as client:
         report = preflight(client, {"yolo": True})
-        assert (report.passed, report.as_text()) == (True, "Passed: `make test`\nPassed: the patch")
+        assert (report.passed, reports.checks(report)) == (True, "Passed: `make test`\nPassed: the patch")
         unapproved = preflight(client)
     assert (unapproved.passed, unapproved.checks[0].ending) == (False, "skipped")
 
@@ -46,8 +49,8 @@ def test_faults_are_named_by_line_in_committed_staged_and_untracked_files(reposi
         "old.c:2: a conflict marker",
         "staged.c:1: trailing whitespace",
     ]
-    assert "Failed: `make test`\n  it broke" in report.as_text()
-    assert token not in report.as_text()
+    assert "Failed: `make test`\n  it broke" in reports.checks(report)
+    assert token not in reports.checks(report)
 
 
 def test_an_env_file_that_git_would_take_is_a_problem(repository):
@@ -56,3 +59,24 @@ def test_an_env_file_that_git_would_take_is_a_problem(repository):
         report = preflight(client, {"yolo": True})
     assert not report.passed
     assert report.problems[0].startswith(".env:")
+
+
+def test_the_caller_answers_a_checks_approval_in_either_client(repository):
+    def decline(check):
+        for event in check:
+            if isinstance(event, teatro.events.DecisionRequired):
+                check.deny(event)
+
+    async def approve(check):
+        async for event in check:
+            if isinstance(event, teatro.events.DecisionRequired):
+                await check.approve(event)
+
+    async def approved():
+        async with teatro.AsyncClient(repository.project, repository.env) as client:
+            return await client.checks(follow=approve)
+
+    with repository.client() as client:
+        assert [check.ending for check in client.checks(follow=decline).checks] == ["skipped"]
+    report = asyncio.run(approved())
+    assert ([check.ending for check in report.checks], report.problems) == (["passed"], None)

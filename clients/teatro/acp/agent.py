@@ -11,12 +11,12 @@ from typing import Any, cast
 import acp
 from acp import schema as s
 
+from teatro import AsyncClient
 from teatro.acp import controls
 from teatro.acp.buffers import Buffers
 from teatro.acp.content import Block, McpServer, read_prompt, server_entries, user_id
 from teatro.acp.ids import NAME_PREFIX, Ids
 from teatro.acp.thread import Thread
-from teatro.sdk.aio import AsyncClient
 from teatro_core import VERSION
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.util.json_lines import MAX_MESSAGE_SIZE, accepted_lines

@@ -7,10 +7,10 @@ import os
 import signal
 from collections.abc import Callable, Iterator
 
+from teatro import AsyncClient, AsyncSession
 from teatro.channels.turn import Turn
 from teatro.config.mcp_servers import prepare_servers
 from teatro.plain_text import one_line
-from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.operations import TaskArguments
 from teatro.services.mcp import Servers
 from teatro_core.runtime.errors import RequestCancelledError, TeatroError, UsageError

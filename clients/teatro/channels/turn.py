@@ -5,8 +5,8 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from teatro import AsyncClient, AsyncSession
 from teatro.plain_text import one_line
-from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.operations import TaskArguments
 from teatro.services.mcp import Servers
 from teatro.services.prompt_relay import PromptRelay

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 import typer
 
+from teatro import Client
 from teatro.calling_process import require_own_process
 from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn
 from teatro.plain_text import one_line
 from teatro.sdk.operations import TaskArguments
-from teatro.sdk.sync import Client
 from teatro_core.runtime.errors import UsageError
 
 DEFAULT_PORT = 3300
@@ -67,7 +67,7 @@ def _list(folder: str | None, arguments: TaskArguments, as_json: bool) -> None:
 def _serve(folder: str | None, arguments: TaskArguments, port: int | None) -> None:
     import asyncio
 
-    from teatro.sdk.aio import AsyncClient
+    from teatro import AsyncClient
 
     client = AsyncClient(folder, notify=functools.cache(warn))  # each call would repeat the notices
     if port is not None:

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from teatro.cli.common import print_json, warn
+from teatro.config.project import Project
 from teatro.plain_text import printable
-from teatro.sdk.operations import Operations
 from teatro.services.daemons import lifecycle
 from teatro.services.daemons.lifecycle import Running
 from teatro_core.runtime.errors import UsageError
@@ -18,16 +18,16 @@ PortOption = Annotated[
 HostOption = Annotated[str | None, typer.Option("--host", help="The address to listen at, in place of daemon.host.")]
 
 
-def start_daemon(place: Operations, name: str | None, host: str | None, port: int | None) -> Running:
+def start_daemon(project: Project, name: str | None, host: str | None, port: int | None) -> Running:
     """One that runs already serves, unless it is not what the options ask for."""
-    if daemon := lifecycle.find(place.home, place.project):
+    if daemon := lifecycle.find(project.home, project.root):
         is_there = not port or daemon.url.endswith(f":{port}")
         if not is_there or name not in (None, daemon.name) or host not in (None, daemon.launch.host):
             raise UsageError(
                 f"This project's daemon runs at {daemon.url}. Give those options to `teatro daemon restart`."
             )
     return lifecycle.start(
-        place.home, place.project, lifecycle.Launch(place.folder, name, host, port), place.environment
+        project.home, project.root, lifecycle.Launch(project.folder, name, host, port), project.environment
     )
 
 

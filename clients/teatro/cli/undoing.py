@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from teatro.cli.common import print_json
-from teatro.services import checkpoints
+from teatro.render import checkpoints
 from teatro_core.messages.checkpoints import Restoration
 
 CheckpointArgument = Annotated[

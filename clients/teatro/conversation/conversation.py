@@ -7,21 +7,24 @@ import shlex
 import tempfile
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack
 
 from msgspec.structs import replace
 
+from teatro import AsyncClient, AsyncSession
 from teatro.config.resolved import Resolved
 from teatro.conversation.frontend import Frontend
 from teatro.conversation.session_state import SessionState
 from teatro.sdk import choices
-from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.operations import Ref, TaskArguments
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.limits import Limits
 from teatro_core.messages.model import Model
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+
+if TYPE_CHECKING:
+    from teatro.services.worktree import Worktree
 
 T = TypeVar("T")
 
@@ -74,6 +77,7 @@ class Conversation:
         self.client = AsyncClient(folder, notify=self._notify)
         self.operations = self.client.operations
         self.settings_folder = self.operations.folder
+        self.worktree: Worktree | None = None
         self.arguments: Mapping[str, Any] = dict(arguments)
         self.interactive = interactive
         self.shows_reasoning = False

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from teatro import AsyncClient
 from teatro.config.scaffold import INSTRUCTION_FILES
 from teatro.conversation import calls
 from teatro.conversation.conversation import Conversation, Guide
@@ -138,17 +139,16 @@ async def _offer_settings(frontend: Frontend, loaded: Loaded, proposal: Proposal
 
 
 async def _offer_schedule(conversation: Conversation, schedule: Schedule) -> str:
-    from teatro.services.schedules.actions import add
-
     name, cron, duty, zone = (text.replace("\0", "") for text in msgspec.structs.astuple(schedule))
     conversation.frontend.say(f"The schedule {name}, at {f'{cron} {zone}'.strip()}:\n{duty}")
     if not await confirm(conversation.frontend, "Add this schedule?"):
         return "No schedule was added."
     warnings: list[str] = []
     try:
-        told = await calls.call(
-            conversation, lambda caller: add(caller, name, duty, cron=cron, timezone=zone), warnings
-        )
+        async with AsyncClient(
+            conversation.settings_folder, conversation.operations.environment, warnings.append
+        ) as client:
+            told = views.written(await client.add_schedule(name, duty, cron, zone))
     except TeatroError as error:
         told = str(error)
     return "\n".join([told, *warnings])

@@ -1,11 +1,12 @@
 """Reads a slash command's words as the arguments of a service.
 
-After the `Caller`, a service's positional parameters are the command's words, and its keyword-only ones are the flags.
+A service first takes a `Caller` or its `Operations`. Its other positional parameters are the command's words, and its
+keyword-only ones are the flags.
 """
 
 import getopt
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from inspect import Parameter, signature
 from typing import Any, NamedTuple, get_origin
 
@@ -13,6 +14,8 @@ import msgspec
 
 from teatro.conversation import calls
 from teatro.conversation.conversation import Conversation
+from teatro.sdk.operations import Operations
+from teatro.services.caller import Caller
 from teatro_core.runtime.errors import UsageError
 
 # Every other flag is spelled as its parameter is.
@@ -49,9 +52,16 @@ async def run(
     conversation: Conversation, name: str, verb: Verb, words: Sequence[str], in_worktree: bool = False
 ) -> None:
     as_json = Parameter("json", Parameter.KEYWORD_ONLY, default=False, annotation=bool)
-    values = parse(name, [*list(signature(verb.service).parameters.values())[1:], as_json], words)
+    first, *parameters = signature(verb.service).parameters.values()
+    values = parse(name, [*parameters, as_json], words)
     view = _json if values.pop("json", False) else verb.view
-    await calls.show(conversation, lambda caller: view(verb.service(caller, **values)), in_worktree)
+
+    def work(caller: Caller) -> str:
+        with caller:
+            value = verb.service(caller.operations if first.annotation is Operations else caller, **values)
+            return view(caller.complete(value) if isinstance(value, Generator) else value)
+
+    await calls.show(conversation, work, in_worktree)
 
 
 def parse(name: str, parameters: Sequence[Parameter], words: Sequence[str]) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import asyncio
 
 from teatro.conversation.conversation import Conversation
-from teatro.sdk.operations import Operations
 from teatro.services.worktree import Worktree
 
 
@@ -15,27 +14,28 @@ async def enter_worktree(conversation: Conversation) -> None:
 
 
 async def leave_worktree(conversation: Conversation) -> None:
-    worktree = conversation.operations
-    assert isinstance(worktree, Worktree)
-    await _move(conversation, worktree.origin)
-    conversation.frontend.say(await _finish(conversation, worktree))
+    if worktree := conversation.worktree:
+        await _move(conversation, None)
+        await _finish(conversation, worktree)
 
 
-async def _move(conversation: Conversation, operations: Operations) -> None:
+async def _move(conversation: Conversation, worktree: Worktree | None) -> None:
     await conversation.new_session()
-    conversation.client.close()
+    conversation.worktree = worktree
+    operations = worktree.operations if worktree else conversation.operations.origin
     conversation.operations = conversation.client.operations = operations
     conversation.frontend.changed()
 
 
 async def _finish_at_exit(conversation: Conversation, worktree: Worktree) -> None:
     try:
-        await asyncio.Event().wait()  # closing the conversation cancels this
+        await asyncio.Event().wait()  # Closing the conversation cancels this.
     finally:
-        if conversation.operations is worktree:
-            conversation.frontend.say(await _finish(conversation, worktree))
+        if conversation.worktree is worktree:
+            await _finish(conversation, worktree)
 
 
-async def _finish(conversation: Conversation, worktree: Worktree) -> str:
+async def _finish(conversation: Conversation, worktree: Worktree) -> None:
     live = await conversation.client.complete(conversation.operations.live())
-    return worktree.finish(any(each.project == worktree.project and each.info.status == "running" for each in live))
+    in_use = any(each.project == worktree.operations.project and each.info.status == "running" for each in live)
+    worktree.finish(in_use, conversation.frontend.say)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
+from teatro import AsyncClient, AsyncSession
 from teatro.mcp_server.catalogue import TASK_TOOL, RunTask, Served, served_tools
 from teatro.render import events as render
 from teatro.render.replies import reply_to
-from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.operations import TaskArguments
 from teatro.sdk.result import Result
 from teatro.services.prompt_relay import PromptRelay

@@ -15,9 +15,9 @@ from starlette.requests import HTTPConnection, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from teatro import AsyncClient
 from teatro.mcp_server import shorthand
 from teatro.mcp_server.server import serving
-from teatro.sdk.aio import AsyncClient
 from teatro.sdk.operations import TaskArguments
 from teatro.services.http_auth import problem, token_of
 from teatro_core.runtime.errors import UsageError

@@ -14,11 +14,11 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
+from teatro import AsyncClient
 from teatro.mcp_server import shorthand
 from teatro.mcp_server.asking import ANSWER_SECONDS, Context, OpenCall
 from teatro.mcp_server.calls import Calls, Outcome
 from teatro.mcp_server.catalogue import Served
-from teatro.sdk.aio import AsyncClient
 from teatro.sdk.operations import TaskArguments
 from teatro_core import VERSION
 from teatro_core.runtime.errors import TeatroError

@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from teatro.sdk.sync import Client
+from teatro import Client
 from teatro_core.messages.broker import Reload, Reloaded
 from teatro_core.runtime import startup
 from teatro_core.runtime.errors import TeatroError, UsageError

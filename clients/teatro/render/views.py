@@ -180,12 +180,28 @@ def unpaired(gone: "Sequence[Pairing]") -> str:
     return "\n".join(f"Unpaired {each.name}." for each in gone) or "No device was paired."
 
 
+def written(path: str) -> str:
+    return f"Wrote {path}."
+
+
+def enabled(name: str) -> str:
+    return f"{name} is enabled."
+
+
+def disabled(name: str) -> str:
+    return f"{name} is disabled."
+
+
 def fired(run: "Run") -> str:
     from teatro.services.schedules.service import session_name
 
     if run.status == "running":
         return f"Started. `teatro attach {session_name(run.schedule)}` follows it."
     return run.result
+
+
+def cost(rows: "Mapping[str, Spending]") -> str:
+    return COST.text(list(rows.values()))
 
 
 def verdict(found: "Verdict") -> str:

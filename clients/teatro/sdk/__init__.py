@@ -1,1 +1,1 @@
-"""The SDK. Its logic is written once, as operations that `sync` and `aio` each drive."""
+"""The core of the SDK. Its logic is written once, as operations that `sync` and `aio` each drive."""

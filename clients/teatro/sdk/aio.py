@@ -1,29 +1,21 @@
-"""The asyncio API. It mirrors `sync`, and one client serves any number of concurrent tasks."""
+"""Drives operations on an event loop, any number at once."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar
 
 from teatro.sdk.connection import CHECK_SECONDS, Operation
 from teatro.sdk.feed import Feed
-from teatro.sdk.operations import Operations, Path, Ref, TaskArguments
-from teatro.sdk.result import Result
-from teatro.sdk.view import SessionView
+from teatro.sdk.method import Awaited
+from teatro.sdk.operations import Follow, Operations, Path
+from teatro.sdk.session import SessionMethods
 from teatro_core.messages import events as e
-from teatro_core.messages import requests as r
-from teatro_core.messages.broker import Process
-from teatro_core.messages.policy import Mode
-from teatro_core.messages.tools import ToolSpec
-
-if TYPE_CHECKING:
-    from teatro.sdk.checkpoints import RedoOptions, UndoOptions
-    from teatro_core.messages.checkpoints import CheckpointInfo, Restoration
 
 T = TypeVar("T")
 
 
-class AsyncClient:
-    """See `Client`."""
+class AsyncDriver(Awaited):
+    """The base of `teatro.AsyncClient`. It connects on first use."""
 
     def __init__(
         self,
@@ -50,104 +42,6 @@ class AsyncClient:
         self._wake()
         self.operations.close()
 
-    async def run(self, goal: str, **arguments: Unpack[TaskArguments]) -> Result:
-        session = await self.start(goal, interactive=False, **arguments)
-        try:
-            return await session.result()
-        finally:
-            await session.leave()
-
-    async def start(self, goal: str, interactive: bool = True, **arguments: Unpack[TaskArguments]) -> "AsyncSession":
-        return AsyncSession(self, *await self.complete(self.operations.start(goal, interactive, **arguments)))
-
-    async def call(
-        self,
-        tool: str,
-        arguments: Mapping[str, Any] | None = None,
-        interactive: bool = False,
-        **options: Unpack[TaskArguments],
-    ) -> Result:
-        session = await self.start_call(tool, arguments, interactive, **options)
-        try:
-            return await session.result()
-        finally:
-            if "session" not in options:
-                await session.leave()
-
-    async def start_call(
-        self,
-        tool: str,
-        arguments: Mapping[str, Any] | None = None,
-        interactive: bool = True,
-        **options: Unpack[TaskArguments],
-    ) -> "AsyncSession":
-        starting = self.operations.start_call(tool, arguments, interactive, **options)
-        return AsyncSession(self, *await self.complete(starting))
-
-    async def context(self, session: Ref = "") -> r.ContextReport:
-        return await self.complete(self.operations.context(session))
-
-    async def compact(self, session: Ref = "") -> r.ContextReport:
-        return await self.complete(self.operations.context(session, compact=True))
-
-    async def set_goal(self, goal: str, session: Ref = "") -> r.SessionInfo:
-        return await self.complete(self.operations.ask_one(r.SetGoal(text=goal), session))
-
-    async def attach(self, session: Ref = "", after: int = 0, follow: bool = True, latest: int = 0) -> "AsyncSession":
-        return AsyncSession(self, await self.complete(self.operations.attach(session, after, follow, latest)))
-
-    async def cancel(self, session: Ref = "") -> r.SessionInfo:
-        return await self.complete(self.operations.ask_one(r.Cancel(), session))
-
-    async def sessions(self, search: str = "") -> list[r.SessionInfo]:
-        return await self.complete(self.operations.sessions(search))
-
-    async def find(self, session: Ref = "") -> r.SessionInfo:
-        return await self.complete(self.operations.ask_one(r.FindSession(), session))
-
-    async def switch(self, session: Ref) -> r.SessionInfo:
-        return await self.complete(self.operations.ask_one(r.SwitchSession(), session))
-
-    async def fork(self, session: Ref = "", before_task: str = "") -> r.SessionInfo:
-        return await self.complete(self.operations.ask_one(r.ForkSession(before_task=before_task), session))
-
-    async def rename(self, session: Ref, title: str) -> r.SessionInfo:
-        return await self.complete(self.operations.ask_one(r.RenameSession(text=title), session))
-
-    async def delete(self, session: Ref) -> r.SessionInfo:
-        from teatro.sdk.deletion import delete_session
-
-        return await self.complete(delete_session(self.operations, session))
-
-    async def move(self, source: Path) -> list[r.SessionInfo]:
-        return await self.complete(self.operations.move(source))
-
-    async def checkpoints(self) -> "list[CheckpointInfo]":
-        from teatro.sdk import checkpoints
-
-        return await self.complete(checkpoints.listing(self.operations))
-
-    async def checkpoint(self, name: str = "", session: int | None = None) -> "CheckpointInfo":
-        from teatro.sdk import checkpoints
-
-        return await self.complete(checkpoints.save(self.operations, name, session))
-
-    async def undo(self, checkpoint: Ref = "", **options: "Unpack[UndoOptions]") -> "Restoration":
-        from teatro.sdk import checkpoints
-
-        return await self.complete(checkpoints.undo(self.operations, checkpoint, **options))
-
-    async def redo(self, checkpoint: Ref = "", **options: "Unpack[RedoOptions]") -> "Restoration":
-        from teatro.sdk import checkpoints
-
-        return await self.complete(checkpoints.redo(self.operations, checkpoint, **options))
-
-    async def tools(self) -> list[ToolSpec]:
-        return await self.complete(self.operations.tools())
-
-    async def processes(self) -> list[Process]:
-        return await self.complete(self.operations.processes())
-
     async def complete(self, operation: Operation[T]) -> T:
         """Drive an operation to its end."""
         try:
@@ -163,6 +57,24 @@ class AsyncClient:
         finally:
             operation.close()
             self._share_news()
+
+    def _session(self, feed: Feed, task: str = "") -> "AsyncSession":
+        return AsyncSession(self, feed, task)
+
+    def follower(self, follow: Callable[[Any], Any]) -> Follow:
+        """Lets an operation hand a session to `follow`, which runs as an asyncio task."""
+
+        def steps(feed: Feed, task: str) -> Operation[object]:
+            following = asyncio.create_task(follow(AsyncSession(self, feed, task)))
+            following.add_done_callback(lambda _: self._wake())
+            try:
+                while not following.done():
+                    yield from self.operations.connection.wait()
+                return following.result()
+            finally:
+                following.cancel()
+
+        return steps
 
     def _finish_withdrawing(self) -> None:
         """A task whose start was cancelled must not run on, even if nothing else is waiting for messages."""
@@ -197,48 +109,19 @@ class AsyncClient:
                 waiter.set_result(None)
 
 
-class AsyncSession(SessionView):
-    """See `Session`."""
+class AsyncSession(SessionMethods, Awaited):
+    """Has the methods of `Session` as coroutines. `async for` gives its events until the task ends."""
 
-    def __init__(self, client: AsyncClient, feed: Feed, task: str = "") -> None:
-        super().__init__(feed, task)
-        self._client = client
+    def __init__(self, driver: AsyncDriver, feed: Feed, task: str = "") -> None:
+        super().__init__(driver.operations, feed, task)
+        self.complete = driver.complete
 
     def __aiter__(self) -> AsyncIterator[e.Event]:
         return self.events()
 
     async def events(self, forever: bool = False) -> AsyncIterator[e.Event]:
-        while event := await self._client.complete(self._client.operations.next_event(self.feed, forever)):
+        """With `forever`, the session's later tasks follow too."""
+        while event := await self.complete(self._operations.next_event(self.feed, forever)):
             yield event
             if not forever and self.ends(event):
                 return
-
-    async def result(self) -> Result:
-        return await self._client.complete(self._client.operations.result(self.feed, self.task))
-
-    async def approve(self, request: e.DecisionRequired, always: bool = False) -> None:
-        await self.tell(r.Decide(call_id=request.call_id, approved=True, always=always))
-
-    async def deny(self, request: e.DecisionRequired, reason: str = "") -> None:
-        await self.tell(r.Decide(call_id=request.call_id, approved=False, text=reason))
-
-    async def answer(self, question: e.AskUser, text: str) -> None:
-        await self.tell(r.Answer(call_id=question.call_id, text=text))
-
-    async def steer(self, text: str) -> None:
-        await self.tell(r.Steer(text=text))
-
-    async def adjust(self, mode: Mode | None = None, yolo: bool | None = None) -> None:
-        await self.tell(r.Adjust(mode=mode, yolo=yolo))
-
-    async def cancel(self) -> None:
-        await self.tell(r.Cancel())
-
-    async def leave(self, detach: bool = False) -> None:
-        await self.tell(r.Leave(detach=detach))
-
-    async def reply(self, prompt: e.Prompt, request: r.Request) -> None:
-        await self._client.complete(self._client.operations.reply(self.feed, prompt, request))
-
-    async def tell(self, request: r.Request) -> None:
-        await self._client.complete(self._client.operations.tell(self.feed, request))

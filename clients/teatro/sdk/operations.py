@@ -1,4 +1,4 @@
-"""Everything that a client can do, once, for the blocking and the asyncio API alike."""
+"""Starts tasks and acts on sessions. Each request is a generator, which either driver can run."""
 
 import contextlib
 import os
@@ -8,6 +8,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from msgspec.json import encode as encode_json
 from msgspec.structs import replace
 
+from teatro.config.project import Project
 from teatro.config.resolve import Overrides, resolve_direct, resolve_task
 from teatro.config.resolved import LOCAL_PROVIDER, Resolved
 from teatro.sdk import choices, inputs
@@ -16,19 +17,18 @@ from teatro.sdk.feed import Feed
 from teatro.sdk.result import Result, result_of
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
-from teatro_core.messages.broker import ListProcesses, Process
+from teatro_core.messages.broker import ListProcesses, ListWorkers, Process, WorkerList
 from teatro_core.messages.model import Effort, Protocol
 from teatro_core.messages.sandbox import SandboxMode
 from teatro_core.messages.tasks import PEER_VARIABLE, CompactLevel, SessionChoice, Submit
 from teatro_core.messages.tools import ToolSpec
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
-from teatro_core.runtime.home import Home
 from teatro_core.runtime.process_limits import limits_of
-from teatro_core.util.project import find_project, working_folder
 
 TaskMode = Literal["agent", "code", "plan", "ask", "review", "chat", "auto"]
 Ref = int | str
 Path = str | os.PathLike[str]
+Follow = Callable[[Feed, str], Operation[object]]  # It reads a task's events, and may answer its prompts.
 
 
 class SettingArguments(TypedDict, total=False):
@@ -79,42 +79,61 @@ class TaskArguments(SettingArguments, total=False):
 
 
 class Operations:
-    """For one folder. The connection is made on first use, so a wrong setting is reported without it."""
+    """Acts on one project. It connects on first use, so a wrong setting is reported without the broker.
+
+    `mcp_servers` are added to those of the settings. A worktree's operations have the project's own as `origin`.
+    """
 
     def __init__(
         self, folder: Path | None, environment: Mapping[str, str] | None, notify: Callable[[str], None] | None
     ) -> None:
-        self.folder = working_folder(folder)
-        self.environment = dict(os.environ if environment is None else environment)
-        user_home = self.environment.get("HOME") or os.path.expanduser("~")
-        self.home = Home(self.environment.get("TEATRO_HOME") or os.path.join(user_home, ".teatro"))
-        self.project = find_project(self.folder, user_home)
+        self.home, self.project, self.folder, self.environment = Project.at(folder, environment)
         self.notify = notify or (lambda _: None)
         self.interrupt = Interrupt()
+        self.mcp_servers: Mapping[str, Mapping[str, object]] = {}
+        self.origin = self
         self._connection: Connection | None = None
+
+    def in_worktree(self, folder: str) -> "Operations":
+        """Returns operations whose tasks run in `folder`, with this project's settings and connection."""
+        moved = Operations(folder, self.environment, self.notify)
+        moved.origin, moved.interrupt = self.origin, self.interrupt
+        return moved
 
     @property
     def connection(self) -> Connection:
-        self._connection = self._connection or Connection(self.home, self.environment, self.notify, self.interrupt)
-        return self._connection
+        if self.origin._connection is None:
+            self.origin._connection = Connection(self.home, self.environment, self.notify, self.interrupt)
+        return self.origin._connection
 
     @property
     def open_connection(self) -> Connection | None:
-        return self._connection
+        return self.origin._connection
 
     def close(self) -> None:
-        if connection := self._connection:
+        if connection := self.open_connection:
             for project, ref in connection.feeds:
                 connection.link.send("kernel", r.Leave(project=project, session=ref))
             connection.link.close()
-        self._connection = None
+        self.origin._connection = None
 
     def resolve(self, goal: str, arguments: Mapping[str, Any], tool: str = "") -> Resolved:
+        """Reads the settings for a task, or for a call of `tool`."""
         if unknown := arguments.keys() - TaskArguments.__annotations__:
             raise TypeError(f"Unknown arguments: {', '.join(sorted(unknown))}")
-        if tool:
-            return resolve_direct(self.home, self.folder, self.environment, overrides_from(arguments), tool)
-        return resolve_task(self.home, self.folder, self.environment, overrides_from(arguments), goal)
+        resolve = resolve_direct if tool else resolve_task
+        resolved = resolve(self.home, self.origin.folder, self.environment, overrides_from(arguments), tool or goal)
+        if self.origin.mcp_servers and not tool:
+            from teatro.config.mcp_servers import with_servers
+            from teatro_lib.mcp.server import NEUTRAL_FOLDER
+
+            neutral = "" if arguments.get("trust") else self.home.file(NEUTRAL_FOLDER)
+            resolved = with_servers(resolved, self.origin.mcp_servers, neutral)
+        if self.origin is not self:
+            from teatro.config.relocate import relocated
+
+            resolved = replace(resolved, options=relocated(resolved.options, self.project, self.folder), rejoin=False)
+        return resolved
 
     def start(
         self, goal: str, interactive: bool, resolved: Resolved | None = None, **given: Unpack[TaskArguments]
@@ -170,9 +189,7 @@ class Operations:
         return changes
 
     def choose(self, session: Ref, choice: e.ChoiceMade) -> Operation[r.ContextReport]:
-        request = r.Choose(choice=choice, project=self.project, session=str(session))
-        report: r.ContextReport = yield from self.connection.request("kernel", request)
-        return report
+        return self.connection.request("kernel", r.Choose(choice=choice, project=self.project, session=str(session)))
 
     def submit(self, submission: Submit, resolved: Resolved) -> Operation[r.Page]:
         """Hand a task in with this process's id, umask and limits, once the broker and any local model are up."""
@@ -207,10 +224,13 @@ class Operations:
         resolved = self.resolve("", given, tool)
         return self.start(encode_json(arguments or {}).decode(), interactive, resolved, **given)
 
+    def call(self, tool: str, arguments: Mapping[str, Any], **given: Unpack[TaskArguments]) -> Operation[Result]:
+        """Calls one tool unattended, and leaves its session."""
+        return (yield from self.finish(*(yield from self.start_call(tool, arguments, False, **given))))
+
     def context(self, session: Ref, compact: bool = False) -> Operation[r.ContextReport]:
         request = (r.Compact if compact else r.DescribeContext)(project=self.project, session=str(session))
-        report: r.ContextReport = yield from self.connection.request("kernel", request)
-        return report
+        return self.connection.request("kernel", request)
 
     def attach(self, session: Ref, after: int, follow: bool, latest: int = 0) -> Operation[Feed]:
         attach = r.Attach(
@@ -225,6 +245,12 @@ class Operations:
         while feed.behind and feed.seq < after:
             yield from self.connection.catch_up(feed)
         return feed
+
+    def stored_events(self, session: Ref) -> Operation[list[e.Event]]:
+        feed, events = (yield from self.attach(session, 0, follow=False)), []
+        while event := (yield from self.next_event(feed)):
+            events.append(event)
+        return events
 
     def next_event(self, feed: Feed, forever: bool = False) -> Operation[e.Event | None]:
         """None once the feed has nothing more and, unless `forever`, no task runs."""
@@ -256,6 +282,35 @@ class Operations:
             with contextlib.suppress(NotFoundError):  # another client was quicker
                 yield from self.tell(feed, request)
 
+    def finish(self, feed: Feed, task: str, follow: Follow | None = None) -> Operation[Result]:
+        """Waits for a task that this client started, and leaves its session. A caller that gives up cancels it."""
+        try:
+            if follow:
+                yield from follow(feed, task)
+            result = yield from self.result(feed, task)
+        except BaseException:
+            self.abandon(feed, cancel=task not in feed.ends)
+            raise
+        yield from self.tell(feed, r.Leave())
+        return result
+
+    def watching(self, show: Callable[[e.Event], None]) -> Follow:
+        """Returns a follower that gives each of a task's events to `show`."""
+
+        def follow(feed: Feed, _: str) -> Operation[None]:
+            while (event := (yield from self.next_event(feed))) and not isinstance(event, e.TaskTerminated):
+                show(event)
+
+        return follow
+
+    def abandon(self, feed: Feed, cancel: bool = False) -> None:
+        """Leaves a session without waiting for the kernel's answer."""
+        feed.follow = False
+        if (connection := self.open_connection) and connection.feeds.pop((feed.project, feed.ref), None):
+            if cancel:
+                connection.link.send("kernel", r.Cancel(project=feed.project, session=feed.ref))
+            connection.link.send("kernel", r.Leave(project=feed.project, session=feed.ref))
+
     def tell(self, feed: Feed, request: r.Request) -> Operation[None]:
         """Act on a followed session."""
         if isinstance(request, r.Worded):
@@ -263,10 +318,10 @@ class Operations:
         if isinstance(request, r.Leave):
             self.connection.feeds.pop((feed.project, feed.ref), None)
             feed.follow = False
-        yield from self.ask(request, feed.ref)
+        yield from self.ask(request, feed.ref, feed.project)
 
-    def ask(self, request: r.Request, session: Ref = "") -> Operation[list[r.SessionInfo]]:
-        request = replace(request, project=self.project, session=inputs.valid_text(str(session)))
+    def ask(self, request: r.Request, session: Ref = "", project: str = "") -> Operation[list[r.SessionInfo]]:
+        request = replace(request, project=project or self.project, session=inputs.valid_text(str(session)))
         if isinstance(request, r.Worded):
             request = replace(request, text=inputs.checked_goal(request.text) if request.text.strip() else "")
         done = yield from self.connection.request("redactor" if isinstance(request, r.Worded) else "kernel", request)
@@ -287,6 +342,9 @@ class Operations:
 
     def live(self) -> Operation[list[r.LiveSession]]:
         return list((yield from self.connection.request("kernel", r.ListLive())).sessions)
+
+    def workers(self) -> Operation[WorkerList]:
+        return self.connection.request("broker", ListWorkers())
 
     def processes(self) -> Operation[list[Process]]:
         return list((yield from self.connection.request("broker", ListProcesses())).processes)

@@ -1,5 +1,7 @@
 """How a task ended."""
 
+from msgspec import UNSET, UnsetType
+
 from teatro_core.messages.base import Record
 from teatro_core.messages.events import CheckResult, TaskTerminated
 from teatro_core.runtime.errors import UsageError
@@ -15,6 +17,11 @@ class TotalUsage(Record, frozen=True):
     cost_usd: float | None = None
 
 
+class KeptWorktree(Record, frozen=True):
+    folder: str
+    branch: str
+
+
 class Result(Record, frozen=True):
     """What `--json` prints. `status` is `done`, `failed`, `stopped`, `blocked` or `cancelled`."""
 
@@ -28,6 +35,7 @@ class Result(Record, frozen=True):
     error: str | None = None
     exit_code: int = 0
     checks: tuple[CheckResult, ...] = ()
+    worktree: KeptWorktree | UnsetType = UNSET  # It is set if the task's worktree holds work.
 
 
 def result_of(end: TaskTerminated, session_id: int | None) -> Result:

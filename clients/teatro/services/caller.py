@@ -1,4 +1,4 @@
-"""On whose behalf a service works."""
+"""Says on whose behalf a blocking service works."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 from teatro.config.choice import Chooser
 from teatro.config.resolve import chooser_for
 from teatro.sdk.operations import overrides_from
-from teatro.sdk.sync import Client
+from teatro.sdk.sync import Driver
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.settings.edit import Scope, home_scope, project_scope
 from teatro_lib.settings.layers import Loaded, load_settings
 
 
-class Caller:
+class Caller(Driver):
     """A command's or a conversation's folder, environment and task arguments. `warn` gets warnings for the user.
 
     Services block, so a front end with an event loop calls them in a thread.
@@ -21,8 +21,8 @@ class Caller:
     def __init__(
         self, folder: str | None, environment: Mapping[str, str], warn: Callable[[str], None], **arguments: Any
     ) -> None:
-        self.client = Client(folder, environment, warn)  # it connects on first use
-        operations = self.client.operations
+        super().__init__(folder, environment, warn)
+        operations = self.operations
         self.home, self.project, self.folder = operations.home, operations.project, operations.folder
         self.environment, self.warn, self.arguments = operations.environment, warn, arguments
         self.trust = bool(arguments.get("trust"))

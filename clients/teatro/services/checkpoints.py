@@ -1,78 +1,91 @@
-"""What the commands and the chat say about checkpoints, and about an undo or a redo."""
+"""Lists and saves checkpoints, and goes back to them."""
 
-import time
-from collections.abc import Callable, Iterator
+from typing import Literal, TypedDict, Unpack
 
-from teatro.plain_text import one_line, printable
-from teatro_core.messages.checkpoints import CheckpointInfo, Restoration
-from teatro_core.runtime.errors import TeatroError, UsageError
+import msgspec
+from msgspec.structs import asdict, replace
 
-PATHS_AFTER_APPLYING = 20
-NONE_YET = "This project has no checkpoints yet."
+from teatro.sdk.connection import Operation
+from teatro.sdk.operations import Operations, Ref
+from teatro_core.messages import requests as r
+from teatro_core.messages.checkpoints import TOOL, CheckpointAnswer, CheckpointInfo, CheckpointRequest, Restoration
+from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 
 
-def require_applied(restoration: Restoration, preview: bool, confirm: bool = False) -> None:
-    if preview or restoration.applied:
-        return
-    if restoration.checkpoint.kind == "named" and not confirm:
-        raise UsageError("Nothing was changed. This takes back your own edits too, so add --confirm to go ahead.")
-    raise TeatroError(
-        "Nothing was changed, because of the conflicts. "
-        "Add --keep to leave those paths as they are, or --force to overwrite them, which can be taken back."
+class RedoOptions(TypedDict, total=False):
+    """Each does what the flag of its name does."""
+
+    preview: bool
+    keep: bool
+    force: bool
+
+
+class UndoOptions(RedoOptions, total=False):
+    """`session` is the number of the session whose last task is meant when no checkpoint is named."""
+
+    confirm: bool
+    conversation: bool
+    session: int | None
+
+
+def listing(operations: Operations) -> Operation[list[CheckpointInfo]]:
+    return list((yield from _ask(operations, CheckpointRequest(action="list"))).checkpoints)
+
+
+def save(operations: Operations, name: str, session: int | None) -> Operation[CheckpointInfo]:
+    request = CheckpointRequest(action="save", ref=name, session=str(session or ""))
+    return (yield from _ask(operations, request)).checkpoints[0]
+
+
+def undo(operations: Operations, ref: Ref, **options: Unpack[UndoOptions]) -> Operation[Restoration]:
+    """With `conversation`, a copy of the task's session that ends before the task becomes the active one."""
+    request = _request("undo", ref, **options)
+    if not options.get("conversation"):
+        return (yield from _restore(operations, request))
+    checkpoint = (yield from _restore(operations, replace(request, preview=True))).checkpoint
+    if not (checkpoint.task and checkpoint.session.isdecimal()):
+        raise UsageError(f"Checkpoint {checkpoint.id} belongs to no conversation. Leave out --conversation.")
+    yield from operations.ask_one(r.FindSession(), checkpoint.session)  # a deleted one fails before a file is touched
+    done = yield from _restore(operations, replace(request, ref=str(checkpoint.id)))
+    if not done.applied:
+        return done
+    copy = yield from operations.ask_one(r.ForkSession(before_task=checkpoint.task), checkpoint.session)
+    return replace(done, session_id=copy.id)
+
+
+def redo(operations: Operations, ref: Ref, **options: Unpack[RedoOptions]) -> Operation[Restoration]:
+    return _restore(operations, _request("redo", ref, **options))
+
+
+def _request(action: Literal["undo", "redo"], ref: Ref, **options: Unpack[UndoOptions]) -> CheckpointRequest:
+    known = UndoOptions.__annotations__ if action == "undo" else RedoOptions.__annotations__
+    if unknown := options.keys() - known:  # a misspelt `preview` must not change files
+        raise TypeError(f"Unknown arguments: {', '.join(sorted(unknown))}")
+    keep, force = options.get("keep"), options.get("force")
+    if keep and force:
+        raise UsageError("Give --keep or --force, not both.")
+    return CheckpointRequest(
+        action=action,
+        ref=str(ref),
+        session=str(options.get("session") or ""),
+        preview=options.get("preview", False),
+        on_conflict="keep" if keep else "overwrite" if force else "stop",
+        confirm=options.get("confirm", False),
     )
 
 
-def _summary(checkpoint: CheckpointInfo) -> str:
-    """What a listing says a checkpoint holds."""
-    if checkpoint.kind == "named":
-        return checkpoint.name
-    more = checkpoint.path_count - len(checkpoint.paths)
-    paths = ", ".join(checkpoint.paths) + (f" and {more} more" if more else "")
-    if checkpoint.changed_git:
-        paths = f"{paths}; changes to git" if paths else "changes to git"
-    return checkpoint.failure or (f"revert to {checkpoint.name}: {paths}" if checkpoint.kind == "revert" else paths)
+def _restore(operations: Operations, request: CheckpointRequest) -> Operation[Restoration]:
+    restoration = (yield from _ask(operations, request)).restoration
+    assert restoration, "undo and redo answer with one, or with an error"
+    return restoration
 
 
-COLUMNS: dict[str, Callable[[CheckpointInfo], object]] = {
-    "ID": lambda each: each.id,
-    "TIME": lambda each: time.strftime("%b %d %H:%M", time.localtime(each.created)),
-    "SESSION": lambda each: each.session if each.session.isdecimal() else "",
-    "STATE": lambda each: each.state,
-    "HOLDS": _summary,
-}
-
-
-def report(restoration: Restoration, redo: bool = False) -> str:
-    return "\n".join(map(printable, _lines(restoration, redo)))
-
-
-def _lines(restoration: Restoration, redo: bool) -> Iterator[str]:
-    checkpoint, total = restoration.checkpoint, sum(restoration.counts.values())
-    will, did = ("Redoing", "Redid") if redo else ("Undoing", "Undid")
-    if checkpoint.kind == "named":
-        will, did = "Reverting to", "Reverted to"
-    session = f"session {checkpoint.session}" if checkpoint.session.isdecimal() else "no session"
-    origins = {"task": session, "revert": "a revert", "named": checkpoint.name or "unnamed"}
-    subject = f"checkpoint {checkpoint.id} ({origins[checkpoint.kind]})"
-    if not total:
-        yield f"{will} {subject} needs no change to any file."
-    else:
-        yield f"{did} {subject}:" if restoration.applied else f"{will} {subject} would do this:"
-    remarked = sum(bool(each.reason) for each in restoration.paths)
-    shown = restoration.paths[: remarked + PATHS_AFTER_APPLYING] if restoration.applied else restoration.paths
-    for each in shown:
-        yield f"  {each.action:<8}  {one_line(each.path, 1000)}" + (f" ({each.reason})" if each.reason else "")
-    if total > len(shown):
-        yield f"  and {total - len(shown)} more"
-    if checkpoint.state == "unfinished":
-        yield "This task's last snapshot is missing, so its changes cannot be told from later ones."
-    if checkpoint.failure:
-        yield f"What the task's commands changed may not be covered. {checkpoint.failure}"
-    if checkpoint.left_a_job:
-        yield "A background job was running when the task ended. What it has written since is not covered."
-    if any(each.action == "create" and not each.git for each in restoration.paths):
-        yield "A file that is created anew does not get its old times, hard links, owner or extended attributes."
-    if restoration.undo_id:
-        yield f"Checkpoint {restoration.undo_id} holds the files as they were. Undo brings them back."
-    if restoration.session_id:
-        yield f"Session {restoration.session_id} holds the conversation up to that task."
+def _ask(operations: Operations, request: CheckpointRequest) -> Operation[CheckpointAnswer]:
+    result = yield from operations.call(TOOL, asdict(request))
+    if result.status != "done":
+        raise TeatroError(result.error or result.final or f"The request was {result.status}.")
+    answer = msgspec.json.decode(result.final, type=CheckpointAnswer)
+    if answer.error:
+        kinds = {kind.exit_code: kind for kind in (UsageError, NotFoundError)}
+        raise kinds.get(answer.exit_code, TeatroError)(answer.error)
+    return answer

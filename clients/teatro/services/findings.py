@@ -1,4 +1,4 @@
-"""What a review found: read from a model's answer, and written for the user."""
+"""Reads a review's findings from a model's answer."""
 
 import json
 import re
@@ -25,7 +25,7 @@ class Finding(msgspec.Struct, frozen=True):
     detail: str = ""
 
 
-class Report(Record, frozen=True):
+class ReviewReport(Record, frozen=True):
     """`skipped` says, for each file that the model did not see, why. `status` is as for a task.
 
     `warnings` say what else limits the review.
@@ -43,17 +43,6 @@ class Report(Record, frozen=True):
 
     def reaches(self, severity: Severity) -> bool:
         return any(SEVERITIES.index(each.severity) >= SEVERITIES.index(severity) for each in self.findings)
-
-    def as_text(self) -> str:
-        lines = []
-        for each in self.findings:
-            place = f"{each.file}:{each.line}" if each.line else each.file
-            lines.append(f"{one_line(place, 500)}: {each.severity}: {one_line(each.title, 500)}")
-            lines += [f"    {line}" for line in each.detail.strip().splitlines()]
-        lines += [f"Not reviewed: {one_line(name, 500)} ({why})" for name, why in self.skipped.items()]
-        if self.status == "done":
-            lines.append(f"{_count(len(self.findings), 'finding')} in {_count(self.files, 'file')}.")
-        return "\n".join(lines)
 
 
 def read_findings(answer: str) -> list[Finding]:
@@ -80,7 +69,3 @@ def worst_first(findings: list[Finding]) -> tuple[Finding, ...]:
 
 def _unreadable(why: str) -> TeatroError:
     return TeatroError(f"The model's answer cannot be read as findings: {why}. Try again, or with another model.")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number or 'No'} {noun}{'' if number == 1 else 's'}"

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from teatro.config.mcp_servers import prepare_servers, with_only
 from teatro.sdk.connection import Operation
 from teatro.sdk.operations import Operations
-from teatro_core.messages import events as e
-from teatro_core.messages import requests as r
+from teatro.services.hidden_tools import passing_notices
 from teatro_core.messages.base import Record
 from teatro_core.messages.tools import Arguments
 from teatro_core.runtime.errors import RequestCancelledError, TeatroError, UsageError
@@ -46,8 +45,8 @@ class Servers:
         self._operations, self._trust = operations, trust
 
     def load(self) -> Loaded:
-        place = self._operations
-        return load_settings(place.home, place.folder, place.environment, trust=self._trust)
+        operations = self._operations
+        return load_settings(operations.home, operations.folder, operations.environment, trust=self._trust)
 
     def ask(
         self, request: Arguments, kind: Any, notify: Callable[[str], None] | None = None, only: Server | None = None
@@ -59,14 +58,7 @@ class Servers:
             resolved = with_only(resolved, only)
         goal = msgspec.json.encode(arguments).decode()
         feed, task = yield from operations.start(goal, False, replace(resolved, notices=()))
-        try:
-            while (event := (yield from operations.next_event(feed))) and not isinstance(event, e.TaskTerminated):
-                if notify and isinstance(event, e.SystemNotice):
-                    notify(event.text)
-            result = yield from operations.result(feed, task)
-        finally:
-            operations.connection.feeds.pop((feed.project, feed.ref), None)
-            operations.connection.link.send("kernel", r.Leave(project=feed.project, session=feed.ref))
+        result = yield from operations.finish(feed, task, passing_notices(operations, notify) if notify else None)
         if result.status != "done":
             failure = RequestCancelledError if result.status == "cancelled" else TeatroError
             raise failure(result.error or f"The request to the MCP host was {result.status}.")

@@ -55,13 +55,13 @@ def remove(caller: Caller, name: str, *, project: bool = False, in_home: bool = 
 
 
 def status(caller: Caller, *, trust: bool = False) -> list[ServerStatus]:
-    with caller.client as client:
-        return client.complete(_servers(caller, trust).status())
+    with caller:
+        return caller.complete(_servers(caller, trust).status())
 
 
 def logout(caller: Caller, name: str, *, trust: bool = False) -> str:
-    with caller.client as client:
-        ended = client.complete(_servers(caller, trust).sign_out(name))
+    with caller:
+        ended = caller.complete(_servers(caller, trust).sign_out(name))
     if not ended.had_sign_in:
         return f"There was no sign-in to {name}."
     if not ended.not_revoked:
@@ -75,7 +75,7 @@ def sign_ins(caller: Caller, *, trust: bool = False) -> list[SignInStatus]:
 
 
 def _servers(caller: Caller, trust: bool) -> Servers:
-    return Servers(caller.client.operations, trust or caller.trust)
+    return Servers(caller.operations, trust or caller.trust)
 
 
 def _pairs(words: Sequence[str], separator: str, flag: str) -> dict[str, str]:

@@ -111,8 +111,9 @@ def _options(caller: Caller, loaded: Loaded) -> TaskOptions:
 
 def _tools(caller: Caller) -> list[ToolSpec]:
     """Those that rules bind. Of the tools that no model is offered, only the merge of a subagent's work is gated."""
-    with caller.client as client:
-        return [spec for spec in client.tools() if not spec.hidden or spec.definition.name == "merge_checkout"]
+    with caller:
+        specs = caller.complete(caller.operations.tools())
+    return [spec for spec in specs if not spec.hidden or spec.definition.name == "merge_checkout"]
 
 
 def _known_tool(caller: Caller, tool: str) -> ToolSpec | None:

@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from teatro.sdk.hidden import ask_executor
+from teatro.sdk.connection import Operation
+from teatro.sdk.operations import Follow, Operations
 from teatro.sdk.result import Result
-from teatro.sdk.sync import Client, Session
+from teatro.services.hidden_tools import ask_executor
 from teatro_core.messages.policy import Rule
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.runtime.errors import RequestCancelledError, TeatroError, UsageError
@@ -21,29 +22,31 @@ INSTRUCTION = (
     "Do not push or open a pull request: that is done for you afterwards."
 )
 NOT_OPENED = "Nothing was pushed and no pull request was opened"
-Follow = Callable[[Session], Result]
+Preflight = Callable[[str], Operation[bool]]  # It says whether the work since a commit is sound.
+
+
+def prepare(operations: Operations, options: TaskOptions, arguments: Mapping[str, Any]) -> "Operation[PullRequest]":
+    """Runs before the task, and raises `UsageError` if no pull request could follow it."""
+    if arguments.get("detach") or options.dry_run or options.mode not in ("agent", "plan"):
+        raise UsageError("--pr waits for a task that commits. Leave out --detach, --dry-run and read-only modes.")
+    given = {name: arguments[name] for name in ("sandbox", "trust", "memory") if name in arguments}
+    return PullRequest(operations, given, (yield from _branch_state(operations, given, before_task=True)))
+
+
+def _branch_state(operations: Operations, arguments: Mapping[str, Any], before_task: bool) -> Operation[BranchState]:
+    query, failure = DescribeBranch(before_task=before_task), UsageError if before_task else TeatroError
+    answer = yield from ask_executor(operations, BRANCH_STATE_TOOL, query, arguments, failure)
+    return msgspec.json.decode(answer, type=BranchState)
 
 
 class PullRequest:
-    """Made before the task, which it refuses with `UsageError` if no pull request could follow.
+    def __init__(self, operations: Operations, arguments: Mapping[str, Any], before: BranchState) -> None:
+        self._operations, self._arguments, self._before = operations, arguments, before
 
-    `arguments` are those of the task.
-    """
-
-    def __init__(self, client: Client, options: TaskOptions, arguments: Mapping[str, Any] = {}) -> None:
-        if arguments.get("detach") or options.dry_run or options.mode not in ("agent", "plan"):
-            raise UsageError("--pr waits for a task that commits. Leave out --detach, --dry-run and read-only modes.")
-        self._client = client
-        self._arguments = {name: arguments[name] for name in ("sandbox", "trust", "memory") if name in arguments}
-        self._before = self._state(before_task=True)
-
-    def open(self, result: Result, preflight: Callable[[str], bool], follow: Follow | None = None) -> Result:
-        """Returns the task's result, with the pull request's address after its answer, or with why there is none.
-
-        `preflight` says if the work since a commit is sound. `follow` drives a call, and answers its approval.
-        """
+    def open(self, result: Result, preflight: Preflight, follow: Follow | None = None) -> Operation[Result]:
+        """Returns the task's result, with the pull request's address after its answer, or with why there is none."""
         try:
-            self._check(result, preflight)
+            yield from self._check(result, preflight)
         except TeatroError as error:
             status = "cancelled" if isinstance(error, RequestCancelledError) else "failed"
             return replace(result, status=status, error=str(error), exit_code=error.exit_code)
@@ -54,7 +57,7 @@ class PullRequest:
             ("git_create_pr", calls.CreatePullRequest(), f"The branch {branch} is pushed, but gh did not succeed."),
         ]
         for tool, call, failure in steps:
-            ended = self._call(tool, call, result.session_id, follow)
+            ended = yield from self._call(tool, call, result.session_id, follow)
             if ended.status != "done":
                 reason = (ended.error or "").removesuffix(" Do not try to get around this.")
                 return replace(result, status=ended.status, error=f"{failure} {reason}", exit_code=ended.exit_code)
@@ -62,23 +65,23 @@ class PullRequest:
         address = next((line for line in reversed(lines) if line.startswith("http")), ended.final.strip())
         return replace(result, final=f"{result.final}\n\n{address}")
 
-    def _check(self, result: Result, preflight: Callable[[str], bool]) -> None:
+    def _check(self, result: Result, preflight: Preflight) -> Operation[None]:
         if result.status != "done":
             raise TeatroError(f"{NOT_OPENED}: the task's status is {result.status}.")
-        head = self._committed()
+        head = yield from self._committed()
         if head == self._before.commit:
             raise TeatroError(f"{NOT_OPENED}: the task made no commit.")
-        if not preflight(self._before.commit):
+        if not (yield from preflight(self._before.commit)):
             by_hand = shlex.join(["git", "push", "-u", self._before.remote, self._before.branch])
             raise TeatroError(
                 f"{NOT_OPENED}: the project's checks did not pass. The work is committed. "
                 f"If it is sound all the same, run `{by_hand}` and `gh pr create` on that branch."
             )
-        if self._committed() != head:
+        if (yield from self._committed()) != head:
             raise TeatroError(f"{NOT_OPENED}: the branch moved while the checks ran.")
 
-    def _committed(self) -> str:
-        before, now = self._before, self._state()
+    def _committed(self) -> Operation[str]:
+        before, now = self._before, (yield from _branch_state(self._operations, self._arguments, before_task=False))
         if now.branch != before.branch:
             raise TeatroError(f"{NOT_OPENED}: the task left the branch {before.branch}.")
         if now.first_uncommitted:
@@ -87,22 +90,15 @@ class PullRequest:
             raise TeatroError(f"{NOT_OPENED}: the address of {before.remote} changed during the task.")
         return now.commit
 
-    def _state(self, before_task: bool = False) -> BranchState:
-        failure = UsageError if before_task else TeatroError
-        query = DescribeBranch(before_task=before_task)
-        asking = ask_executor(self._client.operations, BRANCH_STATE_TOOL, query, self._arguments, failure)
-        return msgspec.json.decode(self._client.complete(asking), type=BranchState)
-
-    def _call(self, tool: str, call: calls.GitCall, session_id: int | None, follow: Follow | None) -> Result:
+    def _call(self, tool: str, call: calls.GitCall, session_id: int | None, follow: Follow | None) -> Operation[Result]:
         """The flag counts as an allow rule for this one call, so it lifts no more than such a rule would."""
-        operations = self._client.operations
+        operations = self._operations
         resolved = operations.resolve("", self._arguments, tool)
         policy = resolved.options.policy
         approval = Rule(tool=tool, action="allow", pattern=" ".join(call.words()), source="--pr")
         options = replace(resolved.options, mode="agent", policy=replace(policy, rules=(approval, *policy.rules)))
         goal, resolved = msgspec.json.encode(call).decode(), replace(resolved, options=options)
-        starting = operations.start(goal, follow is not None, resolved, resume=session_id, **self._arguments)
-        session = Session(self._client, *self._client.complete(starting))
-        ended = follow(session) if follow else session.result()
-        session.leave()
-        return ended
+        feed, task = yield from operations.start(
+            goal, follow is not None, resolved, resume=session_id, **self._arguments
+        )
+        return (yield from operations.finish(feed, task, follow))

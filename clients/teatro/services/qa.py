@@ -2,10 +2,11 @@
 
 from msgspec.structs import replace
 
+from teatro.sdk.connection import Operation
+from teatro.sdk.feed import Feed
 from teatro.sdk.operations import Operations, TaskArguments
 from teatro.sdk.result import Result
-from teatro.sdk.sync import Client, Session
-from teatro_core.messages.events import ToolResult, UserMessage
+from teatro_core.messages.events import ToolResult, ToolStarted, UserMessage
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.addresses import AddressError, origin, parse_url
 from teatro_lib.browser import ADDRESS, ISOLATED_BROWSER
@@ -13,7 +14,6 @@ from teatro_lib.browser.findings import QaRun
 from teatro_lib.browser.runs import Runs
 from teatro_lib.browser.tools import ISOLATED_TOOLS
 
-_SHOW_A_PAGE = ("browser_navigate", "browser_page")
 INSTRUCTION = """
 
 Test this in the browser as a person would.{where} Try each control on the way, and check what it did. Look at the \
@@ -23,21 +23,23 @@ a blemish. The run is open already. End with qa_finalize_report."""
 
 
 class QaTask:
-    """`goal`, `resolved` and `arguments` start the task."""
+    """Making one reads the settings, and starts nothing."""
 
     def __init__(self, operations: Operations, objective: str, url: str | None, arguments: TaskArguments) -> None:
         try:
             targets = [*([origin(parse_url(url))] if url else []), *(arguments.get("target_origins") or ())]
         except AddressError as error:
             raise UsageError(f"--url: {error}") from None
-        self.arguments = arguments.copy()
-        self.arguments.update({"enable": [ISOLATED_BROWSER], "target_origins": targets, "mode": "agent", "lean": False})
-        self.arguments.update({"one_shot": True, "rejoin": False, "background": True})
+        self._operations, self._arguments = operations, arguments.copy()
+        self._arguments.update(
+            {"enable": [ISOLATED_BROWSER], "target_origins": targets, "mode": "agent", "lean": False}
+        )
+        self._arguments.update({"one_shot": True, "rejoin": False, "background": True})
         self.runs = Runs(operations.home, operations.project)
         self._id = self.runs.new_id()
-        resolved = operations.resolve(objective, self.arguments)
+        resolved = operations.resolve(objective, self._arguments)
         start = url or next(iter(resolved.options.features.private_origins), "")
-        self.goal = objective + INSTRUCTION.format(where=f" The app is at {start}." if start else "")
+        self._goal = objective + INSTRUCTION.format(where=f" The app is at {start}." if start else "")
         options = replace(
             resolved.options,
             only_tools=tuple(ISOLATED_TOOLS),
@@ -47,14 +49,16 @@ class QaTask:
         )
         self.resolved = replace(resolved, options=options)
 
-    def open(self, client: Client, session: Session) -> None:
+    def start(self, interactive: bool) -> Operation[tuple[Feed, str]]:
         """The objective is taken from the journal, since the typed one may hold a password."""
-        events = client.attach(session.id or "", follow=False)
+        feed, task = yield from self._operations.start(self._goal, interactive, self.resolved, **self._arguments)
+        events = yield from self._operations.stored_events(feed.ref)
         goal = next((event.text for event in events if isinstance(event, UserMessage)), "")
         objective = goal.rpartition(INSTRUCTION.partition("{")[0])[0]
         self.runs.update(self._id, lambda run: replace(run, objective=objective))
+        return feed, task
 
-    def end(self, client: Client, result: Result) -> tuple[QaRun, Result]:
+    def end(self, result: Result) -> Operation[tuple[QaRun, Result]]:
         """What was recorded is reported however the task ended. A run that tested nothing does not pass."""
         summary = result.error or result.final
         run = self.runs.update(
@@ -64,10 +68,13 @@ class QaTask:
         if run.status != "finished":
             problem = "The model did not finish the QA run."
         elif not run.findings:
-            events = client.attach(result.session_id or "", follow=False)
-            tried = [each for each in events if isinstance(each, ToolResult) and each.tool_name.startswith("browser_")]
-            if all(each.error or each.tool_name not in _SHOW_A_PAGE for each in tried):
-                problem = f"No page was loaded. {next((each.content for each in tried if each.error), '')}".strip()
+            events = yield from self._operations.stored_events(result.session_id or "")
+            on_a_site = {
+                each.call_id for each in events if isinstance(each, ToolStarted) and each.intent and each.intent.sites
+            }
+            results = [each for each in events if isinstance(each, ToolResult) and not each.errand]
+            if not any(each.call_id in on_a_site and not each.error for each in results):
+                problem = f"No page was loaded. {next((each.content for each in results if each.error), '')}".strip()
         if problem and result.status == "done":
             result = replace(result, status="failed", error=problem, exit_code=1)
         return run, result

@@ -8,11 +8,10 @@ from msgspec.structs import astuple
 
 from teatro.plain_text import one_line
 from teatro.sdk.connection import Operation
-from teatro.sdk.hidden import ask_executor
 from teatro.sdk.operations import Operations
 from teatro.sdk.result import Result, TotalUsage
-from teatro.services.findings import Finding, Report, read_findings, worst_first
-from teatro_core.messages.requests import Cancel, Leave
+from teatro.services.findings import Finding, ReviewReport, read_findings, worst_first
+from teatro.services.hidden_tools import ask_executor
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_lib.git import patch
 from teatro_lib.git.queries import REVIEW_DIFF_TOOL, DiffNotes, ReviewDiff
@@ -50,7 +49,7 @@ class Review:
         self._skipped: dict[str, str] = {}
         self._warnings: list[str] = []
 
-    def run(self, security: bool = False) -> Operation[Report]:
+    def run(self, security: bool = False) -> Operation[ReviewReport]:
         """A part that fails ends the review, whose report keeps the findings so far.
 
         Raises `NotFoundError` if there is nothing to review.
@@ -77,7 +76,7 @@ class Review:
             if code:
                 error = f"The review{which} did not finish. {error or ''}".strip()
                 break
-        return Report(
+        return ReviewReport(
             status=status,
             findings=worst_first(findings),
             files=len(files),
@@ -95,13 +94,7 @@ class Review:
         feed, task = yield from operations.start(
             goal, False, self._resolved, data=part, memory=memory, title=title, rejoin=False, background=True
         )
-        try:
-            result = yield from operations.result(feed, task)
-        except GeneratorExit:
-            operations.connection.link.send("kernel", Cancel(project=feed.project, session=feed.ref))
-            raise
-        yield from operations.tell(feed, Leave())
-        return result
+        return (yield from operations.finish(feed, task))
 
     def _files_to_review(self) -> Operation[list[patch.FilePatch]]:
         """Takes note of those that are left out."""

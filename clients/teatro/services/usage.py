@@ -1,50 +1,57 @@
-"""Reports on what was spent and done, for commands and conversations alike."""
+"""Reports what was spent and done. No other part of a client opens the usage ledger."""
 
 import time
+from contextlib import closing
 from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
-from teatro.services.caller import Caller
+from teatro.sdk.connection import Operation
+from teatro.sdk.operations import Operations, Ref
+from teatro_core.messages.requests import FindSession
 from teatro_core.runtime.errors import NotFoundError
 from teatro_lib.audit import AuditEntry, latest
-from teatro_lib.usage import Spending, UsageLedger, day_of
+from teatro_lib.usage import Grouping, Spending, UsageLedger, day_of
 
 
-def days_ago(days: int) -> str:
-    """The first of the last `days` days."""
-    return day_of(time.time() - (days - 1) * 86_400)
-
-
-def cost_summary(caller: Caller, session: int | None) -> dict[str, Spending]:
-    ledger = UsageLedger(caller.home)
+def cost(operations: Operations, session: Ref = "") -> Operation[dict[str, Spending]]:
+    """With no session named, the row `session` is the active one's, and is left out if there is none."""
     try:
-        rows = {}
+        number = (yield from operations.ask_one(FindSession(), session)).id
+    except NotFoundError:
         if session:
-            spent = ledger.total(project=caller.project, session=str(session))
-            rows["session"] = replace(spent, name=f"Session {session}")
+            raise
+        number = None
+    with closing(UsageLedger(operations.home)) as ledger:
+        rows = {}
+        if number:
+            spent = ledger.total(project=operations.project, session=str(number))
+            rows["session"] = replace(spent, name=f"Session {number}")
         return rows | {
-            "project": replace(ledger.total(project=caller.project), name="This project"),
-            "today": replace(ledger.total(since=days_ago(1)), name="Today, all projects"),
-            "last30Days": replace(ledger.total(since=days_ago(30)), name="Last 30 days, all projects"),
+            "project": replace(ledger.total(project=operations.project), name="This project"),
+            "today": replace(ledger.total(since=_first_of(1)), name="Today, all projects"),
+            "last30Days": replace(ledger.total(since=_first_of(30)), name="Last 30 days, all projects"),
         }
-    finally:
-        ledger.close()
 
 
-def session_number(caller: Caller, session: str = "") -> int | None:
-    """By default that of the active session, if there is one."""
-    with caller.client as client:
-        try:
-            return client.find(session).id
-        except NotFoundError:
-            if session:
-                raise
-            return None
+def grouped(operations: Operations, by: Grouping, days: int, this_project: bool) -> list[Spending]:
+    """Sessions are numbered by project, so a count by session covers this project alone."""
+    with closing(UsageLedger(operations.home)) as ledger:
+        return ledger.grouped(by, _first_of(days), operations.project if this_project or by == "session" else None)
 
 
 def audit(
-    caller: Caller, count: Annotated[int, Meta(ge=1)] = 20, *, session: int | None = None, tool: str | None = None
+    operations: Operations,
+    count: Annotated[int, Meta(ge=1)] = 20,
+    *,
+    session: int | None = None,
+    tool: str | None = None,
 ) -> list[AuditEntry]:
-    return latest(caller.home.project_store(caller.project), count, None if session is None else str(session), tool)
+    store = operations.home.project_store(operations.project)
+    return latest(store, count, None if session is None else str(session), tool)
+
+
+def _first_of(days: int) -> str:
+    """Returns the first of the last `days` days."""
+    return day_of(time.time() - (days - 1) * 86_400)

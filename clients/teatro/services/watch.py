@@ -9,7 +9,8 @@ from typing import Literal
 
 import watchfiles
 
-from teatro.sdk.sync import Client
+from teatro.sdk.sync import Driver
+from teatro.services import checkpoints
 from teatro_core.messages import events as e
 from teatro_core.messages.checkpoints import Restoration
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
@@ -46,12 +47,12 @@ class Authorship:
         elif isinstance(event, e.ToolStarted) and not event.changes_nothing:
             if event.intent and event.intent.writes:
                 self._written.update(event.intent.writes)
-            elif event.effect not in ("none", "read") or event.tool_name.startswith("subagent_"):
+            elif event.effect not in ("none", "read") or "subagent" in event.traits:
                 self._ran_commands = True
         elif isinstance(event, e.TaskTerminated):
             self._ended = event.ts
 
-    def of(self, paths: set[str], client: Client) -> dict[str, Author]:
+    def of(self, paths: set[str], client: Driver) -> dict[str, Author]:
         """A file that was written during the task, but holds what it held, is left out."""
         changed = [path for path in paths if not self._is_as_before(path)]
         recorded = self._recorded(client) if changed else None
@@ -68,12 +69,12 @@ class Authorship:
     def _is_as_before(self, path: str) -> bool:
         return _changed_at(path) <= self._ended and self._digests.get(path) == _digest(path)
 
-    def _recorded(self, client: Client) -> Restoration | None:
+    def _recorded(self, client: Driver) -> Restoration | None:
         """None if the checkpoint does not list all of the task's changes."""
         if not (self._has_checkpoint and (self._written or self._ran_commands)):
             return None
         try:
-            preview = client.undo(self._task, preview=True)
+            preview = client.complete(checkpoints.undo(client.operations, self._task, preview=True))
         except NotFoundError:  # the task changed nothing
             self._written, self._ran_commands = set(), False
             return None

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from teatro.sdk.aio import AsyncClient
+from teatro import AsyncClient
 from teatro.services.daemons.access import Access
 from teatro.services.daemons.lifecycle import Running
 from teatro_core.runtime.log import log_failure

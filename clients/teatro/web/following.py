@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 
-from teatro.sdk.aio import AsyncClient, AsyncSession
+from teatro import AsyncClient, AsyncSession
 from teatro.sdk.result import Result
 from teatro.web.daemon import Daemon
 from teatro_core.runtime.errors import TeatroError, UsageError

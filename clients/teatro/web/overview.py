@@ -5,7 +5,7 @@ import contextlib
 
 from msgspec.structs import asdict
 
-from teatro.sdk.aio import AsyncClient
+from teatro import AsyncClient
 from teatro.sdk.feed import Feed
 from teatro.web.daemon import Daemon
 from teatro_core.messages import events as e

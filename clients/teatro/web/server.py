@@ -14,7 +14,7 @@ import msgspec
 import uvicorn
 import uvloop
 
-from teatro.sdk.aio import AsyncClient
+from teatro import AsyncClient
 from teatro.services.daemons import address, lifecycle
 from teatro.services.daemons.access import Access, ensure_token
 from teatro.services.daemons.lifecycle import Launch, Running

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from teatro.config import manage
 from teatro.config.choice import AUTO, Chooser, NoKeyError, NoModelError
 from teatro.config.keys import GENERAL_VARIABLE
+from teatro.config.project import Project
 from teatro.config.resolve import Overrides, chooser_for
-from teatro.sdk.operations import Operations
 from teatro.services.health.servers import running_servers, served_models
 from teatro.wizard.dialogue import Dialogue, open_dialogue
 from teatro.wizard.model_setup import Wizard, ready_options
@@ -17,8 +17,7 @@ from teatro_lib.settings.providers import BARE_ADDRESS
 def settle(
     folder: str, environment: Mapping[str, str], overrides: Overrides, ask: bool, notify: Callable[[str], None] | None
 ) -> None:
-    operations = Operations(folder, environment, notify)
-    chooser = chooser_for(operations.home, folder, environment, overrides)
+    chooser = chooser_for(Project.at(folder, environment).home, folder, environment, overrides)
     try:
         chooser.require_key(chooser.choose())
     except NoKeyError as error:
@@ -35,7 +34,7 @@ def settle(
         if not named and (overrides.api_key or environment.get(GENERAL_VARIABLE, "").strip()):
             raise  # the key is meant for some other place, and the error says how to name it
         dialogue = open_dialogue() if ask else None
-        if _use_what_is_ready(chooser, dialogue, operations.notify):
+        if _use_what_is_ready(chooser, dialogue, notify or (lambda _: None)):
             return
         if dialogue is None:
             raise

@@ -10,12 +10,12 @@ from contextlib import suppress
 
 import msgspec
 
+from teatro import Client
 from teatro.config import manage
 from teatro.config.discovery import ask_server
 from teatro.config.resolve import Overrides, chooser_for
 from teatro.config.resolved import LOCAL_PROVIDER
 from teatro.sdk import local_model
-from teatro.sdk.sync import Client
 from teatro.services.health.test_call import try_model
 from teatro.services.local_model import hub
 from teatro.services.local_model.server_process import is_free

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+from teatro import Client
 from teatro.config import manage
 from teatro.config.choice import Candidate, Choice, Chooser
 from teatro.config.discovery import ask_server
 from teatro.config.keys import GENERAL_VARIABLE, clean_key
+from teatro.config.project import Project
 from teatro.config.resolve import Overrides, chooser_for
 from teatro.config.resolved import LOCAL_PROVIDER
-from teatro.sdk.operations import Operations
-from teatro.sdk.sync import Client
 from teatro.services.health.servers import running_servers
 from teatro.services.health.test_call import try_model
 from teatro.wizard.dialogue import Dialogue, LeftError
@@ -44,7 +44,7 @@ class Wizard:
     def __init__(self, dialogue: Dialogue, folder: str, environment: Mapping[str, str]) -> None:
         self._dialogue, self._folder, self._given = dialogue, folder, environment
         self._environment = {name: value for name, value in environment.items() if name not in CHOOSING_VARIABLES}
-        self._scope = home_scope(Operations(folder, environment, None).home)
+        self._scope = home_scope(Project.at(folder, environment).home)
 
     def run(self, provider: Provider | None = None) -> None:
         """A step that fails says why, and the questions start again."""

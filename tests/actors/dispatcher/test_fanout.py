@@ -34,6 +34,14 @@ def test_a_goal_runs_for_each_item_and_a_table_has_the_answers(stage, model):
     assert rows[1].endswith("It ends with five") and rows[2].endswith("It ends with old")
 
 
+def test_the_sdk_reports_each_item_as_it_ends(stage):
+    seen = []
+    with stage.client() as client:
+        results = client.fanout("echo {}", ["a", "b", "c"], command=True, parallel=2, on_result=seen.append, on="pair")
+    assert [(row.status, row.output) for row in results] == [("done", "a\n"), ("done", "b\n"), ("done", "c\n")]
+    assert sorted(seen, key=lambda row: row.item) == results
+
+
 def test_no_item_becomes_the_active_session(stage):
     stage.run("my own work")
     stage.run("fanout", "--on", "pair", "look at {}", "a.txt")

@@ -222,3 +222,38 @@ def test_a_script_saves_a_checkpoint_and_takes_a_task_back(stage, model):
         assert not client.undo(saved.id).applied and written.exists()
         assert client.undo().applied and not written.exists()
         assert client.redo().applied and written.read_text() == "new\n"
+
+
+def test_the_client_loads_no_service_and_no_event_loop_until_it_needs_one():
+    script = "import sys; from teatro import Client; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert [name for name in loaded if name.startswith(("asyncio", "teatro.services."))] == ["teatro.services.task"]
+
+
+def test_a_loop_is_followed_to_its_end_and_its_usage_is_counted(stage, model):
+    (stage.project / "Makefile").write_text("test:\n\t@test -e made\n")
+    model.play("Not yet.", bash("touch made"), "Done.")
+    with stage.client() as client:
+        result = client.loop("make it", yolo=True).result()
+        assert (result.status, result.final) == ("done", "Done.")
+        (row,) = client.usage(by="session")
+        assert (row.name, row.requests) == (str(result.session_id), 3)
+        assert client.cost()["session"].prompt_tokens == result.usage.prompt_tokens
+
+
+def test_a_diff_is_reviewed(stage, model):
+    model.play('{"findings": [{"file": "a.txt", "line": 1, "severity": "high", "title": "Spanish"}]}')
+    with stage.client() as client:
+        report = client.review(diff="diff --git a/a.txt b/a.txt\n--- a/a.txt\n+++ b/a.txt\n@@ -1 +1 @@\n-one\n+uno\n")
+    assert ([finding.title for finding in report.findings], report.reaches("high")) == (["Spanish"], True)
+    assert "+uno" in str(model.requests[0]["messages"])
+
+
+def test_a_schedule_is_added_and_disabled_and_runs_only_with_a_daemon(stage):
+    with stage.client() as client:
+        assert client.add_schedule("brief", "Sum up.", "@daily") == str(stage.project / ".teatro/schedules/brief.md")
+        client.enable_schedule("brief", False)
+        assert [(each.name, each.state) for each in client.schedules()] == [("brief", "disabled")]
+        with pytest.raises(teatro.NotFoundError, match="No daemon"):
+            client.run_schedule("brief")
+        assert not client.schedule_runs("brief")

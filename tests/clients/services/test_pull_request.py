@@ -1,7 +1,8 @@
 import pytest
 
+from teatro.sdk.method import at_once
 from teatro.sdk.result import Result
-from teatro.services.pull_request import PullRequest
+from teatro.services import pull_request
 from teatro_core.runtime.errors import UsageError
 from tests.support.model import bash
 from tests.support.repository import add_remote, commit, git, stand_in_gh, start_repository, write
@@ -18,14 +19,20 @@ def project(stage):
 @pytest.fixture
 def prepare(stage, project):
     with stage.client() as client:
-        yield lambda: PullRequest(client, client.operations.resolve("go", {}).options)
+
+        def prepare():
+            operations = client.operations
+            request = client.complete(pull_request.prepare(operations, operations.resolve("go", {}).options, {}))
+            return lambda result, passes: client.complete(request.open(result, lambda base: at_once(passes(base))))
+
+        yield prepare
 
 
 def test_committed_and_checked_work_is_pushed_and_proposed(stage, project, prepare):
-    request = prepare()
+    open_request = prepare()
     commit(project, {"b.txt": "two\n"})
     start = git(project, "rev-parse", "main")
-    assert request.open(Result("done"), start.startswith).final.strip() == "https://github.example/o/r/pull/7"
+    assert open_request(Result("done"), start.startswith).final.strip() == "https://github.example/o/r/pull/7"
     assert git(stage.remote, "rev-parse", "topic") == git(project, "rev-parse", "@{upstream}")
     assert stage.called.read_text().split() == ["pr", "create", "--fill"]
 
@@ -60,10 +67,10 @@ def test_preconditions_are_checked_before_the_task(stage, project, prepare, chan
     ],
 )
 def test_nothing_is_pushed_unless_they_hold_after_it(stage, project, prepare, change, status, passes, reason):
-    request = prepare()
+    open_request = prepare()
     commit(project, {"b.txt": "two\n"})
     change(project)
-    result = request.open(Result(status), lambda _: passes)
+    result = open_request(Result(status), lambda _: passes)
     assert result.exit_code == 1 and reason in result.error
     assert git(stage.remote, "for-each-ref") == "" and not stage.called.exists()
 
@@ -84,3 +91,13 @@ def test_a_task_in_a_worktree_is_proposed_from_its_own_branch(stage, project, mo
     assert "pull/7" in stage.run("--yolo", "-w", "--pr", "add b").stdout
     assert not (project / "b.txt").exists()
     assert git(stage.remote, "log", "--all", "-1", "--format=%s") == "two"
+
+
+def test_the_sdk_proposes_a_tasks_commit_only_if_the_checks_pass(stage, project, model):
+    with stage.client() as client:
+        model.play(bash(COMMIT.replace("echo two", "echo 'trailing space '")), "Done.")
+        refused = client.run("add b", yolo=True, pr=True)
+        assert (refused.status, "checks did not pass" in refused.error) == ("failed", True)
+        model.play(bash(COMMIT.replace("echo two > b.txt && git add b.txt", "git rm -q b.txt")), "Done.")
+        assert client.run("drop b", yolo=True, pr=True).final == "Done.\n\nhttps://github.example/o/r/pull/7"
+    assert git(stage.remote, "rev-parse", "topic") == git(project, "rev-parse", "HEAD")

@@ -1,10 +1,12 @@
+import asyncio
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
 
-from teatro.services.worktree import in_worktree
+import teatro
 from teatro_core.runtime.errors import UsageError
 from tests.support.model import bash, call
 from tests.support.repository import git, plant_programs, start_repository, write
@@ -18,9 +20,12 @@ def project(stage):
 
 def run_in_worktree(stage, **arguments):
     told = []
-    with stage.client() as client, in_worktree(client.operations, arguments, told.append) as client.operations:
-        assert client.run("go", **arguments).status == "done"
-    return Path(client.operations.folder), told[-1]
+    with teatro.Client(stage.project, stage.env, told.append) as client:
+        result = client.run("go", worktree=True, **arguments)
+    folder = re.search("Working in (.*), on the branch", told[0])[1]
+    assert result.status == "done"
+    assert (result.worktree.folder if result.worktree else None) == (folder if os.path.exists(folder) else None)
+    return Path(folder), told[-1]
 
 
 def test_a_worktree_with_nothing_in_it_is_removed_with_its_branch(stage, model, project):
@@ -55,6 +60,26 @@ def test_uncommitted_settings_and_trust_hold_in_the_worktree(stage, model, proje
     run_in_worktree(stage, trust=True)
     refused, searched = model.requests[-1].results
     assert "blocked path" in refused and "private words" not in searched and "approval" not in searched
+
+
+def test_one_client_works_in_several_worktrees_at_once(stage, model, project):
+    model.play(call("write_file", path="new.txt", content="new\n"), "Done.")
+
+    async def attempt(client, approves):
+        session = await client.start("go", worktree=True)
+        async for event in session:
+            if isinstance(event, teatro.events.DecisionRequired):
+                await (session.approve(event) if approves else session.deny(event, "no"))
+        assert await session.result() == await session.result()
+        return (await session.result()).worktree
+
+    async def both():
+        async with teatro.AsyncClient(stage.project, stage.env) as client:
+            return await asyncio.gather(attempt(client, True), attempt(client, False))
+
+    kept, removed = asyncio.run(both())
+    assert not removed and Path(kept.folder, "new.txt").exists() and not (project / "new.txt").exists()
+    assert git(project, "branch", "--format=%(refname:short)").split() == ["main", kept.branch]
 
 
 def test_an_enclosing_repository_is_left_alone(stage, project):

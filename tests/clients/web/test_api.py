@@ -106,3 +106,14 @@ def test_a_terminal_ends_with_its_socket_though_a_paste_is_still_unread(served):
         shell = int(read_until(terminal, rb"shell=(\d+)\.")[1])
         terminal.send(b"a long paste\n" * 20_000)
     eventually(lambda: is_gone(shell))
+
+
+def test_a_task_is_undone_and_redone(served):
+    note = served.stage.project / "undone.txt"
+    served.stage.model.play(call("write_file", path=note.name, content="hello\n"), "Written.")
+    session = served.post("/v1/tasks", goal="write", approve=True, wait=True)["sessionId"]
+    preview = served.post("/v1/undo", session=session, preview=True)
+    assert [each["path"] for each in preview["paths"]] == [note.name] and note.exists()
+    served.post("/v1/undo", keep=True, force=True, expect=400)
+    assert served.post("/v1/undo", checkpoint=preview["checkpoint"]["id"])["applied"] and not note.exists()
+    assert served.post("/v1/redo", keep=True)["applied"] and note.read_text() == "hello\n"

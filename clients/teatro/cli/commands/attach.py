@@ -4,13 +4,12 @@ from typing import Annotated
 
 import typer
 
-from teatro import calling_process
+from teatro import Client, calling_process
 from teatro.chat.launch import has_terminal, open_chat
 from teatro.chat.options import ChatOptions
 from teatro.cli.common import FolderOption, SessionArgument, warn
 from teatro.cli.follow import follow
 from teatro.cli.output import Output, Style
-from teatro.sdk.sync import Client
 
 app = typer.Typer(add_completion=False)
 

@@ -21,4 +21,4 @@ def audit(
     folder: FolderOption = None,
 ) -> None:
     """Show this project's tool calls: when, how they ended, and who approved them."""
-    views.AUDIT.print(usage.audit(caller_in(folder), count, session=session, tool=tool), as_json)
+    views.AUDIT.print(usage.audit(caller_in(folder).operations, count, session=session, tool=tool), as_json)

@@ -2,8 +2,8 @@
 
 import typer
 
+from teatro import Client
 from teatro.cli.common import FolderOption, JsonFlag, SessionArgument, print_json, warn
-from teatro.sdk.sync import Client
 
 app = typer.Typer(add_completion=False)
 

@@ -8,8 +8,8 @@ import typer
 from teatro.cli.channels_command import daemon
 from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing, warn
 from teatro.cli.serving import HostOption, NameOption, PortOption, describe, facts_of, start_daemon, uptime_of
-from teatro.render import views
-from teatro.sdk.operations import Operations
+from teatro.config.project import Project
+from teatro.render import reports, views
 from teatro.services.daemons import lifecycle
 from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.runtime.home import Home
@@ -29,8 +29,8 @@ def start(
     folder: FolderOption = None,
 ) -> None:
     """Start this project's daemon in the background, and print its address and token."""
-    place = Operations(folder, None, None)
-    _describe(place, start_daemon(place, name, host, port), as_json)
+    project = Project.at(folder)
+    _describe(project, start_daemon(project, name, host, port), as_json)
 
 
 @app.command(epilog="Example: teatro daemon restart")
@@ -42,16 +42,16 @@ def restart(
     folder: FolderOption = None,
 ) -> None:
     """Start this project's daemon anew, with this shell's environment. Its tasks and pairings go on."""
-    place = Operations(folder, None, None)
-    earlier = lifecycle.find(place.home, place.project)
-    launch = earlier.launch if earlier else lifecycle.Launch(place.folder)
-    held = lifecycle.succeed(place.home, earlier) if earlier else None
+    project = Project.at(folder)
+    earlier = lifecycle.find(project.home, project.root)
+    launch = earlier.launch if earlier else lifecycle.Launch(project.folder)
+    held = lifecycle.succeed(project.home, earlier) if earlier else None
     wanted = msgspec.structs.replace(launch, name=name, port=port, host=host or launch.host)
     try:
-        _describe(place, lifecycle.start(place.home, place.project, wanted, place.environment, held), as_json)
+        _describe(project, lifecycle.start(project.home, project.root, wanted, project.environment, held), as_json)
     except UsageError:
         if earlier:  # a mistyped option must not end the project's schedules
-            again = lifecycle.start(place.home, place.project, launch, place.environment)
+            again = lifecycle.start(project.home, project.root, launch, project.environment)
             warn(f"The daemon runs with its earlier options, at {again.url}.")
         raise
 
@@ -67,9 +67,9 @@ def stop(
     if everything:
         print("Stopped." if lifecycle.stop_everything(Home()) else "Nothing was running.")
         return
-    place = Operations(folder, None, None)
-    if running := lifecycle.find(place.home, place.project):
-        lifecycle.stop(place.home, [running])
+    project = Project.at(folder)
+    if running := lifecycle.find(project.home, project.root):
+        lifecycle.stop(project.home, [running])
         print("Stopped.")
     else:
         warn("No daemon runs for this project. To end the broker and all tasks: teatro daemon stop --all")
@@ -80,8 +80,8 @@ def status(as_json: JsonFlag = False, folder: FolderOption = None) -> None:
     """Show the address, process id, uptime and token of this project's daemon."""
     from teatro.services.daemons.access import stored_token
 
-    place = Operations(folder, None, None)
-    describe(lifecycle.require(place.home, place.project), stored_token(place.home), as_json)
+    project = Project.at(folder)
+    describe(lifecycle.require(project.home, project.root), stored_token(project.home), as_json)
 
 
 @app.command(epilog="Example: teatro daemon token")
@@ -120,11 +120,14 @@ def list_daemons(as_json: JsonFlag = False) -> None:
 @app.command(epilog="Example: teatro daemon pair")
 def pair(as_json: JsonFlag = False, folder: FolderOption = None) -> None:
     """Show a one-time code and a QR code, with which a device signs in to this project's console."""
-    from teatro.services.daemons.invitation import as_text, invite
+    from teatro.services.daemons.invitation import invite
 
-    place = Operations(folder, None, None)
-    invitation = invite(place.home, lifecycle.require(place.home, place.project))
-    print_json(invitation) if as_json else print(as_text(invitation))
+    project = Project.at(folder)
+    invitation = invite(project.home, lifecycle.require(project.home, project.root))
+    if as_json:
+        print_json(invitation)
+    else:
+        print(reports.invitation(invitation))
 
 
 @app.command(epilog="Example: teatro daemon pairings")
@@ -132,8 +135,8 @@ def pairings(as_json: JsonFlag = False, folder: FolderOption = None) -> None:
     """List the devices that are paired with this project."""
     from teatro.services.daemons.access import Access
 
-    place = Operations(folder, None, None)
-    views.PAIRINGS.print(Access(place.home, place.project).pairings(), as_json)
+    project = Project.at(folder)
+    views.PAIRINGS.print(Access(project.home, project.root).pairings(), as_json)
 
 
 @app.command(epilog="Example: teatro daemon unpair all")
@@ -144,12 +147,12 @@ def unpair(
     """Revoke a pairing, which signs the device out and ends its terminals."""
     from teatro.services.daemons.access import Access
 
-    place = Operations(folder, None, None)
-    gone = Access(place.home, place.project).revoke(None if pairing.lower() == "all" else pairing)
+    project = Project.at(folder)
+    gone = Access(project.home, project.root).revoke(None if pairing.lower() == "all" else pairing)
     print(views.unpaired(gone))
 
 
-def _describe(place: Operations, running: lifecycle.Running, as_json: bool) -> None:
+def _describe(project: Project, running: lifecycle.Running, as_json: bool) -> None:
     from teatro.services.daemons.access import stored_token
 
-    describe(running, stored_token(place.home), as_json)
+    describe(running, stored_token(project.home), as_json)

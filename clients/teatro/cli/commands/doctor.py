@@ -7,6 +7,7 @@ import typer
 
 from teatro.cli.common import FolderOption, JsonFlag, print_json, working_folder
 from teatro.plain_text import wants_colour
+from teatro.render import reports
 
 app = typer.Typer(add_completion=False)
 
@@ -20,7 +21,7 @@ def doctor(folder: FolderOption = None, as_json: JsonFlag = False) -> int:
     for check in examine(working_folder(folder), os.environ):
         checks.append(check)
         if not as_json:
-            print(check.as_text(wants_colour(sys.stdout)), flush=True)
+            print(reports.diagnosis(check, wants_colour(sys.stdout)), flush=True)
     if as_json:
         print_json(checks)
     return int(any(check.status == "fault" for check in checks))

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from teatro import calling_process
+from teatro import Client, Session, calling_process
 from teatro.cli import app as cli
-from teatro.cli.common import print_json, warn
+from teatro.cli.common import print_detached, print_json, warn
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.follow import follow
 from teatro.cli.outcome import CANCELLED
@@ -18,15 +18,15 @@ from teatro.cli.output import Output, Style, style_of
 from teatro.cli.piped import read_piped
 from teatro.cli.suggestions import check_habits, check_near_miss
 from teatro.config.resolved import Resolved
-from teatro.sdk.operations import Operations
+from teatro.sdk.operations import Follow, Operations
 from teatro.sdk.result import Result
 from teatro.sdk.signals import cancel_on_signals
-from teatro.sdk.sync import Client, Session
+from teatro.services.task import Task
 from teatro.wizard.first_model import resolve_or_set_up
 from teatro_core.runtime.errors import UsageError
 
 if TYPE_CHECKING:
-    from teatro.services.pull_request import PullRequest
+    from teatro.services.checks import CheckReport
 
 app = typer.Typer(add_completion=False)
 WorktreeFlag = Annotated[bool, typer.Option("-w", "--worktree", help="Work in a new git worktree.")]
@@ -108,28 +108,21 @@ def _run(text: str, flags: TaskFlags, worktree: bool, pr: bool, resolved: Resolv
             arguments["data"] = piped
         elif not (text := piped.decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()):
             raise UsageError('Give a goal: teatro "explain this project". `teatro --help` shows the rest.')
-        if worktree:
-            from teatro.services.worktree import in_worktree
-
-            client.operations, resolved = stack.enter_context(in_worktree(client.operations, arguments, warn)), None
         resolved = resolved or resolve_or_set_up(client.operations, text, arguments, may_ask)
-        if pr:
-            from teatro.services.pull_request import INSTRUCTION, PullRequest
-
-            request, text = PullRequest(client, resolved.options, arguments), text + INSTRUCTION
         style = style_of(flags, resolved.settings)
         terminal = None if flags.no_interaction else calling_process.open_terminal()
         interactive = not flags.no_interaction and (flags.detach or terminal is not None)
         calling_process.release_caller(meanwhile=lambda: client.operations.connection)
+        task = Task(client.operations, {**arguments, "worktree": worktree, "pr": pr}, warn)
         stack.enter_context(cancel_on_signals(client.operations))
-        session = Session(client, *client.complete(client.operations.start(text, interactive, resolved, **arguments)))
+        session = Session(client, *client.complete(task.start(text, interactive, resolved)))
         if flags.detach:
-            print(session.id) if style.format == "text" else print_json({"status": "running", "sessionId": session.id})
+            print_detached(session, style.format)
             return 0
         output = Output(style)
-        result = follow(session, output, terminal, owner=True)
-        if pr and result.status == "done":
-            result = _open_pull_request(request, result, client, flags, terminal)
+        with task.cleaning_up():
+            result = follow(session, output, terminal, owner=True)
+        result = client.complete(task.conclude(result, _asker(client, flags, terminal), _warn_of_checks))
         output.finish(result)
         if resolved.settings.update.url and os.isatty(2) and not flags.quiet:
             from teatro.services.health.update import update_notice
@@ -139,19 +132,14 @@ def _run(text: str, flags: TaskFlags, worktree: bool, pr: bool, resolved: Resolv
         return result.exit_code
 
 
-def _open_pull_request(
-    request: "PullRequest", result: Result, client: Client, flags: TaskFlags, terminal: int | None
-) -> Result:
-    """The task's answer is kept either way, followed by the request's address if there is one."""
-    from teatro.quality import preflight
+def _asker(client: Client, flags: TaskFlags, terminal: int | None) -> Follow | None:
+    """The calls that follow a task ask on the terminal. Their progress goes to stderr, and nothing to stdout."""
+    if terminal is None:
+        return None
+    return client.follower(lambda session: follow(session, Output(Style("json", flags.quiet)), terminal, owner=True))
 
-    output = Output(Style("json", flags.quiet))  # progress on stderr, and nothing on stdout
-    asking = None if terminal is None else lambda session: follow(session, output, terminal, owner=True)
 
-    def passes(start: str) -> bool:
-        report = preflight(client, {**flags.arguments(), "beside": result.session_id}, start, asking)
-        if not report.passed:
-            warn(report.as_text())
-        return report.passed
+def _warn_of_checks(report: "CheckReport") -> None:
+    from teatro.render import reports
 
-    return request.open(result, passes, asking)
+    warn(reports.checks(report))

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from teatro import Client
 from teatro.cli.common import FolderOption, JsonFlag, print_json, warn
 from teatro.plain_text import printable
 from teatro.sdk.signals import cancel_on_signals
-from teatro.sdk.sync import Client
 from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_lib.browser import LISTEN_TOOL, pairing
 

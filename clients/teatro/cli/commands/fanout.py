@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from teatro import Client
 from teatro.cli.common import print_json, print_listing, warn
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.piped import read_piped
 from teatro.plain_text import one_line
+from teatro.sdk.signals import cancel_on_signals
 from teatro_core.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -37,11 +39,7 @@ def fanout(
     flags: TaskFlags,
 ) -> int:
     """Run one goal or command for each item of a list, spread over the workers."""
-    import asyncio
-
-    from teatro.sdk.aio import AsyncClient
-    from teatro.sdk.signals import cancel_on_signals
-    from teatro.services.workers.fanout import fan_out, items_in
+    from teatro.services.workers.fanout import items_in
 
     _check(flags, is_command)
     chosen, form, counter = list(items or ()), flags.chosen_format(), itertools.count(1)
@@ -56,12 +54,8 @@ def fanout(
         if not flags.quiet:
             print(f"[{next(counter)}/{len(chosen)}] {result.status}: {one_line(result.item, 80)}", file=sys.stderr)
 
-    async def run() -> "list[ItemResult]":
-        async with AsyncClient(flags.folder, notify=None if flags.quiet else warn) as client:
-            with cancel_on_signals(client.operations):
-                return await fan_out(client, template, chosen, flags.arguments(), is_command, parallel, show)
-
-    results = asyncio.run(run())
+    with Client(flags.folder, notify=None if flags.quiet else warn) as client, cancel_on_signals(client.operations):
+        results = client.fanout(template, chosen, is_command, parallel, show, **flags.arguments())
     if form != "jsonl":
         print_listing(
             results,

@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import print_json, warn
+from teatro import Client, Session
+from teatro.cli.common import print_detached, warn
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.follow import follow
 from teatro.cli.output import Output, style_of
 from teatro.cli.piped import read_piped
 from teatro.sdk.signals import cancel_on_signals
-from teatro.sdk.sync import Client
 from teatro.services.loop import start_loop
 from teatro.wizard.first_model import resolve_or_set_up
 
@@ -30,10 +30,9 @@ def loop(
         style = style_of(flags, resolved.settings)
         arguments["data"] = b"" if flags.no_stdin else read_piped()
         with cancel_on_signals(client.operations, [signal.SIGINT]):  # a hangup leaves the task running
-            session = start_loop(client, text, resolved, **arguments)
+            session = Session(client, *client.complete(start_loop(client.operations, text, arguments, resolved)))
             if flags.detach:
-                started = {"status": "running", "sessionId": session.id}
-                print(session.id) if style.format == "text" else print_json(started)
+                print_detached(session, style.format)
                 return 0
             output = Output(style)
             client.operations.notify(f"Ctrl+C cancels. If this terminal closes, go on with: teatro attach {session.id}")

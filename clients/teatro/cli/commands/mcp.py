@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
+from teatro import Client
 from teatro.calling_process import require_own_process
 from teatro.cli.common import FolderOption, JsonFlag, warn
 from teatro.cli.mcp_server_command import mcp
 from teatro.cli.settings_common import GlobalFlag, ProjectFlag, caller_in, say
 from teatro.render import views
 from teatro.sdk.signals import cancel_on_signals
-from teatro.sdk.sync import Client
 from teatro.services import mcp_actions
 from teatro.services.mcp import Servers, open_last_word
 
@@ -71,7 +71,7 @@ def remove(name: Name, project: ProjectFlag = False, in_home: GlobalFlag = False
 def status(as_json: JsonFlag = False, trust: TrustFlag = False, folder: FolderOption = None) -> None:
     """Connect to each server, and show its state and what it offers."""
     caller = caller_in(folder)
-    with cancel_on_signals(caller.client.operations):
+    with cancel_on_signals(caller.operations):
         rows = mcp_actions.status(caller, trust=trust)
     views.SERVERS.print(rows, as_json)
     if not as_json:
@@ -104,7 +104,7 @@ def auth(
 def logout(name: Name, trust: TrustFlag = False, folder: FolderOption = None) -> None:
     """Delete a server's saved tokens, and revoke them at the server."""
     caller = caller_in(folder)
-    with cancel_on_signals(caller.client.operations):
+    with cancel_on_signals(caller.operations):
         say(mcp_actions.logout(caller, name, trust=trust))
 
 

@@ -4,8 +4,8 @@ import time
 
 import typer
 
+from teatro import Client
 from teatro.cli.common import JsonFlag, print_listing, warn
-from teatro.sdk.sync import Client
 from teatro_core.messages.broker import Process
 from teatro_core.runtime.home import Home
 from teatro_core.runtime.startup import supervisor_pid

@@ -2,10 +2,10 @@
 
 import typer
 
+from teatro import Client
 from teatro.cli.common import FolderOption, JsonFlag, warn
 from teatro.cli.undoing import CheckpointArgument, ForceFlag, KeepFlag, PreviewFlag, print_restoration
-from teatro.sdk.sync import Client
-from teatro.services.checkpoints import require_applied
+from teatro.render.checkpoints import require_applied
 
 app = typer.Typer(add_completion=False)
 

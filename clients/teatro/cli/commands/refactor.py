@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from teatro import calling_process
+from teatro import Client, calling_process
 from teatro.cli.commands.exec import start
 from teatro.cli.common import FolderOption, warn, working_folder
 from teatro.cli.flags import TaskFlags, with_task_flags
@@ -15,7 +15,6 @@ from teatro.plain_text import printable, wants_colour
 from teatro.render.diff import colour_diff
 from teatro.sdk.result import EXIT_CODES, Result
 from teatro.sdk.signals import cancel_on_signals
-from teatro.sdk.sync import Client
 from teatro.services import refactor
 from teatro_core.messages import events as e
 

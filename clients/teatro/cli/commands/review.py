@@ -7,15 +7,15 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
+from teatro import Client
 from teatro.cli.common import print_json, warn
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.piped import read_piped
 from teatro.plain_text import printable
+from teatro.render import reports
 from teatro.render.events import usage_line
 from teatro.sdk.signals import cancel_on_signals
-from teatro.sdk.sync import Client
-from teatro.services.findings import Report, Severity
-from teatro.services.review import Review
+from teatro.services.findings import ReviewReport, Severity
 from teatro_core.runtime.errors import TeatroError, UsageError
 
 app = typer.Typer(add_completion=False)
@@ -40,16 +40,15 @@ def review(
         _check(flags)
         with Client(flags.folder, notify=None if flags.quiet else warn) as client:
             piped = None if base is not None or flags.no_stdin else _piped()
-            prepared = Review(client.operations, flags.arguments(), base, piped)
             with cancel_on_signals(client.operations):
-                report = client.complete(prepared.run(security))
+                report = client.review(base, piped, security, **flags.arguments())
     except TeatroError as error:
-        report = Report("failed", error=str(error), exit_code=error.exit_code)
+        report = ReviewReport(status="failed", error=str(error), exit_code=error.exit_code)
     if fail_on and report.reaches(fail_on):
         report = replace(report, exit_code=report.exit_code or 1)
     if as_json:
         print_json(report)
-    elif text := report.as_text():
+    elif text := reports.review(report):
         print(printable(text), flush=True)
     if report.error:
         warn(report.error)

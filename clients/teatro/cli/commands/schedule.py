@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
+from teatro import Client
 from teatro.calling_process import require_own_process
 from teatro.cli.common import FolderOption, JsonFlag, print_json, warn
-from teatro.cli.settings_common import caller_in, say
+from teatro.cli.settings_common import say
+from teatro.config.project import Project
 from teatro.render import views
 from teatro.sdk.result import EXIT_CODES
-from teatro.sdk.sync import Client
 from teatro_core.runtime.errors import TeatroError, UsageError
 
 app = typer.Typer(
@@ -27,9 +28,8 @@ AnyName = Annotated[str, typer.Argument(metavar="[NAME]", help="By default all o
 @app.command("list", epilog="Example: teatro schedule list --json")
 def list_schedules(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     """Show each schedule with its next time and its last run."""
-    from teatro.services.schedules import actions
-
-    views.SCHEDULES.print(actions.listing(caller_in(folder)), as_json)
+    with Client(folder, notify=warn) as client:
+        views.SCHEDULES.print(client.schedules(), as_json)
 
 
 @app.command(epilog='Example: teatro schedule add fetch "Report new commits" --cron @hourly --allow "bash git fetch"')
@@ -46,14 +46,8 @@ def add(
     folder: FolderOption = None,
 ) -> None:
     """Write a schedule to .teatro/schedules/, and trust it."""
-    from teatro.services.schedules import actions
-
-    caller = caller_in(folder)
-    say(
-        actions.add(
-            caller, name, duty, cron=cron, timezone=zone, tool=tools or (), allow=allow or (), catch_up=catch_up
-        )
-    )
+    with Client(folder, notify=warn) as client:
+        say(views.written(client.add_schedule(name, duty, cron, zone, tools or (), allow or (), catch_up)))
 
 
 @app.command(epilog="Example: teatro schedule run brief --wait")
@@ -64,9 +58,8 @@ def run(
     as_json: JsonFlag = False,
 ) -> int:
     """Have the daemon run a schedule now, even a disabled one."""
-    from teatro.services.schedules import actions
-
-    fired = actions.run(caller_in(folder), name, wait=wait)
+    with Client(folder, notify=warn) as client:
+        fired = client.run_schedule(name, wait)
     if as_json:
         print_json(fired)
     elif text := views.fired(fired):
@@ -82,25 +75,22 @@ def runs(
     as_json: JsonFlag = False,
 ) -> None:
     """Show past runs, with those that were missed or skipped."""
-    from teatro.services.schedules import actions
-
-    views.RUNS.print(actions.runs(caller_in(folder), name, limit=limit), as_json)
+    with Client(folder, notify=warn) as client:
+        views.RUNS.print(client.schedule_runs(name, limit), as_json)
 
 
 @app.command(epilog="Example: teatro schedule enable brief")
 def enable(name: Name, folder: FolderOption = None) -> None:
     """Set `enabled: true` in a schedule's file."""
-    from teatro.services.schedules import actions
-
-    say(actions.enable(caller_in(folder), name))
+    with Client(folder, notify=warn) as client:
+        say(views.enabled(client.enable_schedule(name)))
 
 
 @app.command(epilog="Example: teatro schedule disable brief")
 def disable(name: Name, folder: FolderOption = None) -> None:
     """Set `enabled: false` in a schedule's file. A run under way goes on."""
-    from teatro.services.schedules import actions
-
-    say(actions.disable(caller_in(folder), name))
+    with Client(folder, notify=warn) as client:
+        say(views.disabled(client.enable_schedule(name, False)))
 
 
 @app.command(epilog="Example: teatro schedule trust brief")
@@ -110,9 +100,10 @@ def trust(
     folder: FolderOption = None,
 ) -> None:
     """Show the schedules that are new or changed, and let them run."""
-    from teatro.services.schedules.service import ScheduleService
+    from teatro.services.schedules.folder import ScheduleFolder
 
-    files = ScheduleService(Client(folder).operations).folder
+    project = Project.at(folder)
+    files = ScheduleFolder(project.home, project.root, project.environment)
     entries = [files.find(name)] if name else files.entries()
     if name and entries[0].fault:
         raise UsageError(entries[0].fault)

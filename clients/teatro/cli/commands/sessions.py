@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from teatro import Client
 from teatro.cli.common import FolderOption, JsonFlag, SessionArgument, print_json, print_listing, warn
 from teatro.plain_text import printable
 from teatro.render.export import as_markdown
-from teatro.sdk.sync import Client
 from teatro_core.messages.requests import SessionInfo
 from teatro_core.runtime.errors import UsageError
 

@@ -1,15 +1,13 @@
 """`teatro stats`."""
 
-import contextlib
 from typing import Annotated
 
 import typer
 
+from teatro import Client
 from teatro.cli.common import FolderOption, JsonFlag, print_listing
 from teatro.render.views import SPENDING_COLUMNS
-from teatro.sdk.sync import Client
-from teatro.services.usage import days_ago
-from teatro_lib.usage import Grouping, UsageLedger
+from teatro_lib.usage import Grouping
 
 app = typer.Typer(add_completion=False)
 
@@ -23,7 +21,5 @@ def stats(
     folder: FolderOption = None,
 ) -> None:
     """Show requests, tool calls, tokens and cost by day, model, project or session."""
-    place = Client(folder).operations
-    with contextlib.closing(UsageLedger(place.home)) as ledger:
-        rows = ledger.grouped(by, days_ago(days), place.project if here or by == "session" else None)
+    rows = Client(folder).usage(by, days, here)
     print_listing(rows, {by.upper(): lambda row: row.name or "(--memory)"} | SPENDING_COLUMNS, as_json, "No usage yet.")

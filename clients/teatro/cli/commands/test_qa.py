@@ -8,14 +8,13 @@ import msgspec
 import typer
 from msgspec.structs import replace
 
-from teatro import calling_process
+from teatro import Client, Session, calling_process
 from teatro.cli.common import print_json, warn
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.follow import follow
 from teatro.cli.output import Output, style_of
 from teatro.plain_text import one_line, printable
 from teatro.sdk.signals import cancel_on_signals
-from teatro.sdk.sync import Client, Session
 from teatro.services.qa import QaTask
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.browser.findings import Severity
@@ -43,11 +42,9 @@ def run_qa(
     with Client(flags.folder, notify=None if flags.quiet else warn) as client, cancel_on_signals(client.operations):
         task = QaTask(client.operations, words, url, flags.arguments())
         terminal = None if flags.no_interaction else calling_process.open_terminal()
-        starting = client.operations.start(task.goal, terminal is not None, task.resolved, **task.arguments)
-        session = Session(client, *client.complete(starting))
-        task.open(client, session)
+        session = Session(client, *client.complete(task.start(interactive=terminal is not None)))
         output = Output(style := style_of(flags, task.resolved.settings))
-        run, result = task.end(client, follow(session, output, terminal, owner=True))
+        run, result = client.complete(task.end(follow(session, output, terminal, owner=True)))
     folder = task.runs.file(run.id)
     if report:
         for name in os.listdir(folder):  # `copytree` would give the user's folder the mode of ours

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from teatro import Client
 from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn
 from teatro.cli.undoing import CheckpointArgument, ForceFlag, KeepFlag, PreviewFlag, print_restoration
-from teatro.sdk.sync import Client
-from teatro.services import checkpoints
+from teatro.render import checkpoints
 
 app = typer.Typer(add_completion=False)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from teatro import calling_process
+from teatro import Client, calling_process
 from teatro.cli.common import warn
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.follow import follow
@@ -13,7 +13,6 @@ from teatro.cli.output import Output, Style, style_of
 from teatro.sdk.operations import Operations
 from teatro.sdk.result import Result
 from teatro.sdk.signals import cancel_on_signals
-from teatro.sdk.sync import Client
 from teatro.wizard.first_model import resolve_or_set_up
 from teatro_core.messages.events import Event
 from teatro_core.runtime.errors import UsageError

@@ -2,8 +2,8 @@
 
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command
+from teatro.render import checkpoints
 from teatro.render.views import Table
-from teatro.services import checkpoints
 from teatro_core.runtime.errors import UsageError
 
 CONFLICT_FLAGS = ("--keep", "--force")

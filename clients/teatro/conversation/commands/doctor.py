@@ -2,9 +2,10 @@
 
 import asyncio
 
+from teatro import Client
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command
-from teatro.sdk.sync import Client
+from teatro.render import reports
 
 
 @command("doctor")
@@ -16,7 +17,7 @@ async def doctor(conversation: Conversation, _: str) -> None:
 
     def report() -> str:
         with client:
-            return "\n".join(check.as_text() for check in examine_with(client, conversation.arguments))
+            return "\n".join(reports.diagnosis(check) for check in examine_with(client, conversation.arguments))
 
     try:
         conversation.frontend.say(await asyncio.to_thread(report))

@@ -1,11 +1,10 @@
 """Seeing, reviewing and isolating changes."""
 
-import asyncio
-
+from teatro import AsyncClient
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command, switch
 from teatro.conversation.verbs import words_of
-from teatro.sdk.aio import AsyncClient
+from teatro.render import reports
 from teatro.sdk.result import Result
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 
@@ -53,9 +52,8 @@ async def security_review(conversation: Conversation, base: str) -> None:
 async def worktree(conversation: Conversation, text: str) -> None:
     """Work in a git worktree of its own, or come back"""
     from teatro.conversation.worktrees import enter_worktree, leave_worktree
-    from teatro.services.worktree import Worktree
 
-    is_on = isinstance(conversation.operations, Worktree)
+    is_on = conversation.worktree is not None
     if switch(text, is_on) == is_on:
         return conversation.frontend.say(f"Already working in {conversation.operations.folder}.", "quiet")
     conversation.require_idle()
@@ -64,10 +62,7 @@ async def worktree(conversation: Conversation, text: str) -> None:
 
 async def _call(conversation: Conversation, tool: str, arguments: dict[str, object]) -> str:
     own = {name: conversation.arguments[name] for name in ("sandbox", "trust") if name in conversation.arguments}
-    session = await conversation.client.start_call(tool, arguments, False, memory=True, **own)
-    result = await session.result()
-    await session.leave()
-    return _text_of(result)
+    return _text_of(await conversation.client.call(tool, arguments, memory=True, **own))
 
 
 async def _call_in_session(conversation: Conversation, tool: str) -> str:
@@ -84,11 +79,8 @@ def _text_of(result: Result) -> str:
 
 
 async def _review(conversation: Conversation, base: str, security: bool) -> None:
-    from teatro.services.review import Review
-
-    prepared = await asyncio.to_thread(Review, conversation.operations, conversation.arguments, base or None)
-    report = await conversation.client.complete(prepared.run(security))
-    if text := report.as_text():
+    report = await conversation.client.review(base or None, security=security, **conversation.arguments)
+    if text := reports.review(report):
         conversation.frontend.say(text)
     if report.findings:
         conversation.data.append(f"A review of the changes found:\n{text}\n")

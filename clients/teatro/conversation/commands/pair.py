@@ -4,7 +4,7 @@ import asyncio
 
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command
-from teatro.render import views
+from teatro.render import reports, views
 from teatro_core.runtime.errors import UsageError
 
 
@@ -20,7 +20,7 @@ async def pair(conversation: Conversation, text: str) -> None:
         case []:
             launch = lifecycle.Launch(operations.folder)
             daemon = await asyncio.to_thread(lifecycle.start, home, project, launch, operations.environment)
-            conversation.frontend.say(invitation.as_text(invitation.invite(home, daemon)), "drawing")
+            conversation.frontend.say(reports.invitation(invitation.invite(home, daemon)), "drawing")
         case ["list"]:
             paired = await asyncio.to_thread(Access(home, project).pairings)
             conversation.frontend.say(views.PAIRINGS.text(paired))

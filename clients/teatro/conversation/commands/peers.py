@@ -2,9 +2,9 @@
 
 import os
 
+from teatro import AsyncClient
 from teatro.conversation.conversation import Conversation, heading_of
 from teatro.conversation.registry import command
-from teatro.sdk.aio import AsyncClient
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError

@@ -1,9 +1,13 @@
 """Finding out whether the project is sound, and ready to ship."""
 
+from typing import Any
+
+from teatro import AsyncSession
 from teatro.conversation import registry
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
 from teatro.conversation.registry import command
+from teatro.render import reports
 from teatro_core.messages.events import DecisionRequired
 from teatro_core.runtime.errors import TeatroError
 
@@ -29,19 +33,19 @@ async def ship(conversation: Conversation, _: str) -> None:
 
 
 async def _check(conversation: Conversation, with_patch: bool) -> bool:
-    from teatro.quality import run_checks
-
     conversation.require_idle()
 
-    async def approves(request: DecisionRequired) -> bool:
-        conversation.frontend.say(f"{request.summary}\nAsks because {request.reason}.")
-        return await conversation.frontend.pick("Run it?", [Option("yes", "Yes"), Option("no", "No")]) == "yes"
+    async def ask(check: AsyncSession) -> None:
+        async for event in check:
+            if isinstance(event, DecisionRequired):
+                conversation.frontend.say(f"{event.summary}\nAsks because {event.reason}.")
+                answer = await conversation.frontend.pick("Run it?", [Option("yes", "Yes"), Option("no", "No")])
+                await (check.approve(event) if answer == "yes" else check.deny(event))
 
-    asks = approves if conversation.interactive else None
-    arguments = {**conversation.arguments, "beside": conversation.session_id}
-    report = await run_checks(conversation.client, arguments, asks, with_patch)
-    conversation.frontend.say(report.as_text())
+    arguments: dict[str, Any] = {**conversation.arguments, "beside": conversation.session_id}
+    report = await conversation.client.checks(with_patch, follow=ask if conversation.interactive else None, **arguments)
+    conversation.frontend.say(reports.checks(report))
     if report.problems or any(check.ending == "failed" for check in report.checks):
-        conversation.data.append(f"The project's checks said:\n{report.as_text()}\n")
+        conversation.data.append(f"The project's checks said:\n{reports.checks(report)}\n")
         conversation.frontend.say("This report goes with your next message.", "quiet")
     return report.passed

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable
 from inspect import Parameter, signature
 
+from teatro import AsyncClient, AsyncSession
 from teatro.conversation.conversation import Conversation, Draft
 from teatro.conversation.frontend import confirm
 from teatro.conversation.registry import command
 from teatro.conversation.verbs import parse, words_of
-from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.result import Result
 from teatro.services.refactor import extract, move, rename, split_goal
 from teatro_core.messages import events as e

@@ -1,5 +1,7 @@
 """Schedules."""
 
+from functools import partial
+
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command
 from teatro.conversation.verbs import Verb, run_verb, words_of
@@ -17,10 +19,10 @@ async def schedule(conversation: Conversation, text: str) -> None:
         raise UsageError("Run `teatro schedule trust` in a terminal, where it shows each file and asks.")
     known = {
         "list": Verb(actions.listing, views.SCHEDULES.text),
-        "add": Verb(actions.add),
+        "add": Verb(actions.add, views.written),
         "run": Verb(actions.run, views.fired),
         "runs": Verb(actions.runs, views.RUNS.text),
-        "enable": Verb(actions.enable),
-        "disable": Verb(actions.disable),
+        "enable": Verb(partial(actions.set_enabled, True), views.enabled),
+        "disable": Verb(partial(actions.set_enabled, False), views.disabled),
     }
     await run_verb(conversation, "schedule", known, words)

@@ -1,12 +1,11 @@
 """What was spent and done, and the limits on it."""
 
-from teatro.conversation import calls, verbs
+from teatro.conversation import verbs
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command
 from teatro.conversation.verbs import Verb, words_of
 from teatro.render import views
 from teatro.services import usage as spending
-from teatro.services.caller import Caller
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.values import parse_budget
 from teatro_lib.settings.config import as_text, get_setting, set_setting
@@ -24,12 +23,7 @@ _KEYS = {
 @command("cost")
 async def cost(conversation: Conversation, _: str) -> None:
     """Show the tokens and dollars spent"""
-
-    def table(caller: Caller) -> str:
-        rows = spending.cost_summary(caller, conversation.session_id or spending.session_number(caller))
-        return views.COST.text(list(rows.values()))
-
-    await calls.show(conversation, table, in_worktree=True)
+    conversation.frontend.say(views.cost(await conversation.client.cost(conversation.session_id or "")))
 
 
 @command("usage")

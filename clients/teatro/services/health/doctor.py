@@ -9,9 +9,8 @@ from teatro.config.choice import Choice, Chooser
 from teatro.config.policy import build_policy
 from teatro.config.resolve import chooser_for
 from teatro.config.resolved import LOCAL_PROVIDER
-from teatro.plain_text import paint, printable
 from teatro.sdk.operations import Operations, overrides_from
-from teatro.sdk.sync import Client
+from teatro.sdk.sync import Driver
 from teatro.services.health.status import ANSWER_SECONDS, broker_state
 from teatro.services.health.test_call import LimitReachedError, try_model
 from teatro_core.messages.base import Record
@@ -23,7 +22,6 @@ from teatro_lib import sandbox_support
 from teatro_lib.secrets.vault import Vault
 
 CONNECT_SECONDS = 10
-STYLES = {"ok": "green", "warning": "bold", "fault": "red", "skipped": "dim"}
 STOP_ALL = "Run `teatro daemon stop --all`, which also cancels its tasks."
 BROKER_FAULTS = {
     "stale": "It runs another version of Teatro, and new tasks wait until its own have ended.",
@@ -40,19 +38,14 @@ class Check(Record, frozen=True):
     detail: str
     remedy: str = ""
 
-    def as_text(self, colour: bool = False) -> str:
-        remedy = f"\n{'':20}{self.remedy}" if self.remedy else ""
-        mark = paint(f"{self.status:8}", STYLES[self.status], colour)
-        return f"{mark} " + printable(f"{self.name:10} {self.detail}{remedy}")
-
 
 def examine(folder: str, environment: Mapping[str, str]) -> Iterator[Check]:
     """The slow checks come last, so that a caller can show each as it ends."""
-    with Client(folder, environment) as client:
+    with Driver(folder, environment) as client:
         yield from examine_with(client, {})
 
 
-def examine_with(client: Client, arguments: Mapping[str, Any]) -> Iterator[Check]:
+def examine_with(client: Driver, arguments: Mapping[str, Any]) -> Iterator[Check]:
     """The same under a task's arguments, such as a chat's model."""
     home, environment = client.operations.home, client.operations.environment
     settings, chooser = _settings(client.operations, arguments)
@@ -72,12 +65,12 @@ def _skipped(name: str, obstacle: str) -> Check:
     return Check(name, "skipped", f"It depends on the check of the {obstacle}.")
 
 
-def _settings(place: Operations, arguments: Mapping[str, Any]) -> tuple[Check, Chooser | None]:
+def _settings(operations: Operations, arguments: Mapping[str, Any]) -> tuple[Check, Chooser | None]:
     try:
-        chooser = chooser_for(place.home, place.folder, place.environment, overrides_from(arguments))
+        chooser = chooser_for(operations.home, operations.folder, operations.environment, overrides_from(arguments))
         build_policy(loaded := chooser.loaded)
         chooser.keyring.saved  # noqa: B018 (reads each keys.json)
-        Vault(place.home).read()
+        Vault(operations.home).read()
     except UsageError as error:
         return Check("settings", "fault", str(error), "Correct that, and run `teatro doctor` again."), None
     if notice := loaded.trust_notice():
@@ -143,7 +136,7 @@ def _connection(choice: Choice, environment: Mapping[str, str]) -> Check:
         return Check("connection", "fault", f"Cannot reach {provider.origin}: {cause}.", remedy)
 
 
-def _key(client: Client, arguments: Mapping[str, Any]) -> Check:
+def _key(client: Driver, arguments: Mapping[str, Any]) -> Check:
     try:
         try_model(client, {**arguments, "skills": None})
     except LimitReachedError as error:

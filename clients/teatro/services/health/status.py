@@ -5,7 +5,7 @@ import time
 from teatro.config.choice import Chooser
 from teatro.config.report import overview
 from teatro.sdk import local_model
-from teatro.sdk.sync import Client
+from teatro.sdk.sync import Driver
 from teatro_core import VERSION
 from teatro_core.messages.base import Record
 from teatro_core.messages.broker import Ready, Refused
@@ -35,8 +35,8 @@ def current_status(chooser: Chooser) -> Status:
     broker = broker_state(loaded.home)
     tasks = 0 if broker == "stopped" else None
     if broker == "running":
-        with Client(loaded.folder, loaded.environment) as client:
-            tasks = sum(live.info.status == "running" for live in client.complete(client.operations.live()))
+        with Driver(loaded.folder, loaded.environment) as driver:
+            tasks = sum(live.info.status == "running" for live in driver.complete(driver.operations.live()))
     model = found.model.ref if found.model else None
     serving = local_model.state(loaded.home)
     return Status(VERSION, found.project, found.trust, model, found.key_source, found.problem, broker, tasks, serving)

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from teatro.sdk.signals import cancel_on_signals
-from teatro.sdk.sync import Client, Session
+from teatro.sdk.sync import Driver
 from teatro_core.runtime.errors import TeatroError
 
 QUESTION = "Reply with the word OK."
@@ -17,7 +17,7 @@ class LimitReachedError(TeatroError):
     """A spending limit kept the call from being made, which says nothing about the key."""
 
 
-def try_model(client: Client, arguments: Mapping[str, Any]) -> None:
+def try_model(client: Driver, arguments: Mapping[str, Any]) -> None:
     """Raises `TeatroError` with the provider's complaint. No fallback or retry hides it, and no hook runs.
 
     Raises `LimitReachedError`, with no call made, once the day's limit is spent.
@@ -27,9 +27,8 @@ def try_model(client: Client, arguments: Mapping[str, Any]) -> None:
     options = replace(resolved.options, models=(model,), hooks=())
     resolved = replace(resolved, options=options, notices=())
     with cancel_on_signals(client.operations):
-        session = Session(client, *client.complete(client.operations.start(QUESTION, False, resolved, memory=True)))
-        result = session.result()
-    session.leave()
+        started = client.complete(client.operations.start(QUESTION, False, resolved, memory=True))
+        result = client.complete(client.operations.finish(*started))
     if client.operations.interrupt.received:
         raise KeyboardInterrupt
     if result.status == "stopped" and not result.iteration_count:

@@ -1,1 +1,1 @@
-"""Standing duties: their files, and the client that runs them."""
+"""Schedules: their files, and the requests that list and run them."""

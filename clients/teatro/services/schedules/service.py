@@ -67,9 +67,9 @@ class ScheduleService:
         from teatro_lib.settings.layers import load_settings
         from teatro_lib.toolkit.names import require_tool
 
-        place = self.operations
-        built_in = [spec.definition.name for spec in (yield from place.tools()) if not spec.hidden]
-        servers = configured_servers(load_settings(place.home, place.project, place.environment).layers)
+        operations = self.operations
+        built_in = [spec.definition.name for spec in (yield from operations.tools()) if not spec.hidden]
+        servers = configured_servers(load_settings(operations.home, operations.project, operations.environment).layers)
         for name in names:
             server, mark, _ = name.partition("__")
             could_be_served = (mark or "*" in name) and any(fnmatchcase(each, server) for each in servers)

@@ -1,21 +1,20 @@
 """One goal or command for each item of a list, spread over the workers."""
 
-import asyncio
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import msgspec
 
-from teatro.sdk.aio import AsyncClient, AsyncSession
 from teatro.sdk.connection import Operation
 from teatro.sdk.feed import Feed
-from teatro.sdk.operations import TaskArguments
-from teatro.services.workers.listing import worker_list
+from teatro.sdk.operations import Operations, TaskArguments
 from teatro_core.messages import events as e
 from teatro_core.messages.base import Record
-from teatro_core.messages.broker import WorkerInfo
+from teatro_core.messages.broker import WorkerList
 from teatro_core.messages.hosts import short_name
 from teatro_core.messages.workers import ANY_WORKER, has_label, no_match
 from teatro_core.runtime.errors import TeatroError, UsageError
@@ -24,7 +23,6 @@ MARK = "{}"
 MAX_ITEMS = 10_000
 MAX_AT_ONCE = 256
 RECOUNT_SECONDS = 1  # of the pool, which an autoscaler may grow
-RETURN_SECONDS = 0.1  # between looks for the workers of a broker that has just started
 
 
 class ItemResult(Record, frozen=True):
@@ -70,91 +68,93 @@ def command_for(template: str, item: str) -> str:
     return shlex.quote(item).join(parts)
 
 
-async def fan_out(
-    client: AsyncClient,
+def fan_out(
+    operations: Operations,
     template: str,
     items: Sequence[str],
     arguments: TaskArguments,
-    is_command: bool = False,
-    at_once: int | None = None,
-    on_result: Callable[[ItemResult], None] = lambda _: None,
-) -> list[ItemResult]:
-    """The results, in the order of `items`. Each is an unattended task; by default as many run as the workers hold."""
-    if not 0 < len(items) <= MAX_ITEMS:
+    is_command: bool,
+    at_once: int | None,
+    on_result: Callable[[ItemResult], None] | None,
+) -> Operation[list[ItemResult]]:
+    """Returns the results in the order of `items`. By default as many tasks run at once as the workers hold."""
+    if isinstance(items, str) or not 0 < len(items) <= MAX_ITEMS:
         raise UsageError(f"Give from 1 to {MAX_ITEMS:,} items: as arguments, in a file with --items, or on stdin.")
     if any(re.search(r"[\x00-\x08\n-\x1f\ud800-\udfff]", item) for item in items):
         raise UsageError("An item holds a line break or a control character. Give one item to a line, as UTF-8 text.")
+    if at_once is not None and at_once < 1:
+        raise UsageError("At least one item must run at a time.")
     if is_command:
         goals = [
             msgspec.json.encode({"command": command_for(template, item), "timeout": 3600}).decode() for item in items
         ]
     else:
         goals = [goal_for(template, item) for item in items]
-    label, operations = arguments.get("on") or ANY_WORKER, client.operations
+    label = arguments.get("on") or ANY_WORKER
     arguments = arguments | {"on": label, "one_shot": True, "rejoin": False, "background": True}
     resolved = operations.resolve(template, arguments, "bash" if is_command else "")
     for notice in resolved.notices:
         operations.notify(notice)
     resolved = msgspec.structs.replace(resolved, notices=())
-    while not (room := _capacity((found := await client.complete(worker_list(operations))).workers, label)):
+    while not (room := _capacity(found := (yield from operations.workers()), label)):
         if found.complete:
             raise TeatroError(no_match(label, found.workers))
-        await asyncio.sleep(RETURN_SECONDS)
-    results: dict[int, ItemResult] = {}
-
-    async def work(numbers: Iterator[int]) -> None:
-        for number in numbers:
-            if operations.interrupt.received:
-                return
-            results[number] = await _run(
-                client, operations.start(goals[number], False, resolved, **arguments), items[number]
-            )
-            on_result(results[number])
-
-    pending, lanes = iter(range(len(items))), list[asyncio.Task[None]]()
+        yield from operations.connection.wait()  # The workers of a broker that has just started are on their way.
+    waiting, running, results = deque(range(len(items))), dict[int, Operation[ItemResult]](), dict[int, ItemResult]()
+    counted = time.monotonic()
     try:
-        while len(results) < len(items):
-            more = min(at_once or room, MAX_AT_ONCE, len(items)) - len(lanes)
-            lanes += [asyncio.create_task(work(pending)) for _ in range(more)]
-            ended, running = await asyncio.wait(lanes, timeout=RECOUNT_SECONDS, return_when=asyncio.FIRST_EXCEPTION)
-            for lane in ended:
-                lane.result()
+        while waiting or running:
             if operations.interrupt.received and not running:
                 raise KeyboardInterrupt
-            if running and not at_once:
+            if waiting and not at_once and time.monotonic() - counted > RECOUNT_SECONDS:
                 with suppress(TeatroError):
-                    room = _capacity((await client.complete(worker_list(operations))).workers, label)
+                    room = max(room, _capacity((yield from operations.workers()), label))
+                counted = time.monotonic()
+            while waiting and len(running) < min(at_once or room, MAX_AT_ONCE) and not operations.interrupt.received:
+                number = waiting.popleft()
+                starting = operations.start(goals[number], False, resolved, **arguments)
+                running[number] = _run(operations, starting, items[number])
+            before = (operations.connection.received, len(running))
+            for number, steps in list(running.items()):
+                try:
+                    next(steps)
+                except StopIteration as end:
+                    del running[number]
+                    results[number] = end.value
+                    if on_result:
+                        on_result(end.value)
+            if before == (operations.connection.received, len(running)):  # One may have taken in another's message.
+                yield
     finally:
-        for lane in lanes:
-            lane.cancel()
-        await asyncio.gather(*lanes, return_exceptions=True)
+        for steps in running.values():
+            steps.close()
     return [results[number] for number in range(len(items))]
 
 
-def _capacity(workers: Sequence[WorkerInfo], label: str) -> int:
-    return sum(worker.capacity for worker in workers if has_label(worker, label))
+def _capacity(found: WorkerList, label: str) -> int:
+    return sum(worker.capacity for worker in found.workers if has_label(worker, label))
 
 
-async def _run(client: AsyncClient, starting: Operation[tuple[Feed, str]], item: str) -> ItemResult:
-    try:
-        started = await client.complete(starting)
-    except TeatroError as error:  # the other items go on
-        return ItemResult(item, "failed", error.exit_code, error=str(error))
-    return await _follow(AsyncSession(client, *started), item)
-
-
-async def _follow(session: AsyncSession, item: str) -> ItemResult:
+def _run(operations: Operations, starting: Operation[tuple[Feed, str]], item: str) -> Operation[ItemResult]:
     worker = ""
+
+    def note_worker(event: e.Event) -> None:
+        nonlocal worker
+        if isinstance(event, e.WorkerAssigned):
+            worker = short_name(event.site.worker)
+
     try:
-        async for event in session:
-            worker = short_name(event.site.worker) if isinstance(event, e.WorkerAssigned) else worker
-        result = await session.result()
-        await session.leave()
-    except asyncio.CancelledError:
-        with suppress(TeatroError):
-            await session.cancel()
-        raise
-    except TeatroError as error:  # the other items go on
-        return ItemResult(item, "failed", error.exit_code, error=str(error), worker=worker)
-    details = (result.final, result.error, worker, result.elapsed_ms, result.session_id)
-    return ItemResult(item, result.status, result.exit_code, *details)
+        feed, task = yield from starting
+        result = yield from operations.finish(feed, task, operations.watching(note_worker))
+    except TeatroError as error:  # The other items go on.
+        return ItemResult(item=item, status="failed", exit_code=error.exit_code, error=str(error), worker=worker)
+    return ItemResult(
+        item=item,
+        status=result.status,
+        exit_code=result.exit_code,
+        output=result.final,
+        error=result.error,
+        worker=worker,
+        elapsed_ms=result.elapsed_ms,
+        session_id=result.session_id,
+    )

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from teatro.services.schedules.runner import Runner
 from teatro.services.schedules.service import ScheduleInfo, ScheduleService
 from teatro.web.daemon import Daemon
 from teatro.web.registry import Body, background, route
+from teatro.web.schedule_runner import Runner
 from teatro_core.messages.schedules import Run
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from teatro.sdk.aio import AsyncClient
+from teatro import AsyncClient
 from teatro.sdk.connection import Operation
 from teatro.services.schedules.format import Schedule
 from teatro.services.schedules.service import ScheduleService, as_ended, session_name
@@ -33,7 +33,7 @@ class Runner:
     def __init__(self, connect: Callable[[], AsyncClient], arguments: Mapping[str, Any]) -> None:
         self._connect, self._arguments = connect, arguments
         self._client = connect()
-        self._desk = ScheduleService(self._client.operations)
+        self._schedules = ScheduleService(self._client.operations)
         self._following = asyncio.TaskGroup()
         self._stamp: object = None
         self._timetables: tuple[s.Timetable, ...] = ()
@@ -41,10 +41,11 @@ class Runner:
     async def run(self) -> None:
         """Until it is cancelled, which leaves its tasks running."""
         async with self._client, self._following:
-            while not self._desk.folder.entries():  # the scheduler is not started for a project that has no use for it
+            # The scheduler is not started for a project that has no use for it.
+            while not self._schedules.folder.entries():
                 await asyncio.sleep(RELOAD_SECONDS)
             self._reload()
-            for run in await self._client.complete(self._desk.runs("", 0)):
+            for run in await self._client.complete(self._schedules.runs("", 0)):
                 await self._recover(run)
             while True:
                 due = await self._await_due()
@@ -67,8 +68,8 @@ class Runner:
                 asking.cancel()
 
     def _reload(self) -> None:
-        if (stamp := self._desk.folder.stamp()) != self._stamp:
-            entries = self._desk.folder.entries()
+        if (stamp := self._schedules.folder.stamp()) != self._stamp:
+            entries = self._schedules.folder.entries()
             self._timetables = tuple(each.runnable().timetable for each in entries if each.state == "enabled")
             self._stamp = stamp
 
@@ -96,7 +97,7 @@ class Runner:
     async def _start(self, run: s.Run, previous: s.Run | None) -> None:
         await self._client.complete(self._client.operations.connection.await_current_broker())
         try:
-            schedule = self._desk.folder.find(run.schedule).runnable()
+            schedule = self._schedules.folder.find(run.schedule).runnable()
             if not schedule.enabled and run.trigger != "manual":
                 await self._report(run, "skipped", note="The schedule was disabled.")
                 return
@@ -111,7 +112,7 @@ class Runner:
         operations = self._client.operations
         resolved = operations.resolve(schedule.duty, self._arguments)
         if schedule.tools:
-            yield from self._desk.check_tools(schedule.tools)
+            yield from self._schedules.check_tools(schedule.tools)
         options = replace(
             resolved.options,
             interactive=False,
@@ -140,7 +141,7 @@ class Runner:
                     break
 
     async def _report(self, run: s.Run, status: s.RunStatus, result: str = "", note: str = "") -> None:
-        await self._client.complete(self._desk.report(run, status, result, note))
+        await self._client.complete(self._schedules.report(run, status, result, note))
 
 
 def _goal(run: s.Run, schedule: Schedule, previous: s.Run | None) -> str:

@@ -4,8 +4,8 @@ import os
 
 from teatro.sdk import inputs
 from teatro.sdk.connection import Operation
-from teatro.sdk.hidden import ask_executor
 from teatro.sdk.operations import Operations, Ref
+from teatro.services.hidden_tools import ask_executor
 from teatro_core.messages import requests as r
 from teatro_core.messages.checkpoints import FORGET_TOOL, ForgetCheckpoints
 from teatro_core.messages.schedules import ForgetRuns

@@ -1,14 +1,13 @@
 """Asks the executor's hidden tools, for the clients' own use."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
 
 from teatro.sdk.connection import Operation
-from teatro.sdk.operations import Operations
-from teatro_core.messages.events import SystemNotice, TaskTerminated
-from teatro_core.messages.requests import Leave
+from teatro.sdk.operations import Follow, Operations
+from teatro_core.messages.events import SystemNotice
 from teatro_core.messages.tools import Arguments
 from teatro_core.runtime.errors import RequestCancelledError, TeatroError
 
@@ -23,13 +22,13 @@ def ask_executor(
     """Returns the tool's redacted answer, and passes its warnings on. Its error is raised as `failure`."""
     given = {name: task_arguments[name] for name in ("sandbox", "trust") if name in task_arguments}
     feed, task = yield from operations.start_call(tool, msgspec.to_builtins(arguments), False, memory=True, **given)
-    while (event := (yield from operations.next_event(feed))) and not isinstance(event, TaskTerminated):
-        if isinstance(event, SystemNotice):
-            operations.notify(event.text)
-    result = yield from operations.result(feed, task)
-    yield from operations.tell(feed, Leave())
+    result = yield from operations.finish(feed, task, passing_notices(operations, operations.notify))
     if result.status == "cancelled":
         raise RequestCancelledError(result.error or "Cancelled.")
     if result.status != "done":
         raise failure(result.error or result.final)
     return result.final
+
+
+def passing_notices(operations: Operations, notify: Callable[[str], None]) -> Follow:
+    return operations.watching(lambda event: notify(event.text) if isinstance(event, SystemNotice) else None)

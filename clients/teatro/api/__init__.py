@@ -1,0 +1,1 @@
+"""The public clients. They stand above the services, and load each one when it is first used."""

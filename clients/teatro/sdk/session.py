@@ -1,0 +1,88 @@
+"""What the blocking and the asyncio session share."""
+
+from collections.abc import Callable
+
+from teatro.sdk.connection import Operation
+from teatro.sdk.feed import Feed
+from teatro.sdk.method import method
+from teatro.sdk.operations import Operations
+from teatro.sdk.result import Result
+from teatro_core.messages import events as e
+from teatro_core.messages import requests as r
+from teatro_core.messages.policy import Mode
+
+
+class SessionMethods:
+    """`task` is the task that this client started, if any. `conclude` runs once after it, and amends its result."""
+
+    def __init__(self, operations: Operations, feed: Feed, task: str) -> None:
+        self._operations, self.feed, self.task = operations, feed, task
+        self.conclude: Callable[[Result], Operation[Result]] | None = None
+        self._concluded: Result | None = None
+
+    @property
+    def id(self) -> int | None:
+        """The session's number, or None if it is kept in memory only."""
+        return self.feed.info.id
+
+    @property
+    def pending(self) -> list[e.Prompt]:
+        """The approvals and questions that nobody has answered yet."""
+        return [] if self.feed.behind else list(self.feed.pending.values())
+
+    def ends(self, event: e.Event) -> bool:
+        return isinstance(event, e.TaskTerminated) and event.task == self.task
+
+    @method
+    def result(self) -> Operation[Result]:
+        """Wait for the task's end, and pass over the events not yet read."""
+        result = yield from self._operations.result(self.feed, self.task)
+        conclude, self.conclude = self.conclude, None
+        if conclude:
+            self._concluded = yield from conclude(result)
+        return self._concluded or result
+
+    @method
+    def approve(self, request: e.DecisionRequired, always: bool = False) -> Operation[None]:
+        """Allow a call. With `always`, also allow its `scopes` for the rest of the session."""
+        return self._tell(r.Decide(call_id=request.call_id, approved=True, always=always))
+
+    @method
+    def deny(self, request: e.DecisionRequired, reason: str = "") -> Operation[None]:
+        """Refuse a call. The model gets the reason."""
+        return self._tell(r.Decide(call_id=request.call_id, approved=False, text=reason))
+
+    @method
+    def answer(self, question: e.AskUser, text: str) -> Operation[None]:
+        """Answer the model's question."""
+        return self._tell(r.Answer(call_id=question.call_id, text=text))
+
+    @method
+    def steer(self, text: str) -> Operation[None]:
+        """Add words to the running task."""
+        return self._tell(r.Steer(text=text))
+
+    @method
+    def adjust(self, mode: Mode | None = None, yolo: bool | None = None) -> Operation[None]:
+        """Change the running task's mode or approvals."""
+        return self._tell(r.Adjust(mode=mode, yolo=yolo))
+
+    @method
+    def cancel(self) -> Operation[None]:
+        """Stop the running task."""
+        return self._tell(r.Cancel())
+
+    @method
+    def leave(self, detach: bool = False) -> Operation[None]:
+        """Stop following. With `detach`, the task goes on with no client."""
+        return self._tell(r.Leave(detach=detach))
+
+    @method
+    def reply(self, prompt: e.Prompt, request: r.Request) -> Operation[None]:
+        """Answer a prompt, unless it has closed meanwhile."""
+        return self._operations.reply(self.feed, prompt, request)
+
+    def _tell(self, request: r.Request) -> Operation[None]:
+        return self._operations.tell(self.feed, request)
+
+    tell = method(_tell)
