@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from teatro_broker.listener import Listener
     from teatro_broker.relays import Relays
 
-ToBroker = m.Hello | m.Hold | m.ListProcesses | m.GiveWay | m.Load | m.ListWorkers | m.Reload | m.OpenRelay
+ToBroker = m.Hello | m.Busy | m.ListProcesses | m.GiveWay | m.Load | m.ListWorkers | m.Reload | m.OpenRelay
 TICK_SECONDS = 0.25
 PING_SECONDS = 1
 RETURN_SECONDS = 5  # how long the workers of a restarted broker are given to come back
@@ -138,7 +138,7 @@ class Broker:
         match message:
             case m.Hello():
                 self._admit(route, message)
-            case m.Hold(busy=busy) if sender and sender.hello.role == "kernel":
+            case m.Busy(busy=busy) if sender and sender.hello.role == "kernel":
                 self.busy, self.last_needed = busy, time.monotonic()
             case m.Load() if sender and sender.hello.role == "redactor":
                 self.load = message
@@ -279,7 +279,7 @@ class Broker:
                     peer.since = time.time() if peer.key else peer.since
                     self._announce(peer)
             elif pinging and peer.hello.role not in ACTORS:
-                self._tell(peer, m.Hold(self.busy) if peer.hello.role == "relay" else m.Ping())
+                self._tell(peer, m.Busy(self.busy) if peer.hello.role == "relay" else m.Ping())
         if self.listener:
             self.listener.tick(now)
         if self.relays:

@@ -27,7 +27,8 @@ started = time.process_time()
 from teatro_lib.secrets.engine import Grant, Home, RedactionEngine
 imported = time.process_time()
 engine = RedactionEngine(Home(sys.argv[1]))
-engine.scope(Grant(dict(os.environb), {}, ("k3y" * 12,)), "/p", "/p").redact("fix the test " * 150)
+grant = Grant(environment=dict(os.environb), credentials={}, provider_keys=("k3y" * 12,))
+engine.scope(grant, "/p", "/p").redact("fix the test " * 150)
 print(f"import {(imported - started) * 1e3:.1f} ms, first use {(time.process_time() - imported) * 1e3:.1f} ms")
 """
 
@@ -69,15 +70,15 @@ def count_hits(home, files):
 
 def measure(home, text, entries):
     fill_vault(home, entries)
-    keeper, grant = (
+    engine, grant = (
         RedactionEngine(home, durable=False),
         Grant(environment=dict(os.environb), credentials={}, provider_keys=("k3y" * 12,)),
     )
-    scope = keeper.scope(grant, "/p", "/p")
+    scope = engine.scope(grant, "/p", "/p")
     pieces = [(Excerpt(data=text[start : start + 10**6]),) for start in range(0, len(text), 10**6)]
     first, second = (len(text) / 1e6 / seconds(lambda: sum(len(scope.render(each)) for each in pieces)) for _ in "12")
     small = seconds(lambda: scope.render((Excerpt(data=text[10**6 : 10**6 + 2000]),)), 2000)
-    again = seconds(lambda: keeper.scope(grant, "/p", "/p"), 200)
+    again = seconds(lambda: engine.scope(grant, "/p", "/p"), 200)
     start = subprocess.run([sys.executable, "-c", FIRST_USE, home.path], capture_output=True, text=True, check=True)
     print(f"{entries} vault entries: {first:.0f} MB/s, then {second:.0f} MB/s; 2 kB in {small * 1e6:.0f} µs;", end=" ")
     print(f"a task's scope in {again * 1e6:.0f} µs; {start.stdout.strip()}")

@@ -19,7 +19,7 @@ from tests.support.peers import expect
 from tests.support.stage import PATIENCE
 
 MESSAGES = [
-    m.Hold(True),
+    m.Busy(True),
     m.ListProcesses(1),
     m.ListWorkers(1),
     m.Load(queued=1, running={"a": 1}),

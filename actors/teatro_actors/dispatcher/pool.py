@@ -13,7 +13,7 @@ from teatro_actors.dispatcher.exchange import Exchange
 from teatro_core.messages import workers as w
 from teatro_core.messages.base import Message
 from teatro_core.messages.broker import Load, WorkerInfo, Workers
-from teatro_core.messages.hosts import AT_HOME, Displaced, HostNotice, Sync, Synced, WorkerParcel
+from teatro_core.messages.hosts import AT_HOME, HostNotice, Sync, Synced, WorkerGone, WorkerParcel
 from teatro_core.messages.tasks import CloseSession, EndTask
 from teatro_core.messages.tools import InspectCall, OfferCall, RawInspection, RawResult, RunCall
 from teatro_core.runtime.log import log_failure
@@ -127,7 +127,9 @@ class Pool:
 
     def sync(self, request: Sync) -> None:
         if request.stop and (worker := self._workers.get(request.worker)):
-            self._send(request.worker, w.wrapped(w.Halt(request.task)))  # an earlier round may be waiting for a call
+            self._send(
+                request.worker, w.to_parcel(w.StopTask(request.task))
+            )  # an earlier round may be waiting for a call
             self._drop_calls(worker, request.task)
         place = self._placements.get(request.task)
         if place and place.outcome and place.outcome.mark == request.mark and not place.is_lost:
@@ -182,8 +184,8 @@ class Pool:
         return replace(answer, session=asked.session) if asked else None
 
     def take(self, sender: str, parcel: WorkerParcel) -> None:
-        message = w.unwrapped(parcel)
-        if isinstance(message, w.Present) and sender in self._workers:
+        message = w.from_parcel(parcel)
+        if isinstance(message, w.WorkerStatus) and sender in self._workers:
             self._note(self._workers[sender], message)
         elif isinstance(message, w.Answer) and (place := self._placements.get(message.task)) and place.exchange:
             if not place.exchange.take(sender, message):
@@ -257,27 +259,27 @@ class Pool:
 
     def _repeat(self, worker: Worker) -> None:
         name = worker.info.name
-        self._send(name, w.wrapped(w.StatusRequest()))
+        self._send(name, w.to_parcel(w.StatusRequest()))
         for place in list(self._placements.values()):
             if place.worker == name and place.exchange and not place.exchange.is_at_home:
                 self._ask(place)
         for request in (*worker.inspecting.values(), *worker.running.values()):
             self._send(name, request)
 
-    def _note(self, worker: Worker, present: w.Present) -> None:
+    def _note(self, worker: Worker, report: w.WorkerStatus) -> None:
         name = worker.info.name
-        if present.status == "left":
+        if report.status == "left":
             for task, unsure in self._placements.items():
                 if unsure.worker == name and unsure.sent is None:
-                    unsure.sent = {call for owner, _, call in present.calls if owner == task}
+                    unsure.sent = {call for owner, _, call in report.calls if owner == task}
             self._left.add(name)
             self._lose(name)
             return
-        worker.is_draining, worker.begun = present.status == "draining", frozenset(present.calls)
+        worker.is_draining, worker.begun = report.status == "draining", frozenset(report.calls)
         if worker.is_draining:
-            self._send(name, w.wrapped(w.Excused()))
-        worker.sessions.update(present.sessions)
-        for task in present.tasks:
+            self._send(name, w.to_parcel(w.NoMoreCalls()))
+        worker.sessions.update(report.sessions)
+        for task in report.tasks:
             place = self._placements.get(task)
             if task in self._tasks and (place is None or (place.worker == name and not place.is_lost)):
                 worker.tasks.add(task)
@@ -297,7 +299,7 @@ class Pool:
     def _displace(self, task: str, place: Placement) -> None:
         place.is_lost, place.exchange, place.next = True, None, None
         self._send(
-            "kernel", Displaced(task=task, worker=place.worker, sent=None if place.sent is None else tuple(place.sent))
+            "kernel", WorkerGone(task=task, worker=place.worker, sent=None if place.sent is None else tuple(place.sent))
         )
 
     def _drop_calls(self, worker: Worker, task: str) -> None:
@@ -311,9 +313,9 @@ class Pool:
         assert exchange
         try:
             if exchange.is_at_home:
-                self._send_home(exchange.request.task, w.wrapped(exchange.asking))
+                self._send_home(exchange.request.task, w.to_parcel(exchange.asking))
             else:
-                self._send(place.worker, w.wrapped(exchange.asking))
+                self._send(place.worker, w.to_parcel(exchange.asking))
         except TooLargeError as error:
             self._conclude(place, exchange.failed(str(error)))
 

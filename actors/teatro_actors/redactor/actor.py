@@ -23,7 +23,7 @@ from teatro_core.runtime.log import log_failure
 from teatro_core.util.project import is_within
 from teatro_lib.running_task import RunningTask
 from teatro_lib.secrets.detect import detect
-from teatro_lib.secrets.engine import RedactionEngine, Scope
+from teatro_lib.secrets.engine import RedactionEngine, RedactionScope
 from teatro_lib.secrets.placeholders import OPENING, PlaceholderError
 
 WORKER = "worker:"
@@ -71,7 +71,7 @@ class Redactor(Actor):
         self._engine = RedactionEngine(self.home)
         self._grants = GrantStore(boot.resource)
         self._tasks = self._grants.tasks
-        self._scopes: dict[str, Scope] = {}
+        self._scopes: dict[str, RedactionScope] = {}
         self._specs: dict[str, tools.ToolSpec] = {}  # These are the executor's tools.
         self._has_context: dict[str, set[str]] = {}  # By task, these hosts have been sent its `TaskContext`.
         self._hosts: set[str] = set()  # These hosts are up, besides the executor.
@@ -183,14 +183,14 @@ class Redactor(Actor):
         self._ensure_context("executor", task)
         self.send("executor", message)
 
-    def _ask_model(self, ask: AskModel, scope: Scope) -> None:
+    def _ask_model(self, ask: AskModel, scope: RedactionScope) -> None:
         """All of it was redacted on entry. This last filter is for secrets that became known since."""
         entries = (x if isinstance(x, AssistantEntry) else replace(x, text=scope.scrub(x.text)) for x in ask.entries)
         prefix = ask.prefix and replace(ask.prefix, system=scope.scrub(ask.prefix.system))
         credentials = self._tasks[ask.task].grant.credentials.get(ask.model.provider, Credentials())
         self.send("gateway", replace(ask, entries=tuple(entries), prefix=prefix, credentials=credentials))
 
-    def _send_call(self, message: tools.RunCall | tools.InspectCall, scope: Scope) -> None:
+    def _send_call(self, message: tools.RunCall | tools.InspectCall, scope: RedactionScope) -> None:
         running = self._tasks[message.task]
         if not message.address.startswith(WORKER):  # The client's environment and the keys never go to a worker.
             if inherited := self._exports.pop(message.session, None):
@@ -222,7 +222,7 @@ class Redactor(Actor):
             self._inspected.setdefault(message.task, {})[call.id] = _Inspected(uses, values, is_shell)
 
     def _redacted(
-        self, sender: str, raw: tools.RawResult | tools.RawInspection | ModelNotice | ModelFailed, scope: Scope
+        self, sender: str, raw: tools.RawResult | tools.RawInspection | ModelNotice | ModelFailed, scope: RedactionScope
     ) -> Message:
         if isinstance(raw, ModelNotice | ModelFailed):
             return replace(raw, text=scope.redact(raw.text))
@@ -254,7 +254,7 @@ class Redactor(Actor):
             notices=tuple(map(scope.redact, output.notices)),
         )
 
-    def _inspection(self, raw: tools.RawInspection, scope: Scope) -> tools.Inspection:
+    def _inspection(self, raw: tools.RawInspection, scope: RedactionScope) -> tools.Inspection:
         inspected, options = self._inspected[raw.task][raw.call_id], self._tasks[raw.task].options
         diff, failure = scope.render(raw.diff), scope.render(raw.failure)  # first, for the secrets that they teach
         known = sorted(scope.secret_files) if inspected.is_shell else []
@@ -332,8 +332,7 @@ class Redactor(Actor):
         self._inspected.pop(end.task, None)
         self._host_calls.pop(end.task, None)
         self._has_context.pop(end.task, None)
-        if scope := self._scopes.pop(end.task, None):
-            scope.close()
+        self._scopes.pop(end.task, None)
         self.send(("gateway", "executor", *(use.address for use in (running.options.hosts if running else ()))), end)
 
     def _relay(self, client: str, request: Any) -> None:
@@ -342,7 +341,6 @@ class Redactor(Actor):
         else:
             scope = self._engine.scope(tasks.Grant(environment={}, credentials={}), request.project, request.project)
             text = scope.redact(request.text)
-            scope.close()
         self.send("kernel", Relayed(client=client, request=replace(request, text=text)))
 
     def _ensure_context(self, address: str, task: str) -> None:
@@ -367,7 +365,7 @@ class Redactor(Actor):
             self._send_context(use.address, task, self._tasks[task], {})
 
     def _from_host(
-        self, sender: str, news: hosts.OfferTools | hosts.HostNotice | hosts.HostQuestion, scope: Scope
+        self, sender: str, news: hosts.OfferTools | hosts.HostNotice | hosts.HostQuestion, scope: RedactionScope
     ) -> Message:
         if isinstance(news, hosts.OfferTools):
             self._hosts.add(sender)
@@ -380,7 +378,7 @@ class Redactor(Actor):
     def _redact(self, task: str, text: str) -> str:
         return self._scope(task).redact(text)
 
-    def _scope(self, task: str) -> Scope:
+    def _scope(self, task: str) -> RedactionScope:
         if task not in self._scopes:
             running = self._tasks[task]
             options = running.options
@@ -427,7 +425,7 @@ def _failure_for_kernel(message: Any, text: str) -> Message | None:
     return None
 
 
-def _scrubbed(value: Any, scope: Scope) -> Any:
+def _scrubbed(value: Any, scope: RedactionScope) -> Any:
     """Most plain data has no secret, which one pass shows."""
     text = msgspec.json.encode(value).decode()
     return value if scope.scrub(text) == text else _by_value(value, scope.scrub)

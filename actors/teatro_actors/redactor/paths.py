@@ -14,13 +14,13 @@ from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import InspectCall, RunCall, SecretUse, ToolSpec
 from teatro_core.util.project import is_within
-from teatro_lib.secrets.engine import Scope
+from teatro_lib.secrets.engine import RedactionScope
 from teatro_lib.secrets.placeholders import OPENING, PATTERN, PlaceholderError, placeholder
 
 Request = TypeVar("Request", bound=InspectCall | RunCall)
 
 
-def masked(path: str, options: TaskOptions, scope: Scope) -> str:
+def masked(path: str, options: TaskOptions, scope: RedactionScope) -> str:
     """The folders that the task's options name are in the journal already, so only the rest is masked."""
     roots = (root for root in (options.folder, options.project, *options.policy.base_paths) if is_within(path, root))
     root = max(roots, key=len, default="")
@@ -29,7 +29,7 @@ def masked(path: str, options: TaskOptions, scope: Scope) -> str:
     return root + scope.redact(path[len(root) :])
 
 
-def restored(path: str, scope: Scope) -> str:
+def restored(path: str, scope: RedactionScope) -> str:
     """A placeholder that cannot be restored stays as it is, and so names no file."""
     if OPENING in path:
         with suppress(PlaceholderError):
@@ -37,7 +37,7 @@ def restored(path: str, scope: Scope) -> str:
     return path
 
 
-def with_real_paths(request: Request, scope: Scope, *, is_local: bool) -> Request:
+def with_real_paths(request: Request, scope: RedactionScope, *, is_local: bool) -> Request:
     """The words of a command are the model's own, so a worker gets no value for them before the call is approved."""
     request = replace(request, folder=restored(request.folder, scope))
     if isinstance(request, InspectCall) and is_local:
@@ -48,13 +48,13 @@ def with_real_paths(request: Request, scope: Scope, *, is_local: bool) -> Reques
     return request
 
 
-def values_in(paths: Iterable[str], scope: Scope) -> dict[str, str]:
+def values_in(paths: Iterable[str], scope: RedactionScope) -> dict[str, str]:
     """Maps each placeholder in the masked paths to its value."""
     found = {placeholder(label) for path in paths if OPENING in path for label in re.findall(PATTERN, path)}
     return {each: restored(each, scope) for each in found}
 
 
-def naming_files(call: ToolCall, folder: str, spec: ToolSpec, options: TaskOptions, scope: Scope) -> list[str]:
+def naming_files(call: ToolCall, folder: str, spec: ToolSpec, options: TaskOptions, scope: RedactionScope) -> list[str]:
     """Returns the placeholders that a call uses only to name files that exist. Any command can list such a name."""
     try:
         arguments = msgspec.json.decode(call.arguments, type=dict[str, object])
@@ -72,7 +72,9 @@ def naming_files(call: ToolCall, folder: str, spec: ToolSpec, options: TaskOptio
     return [each for each in set(existing) if existing.count(each) == call.arguments.count(each)]
 
 
-def other_uses(uses: tuple[SecretUse, ...], call: ToolCall, names: list[str], scope: Scope) -> tuple[SecretUse, ...]:
+def other_uses(
+    uses: tuple[SecretUse, ...], call: ToolCall, names: list[str], scope: RedactionScope
+) -> tuple[SecretUse, ...]:
     """Returns the uses that remain without the placeholders in `names`."""
     arguments = call.arguments
     for name in names:

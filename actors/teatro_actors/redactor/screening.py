@@ -4,10 +4,10 @@ from bisect import bisect_right
 from itertools import accumulate
 
 from teatro_core.messages.tools import Excerpt, Passage
-from teatro_lib.secrets.engine import Scope
+from teatro_lib.secrets.engine import RedactionScope
 
 
-def secret_places(passages: tuple[Passage, ...], scope: Scope) -> tuple[str, ...]:
+def secret_places(passages: tuple[Passage, ...], scope: RedactionScope) -> tuple[str, ...]:
     """Each place is a passage's name, with the number of the first new line that holds a part of the secret."""
     places = []
     found = scope.find(tuple(Excerpt(data=passage.data, source=passage.source) for passage in passages))

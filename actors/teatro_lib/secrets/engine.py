@@ -24,8 +24,6 @@ from teatro_lib.secrets.placeholders import ESCAPE, OPENING, PlaceholderError, p
 from teatro_lib.secrets.regex import Regex, options
 from teatro_lib.secrets.vault import Vault
 
-__all__ = ["PlaceholderError", "RedactionEngine", "Scope"]
-
 
 class RedactionEngine:
     """Knows one home's secrets. Without `durable` it writes nothing, and numbers its labels afresh."""
@@ -34,7 +32,7 @@ class RedactionEngine:
         stored = PlaceholderStore(home.file("secrets.db"))
         self._secrets = LearnedSecrets(Vault(home), stored if durable else PlaceholderStore(None), stored)
 
-    def scope(self, grant: Grant, project: str, folder: str, *, store: bool = True) -> "Scope":
+    def scope(self, grant: Grant, project: str, folder: str, *, store: bool = True) -> "RedactionScope":
         """Returns one task's redactor. Without `store`, no value that it finds is written to the disk."""
         patterns = [_user_pattern(pattern) for pattern in grant.redact_patterns]
         self._secrets.refresh()
@@ -45,14 +43,14 @@ class RedactionEngine:
         ]
         variables = [*grant.environment.items(), *((_encode(name), _encode(text)) for name, text in texts)]
         self._secrets.learn_variables(variables, project)
-        return Scope(self._secrets, patterns, project, store)
+        return RedactionScope(self._secrets, patterns, project, store)
 
     def close(self) -> None:
         self._secrets.label_store.close()
         self._secrets.stored.close()
 
 
-class Scope:
+class RedactionScope:
     """Redacts for one task. Every method raises `TeatroError` if the vault or the store cannot be used."""
 
     def __init__(self, learned: LearnedSecrets, patterns: list[Regex], project: str, store: bool) -> None:
@@ -112,10 +110,6 @@ class Scope:
     def learn(self, variables: Mapping[bytes, bytes | None]) -> None:
         """Takes note of the variables that a command exported."""
         self._secrets.learn_variables(((name, value) for name, value in variables.items() if value), self._project)
-
-    def close(self) -> None:
-        """Ends the task. Its secrets stay known, since a later task may print them."""
-        self._patterns = []
 
     def find(self, text: Text, *, redacted: bool = False) -> list[list[Finding]]:
         """Returns, for each excerpt, the ranges to mask, in order."""

@@ -85,7 +85,7 @@ class Left(Message, frozen=True):
     client: str
 
 
-class Hold(Message, frozen=True):
+class Busy(Message, frozen=True):
     """The kernel says whether any task runs, which keeps the broker from exiting. Relays get it each second."""
 
     busy: bool

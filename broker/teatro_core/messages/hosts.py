@@ -123,7 +123,7 @@ class Synced(Message, frozen=True, kw_only=True):
     failure: str = ""
 
 
-class Displaced(Message, frozen=True, kw_only=True):
+class WorkerGone(Message, frozen=True, kw_only=True):
     """A task's worker is gone. `sent` are the calls of this turn that it was given, or null if that is not known."""
 
     task: str

@@ -87,8 +87,8 @@ class Progress(Message, frozen=True, kw_only=True):
     again: bool = False
 
 
-class Farewell(Message, frozen=True):
+class CallerLeft(Message, frozen=True):
     """The caller will not be back. The command goes on, and its output is dropped."""
 
 
-Relayed = Segment | Progress | Farewell
+Relayed = Segment | Progress | CallerLeft

@@ -31,10 +31,10 @@ class FileChange(Record, frozen=True, kw_only=True):
 
 
 class StatusRequest(Message, frozen=True):
-    """Asks a worker for `Present`."""
+    """Asks a worker for `WorkerStatus`."""
 
 
-class Present(Message, frozen=True, kw_only=True):
+class WorkerStatus(Message, frozen=True, kw_only=True):
     """Lists a worker's tasks and sessions. One that is `draining` takes no new call; one that has `left` is gone.
 
     `calls` are the task, turn and id of those that it has begun in each session's latest turn.
@@ -46,11 +46,11 @@ class Present(Message, frozen=True, kw_only=True):
     calls: tuple[tuple[str, int, str], ...] = ()
 
 
-class Excused(Message, frozen=True):
+class NoMoreCalls(Message, frozen=True):
     """Tells a draining worker that no more calls follow."""
 
 
-class Halt(Message, frozen=True):
+class StopTask(Message, frozen=True):
     """Ends a task's calls and processes, ahead of its last round."""
 
     task: str
@@ -145,16 +145,16 @@ class Settled(Step, frozen=True, kw_only=True):
 
 
 Answer = Gathered | Merged | Settled
-Enclosed = StatusRequest | Present | Excused | Halt | Gather | Merge | Settle | Answer
-_decode = msgspec.msgpack.Decoder(Enclosed).decode
+WorkerMessage = StatusRequest | WorkerStatus | NoMoreCalls | StopTask | Gather | Merge | Settle | Answer
+_decode = msgspec.msgpack.Decoder(WorkerMessage).decode
 
 
-def wrapped(message: Enclosed) -> WorkerParcel:
+def to_parcel(message: WorkerMessage) -> WorkerParcel:
     return WorkerParcel(msgspec.msgpack.encode(message))
 
 
-def unwrapped(parcel: WorkerParcel) -> Enclosed:
-    message: Enclosed = _decode(parcel.body)
+def from_parcel(parcel: WorkerParcel) -> WorkerMessage:
+    message: WorkerMessage = _decode(parcel.body)
     return message
 
 

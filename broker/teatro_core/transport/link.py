@@ -14,10 +14,10 @@ from teatro_core.messages.base import Message, Role, encode
 from teatro_core.messages.broker import (
     MAX_MESSAGE_SIZE,
     PROTOCOL_VERSION,
+    Busy,
     Enrolled,
     Envelope,
     Hello,
-    Hold,
     Identify,
     Left,
     Ping,
@@ -37,7 +37,7 @@ _READABLE, _NO_WAIT, _EVENTS = int(zmq.POLLIN), int(zmq.DONTWAIT), zmq.EVENTS
 
 decode_envelope = msgspec.msgpack.Decoder(Envelope).decode
 _from_broker = msgspec.msgpack.Decoder(
-    Identify | Refused | Ready | Ping | Hold | Left | Processes | Workers | WorkerList | Enrolled | Reloaded | Revoked
+    Identify | Refused | Ready | Ping | Busy | Left | Processes | Workers | WorkerList | Enrolled | Reloaded | Revoked
 )
 
 

@@ -90,7 +90,7 @@ class Caller:
         if self.screen:
             self.screen.release()
         self._flush()
-        self.way.send(m.Farewell())
+        self.way.send(m.CallerLeft())
         self.way.close()
 
     def _opening(self, arguments: list[str], folder: str) -> m.StartCommand:

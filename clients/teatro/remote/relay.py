@@ -13,7 +13,7 @@ from teatro.remote.channel import BEAT_SECONDS, Channel
 from teatro.remote.command import Command
 from teatro.remote.login import login_environment
 from teatro_core.messages import relay as m
-from teatro_core.messages.broker import Hold, Ready, Revoked
+from teatro_core.messages.broker import Busy, Ready, Revoked
 from teatro_core.messages.tasks import PEER_VARIABLE
 from teatro_core.runtime import startup
 from teatro_core.runtime.errors import NotFoundError, TeatroError
@@ -103,11 +103,11 @@ class Relay:
         match self.link.receive():
             case _, Ready():
                 self.channel.beat()
-            case _, Hold(busy=True):
+            case _, Busy(busy=True):
                 self.task_ran = time.monotonic()
             case _, Revoked(peers=peers) if self.peer_id in peers:
                 sys.exit()  # `close` then hangs up on the command.
-            case _, m.Farewell():
+            case _, m.CallerLeft():
                 self.left = True
             case _, m.Segment() | m.Progress() as message:
                 self.heard = time.monotonic()

@@ -21,6 +21,6 @@ def preview(home: Home, folder: str, environment: Mapping[str, str], data: bytes
     dotenv = [
         Excerpt(data=(read_text(path) or "").encode(), end=0, source=path) for path in paths if os.path.isfile(path)
     ]
-    with closing(RedactionEngine(home, durable=False)) as keeper:
-        scope = keeper.scope(build_grant((), Keyring(Registry(loaded))), loaded.project, folder)
+    with closing(RedactionEngine(home, durable=False)) as engine:
+        scope = engine.scope(build_grant((), Keyring(Registry(loaded))), loaded.project, folder)
         return scope.render((Excerpt(data=data), *dotenv))

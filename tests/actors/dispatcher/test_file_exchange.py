@@ -120,10 +120,10 @@ def test_a_request_that_crossed_its_answer_does_not_reset_the_copy_under_a_call(
     pool = Pool(held, lambda *each: sent.append(each), lambda _, parcel: sent.append(("executor", parcel)), None)
     pool.update(Workers(workers=(WorkerInfo(name=name, labels=("x",), capacity=1),), complete=True))
     pool.sync(request := Sync(session="s", task="t", mark=1, worker="", place=True, label="x"))
-    step = {"task": "t", "round": w.unwrapped(sent[-1][1]).round}
-    pool.take(name, w.wrapped(w.Gathered(**step, trees=())))
-    pool.take("executor", w.wrapped(w.Merged(**step, tree="tree")))
-    pool.take(name, w.wrapped(w.Settled(**step, site=Site(worker="", machine="", project="/w", folder="/w"))))
+    step = {"task": "t", "round": w.from_parcel(sent[-1][1]).round}
+    pool.take(name, w.to_parcel(w.Gathered(**step, trees=())))
+    pool.take("executor", w.to_parcel(w.Merged(**step, tree="tree")))
+    pool.take(name, w.to_parcel(w.Settled(**step, site=Site(worker="", machine="", project="/w", folder="/w"))))
     answer = sent[-1]
     assert isinstance(answer[1], Synced) and answer[1].site
     sent.clear()

@@ -37,7 +37,7 @@ class Impostor:
     def next(self, kind):
         while True:
             message = expect(self.link, object)
-            self.heard.append(message := w.unwrapped(message) if isinstance(message, WorkerParcel) else message)
+            self.heard.append(message := w.from_parcel(message) if isinstance(message, WorkerParcel) else message)
             if isinstance(message, kind):
                 return message
 
@@ -45,18 +45,20 @@ class Impostor:
         asked = self.next(w.Gather)
         self.link.send(
             "redactor",
-            w.wrapped(w.Gathered(task=asked.task, round=asked.round, state="state", changes=tuple(changes), trees=())),
+            w.to_parcel(
+                w.Gathered(task=asked.task, round=asked.round, state="state", changes=tuple(changes), trees=())
+            ),
         )
         self.next(w.Settle)
         site = Site(worker="executor", machine="", project=project, folder=project, sandbox=sandbox)
-        self.link.send("redactor", w.wrapped(w.Settled(task=asked.task, round=asked.round, site=site)))
+        self.link.send("redactor", w.to_parcel(w.Settled(task=asked.task, round=asked.round, site=site)))
 
     def play_to_the_end(self):
         while not isinstance(asked := self.next(RunCall | w.Gather | EndTask), EndTask):
             if isinstance(asked, RunCall):
                 self.answer(asked)
             else:
-                self.link.send("redactor", w.wrapped(w.Gathered(task=asked.task, round=asked.round)))
+                self.link.send("redactor", w.to_parcel(w.Gathered(task=asked.task, round=asked.round)))
 
     def answer(self, asked, **details):
         self.link.send(
@@ -71,7 +73,7 @@ def impostor(fleet, tmp_path):
         eventually(lambda: client.complete(client.operations.connection.request("broker", ListWorkers())).complete)
     impostor = Impostor(fleet, tmp_path / "impostor")
     yield impostor
-    impostor.link.send("redactor", w.wrapped(w.Present(status="left")))
+    impostor.link.send("redactor", w.to_parcel(w.WorkerStatus(status="left")))
     impostor.link.close()
 
 
@@ -111,7 +113,7 @@ def test_a_task_that_only_reads_takes_no_patch(stage, impostor):
         session = client.start_call("bash", {"command": "true"}, on=impostor.label, yolo=True)
         impostor.play_round([created("planted")])
         impostor.answer(asked := impostor.next(RunCall))
-        impostor.link.send("redactor", w.wrapped(w.Merged(task=asked.task, round="")))
+        impostor.link.send("redactor", w.to_parcel(w.Merged(task=asked.task, round="")))
         assert asked.changes_nothing and session.result().status == "done"
     assert not (stage.project / "planted").exists()
 
@@ -164,7 +166,7 @@ def test_a_worker_can_neither_answer_for_another_nor_act_as_a_client(stage, mode
 
     def await_broker():
         send("broker", ListWorkers())
-        send("redactor", w.wrapped(w.Present(tasks=("no such task",))))
+        send("redactor", w.to_parcel(w.WorkerStatus(tasks=("no such task",))))
         impostor.next(EndTask)
         assert not any(isinstance(message, r.Page | r.Done | r.Failed | WorkerList) for message in impostor.heard)
 
@@ -193,7 +195,7 @@ def test_a_worker_can_neither_answer_for_another_nor_act_as_a_client(stage, mode
         assert not any(isinstance(event, events.DecisionMade) for event in client.attach(session.id, follow=False))
         session.approve(question)
         eventually((tmp_path / "began").exists)
-        send("redactor", w.wrapped(w.Present(tasks=(session.task,))))
+        send("redactor", w.to_parcel(w.WorkerStatus(tasks=(session.task,))))
         send(
             "redactor",
             RawResult(

@@ -112,8 +112,8 @@ def test_trying_text_uses_every_layer_and_stores_nothing(vault, tmp_path, monkey
 
 @pytest.mark.parametrize("given", ["secret-1", "[REDACTED:secret-1]", token()])
 def test_a_false_find_is_forgotten_at_once_and_its_placeholder_still_restores(vault, given):
-    with closing(RedactionEngine(Home())) as keeper:
-        scope = keeper.scope(Grant(environment={}, credentials={}), "/project", "/project")
+    with closing(RedactionEngine(Home())) as engine:
+        scope = engine.scope(Grant(environment={}, credentials={}), "/project", "/project")
         shown = json.dumps(scope.redact(token()))
         vault("forget", given)
         text = f"{token()} {token(1)}"
@@ -124,14 +124,14 @@ def test_a_false_find_is_forgotten_at_once_and_its_placeholder_still_restores(va
 
 
 def test_a_forgotten_label_unmasks_nothing_once_it_stands_for_another_value(vault, tmp_path):
-    with closing(RedactionEngine(Home())) as keeper:
-        vault("forget", keeper.scope(Grant(environment={}, credentials={}), "/project", "/project").redact(token()))
+    with closing(RedactionEngine(Home())) as engine:
+        vault("forget", engine.scope(Grant(environment={}, credentials={}), "/project", "/project").redact(token()))
     for name in ("secrets.db", "secrets.count"):
         (tmp_path / "home" / name).unlink()
     for _ in range(2):  # the first gives the label anew, and the second finds it on the disk
-        with closing(RedactionEngine(Home())) as keeper:
+        with closing(RedactionEngine(Home())) as engine:
             assert (
-                keeper.scope(Grant(environment={}, credentials={}), "/project", "/project").redact(token(1))
+                engine.scope(Grant(environment={}, credentials={}), "/project", "/project").redact(token(1))
                 == "[REDACTED:secret-1]"
             )
 
@@ -142,7 +142,7 @@ def test_a_provider_key_a_vault_entry_or_an_unknown_label_is_not_forgotten(vault
     vault("add", "db", "--value", VALUE)
     with pytest.raises(UsageError, match="vault remove"):
         vault("forget", "db")
-    with closing(RedactionEngine(Home())) as keeper:
-        scope = keeper.scope(Grant(environment={}, credentials={}, provider_keys=(token(),)), "/project", "/project")
+    with closing(RedactionEngine(Home())) as engine:
+        scope = engine.scope(Grant(environment={}, credentials={}, provider_keys=(token(),)), "/project", "/project")
         assert "unless it is a provider's key" in vault("forget", scope.redact(token()))
         assert masked(scope.redact(token())) == "#"

@@ -26,8 +26,8 @@ def start(secrets_home):
         )
 
     yield start
-    for keeper in keepers:
-        keeper.close()
+    for engine in keepers:
+        engine.close()
 
 
 @pytest.fixture

@@ -228,13 +228,13 @@ def test_the_rows_of_a_dump_that_hold_a_secret_are_masked(start, command):
 @pytest.mark.parametrize("source", ["dotenv", "environment"])
 def test_a_guessable_value_is_masked_only_in_its_project(secrets_home, value, source):
     for _ in ("this run", "a later one"):
-        with closing(RedactionEngine(secrets_home)) as keeper:
+        with closing(RedactionEngine(secrets_home)) as engine:
             environment = {b"DB_PASSWORD": value.encode()} if source == "environment" else {}
-            here = keeper.scope(Grant(environment=environment, credentials={}), "/project", "/project")
+            here = engine.scope(Grant(environment=environment, credentials={}), "/project", "/project")
             teach(here, f"DB_PASSWORD={value}\n" if source == "dotenv" else "")
             assert masked(here.redact(f'db_password = "{value}"')) == 'db_password = "#"'
             assert (
-                keeper.scope(Grant(environment={}, credentials={}), "/other", "/other").redact(f"image: {value}")
+                engine.scope(Grant(environment={}, credentials={}), "/other", "/other").redact(f"image: {value}")
                 == f"image: {value}"
             )
 

@@ -14,13 +14,13 @@ from teatro_actors.executor.remote.patch import Patch
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.hosts import WorkerParcel
 from teatro_core.messages.tasks import TaskContext
-from teatro_core.messages.workers import Answer, Merge, Merged, probe_name, unwrapped, wrapped
+from teatro_core.messages.workers import Answer, Merge, Merged, from_parcel, probe_name, to_parcel
 from teatro_lib.toolkit.host import CallRunner
 from teatro_lib.toolkit.text import explain
 
 
 def take(executor: CallRunner, parcel: WorkerParcel, contexts: Mapping[str, TaskContext]) -> None:
-    request = unwrapped(parcel)
+    request = from_parcel(parcel)
     if isinstance(request, Merge) and (context := contexts.get(request.task)):
         at = (request.session, request.task, context.options.folder)
         workspace = Workspace(executor.home, context.options, context.environment, *at, {})
@@ -32,10 +32,10 @@ def take(executor: CallRunner, parcel: WorkerParcel, contexts: Mapping[str, Task
 async def answer(host: CallRunner, work: Awaitable[Answer], blank: Answer) -> None:
     """Sends what `work` comes to, or else `blank` with the failure."""
     try:
-        host.send("redactor", wrapped(await work))
+        host.send("redactor", to_parcel(await work))
     except Exception as error:
         failure = b"".join(part.data for part in explain(error)).decode(errors="replace")
-        host.send("redactor", wrapped(replace(blank, failure=failure)))
+        host.send("redactor", to_parcel(replace(blank, failure=failure)))
 
 
 async def _merge(request: Merge, workspace: Workspace) -> Merged:

@@ -133,8 +133,8 @@ def _scan(files: list[File], objects: Objects, workspace: Workspace, origin: str
         # Files with secrets are read first and again, so that their values are known in the new ones.
         pending = [file for file in blobs if blobs[file] != file.blob] + [file for file in files if file not in blobs]
         batches = list(_batches(pending, objects))
-        with closing(RedactionEngine(home, durable=False)) as keeper, _masks(workspace, origin) as masks:
-            scope = keeper.scope(grant, options.project, options.folder, store=False)
+        with closing(RedactionEngine(home, durable=False)) as engine, _masks(workspace, origin) as masks:
+            scope = engine.scope(grant, options.project, options.folder, store=False)
             scope.find(dotenv)
             for batch in batches + batches[:-1]:  # The second pass masks what a later batch has revealed.
                 contents = objects.contents({file.blob for file in batch})

@@ -90,7 +90,7 @@ class Worker(Executor):
     def handle(self, sender: str, message: Any) -> None:
         match message:
             case WorkerParcel():
-                self._open_parcel(w.unwrapped(message))
+                self._open_parcel(w.from_parcel(message))
             case Ready():
                 log("worker", f"{short_name(self.host)} is connected")
             case Refused():
@@ -189,13 +189,13 @@ class Worker(Executor):
             output = replace(output, text=output.text + text(f"\n[{sentence}]"))
         return output
 
-    def _open_parcel(self, message: w.Enclosed) -> None:
+    def _open_parcel(self, message: w.WorkerMessage) -> None:
         match message:
             case w.StatusRequest():
                 self._present()
-            case w.Excused():
+            case w.NoMoreCalls():
                 self._is_excused = True
-            case w.Halt():
+            case w.StopTask():
                 self._halt(message.task)
             case w.Gather():
                 if message.stop or message.options:
@@ -340,8 +340,8 @@ class Worker(Executor):
         calls = tuple((task, turn, call) for task, turn, results in self._turns.values() for call in results)
         self.send(
             "redactor",
-            w.wrapped(
-                w.Present(
+            w.to_parcel(
+                w.WorkerStatus(
                     tasks=tuple(self._copy_of), sessions=self._copies.sessions(), status=self._status, calls=calls
                 )
             ),

@@ -12,19 +12,19 @@ from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
 from teatro_core.messages.hosts import (
     AT_HOME,
-    Displaced,
     HostAnswer,
     HostNotice,
     HostQuestion,
     OfferTools,
     Sync,
     Synced,
+    WorkerGone,
 )
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import Neighbour, TaskOptions
 from teatro_lib.policy.gate import SessionContext
 
-FromHost = OfferTools | HostNotice | HostQuestion | Synced | Displaced
+FromHost = OfferTools | HostNotice | HostQuestion | Synced | WorkerGone
 
 
 class Place(NamedTuple):
@@ -94,7 +94,7 @@ def release(task: Task) -> list[e.JournaledEvent]:
 
 def react(state: State, task: Task, news: FromHost) -> list[e.JournaledEvent]:
     match news:
-        case Synced() | Displaced():
+        case Synced() | WorkerGone():
             from teatro_actors.kernel.loop import placement
 
             return placement.react(task, news)

@@ -6,7 +6,7 @@ from teatro_actors.kernel.history.handles import HOME_OUTPUT, recalled_handle
 from teatro_actors.kernel.loop.state import WORKER_NOTE, PendingCall, State, Task, WorkerState, with_call
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
-from teatro_core.messages.hosts import Displaced, Site, Sync, Synced, short_name
+from teatro_core.messages.hosts import Site, Sync, Synced, WorkerGone, short_name
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import Neighbour
 from teatro_core.util.project import is_within
@@ -109,9 +109,9 @@ def fold(state: State, before: Task | None, event: e.JournaledEvent) -> State:
     return replace(state, task=replace(task, worker=worker))
 
 
-def react(task: Task, news: Synced | Displaced) -> Events:
+def react(task: Task, news: Synced | WorkerGone) -> Events:
     worker = task.worker
-    if isinstance(news, Displaced):
+    if isinstance(news, WorkerGone):
         return _lose(task, worker.site, news) if worker.site and worker.site.worker == news.worker else []
     if worker.site is None:
         told = [e.SystemNotice(text=news.trouble)] if news.trouble else []
@@ -158,7 +158,7 @@ def _assign(task: Task, site: Site) -> Events:
     return [e.WorkerAssigned(site=site), notice, *([] if task.options.direct else [told])]
 
 
-def _lose(task: Task, site: Site, news: Displaced) -> Events:
+def _lose(task: Task, site: Site, news: WorkerGone) -> Events:
     """Reads, and calls that were never sent, go through the gate again for the next worker."""
     unknown = [
         pending.result(UNKNOWN)

@@ -14,7 +14,7 @@ from teatro_actors.kernel.runtime.session_store import SessionStore
 from teatro_actors.kernel.runtime.unjournaled_failures import UnjournaledFailures
 from teatro_actors.kernel.store.recall import recall
 from teatro_core.messages import requests as r
-from teatro_core.messages.broker import Hold
+from teatro_core.messages.broker import Busy
 from teatro_core.messages.tasks import CloseSession, Delegate, GrantHandle, LiveTasks
 from teatro_core.messages.tools import CallResult
 from teatro_core.runtime.errors import TeatroError
@@ -182,7 +182,7 @@ class SessionManager:
         busy = any(session.grant for session in self.store.live.values())
         if busy != self._busy:
             self._busy = busy
-            self.send("broker", Hold(busy))
+            self.send("broker", Busy(busy))
 
     def explain(self, error: Exception) -> str:
         if isinstance(error, TeatroError):

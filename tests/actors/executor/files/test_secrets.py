@@ -23,9 +23,9 @@ KEY = "\n".join([ARMOUR.format("BEGIN"), *BODY, ARMOUR.format("END")])
 def secrets(tools):
     """It knows no secret yet, so each test shows that one result carries enough to find them."""
     (tools.root / "home").mkdir()
-    keeper = RedactionEngine(tools.workspace.home)
-    yield keeper.scope(Grant(environment={}, credentials={}), str(tools.project), str(tools.project))
-    keeper.close()
+    engine = RedactionEngine(tools.workspace.home)
+    yield engine.scope(Grant(environment={}, credentials={}), str(tools.project), str(tools.project))
+    engine.close()
 
 
 def assert_redacted(text):

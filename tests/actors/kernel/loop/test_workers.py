@@ -16,7 +16,7 @@ from teatro_actors.kernel.loop.state import State
 from teatro_actors.kernel.loop.stimuli import Begin, Resume
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
-from teatro_core.messages.hosts import Displaced, Site, Sync, Synced
+from teatro_core.messages.hosts import Site, Sync, Synced, WorkerGone
 from teatro_core.messages.model import Model, ModelReplied, ToolCall, ToolDefinition
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import CallResult, InspectCall, Inspection, OfferCall, RunCall, ToolSpec
@@ -56,7 +56,7 @@ def test_no_command_runs_twice_or_at_home_and_the_end_waits_for_its_changes(data
                 sent = tuple(call for call, where in ran.items() if where == site.worker)
                 arrived = [each for each in arrived if not isinstance(each, Inspection)]  # the pool no longer hears it
                 stimulus, at_worker_only = (
-                    Displaced(task="t", worker=site.worker, sent=data.draw(st.sampled_from([sent, None]))),
+                    WorkerGone(task="t", worker=site.worker, sent=data.draw(st.sampled_from([sent, None]))),
                     False,
                 )
             case "repeat":
@@ -127,7 +127,7 @@ def test_a_task_that_lost_an_edit_is_done_only_if_the_model_was_told(calls, stat
     )
     reply(ToolCall(id="1", name="edit", arguments="{}"))
     feed(CallResult(session="s", call_id="1", text="ok"))
-    feed(Displaced(task="t", worker="worker:1", sent=("1",)))
+    feed(WorkerGone(task="t", worker="worker:1", sent=("1",)))
     feed(
         Synced(
             task="t",
