@@ -23,7 +23,7 @@ from teatro_core.util.json_lines import MAX_MESSAGE_SIZE, accepted_lines
 
 LISTED_AT_ONCE = 1_000
 GREETING_SECONDS = 0.05  # the SDK does not say when it has sent an answer
-FAREWELL_SECONDS = 2  # for the editor to read what is still unsent
+FLUSH_SECONDS = 2  # for the editor to read what is still unsent
 _CODES = {UsageError: -32602, NotFoundError: -32002}
 _INTERNAL_ERROR = -32603
 
@@ -125,17 +125,17 @@ class Agent:
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
     ) -> s.ListSessionsResponse:
         with _as_protocol_errors():
-            below = _place_of(cursor)
+            below = _read_cursor(cursor)
             if cwd and not os.path.isdir(_absolute(cwd)):
                 return s.ListSessionsResponse(sessions=[])
             async with AsyncClient(cwd or self._folder) as client:
-                place, ids, found = client.operations, Ids(client.operations), await client.sessions()
+                folder, ids, found = client.operations.folder, Ids(client.operations), await client.sessions()
         found = [each for each in found if (each.updated, each.id or 0) < below]
         found, rest = found[:LISTED_AT_ONCE], found[LISTED_AT_ONCE:]
         rows = [
             s.SessionInfo(
                 session_id=ids.of(each),
-                cwd=cwd or place.folder,
+                cwd=cwd or folder,
                 title=each.title,
                 updated_at=datetime.fromtimestamp(each.updated, UTC).isoformat(),
             )
@@ -244,7 +244,7 @@ async def _converse(agent: Agent) -> None:
         listening.cancel()
         outgoing.close()
         with contextlib.suppress(ConnectionError, TimeoutError):
-            await asyncio.wait_for(outgoing.wait_closed(), FAREWELL_SECONDS)
+            await asyncio.wait_for(outgoing.wait_closed(), FLUSH_SECONDS)
 
 
 def _absolute(cwd: str) -> str:
@@ -253,7 +253,7 @@ def _absolute(cwd: str) -> str:
     return cwd
 
 
-def _place_of(cursor: str | None) -> tuple[float, int]:
+def _read_cursor(cursor: str | None) -> tuple[float, int]:
     """Reads a cursor: the time and number of the last session listed, so that a new session shifts no page."""
     updated, _, number = (cursor or "inf/0").partition("/")
     try:

@@ -20,12 +20,12 @@ def has_terminal() -> bool:
 @functools.cache
 def greet(folder: str | None) -> Screen:
     """Take the terminal and draw the prompt, once. The entry point may do so before it loads anything else."""
-    place, user_home = working_folder(folder), os.path.expanduser("~")
-    place = "~" + place[len(user_home) :] if f"{place}/".startswith(f"{user_home}/") else place
+    shown, user_home = working_folder(folder), os.path.expanduser("~")
+    shown = "~" + shown[len(user_home) :] if f"{shown}/".startswith(f"{user_home}/") else shown
     screen, colour = Screen(), wants_colour(sys.stdout)
     atexit.register(screen.release)
     screen.take()
-    screen.print(f"{paint('Teatro', 'bold', colour)} {paint(printable(f'{VERSION} · {place}'), 'dim', colour)}\n")
+    screen.print(f"{paint('Teatro', 'bold', colour)} {paint(printable(f'{VERSION} · {shown}'), 'dim', colour)}\n")
     screen.draw(["", paint(PROMPT, "cyan", colour), "", ""], (1, 2))
     return screen
 

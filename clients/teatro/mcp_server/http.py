@@ -2,7 +2,6 @@
 
 import hmac
 import os
-import secrets
 import socket
 from collections.abc import Callable
 from typing import Any
@@ -19,21 +18,14 @@ from teatro import AsyncClient
 from teatro.mcp_server import shorthand
 from teatro.mcp_server.server import serving
 from teatro.sdk.operations import TaskArguments
+from teatro.services.daemons.access import ensure_token, stored_token
 from teatro.services.http_auth import problem, token_of
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
-from teatro_core.util.files import read_text, settings_lock, write_text
 from teatro_core.util.json_lines import MAX_MESSAGE_SIZE
 
 LOOPBACK = "127.0.0.1"
 TOKEN_FILE = "mcp-token"  # not the daemon's token, which opens a terminal and answers approvals
-
-
-def ensure_token(home: Home) -> str:
-    with settings_lock(home):
-        if not (token := _stored_token(home)):
-            write_text(home.file(TOKEN_FILE), (token := secrets.token_hex(32)) + "\n", private=True)
-    return token
 
 
 def application(server: Server[Any], home: Home, port: int) -> ASGIApp:
@@ -55,7 +47,7 @@ def application(server: Server[Any], home: Home, port: int) -> ASGIApp:
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         answer: ASGIApp = inner
         if scope["type"] != "lifespan":
-            token, given = _stored_token(home), token_of(HTTPConnection(scope))
+            token, given = stored_token(home, home.file(TOKEN_FILE)), token_of(HTTPConnection(scope))
             if not (token and hmac.compare_digest(given.encode(), token.encode())):
                 answer = problem(401, f"The token is missing or wrong. It is in {TOKEN_FILE}, in Teatro's home.")
         await answer(scope, receive, send)
@@ -72,7 +64,7 @@ async def serve_http(client: AsyncClient, arguments: TaskArguments, port: int, s
         ) from None
     home, port = client.operations.home, listener.getsockname()[1]
     async with client, serving(client, arguments) as server:
-        ensure_token(home)
+        ensure_token(home, home.file(TOKEN_FILE))
         config = uvicorn.Config(
             application(server, home, port),
             ws="none",
@@ -83,7 +75,3 @@ async def serve_http(client: AsyncClient, arguments: TaskArguments, port: int, s
         )
         say(f"Serving MCP at http://{LOOPBACK}:{port}/mcp. The bearer token is in {home.file(TOKEN_FILE)}")
         await uvicorn.Server(config).serve([listener])
-
-
-def _stored_token(home: Home) -> str:
-    return (read_text(home.file(TOKEN_FILE)) or "").strip()

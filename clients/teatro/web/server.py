@@ -50,21 +50,20 @@ def run(launch: Launch, on_ready: Callable[[Running], object], held: socket.sock
     if held:
         held.set_inheritable(False)
     client = AsyncClient(launch.folder)
-    place = client.operations
-    settings = load_settings(place.home, place.folder, place.environment).settings.daemon
+    operations = client.operations
+    home, project = operations.home, operations.project
+    settings = load_settings(home, operations.folder, operations.environment).settings.daemon
     origins = tuple(dict.fromkeys(map(_browser_origin, (*launch.origins, *settings.origins))))
     for target in launch.target_origins:
         checked_origin(target, "--target-origin")
-    ensure_token(place.home)
-    lock = lifecycle.claim(place.home, place.project)
-    listener, name = address.listen(
-        place.home, place.project, launch.host or settings.host, launch.port, launch.name, held
-    )
+    ensure_token(home)
+    lock = lifecycle.claim(home, project)
+    listener, name = address.listen(home, project, launch.host or settings.host, launch.port, launch.name, held)
     if listener is not held:
-        Access(place.home, place.project).forget_all()
+        Access(home, project).forget_all()
     url, outer_url = address.urls(listener)
     public_url = _browser_origin(settings.origins[0]) if settings.origins else outer_url
-    running = Running(name, place.project, url, public_url, os.getpid(), time.time(), launch)
+    running = Running(name, project, url, public_url, os.getpid(), time.time(), launch)
     lifecycle.announce(lock, running)
     daemon = Daemon(client, running, origins, address.is_loopback(listener))
     uvloop.run(_serve(daemon, listener.dup(), on_ready))
@@ -73,7 +72,7 @@ def run(launch: Launch, on_ready: Callable[[Running], object], held: socket.sock
         same = msgspec.structs.replace(launch, port=int(url.rpartition(":")[2]))
         listener.set_inheritable(True)
         os.execv(sys.executable, lifecycle.command(same, listener))
-    lifecycle.bequeath(place.home, listener)
+    lifecycle.bequeath(home, listener)
     os._exit(0)  # a thread that is still at work must not keep the lock
 
 

@@ -30,11 +30,11 @@ async def edit_configuration(conversation: Conversation) -> None:
     }
 
     def options() -> list[Option]:
-        place = Option("place", f"Saves to: {'this project' if editor.in_project else 'your home'}", "Enter switches")
-        return [*(Option(name, name, detail) for name, (_, detail) in pages.items()), place]
+        scope = Option("scope", f"Saves to: {'this project' if editor.in_project else 'your home'}", "Enter switches")
+        return [*(Option(name, name, detail) for name, (_, detail) in pages.items()), scope]
 
     async for chosen in editor.choices("Configuration", options):
-        if chosen == "place":
+        if chosen == "scope":
             editor.in_project = not editor.in_project
             continue
         try:

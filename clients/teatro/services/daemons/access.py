@@ -45,15 +45,16 @@ class _PairingState(msgspec.Struct):
     tries: int = 0
 
 
-def stored_token(home: Home) -> str | None:
-    return (read_text(home.daemon_token) or "").strip() or None
+def stored_token(home: Home, path: str = "") -> str | None:
+    """Reads the token in `path`, or else the daemon's."""
+    return (read_text(path or home.daemon_token) or "").strip() or None
 
 
-def ensure_token(home: Home, anew: bool = False) -> str:
+def ensure_token(home: Home, path: str = "", anew: bool = False) -> str:
     with settings_lock(home):
-        if anew or (token := stored_token(home)) is None:
+        if anew or (token := stored_token(home, path)) is None:
             token = secrets.token_hex(32)
-            write_text(home.daemon_token, token + "\n", private=True)
+            write_text(path or home.daemon_token, token + "\n", private=True)
     return token
 
 
