@@ -37,7 +37,7 @@ def timestamp(seconds: float) -> str:
 
 
 def action_of(summary: str) -> str:
-    """A command up to its first here-document, which is how commands carry a file's contents."""
+    """Cuts a command at its first here-document, since that would carry a file's contents."""
     head, mark, rest = summary[: 2 * MAX_ACTION_LENGTH].partition("<<")
     action = head + mark + (rest.partition("\n")[0] if not rest.startswith("<") else "")
     return action[:MAX_ACTION_LENGTH] + ("…" if len(summary) > min(len(action), MAX_ACTION_LENGTH) else "")
@@ -62,7 +62,7 @@ def append(store: str, entry: AuditEntry) -> None:
 def erase(store: str, session: int, family: Iterable[int]) -> None:
     """Replaces the lines of a session and its subagents with one bare line, so that the gap is on record."""
     folder, removed = os.path.join(store, FOLDER), 0
-    marks = [b'"session":"%d"' % member for member in family]  # inside a value, the quotes would be escaped
+    marks = [b'"session":"%d"' % member for member in family]  # Inside a value, the quotes would be escaped.
     for name in os.listdir(folder) if os.path.isdir(folder) else ():
         path = os.path.join(folder, name)
         with open(path, "rb") as file:
@@ -86,7 +86,7 @@ def erase(store: str, session: int, family: Iterable[int]) -> None:
 
 
 def latest(store: str, count: int, session: str | None = None, tool: str | None = None) -> list[AuditEntry]:
-    """The oldest first."""
+    """Returns the last `count` entries that match, the oldest first."""
     folder, decode = os.path.join(store, FOLDER), msgspec.json.Decoder(AuditEntry).decode
     wanted = [
         b'"%b":%b' % (key, msgspec.json.encode(value))
@@ -96,7 +96,7 @@ def latest(store: str, count: int, session: str | None = None, tool: str | None 
     found: list[AuditEntry] = []
     for name in sorted(os.listdir(folder), reverse=True) if os.path.isdir(folder) else ():
         for line in _lines_backwards(os.path.join(folder, name), wanted[0] if wanted else b"{"):
-            with contextlib.suppress(msgspec.DecodeError):  # a line that a full disk cut short
+            with contextlib.suppress(msgspec.DecodeError):  # A full disk may have cut the line short.
                 entry = decode(line)
                 if session in (None, entry.session) and tool in (None, entry.tool):
                     found.append(entry)
@@ -106,12 +106,12 @@ def latest(store: str, count: int, session: str | None = None, tool: str | None 
 
 
 def _lines_backwards(path: str, mark: bytes) -> Iterator[bytes]:
-    """The lines that hold `mark`, the last first. No more of the file is read than is asked for."""
+    """Yields the lines that hold `mark`, the last first, and reads no more of the file than that needs."""
     with open(path, "rb") as file:
         end = file.seek(0, os.SEEK_END)
         while end:
             start = file.seek(max(0, end - BLOCK))
-            if start and (cut := len(file.readline())) < end - start:  # the next block takes the line that is cut
+            if start and (cut := len(file.readline())) < end - start:  # The next block takes the line that is cut.
                 start += cut
             file.seek(start)
             block, end = file.read(end - start), start

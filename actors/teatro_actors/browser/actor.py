@@ -54,7 +54,7 @@ class BrowserBridge(ToolHost):
     def task_began(self, context: TaskContext) -> None:
         use = next(use for use in context.options.hosts if use.address == ADDRESS)
         self.send("redactor", OfferTools(task=context.task, host=self.host, tools=(), note=use.note))
-        if any(spec.definition.name == "browser" for spec in use.tools):
+        if any(spec.definition.name in tools.OWN_TOOLS for spec in use.tools):
             self.begin(context.task, self._listen(read_settings(context.settings).port))
 
     async def inspect(self, request: InspectCall, context: TaskContext) -> Intent:

@@ -9,7 +9,7 @@ from teatro_core.messages.hosts import Site, Sync, Synced
 from teatro_core.messages.tasks import TaskOptions
 from teatro_lib.running_task import RunningTask
 
-MAX_TEXT_LENGTH = 4_000  # of what a worker says about a round
+MAX_TEXT_LENGTH = 4_000  # What a worker says about a round is cut to this.
 
 
 class Exchange:

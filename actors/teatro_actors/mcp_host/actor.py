@@ -155,7 +155,7 @@ class McpHost(ToolHost):
     def _offer(self, context: TaskContext) -> None:
         connections, direct = self._pool.of(context.task).values(), context.options.direct
         tools, notes = list(HIDDEN if direct else [READ_MORE]), []
-        reports_failures = direct in ("", control_tools.TOOL_NAMES[control_tools.NextEvents])
+        reports_failures = not direct or REQUESTS.get(direct) is control_tools.NextEvents
         for connection in connections:
             name, told = connection.server.name, self._reported_failures.setdefault(context.task, set())
             tools += [] if direct in REQUESTS else [offered.spec for offered in connection.tools.values()]

@@ -8,7 +8,7 @@ from teatro_core.messages.base import encode
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.running_task import RunningTask
 
-SLOT_BYTES = 16 * 2**20  # the file is sparse, so only what is written takes memory
+SLOT_BYTES = 16 * 2**20  # The file is sparse, so only what is written takes memory.
 _HEADER_BYTES = 4
 
 
@@ -18,7 +18,7 @@ class GrantStore:
     def __init__(self, descriptor: int) -> None:
         self.tasks: dict[str, RunningTask] = {}
         self._descriptor = descriptor
-        self._places: dict[str, tuple[int, int]] = {}  # offset and length
+        self._places: dict[str, tuple[int, int]] = {}  # Each is an offset and a length.
         for offset in range(0, os.fstat(descriptor).st_size, SLOT_BYTES):
             if length := int.from_bytes(os.pread(descriptor, _HEADER_BYTES, offset), "big"):
                 running = msgspec.msgpack.decode(os.pread(descriptor, length, offset + _HEADER_BYTES), type=RunningTask)

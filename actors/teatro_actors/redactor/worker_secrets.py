@@ -33,4 +33,4 @@ def with_secrets(request: InspectCall | RunCall, restored: str, uses: tuple[Secr
     whole = replace(request, call=replace(request.call, arguments=restored))
     if all(use.sources for use in uses):
         return whole
-    return replace(whole, intent=None) if isinstance(whole, RunCall) else request  # that intent was of other text
+    return replace(whole, intent=None) if isinstance(whole, RunCall) else request  # That intent was of other text.

@@ -116,11 +116,11 @@ class LineCheck:
         elif self.leaves:
             what = "it pushes, for which the whole line leaves" if self.pushes else "it leaves"
             rule = self.rules.suggestion(pattern) if pattern else ""
-            self.findings.insist(f"{what} the sandbox", *([f"add a rule: {rule}"] if rule else []))
+            self.findings.require_approval(f"{what} the sandbox", *([f"add a rule: {rule}"] if rule else []))
         elif not self.has_sandbox:
             self.ask_for_lack_of_sandbox(pattern)
         elif self.exposure:
-            self.findings.insist(*self.exposure)
+            self.findings.require_approval(*self.exposure)
         elif scope and scope in self.context.granted:
             self.findings.grounds.append(f"{quoted(scope)} was approved for this session")
         else:
@@ -137,11 +137,11 @@ class LineCheck:
         if self.rules.restrictions:
             self.rules.restrict([self.text.strip()])
         if hazards.is_fork_bomb(self.text):
-            self.findings.insist("it is a fork bomb")
+            self.findings.require_approval("it is a fork bomb")
         if line.unparsed:
             self.doubt(line.unparsed)
             if self.rules.restrictions:
-                self.findings.insist(f"{line.unparsed}, so the rules cannot be checked")
+                self.findings.require_approval(f"{line.unparsed}, so the rules cannot be checked")
             for command in guess_commands(self.text):
                 self.check_catastrophe(command)
         if line.computes:
@@ -158,11 +158,13 @@ class LineCheck:
         if self.leaves and (not line.commands or not all(map(is_inert, self.context.exported))):
             self.doubt("it leaves the sandbox")
             if self.context.exported:
-                self.findings.insist(f"it gets what earlier commands exported: {listed(self.context.exported)}")
+                self.findings.require_approval(
+                    f"it gets what earlier commands exported: {listed(self.context.exported)}"
+                )
 
     def check_catastrophe(self, command: Command) -> None:
         if harm := hazards.catastrophe(command, self.likely, self.options.project, self.options.policy.home):
-            self.findings.insist(f"it would {harm}")
+            self.findings.require_approval(f"it would {harm}")
 
     def check_limits(self, command: Command) -> None:
         """What no allow rule lifts."""
@@ -185,7 +187,7 @@ class LineCheck:
         is_guarded = self.confined and not self.exposure
         path = None if is_guarded else hazards.locate(word, self.likely, self.options.policy.home)
         if path and paths.is_private(path, self.options):
-            self.findings.insist(f"{path} may hold credentials")
+            self.findings.require_approval(f"{path} may hold credentials")
 
     def check_approval(self, command: Command) -> None:
         pushes = hazards.is_push(command)
@@ -218,7 +220,7 @@ class LineCheck:
             else:
                 self.ask_for_lack_of_sandbox(pattern)
         elif pushes and not self.leaves and not self.only_reading:
-            self.findings.insist("it pushes", f"add a rule: {self.rules.suggestion('git push')}")
+            self.findings.require_approval("it pushes", f"add a rule: {self.rules.suggestion('git push')}")
         elif self.is_input:
             self.doubt("it sends input to a job")
         else:
@@ -323,13 +325,13 @@ class LineCheck:
         if self.rules.restrictions:
             self.rules.restrict([subject])
         if word.text.startswith(hazards.DISKS):
-            self.findings.insist("it would overwrite a disk")
+            self.findings.require_approval("it would overwrite a disk")
         for path in self.places(word):
             name = paths.shown(path, options) if path else ""
             if path and not self.confined and paths.is_control_file(path, options):
-                self.findings.insist(f"what is written to {name} may run later, unasked")
+                self.findings.require_approval(f"what is written to {name} may run later, unasked")
             if options.policy.writable and not path:
-                self.findings.insist(f"{quoted(word.text)} may be outside the writable paths")
+                self.findings.require_approval(f"{quoted(word.text)} may be outside the writable paths")
             elif path and is_within(path, options.project) and not paths.is_writable(path, options):
                 self.findings.refuse(f"{name} is outside the writable paths of policy.json")
             subject = name and f"> {name}"

@@ -36,15 +36,15 @@ class _ShellOptions(msgspec.Struct, frozen=True):
 def words_to_inspect(
     spec: ToolSpec, call: ToolCall, options: TaskOptions, context: SessionContext
 ) -> tuple[str, ...] | None:
-    """None if the call can be judged as it is. Otherwise its host inspects it first, resolving these words too."""
-    if spec.effect == "none" or _bar(spec, options):
+    """Returns None if the call can be judged as it is. Otherwise its host inspects it, and resolves these words."""
+    if spec.effect == "none" or _refuse_tool(spec, options):
         return None
     if spec.commands and (PLACEHOLDER_START in call.arguments or PLACEHOLDER_START in context.folder):
         from teatro_lib.policy.real_paths import with_brackets, without_brackets
 
         return tuple(map(with_brackets, _check(spec, without_brackets(call), options, context).words))
     check = _check(spec, call, options, context)
-    if check.is_browser:  # only its host knows which site it concerns
+    if check.is_browser:  # Only its host knows which site it concerns.
         return None if check.findings.refusals else ()
     if check.words or (check.publishes and not check.findings.refusals):
         return check.words
@@ -56,7 +56,7 @@ def judge(
     spec: ToolSpec, call: ToolCall, inspection: Inspection | None, options: TaskOptions, context: SessionContext
 ) -> Verdict:
     """`inspection` is given whenever `words_to_inspect` asked for one."""
-    if refusal := _bar(spec, options):
+    if refusal := _refuse_tool(spec, options):
         return refusal
     if spec.effect == "none":
         return Verdict("allow", "it touches nothing")
@@ -80,8 +80,8 @@ def _judge_real_paths(
     return real.masked(verdict)
 
 
-def _bar(spec: ToolSpec, options: TaskOptions) -> Verdict | None:
-    """What refuses every call of a tool."""
+def _refuse_tool(spec: ToolSpec, options: TaskOptions) -> Verdict | None:
+    """Returns a refusal if no call of this tool may run."""
     name = spec.definition.name
     if options.policy.disabled and is_disabled(name, options.policy):
         return Verdict("deny", f"the tool {name} is disabled", remedy=f"teatro safety enable {name}")
@@ -111,7 +111,7 @@ def _check(spec: ToolSpec, call: ToolCall, options: TaskOptions, context: Sessio
 
 
 class _Check:
-    """All that can be said of a call before it is inspected."""
+    """Finds all that can be said of a call before it is inspected."""
 
     def __init__(self, spec: ToolSpec, arguments: str, options: TaskOptions, context: SessionContext) -> None:
         self.subject = (spec, arguments, options, context)
@@ -153,8 +153,8 @@ class _Check:
             reads += line.reads
             named += line.named
         findings = self.findings
-        runs_unasked = not (options.yolo or findings.refusals or findings.firm or findings.questions)
-        self.must_stay_inside = bool(reads) and (runs_unasked or (findings.unconfined and not findings.firm))
+        runs_unasked = not (options.yolo or findings.refusals or findings.mandatory or findings.questions)
+        self.must_stay_inside = bool(reads) and (runs_unasked or (findings.unconfined and not findings.mandatory))
         words = [] if findings.refusals else named + (reads if self.must_stay_inside else [])
         self.words = tuple(dict.fromkeys(word for word in words if "\0" not in word))
 
@@ -167,13 +167,13 @@ class _Check:
             return Verdict("deny", "its arguments are not valid")
         before = self.findings
         findings = Findings(
-            before.refusals[:], before.firm[:], before.questions[:], before.grounds[:], before.unconfined
+            before.refusals[:], before.mandatory[:], before.questions[:], before.grounds[:], before.unconfined
         )
         intent = inspection.intent if inspection else Intent()
         if "applies_plan" in self.spec.traits:
-            if failure:  # it is never allowed unasked, not even to report this
+            if failure:  # It is never allowed unasked, not even to report this.
                 return Verdict("deny", failure)
-            findings.insist("only the user ends plan mode")
+            findings.require_approval("only the user ends plan mode")
         if self.is_shell:
             self.check_command_paths(intent, findings)
             if inspection and self.reshaping:
@@ -186,12 +186,12 @@ class _Check:
             goes_home = (
                 bool(intent.writes) and self.spec.effect == "write" and set(intent.writes) <= set(secret.sources)
             )
-            allowed = secret.allowed and not self.is_unread  # the vault's patterns were matched as bash reads the line
+            allowed = secret.allowed and not self.is_unread  # The vault's patterns were matched as bash reads the line.
             if not (allowed or goes_home or (self.options.yolo and secret.kind == "project")):
                 remedy = {"project": ["run with --yolo"], "vault": [f"run `teatro vault allow {secret.label}`"]}
                 where = f" on {intent.sites[-1]}" if intent.sites else ""
-                findings.insist(f"it uses the secret {secret.label}{where}", *remedy.get(secret.kind, []))
-        if failure and not findings.refusals and not findings.firm:
+                findings.require_approval(f"it uses the secret {secret.label}{where}", *remedy.get(secret.kind, []))
+        if failure and not findings.refusals and not findings.mandatory:
             return Verdict("allow", "it only reports a failure")
         return replace(findings.verdict(self.options.yolo), changes_nothing=self.changes_nothing)
 
@@ -209,7 +209,9 @@ class _Check:
         places = ", ".join(leaks[:MAX_LEAKS_NAMED])
         if len(leaks) > MAX_LEAKS_NAMED:
             places += f" and {len(leaks) - MAX_LEAKS_NAMED} more places"
-        findings.insist(f"it may publish a secret, in {places}")  # Only the user can tell a real one from a fixture.
+        findings.require_approval(
+            f"it may publish a secret, in {places}"
+        )  # Only the user can tell a real one from a fixture.
 
     def check_command_paths(self, intent: Intent, findings: Findings) -> None:
         options = self.options
@@ -220,9 +222,9 @@ class _Check:
             if pattern := paths.hiding_pattern(path, options):
                 findings.refuse(f"{paths.shown(path, options)} is a blocked path ({pattern})")
             elif self.must_stay_inside and paths.is_private(path, options):
-                findings.insist(f"{path} may hold credentials")
+                findings.require_approval(f"{path} may hold credentials")
             elif self.must_stay_inside and not paths.is_inside(path, options):
-                (findings.insist if findings.unconfined else findings.ask)(f"{path} is outside the project")
+                (findings.require_approval if findings.unconfined else findings.ask)(f"{path} is outside the project")
 
     def check_tool(self, intent: Intent, findings: Findings, fails: bool) -> None:
         spec, options, name = self.spec, self.options, self.spec.definition.name
@@ -256,7 +258,7 @@ class _Check:
         if all(allowed):
             return
         if "runs_project" in spec.traits and (exposed := exposure(options, self.context)):
-            findings.insist(*exposed)
+            findings.require_approval(*exposed)
         elif scope in self.context.granted:
             findings.grounds.append(f"`{scope}` was approved for this session")
         else:
@@ -271,13 +273,15 @@ class _Check:
         elif writes and not paths.is_writable(path, options):
             findings.refuse(f"{name} is outside the writable paths of policy.json")
         elif paths.is_private(path, options):
-            findings.insist(f"{name} may hold credentials")
+            findings.require_approval(f"{name} may hold credentials")
         elif writes and not fails and paths.is_control_file(path, options):
-            findings.insist(f"what is written to {name} may run or loosen the rules later, outside the sandbox")
+            findings.require_approval(
+                f"what is written to {name} may run or loosen the rules later, outside the sandbox"
+            )
         elif any(is_within(path, hidden) for hidden in options.sandbox.hidden):
-            findings.insist(f"{name} is hidden by the sandbox's settings")
+            findings.require_approval(f"{name} is hidden by the sandbox's settings")
         elif not allowed and not paths.is_inside(path, options):
-            findings.insist(f"{path} is outside the project", f"add a rule: {rules.suggestion(path)}")
+            findings.require_approval(f"{path} is outside the project", f"add a rule: {rules.suggestion(path)}")
         return allowed
 
 
@@ -306,7 +310,7 @@ def _strings(value: object) -> Iterator[str]:
 
 
 def _spellings(path: str, options: TaskOptions) -> list[str]:
-    """The ways in which a rule may write a real path. Each ends in a slash too, so that `src/` covers `src`."""
+    """Lists how a rule may write a real path. Each also comes with a slash, so that `src/` covers `src`."""
     spellings, home = [path], options.policy.home
     if is_within(path, options.project):
         spellings += [paths.shown(path, options), "./" + paths.shown(path, options)]
@@ -326,7 +330,7 @@ def _host_of(url: str) -> str:
 
 
 def _plain_url(url: str) -> str:
-    """`scheme://host/rest`, in lower case up to the path and without a user name, which can pose as a host."""
+    """Returns `scheme://host/rest`, in lower case up to the path. It drops a user name, which can pose as a host."""
     scheme, mark, rest = url.strip().partition("://")
     if not mark:
         scheme, rest = "https", scheme

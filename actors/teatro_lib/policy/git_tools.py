@@ -39,6 +39,6 @@ def check_git_call(
     if check.leaves:  # these tools take no exported variable outside
         check.context = replace(check.context, exported=frozenset())
     check.run()
-    if publishes and not findings.firm and not rules.allowance([line]):  # where there is no sandbox to leave
-        findings.insist("it opens a pull request", f"add a rule: {rules.suggestion('gh pr create')}")
+    if publishes and not findings.mandatory and not rules.allowance([line]):  # where there is no sandbox to leave
+        findings.require_approval("it opens a pull request", f"add a rule: {rules.suggestion('gh pr create')}")
     return True

@@ -60,7 +60,7 @@ class ToolRules:
         """Ask where the rest of a command, once known, could complete a restricted prefix."""
         for rule in self.restrictions:
             if could_match(rule.pattern, beginning):
-                self.findings.insist(f"{describe(rule)} may match once the command's arguments are known")
+                self.findings.require_approval(f"{describe(rule)} may match once the command's arguments are known")
 
     def allowance(self, spellings: Sequence[str], but_not: str | None = None, is_url: bool = False) -> Rule | None:
         for rule in self.allowances:
@@ -79,4 +79,5 @@ class ToolRules:
         return f"teatro safety allow {shlex.quote(self.tool)} {shlex.quote(pattern)}" if len(pattern) < 200 else ""
 
     def _enforce(self, rule: Rule, how: str, remedy: str) -> None:
-        (self.findings.refuse if rule.action == "deny" else self.findings.insist)(f"{describe(rule)} {how}", remedy)
+        report = self.findings.refuse if rule.action == "deny" else self.findings.require_approval
+        report(f"{describe(rule)} {how}", remedy)

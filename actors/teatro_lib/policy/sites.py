@@ -29,7 +29,7 @@ def check_sites(intent: Intent, rules: ToolRules, options: TaskOptions, context:
             findings.ask(f"it {does} in {'your' if is_own else 'the'} {browser}", scope, rule)
     if intent.unredactable and is_own and not rules.allowance([SCREENSHOT], but_not=""):
         reason = f"a screenshot of {' and '.join(intent.sites)} cannot be redacted"
-        findings.insist(reason, f"add a rule: {rules.suggestion(SCREENSHOT)}")
+        findings.require_approval(reason, f"add a rule: {rules.suggestion(SCREENSHOT)}")
 
 
 def _targets(options: TaskOptions) -> set[str]:

@@ -40,11 +40,11 @@ class Verdict(Record, frozen=True):
 class Findings(Struct):
     """What the checks of one call have found. The strictest finding decides.
 
-    `firm` are questions that `--yolo` does not answer, `questions` the others, and `grounds` say why parts may run.
+    `--yolo` answers the `questions`, but not the `mandatory` ones. `grounds` say why parts may run.
     """
 
     refusals: list[Verdict] = []
-    firm: list[Verdict] = []
+    mandatory: list[Verdict] = []
     questions: list[Verdict] = []
     grounds: list[str] = []
     unconfined: bool = False
@@ -52,8 +52,8 @@ class Findings(Struct):
     def refuse(self, reason: str, remedy: str = "") -> None:
         self.refusals.append(Verdict("deny", reason, remedy=remedy))
 
-    def insist(self, reason: str, remedy: str = ON_A_TERMINAL) -> None:
-        self.firm.append(Verdict("ask", reason, remedy=remedy))
+    def require_approval(self, reason: str, remedy: str = ON_A_TERMINAL) -> None:
+        self.mandatory.append(Verdict("ask", reason, remedy=remedy))
 
     def ask(self, reason: str, scope: str = "", rule: str = "") -> None:
         """`rule` is the command that adds an allow rule for it."""
@@ -63,9 +63,9 @@ class Findings(Struct):
     def verdict(self, yolo: bool) -> Verdict:
         if self.refusals:
             return self.refusals[0]
-        if self.firm:  # one approval answers them all, so each is named
-            reason = ", and ".join(dict.fromkeys(finding.reason for finding in self.firm))
-            remedies = dict.fromkeys(finding.remedy for finding in self.firm)
+        if self.mandatory:  # one approval answers them all, so each is named
+            reason = ", and ".join(dict.fromkeys(finding.reason for finding in self.mandatory))
+            remedies = dict.fromkeys(finding.remedy for finding in self.mandatory)
             remedy = ON_A_TERMINAL if ON_A_TERMINAL in remedies else "; ".join(remedies)
             return Verdict("ask", reason, (), remedy, self.unconfined)
         if self.questions and yolo:

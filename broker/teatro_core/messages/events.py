@@ -119,7 +119,7 @@ class InputRefused(Journaled, frozen=True, kw_only=True):
 
 
 class ReminderQueued(Journaled, frozen=True, kw_only=True):
-    """It becomes a `system_reminder` once the open calls have their results."""
+    """A reminder waits, and becomes a `system_reminder` once the open calls have their results."""
 
     text: str
 
@@ -142,7 +142,7 @@ class AssistantComplete(Journaled, frozen=True, kw_only=True):
 
 
 class UsageAdded(Journaled, frozen=True, kw_only=True):
-    """What an attempt used that gave no reply, because it failed or was called back. `model` is provider/name."""
+    """An attempt used tokens but gave no reply, because it failed or was cancelled. `model` is provider/name."""
 
     model: str
     usage: Usage
@@ -217,7 +217,7 @@ class HostAsked(Journaled, frozen=True, kw_only=True):
 
 
 class HostAnswered(Journaled, frozen=True, kw_only=True):
-    """It closes that question. The answer is null when nobody is there."""
+    """A host's question has its answer, which is null when nobody is there."""
 
     call_id: str
     text: str | None
@@ -315,14 +315,14 @@ class ToolResult(Journaled, frozen=True, kw_only=True):
 
 
 class HistoryMasked(Journaled, frozen=True, kw_only=True):
-    """The results in these events give way to a handle for `recall`."""
+    """The results in these events are replaced by handles for `recall`."""
 
     results: tuple[int, ...]
     tokens_freed: int
 
 
 class Digest(Record, frozen=True, kw_only=True):
-    """What the turns that were dropped came to, oldest first. `files` say `read` or `changed` by path."""
+    """It summarises the turns that compaction removed, oldest first. `files` say `read` or `changed` by path."""
 
     requests: tuple[str, ...] = ()
     decisions: tuple[str, ...] = ()
@@ -404,7 +404,7 @@ class CallReturned(Journaled, frozen=True, kw_only=True):
 
 
 class WorkerSynced(Journaled, frozen=True, kw_only=True):
-    """The worker's changes up to the event `mark` are at home, but for those that `trouble` tells of."""
+    """The worker's changes up to the event `mark` have come home. `trouble` names any that have not."""
 
     mark: int
     trouble: str = ""
@@ -418,7 +418,7 @@ class WorkerLost(Journaled, frozen=True, kw_only=True):
 
 
 class EndDeferred(Journaled, frozen=True, kw_only=True):
-    """The task ends so, once its worker's last changes have come home."""
+    """The task will have this `end`, once its worker's last changes have come home."""
 
     end: TaskTerminated
 
@@ -432,7 +432,7 @@ class AssistantContentDelta(Message, frozen=True, kw_only=True):
 
 
 class AssistantThinkingDelta(Message, frozen=True, kw_only=True):
-    """The same for the model's reasoning."""
+    """More of the model's reasoning has come. The fields are those of `assistant_content_delta`."""
 
     attempt: str
     offset: int

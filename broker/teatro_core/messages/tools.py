@@ -8,8 +8,8 @@ from teatro_core.messages.base import Message, Record
 from teatro_core.messages.model import Image, ToolCall, ToolDefinition
 from teatro_core.messages.policy import Mode
 
-MARGIN = 16 * 1024  # holds the longest secret that is recognised, an 8192-bit private key, twice over
-OPEN_TABS = "tabs"  # stands among an intent's sites for the list of a browser's tabs
+MARGIN = 16 * 1024  # It is twice the longest secret that is recognised, an 8192-bit private key.
+OPEN_TABS = "tabs"  # Among an intent's sites, it stands for the list of a browser's tabs.
 
 Effect = Literal["none", "read", "write", "execute"]
 Trait = Literal[
@@ -106,7 +106,7 @@ class Output(Record, frozen=True, kw_only=True):
     images: tuple[Image, ...] = ()
     exit_code: int | None = None
     notices: tuple[str, ...] = ()
-    screened: tuple[Passage, ...] = ()  # the redactor adds a line to `text` for each secret in these
+    screened: tuple[Passage, ...] = ()  # The redactor adds a line to `text` for each secret in these.
     verdict: ToolVerdict | None = None
 
 

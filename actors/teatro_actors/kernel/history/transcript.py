@@ -15,7 +15,7 @@ BYTES_PER_TOKEN = 4
 TOKENS_PER_ENTRY, TOKENS_PER_IMAGE = 16, 1_500
 CORRECTION_RANGE = (0.5, 4.0)
 REFUSED_RESULT = "[This result is left out: the provider refused a request that held it.]"
-AFTER_OVERFLOW = 0.7  # of the size that was refused
+AFTER_OVERFLOW = 0.7  # The history shrinks to this share of the size that was refused.
 
 
 class Result(Struct, frozen=True):

@@ -75,7 +75,7 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
                 intent=started.intent,
                 unconfined=started.unconfined,
                 staged=started.staged,
-                verbatim="verbatim" in started.traits or started.effect == "none",  # the gate never saw their secrets
+                verbatim="verbatim" in started.traits or started.effect == "none",  # The gate never saw their secrets.
                 address=started.address,
                 changes_nothing=started.changes_nothing,
                 needs_checkpoint=started.address == "mcp" and started.effect != "read",
@@ -276,7 +276,7 @@ def _pass_gate(pending: PendingCall, spec: ToolSpec, task: Task, place: hosting.
         elif decision == "allow" and verdict.action == "ask":
             judged = judge(spec, call, inspection, options := replace(options, yolo=True), context)
             verdict = replace(judged, reason="a hook") if judged.action == "allow" else verdict
-    if words is not None:  # only the real paths refuse a call, or make it ask
+    if words is not None:  # Only the real paths refuse a call, or make it ask.
         if verdict.action != "allow":
             return []
         started = _start(pending, spec, task, place, verdict, intent)
@@ -288,7 +288,7 @@ def _pass_gate(pending: PendingCall, spec: ToolSpec, task: Task, place: hosting.
     if options.interactive:
         summary = summarise(spec, call, intent, options.project)
         if "applies_plan" in spec.traits and (plan := _decode_object(call.arguments).get("plan")):
-            summary = f"{summary if intent and intent.writes else ''}\n{plan}"  # the user approves its words too
+            summary = f"{summary if intent and intent.writes else ''}\n{plan}"  # The user approves its words too.
         return [
             e.DecisionRequired(
                 call_id=call.id,

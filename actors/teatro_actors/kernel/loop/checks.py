@@ -82,7 +82,7 @@ def _is_wanted(task: Task) -> bool:
     options = task.options
     if options.mode != "agent" or options.parent:
         return False
-    has_acted = task.call_count > 0 or bool(task.result_of("apply"))  # it may only have applied an earlier task's plan
+    has_acted = task.call_count > 0 or bool(task.result_of("apply"))  # It may only have applied an earlier task's plan.
     return _must_pass(task) or (has_acted and options.features.auto_checks and not options.lean)
 
 
@@ -90,7 +90,7 @@ def _listed(task: Task) -> Found | None:
     result = task.internal_results["checks", ""]
     try:
         return None if result.error else decode_found(result.content)
-    except msgspec.DecodeError:  # a worker may answer anything
+    except msgspec.DecodeError:  # A worker may answer anything.
         return None
 
 

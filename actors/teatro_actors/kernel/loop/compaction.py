@@ -15,10 +15,10 @@ from teatro_core.messages.model import Model, ToolCall
 from teatro_core.messages.tasks import TaskOptions
 
 # Shares of the budget.
-WORTH_MASKING = 0.2  # each change costs the provider's cache, so it must free this much
+WORTH_MASKING = 0.2  # Each change costs the provider's cache, so it must free this much.
 NEWEST_RESULTS = 0.06
 NEWEST_TURNS, WORKING_FILES, DIGEST = 0.2, 0.25, 0.1
-MAX_KEPT = 0.7  # whatever the settings say, so that a digest is not due again at once
+MAX_KEPT = 0.7  # This overrides the settings, so that a digest is not due again at once.
 SMALLEST_MASKED = 80
 SUMMARY_REQUEST = (
     "Older turns are about to be dropped. In plain text and with no tool call, summarise what has been learned and "

@@ -14,7 +14,7 @@ MAX_REQUEST_LENGTH, MAX_DECISION_LENGTH, MAX_COMMAND_LENGTH = 2_000, 400, 160
 def merge(earlier: Digest, dropped: list[Turn], summary: str, options: TaskOptions, tokens: int) -> Digest:
     requests, decisions, commands = list(earlier.requests), list(earlier.decisions), list(earlier.commands)
     files = dict(earlier.files)
-    room = tokens * BYTES_PER_TOKEN // 4  # characters for each of the four lists
+    room = tokens * BYTES_PER_TOKEN // 4  # Each of the four lists gets this many characters.
     for turn in dropped:
         if turn.user_text:
             requests.append(f"{_cut(turn.user_text, min(MAX_REQUEST_LENGTH, room // 2))} ({handle_of(turn.seq)})")

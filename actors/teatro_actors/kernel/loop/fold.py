@@ -53,7 +53,7 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
                 state = replace(state, recap=recap.after_cancelling(ending.reply_count))
             unread = state.unread + (ending.queued if ending else ())
             return replace(state, task=None, last_end=event, host_notes=notes, unread=unread)
-        case e.InputRefused():  # the date, the mode and the hosts' notes may have gone with it
+        case e.InputRefused():  # The date, the mode and the hosts' notes may have gone with it.
             return replace(state, refused_seq=event.seq, recap=recap.LEFT_OUT, context="", host_notes={})
         case e.ChoiceMade():
             return replace(state, choice=event)
@@ -71,7 +71,7 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
             return replace(state, plan=event)
         case e.HostNoted():
             task, outdated = state.task, state.host_notes.get(event.address)
-            if task:  # a note that the model has yet to get gives way to the new one
+            if task:  # A note that the model has yet to get gives way to the new one.
                 reminders, deferred_reminders = (
                     tuple(x for x in xs if x != outdated) for xs in (task.reminders, task.deferred_reminders)
                 )
@@ -81,7 +81,7 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
             return replace(state, goal=event.text, context="")
         case e.OptionsChanged():
             state = _with_mode(state, state.options, event.mode)
-            return replace(state, context="")  # it names the mode, so the next task states it anew
+            return replace(state, context="")  # It names the mode, so the next task states it anew.
         case e.PauseEnded():
             return replace(state, ceilings=state.ceilings | event.session_ceilings)
     return state

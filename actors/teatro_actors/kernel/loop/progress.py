@@ -30,7 +30,7 @@ class Progress(Struct, frozen=True):
 
     def after(self, call: ToolCall, result: ToolResult, turn: int) -> "Progress":
         if result.error:
-            text = re.sub(r"\d+\.\d+|\b(?:out|file)-\w+", "", result.content[-4000:])  # timings and handles differ
+            text = re.sub(r"\d+\.\d+|\b(?:out|file)-\w+", "", result.content[-4000:])  # Timings and handles differ.
             failure = (_signature(call.name, text, call.arguments if len(text) < MIN_DISTINCT_LENGTH else ""), turn)
             return (
                 self

@@ -31,7 +31,7 @@ def of_restoration(end: e.TaskTerminated) -> str:
         return ""
     try:
         done = msgspec.json.decode(end.final, type=CheckpointAnswer).restoration
-    except msgspec.DecodeError:  # the client reports that
+    except msgspec.DecodeError:  # The client reports that.
         return ""
     if done is None or not done.applied:
         return ""

@@ -38,7 +38,7 @@ class World(Struct, frozen=True):
     date: str = ""  # It is today's, in the user's time zone.
     platform: str = ""
     external: limits.ExternalUsage = limits.ExternalUsage()
-    folder_lost: str = ""  # why the task's folder can no longer be worked in
+    folder_lost: str = ""  # It says why the task's folder can no longer be worked in.
 
 
 class NextReply(Struct, frozen=True):

@@ -65,7 +65,7 @@ class Catalogue:
         if call.name in self._addresses:
             return self._addresses[call.name] not in self._offers
         name = looked_up(call) if self.has_trait(call.name, "wraps_calls") else call.name
-        family = name.partition("__")[0] + "__"  # an MCP server's tools come all at once
+        family = name.partition("__")[0] + "__"  # An MCP server's tools come all at once.
         is_known = name in self.specs or any(tool.startswith(family) for tool in self._addresses)
         return not is_known and not all((o := self._offers.get(use.address)) and o.settled for use in options.hosts)
 

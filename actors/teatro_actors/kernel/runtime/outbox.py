@@ -7,7 +7,7 @@ from typing import Any
 from teatro_core.messages.base import Message
 from teatro_core.messages.requests import Published
 
-FRAME_SECONDS = 0.016  # no screen shows more than this
+FRAME_SECONDS = 0.016  # No screen shows more than this.
 
 Address = str | tuple[str, ...]
 

@@ -27,7 +27,7 @@ Unrepeatable = r.Steer | r.HandOver | r.Cancel | r.ForkSession | r.DeleteSession
 class RequestHandler:
     def __init__(self, manager: SessionManager) -> None:
         self._manager, self.store, self.services, self.send = manager, manager.store, manager.services, manager.send
-        self._answers: dict[tuple[str, int], Message] = {}  # by client and request, the oldest first
+        self._answers: dict[tuple[str, int], Message] = {}  # The keys are a client and a request.
 
     def serve(self, client: str, request: Any) -> None:
         if given := self._answers.get((client, request.request)):
@@ -50,7 +50,7 @@ class RequestHandler:
 
     def _start(self, start: StartTask) -> r.Page:
         options = start.options
-        if found := self.store.find_task(options.project, start.grant.task):  # the client has asked again
+        if found := self.store.find_task(options.project, start.grant.task):  # The client has asked again.
             with self._manager.using(found[0]):
                 page = self._page(start.client, start.request, found[0], found[1] - 1, not options.detached)
                 self._manager.resume(start.grant)
@@ -132,7 +132,7 @@ class RequestHandler:
         match request:
             case r.Attach():
                 after = _start_of(request, session.journal, session.number)
-                if request.latest and session.state.task:  # a running task is read whole, for what it waits for
+                if request.latest and session.state.task:  # A running task is read whole, for what it waits for.
                     after = min(after, session.state.history.task_seq - 1)
                 return self._page(client, request.request, session, after, request.follow, request.attendee)
             case r.DescribeContext():
@@ -165,9 +165,9 @@ class RequestHandler:
         bodies, more = session.journal.page(session.number, after)
         events: list[Any] = [Raw(body) for body in bodies]
         if follow:
-            session.admit(client, attendee)  # it counts as there while it catches up, and drops what does not join on
+            session.admit(client, attendee)  # It counts as there while it catches up, and drops what does not join on.
             events += () if more else session.partial.so_far()
-            if attendee and attendee.label:  # it has no feed yet for what `admit` announced
+            if attendee and attendee.label:  # It has no feed yet for what `admit` announced.
                 events.append(Presence(session.watchers))
         info = self.store.describe(session)
         return r.Page(

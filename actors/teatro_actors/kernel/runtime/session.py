@@ -33,7 +33,7 @@ from teatro_core.messages.tools import InspectCall, RunCall
 from teatro_core.runtime.home import Home
 from teatro_lib.usage import UsageLedger
 
-Routine = e.AssistantComplete | e.ToolStarted | e.ToolResult  # no client has to act on these
+Routine = e.AssistantComplete | e.ToolStarted | e.ToolResult  # No client has to act on these.
 LocalEffect = StartSubagent | ReportToParent | CancelSubagents | RecallHistory  # The kernel performs these itself.
 Recorded = list[tuple[e.JournaledEvent, bytes]]
 
@@ -89,11 +89,11 @@ class Session:
         self.fresh = True
         self._client_was_suspended = False
         self._offers: dict[str, OfferTools] = {}
-        self._joined: tuple[Catalogue, Catalogue] | None = None  # the shared catalogue, and this task's
+        self._joined: tuple[Catalogue, Catalogue] | None = None  # These are the shared catalogue and this task's.
         self._services, self._send = services, services.send
         self._accounting = Accounting(services.home, services.ledger, project, ref, self.state.model)
         self._asked: set[tuple[type, str]] = set()
-        self._folder: ProjectFolder | None = None  # while a task runs
+        self._folder: ProjectFolder | None = None  # It is held while a task runs.
         self._gateway_has = (0, 0, 0)  # These are its epoch, and its counts of turns and entries.
         for event in journal.events(number, self.state.seq):
             self.state = fold(self.state, event)
@@ -155,12 +155,12 @@ class Session:
             self._ask()
         if self.partial.request and self.partial.request != reducer.request_id(self.state):
             self.partial = PartialReply()
-        for event, _ in recorded:  # before a client, which may go straight on to read them, hears of the event
+        for event, _ in recorded:  # This comes first, since a client may read the accounts on hearing of an event.
             self._accounting.record(event, self.catalogue(self.state.options))
         self.publish(tuple(Raw(body) for _, body in recorded), all(isinstance(x, Routine) for x, _ in recorded))
         if recorded and isinstance(end := recorded[-1][0], e.TaskTerminated):
             kill = end.status in ("cancelled", "interrupted")
-            self.release(kill, None if kill else end.ts)  # what is being killed may still write
+            self.release(kill, None if kill else end.ts)  # What is being killed may still write.
             self._keep_snapshot()
 
     def _keep_snapshot(self) -> None:

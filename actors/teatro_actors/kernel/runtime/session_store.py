@@ -25,7 +25,7 @@ class SessionStore:
         self.live = services.live
         self._home = services.home
         self._services = services
-        self._journals: dict[str, Journal] = {}  # the least recently used first
+        self._journals: dict[str, Journal] = {}  # The least recently used comes first.
 
     def journal(self, project: str) -> Journal:
         """Opens the project's journal, and creates it if there is none."""
@@ -111,7 +111,7 @@ class SessionStore:
         if restores and end and (text := recap.of_restoration(end)):
             try:
                 self.journal(session.project).add_restoration(end.ts, text)
-            except (OSError, sqlite3.Error, TeatroError) as error:  # the files have been restored all the same
+            except (OSError, sqlite3.Error, TeatroError) as error:  # The files have been restored all the same.
                 log_failure("kernel", error)
 
     def restored_since_last_task(self, session: Session) -> tuple[str, ...]:
@@ -190,7 +190,7 @@ class SessionStore:
             if journal := self._journals.pop(path, None):
                 journal.close()
         if os.path.isdir(new):
-            os.rename(new, f"{new}.before-{int(time.time())}")  # its audit trail and checkpoints are kept
+            os.rename(new, f"{new}.before-{int(time.time())}")  # Its audit trail and checkpoints are kept.
         os.rename(old, new)
         self._services.ledger.move(source, project)
         return self.manage(r.ListSessions(project=project))

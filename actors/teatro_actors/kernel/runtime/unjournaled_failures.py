@@ -26,7 +26,7 @@ class UnjournaledFailures:
     def add(self, task: Task) -> None:
         if task not in self:
             self._tasks.add(task.id)
-            with contextlib.suppress(OSError):  # on macOS it is a file, which may be on the disk that is full
+            with contextlib.suppress(OSError):  # On macOS it is a file, which may be on the disk that is full.
                 os.write(self._descriptor, f" {task.id}".encode())
 
     def end_of(self, task: Task | None) -> Stop:

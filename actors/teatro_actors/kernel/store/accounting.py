@@ -60,7 +60,7 @@ class Accounting:
                 self._count(f"{self._model.provider}/{self._model.name}", event.usage, calls)
             elif isinstance(event, e.UsageAdded):
                 self._count(event.model, event.usage, 0)
-        except (OSError, sqlite3.Error, TeatroError) as error:  # the journal has the event, so the task may go on
+        except (OSError, sqlite3.Error, TeatroError) as error:  # The journal has the event, so the task may go on.
             log_failure("kernel", error)
         self.follow(event)
 
@@ -82,7 +82,7 @@ class Accounting:
             with contextlib.suppress(msgspec.DecodeError, RecursionError):
                 call = unwrap(self._calls[result.call_id])
                 action = started.summary if started else summarise(spec, call)
-                if action == call.arguments and spec.effect == "write":  # such as a patch
+                if action == call.arguments and spec.effect == "write":  # Such arguments hold a file's contents.
                     action = ""
         elif started and "runs_hooks" in started.traits:
             event = msgspec.json.decode(self._calls[result.call_id].arguments)["event"]

@@ -14,17 +14,17 @@ from teatro_core.messages import events as e
 from teatro_core.runtime.home import Home
 from teatro_lib import audit
 
-HANDLE = rb"file-[0-9a-f]{10}"  # of a file that a tool replaced, as results name it
-HISTORY_ENTRY = rb"\n# [^\n]*\n((?:\+[^\n]*\n)*)"  # as prompt_toolkit writes it
+HANDLE = rb"file-[0-9a-f]{10}"  # Results name a replaced file by this.
+HISTORY_ENTRY = rb"\n# [^\n]*\n((?:\+[^\n]*\n)*)"  # prompt_toolkit writes this format.
 
 
 def erase(home: Home, project: str, journal: Journal, session: int) -> None:
     """Call it before the session leaves the journal, which tells what is whose. It is safe to repeat."""
     store, family = home.project_store(project), journal.family(session)
-    own_tasks = set(journal.tasks_of_family(session))  # a fork also holds the events of tasks that are not its own
+    own_tasks = set(journal.tasks_of_family(session))  # A fork also holds the events of tasks that are not its own.
     messages, qa_runs = set(), set()
     checkouts: set[str] = set()
-    projects = {project}  # with the paths that it had before a move
+    projects = {project}  # It gains the paths that the project had before a move.
     for event in (event for member in family for event in journal.events(member)):
         if isinstance(event, e.UserMessage):
             messages.add(event.text)
@@ -67,7 +67,7 @@ def _handles_in(bodies: Iterable[bytes], folder: str) -> set[str]:
     handles = {handle.decode() for body in bodies for handle in re.findall(HANDLE, body)}
     for handle in list(handles):
         with contextlib.suppress(FileNotFoundError), open(os.path.join(folder, handle), "rb") as file:
-            if re.match(HANDLE + b": ", start := file.read(32)):  # one handle stands for a long list of them
+            if re.match(HANDLE + b": ", start := file.read(32)):  # One handle stands for a long list of them.
                 handles.update(each.decode() for each in re.findall(HANDLE, start + file.read()))
     return handles
 

@@ -33,7 +33,7 @@ MIGRATIONS = (
 PAGE_EVENTS, PAGE_BYTES = 2_000, 2**20
 RECEIPTS_KEPT = 1_000
 RESTORATIONS_KEPT = 20
-SEARCHED_LENGTH = 4_000  # of each message and answer
+SEARCHED_LENGTH = 4_000  # A search covers this much of each message and answer.
 MAX_SEARCH_WORDS = 20
 _AFTER = "SELECT body FROM events WHERE session = ? AND seq > ? ORDER BY seq"
 _FAMILY = "SELECT id FROM sessions WHERE ? IN (id, parent)"

@@ -12,7 +12,7 @@ from teatro_actors.kernel.loop.state import State
 from teatro_actors.kernel.store.journal import Journal
 from teatro_core.messages.base import encode
 
-EVERY = 1_000  # events
+EVERY = 1_000  # A snapshot is due after this many events.
 
 
 def load(journal: Journal, session: int, code: str) -> State:
@@ -24,5 +24,5 @@ def load(journal: Journal, session: int, code: str) -> State:
 
 
 def save(journal: Journal, session: int, code: str, state: State) -> None:
-    with contextlib.suppress(sqlite3.Error):  # a full disk costs the next opening some time, and nothing else
+    with contextlib.suppress(sqlite3.Error):  # A full disk costs the next opening some time, and nothing else.
         journal.keep_snapshot(session, state.seq, code, encode(state))

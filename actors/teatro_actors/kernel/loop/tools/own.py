@@ -17,7 +17,7 @@ class Context(Struct, frozen=True):
     options: TaskOptions
     usable: Mapping[str, ToolSpec]
     plan: PlanUpdated | None
-    has_failed_call: bool = False  # among those of the same reply
+    has_failed_call: bool = False  # Another call of the same reply has failed.
 
     def result(self, text: str, error: bool = False) -> ToolResult:
         return ToolResult(call_id=self.call.id, tool_name=self.call.name, content=text, error=error)

@@ -21,7 +21,7 @@ class Toolbox(Arguments, frozen=True):
 
 class _Wrapped(msgspec.Struct):
     name: str
-    arguments: dict[str, Any] | str  # some models encode the inner object a second time
+    arguments: dict[str, Any] | str  # Some models encode the inner object a second time.
 
 
 def inner_call(call: ToolCall) -> ToolCall:
