@@ -53,5 +53,5 @@ def next_time(cron: str, zone: str, after: float) -> float | None:
     return next(times_after(cron, zone, after), None)
 
 
-def spelled(when: float, zone: str) -> str:
+def format_time(when: float, zone: str) -> str:
     return datetime.fromtimestamp(when, load_zone(zone)).strftime("%Y-%m-%d %H:%M:%S %Z")

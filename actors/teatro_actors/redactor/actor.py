@@ -16,7 +16,7 @@ from teatro_core.messages import hosts, tasks, tools
 from teatro_core.messages.base import Message, Role
 from teatro_core.messages.broker import Ready, Workers
 from teatro_core.messages.model import AskModel, AssistantEntry, Credentials, ModelFailed, ModelNotice
-from teatro_core.messages.requests import Failed, Relayed, Worded, WordedRequest
+from teatro_core.messages.requests import AnyTextRequest, Failed, Relayed, TextRequest
 from teatro_core.runtime.actor import Actor, Boot
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.log import log_failure
@@ -43,7 +43,7 @@ class _Inspected(NamedTuple):
 class Redactor(Actor):
     role = "redactor"
     accepts: ClassVar[Mapping[Role, Any]] = {
-        "client": tasks.Submit | tasks.Adopt | WordedRequest,
+        "client": tasks.Submit | tasks.Adopt | AnyTextRequest,
         "kernel": AskModel
         | tools.InspectCall
         | tools.RunCall
@@ -148,7 +148,7 @@ class Redactor(Actor):
                 self.send(message.address, message)
             case _ if isinstance(message, FromHost) and message.task in self._tasks:
                 self.send("kernel", self._from_host(sender, message, self._scope(message.task)))
-            case Worded():
+            case TextRequest():
                 self._relay(sender, message)
             case tools.Announce(host=host, tools=specs, sandbox=sandbox):
                 self._specs = {spec.definition.name: spec for spec in specs}
@@ -401,7 +401,7 @@ class Redactor(Actor):
                 stamp = self._tasks[message.task].handle.stamp if message.task in self._tasks else ""
                 self._end(tasks.EndTask(session="", task=message.task, stamp=stamp, kill=True))
                 self.send(client, Failed(request=submit.request, exit_code=getattr(error, "exit_code", 1), text=text))
-            case Worded():
+            case TextRequest():
                 self.send(sender, Failed(request=message.request, exit_code=1, text=text))
             case _ if answer := _failure_for_kernel(message, text):
                 self.send("kernel", answer)

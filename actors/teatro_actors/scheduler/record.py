@@ -11,7 +11,7 @@ from teatro_actors.scheduler.firing import MAX_COUNTED, Firing, fire
 from teatro_core.messages.schedules import ReportRun, Run, Timetable
 from teatro_core.runtime.errors import NotFoundError
 from teatro_core.util.database import open_database, transaction
-from teatro_lib.cron import next_time, spelled
+from teatro_lib.cron import format_time, next_time
 
 FILE_NAME = "schedules.db"
 MIGRATIONS = (
@@ -126,7 +126,7 @@ def _missed_note(timetable: Timetable, missed: Sequence[float]) -> str:
         return cause
     if len(missed) == MAX_COUNTED:
         return f"{MAX_COUNTED:,} runs or more. {cause}"
-    return f"{len(missed)} runs, up to {spelled(missed[-1], timetable.zone)}. {cause}"
+    return f"{len(missed)} runs, up to {format_time(missed[-1], timetable.zone)}. {cause}"
 
 
 def _shortened(text: str) -> str:

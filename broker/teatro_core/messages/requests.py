@@ -102,14 +102,14 @@ class ListLive(Request, frozen=True, kw_only=True):
     """Asks for the sessions, of any project, that have a task or a client."""
 
 
-class Worded(Request, frozen=True, kw_only=True):
+class TextRequest(Request, frozen=True, kw_only=True):
     """A request that carries the user's own text, and therefore goes through the redactor."""
 
     task: str = ""
     text: str = ""
 
 
-class Decide(Worded, frozen=True, kw_only=True):
+class Decide(TextRequest, frozen=True, kw_only=True):
     """Answers `decision_required`. `text` is the reason for a refusal."""
 
     call_id: str
@@ -117,32 +117,32 @@ class Decide(Worded, frozen=True, kw_only=True):
     always: bool = False
 
 
-class Answer(Worded, frozen=True, kw_only=True):
+class Answer(TextRequest, frozen=True, kw_only=True):
     """Answers `ask_user`."""
 
     call_id: str
 
 
-class Steer(Worded, frozen=True, kw_only=True):
+class Steer(TextRequest, frozen=True, kw_only=True):
     """Adds to a running task."""
 
 
-class SetGoal(Worded, frozen=True, kw_only=True):
+class SetGoal(TextRequest, frozen=True, kw_only=True):
     """Sets the session's standing goal, or with no text clears it."""
 
 
-class HandOver(Worded, frozen=True, kw_only=True):
+class HandOver(TextRequest, frozen=True, kw_only=True):
     """Gives work or a question to a live session: to a client that takes work, else to its running task."""
 
     sender: str
     question: bool = False
 
 
-class RenameSession(Worded, frozen=True, kw_only=True):
+class RenameSession(TextRequest, frozen=True, kw_only=True):
     """Gives a session `text` as its title."""
 
 
-WordedRequest = Decide | Answer | Steer | SetGoal | HandOver | RenameSession
+AnyTextRequest = Decide | Answer | Steer | SetGoal | HandOver | RenameSession
 PlainRequest = (
     Attach | Leave | Cancel | ListSessions | FindSession | SwitchSession | ForkSession | DeleteSession | MoveSessions
 ) | (ListTools | ListLive | Adjust | Choose | Compact | DescribeContext | PrepareDeletion)
@@ -152,7 +152,7 @@ class Relayed(Message, frozen=True, kw_only=True):
     """The redactor passes a client's request on, with its text redacted."""
 
     client: str
-    request: WordedRequest
+    request: AnyTextRequest
 
 
 class SessionInfo(Record, frozen=True, kw_only=True):

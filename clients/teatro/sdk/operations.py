@@ -313,7 +313,7 @@ class Operations:
 
     def tell(self, feed: Feed, request: r.Request) -> Operation[None]:
         """Act on a followed session."""
-        if isinstance(request, r.Worded):
+        if isinstance(request, r.TextRequest):
             request = replace(request, task=feed.running.task if feed.running else "")
         if isinstance(request, r.Leave):
             self.connection.feeds.pop((feed.project, feed.ref), None)
@@ -322,9 +322,11 @@ class Operations:
 
     def ask(self, request: r.Request, session: Ref = "", project: str = "") -> Operation[list[r.SessionInfo]]:
         request = replace(request, project=project or self.project, session=inputs.valid_text(str(session)))
-        if isinstance(request, r.Worded):
+        if isinstance(request, r.TextRequest):
             request = replace(request, text=inputs.checked_goal(request.text) if request.text.strip() else "")
-        done = yield from self.connection.request("redactor" if isinstance(request, r.Worded) else "kernel", request)
+        done = yield from self.connection.request(
+            "redactor" if isinstance(request, r.TextRequest) else "kernel", request
+        )
         return list(done.sessions)
 
     def ask_one(self, request: r.Request, session: Ref) -> Operation[r.SessionInfo]:

@@ -17,7 +17,7 @@ from teatro_core.messages import schedules as s
 from teatro_core.messages.requests import Page
 from teatro_core.messages.tasks import SessionChoice, Submit
 from teatro_core.runtime.errors import NotFoundError, TeatroError
-from teatro_lib.cron import GRACE_SECONDS, spelled
+from teatro_lib.cron import GRACE_SECONDS, format_time
 
 RELOAD_SECONDS = 0.5
 ALWAYS_OFFERED = ("message", "plan", "toolbox", "recall")  # they reach nothing outside the task
@@ -150,9 +150,9 @@ def _goal(run: s.Run, schedule: Schedule, previous: s.Run | None) -> str:
     occasion = {"cron": "", "catch-up": ", to make up for missed ones", "manual": ", started by hand"}[run.trigger]
     parts = [
         f"Schedule: {run.schedule}",
-        f"This is the run of {spelled(run.due, zone)}{occasion}. Nobody is there to answer questions.",
+        f"This is the run of {format_time(run.due, zone)}{occasion}. Nobody is there to answer questions.",
         schedule.duty,
     ]
     if previous:
-        parts.append(f"For reference, the run of {spelled(previous.due, zone)} ended with:\n\n{previous.result}")
+        parts.append(f"For reference, the run of {format_time(previous.due, zone)} ended with:\n\n{previous.result}")
     return "\n\n".join(parts)

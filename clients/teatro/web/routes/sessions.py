@@ -130,7 +130,7 @@ async def steer(daemon: Daemon, session: Number, body: Words) -> r.SessionInfo:
     return await _tell(daemon, session, r.Steer(text=checked_goal(body.text)))
 
 
-async def _tell(daemon: Daemon, session: int, request: r.Worded, answers: type | None = None) -> r.SessionInfo:
+async def _tell(daemon: Daemon, session: int, request: r.TextRequest, answers: type | None = None) -> r.SessionInfo:
     feed = await daemon.service(Overview).feed(session)
     if answers and not isinstance(feed.pending.get(getattr(request, "call_id", "")), answers):
         raise NotFoundError("That call waits for no such answer. Another client may have given it.")
