@@ -117,6 +117,16 @@ class TaskFlags(msgspec.Struct, frozen=True):
         }
         return cast(TaskArguments, arguments)
 
+    def session_flags(self) -> dict[str, object]:
+        """Returns the flags that a command which chooses its own sessions must refuse, with their values."""
+        return {
+            "--continue": self.rejoin,
+            "--session": self.session is not None,
+            "--resume": self.resume is not None,
+            "--sessions": self.sessions,
+            "--detach": self.detach,
+        }
+
     def chosen_format(self) -> Format | None:
         chosen: set[Format | None] = {"json" if self.as_json else None, "jsonl" if self.as_jsonl else None, self.format}
         if len(chosen - {None}) > 1:

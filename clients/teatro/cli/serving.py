@@ -10,6 +10,7 @@ from teatro.plain_text import printable
 from teatro.services.daemons import lifecycle
 from teatro.services.daemons.lifecycle import Running
 from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.home import Home
 
 NameOption = Annotated[str | None, typer.Option("--name", help="The project's name in the console. It is remembered.")]
 PortOption = Annotated[
@@ -47,7 +48,10 @@ def uptime_of(daemon: Running) -> str:
     return f"{daemon.uptime // (size or 1)}{unit}"
 
 
-def describe(daemon: Running, token: str | None, as_json: bool = False) -> None:
+def describe(home: Home, daemon: Running, as_json: bool = False, with_token: bool = True) -> None:
+    from teatro.services.daemons.access import stored_token
+
+    token = stored_token(home) if with_token else None
     if as_json:
         print_json(facts_of(daemon) | {"token": token})
     else:

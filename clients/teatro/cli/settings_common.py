@@ -1,4 +1,4 @@
-"""What the commands for settings, providers, models and keys share."""
+"""Reads the flags and the input that the commands for settings, providers, models and keys share."""
 
 import os
 import sys
@@ -8,17 +8,14 @@ from typing import Annotated, Any
 import typer
 
 from teatro.calling_process import require_own_process
-from teatro.cli.common import warn, working_folder
-from teatro.config.choice import Chooser
+from teatro.cli.common import say, warn
 from teatro.plain_text import printable
-from teatro.render.printing import fields_text
+from teatro.render import views
 from teatro.services.caller import Caller
+from teatro.services.edit import Edit
 from teatro_core.runtime.errors import UsageError
-from teatro_core.runtime.home import Home
 from teatro_lib.settings.config import read_value
-from teatro_lib.settings.edit import Scope
 from teatro_lib.settings.fields import Path, Section, checked, find_field
-from teatro_lib.settings.layers import Loaded, load_settings
 
 MAX_KEY_LENGTH = 64 * 1024
 VALUE_IN_ARGUMENTS = (
@@ -33,29 +30,8 @@ def caller_in(folder: str | None) -> Caller:
     return Caller(folder, os.environ, warn)
 
 
-def load(folder: str | None) -> Loaded:
-    return load_settings(Home(), working_folder(folder), os.environ)
-
-
-def open_chooser(folder: str | None) -> Chooser:
-    return Chooser(load(folder))
-
-
-def scope_of(folder: str | None, project: bool, in_home: bool) -> Scope:
-    return caller_in(folder).scope(project, in_home)
-
-
-def say(text: str) -> None:
-    print(printable(text))
-
-
-def say_fields(fields: Mapping[str, object]) -> None:
-    say(fields_text(fields))
-
-
-def warn_if_untrusted(loaded: Loaded) -> None:
-    if notice := loaded.trust_notice():
-        warn(notice)
+def say_edit(edit: Edit) -> None:
+    say(views.edit(edit))
 
 
 def flag_changes(entry: type[Section], flags: Mapping[str, tuple[Path, object]]) -> dict[Path, Any]:

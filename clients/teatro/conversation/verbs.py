@@ -14,6 +14,7 @@ import msgspec
 
 from teatro.conversation import calls
 from teatro.conversation.conversation import Conversation
+from teatro.render import views
 from teatro.sdk.operations import Operations
 from teatro.services.caller import Caller
 from teatro_core.runtime.errors import UsageError
@@ -30,7 +31,7 @@ _SPELLINGS = {
 
 class Verb(NamedTuple):
     service: Callable[..., Any]
-    view: Callable[[Any], str] = str
+    view: Callable[[Any], str] = views.edit
 
 
 def words_of(text: str) -> list[str]:

@@ -13,8 +13,9 @@ from teatro_lib.settings.config import SettingRow, as_text
 if TYPE_CHECKING:
     from teatro.config.manage_policy import RuleRow, ToolRow
     from teatro.services.daemons.access import Pairing
+    from teatro.services.edit import Edit, EditKind
     from teatro.services.health.status import Status
-    from teatro.services.mcp import SignInStatus
+    from teatro.services.mcp import SignedOut, SignInStatus
     from teatro.services.schedules.service import ScheduleInfo
     from teatro.services.skills import catalogue, manage
     from teatro.services.workers.listing import WorkerRow
@@ -158,6 +159,42 @@ SIGN_INS: "Table[SignInStatus]" = Table(
     },
     "No remote MCP server is set.",
 )
+_EDITS: "dict[EditKind, str]" = {
+    "created": "Created {path}.",
+    "existed": "{path} is already there, and was left as it is.",
+    "set": "Set {name} in {path}.",
+    "saved": "Saved {name} in {path}.",
+    "removed": "Removed {name} from {path}.",
+    "enabled": "{name} is enabled.",
+    "disabled": "Disabled {name} in {path}.",
+    "rule_added": "Added the {rule} rule '{value}' for {name} to {path}.",
+    "rules_removed": "Removed the rules for {name} from {path}.",
+    "rule_removed": "Removed {value!r} for {name} from {path}.",
+    "server_added": "Added {name} to {path}. `teatro mcp status` tries it.",
+    "program_added": "Added {name} to {path}. `teatro mcp status` tries it.\n"
+    "It starts outside any project. Write '${{workspaceFolder}}' where it needs the project's path.",
+    "provider_chosen": "Set the provider to {name} in {path}.",
+    "model_chosen": "Set the model to {name} in {path}.",
+    "window_learned": "Saved {name} in {path}.\nIts server reports a window of {value:,} tokens.",
+    "key_saved": "Saved the key {name} in {path}.",
+    "key_bound": "Saved the key {name} in {path}, for {value}.",
+    "key_removed": "Removed the key {name} from {path}.",
+    "no_key": "No key is saved for {name}.",
+}
+
+
+def edit(done: "Edit") -> str:
+    return _EDITS[done.kind].format_map(msgspec.structs.asdict(done))
+
+
+def edits(done: "Sequence[Edit]") -> str:
+    return "\n".join(map(edit, done))
+
+
+def signed_out(ended: "SignedOut") -> str:
+    if not ended.had_sign_in:
+        return f"There was no sign-in to {ended.name}."
+    return f"Signed out of {ended.name}." + ("" if ended.not_revoked else " The server has revoked its tokens.")
 
 
 def server_problems(rows: "Sequence[ServerStatus]") -> list[str]:
@@ -173,7 +210,17 @@ def indented_json(value: object) -> str:
 
 
 def skill_changes(changes: "Sequence[manage.Change]") -> str:
-    return "\n".join(change.told() for change in changes) or "No skill was added by `teatro skills install`."
+    return "\n".join(map(_skill_change, changes)) or "No skill was added by `teatro skills install`."
+
+
+def _skill_change(change: "manage.Change") -> str:
+    lines = [f"{change.name}: {change.error}" if change.error else f"{change.name}: {change.status} ({change.path})"]
+    if change.backup:
+        lines.append(f"  Your version is kept in {change.backup}")
+    if change.left_out:
+        more = " and more" if len(change.left_out) > 5 else ""
+        lines.append(f"  Left out, as links or hidden files: {', '.join(change.left_out[:5])}{more}")
+    return "\n".join(lines)
 
 
 def unpaired(gone: "Sequence[Pairing]") -> str:

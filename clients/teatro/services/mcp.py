@@ -34,6 +34,7 @@ class SignInStatus(Record, frozen=True):
 class SignedOut(Record, frozen=True):
     """`not_revoked` says why the tokens may still work at the server. It is empty if the server revoked them."""
 
+    name: str
     had_sign_in: bool
     not_revoked: str
 
@@ -90,14 +91,14 @@ class Servers:
         server = self._remote(name)
         file = SignInFile(self._operations.home, server.entry.url)
         if file.read() is None:
-            return SignedOut(had_sign_in=file.remove(), not_revoked="Their file was damaged.")
+            return SignedOut(name, had_sign_in=file.remove(), not_revoked="Their file was damaged.")
         try:
             problem = yield from self.ask(control_tools.SignOut(server.name), str, only=server)
         except TeatroError as error:
             problem = str(error)
         finally:
             file.remove()
-        return SignedOut(had_sign_in=True, not_revoked=problem)
+        return SignedOut(name, had_sign_in=True, not_revoked=problem)
 
     def sign_ins(self) -> list[SignInStatus]:
         rows = []

@@ -1,10 +1,11 @@
-"""Adding, trying and signing out of MCP servers. A change returns sentences that say what was done."""
+"""Adds, removes, tries and signs out of MCP servers."""
 
 from collections.abc import Sequence
 
 from teatro.config.manage_mcp import add_server, remove_server
 from teatro.services.caller import Caller
-from teatro.services.mcp import Servers, SignInStatus
+from teatro.services.edit import Edit
+from teatro.services.mcp import Servers, SignedOut, SignInStatus
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.mcp.config import Entry, OAuth
 from teatro_lib.mcp.control_tools import ServerStatus
@@ -25,7 +26,7 @@ def add(
     force: bool = False,
     project: bool = False,
     in_home: bool = False,
-) -> str:
+) -> Edit:
     is_remote = "://" in target[0] or transport.lower() not in ("", "stdio")
     if is_remote and (target[1:] or env):
         raise UsageError("A server at an address takes no arguments and no --env. Use --header.")
@@ -42,16 +43,13 @@ def add(
         allowed_senders=tuple(allow_sender),
     )
     document = add_server(caller.scope(project, in_home), name, entry, overwrite=force)
-    told = f"Added {name} to {document.path}. `teatro mcp status` tries it."
-    if not (is_remote or project):
-        told += "\nIt starts outside any project. Write '${workspaceFolder}' where it needs the project's path."
     if not document.trusted:
         caller.warn("It starts once the project is trusted: run `teatro trust`.")
-    return told
+    return Edit("server_added" if is_remote or project else "program_added", name, document.path)
 
 
-def remove(caller: Caller, name: str, *, project: bool = False, in_home: bool = False) -> str:
-    return f"Removed {name} from {remove_server(caller.scope(project, in_home), name).path}."
+def remove(caller: Caller, name: str, *, project: bool = False, in_home: bool = False) -> Edit:
+    return Edit("removed", name, remove_server(caller.scope(project, in_home), name).path)
 
 
 def status(caller: Caller, *, trust: bool = False) -> list[ServerStatus]:
@@ -59,15 +57,12 @@ def status(caller: Caller, *, trust: bool = False) -> list[ServerStatus]:
         return caller.complete(_servers(caller, trust).status())
 
 
-def logout(caller: Caller, name: str, *, trust: bool = False) -> str:
+def logout(caller: Caller, name: str, *, trust: bool = False) -> SignedOut:
     with caller:
         ended = caller.complete(_servers(caller, trust).sign_out(name))
-    if not ended.had_sign_in:
-        return f"There was no sign-in to {name}."
-    if not ended.not_revoked:
-        return f"Signed out of {name}. The server has revoked its tokens."
-    caller.warn(f"Its tokens are deleted here, but may work until they expire: revoke them there. {ended.not_revoked}")
-    return f"Signed out of {name}."
+    if ended.had_sign_in and (why := ended.not_revoked):
+        caller.warn(f"Its tokens are deleted here, but may work until they expire: revoke them there. {why}")
+    return ended
 
 
 def sign_ins(caller: Caller, *, trust: bool = False) -> list[SignInStatus]:

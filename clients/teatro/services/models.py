@@ -1,4 +1,4 @@
-"""Changing providers, their models and their keys. A change returns sentences that say what was done."""
+"""Changes providers, their models and their keys."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from teatro.config import manage, report
 from teatro.config.choice import AUTO, Chooser
 from teatro.config.facts import model_facts
 from teatro.services.caller import Caller
+from teatro.services.edit import Edit
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_lib.settings.config import path_of
 from teatro_lib.settings.edit import Scope, home_scope
@@ -17,7 +18,7 @@ from teatro_lib.settings.providers import BARE_ADDRESS, Provider
 
 def save_provider(
     caller: Caller, scope: Scope, name: str, changes: Mapping[Path, Any], make_current: bool = False
-) -> str:
+) -> Edit:
     path = manage.save_provider(caller.chooser().registry, scope, name, dict(changes))
     chooser = caller.chooser()
     if make_current:
@@ -27,19 +28,19 @@ def save_provider(
         saved = chooser.registry.get(name)
         if not chooser.keyring.find(saved) and (reason := chooser.misplaced_key(saved)):
             caller.warn(f"{reason} Save one for it with `teatro keys set {saved.key_ref}`.")
-    return f"Saved {name} in {path}."
+    return Edit("saved", name, path)
 
 
-def remove_provider(caller: Caller, scope: Scope, name: str) -> str:
-    return f"Removed {name} from {manage.remove_provider(scope, name)}."
+def remove_provider(caller: Caller, scope: Scope, name: str) -> Edit:
+    return Edit("removed", name, manage.remove_provider(scope, name))
 
 
-def choose_provider(caller: Caller, scope: Scope, name: str) -> str:
+def choose_provider(caller: Caller, scope: Scope, name: str) -> Edit:
     path = manage.choose_provider(caller.chooser(), scope, name)
     row = next((row for row in report.provider_rows(caller.chooser()) if row.current), None)
     if row and row.name.lower() != name.lower():
         caller.warn(f"Here a nearer layer still chooses {row.name}. `teatro info` shows which.")
-    return f"Set the provider to {name} in {path}."
+    return Edit("provider_chosen", name, path)
 
 
 def save_model(
@@ -52,7 +53,7 @@ def save_model(
     unset: Sequence[str] = (),
     must_exist: bool = False,
     make_current: bool = False,
-) -> str:
+) -> Edit:
     chooser = caller.chooser()
     owner, model = manage.locate_model(chooser, ref, provider)
     known = [*owner.entry.models, *owner.preset.tiers.values()]
@@ -62,14 +63,12 @@ def save_model(
     if not facts.prices and (("prices", "input") in changes) != (("prices", "output") in changes):
         raise UsageError(f"No price is known for {model}, so give both --input-price and --output-price.")
     path = manage.save_model(scope, owner, model, dict(changes), tuple(map(path_of, unset)))
-    told = f"Saved {owner.name}/{model} in {path}."
     if make_current:
         manage.choose_model(scope, owner, model)
     needs_window = not must_exist and ("contextWindow",) not in changes and facts.window_source == "default"
-    if needs_window and (window := _learn_window(caller, chooser, owner, model)):
-        told += f"\nIts server reports a window of {window:,} tokens."
+    window = _learn_window(caller, chooser, owner, model) if needs_window else None
     caller.warn_if_untrusted()
-    return told
+    return Edit("window_learned" if window else "saved", f"{owner.name}/{model}", path, window or "")
 
 
 def _learn_window(caller: Caller, chooser: Chooser, provider: Provider, model: str) -> int | None:
@@ -86,12 +85,12 @@ def _learn_window(caller: Caller, chooser: Chooser, provider: Provider, model: s
     return None
 
 
-def remove_model(caller: Caller, scope: Scope, ref: str, provider: str | None = None) -> str:
+def remove_model(caller: Caller, scope: Scope, ref: str, provider: str | None = None) -> Edit:
     owner, model = manage.locate_model(caller.chooser(), ref, provider)
-    return f"Removed {owner.name}/{model} from {manage.remove_model(scope, owner, model)}."
+    return Edit("removed", f"{owner.name}/{model}", manage.remove_model(scope, owner, model))
 
 
-def choose_model(caller: Caller, scope: Scope, ref: str, provider: str | None = None) -> str:
+def choose_model(caller: Caller, scope: Scope, ref: str, provider: str | None = None) -> Edit:
     chooser = caller.chooser()
     owner, model = (None, AUTO) if ref == AUTO and not provider else manage.locate_model(chooser, ref, provider)
     path = manage.choose_model(scope, owner, model)
@@ -100,36 +99,40 @@ def choose_model(caller: Caller, scope: Scope, ref: str, provider: str | None = 
     if chosen != AUTO and (now := report.current_choice(chooser)) and now.ref != chosen:
         caller.warn(f"Here a nearer layer still chooses {now.ref}. `teatro info` shows which.")
     caller.warn_if_untrusted(chooser.loaded)
-    return f"Set the model to {chosen} in {path}."
+    return Edit("model_chosen", chosen, path)
 
 
-def save_key(caller: Caller, scope: Scope, name: str, value: str, origin: str | None) -> str:
+def save_key(caller: Caller, scope: Scope, name: str, value: str, origin: str | None) -> Edit:
     path = manage.save_key(scope, name, value, origin)
     chooser = caller.chooser()
     caller.warn_if_untrusted(chooser.loaded)
     first = next((key for key in chooser.keyring.named(name, dotenv=False) if origin in key.origins), None)
     if first and first.source != path:
         caller.warn(f"The key from {first.source} comes before it.")
-    return f"Saved the key {name} in {path}{f', for {origin}' if origin else ''}."
+    return Edit("key_bound" if origin else "key_saved", name, path, origin or "")
 
 
-def logout(caller: Caller, provider: str | None = None, *, every: bool = False) -> str:
+def remove_key(scope: Scope, name: str) -> Edit:
+    return Edit("key_removed", name, manage.remove_key(scope, name))
+
+
+def logout(caller: Caller, provider: str | None = None, *, every: bool = False) -> list[Edit]:
     chooser = caller.chooser()
     ref = None if every else named_provider(chooser, provider, "logout").key_ref
-    lines = []
+    edits = []
     for key in [key for key in chooser.keyring.saved if ref in (None, key.ref)]:
         scope = home_scope(caller.home) if key.kind == "home" else Scope(caller.home, os.path.dirname(key.source))
-        lines.append(f"Removed the key {key.ref} from {manage.remove_key(scope, key.ref)}.")
-    if lines:
+        edits.append(remove_key(scope, key.ref))
+    if edits:
         caller.warn("Teatro cannot revoke an API key. It works until you delete it in your account at the provider.")
     for row in report.key_rows(caller.chooser()):
         if ref in (None, row.ref):
             caller.warn(f"The key from {row.source} is not Teatro's to remove, and still applies.")
-    return "\n".join(lines) or f"No key is saved{f' for {ref}' if ref else ''}."
+    return edits or [Edit("no_key", ref or "any provider")]
 
 
 def named_provider(chooser: Chooser, name: str | None, command: str) -> Provider:
-    """With no name, the current one."""
+    """Returns the provider of that name, or with no name the current one."""
     provider = chooser.registry.get(name) if name else report.current_provider(chooser)
     if provider is None or provider.name == BARE_ADDRESS:
         raise UsageError(f"Name the provider: teatro {command} PROVIDER. `teatro provider list` shows them.")

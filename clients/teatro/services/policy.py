@@ -1,4 +1,4 @@
-"""Showing, changing and trying the rules for tools. A change returns a sentence that says what was done."""
+"""Shows, changes and tries the rules for tools."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from teatro.config.modes import choose_mode
 from teatro.config.options import task_options
 from teatro.config.policy import Action, build_policy
 from teatro.services.caller import Caller
+from teatro.services.edit import Edit
 from teatro_core.messages.policy import Mode, Policy
 from teatro_core.messages.sandbox import SandboxMode
 from teatro_core.messages.tasks import TaskOptions
@@ -29,17 +30,17 @@ def rules(caller: Caller) -> list[manage_policy.RuleRow]:
     return manage_policy.rule_rows(_options(caller, caller.load()).policy)
 
 
-def create(caller: Caller, *, project: bool = False, in_home: bool = False) -> str:
+def create(caller: Caller, *, project: bool = False, in_home: bool = False) -> Edit:
     path, is_new = manage_policy.create_policy_file(_scope(caller, project, in_home))
-    return f"Created {path}." if is_new else f"{path} is already there, and was left as it is."
+    return Edit("created" if is_new else "existed", path=path)
 
 
-def disable(caller: Caller, tool: str, *, project: bool = False, in_home: bool = False) -> str:
+def disable(caller: Caller, tool: str, *, project: bool = False, in_home: bool = False) -> Edit:
     _known_tool(caller, tool)
-    return f"Disabled {tool} in {manage_policy.set_disabled(_scope(caller, project, in_home), tool, True)}."
+    return Edit("disabled", tool, manage_policy.set_disabled(_scope(caller, project, in_home), tool, True))
 
 
-def enable(caller: Caller, tool: str, *, project: bool = False, in_home: bool = False) -> str:
+def enable(caller: Caller, tool: str, *, project: bool = False, in_home: bool = False) -> Edit:
     if not is_disabled(tool, build_policy(caller.load()).policy):
         _known_tool(caller, tool)
     manage_policy.set_disabled(_scope(caller, project, in_home), tool, False)
@@ -50,12 +51,12 @@ def enable(caller: Caller, tool: str, *, project: bool = False, in_home: bool = 
             is_kept = any(layer.kind == "kept" for layer in loaded.sources.get(path, ()))
             remedy = "Run `teatro trust`." if is_kept else "Enable that one there."
             raise UsageError(f"{tool} is still disabled, by the entry {name} in {loaded.source_of(path)}. {remedy}")
-    return f"{tool} is enabled."
+    return Edit("enabled", tool)
 
 
 def add_rule(
     action: Action, caller: Caller, tool: str, pattern: str, *, project: bool = False, in_home: bool = False
-) -> str:
+) -> Edit:
     if not pattern:
         raise UsageError("The pattern is empty. To cover every call, write 're:.*'.")
     spec = _known_tool(caller, tool)
@@ -66,18 +67,18 @@ def add_rule(
         caller.warn("This pattern is a literal prefix, with no wildcards. For a regex, start it with re:.")
     if action == "allow":
         caller.warn_if_untrusted()
-    return f"Added the {KINDS[action]} rule '{pattern}' for {tool} to {path}."
+    return Edit("rule_added", tool, path, pattern, rule=KINDS[action])
 
 
 def unset(
     caller: Caller, tool: str, pattern: str | None = None, *, project: bool = False, in_home: bool = False
-) -> str:
+) -> Edit:
     try:
         path = manage_policy.remove_rules(_scope(caller, project, in_home), tool, pattern)
     except NotFoundError:
         caller.warn_if_untrusted()  # the rule may have left its file already, and still hold
         raise
-    return f"Removed {'the rules' if pattern is None else repr(pattern)} for {tool} from {path}."
+    return Edit("rules_removed", tool, path) if pattern is None else Edit("rule_removed", tool, path, pattern)
 
 
 def check(
@@ -110,7 +111,7 @@ def _options(caller: Caller, loaded: Loaded) -> TaskOptions:
 
 
 def _tools(caller: Caller) -> list[ToolSpec]:
-    """Those that rules bind. Of the tools that no model is offered, only the merge of a subagent's work is gated."""
+    """Lists the tools that rules bind. Of the hidden ones, only the merge of a subagent's work is gated."""
     with caller:
         specs = caller.complete(caller.operations.tools())
     return [spec for spec in specs if not spec.hidden or spec.definition.name == "merge_checkout"]

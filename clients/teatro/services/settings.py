@@ -1,8 +1,9 @@
-"""Reading and changing settings. A change returns a sentence that says what was done."""
+"""Reads and changes settings."""
 
 from collections.abc import Sequence
 
 from teatro.services.caller import Caller
+from teatro.services.edit import Edit
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.settings import config
 from teatro_lib.settings.providers import Registry
@@ -20,7 +21,7 @@ def get(caller: Caller, key: str) -> object:
     return config.get_setting(caller.load(), key)
 
 
-def save(caller: Caller, key: str, value: Sequence[str], *, project: bool = False, in_home: bool = False) -> str:
+def save(caller: Caller, key: str, value: Sequence[str], *, project: bool = False, in_home: bool = False) -> Edit:
     scope = caller.scope(project, in_home)
     if key == "provider" and list(value) != ["null"]:
         Registry(caller.load()).get(value[0])
@@ -31,8 +32,8 @@ def save(caller: Caller, key: str, value: Sequence[str], *, project: bool = Fals
         notice = str(another_mistake)
     if notice:
         caller.warn(notice)
-    return f"Set {key} in {path}."
+    return Edit("set", key, path)
 
 
-def unset(caller: Caller, key: str, *, project: bool = False, in_home: bool = False) -> str:
-    return f"Removed {key} from {config.unset_setting(caller.scope(project, in_home), key)}."
+def unset(caller: Caller, key: str, *, project: bool = False, in_home: bool = False) -> Edit:
+    return Edit("removed", key, config.unset_setting(caller.scope(project, in_home), key))

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from teatro.calling_process import require_own_process
-from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn
-from teatro.cli.settings_common import ProjectFlag, caller_in, open_chooser, read_key, say, scope_of
+from teatro.cli.common import FolderOption, JsonFlag, print_listing, say, warn
+from teatro.cli.settings_common import ProjectFlag, caller_in, read_key, say_edit
 from teatro.config import manage, report
+from teatro.render import views
 from teatro.services import models
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.settings.providers import Provider
@@ -29,7 +30,7 @@ def auth(context: typer.Context) -> None:
 def status(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     """List the providers that have a key, and where each key comes from."""
     print_listing(
-        report.auth_rows(open_chooser(folder)),
+        report.auth_rows(caller_in(folder).chooser()),
         {
             "PROVIDER": lambda row: row.provider + (" *" if row.current else ""),
             "ORIGIN": lambda row: row.origin,
@@ -50,7 +51,7 @@ def login(
     folder: FolderOption = None,
 ) -> None:
     """Sign in to a provider: in the browser for OpenRouter, else with a key."""
-    chooser, scope = open_chooser(folder), scope_of(folder, project, in_home=False)
+    chooser, scope = caller_in(folder).chooser(), caller_in(folder).scope(project, in_home=False)
     chosen = models.named_provider(chooser, provider, "login")
     if not chosen.origin:
         raise UsageError(f"{chosen.name} has no address. Run `teatro provider add {chosen.name} --base-url URL`.")
@@ -59,7 +60,7 @@ def login(
     in_browser = chosen.preset.browser_login and (sys.stdin.isatty() if browser is None else browser)
     before = report.current_provider(chooser)
     key = _from_browser(chosen) if in_browser else read_key(f"{chosen.name} at {chosen.origin}")
-    say(models.save_key(caller_in(folder), scope, chosen.key_ref, key, chosen.origin))
+    say_edit(models.save_key(caller_in(folder), scope, chosen.key_ref, key, chosen.origin))
     if before is None or chooser.selection()[0] is None:  # with two keys and no choice, no task could start
         manage.choose_provider(chooser, scope, chosen.name)
         say(f"Tasks now use {chosen.name}.")
@@ -88,4 +89,4 @@ def logout(
     folder: FolderOption = None,
 ) -> None:
     """Remove a provider's saved key. Your models and your environment stay as they are."""
-    say(models.logout(caller_in(folder), provider, every=everywhere))
+    say(views.edits(models.logout(caller_in(folder), provider, every=everywhere)))

@@ -7,19 +7,14 @@ from typing import Annotated
 import typer
 
 from teatro.calling_process import require_own_process
-from teatro.cli.common import JsonFlag, print_json
+from teatro.cli.common import JsonFlag, command_group, print_json
 from teatro.remote import access
 from teatro_core.runtime import startup
 from teatro_core.runtime.home import Home
 from teatro_core.transport.keys import metrics_token
 from teatro_core.transport.peers import LEASE_SECONDS
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, epilog="Example: teatro broker listen tcp://0.0.0.0:7411")
-
-
-@app.callback()
-def broker() -> None:
-    """Open the broker to invited machines, or close it."""
+app = command_group("Open the broker to invited machines, or close it.", "teatro broker listen tcp://0.0.0.0:7411")
 
 
 @app.command(epilog="Example: teatro broker listen tcp://0.0.0.0:7411 --metrics 9411")

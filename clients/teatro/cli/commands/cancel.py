@@ -3,7 +3,7 @@
 import typer
 
 from teatro import Client
-from teatro.cli.common import FolderOption, JsonFlag, SessionArgument, print_json, warn
+from teatro.cli.common import FolderOption, JsonFlag, SessionArgument, print_value, warn
 
 app = typer.Typer(add_completion=False)
 
@@ -13,4 +13,4 @@ def cancel(session: SessionArgument = "", as_json: JsonFlag = False, folder: Fol
     """Stop a session's running task, and every process that it started."""
     with Client(folder, notify=warn) as client:
         info = client.cancel(session)
-    print_json(info) if as_json else print(f"Cancelled the task in session {info.id}.")
+    print_value(info, as_json, f"Cancelled the task in session {info.id}.")

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_json
-from teatro.cli.settings_common import GlobalFlag, ProjectFlag, caller_in, say
+from teatro.cli.common import FolderOption, JsonFlag, print_value
+from teatro.cli.settings_common import GlobalFlag, ProjectFlag, caller_in, say_edit
 from teatro.render import views
 from teatro.services import settings
 from teatro_core.runtime.errors import UsageError
@@ -26,10 +26,7 @@ def merged(context: typer.Context, folder: FolderOption = None, as_json: JsonFla
             raise UsageError(f"Put the flags after `config {context.invoked_subcommand}`.")
         return
     view = settings.merged(caller_in(folder))
-    if as_json:
-        print_json(view)
-    else:
-        say(views.indented_json(view))
+    print_value(view, as_json, views.indented_json(view))
 
 
 @app.command(epilog="Example: teatro config show --json")
@@ -42,10 +39,7 @@ def show(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
 def get(key: KeyArgument, folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     """Print the value in force."""
     value = settings.get(caller_in(folder), key)
-    if as_json:
-        print_json(value)
-    else:
-        say(config.as_text(value))
+    print_value(value, as_json, config.as_text(value))
 
 
 @app.command("set", epilog="Example: teatro config set compaction.level large --project")
@@ -57,7 +51,7 @@ def set_(
     folder: FolderOption = None,
 ) -> None:
     """Save a value. It applies from the next task on."""
-    say(settings.save(caller_in(folder), key, value, project=project, in_home=in_home))
+    say_edit(settings.save(caller_in(folder), key, value, project=project, in_home=in_home))
 
 
 @app.command(epilog="Example: teatro config unset compaction.level --project")
@@ -65,4 +59,4 @@ def unset(
     key: KeyArgument, project: ProjectFlag = False, in_home: GlobalFlag = False, folder: FolderOption = None
 ) -> None:
     """Remove a value, so that the layer below decides."""
-    say(settings.unset(caller_in(folder), key, project=project, in_home=in_home))
+    say_edit(settings.unset(caller_in(folder), key, project=project, in_home=in_home))

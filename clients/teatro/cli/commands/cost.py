@@ -3,7 +3,7 @@
 import typer
 
 from teatro import Client
-from teatro.cli.common import FolderOption, JsonFlag, SessionArgument, print_json, warn
+from teatro.cli.common import FolderOption, JsonFlag, SessionArgument, print_value, warn
 from teatro.render import views
 
 app = typer.Typer(add_completion=False)
@@ -14,7 +14,4 @@ def cost(session: SessionArgument = "", as_json: JsonFlag = False, folder: Folde
     """Show the tokens and dollars of a session, this project, today and the last 30 days."""
     with Client(folder, notify=warn) as client:
         rows = client.cost(session)
-    if as_json:
-        print_json(rows)
-    else:
-        print(views.cost(rows))
+    print_value(rows, as_json, views.cost(rows))

@@ -30,7 +30,7 @@ def start(
 ) -> None:
     """Start this project's daemon in the background, and print its address and token."""
     project = Project.at(folder)
-    _describe(project, start_daemon(project, name, host, port), as_json)
+    describe(project.home, start_daemon(project, name, host, port), as_json)
 
 
 @app.command(epilog="Example: teatro daemon restart")
@@ -45,10 +45,10 @@ def restart(
     project = Project.at(folder)
     earlier = lifecycle.find(project.home, project.root)
     launch = earlier.launch if earlier else lifecycle.Launch(project.folder)
-    held = lifecycle.succeed(project.home, earlier) if earlier else None
+    held = lifecycle.take_over_socket(project.home, earlier) if earlier else None
     wanted = msgspec.structs.replace(launch, name=name, port=port, host=host or launch.host)
     try:
-        _describe(project, lifecycle.start(project.home, project.root, wanted, project.environment, held), as_json)
+        describe(project.home, lifecycle.start(project.home, project.root, wanted, project.environment, held), as_json)
     except UsageError:
         if earlier:  # a mistyped option must not end the project's schedules
             again = lifecycle.start(project.home, project.root, launch, project.environment)
@@ -78,10 +78,8 @@ def stop(
 @app.command(epilog="Example: teatro daemon status --json")
 def status(as_json: JsonFlag = False, folder: FolderOption = None) -> None:
     """Show the address, process id, uptime and token of this project's daemon."""
-    from teatro.services.daemons.access import stored_token
-
     project = Project.at(folder)
-    describe(lifecycle.require(project.home, project.root), stored_token(project.home), as_json)
+    describe(project.home, lifecycle.require(project.home, project.root), as_json)
 
 
 @app.command(epilog="Example: teatro daemon token")
@@ -150,9 +148,3 @@ def unpair(
     project = Project.at(folder)
     gone = Access(project.home, project.root).revoke(None if pairing.lower() == "all" else pairing)
     print(views.unpaired(gone))
-
-
-def _describe(project: Project, running: lifecycle.Running, as_json: bool) -> None:
-    from teatro.services.daemons.access import stored_token
-
-    describe(running, stored_token(project.home), as_json)

@@ -8,17 +8,14 @@ import typer
 from typer.core import TyperCommand
 
 from teatro.calling_process import require_own_process
+from teatro.cli.common import command_group
 from teatro.cli.container import DEFAULT_IMAGE, plan_launch
 from teatro.cli.container_helper import fork_helper
 from teatro_core.runtime.errors import NotFoundError
 from teatro_core.runtime.home import Home
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    help="Run Teatro in a container.",
-    epilog='Example: teatro docker run --yolo -- "upgrade the dependencies"',
-)
+app = command_group("Run Teatro in a container.", 'teatro docker run --yolo -- "upgrade the dependencies"')
+app.callback()(lambda: None)  # This makes `run` a subcommand, though it is the only one.
 
 
 class _AsTyped(TyperCommand):
@@ -27,11 +24,6 @@ class _AsTyped(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         ctx.meta["words"] = list(args)
         return super().parse_args(ctx, args if args in (["-h"], ["--help"]) else [])
-
-
-@app.callback()
-def _group() -> None:
-    """Makes `run` a subcommand, though it is the only one."""
 
 
 @app.command(cls=_AsTyped, epilog='Example: cat app.log | teatro docker run -- "why does it crash?"')

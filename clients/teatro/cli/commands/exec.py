@@ -117,7 +117,7 @@ def _run(text: str, flags: TaskFlags, worktree: bool, pr: bool, resolved: Resolv
         stack.enter_context(cancel_on_signals(client.operations))
         session = Session(client, *client.complete(task.start(text, interactive, resolved)))
         if flags.detach:
-            print_detached(session, style.format)
+            print_detached(session.id, style.format)
             return 0
         output = Output(style)
         with task.cleaning_up():

@@ -73,8 +73,7 @@ def fanout(
 
 
 def _check(flags: TaskFlags, is_command: bool) -> None:
-    unfit = {"--session": flags.session, "--resume": flags.resume, "--continue": flags.rejoin}
-    unfit |= {"--detach": flags.detach, "--sessions": flags.sessions}
+    unfit = flags.session_flags()
     if is_command:
         unfit |= {"--mode": flags.mode, "--dry-run": flags.dry_run}
     if flag := next((name for name, value in unfit.items() if value), None):

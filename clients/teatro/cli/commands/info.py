@@ -2,9 +2,11 @@
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_json
-from teatro.cli.settings_common import open_chooser, say_fields, warn_if_untrusted
+from teatro.cli.common import FolderOption, JsonFlag, print_json, say
+from teatro.cli.settings_common import caller_in
+from teatro.config.choice import Chooser
 from teatro.config.report import overview, prices_text
+from teatro.render.printing import fields_text
 from teatro_lib.settings.config import as_text
 
 app = typer.Typer(add_completion=False)
@@ -13,9 +15,7 @@ app = typer.Typer(add_completion=False)
 @app.command(epilog="Example: teatro info --json")
 def info(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     """Show what a task here would run with, and which layer set it."""
-    chooser = open_chooser(folder)
-    found = overview(chooser)
-    warn_if_untrusted(chooser.loaded)
+    found = overview(Chooser(caller_in(folder).warn_if_untrusted()))
     if as_json:
         print_json(found)
         return
@@ -30,4 +30,4 @@ def info(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
             "Prices": prices_text(model),
         }
     fields |= {"Problem": found.problem, "Compaction": found.compaction}
-    say_fields(fields | {row.key: f"{as_text(row.value)} ({row.layer})" for row in found.settings})
+    say(fields_text(fields | {row.key: f"{as_text(row.value)} ({row.layer})" for row in found.settings}))

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import FolderOption
-from teatro.cli.settings_common import say, scope_of
+from teatro.cli.common import FolderOption, say
+from teatro.cli.settings_common import caller_in
 from teatro.config.scaffold import initialise
 
 app = typer.Typer(add_completion=False)
@@ -25,6 +25,6 @@ def init(
         return start(
             WRITE_AGENTS_MD, TaskFlags(new=True, no_stdin=True, title="Write AGENTS.md", folder=folder), chat=False
         )
-    made = initialise(scope_of(folder, project=True, in_home=False))
+    made = initialise(caller_in(folder).scope(project=True, in_home=False))
     say("\n".join(f"Created {path}" for path in made) or "This project is already set up.")
     return 0

@@ -3,13 +3,13 @@
 import os
 import stat
 import sys
-import time
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from teatro.cli.common import JsonFlag, print_json
+from teatro.plain_text import local_time
 from teatro.remote import access
 from teatro_core.runtime.home import Home
 from teatro_core.transport.tickets import PeerRole
@@ -38,7 +38,7 @@ def invite(
         return
     print(ticket.text(), flush=True)
     use = "teatro remote add NAME TICKET" if role == "client" else "teatro worker TICKET"
-    until = time.strftime("%Y-%m-%d %H:%M", time.localtime(ticket.expires))
+    until = local_time(ticket.expires)
     print(
         f"This secret admits {'any number of workers' if pool else f'one {role}'} at {ticket.address} until {until}.",
         f"On the other machine, run: {use}",

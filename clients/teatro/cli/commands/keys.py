@@ -4,38 +4,23 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn
-from teatro.cli.settings_common import (
-    VALUE_IN_ARGUMENTS,
-    GlobalFlag,
-    ProjectFlag,
-    caller_in,
-    open_chooser,
-    read_key,
-    say,
-    scope_of,
-    warn_if_untrusted,
-)
+from teatro.cli.common import FolderOption, JsonFlag, command_group, print_listing, warn
+from teatro.cli.settings_common import VALUE_IN_ARGUMENTS, GlobalFlag, ProjectFlag, caller_in, read_key, say_edit
 from teatro.config import manage, report
+from teatro.config.choice import Chooser
 from teatro.services import models
 from teatro_core.util.values import checked_origin
 from teatro_lib.search_services import KEY_VARIABLES
 from teatro_lib.settings.fields import suggest
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    help="List, save and remove API keys.",
-    epilog="Example: teatro keys set anthropic",
-)
+app = command_group("List, save and remove API keys.", "teatro keys set anthropic")
 NameArgument = Annotated[str, typer.Argument(help="The key's name, which by default is its provider's.")]
 
 
 @app.command("list", epilog="Example: teatro keys list")
 def list_(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     """List the keys with their sources and origins, and never their values."""
-    chooser = open_chooser(folder)
-    warn_if_untrusted(chooser.loaded)
+    chooser = Chooser(caller_in(folder).warn_if_untrusted())
     print_listing(
         report.key_rows(chooser),
         {
@@ -59,11 +44,11 @@ def set_(
     folder: FolderOption = None,
 ) -> None:
     """Save a key, typed unseen or piped in."""
-    scope, registry = scope_of(folder, project, in_home), open_chooser(folder).registry
+    scope, registry = caller_in(folder).scope(project, in_home), caller_in(folder).chooser().registry
     origin = checked_origin(origin, "--origin") if origin else manage.origin_for_key(registry, scope, name)
     if value is not None:
         warn(VALUE_IN_ARGUMENTS)
-    say(models.save_key(caller_in(folder), scope, name, read_key(name) if value is None else value, origin))
+    say_edit(models.save_key(caller_in(folder), scope, name, read_key(name) if value is None else value, origin))
     if origin is None and name not in KEY_VARIABLES.values():
         near = suggest(name, registry.names)
         hint = f" {near}" if near.startswith("Did") else ""
@@ -75,4 +60,4 @@ def unset(
     name: NameArgument, project: ProjectFlag = False, in_home: GlobalFlag = False, folder: FolderOption = None
 ) -> None:
     """Remove a saved key."""
-    say(f"Removed the key {name} from {manage.remove_key(scope_of(folder, project, in_home), name)}.")
+    say_edit(models.remove_key(caller_in(folder).scope(project, in_home), name))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import JsonFlag, print_json, warn
+from teatro.cli.common import JsonFlag, print_json, print_value, warn
 from teatro.plain_text import printable
 from teatro_core.runtime.home import Home
 
@@ -23,11 +23,14 @@ def logs(
     """Print the log of the supervisor, the broker and the actors."""
     path = Home().log
     if not os.path.exists(path):
-        print_json([]) if as_json else warn("There is no log yet.")
+        if as_json:
+            print_json([])
+        else:
+            warn("There is no log yet.")
         return
     with open(path, encoding="utf-8", errors="replace") as log:
         last = [line.rstrip("\n") for line in log.readlines()[-lines:]]
-        print_json(last) if as_json else print(printable("\n".join(last)), flush=True)
+        print_value(last, as_json, "\n".join(last))
         while follow and not as_json:
             time.sleep(FOLLOW_SECONDS)
             if os.path.getsize(path) < log.tell():  # the supervisor has trimmed it

@@ -6,9 +6,9 @@ import typer
 
 from teatro import Client
 from teatro.calling_process import require_own_process
-from teatro.cli.common import FolderOption, JsonFlag, warn
+from teatro.cli.common import FolderOption, JsonFlag, say, warn
 from teatro.cli.mcp_server_command import mcp
-from teatro.cli.settings_common import GlobalFlag, ProjectFlag, caller_in, say
+from teatro.cli.settings_common import GlobalFlag, ProjectFlag, caller_in, say_edit
 from teatro.render import views
 from teatro.sdk.signals import cancel_on_signals
 from teatro.services import mcp_actions
@@ -43,7 +43,7 @@ def add(
     folder: FolderOption = None,
 ) -> None:
     """Add a server: an address, or a command after `--`."""
-    told = mcp_actions.add(
+    edit = mcp_actions.add(
         caller_in(folder),
         name,
         target,
@@ -58,13 +58,13 @@ def add(
         project=project,
         in_home=in_home,
     )
-    say(told)
+    say_edit(edit)
 
 
 @app.command(epilog="Example: teatro mcp remove docs")
 def remove(name: Name, project: ProjectFlag = False, in_home: GlobalFlag = False, folder: FolderOption = None) -> None:
     """Remove a server."""
-    say(mcp_actions.remove(caller_in(folder), name, project=project, in_home=in_home))
+    say_edit(mcp_actions.remove(caller_in(folder), name, project=project, in_home=in_home))
 
 
 @app.command(epilog="Example: teatro mcp status --json")
@@ -105,7 +105,7 @@ def logout(name: Name, trust: TrustFlag = False, folder: FolderOption = None) ->
     """Delete a server's saved tokens, and revoke them at the server."""
     caller = caller_in(folder)
     with cancel_on_signals(caller.operations):
-        say(mcp_actions.logout(caller, name, trust=trust))
+        say(views.signed_out(mcp_actions.logout(caller, name, trust=trust)))
 
 
 @app.command("auth-status", epilog="Example: teatro mcp auth-status --json")

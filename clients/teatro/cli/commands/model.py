@@ -4,21 +4,11 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing
-from teatro.cli.settings_common import (
-    GlobalFlag,
-    ProjectFlag,
-    caller_in,
-    flag_changes,
-    open_chooser,
-    pair_changes,
-    say,
-    say_fields,
-    scope_of,
-    warn_if_untrusted,
-)
+from teatro.cli.common import FolderOption, JsonFlag, command_group, print_json, print_listing, say
+from teatro.cli.settings_common import GlobalFlag, ProjectFlag, caller_in, flag_changes, pair_changes, say_edit
 from teatro.config import manage, report
 from teatro.config.choice import AUTO, Chooser
+from teatro.render.printing import fields_text
 from teatro.services import models
 from teatro_core.runtime.errors import NotFoundError, UsageError
 from teatro_lib.settings.config import as_text
@@ -26,11 +16,8 @@ from teatro_lib.settings.fields import suggest
 from teatro_lib.settings.providers import Provider
 from teatro_lib.settings.schema import ModelEntry
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    help="List, add and choose models.",
-    epilog="Example: teatro model add ollama/qwen3.8:27b --context-window 65536 --current",
+app = command_group(
+    "List, add and choose models.", "teatro model add ollama/qwen3.8:27b --context-window 65536 --current"
 )
 RefArgument = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="PROVIDER/ID, or an id alone.")]
 ProviderOption = Annotated[str | None, typer.Option("-p", "--provider", help="The provider.")]
@@ -45,8 +32,7 @@ def list_(
     as_json: JsonFlag = False,
 ) -> None:
     """List your models and the presets'. A star marks the current one."""
-    chooser = open_chooser(folder)
-    warn_if_untrusted(chooser.loaded)
+    chooser = Chooser(caller_in(folder).warn_if_untrusted())
     if remote:
         asked = chooser.registry.get(provider) if provider else chooser.selection()[0] or chooser.only_candidate(None)
         rows = report.rows_of(chooser, [(asked, model) for model in _ask_server(chooser, asked)])
@@ -82,7 +68,7 @@ def show(
     as_json: JsonFlag = False,
 ) -> None:
     """Show a model, by default the current one, and where its window and prices came from."""
-    chooser = open_chooser(folder)
+    chooser = caller_in(folder).chooser()
     if ref:
         owner, model = manage.locate_model(chooser, ref, provider)
     else:
@@ -98,19 +84,21 @@ def show(
     if as_json:
         print_json(row)
         return
-    say_fields(
-        {
-            "Model": f"{row.ref} ({row.layer})",
-            "Address": f"{row.base_url} ({row.protocol})",
-            "Window": f"{row.context_window:,} tokens ({row.context_window_source})",
-            "Prices": report.prices_text(row),
-            "Tool calls": row.tool_call_mode,
-            "Effort": row.effort,
-            "Temperature": row.temperature,
-            "Max tokens": row.max_tokens,
-            "Tier": row.tier,
-            "Options": as_text(row.options) if row.options else None,
-        }
+    say(
+        fields_text(
+            {
+                "Model": f"{row.ref} ({row.layer})",
+                "Address": f"{row.base_url} ({row.protocol})",
+                "Window": f"{row.context_window:,} tokens ({row.context_window_source})",
+                "Prices": report.prices_text(row),
+                "Tool calls": row.tool_call_mode,
+                "Effort": row.effort,
+                "Temperature": row.temperature,
+                "Max tokens": row.max_tokens,
+                "Tier": row.tier,
+                "Options": as_text(row.options) if row.options else None,
+            }
+        )
     )
 
 
@@ -148,7 +136,7 @@ def save(
 ) -> None:
     if not (ref := ref or model_id):
         raise UsageError(f"Name the model: teatro model {context.info_name} PROVIDER/ID.")
-    scope = scope_of(folder, project, in_home)
+    scope = caller_in(folder).scope(project, in_home)
     flags = {
         "--context-window": (("contextWindow",), context_window),
         "--tool-call-mode": (("toolCallMode",), tool_call_mode),
@@ -162,7 +150,7 @@ def save(
         "--cache-write-price": (("prices", "cacheWrite"), cache_write_price),
     }
     changes = flag_changes(ModelEntry, flags) | pair_changes(ModelEntry, "options", option, "--option")
-    told = models.save_model(
+    edit = models.save_model(
         caller_in(folder),
         scope,
         ref,
@@ -172,7 +160,7 @@ def save(
         must_exist=context.info_name == "update",
         make_current=make_current,
     )
-    say(told)
+    say_edit(edit)
 
 
 @app.command(epilog="Example: teatro model remove ollama/qwen3")
@@ -184,7 +172,7 @@ def remove(
     folder: FolderOption = None,
 ) -> None:
     """Remove a model that you added, with its pins."""
-    say(models.remove_model(caller_in(folder), scope_of(folder, project, in_home), ref, provider))
+    say_edit(models.remove_model(caller_in(folder), caller_in(folder).scope(project, in_home), ref, provider))
 
 
 @app.command(epilog="Example: teatro model current ollama/qwen3")
@@ -198,11 +186,11 @@ def current(
 ) -> None:
     """Print the current model, or choose another. `auto` picks one for each task."""
     if ref:
-        told = models.choose_model(caller_in(folder), scope_of(folder, project, in_home), ref, provider)
+        edit = models.choose_model(caller_in(folder), caller_in(folder).scope(project, in_home), ref, provider)
         if not as_json:
-            say(told)
+            say_edit(edit)
             return
-    chooser = open_chooser(folder)
+    chooser = caller_in(folder).chooser()
     choice = chooser.choose()
     if as_json:
         print_json(report.rows_of(chooser, [(choice.provider, choice.model)])[0])

@@ -1,21 +1,15 @@
 """`teatro peers`."""
 
-import time
 from typing import Annotated
 
 import typer
 
-from teatro.cli.common import JsonFlag, print_listing
-from teatro.plain_text import one_line
+from teatro.cli.common import JsonFlag, command_group, print_listing
+from teatro.plain_text import local_time, one_line
 from teatro.remote import access
 from teatro_core.runtime.home import Home
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, epilog="Example: teatro peers revoke laptop")
-
-
-@app.callback()
-def peers() -> None:
-    """See and revoke the machines and tickets that the broker admits."""
+app = command_group("See and revoke the machines and tickets that the broker admits.", "teatro peers revoke laptop")
 
 
 @app.command("list", epilog="Example: teatro peers list --json")
@@ -29,7 +23,7 @@ def list_peers(as_json: JsonFlag = False) -> None:
             "ROLE": lambda row: row.role,
             "KIND": lambda row: f"in pool {row.pool}" if row.pool else row.kind,
             "STATE": lambda row: row.state,
-            "EXPIRES": lambda row: time.strftime("%Y-%m-%d %H:%M", time.localtime(row.expires)) if row.expires else "",
+            "EXPIRES": lambda row: local_time(row.expires),
         },
         as_json,
         "No other machine is admitted. `teatro invite` makes a ticket.",

@@ -4,36 +4,21 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_json, print_listing
-from teatro.cli.settings_common import (
-    GlobalFlag,
-    ProjectFlag,
-    caller_in,
-    flag_changes,
-    open_chooser,
-    pair_changes,
-    say,
-    scope_of,
-    warn_if_untrusted,
-)
+from teatro.cli.common import FolderOption, JsonFlag, command_group, print_json, print_listing, say
+from teatro.cli.settings_common import GlobalFlag, ProjectFlag, caller_in, flag_changes, pair_changes, say_edit
 from teatro.config import report
+from teatro.config.choice import Chooser
 from teatro.services import models
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.settings.schema import ProviderEntry
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    help="List, add and choose providers.",
-    epilog="Example: teatro provider add gpu --base-url http://gpu.lan:8000/v1",
-)
+app = command_group("List, add and choose providers.", "teatro provider add gpu --base-url http://gpu.lan:8000/v1")
 
 
 @app.command("list", epilog="Example: teatro provider list")
 def list_(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     """List your providers and the presets. A star marks the current one."""
-    chooser = open_chooser(folder)
-    warn_if_untrusted(chooser.loaded)
+    chooser = Chooser(caller_in(folder).warn_if_untrusted())
     print_listing(
         report.provider_rows(chooser),
         {
@@ -67,7 +52,7 @@ def add(
     """Add a provider, or change the given values of one."""
     if not (name := name or name_flag):
         raise UsageError("Name the provider: teatro provider add NAME --base-url URL.")
-    scope = scope_of(folder, project, in_home)
+    scope = caller_in(folder).scope(project, in_home)
     flags = {
         "--preset": (("preset",), preset),
         "--protocol": (("protocol",), protocol),
@@ -79,13 +64,13 @@ def add(
     changes = flag_changes(ProviderEntry, flags)
     changes |= pair_changes(ProviderEntry, "headers", header, "--header")
     changes |= pair_changes(ProviderEntry, "options", option, "--option")
-    say(models.save_provider(caller_in(folder), scope, name, changes, make_current))
+    say_edit(models.save_provider(caller_in(folder), scope, name, changes, make_current))
 
 
 @app.command(epilog="Example: teatro provider remove office")
 def remove(name: str, project: ProjectFlag = False, in_home: GlobalFlag = False, folder: FolderOption = None) -> None:
     """Remove a provider and its models. Its key stays."""
-    say(models.remove_provider(caller_in(folder), scope_of(folder, project, in_home), name))
+    say_edit(models.remove_provider(caller_in(folder), caller_in(folder).scope(project, in_home), name))
 
 
 @app.command(epilog="Example: teatro provider current anthropic")
@@ -98,11 +83,11 @@ def current(
 ) -> None:
     """Print the current provider, or choose another."""
     if name:
-        told = models.choose_provider(caller_in(folder), scope_of(folder, project, in_home), name)
+        edit = models.choose_provider(caller_in(folder), caller_in(folder).scope(project, in_home), name)
         if not as_json:
-            say(told)
+            say_edit(edit)
             return
-    chooser = open_chooser(folder)
+    chooser = caller_in(folder).chooser()
     row = next((row for row in report.provider_rows(chooser) if row.current), None)
     if row is None:
         chooser.choose()  # raises the error that says what is missing

@@ -3,9 +3,9 @@
 import typer
 
 from teatro import Client
-from teatro.cli.common import FolderOption, JsonFlag, warn
-from teatro.cli.undoing import CheckpointArgument, ForceFlag, KeepFlag, PreviewFlag, print_restoration
-from teatro.render.checkpoints import require_applied
+from teatro.cli.commands.undo import CheckpointArgument, ForceFlag, KeepFlag, PreviewFlag
+from teatro.cli.common import FolderOption, JsonFlag, print_value, warn
+from teatro.render.checkpoints import report, require_applied
 
 app = typer.Typer(add_completion=False)
 
@@ -22,5 +22,5 @@ def redo(
     """Bring back the changes that the last undo took away."""
     with Client(folder, notify=warn) as client:
         done = client.redo(checkpoint, preview=preview, keep=keep, force=force)
-    print_restoration(done, as_json, redo=True)
+    print_value(done, as_json, report(done, redo=True))
     require_applied(done, preview)

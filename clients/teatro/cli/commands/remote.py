@@ -4,20 +4,15 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import JsonFlag, print_listing, warn
+from teatro.cli.common import JsonFlag, command_group, print_listing, warn
 from teatro.remote import hosts
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.transport.tickets import argument_warning
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, epilog="Example: teatro remote add desk desk.ticket")
+app = command_group("Name the machines that `teatro --host NAME` drives.", "teatro remote add desk desk.ticket")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="What --host calls it.")]
-
-
-@app.callback()
-def remote() -> None:
-    """Name the machines that `teatro --host NAME` drives."""
 
 
 @app.command(epilog="Example: teatro remote add desk desk.ticket -C code/shop")

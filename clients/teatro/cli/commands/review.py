@@ -66,15 +66,7 @@ def _piped() -> bytes | None:
 
 
 def _check(flags: TaskFlags) -> None:
-    unfit = {
-        "--mode": flags.mode not in (None, "review"),
-        "--continue": flags.rejoin,
-        "--session": flags.session is not None,
-        "--resume": flags.resume is not None,
-        "--sessions": flags.sessions,
-        "--detach": flags.detach,
-        "--attach": flags.attach,
-        "--jsonl": flags.chosen_format() == "jsonl",
-    }
+    unfit = {"--mode": flags.mode not in (None, "review"), **flags.session_flags()}
+    unfit |= {"--attach": flags.attach, "--jsonl": flags.chosen_format() == "jsonl"}
     if given := [flag for flag, is_given in unfit.items() if is_given]:
         raise UsageError(f"A review is a read-only task of its own with one report, so it takes no {given[0]}.")

@@ -4,20 +4,15 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_json
-from teatro.cli.settings_common import caller_in, say
+from teatro.cli.common import FolderOption, JsonFlag, command_group, print_value
+from teatro.cli.settings_common import caller_in, say_edit
 from teatro.config.policy import Action
 from teatro.render import views
 from teatro.services import policy
 from teatro_core.messages.policy import Mode
 from teatro_core.messages.sandbox import SandboxMode
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    help="Decide which tool calls run, ask or are refused.",
-    epilog="Example: teatro safety deny bash 're:^rm -rf'",
-)
+app = command_group("Decide which tool calls run, ask or are refused.", "teatro safety deny bash 're:^rm -rf'")
 
 Tool = Annotated[str, typer.Argument(metavar="TOOL", help="A tool's name, in which * stands for any text.")]
 Pattern = Annotated[str, typer.Argument(metavar="PATTERN", help="A literal prefix, or a regex after re:.")]
@@ -40,19 +35,19 @@ def list_rules(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
 @app.command(epilog="Example: teatro safety init --global")
 def init(in_home: InHome = False, project: InProject = False, folder: FolderOption = None) -> None:
     """Create a policy.json to fill in."""
-    say(policy.create(caller_in(folder), project=project, in_home=in_home))
+    say_edit(policy.create(caller_in(folder), project=project, in_home=in_home))
 
 
 @app.command(epilog="Example: teatro safety disable web_fetch")
 def disable(tool: Tool, in_home: InHome = False, project: InProject = False, folder: FolderOption = None) -> None:
     """Hide a tool from the model, and refuse its calls."""
-    say(policy.disable(caller_in(folder), tool, project=project, in_home=in_home))
+    say_edit(policy.disable(caller_in(folder), tool, project=project, in_home=in_home))
 
 
 @app.command(epilog="Example: teatro safety enable web_fetch")
 def enable(tool: Tool, in_home: InHome = False, project: InProject = False, folder: FolderOption = None) -> None:
     """Put a disabled tool back."""
-    say(policy.enable(caller_in(folder), tool, project=project, in_home=in_home))
+    say_edit(policy.enable(caller_in(folder), tool, project=project, in_home=in_home))
 
 
 def _rule_command(action: Action, purpose: str) -> None:
@@ -60,7 +55,7 @@ def _rule_command(action: Action, purpose: str) -> None:
     def add(
         tool: Tool, pattern: Pattern, in_home: InHome = False, project: InProject = False, folder: FolderOption = None
     ) -> None:
-        say(policy.add_rule(action, caller_in(folder), tool, pattern, project=project, in_home=in_home))
+        say_edit(policy.add_rule(action, caller_in(folder), tool, pattern, project=project, in_home=in_home))
 
 
 _rule_command("allow", "Let matching calls run unasked.")
@@ -77,7 +72,7 @@ def unset(
     folder: FolderOption = None,
 ) -> None:
     """Remove one pattern, or all of a tool's rules."""
-    say(policy.unset(caller_in(folder), tool, pattern, project=project, in_home=in_home))
+    say_edit(policy.unset(caller_in(folder), tool, pattern, project=project, in_home=in_home))
 
 
 @app.command(epilog="Example: teatro safety check bash command='git push' --yolo")
@@ -92,7 +87,4 @@ def check(
 ) -> None:
     """Say what would happen to a call, and which rule decides. Nothing runs."""
     verdict = policy.check(caller_in(folder), tool, arguments or (), yolo=yolo, mode=mode, sandbox=sandbox)
-    if as_json:
-        print_json(verdict)
-    else:
-        say(views.verdict(verdict))
+    print_value(verdict, as_json, views.verdict(verdict))

@@ -7,18 +7,15 @@ import typer
 
 from teatro import Client
 from teatro.calling_process import require_own_process
-from teatro.cli.common import FolderOption, JsonFlag, print_json, warn
-from teatro.cli.settings_common import say
+from teatro.cli.common import FolderOption, JsonFlag, command_group, print_json, say, warn
 from teatro.config.project import Project
 from teatro.render import views
 from teatro.sdk.result import EXIT_CODES
 from teatro_core.runtime.errors import TeatroError, UsageError
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    help="Have the project's daemon run tasks at set times.",
-    epilog='Example: teatro schedule add brief "Sum up yesterday\'s commits" --cron "0 8 * * mon-fri"',
+app = command_group(
+    "Have the project's daemon run tasks at set times.",
+    'teatro schedule add brief "Sum up yesterday\'s commits" --cron "0 8 * * mon-fri"',
 )
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The file's name, without .md.")]

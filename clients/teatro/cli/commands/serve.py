@@ -33,12 +33,11 @@ def serve(
 ) -> None:
     """Run this project's daemon in the foreground."""
     require_own_process()
-    from teatro.services.daemons.access import stored_token
     from teatro.web import server
 
     launch = Launch(working_folder(root), name, host, port, _listed(origins), _listed(targets))
     # Under a service manager stdout is a log, where no token belongs.
-    server.run(launch, lambda daemon: describe(daemon, stored_token(Home()) if sys.stdout.isatty() else None))
+    server.run(launch, lambda daemon: describe(Home(), daemon, with_token=sys.stdout.isatty()))
 
 
 def _listed(values: list[str] | None) -> tuple[str, ...]:

@@ -3,14 +3,22 @@
 import contextlib
 import os
 import sys
-import time
 from typing import Annotated, Literal
 
 import typer
 
 from teatro import Client
-from teatro.cli.common import FolderOption, JsonFlag, SessionArgument, print_json, print_listing, warn
-from teatro.plain_text import printable
+from teatro.cli.common import (
+    FolderOption,
+    JsonFlag,
+    SessionArgument,
+    command_group,
+    print_json,
+    print_listing,
+    print_value,
+    warn,
+)
+from teatro.plain_text import local_time, printable
 from teatro.render.export import as_markdown
 from teatro_core.messages.requests import SessionInfo
 from teatro_core.runtime.errors import UsageError
@@ -18,12 +26,7 @@ from teatro_core.runtime.errors import UsageError
 SHOWN_EVENTS = 2_000
 NONE_YET = 'No sessions yet. Start one with: teatro "goal"'
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    help="List and manage this project's sessions.",
-    epilog="Example: teatro sessions list",
-)
+app = command_group("List and manage this project's sessions.", "teatro sessions list")
 Named = Annotated[str, typer.Argument(metavar="SESSION", help="A session's number or name.")]
 
 
@@ -34,16 +37,12 @@ def _print(sessions: list[SessionInfo], as_json: bool, empty: str = NONE_YET) ->
             "ID": lambda s: f"{s.id}{'*' if s.active else ''}",
             "NAME": lambda s: s.name or "-",
             "STATUS": lambda s: s.status,
-            "UPDATED": lambda s: time.strftime("%Y-%m-%d %H:%M", time.localtime(s.updated)),
+            "UPDATED": lambda s: local_time(s.updated),
             "TITLE": lambda s: s.title,
         },
         as_json,
         empty,
     )
-
-
-def _report(session: SessionInfo, as_json: bool, sentence: str) -> None:
-    print_json(session) if as_json else print(printable(sentence))
 
 
 @app.command("list", epilog="Example: teatro sessions list --json")
@@ -64,7 +63,10 @@ def current(as_json: JsonFlag = False, folder: FolderOption = None) -> None:
     """Show the active session, which --continue rejoins."""
     with Client(folder, notify=warn) as client:
         session = client.find()
-    print_json(session) if as_json else _print([session], as_json)
+    if as_json:
+        print_json(session)
+    else:
+        _print([session], as_json)
 
 
 @app.command(epilog="Example: teatro sessions switch 7")
@@ -72,7 +74,7 @@ def switch(session: Named, as_json: JsonFlag = False, folder: FolderOption = Non
     """Make a session the active one."""
     with Client(folder, notify=warn) as client:
         info = client.switch(session)
-    _report(info, as_json, f'Session {info.id} is active. Go on with: teatro --continue "goal"')
+    print_value(info, as_json, f'Session {info.id} is active. Go on with: teatro --continue "goal"')
 
 
 @app.command(epilog="Example: teatro sessions show 7")
@@ -128,7 +130,7 @@ def fork(session: SessionArgument = "", as_json: JsonFlag = False, folder: Folde
     """Copy a session into a new one, which becomes the active one."""
     with Client(folder, notify=warn) as client:
         info = client.fork(session)
-    _report(info, as_json, f"Session {info.id} is the copy, and is active.")
+    print_value(info, as_json, f"Session {info.id} is the copy, and is active.")
 
 
 @app.command(epilog='Example: teatro sessions rename 7 "Login bug"')
@@ -136,7 +138,7 @@ def rename(session: Named, title: list[str], as_json: JsonFlag = False, folder: 
     """Give a session a new title."""
     with Client(folder, notify=warn) as client:
         info = client.rename(session, " ".join(title))
-    _report(info, as_json, f"Session {info.id} is now: {info.title}")
+    print_value(info, as_json, f"Session {info.id} is now: {info.title}")
 
 
 @app.command(epilog="Example: teatro sessions move ~/old/path/of/this/project")
@@ -158,4 +160,4 @@ def delete(session: Named, as_json: JsonFlag = False, folder: FolderOption = Non
         raise UsageError("Name the session to delete.")
     with Client(folder, notify=warn) as client:
         info = client.delete(session)
-    _report(info, as_json, f"Deleted session {info.id}.")
+    print_value(info, as_json, f"Deleted session {info.id}.")

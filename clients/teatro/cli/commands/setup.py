@@ -7,7 +7,7 @@ import typer
 
 from teatro.calling_process import require_own_process
 from teatro.cli.common import FolderOption, working_folder
-from teatro.cli.settings_common import open_chooser
+from teatro.cli.settings_common import caller_in
 from teatro.config.report import overview
 from teatro_core.runtime.errors import UsageError
 
@@ -21,7 +21,7 @@ def setup(
 ) -> int:
     """Choose a model; once there is one, change settings by conversation."""
     require_own_process()
-    if not no_chat and overview(open_chooser(folder)).problem is None:
+    if not no_chat and overview(caller_in(folder).chooser()).problem is None:
         from teatro.chat.launch import open_chat
         from teatro.chat.options import ChatOptions
 

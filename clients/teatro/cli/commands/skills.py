@@ -4,19 +4,14 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_json
-from teatro.cli.settings_common import ProjectFlag, caller_in, say
+from teatro.cli.common import FolderOption, JsonFlag, command_group, print_value
+from teatro.cli.settings_common import ProjectFlag, caller_in
 from teatro.render import views
 from teatro.services.skills import actions
 from teatro.services.skills.manage import Change
 from teatro_core.runtime.errors import TeatroError
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    help="List, find and install skills.",
-    epilog="Example: teatro skills install ./my-skill",
-)
+app = command_group("List, find and install skills.", "teatro skills install ./my-skill")
 
 ForceFlag = Annotated[bool, typer.Option("--force", help="Replace a skill that you changed, and keep a backup.")]
 
@@ -76,9 +71,6 @@ def remove(
 
 
 def _report(changes: list[Change], as_json: bool) -> None:
-    if as_json:
-        print_json(changes)
-    else:
-        say(views.skill_changes(changes))
+    print_value(changes, as_json, views.skill_changes(changes))
     if failed := [change.name for change in changes if change.status == "failed"]:
         raise TeatroError(f"Not done: {', '.join(failed)}.")

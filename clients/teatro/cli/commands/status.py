@@ -2,8 +2,8 @@
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, print_json
-from teatro.cli.settings_common import open_chooser, say
+from teatro.cli.common import FolderOption, JsonFlag, print_value
+from teatro.cli.settings_common import caller_in
 from teatro.render import views
 from teatro.services.health.status import current_status
 
@@ -13,8 +13,5 @@ app = typer.Typer(add_completion=False)
 @app.command(epilog="Example: teatro status --json")
 def status(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     """Show the model in use and what is running."""
-    found = current_status(open_chooser(folder))
-    if as_json:
-        print_json(found)
-    else:
-        say(views.status(found))
+    found = current_status(caller_in(folder).chooser())
+    print_value(found, as_json, views.status(found))

@@ -69,11 +69,7 @@ def _check(flags: TaskFlags, objective: str) -> None:
         "--dry-run": flags.dry_run,
         "--lean": flags.lean,
         "--enable": flags.enable,
-        "--continue": flags.rejoin,
-        "--session": flags.session is not None,
-        "--resume": flags.resume is not None,
-        "--sessions": flags.sessions,
-        "--detach": flags.detach,
+        **flags.session_flags(),
         "--memory": flags.memory,
     }
     if given := [flag for flag, is_given in unfit.items() if is_given]:

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from teatro.calling_process import require_own_process
-from teatro.cli.common import FolderOption, JsonFlag, print_json, warn, working_folder
-from teatro.cli.settings_common import load, say
+from teatro.cli.common import FolderOption, JsonFlag, print_json, print_value, say, warn, working_folder
+from teatro.cli.settings_common import caller_in
 from teatro.config.report import trust_subjects
 from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.runtime.home import Home
@@ -34,18 +34,18 @@ def trust(
     if discard:
         project = project_of(working_folder(folder), os.environ)
         names = [change.name(project) for change in held.discard(Home(), project)]
-        print_json(names) if as_json else say(f"Dropped: {', '.join(names)}." if names else "Nothing is held.")
+        print_value(names, as_json, f"Dropped: {', '.join(names)}." if names else "Nothing is held.")
         if not all(name.startswith(".git/") for name in names):
             warn("Check `git status`: if git has a version that was dropped, `git commit -a` would revert it.")
         return
     if revoke:
         project = project_of(working_folder(folder), os.environ)
         revoke_trust(Home(), project)
-        print_json([]) if as_json else say(f"{project} is not trusted now.")
+        print_value([], as_json, f"{project} is not trusted now.")
         return
     from teatro.services.schedules.folder import ScheduleFolder
 
-    loaded = load(folder)
+    loaded = caller_in(folder).load()
     layers = [layer for layer in loaded.layers if layer.kind == "project"]
     subjects = {layer.directory: trust_subjects(layer) for layer in layers}
     schedules = ScheduleFolder(loaded.home, loaded.project, os.environ)

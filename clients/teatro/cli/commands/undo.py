@@ -5,11 +5,17 @@ from typing import Annotated
 import typer
 
 from teatro import Client
-from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn
-from teatro.cli.undoing import CheckpointArgument, ForceFlag, KeepFlag, PreviewFlag, print_restoration
+from teatro.cli.common import FolderOption, JsonFlag, print_listing, print_value, warn
 from teatro.render import checkpoints
 
 app = typer.Typer(add_completion=False)
+
+CheckpointArgument = Annotated[
+    str, typer.Argument(metavar="[CHECKPOINT]", help="A number or a name; by default the latest.", show_default=False)
+]
+PreviewFlag = Annotated[bool, typer.Option("--preview", "--dry-run", help="Show the paths, and change nothing.")]
+KeepFlag = Annotated[bool, typer.Option("--keep", help="Leave what is in conflict, and do the rest.")]
+ForceFlag = Annotated[bool, typer.Option("--force", help="Overwrite the paths in conflict.")]
 
 
 @app.command(epilog="Example: teatro undo --preview")
@@ -34,5 +40,5 @@ def undo(
         done = client.undo(
             checkpoint, preview=preview, confirm=confirm, conversation=conversation, keep=keep, force=force
         )
-    print_restoration(done, as_json)
+    print_value(done, as_json, checkpoints.report(done))
     checkpoints.require_applied(done, preview, confirm)

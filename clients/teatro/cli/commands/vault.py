@@ -10,7 +10,7 @@ import msgspec
 import typer
 
 from teatro.calling_process import require_own_process
-from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn, working_folder
+from teatro.cli.common import FolderOption, JsonFlag, command_group, print_listing, warn, working_folder
 from teatro.cli.settings_common import VALUE_IN_ARGUMENTS
 from teatro.plain_text import printable
 from teatro_core.runtime.errors import NotFoundError, UsageError
@@ -20,11 +20,8 @@ from teatro_lib.secrets.vault import MAX_VALUE_LENGTH, Allowance, Vault
 
 MAX_TEST_SIZE = 256 * 1024**2
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    help="Keep exact values from the model, which sees a placeholder for each.",
-    epilog="Example: teatro vault add github-token",
+app = command_group(
+    "Keep exact values from the model, which sees a placeholder for each.", "teatro vault add github-token"
 )
 
 Name = Annotated[str, typer.Argument(help="The entry's name, which its placeholder shows.")]

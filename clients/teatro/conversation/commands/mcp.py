@@ -47,7 +47,7 @@ async def mcp(conversation: Conversation, text: str) -> None:
             "status": Verb(mcp_actions.status, views.servers),
             "add": Verb(mcp_actions.add),
             "remove": Verb(mcp_actions.remove),
-            "logout": Verb(mcp_actions.logout),
+            "logout": Verb(mcp_actions.logout, views.signed_out),
             "auth-status": Verb(mcp_actions.sign_ins, views.SIGN_INS.text),
         }
         await run_verb(conversation, "mcp", known, [verb, *words])

@@ -37,7 +37,7 @@ async def logout(conversation: Conversation, text: str) -> None:
 
     models = conversation.resolved.options.models[:1] if conversation.resolved else ()
     current = [model.provider for model in models if model.provider != BARE_ADDRESS]
-    await verbs.run(conversation, "logout", Verb(logout), words_of(text) or current)
+    await verbs.run(conversation, "logout", Verb(logout, views.edits), words_of(text) or current)
 
 
 @command("init", "[WISHES]")

@@ -6,6 +6,8 @@ from typing import Any
 from teatro.conversation import calls
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
+from teatro.render import views
+from teatro.services.edit import Edit
 from teatro_core.runtime.errors import TeatroError
 from teatro_lib.settings.layers import Loaded, load_settings
 
@@ -33,7 +35,7 @@ class ConfigEditor:
         self,
         service: Callable[..., Any],
         *values: object,
-        view: Callable[[Any], str] = str,
+        view: Callable[[Any], str] = views.edit,
         in_worktree: bool = False,
         **options: object,
     ) -> bool:
@@ -45,6 +47,6 @@ class ConfigEditor:
             return False
         return True
 
-    async def change(self, service: Callable[..., str], *values: object, **options: object) -> bool:
+    async def change(self, service: Callable[..., Edit], *values: object, **options: object) -> bool:
         """`service` gets the scope to save in, and then `values`."""
         return await self.run(lambda caller: service(caller, caller.scope(self.in_project), *values, **options))

@@ -6,6 +6,7 @@ from teatro.conversation.config_editor.editor import ADD, ConfigEditor
 from teatro.conversation.frontend import Option, confirm
 from teatro.services import models
 from teatro.services.caller import Caller
+from teatro.services.edit import Edit
 from teatro_lib.settings.config import path_of, read_value
 from teatro_lib.settings.edit import Scope
 from teatro_lib.settings.providers import BARE_ADDRESS
@@ -55,7 +56,7 @@ async def _set_address(editor: ConfigEditor, name: str) -> bool:
     return bool(words) and await editor.change(_save_address, name, "".join(words))
 
 
-def _save_address(caller: Caller, scope: Scope, name: str, address: str) -> str:
+def _save_address(caller: Caller, scope: Scope, name: str, address: str) -> Edit:
     path = ("baseUrl",)
     return models.save_provider(caller, scope, name, {path: read_value(ProviderEntry, path, [address], "The address")})
 
@@ -65,7 +66,7 @@ async def _set_key(editor: ConfigEditor, name: str) -> None:
         await editor.change(_save_key, name, key)
 
 
-def _save_key(caller: Caller, scope: Scope, provider: str, key: str) -> str:
+def _save_key(caller: Caller, scope: Scope, provider: str, key: str) -> Edit:
     registry = caller.chooser().registry
     name = registry.get(provider).key_ref
     return models.save_key(caller, scope, name, key, manage.origin_for_key(registry, scope, name))
@@ -95,6 +96,6 @@ async def edit_models(editor: ConfigEditor) -> None:
             await editor.change(models.remove_model, ref)
 
 
-def _pin(caller: Caller, scope: Scope, ref: str, key: str, text: str) -> str:
+def _pin(caller: Caller, scope: Scope, ref: str, key: str, text: str) -> Edit:
     changes = {path_of(key): read_value(ModelEntry, path_of(key), [text], key)}
     return models.save_model(caller, scope, ref, changes, must_exist=True)

@@ -130,11 +130,11 @@ def stop(home: Home, daemons: Iterable[Running]) -> None:
         raise TeatroError(f"The daemon with process id {left[0].pid} did not end.")
 
 
-def succeed(home: Home, daemon: Running) -> "socket.socket | None":
+def take_over_socket(home: Home, daemon: Running) -> "socket.socket | None":
     """Stop a daemon and take over its listening socket, so that the port is never free and its pairings last."""
     import socket
 
-    path = _heir_path(home, daemon.pid)
+    path = _handover_path(home, daemon.pid)
     with socket.socket(socket.AF_UNIX) as successor:
         with contextlib.suppress(OSError):
             successor.bind(path)
@@ -142,8 +142,8 @@ def succeed(home: Home, daemon: Running) -> "socket.socket | None":
         successor.setblocking(False)
         try:
             stop(home, [daemon])
-            with successor.accept()[0] as will:
-                return next((socket.socket(fileno=number) for number in socket.recv_fds(will, 1, 1)[1]), None)
+            with successor.accept()[0] as handover:
+                return next((socket.socket(fileno=number) for number in socket.recv_fds(handover, 1, 1)[1]), None)
         except OSError:  # it had to be killed
             return None
         finally:
@@ -155,9 +155,9 @@ def bequeath(home: Home, listener: "socket.socket") -> None:
     """A daemon's last act: its socket goes to the restart that waits for it, if one does."""
     import socket
 
-    with socket.socket(socket.AF_UNIX) as will, contextlib.suppress(OSError):
-        will.connect(_heir_path(home, os.getpid()))
-        socket.send_fds(will, [b"."], [listener.fileno()])
+    with socket.socket(socket.AF_UNIX) as handover, contextlib.suppress(OSError):
+        handover.connect(_handover_path(home, os.getpid()))
+        socket.send_fds(handover, [b"."], [listener.fileno()])
 
 
 def stop_everything(home: Home) -> bool:
@@ -194,7 +194,7 @@ def _lock_path(home: Home, project: str) -> str:
     return home.file("run", "daemons", os.path.basename(home.project_store(project)))
 
 
-def _heir_path(home: Home, pid: int) -> str:
+def _handover_path(home: Home, pid: int) -> str:
     return f"{home.sockets}/{pid:x}"  # no longer than the broker's, which is known to fit
 
 

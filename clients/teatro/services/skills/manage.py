@@ -45,16 +45,6 @@ class Change(Struct, frozen=True, rename="camel"):
     left_out: list[str] = []
     error: str = ""
 
-    def told(self) -> str:
-        """For the user."""
-        lines = [f"{self.name}: {self.error}" if self.error else f"{self.name}: {self.status} ({self.path})"]
-        if self.backup:
-            lines.append(f"  Your version is kept in {self.backup}")
-        if self.left_out:
-            more = " and more" if len(self.left_out) > 5 else ""
-            lines.append(f"  Left out, as links or hidden files: {', '.join(self.left_out[:5])}{more}")
-        return "\n".join(lines)
-
 
 class _Record(Struct, frozen=True):
     source: Source
