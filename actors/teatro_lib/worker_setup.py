@@ -4,7 +4,7 @@ import msgspec
 
 from teatro_core.transport.curve import Credentials
 
-MODULE = "teatro_actors.executor.remote"  # named, not imported, because no client depends on an actor
+MODULE = "teatro_actors.executor.worker"  # named, not imported, because no client depends on an actor
 
 
 class WorkerSetup(msgspec.Struct, frozen=True):

@@ -11,6 +11,7 @@ import zmq
 from zmq.utils.monitor import parse_monitor_message
 
 from teatro_broker.attempts import Attempts
+from teatro_broker.router import Router
 from teatro_broker.routes import Peer
 from teatro_core.messages import broker as m
 from teatro_core.runtime.errors import TeatroError
@@ -23,9 +24,9 @@ from teatro_core.transport.tickets import join_address, split_address
 
 if TYPE_CHECKING:
     from teatro_broker.metrics import MetricsServer
-    from teatro_broker.router import Broker
 
 RETRY_SECONDS = 5
+STALLED_SECONDS = 10
 SHUTDOWN_SECONDS = 2  # for the answer to a `broker close` that came over the port itself
 LAST_WORD_SECONDS = 1  # a socket that is closed at once may drop what was just sent, whatever its linger
 NOTE_SEEN_SECONDS = 3600
@@ -36,12 +37,11 @@ _decode = msgspec.msgpack.Decoder(m.Hello | m.Enrol | m.Pong | m.Goodbye | m.Ope
 
 
 class Listener:
-    def __init__(self, broker: "Broker") -> None:
+    def __init__(self, broker: Router) -> None:
         self.broker = broker
         self.settings: peers.Listening | None = None
         self.entries: peers.Entries = {}
-        self.revoked_clients: frozenset[str] = frozenset()
-        self.peers: dict[bytes, Peer] = {}
+        self.peers = broker.tcp_peers
         self.socket: zmq.Socket[bytes] | None = None
         self.metrics: MetricsServer | None = None
         self.address = self.problem = ""
@@ -84,6 +84,26 @@ class Listener:
             connected=tuple(p.key for p in self.peers.values()),
         )
 
+    def figures(self) -> tuple[tuple[str, int, str], ...]:
+        """Returns each metric's name, value and meaning."""
+        broker = self.broker
+        workers = broker.workers()
+        running = sum(broker.load.running.get(worker.name, 0) for worker in workers)
+        clients = sum(peer.hello.role == "remote" for peer in list(broker.by_name.values()))
+        return (
+            ("queue_depth", broker.load.queued, "Work that waits for a worker."),
+            ("calls_running", running, "Calls that run on workers."),
+            ("workers", len(workers), "Connected workers."),
+            ("worker_capacity", sum(worker.capacity for worker in workers), "Calls that the workers can run at once."),
+            ("remote_clients", clients, "Connected remote commands."),
+            ("messages_routed_total", broker.routed, "Messages that the broker has routed."),
+            ("refusals_total", self.refused, "Keys, tickets and frames that were refused."),
+            ("leases_expired_total", self.lost, "Peers that were dropped for their silence."),
+        )
+
+    def is_healthy(self) -> bool:
+        return bool(self.socket) and self.broker.has_actors() and time.monotonic() - self.ticked < STALLED_SECONDS
+
     def tick(self, now: float) -> None:
         stalled, self.ticked = now - self.ticked > 2, now
         self._attempts.tick(now)
@@ -116,7 +136,7 @@ class Listener:
         if self.socket and port == split_address(self.address)[1]:  # whoever can still reach it comes back
             self._release()
         self._close_old()  # it may hold this very port
-        router = self.broker.new_router()
+        router = self.broker.new_socket()
         router.set(zmq.CURVE_SERVER, 1)
         router.set(zmq.CURVE_SECRETKEY, secret)
         router.set(zmq.ZAP_DOMAIN, b"teatro")
@@ -175,7 +195,7 @@ class Listener:
         if address and not self.metrics:
             from teatro_broker.metrics import MetricsServer
 
-            self.metrics = MetricsServer(address, self)
+            self.metrics = MetricsServer(address, self.broker.home, self)
 
     def _count_attempts(self) -> None:
         if self._accepted:
@@ -271,7 +291,8 @@ class Listener:
         for peer in [peer for peer in self.peers.values() if not self._entry(peer.key)]:
             self.broker.remove(peer)
             self.broker.send(peer.socket, peer.route, m.Refused(reason=REVOKED))
-        self.revoked_clients = frozenset(e.id for e in self.entries.values() if e.revoked and e.role == "client")
+        revoked = (entry.id for entry in self.entries.values() if entry.revoked and entry.role == "client")
+        self.broker.revoked_clients = frozenset(revoked)
         self.broker.report_revoked(list(self.broker.by_name.values()))
 
     def _note_seen(self) -> None:

@@ -28,7 +28,7 @@ ACTORS = {
     "executor": "teatro_actors.executor.actor:Executor",
     "redactor": "teatro_actors.redactor.actor:Redactor",
     "kernel": "teatro_actors.kernel.actor:Kernel",
-    "broker": "teatro_broker.router:Broker",
+    "broker": "teatro_broker.broker:Broker",
     "scheduler": "teatro_actors.scheduler.actor:Scheduler",
     "mcp": "teatro_actors.mcp_host.actor:McpHost",
     "browser": "teatro_actors.browser.actor:BrowserBridge",

@@ -20,7 +20,7 @@ from tests.support.peers import expect
 
 RUN = """
 import msgspec, sys
-from teatro_broker.router import Broker
+from teatro_broker.broker import Broker
 from teatro_core.runtime.actor import Boot
 Broker(msgspec.json.decode(sys.argv[1], type=Boot)).run()
 """

@@ -15,13 +15,13 @@ from teatro_actors.executor.process.script import Exports
 from teatro_actors.executor.shell.bash import Commands, with_notes
 from teatro_actors.executor.shell.launcher import Launcher
 from teatro_actors.executor.spool import Spools
-from teatro_actors.executor.tool import Tool, ToolError
+from teatro_actors.executor.tool import Tool, ToolError, require_approved
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Ready
 from teatro_core.messages.hosts import HostCall, WorkerParcel
 from teatro_core.messages.model import ToolCall
-from teatro_core.messages.tasks import CloseSession, EndTask, LiveTasks, Prepare, Prepared, TaskContext
+from teatro_core.messages.tasks import EndTask, Prepare, Prepared, TaskContext
 from teatro_core.messages.tools import (
     Announce,
     InspectCall,
@@ -35,7 +35,7 @@ from teatro_core.messages.tools import (
 )
 from teatro_core.runtime.actor import Boot
 from teatro_lib.sandbox_support import Mechanism, available_mechanism
-from teatro_lib.toolkit.host import CallRunner, Results
+from teatro_lib.toolkit.host import CallRunner, Results, ToHost
 from teatro_lib.toolkit.spec import parse_arguments
 from teatro_lib.toolkit.text import explain
 
@@ -44,17 +44,7 @@ CLOSED_SESSIONS_KEPT = 64
 
 class Executor(CallRunner):
     role: ClassVar[Role] = "executor"
-    accepts: ClassVar[dict[Role, Any]] = {
-        "redactor": TaskContext
-        | Prepare
-        | InspectCall
-        | RunCall
-        | EndTask
-        | CloseSession
-        | LiveTasks
-        | WorkerParcel
-        | HostCall
-    }
+    accepts: ClassVar[dict[Role, Any]] = {"redactor": ToHost | Prepare | WorkerParcel | HostCall}
 
     def __init__(self, boot: Boot, mechanism: Mechanism | None = None) -> None:
         """Commands are confined by the best mechanism that the system has, unless one is given."""
@@ -66,9 +56,8 @@ class Executor(CallRunner):
         self._commands = Commands(self._launcher, self._spools)
         self._catalogue = Catalogue(self.home, boot.fingerprint)
         self._observers: list[observers.Observer] = [module.OBSERVER for module in discovery.modules(observers)]
-        self._contexts: dict[str, TaskContext] = {}
         self._dotenv_files: dict[str, DotenvFiles] = {}
-        self._exports: dict[str, Exports] = {}  # by task, once a command changed them; a brief's may be older
+        self._exports: dict[str, Exports] = {}  # by task, once a command changed them; a context's may be older
         self._warned: dict[str, set[str]] = {}  # by task
         self._sessions: dict[str, dict[type, Any]] = {}
         self._closed: dict[str, dict[type, Any]] = {}
@@ -89,49 +78,42 @@ class Executor(CallRunner):
 
     def handle(self, sender: str, message: Any) -> None:
         match message:
-            case RunCall() if message.task in self._contexts:
-                if results := self.admit(message):
-                    self.begin(message.task, self._run(message, self._workspace(message), results))
-            case InspectCall() if message.task in self._contexts:
-                self.begin(message.task, self._inspect(message, self._workspace(message)))
-            case HostCall() if message.task in self._contexts:
-                self.begin(message.task, self._record(message, self._contexts[message.task]))
-            case Prepare() if message.task in self._contexts:
+            case HostCall() if message.task in self.contexts:
+                self.begin(message.task, self._record(message, self.contexts[message.task]))
+            case Prepare() if message.task in self.contexts:
                 self.send("redactor", self._prepare(message))
                 for observer in self._observers:
-                    observer.task_prepared(self.home, self._contexts[message.task])
-            case TaskContext():
-                self._contexts[message.task] = message
-                self._dotenv_files[message.task] = DotenvFiles(message.options)
-            case EndTask():
-                context = self._contexts.pop(message.task, None)
-                self._exports.pop(message.task, None)
-                self._dotenv_files.pop(message.task, None)
-                self._warned.pop(message.task, None)
-                self._launcher.end_task(message.task, message.kill)
-                if message.kill:
-                    self.cancel_work(message.task)
-                if context:
-                    for observer in self._observers:
-                        observer.task_ended(self.home, context, message)
-            case CloseSession():
-                self._close_session(message.session)
-            case LiveTasks():
-                self.catch_up(message, self._contexts)
+                    observer.task_prepared(self.home, self.contexts[message.task])
+            case EndTask() if context := self.contexts.get(message.task):
+                super().handle(sender, message)
+                for observer in self._observers:
+                    observer.task_ended(self.home, context, message)
             case WorkerParcel():
                 from teatro_actors.executor.remote import home
 
-                home.take(self, message, self._contexts)
+                home.take(self, message, self.contexts)
             case Ready():
-                self.send(
-                    "redactor",
-                    Announce(
-                        host=self.host, tools=tuple(self._catalogue.specs.values()), sandbox=self._launcher.mechanism
-                    ),
-                )
+                specs = tuple(self._catalogue.specs.values())
+                self.send("redactor", Announce(host=self.host, tools=specs, sandbox=self._launcher.mechanism))
+            case _:
+                super().handle(sender, message)
+
+    def start_inspection(self, request: InspectCall) -> None:
+        self.begin(request.task, self._inspect(request, self._workspace(request)))
+
+    def start_call(self, request: RunCall, results: Results) -> None:
+        self.begin(request.task, self._run(request, self._workspace(request), results))
+
+    def task_began(self, context: TaskContext) -> None:
+        self._dotenv_files[context.task] = DotenvFiles(context.options)
+
+    def task_ended(self, end: EndTask) -> None:
+        for by_task in (self._exports, self._dotenv_files, self._warned):
+            by_task.pop(end.task, None)
+        self._launcher.end_task(end.task, end.kill)
 
     def _prepare(self, request: Prepare) -> Prepared:
-        options = self._contexts[request.task].options
+        options = self.contexts[request.task].options
         try:
             attachments = prepare.attachments(self._spools, options, request.attachments)
             instructions = prepare.instructions(self.home, options)
@@ -186,7 +168,7 @@ class Executor(CallRunner):
         )
         if workspace.folder != (request.folder or workspace.options.folder):
             result = replace(result, folder=workspace.folder)
-        if workspace.exports != exports and request.task in self._contexts:
+        if workspace.exports != exports and request.task in self.contexts:
             result = replace(result, exports=workspace.exports)
             self._exports[request.task] = workspace.exports
         self.deliver(result, results)
@@ -204,7 +186,7 @@ class Executor(CallRunner):
         return replace(output, text=shown, diff=diff, notices=output.notices + self._new_warnings(workspace))
 
     def _new_warnings(self, workspace: Workspace) -> tuple[str, ...]:
-        if not (workspace.warnings and workspace.task in self._contexts):
+        if not (workspace.warnings and workspace.task in self.contexts):
             return ()
         warned = self._warned.setdefault(workspace.task, set())
         new = tuple(text for text in dict.fromkeys(workspace.warnings) if text not in warned)
@@ -215,10 +197,9 @@ class Executor(CallRunner):
         tool, arguments = self._parse(request.call)
         spec = self._catalogue.specs[tool.name]
         self.refuse_rerun(request, tool.effect)
-        if request.intent is not None and not spec.commands:
-            fresh = await preview(tool, spec, arguments, workspace)
-            if fresh.intent != request.intent:
-                raise ToolError("Nothing was done: the files changed after this call was checked. Look at them again.")
+        workspace.approved_intent = request.intent
+        if request.intent is not None and not (spec.commands or tool.checks_intent):
+            require_approved((await preview(tool, spec, arguments, workspace)).intent, workspace)
         for observer in self._observers:
             await observer.before_call(spec, request.intent, workspace)
         is_approved = tool.effect == "write" or request.unconfined
@@ -237,7 +218,7 @@ class Executor(CallRunner):
         return tool, parse_arguments(call.arguments, tool.arguments)
 
     def _workspace(self, request: InspectCall | RunCall) -> Workspace:
-        context, state = self._contexts[request.task], self._state(request.session)
+        context, state = self.contexts[request.task], self._state(request.session)
         folder, exports = request.folder or context.options.folder, self._exports.get(request.task, context.exports)
         spec = self._catalogue.specs.get(request.call.name)
         return Workspace(
@@ -261,11 +242,10 @@ class Executor(CallRunner):
             self._sessions[name] = self._closed.pop(name, {})
         return self._sessions[name]
 
-    def _close_session(self, name: str) -> None:
-        self._commands.close_session(name)
-        self.forget_results(name)
-        if name in self._sessions:
-            self._closed[name] = self._sessions.pop(name)
+    def session_closed(self, session: str) -> None:
+        self._commands.close_session(session)
+        if session in self._sessions:
+            self._closed[session] = self._sessions.pop(session)
             if len(self._closed) > CLOSED_SESSIONS_KEPT:
                 del self._closed[next(iter(self._closed))]
 

@@ -15,6 +15,7 @@ from itertools import islice
 from teatro_actors.executor.prepare import read_start
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Excerpt, Text
+from teatro_core.util.files import is_settled
 from teatro_core.util.project import is_within
 from teatro_lib.policy.paths import is_hidden
 from teatro_lib.secrets.file_names import is_dotenv
@@ -26,7 +27,6 @@ MAX_TOTAL_BYTES = 8_000_000
 MAX_DEPTH = 3
 MAX_ENTRIES = 3_000  # looked at in the search below the project
 SKIPPED_FOLDERS = ("node_modules", "vendor", "venv", "target", "dist", "build", "__pycache__")
-SETTLED_NANOSECONDS = 2 * 10**9  # within one tick of a file system's clock, a folder can change and keep its time
 
 _LINE_WITHOUT_ITS_NAME = rb"(?i)(?:value|default|string)\W{1,4}\S{8}|^\s*\S{8,}\s*$"
 
@@ -78,7 +78,7 @@ class DotenvFiles:
         except OSError:
             return []
         paths = [os.path.join(folder, name) for name in names[:MAX_FILES]]
-        if time.time_ns() - changed > SETTLED_NANOSECONDS:
+        if is_settled(changed, time.time_ns()):
             self._listings[folder] = (changed, paths)
         return paths
 

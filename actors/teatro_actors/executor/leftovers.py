@@ -8,7 +8,6 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from teatro_actors.executor.git.checkout import Checkout
-from teatro_actors.executor.git.reading import environment_of
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.hosts import KEPT_DAYS
 from teatro_core.runtime.errors import TeatroError
@@ -20,7 +19,7 @@ NAMED = ".named"  # The ending of an empty file beside a folder, whose time is w
 
 def sweep(workspace: Workspace, running: Collection[str], ended: Collection[str]) -> list[str]:
     """Returns what to tell the user. `running` and `ended` are the tasks of which this executor knows that."""
-    told, own = [], checkouts_folder("checkouts", workspace.home, workspace.options.project, environment_of(workspace))
+    told, own = [], checkouts_folder("checkouts", workspace.home, workspace.options.project, workspace.variables)
     live, over = (tuple(f"{task}-" for task in tasks) for tasks in (running, ended))
     checkouts = glob.escape(os.path.dirname(own)) + "/*/*"
     for folder in glob.glob(checkouts + "/"):

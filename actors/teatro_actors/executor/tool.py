@@ -24,7 +24,10 @@ class Preview(Struct, frozen=True):
 
 
 class Tool(Struct, Generic[A], frozen=True):
-    """Without `preview`, a call's intent is its path arguments, resolved."""
+    """Without `preview`, a call's intent is its path arguments, resolved.
+
+    With `checks_intent`, `run` itself calls `require_approved`, so the executor need not preview the call again.
+    """
 
     name: str
     arguments: type[A]
@@ -33,7 +36,13 @@ class Tool(Struct, Generic[A], frozen=True):
     preview: Callable[[A, Workspace], Awaitable[Preview]] | None = None
     hidden: bool = False
     traits: tuple[Trait, ...] = ()
+    checks_intent: bool = False
 
     @property
     def spec(self) -> ToolSpec:
         return replace(describe(self.name, self.arguments, self.effect, self.traits), hidden=self.hidden)
+
+
+def require_approved(intent: Intent, workspace: Workspace) -> None:
+    if workspace.approved_intent not in (None, intent):
+        raise ToolError("Nothing was done: the files changed after this call was checked. Look at them again.")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 from msgspec import Struct
 
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.messages.tools import Text
+from teatro_core.messages.tools import Intent, Text
 from teatro_core.runtime.home import Home
 
 T = TypeVar("T")
@@ -65,6 +65,7 @@ class Workspace(Struct):
     commands: CommandRunner | None = None
     warnings: list[str] = []
     call_key: str = ""
+    approved_intent: Intent | None = None
     visible_calls: frozenset[str] | None = None  # See `RunCall`.
 
     def warn(self, text: str) -> None:
@@ -113,6 +114,11 @@ class Workspace(Struct):
         """
         assert self.commands
         return self.commands.helper_command(arguments, self)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Returns the task's environment as text."""
+        return {os.fsdecode(name): os.fsdecode(value) for name, value in self.environment.items()}
 
     @property
     def output_limit(self) -> int:

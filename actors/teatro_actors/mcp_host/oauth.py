@@ -18,8 +18,8 @@ from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.util.values import LOOPBACK_NAMES, origin_of
 from teatro_lib.mcp.config import Entry
 from teatro_lib.mcp.sign_ins import SignIn, SignInFile
+from teatro_lib.sign_in_listener import SIGN_IN_SECONDS, SignInListener
 
-SIGN_IN_SECONDS = 300
 REVOKING_SECONDS = 15
 _STEPS = sdk.OAuthSteps()
 # By file. A refresh token may be good for one use only, so connections to one address take turns.
@@ -118,7 +118,7 @@ class SavedAuth(httpx2.Auth):
 
 
 class BrowserSignIn:
-    """A loopback listener that sends the browser to the sign-in page, and gets the code when it comes back.
+    """Sends the browser to the sign-in page through a loopback listener, and gets the code when it comes back.
 
     The user is shown only the listener's address, since the redactor would mask parts of the page's.
     """
@@ -126,25 +126,23 @@ class BrowserSignIn:
     def __init__(self, entry: Entry, file: SignInFile, show: Callable[[str], None]) -> None:
         _require_encryption(entry.url)
         self._entry, self._file, self._show = entry, file, show
-        self._start = f"/{os.urandom(8).hex()}"
-        self._pending: sdk.PendingAuthorization | None = None
-        self._callbacks: asyncio.Queue[str] = asyncio.Queue(1)
 
     async def sign_in(self, challenge_header: str | None) -> None:
         """Signs in, given the server's latest challenge. Only new tokens are saved, so a failure loses nothing."""
         port = self._entry.oauth.callback_port
         try:
-            listener = await asyncio.start_server(self._serve, "127.0.0.1", port)
+            listener = SignInListener(port)
         except OSError:
             raise TeatroError(f"Port {port} is in use. Free it, or change oauth.callbackPort.") from None
-        with contextlib.closing(listener):
-            origin = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+        with listener:
+            origin, start = f"http://127.0.0.1:{listener.port}", f"/{os.urandom(8).hex()}"
             context, pending = await self._begin(origin, challenge_header)
             _require_encryption(pending.url)
-            self._pending = pending
-            self._show(f"To sign in at {urlsplit(pending.url).hostname}, open {origin}{self._start}")
+            listener.redirects[start] = pending.url
+            listener.is_callback = lambda target: _has_state(target, pending.state)
+            self._show(f"To sign in at {urlsplit(pending.url).hostname}, open {origin}{start}")
             try:
-                callback = await asyncio.wait_for(self._callbacks.get(), SIGN_IN_SECONDS)
+                callback = await asyncio.wait_for(asyncio.wrap_future(listener.callback), SIGN_IN_SECONDS)
             except TimeoutError:
                 raise TeatroError(f"The browser did not come back within {SIGN_IN_SECONDS // 60} minutes.") from None
         _write(self._file, await _STEPS.finish_authorization(context, pending, origin + callback))
@@ -168,24 +166,9 @@ class BrowserSignIn:
         client = await _STEPS.get_client(context, found, scopes)
         return context, await _STEPS.start_authorization(context, found, client, scopes)
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError):
-            _, target, _ = (await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), 30)).decode().split(" ", 2)
-            head, body = self._respond(target)
-            fixed = f"Content-Type: text/plain\r\nContent-Length: {len(body)}\r\nConnection: close"
-            writer.write(f"HTTP/1.1 {head}\r\n{fixed}\r\n\r\n{body}".encode())
-            await writer.drain()
 
-    def _respond(self, target: str) -> tuple[str, str]:
-        url, pending = urlsplit(target), self._pending
-        if pending and secrets.compare_digest(url.path.encode(), self._start.encode()):
-            return f"302 Found\r\nLocation: {pending.url}", ""
-        state = dict(parse_qsl(url.query)).get("state", "")
-        if pending and secrets.compare_digest(state.encode(), pending.state.encode()):
-            self._pending = None
-            self._callbacks.put_nowait(target)
-            return "200 OK", "You can close this tab and return to the terminal.\n"
-        return "404 Not Found", ""
+def _has_state(target: str, state: str) -> bool:
+    return secrets.compare_digest(dict(parse_qsl(urlsplit(target).query)).get("state", "").encode(), state.encode())
 
 
 async def _discover(context: sdk.StepContext) -> sdk.Discovery:

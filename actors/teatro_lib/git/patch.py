@@ -1,5 +1,7 @@
 """Reads a unified diff as lines or as files, and divides it into parts that fit a model's window."""
 
+import codecs
+import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
@@ -36,12 +38,35 @@ class FilePatch(NamedTuple):
     @property
     def names(self) -> list[str]:
         """Each path that the header may mean, with and without a prefix such as `b/`. The last is the likeliest."""
-        found = [line[len(start) :] for line in self.header for start in NAMING if line.startswith(start)]
+        found = [file_name(line[len(start) :]) for line in self.header for start in NAMING if line.startswith(start)]
         if not found and self.header[0].startswith("diff --git "):
-            pair = self.header[0].removeprefix("diff --git ").rstrip("\n")
-            found = [pair[len(pair) // 2 + 1 :]]
-        names = [_unquoted(text.partition("\t")[0].rstrip()) for text in found]
-        return [each for name in names if name != "/dev/null" for each in (name, name.partition("/")[2] or name)]
+            found = [name_in_heading(self.header[0])]
+        names = [os.fsencode(name).decode(errors="replace") for name in found if name is not None]
+        return [each for name in names for each in (name, name.partition("/")[2] or name)]
+
+    def new_side(self) -> Iterator[tuple[int, bool, str]]:
+        """Yields each line's number, whether it is added, and its text. A merge's patch has a column per parent."""
+        number, columns = 0, 1
+        for line in self.body:
+            if hunk := re.match(r"@(@+) [-\d, ]+ \+(\d+)", line):
+                columns, number = len(hunk[1]), int(hunk[2])
+            elif line[0] in " +\n" and "-" not in line[:columns]:
+                yield number, line[:columns] == "+" * columns, line[columns:-1]
+                number += 1
+
+
+def file_name(field: str) -> str | None:
+    """Reads a header's name, without its time and git's quoting. None stands for a file that does not exist."""
+    name = field.partition("\t")[0].strip()
+    if re.fullmatch(r'"(?:[^\\"]|\\[0-3][0-7]{2}|\\[abfnrtv"\\])*"', name):
+        name = os.fsdecode(codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1"))
+    return None if name == "/dev/null" else name
+
+
+def name_in_heading(line: str) -> str | None:
+    """Reads the second name of a `diff --git` line. Names may hold spaces, so both are taken to be of one length."""
+    names = line.removeprefix("diff --git ").rstrip("\n")
+    return file_name(names[len(names) // 2 + 1 :])
 
 
 def read_lines(lines: Iterable[str]) -> Iterator[Line]:
@@ -133,15 +158,3 @@ def _blocks(lines: list[str]) -> Iterator[tuple[Line, list[str]]]:
 
 def _size(text: str) -> int:
     return len(text.encode())
-
-
-def _unquoted(name: str) -> str:
-    if len(name) < 2 or name[0] != '"' or name[-1] != '"':
-        return name
-    escapes = {b"t": b"\t", b"n": b"\n", b"r": b"\r"}
-    raw = re.sub(
-        rb"\\(?:([0-3][0-7]{2})|(.))",
-        lambda found: bytes([int(found[1], 8)]) if found[1] else escapes.get(found[2], found[2]),
-        name[1:-1].encode(),
-    )
-    return raw.decode(errors="replace")

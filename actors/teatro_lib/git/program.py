@@ -1,7 +1,6 @@
 """Runs git so that the repository cannot run a program in turn, and so that reading takes no lock."""
 
 import os
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
@@ -10,8 +9,8 @@ from typing import NamedTuple
 
 from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.runtime.home import Home
-from teatro_core.util.project import is_within
-from teatro_lib.policy.repository import HARMLESS_VALUES
+from teatro_core.util.project import program_outside
+from teatro_lib.git import HARMLESS_VALUES
 
 MAX_SECONDS = 600
 OLDEST_GIT = "2.31"
@@ -74,13 +73,7 @@ def launch_directly(
 
 
 def find_program(name: str, environment: Mapping[str, str], project: str) -> str:
-    """One that lies in the project does not count."""
-    folders = [
-        folder
-        for folder in environment.get("PATH", os.defpath).split(":")
-        if os.path.isabs(folder) and not is_within(os.path.realpath(folder), project)
-    ]
-    if path := shutil.which(name, path=":".join(folders)):
+    if path := program_outside(name, environment.get("PATH", os.defpath), project):
         return path
     raise UsageError(f"This needs {name}, which is not on PATH. Install it.")
 

@@ -3,10 +3,12 @@
 Restrictions ignore letter case, because some file systems do.
 """
 
-from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import Any
 
 from teatro_core.messages.tasks import TaskOptions
+from teatro_core.util.globs import path_pattern_regex
+from teatro_core.util.linear_regex import compile_linear
 from teatro_core.util.project import is_within
 
 # Relative to the user's home.
@@ -94,16 +96,13 @@ def path_matches(pattern: str, path: str, project: str) -> bool:
             path = path[len(project) :]
         elif not pattern.startswith("**/"):
             return False
-    names = [name for name in path.split("/") if name]
-    reached = {0}
-    for part in pattern.split("/"):
-        if part == "**":
-            reached = set(range(min(reached), len(names) + 1))
-        elif part not in ("", "."):
-            reached = {n + 1 for n in reached if n < len(names) and (names[n] == part or fnmatchcase(names[n], part))}
-            if not reached:
-                return False
-    return True
+    names = "".join(f"{name}/" for name in path.split("/") if name)
+    return _compiled(pattern).match(names.encode(errors="surrogatepass")) is not None
+
+
+@lru_cache(maxsize=1024)
+def _compiled(pattern: str) -> Any:
+    return compile_linear(path_pattern_regex(pattern).encode())
 
 
 @lru_cache(maxsize=16)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.files import read_text
+from teatro_lib.git import HARMLESS_VALUES
 from teatro_lib.policy import GIT_ROOT, GIT_ROOT_FOUND
 
 PROGRAM_KEYS = ("fsmonitor", "external", "command", "textconv", "clean", "smudge", "process", "uploadpack", "path")
@@ -16,7 +17,6 @@ CONDITIONAL_KEYS = {
     **dict.fromkeys(("sshcommand", "helper", "askpass", "gitproxy", "allow"), ("promisor", "partialclone")),
     "program": ("showsignature", "pretty"),
 }
-HARMLESS_VALUES = ("true", "false", "git-lfs clean -- %f", "git-lfs smudge -- %f", "git-lfs filter-process")
 INDEX_HOOK = "post-index-change"
 
 

@@ -15,7 +15,7 @@ NOT_SEARCHED = frozenset((".git", "node_modules", ".venv", "venv", "__pycache__"
 
 
 def find_hidden(patterns: list[str], project: str) -> tuple[list[str], bool]:
-    """The topmost paths that the patterns cover, and whether that is all of them."""
+    """Returns the topmost paths that the patterns cover, and whether that is all of them."""
     found: list[str] = []
     deep = []
     for pattern in patterns:
@@ -24,18 +24,23 @@ def find_hidden(patterns: list[str], project: str) -> tuple[list[str], bool]:
         if "**" in pattern or not is_anchored:
             deep.append(pattern.lower())
             continue
-        whole = os.path.normpath(os.path.join(project, pattern))
-        found += [whole] if os.path.lexists(whole) else []
-        matched = glob.iglob(pattern, root_dir=project, include_hidden=True)
-        found += [os.path.normpath(os.path.join(project, path)) for path in islice(matched, MAX_FOUND + 1)]
+        candidates = glob.iglob(_without_brackets(pattern), root_dir=project, include_hidden=True)
+        paths = (os.path.normpath(os.path.join(project, path)) for path in candidates)
+        anchored = os.path.join(".", pattern)
+        found += islice((path for path in paths if path_matches(anchored, path, project)), MAX_FOUND + 1)
     is_complete = _walk(deep, project, found) if deep else True
     found = list(dict.fromkeys(found))
     return found[:MAX_FOUND], is_complete and len(found) <= MAX_FOUND
 
 
+def _without_brackets(pattern: str) -> str:
+    """Widens a pattern for the standard library, which finds candidates quickly but reads brackets in another way."""
+    return re.sub(r"\[[^/]*", "*", pattern)
+
+
 def _walk(patterns: list[str], project: str, found: list[str]) -> bool:
-    """Breadth first, so that a limit costs the deepest paths."""
-    last_names = (pattern.rstrip("/").rpartition("/")[2] for pattern in patterns)
+    """Goes breadth first, so that a limit drops the deepest paths. Returns whether it saw all."""
+    last_names = (_without_brackets(pattern).rstrip("/").rpartition("/")[2] for pattern in patterns)
     could_match = re.compile("|".join(map(translate, last_names)), re.IGNORECASE).match
     folders, seen = deque([project]), 0
     while folders and seen < MAX_ENTRIES:

@@ -6,9 +6,10 @@ from typing import Any
 
 import re2
 
+from teatro_core.util.linear_regex import options
 from teatro_lib.secrets import assignments, places, private_keys
 from teatro_lib.secrets.finding import Finding
-from teatro_lib.secrets.regex import fixed, options
+from teatro_lib.secrets.regex import fixed
 from teatro_lib.secrets.shapes import SHAPES
 
 # Called with the position of its lead. Returns what it found, and up to where it need not be called again.

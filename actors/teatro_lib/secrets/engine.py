@@ -11,6 +11,7 @@ from teatro_core.messages.tasks import Grant
 from teatro_core.messages.tools import Excerpt, SecretUse, Text
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
+from teatro_core.util.linear_regex import options
 from teatro_core.util.project import is_within
 from teatro_lib.secrets import disguises, heuristics, placeholders
 from teatro_lib.secrets.detect import detect
@@ -21,7 +22,7 @@ from teatro_lib.secrets.learned import LearnedSecrets, Origin
 from teatro_lib.secrets.overlaps import disjoint
 from teatro_lib.secrets.placeholder_store import PlaceholderStore
 from teatro_lib.secrets.placeholders import ESCAPE, OPENING, PlaceholderError, placeholder
-from teatro_lib.secrets.regex import Regex, options
+from teatro_lib.secrets.regex import Regex
 from teatro_lib.secrets.vault import Vault
 
 

@@ -11,18 +11,13 @@ from teatro_core.util.files import read_text, write_text
 if TYPE_CHECKING:
     import sqlite3
 
-FORMAT_VERSION = 1
-
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
+_SCHEMA = """
 CREATE TABLE IF NOT EXISTS state (salt BLOB NOT NULL, last_number INTEGER NOT NULL);
 INSERT INTO state SELECT randomblob(32), 0 WHERE NOT EXISTS (SELECT * FROM state);
 -- A label without a digest is reserved: some input held its placeholder as plain text.
 CREATE TABLE IF NOT EXISTS labels (label TEXT PRIMARY KEY, digest BLOB UNIQUE, value BLOB, spreads INTEGER);
 -- `path` is a file, or with `is_file` unset the project in whose prompt or output the secret first showed.
 CREATE TABLE IF NOT EXISTS sightings (digest BLOB, is_file INTEGER, path BLOB, PRIMARY KEY (digest, is_file, path));
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
 
 
@@ -149,20 +144,15 @@ class PlaceholderStore:
 
     def _db(self) -> "sqlite3.Connection":
         if self._connection is None:
-            import sqlite3
+            from teatro_core.util.database import open_database
 
             self._kept_number = self._read_count()
             if self._path:
                 os.makedirs(os.path.dirname(self._path), mode=0o700, exist_ok=True)
                 os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
-            connection = sqlite3.connect(self._path or ":memory:", isolation_level="IMMEDIATE")
+            connection = open_database(self._path or ":memory:", [_SCHEMA], wal=False)
+            connection.isolation_level = "IMMEDIATE"  # The first write begins a transaction.
             connection.execute("PRAGMA secure_delete = ON")
-            (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                connection.close()
-                raise TeatroError(f"{self._path} was written by a newer Teatro. Upgrade Teatro to go on.")
-            if version < FORMAT_VERSION:
-                connection.executescript(_SCHEMA)
             self._salt, self._last_number = connection.execute("SELECT salt, last_number FROM state").fetchone()
             self._connection = connection
         return self._connection

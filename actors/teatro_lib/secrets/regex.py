@@ -5,19 +5,11 @@ from typing import Any
 
 import re2
 
+from teatro_core.util.linear_regex import options
+
 Regex = Any  # re2 ships no type information
 
 LONG_WORD = 256
-MEMORY = 64 << 20  # a ceiling; an automaton that outgrows it falls back to a far slower engine
-
-
-def options(*, unicode: bool = False) -> Any:
-    chosen = re2.Options()
-    chosen.log_errors = False
-    chosen.max_mem = MEMORY
-    if not unicode:
-        chosen.encoding = re2.Options.Encoding.LATIN1
-    return chosen
 
 
 @cache

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine, Iterable, Mapping
+from collections.abc import Coroutine, Mapping
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
@@ -24,12 +24,13 @@ ToHost = TaskContext | InspectCall | RunCall | EndTask | CloseSession | LiveTask
 Results = dict[str, RawResult | None]  # by call id, and None while the call runs
 
 
-class CallRunner(AsyncActor):
-    """The bookkeeping alone. `host` is new with each process."""
+class CallRunner(AsyncActor, ABC):
+    """Keeps track of tasks and calls. `host` is new with each process."""
 
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
         self.host = os.urandom(6).hex()
+        self.contexts: dict[str, TaskContext] = {}
         self._turns: dict[str, tuple[str, int, Results]] = {}  # by session: its latest task and turn
         self._work: dict[asyncio.Task[None], str] = {}
 
@@ -37,8 +38,47 @@ class CallRunner(AsyncActor):
         for work in self._work:
             work.cancel()  # a call that ends because we do has no result to report
 
-    def admit(self, request: RunCall) -> Results | None:
-        """Where to keep the result of a call that is new. A repeat gets the result that is kept, if there is one."""
+    @abstractmethod
+    def start_inspection(self, request: InspectCall) -> None:
+        """Begins work that sends a `RawInspection`."""
+
+    @abstractmethod
+    def start_call(self, request: RunCall, results: Results) -> None:
+        """Begins work that ends in `deliver`."""
+
+    @abstractmethod
+    def task_began(self, context: TaskContext) -> None:
+        """A `ToolHost` answers with `OfferTools`. This comes again for the same task after any actor's restart."""
+
+    def task_ended(self, end: EndTask) -> None:
+        """With `end.kill`, the task's calls have been cancelled."""
+
+    def session_closed(self, session: str) -> None:
+        """The session has no task and no client."""
+
+    def handle(self, sender: str, message: Any) -> None:
+        match message:
+            case RunCall() if message.task in self.contexts:
+                if results := self._admit(message):
+                    self.start_call(message, results)
+            case InspectCall() if message.task in self.contexts:
+                self.start_inspection(message)
+            case TaskContext():
+                self.contexts[message.task] = message
+                self.task_began(message)
+            case EndTask():
+                self.contexts.pop(message.task, None)
+                if message.kill:
+                    self.cancel_work(message.task)
+                self.task_ended(message)
+            case CloseSession():
+                self.forget_results(message.session)
+                self.session_closed(message.session)
+            case LiveTasks():
+                self._catch_up(message)
+
+    def _admit(self, request: RunCall) -> Results | None:
+        """Returns where to keep the result of a new call. A repeat gets the result that is kept, if there is one."""
         task, turn, results = self._turns.get(request.session, ("", -1, {}))
         if request.task == task and request.turn < turn:
             return None
@@ -79,30 +119,20 @@ class CallRunner(AsyncActor):
     def forget_results(self, session: str) -> None:
         self._turns.pop(session, None)
 
-    def catch_up(self, live: LiveTasks, task_began: Iterable[str]) -> None:
+    def _catch_up(self, live: LiveTasks) -> None:
         """End the tasks and sessions whose end was lost on its way. A task with a call under way was cancelled."""
         sessions = {task: session for session, (task, _, _) in self._turns.items()}
-        for task in set(task_began) - live.tasks:
-            self.handle(
-                "redactor",
-                EndTask(session=sessions.get(task, ""), task=task, stamp="", kill=task in self._work.values()),
-            )
+        for task in self.contexts.keys() - live.tasks:
+            is_at_work = task in self._work.values()
+            self.handle("redactor", EndTask(session=sessions.get(task, ""), task=task, stamp="", kill=is_at_work))
         for session in self._turns.keys() - live.sessions:
             self.handle("redactor", CloseSession(session))
 
 
-class ToolHost(CallRunner, ABC):
+class ToolHost(CallRunner):
     """A host besides the executor. What its methods raise reaches the model as the call's failure."""
 
     accepts: ClassVar[Mapping[Role, Any]] = {"redactor": ToHost}
-
-    def __init__(self, boot: Boot) -> None:
-        super().__init__(boot)
-        self.contexts: dict[str, TaskContext] = {}
-
-    @abstractmethod
-    def task_began(self, context: TaskContext) -> None:
-        """Answer with `OfferTools`. The same task is briefed again after any actor's restart."""
 
     async def inspect(self, request: InspectCall, context: TaskContext) -> Intent:
         return Intent()
@@ -111,32 +141,11 @@ class ToolHost(CallRunner, ABC):
     async def perform(self, request: RunCall, context: TaskContext) -> Output:
         """Call `refuse_rerun` before anything changes."""
 
-    def task_ended(self, end: EndTask) -> None:
-        """With `end.kill`, its calls have been cancelled."""
+    def start_inspection(self, request: InspectCall) -> None:
+        self.begin(request.task, self._inspect(request, self.contexts[request.task]))
 
-    def session_closed(self, session: str) -> None:
-        """It has no task and no client."""
-
-    def handle(self, sender: str, message: Any) -> None:
-        match message:
-            case RunCall() if message.task in self.contexts:
-                if results := self.admit(message):
-                    self.begin(message.task, self._run(message, self.contexts[message.task], results))
-            case InspectCall() if message.task in self.contexts:
-                self.begin(message.task, self._inspect(message, self.contexts[message.task]))
-            case TaskContext():
-                self.contexts[message.task] = message
-                self.task_began(message)
-            case EndTask():
-                self.contexts.pop(message.task, None)
-                if message.kill:
-                    self.cancel_work(message.task)
-                self.task_ended(message)
-            case CloseSession():
-                self.forget_results(message.session)
-                self.session_closed(message.session)
-            case LiveTasks():
-                self.catch_up(message, self.contexts)
+    def start_call(self, request: RunCall, results: Results) -> None:
+        self.begin(request.task, self._run(request, self.contexts[request.task], results))
 
     async def _inspect(self, request: InspectCall, context: TaskContext) -> None:
         answer = RawInspection(session=request.session, task=request.task, call_id=request.call.id, intent=Intent())

@@ -9,9 +9,9 @@ from teatro_core.messages.hosts import HostUse
 from teatro_core.messages.limits import Limits
 from teatro_core.messages.model import Credentials, Image, Model
 from teatro_core.messages.policy import Mode, Policy
+from teatro_core.messages.process_limits import ProcessLimits
 from teatro_core.messages.sandbox import Sandbox
 from teatro_core.messages.tools import Text, ToolSpec
-from teatro_core.runtime.process_limits import ProcessLimits
 
 CompactLevel = Literal["concise", "standard", "extended", "large", "max"]
 ShellKind = Literal["bash", "zsh", "powershell"]

@@ -10,10 +10,13 @@ from teatro_core.runtime.errors import TeatroError
 Migration = str | Callable[[sqlite3.Connection], None]
 
 
-def open_database(path: str, migrations: Sequence[Migration], any_thread: bool = False) -> sqlite3.Connection:
+def open_database(
+    path: str, migrations: Sequence[Migration], any_thread: bool = False, wal: bool = True
+) -> sqlite3.Connection:
     """Migration N, a list of statements or a function, takes the format from version N to N + 1.
 
     With `any_thread`, the caller sees to it that only one thread at a time uses the connection.
+    Without `wal`, a commit outlives a power cut too, and no log keeps what was deleted.
     """
     if folder := os.path.dirname(path):
         os.makedirs(folder, mode=0o700, exist_ok=True)
@@ -22,7 +25,7 @@ def open_database(path: str, migrations: Sequence[Migration], any_thread: bool =
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > len(migrations):
             raise TeatroError(f"{path} was written by a newer Teatro. Upgrade to open it.")
-        if not version:
+        if wal and not version:
             database.execute("PRAGMA synchronous = OFF")  # an empty file has nothing to lose
             database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA cache_size = -64")  # kB: rows are written once and seldom read
@@ -34,8 +37,8 @@ def open_database(path: str, migrations: Sequence[Migration], any_thread: bool =
                 else:
                     migration(database)
                 database.execute(f"PRAGMA user_version = {number}")
-        # A commit outlives any process. A power cut may lose the last ones, but cannot damage the file.
-        database.execute("PRAGMA synchronous = NORMAL")
+        if wal:  # A commit outlives any process. A power cut may lose the last ones, but cannot damage the file.
+            database.execute("PRAGMA synchronous = NORMAL")
     except BaseException:
         database.close()
         raise
@@ -44,7 +47,7 @@ def open_database(path: str, migrations: Sequence[Migration], any_thread: bool =
 
 @contextlib.contextmanager
 def transaction(database: sqlite3.Connection) -> Iterator[None]:
-    """One inside another is part of the outer one."""
+    """A transaction inside another is part of the outer one."""
     if database.in_transaction:
         yield
         return

@@ -33,6 +33,11 @@ def read_text(path: str, largest: int = MAX_FILE_SIZE) -> str | None:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+def is_settled(changed_ns: int, now_ns: int) -> bool:
+    """Whether a later write would change a file's time. A round time suggests a file system with a coarse clock."""
+    return now_ns - changed_ns > (20_000_000 if changed_ns % 10_000_000 else 2_000_000_000)
+
+
 @contextmanager
 def replacing(path: str | bytes, draft: str | bytes, *, dir_fd: int | None = None) -> Iterator[None]:
     """The block makes `draft`, which then replaces `path`, even if that is a link. A failure leaves no draft."""

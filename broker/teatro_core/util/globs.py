@@ -7,7 +7,8 @@ from teatro_core.runtime.errors import UsageError
 ANY_FOLDERS = r"(?:[^\x00]*/)?"
 ANYTHING = r"[^\x00]*"
 _WITHIN_NAME = r"[^\x00/]*"
-_TOKEN = r"(?s)(?<![^/{,])\*\*(?:/|(?![^,}]))|\[.[^\]]*\]|\\.|."
+_BRACKET = r"\[!?+.[^\]]*\]"
+_TOKEN = r"(?s)(?<![^/{,])\*\*(?:/|(?![^,}]))|" + _BRACKET + r"|\\.|."
 _GIT_TOKEN = r"(?<![^/])\*\*+/|\*+|\[[!^]?+\]?+(?:\[:[a-z]+:\]|\\.|[^\]]){0,256}+\]|\\.|."
 
 
@@ -23,8 +24,6 @@ def glob_regex(glob: str, *, star_crosses_folders: bool = False) -> str:
         token = match[0]
         if token == "**" or (token == "*" and star_crosses_folders):
             parts.append(ANYTHING)
-        elif token.startswith("[") and token != "[":
-            parts.append(_bracket(token))
         elif token == "{":
             is_choice = "," in glob[match.end() :].partition("}")[0]
             parts.append("(?:" if is_choice else r"(?:\{?")
@@ -32,14 +31,25 @@ def glob_regex(glob: str, *, star_crosses_folders: bool = False) -> str:
         elif closers and token in (",", "}"):
             parts.append("|" if token == "," else closers.pop())
         else:
-            parts.append(_wildcard_or_literal(token))
+            parts.append(_name_part(token))
     if closers:
         raise UsageError("The glob has a { without its }.")
     return "".join(parts)
 
 
+def path_pattern_regex(pattern: str) -> str:
+    """Translates a policy's pattern, which has no braces or escapes. Each name in the path must end in a slash."""
+    parts = []
+    for name in pattern.split("/"):
+        if name == "**":
+            parts.append(ANY_FOLDERS)
+        elif name not in ("", "."):
+            parts += [*map(_name_part, re.findall(rf"(?s){_BRACKET}|.", name)), "/"]
+    return "".join(parts)
+
+
 def gitignore_regex(pattern: str) -> str:
-    """A pattern as git reads it, without braces. The relative path to match ends in a slash if it is a folder's."""
+    """Translates a pattern as git reads it. The relative path to match ends in a slash if it is a folder's."""
     bare = pattern.rstrip(" ")
     pattern = pattern[: len(bare) + bare.endswith("\\")]
     ending = "/" if pattern.endswith("/") else "/?"
@@ -54,23 +64,27 @@ def gitignore_regex(pattern: str) -> str:
         elif token.startswith(("[!", "[^")):
             parts.append("[^/" + re.sub(r"^[]-]", r"\\\g<0>", token[2:]))
         else:
-            parts.append(token if token.startswith("[") else _wildcard_or_literal(token))
+            parts.append(token if token.startswith("[") else _name_part(token))
     if parts[-2:] in ([_literal("/"), _WITHIN_NAME], [ANY_FOLDERS, _WITHIN_NAME]):
         parts[-1] = "[^/]+"  # `a/*` does not match the folder `a/` itself.
     return start + "".join(parts) + ending
 
 
-def _wildcard_or_literal(token: str) -> str:
+def _name_part(token: str) -> str:
+    if token.startswith("[") and token != "[":
+        return _bracket(token)
     if token.startswith("*"):
         return ANY_FOLDERS if token.endswith("/") else _WITHIN_NAME
     return r"[^\x00/]" if token == "?" else _literal(token[-1])
 
 
 def _bracket(source: str) -> str:
-    members = source[1:-1].replace("\\", "\\\\").replace("[", "\\[")
-    if any(low > high for low, high in re.findall("(.)-(.)", source[1:-1])):  # No set can be meant by `[user-id]`.
+    is_negated = source[1] in "!^"
+    ranges = re.findall("(?s)(.)(?:-(.))?", source[2:-1] if is_negated else source[1:-1])
+    if any(high and low > high for low, high in ranges):  # No set can be meant by `[user-id]`.
         return _literal(source)
-    one_of = f"[^\\x00/{members[1:]}]" if members[0] in "!^" else f"[{members}]"
+    members = "".join(f"{_literal(low)}-{_literal(high or low)}" for low, high in ranges)
+    one_of = f"[^\\x00/{members}]" if is_negated else f"[{members}]"
     return f"(?:{one_of}|{_literal(source)})"
 
 

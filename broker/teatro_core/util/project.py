@@ -38,6 +38,21 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+def folders_outside(search_path: str, project: str) -> list[str]:
+    """Returns the folders of a PATH that are neither relative nor in the project."""
+    folders = filter(os.path.isabs, search_path.split(":"))
+    return [each for each in folders if not is_within(each, project) and not is_within(os.path.realpath(each), project)]
+
+
+def program_outside(name: str, search_path: str, project: str) -> str | None:
+    """Finds a program on a PATH. None in the project counts, since it would run unasked and outside the sandbox."""
+    for folder in folders_outside(search_path, project):
+        path = os.path.join(folder, name)
+        if os.access(path, os.X_OK) and os.path.isfile(path) and not is_within(os.path.realpath(path), project):
+            return path
+    return None
+
+
 def folders_down(project: str, folder: str) -> list[str]:
     """Every folder from the project's root down to `folder`."""
     folders = [folder]

@@ -2,55 +2,32 @@
 
 import base64
 import hashlib
-import queue
 import secrets
-import threading
 from collections.abc import Callable, Mapping
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from teatro.config.discovery import fetch_json
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.util.http import client
-
-PATIENCE_SECONDS = 300
+from teatro_lib.sign_in_listener import SIGN_IN_SECONDS, SignInListener
 
 
 def sign_in(
-    base_url: str, variables: Mapping[str, str], show: Callable[[str], object], patience: float = PATIENCE_SECONDS
+    base_url: str, variables: Mapping[str, str], show: Callable[[str], object], patience: float = SIGN_IN_SECONDS
 ) -> str:
     """Returns a new key for the API at `base_url`. `show` gets the address that the user must open."""
     verifier = secrets.token_urlsafe(48)
     challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=").decode()
     path = f"/{secrets.token_urlsafe(24)}"  # so that no other page can hand the listener a code
-    codes: queue.SimpleQueue[str] = queue.SimpleQueue()
-
-    class Callback(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            url = urlsplit(self.path)
-            if not secrets.compare_digest(url.path.encode(), path.encode()):
-                self.send_error(404)
-                return
-            self.send_response(200)
-            self.send_header("Content-Type", "text/plain")
-            self.end_headers()
-            self.wfile.write(b"You can close this tab and return to the terminal.\n")
-            codes.put(parse_qs(url.query).get("code", [""])[0])
-
-        def log_message(self, format: str, *args: object) -> None:
-            """The request line holds the code."""
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Callback) as listener:
-        threading.Thread(target=listener.serve_forever, args=(0.05,), daemon=True).start()
+    with SignInListener() as listener:
+        listener.is_callback = lambda target: secrets.compare_digest(urlsplit(target).path.encode(), path.encode())
+        callback = f"http://localhost:{listener.port}{path}"
+        query = urlencode({"callback_url": callback, "code_challenge": challenge, "code_challenge_method": "S256"})
+        show(f"{'/'.join(base_url.split('/')[:3])}/auth?{query}")
         try:
-            callback = f"http://localhost:{listener.server_port}{path}"
-            query = urlencode({"callback_url": callback, "code_challenge": challenge, "code_challenge_method": "S256"})
-            show(f"{'/'.join(base_url.split('/')[:3])}/auth?{query}")
-            code = codes.get(timeout=patience)
-        except queue.Empty:
+            code = parse_qs(urlsplit(listener.callback.result(patience)).query).get("code", [""])[0]
+        except TimeoutError:
             raise TeatroError("The browser did not come back. Try again, or paste a key with --no-browser.") from None
-        finally:
-            listener.shutdown()
     if not code:
         raise TeatroError("The sign-in was declined, so no key was saved.")
     with client(variables) as http:

@@ -14,12 +14,13 @@ from teatro_core.messages import requests as r
 from teatro_core.messages.base import Message
 from teatro_core.messages.broker import GiveWay, Ready, Refused
 from teatro_core.messages.events import Attendee
+from teatro_core.messages.process_limits import ProcessLimits
 from teatro_core.messages.schedules import FromScheduler
 from teatro_core.messages.tasks import Adopt, Submit
 from teatro_core.runtime import startup
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.runtime.home import Home
-from teatro_core.runtime.process_limits import ProcessLimits, limits_of
+from teatro_core.runtime.process_limits import limits_of
 from teatro_core.transport.link import Link, decoders
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ import signal
 
 from teatro import events
 from teatro_actors.dispatcher.pool import Pool
-from teatro_actors.executor.remote.copies import Copies
+from teatro_actors.executor.worker.copies import Copies
 from teatro_core.messages import workers as w
 from teatro_core.messages.broker import WorkerInfo, Workers
 from teatro_core.messages.hosts import Site, Sync, Synced

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from teatro_core.util.globs import gitignore_regex
+from teatro_core.util.linear_regex import options
 
 MAX_RULES_SIZE = 1_000_000
 # Outside a repository there is often no rule for these, and they can be made again.
@@ -52,10 +53,9 @@ class Rules:
 def _compiled(lines: tuple[bytes, ...]) -> tuple[Any, list[bool]]:
     import re2
 
-    options = re2.Options()
-    options.encoding, options.dot_nl, options.log_errors = re2.Options.Encoding.LATIN1, True, False
-    options.max_mem = 64 << 20
-    patterns, verdicts = re2.Set.FullMatchSet(options), []
+    chosen = options()
+    chosen.dot_nl = True
+    patterns, verdicts = re2.Set.FullMatchSet(chosen), []
     for line in lines:
         try:
             patterns.Add(gitignore_regex(line.removeprefix(b"!").decode("latin-1")).encode("latin-1"))

@@ -37,7 +37,7 @@ class Repository:
 
     def __init__(self, workspace: Workspace) -> None:
         self._project = workspace.options.project
-        self._environment = {os.fsdecode(name): os.fsdecode(value) for name, value in workspace.environment.items()}
+        self._environment = workspace.variables
         self._redirected: dict[str, IO[bytes]] = {}
         self._index: tuple[object, bytes] | None = None  # its file's stamp, and its listing
         self._tracked: tuple[bytes, set[bytes]] = (b"", set())

@@ -16,6 +16,7 @@ from teatro_actors.executor.checkpoints.store import CHUNK, Entry, Listing, Stor
 from teatro_actors.executor.checkpoints.watch import Watch
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.files import is_settled
 from teatro_core.util.project import is_within
 
 MAX_FILE_SIZE = 500_000_000
@@ -193,7 +194,7 @@ class Tree:
                 entry = self._file(prefix + name, stamp, scope)
             if entry:
                 listing[name] = entry
-                if entry.gap != STORE_FULL and self._is_settled(stamp):
+                if entry.gap != STORE_FULL and is_settled(stamp[4], self._began):
                     settled[name] = stamp
         digest = self.store.put_listing(listing)
         self.store.remember(prefix, signature if len(settled) == len(stamps) else b"", digest, msgpack.encode(settled))
@@ -244,11 +245,6 @@ class Tree:
         self._entries += entries
         if self._entries > MAX_ENTRIES:
             raise TeatroError(f"There are more than {MAX_ENTRIES:,} files. List the generated ones in .gitignore.")
-
-    def _is_settled(self, stamp: Stamp) -> bool:
-        """A file written again within the same tick of its file system's clock would keep its stamp."""
-        changed = stamp[4]
-        return self._began - changed > (20_000_000 if changed % 10_000_000 else 2_000_000_000)
 
     def _copy(self, path: bytes, stamp: Stamp, is_bulk: bool = False) -> Entry | None:
         mode, size = stamp[:2]

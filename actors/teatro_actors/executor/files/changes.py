@@ -14,7 +14,7 @@ from teatro_actors.executor.files.diff import unified
 from teatro_actors.executor.files.paths import shown
 from teatro_actors.executor.files.seen import Seen
 from teatro_actors.executor.files.store import Change, Move, Remove, Write
-from teatro_actors.executor.tool import Preview, Tool, ToolError, text
+from teatro_actors.executor.tool import Preview, Tool, ToolError, require_approved, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Intent, Output, Text
 from teatro_lib.toolkit.spec import A
@@ -44,21 +44,29 @@ def writing_tool(
 ) -> Tool[A]:
     """`targets` and `sources` give the real paths that the arguments name to write and to read. No part changes any."""
 
-    def preview(args: A, workspace: Workspace) -> Preview:
+    def attempt(args: A, workspace: Workspace) -> tuple[Intent, Plan | ToolError | OSError]:
         paths: list[str] = []
         reads: tuple[str, ...] = ()
         try:
             paths, reads = targets(args, workspace), tuple(sources(args, workspace))
-            changes = plan(args, workspace).changes
+            planned = plan(args, workspace)
         except (ToolError, OSError) as error:
-            failure = error.text if isinstance(error, ToolError) else text(str(error))
-            return Preview(Intent(reads=reads, writes=tuple(dict.fromkeys(paths))), failure=failure)
-        writes = tuple(dict.fromkeys(paths + [change.path for change in changes]))
-        return Preview(Intent(reads=reads, writes=writes, digest=digest_of(changes)), diff_of(changes, workspace))
+            return Intent(reads=reads, writes=tuple(dict.fromkeys(paths))), error
+        writes = tuple(dict.fromkeys(paths + [change.path for change in planned.changes]))
+        return Intent(reads=reads, writes=writes, digest=digest_of(planned.changes)), planned
+
+    def preview(args: A, workspace: Workspace) -> Preview:
+        intent, planned = attempt(args, workspace)
+        if isinstance(planned, Plan):
+            return Preview(intent, diff_of(planned.changes, workspace))
+        return Preview(intent, failure=planned.text if isinstance(planned, ToolError) else text(str(planned)))
 
     def run(args: A, workspace: Workspace) -> Output:
         with staging.held(workspace) if workspace.staged else locked(targets(args, workspace)):
-            planned = plan(args, workspace)
+            intent, planned = attempt(args, workspace)
+            require_approved(intent, workspace)
+            if not isinstance(planned, Plan):
+                raise planned
             if workspace.staged:
                 staging.stage(planned.changes, workspace)
                 note = STAGED if planned.changes else ""
@@ -73,6 +81,7 @@ def writing_tool(
         "write",
         lambda args, workspace: asyncio.to_thread(run, args, workspace),
         lambda args, workspace: asyncio.to_thread(preview, args, workspace),
+        checks_intent=True,
     )
 
 

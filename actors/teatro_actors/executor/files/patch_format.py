@@ -1,12 +1,11 @@
-"""Parses patches: unified diffs, and the form that starts with `*** Begin Patch`."""
+"""Reads the model's patches leniently: unified diffs, and the form that starts with `*** Begin Patch`."""
 
-import codecs
-import os
 import re
 
 from msgspec import Struct
 
 from teatro_actors.executor.tool import ToolError
+from teatro_lib.git.patch import HUNK, file_name, name_in_heading
 
 
 class Hunk(Struct):
@@ -97,7 +96,7 @@ def _parse_unified(lines: list[str]) -> list[FilePatch]:
             index = _read_hunk(lines, index, files[-1])
             continue
         if _is_header(lines, index):
-            path, target = _name(line[4:]), _name(lines[index + 1][4:])
+            path, target = file_name(line[4:]), file_name(lines[index + 1][4:])
             if (path or "a/").startswith("a/") and (target or "b/").startswith("b/"):
                 path, target = path and path[2:], target and target[2:]
             if path is None and target is None:
@@ -108,8 +107,7 @@ def _parse_unified(lines: list[str]) -> list[FilePatch]:
                 files.append(FilePatch(path and (target or path), target))
             index, awaits_header = index + 1, False
         elif line.startswith("diff --git "):
-            names = line.removeprefix("diff --git ")
-            name = (_name(names[len(names) // 2 + 1 :]) or "").removeprefix("b/")
+            name = (name_in_heading(line) or "").removeprefix("b/")
             files.append(FilePatch(name, name))
             awaits_header = True
         elif line.startswith(("GIT binary patch", "Binary files ", "copy from ", "old mode ")) or re.match(
@@ -117,9 +115,9 @@ def _parse_unified(lines: list[str]) -> list[FilePatch]:
         ):
             raise _malformed(index, "is about a binary file, a copy, a link or a mode; do that part with bash")
         elif awaits_header and line.startswith(("rename from ", "new file ")):
-            files[-1].path = _name(line[12:]) if line.startswith("rename") else None
+            files[-1].path = file_name(line[12:]) if line.startswith("rename") else None
         elif awaits_header and line.startswith(("rename to ", "deleted file ")):
-            files[-1].target = _name(line[10:]) if line.startswith("rename") else None
+            files[-1].target = file_name(line[10:]) if line.startswith("rename") else None
         elif files and line[:1] in ("+", "-") and line != "-- ":
             raise _malformed(index, "is a change outside any hunk; each line of a hunk starts with a space, + or -")
         index += 1
@@ -130,18 +128,11 @@ def _is_header(lines: list[str], index: int) -> bool:
     return [line[:4] for line in lines[index : index + 2]] == ["--- ", "+++ "]
 
 
-def _name(field: str) -> str | None:
-    name = field.partition("\t")[0].strip()
-    if re.fullmatch(r'"(?:[^\\"]|\\[0-3][0-7]{2}|\\[abfnrtv"\\])*"', name):  # git's quoting
-        name = os.fsdecode(codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1"))
-    return None if name == "/dev/null" else name
-
-
 def _read_hunk(lines: list[str], index: int, file: FilePatch) -> int:
     """Models miscount, so a header's counts only settle whether a blank line or a --- and +++ pair is content."""
-    numbers = re.match(r"@@ -(\d{1,12})(?:,(\d{1,12}))? \+\d+(?:,(\d{1,12}))? @@", lines[index])
+    numbers = HUNK.match(lines[index])
     hunk = Hunk()
-    old_count, new_count = (int(numbers[2] or 1), int(numbers[3] or 1)) if numbers else (0, 0)
+    old_count, new_count = (int(numbers[2] or 1), int(numbers[4] or 1)) if numbers else (0, 0)
     index += 1
     while index < len(lines) and lines[index][:1] in ("", " ", "+", "-", "\\"):
         line = lines[index]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.util.project import is_within
+from teatro_core.util.project import program_outside
 
 T = TypeVar("T")
 
@@ -30,14 +30,8 @@ class Programs:
         self._stopped = False
 
     def find(self, name: str) -> str | None:
-        """A program on the task's PATH. None in the project counts: it would run unasked and outside the sandbox."""
-        for folder in os.fsdecode(self._workspace.environment.get(b"PATH", b"")).split(":"):
-            path = os.path.join(folder, name)
-            if os.path.isabs(path) and os.access(path, os.X_OK) and os.path.isfile(path):
-                path = os.path.realpath(path)
-                if not any(is_within(place, self._workspace.options.project) for place in (path, folder)):
-                    return os.path.join(folder, name)
-        return None
+        search_path = os.fsdecode(self._workspace.environment.get(b"PATH", b""))
+        return program_outside(name, search_path, self._workspace.options.project)
 
     def output(
         self, command: list[str], folder: str, variables: dict[bytes, bytes], given: bytes = b""

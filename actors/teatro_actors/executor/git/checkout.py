@@ -9,14 +9,13 @@ import contextlib
 import os
 import shutil
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from pathlib import Path
 from typing import Protocol
 
-from teatro_actors.executor.files.paths import is_left_out
+from teatro_actors.executor.git.copying import NO_CONVERSION, create_repository, files_of
 from teatro_actors.executor.git.ignored import LIST_IGNORED, command_output, files_at, listed, written_files
-from teatro_actors.executor.git.reading import environment_of
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Output
@@ -24,7 +23,6 @@ from teatro_core.runtime.errors import TeatroError
 from teatro_core.util.project import is_within
 from teatro_lib.git.program import Git, checkouts_folder
 
-AS_IT_IS = "* -text -filter -ident -working-tree-encoding\n"
 REMOVERS = 4  # removing files is the system's work, which it does for several folders at once
 
 _opening = threading.Lock()
@@ -52,7 +50,7 @@ def note_written(workspace: Workspace, paths: Iterable[str]) -> None:
 class Checkout:
     def __init__(self, name: str, workspace: Workspace, parent: str = "") -> None:
         """`parent` is the folder that holds it, if it is not a checkout of the task's project."""
-        self._workspace, self._environment = workspace, environment_of(workspace)
+        self._workspace, self._environment = workspace, workspace.variables
         self.project = workspace.options.project
         parent = parent or checkouts_folder("checkouts", workspace.home, self.project, self._environment)
         self.folder = os.path.join(parent, name)
@@ -76,21 +74,21 @@ class Checkout:
             self.remove()  # what an interrupted attempt left
             os.makedirs(self.folder, 0o700)
             try:
-                _write(self._prunable, "")
+                Path(self._prunable).touch()
                 self._fill()
             except BaseException:
                 self.remove()
                 raise
 
     def changed(self) -> list[str]:
-        """The paths in the project that may differ from the baseline. Ignored ones count if a tool wrote them."""
+        """Returns the paths that may differ from the baseline. Ignored ones count if a tool wrote them."""
         if not self.exists:
             raise ToolError(f"There is no checkout named {os.path.basename(self.folder)}. It may be merged already.")
         names = self.baseline.names("ls-files", "-z", "--modified", "--others", "--exclude-standard")
         return sorted({*names, *self._written()})
 
     def left_behind(self) -> list[str]:
-        """A sentence for each kind of work that a merge does not bring into the project."""
+        """Returns a sentence for each kind of work that a merge does not bring into the project."""
         told = []
         if names := command_output(self.baseline.names(*LIST_IGNORED), self.tree, self._written()):
             told.append(f"Git ignores these, which the subagent's commands made, so they are dropped: {listed(names)}.")
@@ -128,14 +126,14 @@ class Checkout:
         source = Git(self.project, self._environment) if os.path.exists(self.project + "/.git") else None
         own = Git(self.tree, self._environment, self.tree + "/.git")
         for git in (own, self.baseline):
-            _create(git, source)
-        _write(self.baseline.folder + "/info/attributes", AS_IT_IS)
+            create_repository(git, source)
+        Path(self.baseline.folder, "info/attributes").write_text(NO_CONVERSION)
         if head := source.commit() if source else "":
             own.run("update-ref", "HEAD", head)
             own.run("read-tree", head)
         names = self._copy(source or Git(self.project, self._environment, self.baseline.folder))
         self.baseline.run("update-index", "--add", "-z", "--stdin", feed=os.fsencode("".join(f"{n}\0" for n in names)))
-        _write(self._ready, head)
+        Path(self._ready).write_text(head)
 
     def _copy(self, source: Git) -> list[str]:
         names = list(files_of(source, self._workspace))
@@ -143,34 +141,3 @@ class Checkout:
             os.makedirs(os.path.dirname(target := os.path.join(self.tree, name)), exist_ok=True)
             shutil.copy2(os.path.join(self.project, name), target, follow_symlinks=False)
         return names
-
-
-def files_of(source: Git, workspace: Workspace) -> Iterator[str]:
-    """The files and links that are neither ignored nor hidden, by their path in the project."""
-    is_real = cache(lambda folder: os.path.realpath(folder) == folder)
-    start = workspace.options.project.rstrip("/") + "/"
-    for name in dict.fromkeys(source.names("ls-files", "-z", "--cached", "--others", "--exclude-standard")):
-        path = os.path.normpath(os.path.join(source.root, name))
-        if not path.startswith(start) or is_left_out(path, workspace) or not is_real(os.path.dirname(path)):
-            continue
-        if os.path.isfile(path) or os.path.islink(path):
-            yield path.removeprefix(start)
-        elif os.path.exists(path + "/.git"):  # a submodule's files come as plain ones
-            yield from files_of(Git(path, environment_of(workspace)), workspace)
-
-
-def _create(git: Git, source: Git | None) -> None:
-    hashes = source.value("rev-parse", "--show-object-format") if source else "sha1"
-    git.run("init", "--quiet", "--template=", "--initial-branch=checkout", f"--object-format={hashes}")
-    os.makedirs(git.folder + "/info", exist_ok=True)
-    if source:
-        common = source.value("rev-parse", "--path-format=absolute", "--git-common-dir")
-        _write(git.folder + "/objects/info/alternates", common + "/objects\n")
-        for name in ("info/exclude", "shallow"):
-            if os.path.isfile(f"{common}/{name}"):
-                shutil.copyfile(f"{common}/{name}", f"{git.folder}/{name}")
-
-
-def _write(path: str, content: str) -> None:
-    with open(path, "wb") as file:
-        file.write(os.fsencode(content))

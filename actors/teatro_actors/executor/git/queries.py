@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from teatro_actors.executor.git import screening
-from teatro_actors.executor.git.reading import environment_of, repository_of, warnings_of
+from teatro_actors.executor.git.reading import repository_of, warnings_of
 from teatro_actors.executor.prepare import INSTRUCTION_FILES
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
@@ -133,7 +133,7 @@ def _require_no_refusal(tool: str, call: calls.GitCall, workspace: Workspace) ->
 
 def _default_branch(workspace: Workspace) -> str:
     """gh needs the user's credentials, so this fixed question is asked outside the sandbox."""
-    project, environment = workspace.options.project, environment_of(workspace) | {"GH_PROMPT_DISABLED": "1"}
+    project, environment = workspace.options.project, workspace.variables | {"GH_PROMPT_DISABLED": "1"}
     question = ["repo", "view", "--json", "defaultBranchRef", "--jq", ".defaultBranchRef.name"]
     ended = launch_directly([find_program("gh", environment, project), *question], project, environment)
     if ended.status:

@@ -19,19 +19,15 @@ from teatro_lib.git.program import MAX_SECONDS, Finished, Git, Launch, launch_di
 MAX_PATCH_BYTES = 32 * 2**20
 
 
-def environment_of(workspace: Workspace) -> dict[str, str]:
-    return {os.fsdecode(name): os.fsdecode(value) for name, value in workspace.environment.items()}
-
-
 def repository_of(workspace: Workspace) -> Git:
     """For Teatro's own questions, whose answers may be longer than the output that is kept of a command."""
     launch = partial(launch_directly, max_output=MAX_PATCH_BYTES + 1)
-    return Git(workspace.options.project, environment_of(workspace), launch=launch)
+    return Git(workspace.options.project, workspace.variables, launch=launch)
 
 
 async def read(call: calls.Status | calls.Diff | calls.Log, workspace: Workspace) -> Output:
     with _through_launcher(workspace) as launch:
-        git = Git(workspace.options.project, environment_of(workspace), launch=launch)
+        git = Git(workspace.options.project, workspace.variables, launch=launch)
         data, left_out = await asyncio.to_thread(_gather, call, git, workspace)
         warnings = await asyncio.to_thread(_warnings, call, git, workspace)
     limit, notes = workspace.output_limit, [f"[{warning}]\n" for warning in warnings]
@@ -129,7 +125,7 @@ def _through_launcher(workspace: Workspace) -> Iterator[Launch]:
     async def run(command: list[str], folder: str, wanted: Mapping[str, str], feed: bytes) -> Finished:
         if not is_open:
             raise ToolError("The call was cancelled.")
-        own = environment_of(workspace)
+        own = workspace.variables
         changed = {os.fsencode(name): os.fsencode(value) for name, value in wanted.items() if own.get(name) != value}
         variables = changed | dict.fromkeys(map(os.fsencode, own.keys() - wanted.keys()))
         ran = await workspace.run_command(

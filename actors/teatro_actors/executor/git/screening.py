@@ -18,7 +18,7 @@ _SPACES_MATTER = (".md", ".markdown", ".patch", ".diff", ".snap", ".tsv")
 def passage_of(file: patch.FilePatch, root: str, prefix: str = "") -> Passage:
     """The new side of a file's hunks. The context stays, since a name on one line can mark a secret on the next."""
     numbers, lines = [], []
-    for number, is_added, line in _new_side(file):
+    for number, is_added, line in file.new_side():
         numbers.append(number if is_added else 0)
         lines.append(line)
     name = file.names[-1]
@@ -30,7 +30,7 @@ def passage_of(file: patch.FilePatch, root: str, prefix: str = "") -> Passage:
 def faults_of(file: patch.FilePatch) -> Iterator[str]:
     """Conflict markers and whitespace errors in the added lines. No line is quoted."""
     name = file.names[-1]
-    for number, is_added, line in _new_side(file):
+    for number, is_added, line in file.new_side():
         if not is_added:
             continue
         if re.match(r"(<{7}|>{7}|\|{7})( |$)", line):  # a row of equals signs alone may underline a heading
@@ -85,14 +85,3 @@ def _with_text(git: Git, passages: dict[str, Passage]) -> Iterator[Passage]:
             data = b""
         room -= len(within_limit(data, room))
         yield Passage(name=passages[blob].name, data=data, source=passages[blob].source)
-
-
-def _new_side(file: patch.FilePatch) -> Iterator[tuple[int, bool, str]]:
-    """Each line's number, whether it is added, and its text. A merge's patch has a column for each parent."""
-    number, columns = 0, 1
-    for line in file.body:
-        if hunk := re.match(r"@(@+) [-\d, ]+ \+(\d+)", line):
-            columns, number = len(hunk[1]), int(hunk[2])
-        elif line[0] in " +\n" and "-" not in line[:columns]:
-            yield number, line[:columns] == "+" * columns, line[columns:-1]
-            number += 1

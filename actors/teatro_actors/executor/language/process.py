@@ -13,7 +13,7 @@ from teatro_actors.executor.scratch import Scratch
 from teatro_actors.executor.shell.bash import commands_of
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.runtime.system import spawn
-from teatro_core.util.project import is_within
+from teatro_core.util.project import folders_outside
 from teatro_lib.processes import signal_group
 
 # What locates toolchains and libraries. The rest of a user's environment may hold keys.
@@ -85,12 +85,7 @@ def is_confined(workspace: Workspace) -> bool:
 
 
 def environment(workspace: Workspace) -> dict[bytes, bytes]:
-    """With no folder of the project on PATH, from which a server would take `node` or `python`."""
-    project = workspace.options.project
-    folders = [
-        folder
-        for folder in os.fsdecode(workspace.environment.get(b"PATH", b"")).split(":")
-        if os.path.isabs(folder) and not is_within(folder, project) and not is_within(os.path.realpath(folder), project)
-    ]
+    """Takes the project's folders off PATH, or a server would take `node` or `python` from there."""
+    folders = folders_outside(workspace.variables.get("PATH", ""), workspace.options.project)
     kept = {name: workspace.environment[name] for name in _PASSED_ON if name in workspace.environment}
     return kept | {b"PATH": os.fsencode(":".join(folders) or "/usr/bin")}

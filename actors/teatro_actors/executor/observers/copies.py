@@ -41,7 +41,7 @@ class Copies(Observer):
         self._running |= {workspace.task}
         if options.parent or options.direct:
             return []
-        environment = {os.fsdecode(name): os.fsdecode(value) for name, value in workspace.environment.items()}
+        environment = workspace.variables
         checkouts = os.path.dirname(checkouts_folder("checkouts", home, options.project, environment))
         if not (os.path.isdir(checkouts) or os.path.isdir(home.file("peers"))):
             return []

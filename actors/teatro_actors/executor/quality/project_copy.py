@@ -7,10 +7,12 @@ import re
 import shutil
 from collections.abc import AsyncIterator
 from itertools import chain
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from teatro_actors.executor.checkpoints.ignores import GENERATED
+from teatro_actors.executor.git.copying import create_repository
 from teatro_actors.executor.quality import listing
 from teatro_actors.executor.scratch import Scratch
 from teatro_actors.executor.shell.bash import commands_of
@@ -168,30 +170,18 @@ class ProjectCopy:
                 self._borrow(entry)
 
     def _add_repository(self) -> None:
-        """A repository of its own that reads the project's objects, for checks that ask git something."""
-        environment = {os.fsdecode(name): os.fsdecode(value) for name, value in self._workspace.environment.items()}
+        """Gives the copy the project's branches and index, for checks that ask git something."""
+        environment, folder = self._workspace.variables, f"{self.root}/.git"
         with contextlib.suppress(TeatroError, OSError):
-            original = Git(self._project, environment)
-            places = original.run("rev-parse", "--path-format=absolute", "--git-common-dir", "--git-path", "index")
-            common, index = os.fsdecode(places).splitlines()
-            folder = f"{self.root}/.git"
-            copy = Git(self.root, environment, folder)
-            copy.run(
-                "init",
-                "--quiet",
-                "--template=",
-                f"--object-format={original.value('rev-parse', '--show-object-format')}",
-            )
-            with open(f"{folder}/objects/info/alternates", "wb") as file:
-                file.write(os.fsencode(f"{common}/objects\n"))
-            with open(f"{folder}/packed-refs", "wb") as file:
-                file.write(original.run("for-each-ref", "--format=%(objectname) %(refname)"))
+            original, copy = Git(self._project, environment), Git(self.root, environment, folder)
+            references = original.run("for-each-ref", "--format=%(objectname) %(refname)")
+            create_repository(copy, original)
+            Path(folder, "packed-refs").write_bytes(references)
             if branch := original.value("symbolic-ref", "HEAD"):
                 copy.run("symbolic-ref", "HEAD", branch)
             else:
                 copy.run("update-ref", "--no-deref", "HEAD", original.value("rev-parse", "HEAD"))
-            shutil.copy2(index, folder)
-            shutil.copy2(f"{common}/shallow", folder)
+            shutil.copy2(original.value("rev-parse", "--path-format=absolute", "--git-path", "index"), folder)
 
 
 def variables_for(workspace: Workspace) -> dict[bytes, bytes | None]:

@@ -1,1 +1,1 @@
-"""Tool work on another machine: the worker's process, and the snapshots and patches that pass between it and home."""
+"""Exchanges a project's files with a worker: snapshots go out, and patches come home."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 
 from teatro_actors.executor.checkpoints.ignores import USUALLY_IGNORED
-from teatro_actors.executor.git.checkout import AS_IT_IS
+from teatro_actors.executor.git.copying import NO_CONVERSION
 from teatro_core.runtime.errors import TeatroError
 from teatro_lib.git.program import Finished, find_program, launch_directly
 
@@ -39,7 +39,7 @@ class Objects:
         return ended.output
 
     def name(self, *arguments: str, index: str = "") -> str:
-        """Of the object that a command makes."""
+        """Runs a command that makes an object, and returns its name."""
         return self.run(*arguments, index=index).decode().strip()
 
     def sizes(self, blobs: set[str]) -> dict[str, int]:
@@ -60,12 +60,12 @@ class Objects:
 
 def create_store(folder: str) -> None:
     if not os.path.exists(folder + "/HEAD"):
-        rules = {"info/attributes": AS_IT_IS.encode(), "info/exclude": USUALLY_IGNORED}
+        rules = {"info/attributes": NO_CONVERSION.encode(), "info/exclude": USUALLY_IGNORED}
         lay_out(folder, rules | {"config": SETTINGS.encode(), "HEAD": b"ref: refs/heads/none\n"})
 
 
 def lay_out(folder: str, files: Mapping[str, bytes]) -> None:
-    """A repository with these files, written in their order."""
+    """Makes a repository without running git. The files are written in their order."""
     os.makedirs(folder, 0o700, exist_ok=True)
     for name in ("objects/info", "refs/heads", "info"):
         os.makedirs(os.path.join(folder, name), exist_ok=True)

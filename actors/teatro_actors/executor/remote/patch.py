@@ -12,7 +12,6 @@ from teatro_actors.executor.files.changes import apply_to_disk, locked
 from teatro_actors.executor.files.paths import is_left_out, printable
 from teatro_actors.executor.git.ignored import listed, written_files
 from teatro_actors.executor.git.merging import EXECUTABLE, LINK, ConflictError, Merger, Version
-from teatro_actors.executor.git.reading import environment_of
 from teatro_actors.executor.leftovers import mark_named
 from teatro_actors.executor.remote.masking import is_damaged, unmasked
 from teatro_actors.executor.remote.objects import Objects, create_store
@@ -91,7 +90,7 @@ class Patch:
     def _merge(self, scratch: str) -> tuple[Merger, list[str]]:
         def git(*arguments: str) -> Finished:  # only a file that changed on both sides needs it
             create_store(scratch + "/git")
-            return Objects(scratch + "/git", scratch, "", environment_of(self._workspace)).attempt(*arguments)
+            return Objects(scratch + "/git", scratch, "", self._workspace.variables).attempt(*arguments)
 
         merger, conflicts = Merger(self._workspace, git, scratch), []
         for number, (name, change) in enumerate(self._allowed.items()):

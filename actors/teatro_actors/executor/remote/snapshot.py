@@ -15,9 +15,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from teatro_actors.executor.files.paths import is_left_out
-from teatro_actors.executor.git.checkout import files_of
+from teatro_actors.executor.git.copying import files_of
 from teatro_actors.executor.git.ignored import listed, written_files
-from teatro_actors.executor.git.reading import environment_of
 from teatro_actors.executor.remote.masking import masked_tree
 from teatro_actors.executor.remote.objects import Objects, create_store, terminated
 from teatro_actors.executor.sandbox.controls import find_controls
@@ -63,7 +62,7 @@ def pack(workspace: Workspace, request: Merge, asked: float) -> tuple[str, bytes
 
     Any snapshot that was begun after the moment `asked` will do, so tasks that start together share one.
     """
-    options, environment = workspace.options, environment_of(workspace)
+    options, environment = workspace.options, workspace.variables
     project, origin, trees = options.project, request.origin, request.trees or ()
     masking = (options.features.send_secrets, request.redact_patterns)
     terms = (project, options.folder, options.policy, options.sandbox, environment, masking)
@@ -100,7 +99,7 @@ def _take(workspace: Workspace, request: Merge, store: str) -> tuple[str, list[s
     with tempfile.TemporaryDirectory(dir=store) as scratch:  # a subagent's checkout does not come again
         index = f"{store if project == origin else scratch}/snapshot"
         names, withheld = _names(workspace, store, origin), _withheld(workspace, origin)
-        objects = Objects(store, project, index, environment_of(workspace))
+        objects = Objects(store, project, index, workspace.variables)
         _record(objects, [name for name in names if name not in withheld])
         if workspace.options.features.send_secrets:
             return objects.name("write-tree"), []
@@ -164,7 +163,7 @@ def _withheld(workspace: Workspace, origin: str) -> set[bytes]:
     except FileNotFoundError:
         return set()
     if names and _is_repository(origin):
-        names.difference_update(Git(origin, environment_of(workspace)).run("ls-files", "-z").split(b"\0"))
+        names.difference_update(Git(origin, workspace.variables).run("ls-files", "-z").split(b"\0"))
     return names
 
 
@@ -193,7 +192,7 @@ def _renew(folder: str) -> None:
 
 
 def _names(workspace: Workspace, store: str, origin: str) -> list[bytes]:
-    project, environment = workspace.options.project, environment_of(workspace)
+    project, environment = workspace.options.project, workspace.variables
     source = Git(project, environment, "" if _is_repository(project) else store)
     names = set(files_of(source, workspace))
     names.update(_as_a_worker_wrote(workspace, origin, names))

@@ -5,6 +5,8 @@ import stat
 import time
 from collections.abc import Iterable, Mapping
 
+from teatro_core.util.files import is_settled
+
 CLOCK_TICK_NS = 10_000_000  # file times may lag the clock by this much
 
 Stamp = tuple[int, int, int, int] | None
@@ -43,7 +45,7 @@ class Stamps:
             except OSError:
                 return True
             if changed_at != self._folders.get(folder):
-                settled = changed_at < time.time_ns() - CLOCK_TICK_NS
+                settled = is_settled(changed_at, time.time_ns())
                 if any(os.access(path, os.F_OK, follow_symlinks=False) for path in paths):
                     return True
                 if settled:

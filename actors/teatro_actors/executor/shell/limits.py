@@ -3,7 +3,8 @@
 import functools
 
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.runtime.process_limits import ULIMIT_FLAGS, UNLIMITED, is_below, limits_of
+from teatro_core.messages.process_limits import UNLIMITED, is_below
+from teatro_core.runtime.process_limits import ULIMIT_FLAGS, limits_of
 
 OUT_OF_REACH = (
     "Commands run under tighter limits than your shell's, because Teatro's processes were started under `ulimit` or "

@@ -3,7 +3,6 @@
 import asyncio
 import gzip
 import io
-import os
 import zlib
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
@@ -25,7 +24,7 @@ async def online(workspace: Workspace, seconds: float = SECONDS) -> AsyncIterato
         raise ToolError("The network is closed by the setting sandbox.network, so nothing was sent.")
     try:
         async with asyncio.timeout(seconds):
-            yield {os.fsdecode(name): os.fsdecode(value) for name, value in workspace.environment.items()}
+            yield workspace.variables
     except TimeoutError:
         raise ToolError(f"There was no complete result within {seconds:g} s. Try later, or another source.") from None
 

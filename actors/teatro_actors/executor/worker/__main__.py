@@ -12,8 +12,8 @@ from contextlib import suppress
 import msgspec
 
 from teatro_actors.executor.leftovers import DAY, age
-from teatro_actors.executor.remote.copies import Copies
-from teatro_actors.executor.remote.worker import Worker
+from teatro_actors.executor.worker.actor import Worker
+from teatro_actors.executor.worker.copies import Copies
 from teatro_core.messages.hosts import KEPT_DAYS
 from teatro_core.runtime import startup
 from teatro_core.runtime.actor import Boot

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from teatro_actors.executor.actor import Executor
 from teatro_actors.executor.git.ignored import listed
 from teatro_actors.executor.process.script import Exports
-from teatro_actors.executor.remote.copies import Copies, Copy
 from teatro_actors.executor.remote.home import answer
 from teatro_actors.executor.sandbox.layout import user_home
 from teatro_actors.executor.tool import text
+from teatro_actors.executor.worker.copies import Copies, Copy
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages import workers as w
 from teatro_core.messages.base import Role
@@ -119,7 +119,7 @@ class Worker(Executor):
     async def _run(self, request: RunCall, workspace: Workspace, results: Results) -> None:
         if isinstance(request, OfferCall):
             found = await self._inspection(request, request.premise.words, workspace)
-            if request.task not in self._contexts:
+            if request.task not in self.contexts:
                 return
             if found.failure or not self._agrees(request, found.intent, workspace.options):
                 del results[request.call.id]
@@ -171,6 +171,8 @@ class Worker(Executor):
             except Exception:
                 copy.written -= names
                 raise
+            if output.error:
+                copy.written -= names
             if copy.is_shared or spec.hidden:
                 return output
             if spec.effect != "write":
