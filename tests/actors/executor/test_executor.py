@@ -86,6 +86,19 @@ def test_a_call_whose_intent_has_changed_is_refused(executor):
     assert executor.call("bash", {"command": "cat link"}, intent=intent) == "two\n"
 
 
+def test_an_edit_applies_only_to_the_content_that_was_approved(executor):
+    note, edit = executor.project / "note", {"path": "note", "edits": [{"find": "one", "replace": "two"}]}
+    note.write_text("one\n")
+    intent = inspect(executor, "edit_file", edit).intent
+    for changed in ("one more\n", "no match\n"):
+        note.write_text(changed)
+        assert "Nothing was done" in executor.call("edit_file", edit, intent=intent)
+        assert note.read_text() == changed
+    note.write_text("one\n")
+    executor.call("edit_file", edit, intent=intent)
+    assert note.read_text() == "two\n"
+
+
 @pytest.mark.parametrize(
     ("name", "arguments", "said"),
     [

@@ -24,11 +24,18 @@ def touch(gate, *names):
         ("a/**/key", ["/p/a/key", "/p/a/b/c/key"], ["/p/key"]),
         ("/etc/ssl", ["/etc/ssl/x"], ["/p/etc/ssl"]),
         ("app/[id]", ["/p/app/[id]/x"], ["/p/app/x"]),
+        ("[^a]{b,c}", ["/p/x{b,c}", "/p/\udc80{b,c}"], ["/p/a{b,c}", "/p/xb"]),
         ("p", ["/p/p"], ["/p/x"]),
     ],
 )
 def test_path_patterns(pattern, covered, spared):
     assert [path for path in covered + spared if path_matches(pattern, path, "/p")] == covered
+
+
+def test_the_sandbox_hides_what_the_gate_does_under_brackets(gate):
+    touch(gate, "app/[id]/key", "app/x/key", "conf/a.yml", "conf/b.yml", "deep/a.pem", "deep/b.pem")
+    gate.configure({"secretPaths": ["app/[id]/k*", "conf/[^a].yml", "[^a].pem"]}, "policy.json")
+    assert set(gate.built.hidden) == {str(gate.project / name) for name in ("app/[id]/key", "conf/b.yml", "deep/b.pem")}
 
 
 def test_secret_paths_are_closed_to_every_tool_and_given_to_the_sandbox(gate):
