@@ -21,7 +21,7 @@ from teatro_core.transport.link import TooLargeError
 from teatro_lib.running_task import RunningTask
 
 REPORT_SECONDS = 0.05
-CallKey = tuple[str, str]  # the task, and the call's id
+CallKey = tuple[str, str]  # It holds a task's id and a call's.
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Placement:
     exchange: Exchange | None = None
     next: Sync | None = None
     deferred: Sync | None = None
-    outcome: Synced | None = None  # of the latest exchange
+    outcome: Synced | None = None  # The latest exchange ended with this.
 
 
 class Pool:
@@ -80,8 +80,8 @@ class Pool:
         self._tasks, self._send, self._send_home, self._redact = tasks, send, send_home, redact
         self._workers: dict[str, Worker] = {}
         self._placements: dict[str, Placement] = {}
-        self._unplaced: dict[str, Sync] = {}  # while a matching worker may be on its way back
-        self._left: set[str] = set()  # those that said so, until the broker notices
+        self._unplaced: dict[str, Sync] = {}  # These wait while a matching worker may be on its way back.
+        self._left: set[str] = set()  # These said that they left, and the broker has yet to notice.
         self._is_complete = False
         self._reported: Load | None = None
         self._next_report = 0.0
@@ -129,11 +129,11 @@ class Pool:
         if request.stop and (worker := self._workers.get(request.worker)):
             self._send(
                 request.worker, w.to_parcel(w.StopTask(request.task))
-            )  # an earlier round may be waiting for a call
+            )  # An earlier round may be waiting for a call.
             self._drop_calls(worker, request.task)
         place = self._placements.get(request.task)
         if place and place.outcome and place.outcome.mark == request.mark and not place.is_lost:
-            self._send("kernel", place.outcome)  # if it had that, calls follow, whose work a new snapshot would undo
+            self._send("kernel", place.outcome)  # A new snapshot could undo the work of calls sent since.
             return
         if place:
             place.deferred = request if request.edit else None
@@ -158,7 +158,7 @@ class Pool:
             self._send(request.address, request)
             worker.inspecting[key] = request
         elif type(worker.running.get(key)) is not type(request):
-            worker.running.pop(key, None)  # the repeat of an offer, which crossed its return
+            worker.running.pop(key, None)  # A repeated offer may have crossed its return.
             worker.queued[key] = request
             self._start_queued(worker)
         if key not in worker.running:
@@ -233,12 +233,12 @@ class Pool:
     def _placement(self, task: str, name: str) -> Placement | None:
         """Finds a task that the kernel has on this worker. If the worker is gone, the kernel is told so."""
         place = self._placements.setdefault(task, Placement(name))
-        if place.worker != name:  # asked before the kernel heard of the loss
+        if place.worker != name:  # The kernel asked before it heard of the loss.
             return None
         if place.is_lost or (name not in self._workers and self._is_complete):
             self._displace(task, place)
             return None
-        if name not in self._workers:  # it may be on its way back, and is given nothing until it says so
+        if name not in self._workers:  # It may be on its way back, and is given nothing until it says so.
             self._workers[name] = Worker(WorkerInfo(name=name, labels=(), capacity=0), is_draining=True)
         self._workers[name].tasks.add(task)
         return place
@@ -283,7 +283,7 @@ class Pool:
             place = self._placements.get(task)
             if task in self._tasks and (place is None or (place.worker == name and not place.is_lost)):
                 worker.tasks.add(task)
-            elif self._is_complete or place:  # or a client may yet lend the task a new grant
+            elif self._is_complete or place:  # Until then, a client may yet lend the task a new grant.
                 self._send(name, EndTask(session="", task=task, stamp="", kill=True))
         self._start_queued(worker)
 

@@ -2,16 +2,15 @@
 
 import os
 import sqlite3
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
-import msgspec
 from msgspec.structs import replace
 
 from teatro_actors.dispatcher.interface import Dispatcher
-from teatro_actors.redactor import paths, worker_secrets
+from teatro_actors.redactor import paths, redacted, worker_secrets
 from teatro_actors.redactor.grants import GrantStore
-from teatro_actors.redactor.screening import secret_places
+from teatro_actors.redactor.redacted import FromHost, Inspected
 from teatro_core.messages import hosts, tasks, tools
 from teatro_core.messages.base import Message, Role
 from teatro_core.messages.broker import Ready, Workers
@@ -20,7 +19,6 @@ from teatro_core.messages.requests import AnyTextRequest, Failed, Relayed, TextR
 from teatro_core.runtime.actor import Actor, Boot
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.log import log_failure
-from teatro_core.util.project import is_within
 from teatro_lib.running_task import RunningTask
 from teatro_lib.secrets.detect import detect
 from teatro_lib.secrets.engine import RedactionEngine, RedactionScope
@@ -29,15 +27,6 @@ from teatro_lib.secrets.placeholders import OPENING, PlaceholderError
 WORKER = "worker:"
 SHELL_SYNTAX = ";&|$`<>()\\'"
 Exports = dict[bytes, bytes | None]
-FromHost = hosts.OfferTools | hosts.HostNotice | hosts.HostQuestion
-
-
-class _Inspected(NamedTuple):
-    """`path_values` has the text of each placeholder in the shell's folder, or in a path that the call names."""
-
-    uses: tuple[tools.SecretUse, ...]
-    path_values: dict[str, str]
-    is_shell: bool
 
 
 class Redactor(Actor):
@@ -76,7 +65,7 @@ class Redactor(Actor):
         self._has_context: dict[str, set[str]] = {}  # By task, these hosts have been sent its `TaskContext`.
         self._hosts: set[str] = set()  # These hosts are up, besides the executor.
         self._preparing: dict[str, tuple[str, tasks.Submit]] = {}
-        self._inspected: dict[str, dict[str, _Inspected]] = {}  # The keys are a task and a call.
+        self._inspected: dict[str, dict[str, Inspected]] = {}  # The keys are a task and a call.
         self._host_calls: dict[str, tools.RunCall | tools.RawResult] = {}  # By task, each waits for a `HostCall`.
         self._exports: dict[str, Exports] = {}  # By session, its next task inherits these.
         self._dispatcher = Dispatcher(self._tasks, self.send, self._send_home, self._redact)
@@ -84,7 +73,7 @@ class Redactor(Actor):
     @classmethod
     def warm_up(cls) -> None:
         super().warm_up()
-        detect(b"://a:")  # builds the search for leads, which every text passes
+        detect(b"://a:")  # This builds the first search, which every text passes.
 
     def handle(self, sender: str, message: Any) -> None:
         if sender.startswith(WORKER) and not isinstance(message, hosts.WorkerParcel):
@@ -118,7 +107,7 @@ class Redactor(Actor):
             case tools.RunCall() | tools.InspectCall() if message.task in self._tasks:
                 self._send_call(message, self._scope(message.task))
             case tools.RawInspection() if message.call_id not in self._inspected.get(message.task, ()):
-                return  # it answers a request from before a restart, which the kernel makes again
+                return  # It answers a request from before a restart, which the kernel makes again.
             case tools.RawResult() | tools.RawInspection() | ModelNotice() | ModelFailed():
                 if message.task in self._tasks:
                     self.send("kernel", self._redacted(sender, message, self._scope(message.task)))
@@ -147,7 +136,9 @@ class Redactor(Actor):
             case hosts.HostAnswer():
                 self.send(message.address, message)
             case _ if isinstance(message, FromHost) and message.task in self._tasks:
-                self.send("kernel", self._from_host(sender, message, self._scope(message.task)))
+                if isinstance(message, hosts.OfferTools):
+                    self._hosts.add(sender)
+                self.send("kernel", redacted.from_host(sender, message, self._scope(message.task)))
             case TextRequest():
                 self._relay(sender, message)
             case tools.Announce(host=host, tools=specs, sandbox=sandbox):
@@ -160,7 +151,7 @@ class Redactor(Actor):
                 self._dispatcher.handle(sender, message)
             case Ready():
                 self._has_context.clear()
-                self._preparing.clear()  # the clients that are still there submit again
+                self._preparing.clear()  # The clients that are still there submit again.
                 self._dispatcher.handle(sender, message)
 
     def _held_call(self, task: str) -> str | None:
@@ -219,93 +210,26 @@ class Redactor(Actor):
                 names = paths.naming_files(call, message.folder, spec, running.options, scope)
                 uses = paths.other_uses(uses, call, names, scope)
             values = paths.values_in([asked.folder, *names], scope)
-            self._inspected.setdefault(message.task, {})[call.id] = _Inspected(uses, values, is_shell)
+            self._inspected.setdefault(message.task, {})[call.id] = Inspected(uses, values, is_shell)
 
     def _redacted(
         self, sender: str, raw: tools.RawResult | tools.RawInspection | ModelNotice | ModelFailed, scope: RedactionScope
     ) -> Message:
         if isinstance(raw, ModelNotice | ModelFailed):
             return replace(raw, text=scope.redact(raw.text))
+        running = self._tasks[raw.task]
         if isinstance(raw, tools.RawInspection):
-            return self._inspection(raw, scope)
-        exported: tuple[str, ...] = ()
+            return redacted.inspection(raw, self._inspected[raw.task][raw.call_id], running.options, scope)
         if raw.exports is not None:
             scope.learn(raw.exports)
-            if not sender.startswith(WORKER):  # or it could choose what a later command at home runs
-                self._grants.put(replace(self._tasks[raw.task], exports=raw.exports))
-            exported = tuple(scope.scrub(name.decode(errors="replace")) for name in raw.exports)
+            if not sender.startswith(WORKER):  # A worker must not choose what a later command at home runs.
+                self._grants.put(replace(running, exports=raw.exports))
         self._inspected.get(raw.task, {}).pop(raw.call_id, None)
-        options = self._tasks[raw.task].options
-        output, folder = raw.output, raw.folder and paths.masked(raw.folder, options, scope)
-        text, diff = scope.render(output.text), scope.render(output.diff)
-        if output.screened:
-            text += "".join(f"{place}: a secret\n" for place in secret_places(output.screened, scope))
-        return tools.CallResult(
-            session=raw.session,
-            call_id=raw.call_id,
-            text=text,
-            error=output.error,
-            diff=diff,
-            images=output.images,
-            folder=folder,
-            exported=exported,
-            exit_code=output.exit_code,
-            verdict=output.verdict,
-            notices=tuple(map(scope.redact, output.notices)),
-        )
-
-    def _inspection(self, raw: tools.RawInspection, scope: RedactionScope) -> tools.Inspection:
-        inspected, options = self._inspected[raw.task][raw.call_id], self._tasks[raw.task].options
-        diff, failure = scope.render(raw.diff), scope.render(raw.failure)  # first, for the secrets that they teach
-        known = sorted(scope.secret_files) if inspected.is_shell else []
-        with_secrets = [path for path in known if any(is_within(path, read) for read in raw.intent.reads)]
-        reads, writes, secret_files = (
-            tuple(paths.masked(path, options, scope) for path in real)
-            for real in (raw.intent.reads, raw.intent.writes, with_secrets)
-        )
-        addresses = tuple(map(scope.scrub, raw.intent.addresses))
-        return tools.Inspection(
-            session=raw.session,
-            call_id=raw.call_id,
-            intent=replace(raw.intent, reads=reads, writes=writes, addresses=addresses),
-            diff=diff,
-            failure=failure,
-            secrets=inspected.uses,
-            offer=raw.offer,
-            leaks=secret_places(raw.published, scope) if raw.published else (),
-            secret_files=secret_files,
-            path_values=inspected.path_values | paths.values_in(reads + writes, scope),
-        )
+        return redacted.result(raw, running.options, scope)
 
     def _start(self, prepared: tasks.Prepared, client: str, submit: tasks.Submit) -> None:
         handle = self._hold(submit, submit.options.project)
-        scope = self._scope(submit.task)
-        if prepared.failure:
-            raise TeatroError(scope.render(prepared.failure))
-        scope.render(prepared.known_secrets)
-        instructions = scope.render(prepared.instructions)
-        attached = "".join(
-            f"{f'File {scope.redact(given.name)}' if given.name else 'Piped input'}:\n{scope.render(text)}\n---\n"
-            for given, text in zip(submit.attachments, prepared.attachments, strict=True)
-        ).removesuffix("\n")
-        if submit.options.direct:
-            prompt = msgspec.json.encode(_by_value(msgspec.json.decode(submit.prompt), scope.redact)).decode()
-        else:
-            prompt = scope.redact(submit.prompt)
-        choice = replace(submit.choice, ref=scope.scrub(submit.choice.ref), title=scope.redact(submit.choice.title))
-        start = tasks.StartTask(
-            client=client,
-            request=submit.request,
-            grant=handle,
-            prompt=prompt,
-            attached=attached,
-            instructions=instructions,
-            choice=choice,
-            options=submit.options,
-            images=submit.images,
-            notices=tuple(scope.redact(_dropped(given)) for given in submit.attachments if given.skipped),
-        )
-        self.send("kernel", start)
+        self.send("kernel", redacted.start(prepared, client, submit, handle, self._scope(submit.task)))
         self._tell_hosts(submit.task)
 
     def _adopt(self, adopt: tasks.Adopt, project: str) -> None:
@@ -321,7 +245,7 @@ class Redactor(Actor):
 
     def _end(self, end: tasks.EndTask) -> None:
         running = self._tasks.get(end.task)
-        if running and running.handle.stamp != end.stamp:  # the client has submitted it again since
+        if running and running.handle.stamp != end.stamp:  # The client has submitted it again since.
             return
         if running and running.exports and end.session:
             self._exports[end.session] = running.exports
@@ -364,17 +288,6 @@ class Redactor(Actor):
         for use in self._tasks[task].options.hosts:
             self._send_context(use.address, task, self._tasks[task], {})
 
-    def _from_host(
-        self, sender: str, news: hosts.OfferTools | hosts.HostNotice | hosts.HostQuestion, scope: RedactionScope
-    ) -> Message:
-        if isinstance(news, hosts.OfferTools):
-            self._hosts.add(sender)
-            specs = msgspec.convert(_scrubbed(msgspec.to_builtins(news.tools), scope), tuple[tools.ToolSpec, ...])
-            return replace(news, address=sender, note=scope.redact(news.note), tools=specs)
-        if isinstance(news, hosts.HostQuestion):
-            news = replace(news, options=tuple(map(scope.redact, news.options)))
-        return replace(news, text=scope.redact(news.text))
-
     def _redact(self, task: str, text: str) -> str:
         return self._scope(task).redact(text)
 
@@ -403,49 +316,8 @@ class Redactor(Actor):
                 self.send(client, Failed(request=submit.request, exit_code=getattr(error, "exit_code", 1), text=text))
             case TextRequest():
                 self.send(sender, Failed(request=message.request, exit_code=1, text=text))
-            case _ if answer := _failure_for_kernel(message, text):
+            case _ if answer := redacted.failure(message, text):
                 self.send("kernel", answer)
-
-
-def _failure_for_kernel(message: Any, text: str) -> Message | None:
-    match message:
-        case hosts.Sync():
-            return hosts.Synced(task=message.task, mark=message.mark, failure=text)
-        case AskModel(session=session, task=task) | ModelFailed(session=session, task=task):
-            return ModelFailed(session=session, task=task, request=message.request, kind="other", text=text)
-        case tools.InspectCall():
-            return tools.Inspection(session=message.session, call_id=message.call.id, failure=text)
-        case tools.RawInspection():
-            return tools.Inspection(session=message.session, call_id=message.call_id, failure=text, offer=message.offer)
-        case tools.RunCall():
-            return tools.CallResult(session=message.session, call_id=message.call.id, text=text, error=True)
-        case tools.RawResult():  # The model must not take it that nothing happened.
-            text = f"The call ran, but its result cannot be shown. {text}"
-            return tools.CallResult(session=message.session, call_id=message.call_id, text=text, error=True)
-    return None
-
-
-def _scrubbed(value: Any, scope: RedactionScope) -> Any:
-    """Most plain data has no secret, which one pass shows."""
-    text = msgspec.json.encode(value).decode()
-    return value if scope.scrub(text) == text else _by_value(value, scope.scrub)
-
-
-def _by_value(value: Any, mask: Callable[[str], str]) -> Any:
-    """Masks each value by itself. In JSON text a placeholder could break the syntax, or hide an escaped secret."""
-    if isinstance(value, dict):
-        return {mask(key): _by_value(item, mask) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_by_value(item, mask) for item in value]
-    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()  # a number can be a secret too
-    return value if (masked := mask(text)) == text else masked
-
-
-def _dropped(given: tasks.Attachment) -> str:
-    return (
-        f"{given.skipped:,} bytes in the middle of {given.name or 'the piped input'} were dropped, and the model "
-        "cannot read them. To have all of it searched, name a file in the goal instead."
-    )
 
 
 def _names_only(submit: tasks.Submit) -> tuple[tasks.Attachment, ...]:

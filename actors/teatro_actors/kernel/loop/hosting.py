@@ -47,7 +47,7 @@ def place_of(call: ToolCall, state: State, task: Task, catalogue: Catalogue) -> 
 
     at_home = address != "executor" or placement.runs_at_home(call, catalogue)
     is_ready = not placement.must_wait(task.worker, at_home)
-    if at_home or site is None:  # the session's shell is on the worker
+    if at_home or site is None:  # The session's shell is on the worker.
         context = SessionContext(options.folder, catalogue.sandbox, state.granted)
         return Place(address, catalogue.host_at(address), options, context, is_ready)
     context = SessionContext(state.folder, site.sandbox, state.granted, state.exported)

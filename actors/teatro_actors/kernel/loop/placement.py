@@ -59,7 +59,7 @@ def fold(state: State, before: Task | None, event: e.JournaledEvent) -> State:
         case e.TaskStarted():
             worker = WorkerState(required_seq=event.seq)
         case e.WorkerAssigned(site=site):
-            start = site.worker + site.folder  # which no folder at home can equal
+            start = site.worker + site.folder  # No folder at home can equal this.
             is_same_shell = start == state.start_folder
             writable = state.writable_there if site.worker == state.last_worker else ()
             state = replace(state, last_worker=site.worker, start_folder=start, writable_there=writable)
@@ -90,7 +90,7 @@ def fold(state: State, before: Task | None, event: e.JournaledEvent) -> State:
             worker = replace(worker, ending=event.end, required_seq=event.seq)
         case e.UserMessage():
             worker = replace(worker, ending=None)
-        case e.CallOffered(started=started):  # it counts as started, since it may run
+        case e.CallOffered(started=started):  # It counts as started, since it may run.
             task = with_call(task, started.call_id, started=started, offer=event)
             if task.options.mode == "agent":
                 worker, state = replace(worker, may_write=True), _allow_writes(state, worker.site, started)

@@ -93,7 +93,7 @@ class Task(Struct, frozen=True):
     """A running task."""
 
     id: str
-    options: TaskOptions  # They belong to the latest task.
+    options: TaskOptions
     began: float
     turn: int = 0  # This is the `seq` of the latest reply.
     open_calls: tuple[PendingCall, ...] = ()

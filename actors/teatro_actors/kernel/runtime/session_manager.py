@@ -94,7 +94,7 @@ class SessionManager:
     def resume_all(self, grants: Iterable[GrantHandle]) -> None:
         """Resumes the tasks that have a grant, after this or another process has restarted."""
         self._adoption_ends = self._adoption_ends or time.monotonic() + ADOPTION_SECONDS
-        self._deadlines[LIVE_TASKS_KEY] = self._adoption_ends  # by then the clients are back
+        self._deadlines[LIVE_TASKS_KEY] = self._adoption_ends  # By then the clients are back.
         for grant in grants:
             self.resume(grant)
         self._busy = None
@@ -169,13 +169,13 @@ class SessionManager:
             self._deadlines.pop(session.key, None)
         elif session.key not in self._deadlines:
             if session.grant:
-                session.awaits_suspended_client()  # it may be woken just before the time is up
+                session.awaits_suspended_client()  # It may be woken just before the time is up.
             # A subagent's grant comes from its parent, a moment after it is asked for.
             is_waiting = session.grant or task.options.parent
             self._deadlines[session.key] = time.monotonic() + UNWATCHED_SECONDS if is_waiting else self._adoption_ends
         if task is None and not session.watchers and session.key in self.store.live:
             del self.store.live[session.key]
-            self.send("redactor", CloseSession(session.key))  # even a fresh one may have jobs from an earlier kernel
+            self.send("redactor", CloseSession(session.key))  # Even a fresh one may have jobs from an earlier kernel.
         self._report_busy()
 
     def _report_busy(self) -> None:

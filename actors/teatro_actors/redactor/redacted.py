@@ -1,0 +1,153 @@
+"""Builds the redacted messages that the kernel gets in place of raw ones."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from teatro_actors.redactor import paths
+from teatro_actors.redactor.screening import secret_places
+from teatro_core.messages import hosts, tasks, tools
+from teatro_core.messages.base import Message
+from teatro_core.messages.model import AskModel, ModelFailed
+from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.project import is_within
+from teatro_lib.secrets.engine import RedactionScope
+
+FromHost = hosts.OfferTools | hosts.HostNotice | hosts.HostQuestion
+
+
+class Inspected(NamedTuple):
+    """`path_values` has the text of each placeholder in the shell's folder, or in a path that the call names."""
+
+    uses: tuple[tools.SecretUse, ...]
+    path_values: dict[str, str]
+    is_shell: bool
+
+
+def start(
+    prepared: tasks.Prepared, client: str, submit: tasks.Submit, handle: tasks.GrantHandle, scope: RedactionScope
+) -> tasks.StartTask:
+    if prepared.failure:
+        raise TeatroError(scope.render(prepared.failure))
+    scope.render(prepared.known_secrets)
+    instructions = scope.render(prepared.instructions)
+    attached = "".join(
+        f"{f'File {scope.redact(given.name)}' if given.name else 'Piped input'}:\n{scope.render(text)}\n---\n"
+        for given, text in zip(submit.attachments, prepared.attachments, strict=True)
+    ).removesuffix("\n")
+    if submit.options.direct:
+        prompt = msgspec.json.encode(_by_value(msgspec.json.decode(submit.prompt), scope.redact)).decode()
+    else:
+        prompt = scope.redact(submit.prompt)
+    choice = replace(submit.choice, ref=scope.scrub(submit.choice.ref), title=scope.redact(submit.choice.title))
+    return tasks.StartTask(
+        client=client,
+        request=submit.request,
+        grant=handle,
+        prompt=prompt,
+        attached=attached,
+        instructions=instructions,
+        choice=choice,
+        options=submit.options,
+        images=submit.images,
+        notices=tuple(scope.redact(_dropped(given)) for given in submit.attachments if given.skipped),
+    )
+
+
+def result(raw: tools.RawResult, options: tasks.TaskOptions, scope: RedactionScope) -> tools.CallResult:
+    exported = tuple(scope.scrub(name.decode(errors="replace")) for name in raw.exports or ())
+    output, folder = raw.output, raw.folder and paths.masked(raw.folder, options, scope)
+    text, diff = scope.render(output.text), scope.render(output.diff)
+    if output.screened:
+        text += "".join(f"{place}: a secret\n" for place in secret_places(output.screened, scope))
+    return tools.CallResult(
+        session=raw.session,
+        call_id=raw.call_id,
+        text=text,
+        error=output.error,
+        diff=diff,
+        images=output.images,
+        folder=folder,
+        exported=exported,
+        exit_code=output.exit_code,
+        verdict=output.verdict,
+        notices=tuple(map(scope.redact, output.notices)),
+    )
+
+
+def inspection(
+    raw: tools.RawInspection, inspected: Inspected, options: tasks.TaskOptions, scope: RedactionScope
+) -> tools.Inspection:
+    diff, failure = scope.render(raw.diff), scope.render(raw.failure)  # These come first, as they teach secrets.
+    known = sorted(scope.secret_files) if inspected.is_shell else []
+    with_secrets = [path for path in known if any(is_within(path, read) for read in raw.intent.reads)]
+    reads, writes, secret_files = (
+        tuple(paths.masked(path, options, scope) for path in real)
+        for real in (raw.intent.reads, raw.intent.writes, with_secrets)
+    )
+    addresses = tuple(map(scope.scrub, raw.intent.addresses))
+    return tools.Inspection(
+        session=raw.session,
+        call_id=raw.call_id,
+        intent=replace(raw.intent, reads=reads, writes=writes, addresses=addresses),
+        diff=diff,
+        failure=failure,
+        secrets=inspected.uses,
+        offer=raw.offer,
+        leaks=secret_places(raw.published, scope) if raw.published else (),
+        secret_files=secret_files,
+        path_values=inspected.path_values | paths.values_in(reads + writes, scope),
+    )
+
+
+def from_host(sender: str, news: FromHost, scope: RedactionScope) -> Message:
+    if isinstance(news, hosts.OfferTools):
+        specs = msgspec.convert(_scrubbed(msgspec.to_builtins(news.tools), scope), tuple[tools.ToolSpec, ...])
+        return replace(news, address=sender, note=scope.redact(news.note), tools=specs)
+    if isinstance(news, hosts.HostQuestion):
+        news = replace(news, options=tuple(map(scope.redact, news.options)))
+    return replace(news, text=scope.redact(news.text))
+
+
+def failure(message: Any, text: str) -> Message | None:
+    """Returns what the kernel gets in place of a message that could not pass, if it waits for an answer."""
+    match message:
+        case hosts.Sync():
+            return hosts.Synced(task=message.task, mark=message.mark, failure=text)
+        case AskModel(session=session, task=task) | ModelFailed(session=session, task=task):
+            return ModelFailed(session=session, task=task, request=message.request, kind="other", text=text)
+        case tools.InspectCall():
+            return tools.Inspection(session=message.session, call_id=message.call.id, failure=text)
+        case tools.RawInspection():
+            return tools.Inspection(session=message.session, call_id=message.call_id, failure=text, offer=message.offer)
+        case tools.RunCall():
+            return tools.CallResult(session=message.session, call_id=message.call.id, text=text, error=True)
+        case tools.RawResult():  # The model must not take it that nothing happened.
+            text = f"The call ran, but its result cannot be shown. {text}"
+            return tools.CallResult(session=message.session, call_id=message.call_id, text=text, error=True)
+    return None
+
+
+def _scrubbed(value: Any, scope: RedactionScope) -> Any:
+    """Most plain data has no secret, which one pass shows."""
+    text = msgspec.json.encode(value).decode()
+    return value if scope.scrub(text) == text else _by_value(value, scope.scrub)
+
+
+def _by_value(value: Any, mask: Callable[[str], str]) -> Any:
+    """Masks each value by itself. In JSON text a placeholder could break the syntax, or hide an escaped secret."""
+    if isinstance(value, dict):
+        return {mask(key): _by_value(item, mask) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_by_value(item, mask) for item in value]
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()  # A number can be a secret too.
+    return value if (masked := mask(text)) == text else masked
+
+
+def _dropped(given: tasks.Attachment) -> str:
+    return (
+        f"{given.skipped:,} bytes in the middle of {given.name or 'the piped input'} were dropped, and the model "
+        "cannot read them. To have all of it searched, name a file in the goal instead."
+    )
