@@ -124,7 +124,8 @@ def test_what_an_automatic_check_builds_is_no_cause_for_a_warning(stage):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere every file is compared at each call")
-def test_writes_through_a_hard_link_or_a_memory_map_are_never_taken_unasked(stage, tmp_path):
+@pytest.mark.parametrize("line", ["echo task | tee -a linked_too mapped", "sed -i '$atask' linked_too mapped"])
+def test_writes_through_a_hard_link_or_a_memory_map_are_never_taken_unasked(stage, tmp_path, line):
     project = stage.project
     fill(project, dict.fromkeys(["linked", "linked_too", "mapped"], "old\n"))
     with open(project / "mapped", "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
@@ -136,8 +137,7 @@ def test_writes_through_a_hard_link_or_a_memory_map_are_never_taken_unasked(stag
                 (tmp_path / name).write_text("new\n")
                 (tmp_path / name).unlink()
 
-        change = bash("echo task | tee -a linked_too mapped")
-        work(stage, bash("touch a"), thinking(edit, change), thinking(memory.close, bash("touch b")))
+        work(stage, bash("touch a"), thinking(edit, bash(line)), thinking(memory.close, bash("touch b")))
     stage.run("undo", "--keep")
     assert contents(project) == {"linked": b"new\n", "linked_too": b"new\n", "mapped": b"new\ntask\n"}
 

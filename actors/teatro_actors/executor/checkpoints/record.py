@@ -220,14 +220,19 @@ class Recorder:
             whose = author if seen is None or change.gap or _lies_in(change.path, seen) else UNSEEN
             if whose == LONG_COMMAND and (change.is_of_folder or is_by_product(change.path)):
                 whose = TASK  # undo removes a folder only once it is empty
-            if whose == TASK and seen is not None and change.path not in skipped and _had_file(change):
-                whose = MAPPED if change.path in mapped() else TASK
+            if whose == TASK and self._may_be_mapped(tree, change) and change.path in mapped():
+                whose = MAPPED
             if whose and ended and not whose.unsure and _changed_at(tree, change) > ended:
                 whose = AFTER_THE_END
             if whose and change.path not in skipped:
                 found.append(replace(change, unsure=whose.unsure, note=whose.note))
         self._note(checkpoint, found)
         return ""
+
+    def _may_be_mapped(self, tree: Tree, change: Change) -> bool:
+        if not (self._watch and change.before and stat.S_ISREG(change.before.mode)):
+            return False
+        return self._watch.may_be_mapped(tree.full(change.path), change.path)
 
     def _look_at_git(self, tree: Tree, checkpoint: Checkpoint, author: Author | None, again: bool) -> None:
         before, found = checkpoint.git, []
@@ -291,10 +296,6 @@ class Recorder:
                 changes.append(change)
         checkpoint.changes = [change for change in changes if change.before != change.after]
         self._uncovered += [change for change in found if change.gap]
-
-
-def _had_file(change: Change) -> bool:
-    return change.before is not None and stat.S_ISREG(change.before.mode)
 
 
 def _has_rules(paths: set[bytes]) -> bool:

@@ -6,11 +6,14 @@ pass by. A write through a memory map shows only once the map is gone, so `mappe
 
 import contextlib
 import ctypes
+import fcntl
 import os
 import re
 import select
+import signal
 import struct
 import sys
+from collections import Counter
 
 # Other file systems, such as network and shared ones, can change with no word to this kernel.
 LOCAL_SYSTEMS = (b"ext4", b"xfs", b"btrfs", b"f2fs", b"zfs", b"bcachefs", b"tmpfs", b"overlay")
@@ -26,7 +29,8 @@ class Watch:
 
     def __init__(self) -> None:
         self.has_failed = False
-        self._paths: dict[int, set[bytes]] = {}  # A file with hard links in the project has several.
+        self._paths: dict[int, tuple[bytes, ...]] = {}  # A file with hard links in the project has several.
+        self._versions: Counter[bytes] = Counter()  # A replaced file is watched until its last user lets go of it.
         self._touched: set[bytes] | None = set()
         with open("/proc/sys/fs/inotify/max_user_watches") as limit:
             # Editors draw on the same limit, so all tasks together take half of it at most.
@@ -48,7 +52,9 @@ class Watch:
         if len(self._paths) >= self._allowance:
             self.close()
         elif (number := self._add_watch(self._descriptor, real_path, _CHANGES)) >= 0:
-            self._paths.setdefault(number, set()).add(path)
+            if path not in (known := self._paths.get(number, ())):
+                self._paths[number] = (*known, path)
+                self._versions[path] += 1
         elif os.access(real_path, os.R_OK):
             self.close()
 
@@ -65,7 +71,7 @@ class Watch:
                 if kind & _OVERFLOW:
                     self._touched = None
                 elif kind & _WATCH_GONE:
-                    self._paths.pop(number, None)
+                    self._versions.subtract(self._paths.pop(number, ()))
                 elif self._touched is not None and (length or not kind & _IS_FOLDER):
                     name = data[at - length : at].rstrip(b"\0")
                     self._touched.update(path + name for path in self._paths.get(number, ()))
@@ -74,6 +80,20 @@ class Watch:
     def take(self) -> set[bytes] | None:
         touched, self._touched = self.peek(), set()
         return touched
+
+    def may_be_mapped(self, real_path: bytes, path: bytes) -> bool:
+        """Whether a program holds a replaced version of a file, or has the present one open for writing."""
+        try:
+            with open(os.open(real_path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+                # Linux refuses a read lease while a writer exists. If it breaks, the usual SIGIO would end us.
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        except FileNotFoundError:
+            return self._versions[path] > 0
+        except OSError:
+            return True
+        return self._versions[path] > 1
 
     def close(self) -> None:
         self.has_failed = True
@@ -104,7 +124,7 @@ def _is_local(project: bytes) -> bool:
 
 
 def mapped_files(project: bytes) -> list[bytes]:
-    """Lists the files that a process, of those that we may look at, can write through a memory map."""
+    """Lists the files that a process can write through a memory map. It reads the maps of all, which is slow."""
     found, start = [], b" " + project + b"/"
     for process in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError), open(f"/proc/{process}/maps", "rb") as file:
