@@ -11,7 +11,6 @@ from teatro.conversation import registry
 from teatro.conversation.commands import models
 from teatro.conversation.commands.modes import MODES
 from teatro.conversation.conversation import Conversation
-from teatro.sdk.operations import overrides_from
 from teatro_core.runtime.errors import UsageError
 
 # An editor has its own way to do these, and takes a thread for one session.
@@ -25,9 +24,7 @@ def modes_of(conversation: Conversation) -> s.SessionModeState:
 
 async def options_of(conversation: Conversation) -> list[s.SessionConfigOptionSelect | s.SessionConfigOptionBoolean]:
     operations = conversation.operations
-    chooser = chooser_for(
-        operations.home, operations.folder, operations.environment, overrides_from(conversation.arguments)
-    )
+    chooser = chooser_for(operations.home, operations.folder, operations.environment, conversation.arguments)
     listed, current = await asyncio.to_thread(models.model_options, chooser)
     in_use = conversation.resolved.options.models[0].name if conversation.resolved else ""
     current = AUTO if conversation.arguments.get("model") == AUTO else current or in_use

@@ -10,7 +10,6 @@ from typing import Any
 
 import typer
 
-from teatro.cli import commands
 from teatro.cli.outcome import asks_for_json, before_dashes, exit_code_of
 from teatro.cli.typer_patch import convert_plainly
 from teatro_core.runtime.errors import UsageError
@@ -22,13 +21,13 @@ HELP = ["-h", "--help"]
 
 @functools.cache
 def names() -> list[str]:
-    files = os.listdir(commands.__path__[0])
+    files = os.listdir(os.path.join(os.path.dirname(__file__), "commands"))
     return sorted(name[:-3].replace("_", "-") for name in files if name.endswith(".py") and not name.startswith("_"))
 
 
 @functools.cache
 def load(name: str) -> Any:
-    """The parser of one command. Only the one that runs is ever imported."""
+    """Builds the parser of one command. Only the one that runs is ever imported."""
     app = _declared(name)
     app.rich_markup_mode = None  # plain help needs no rich, and shows brackets as they are
     convert_plainly()
@@ -41,7 +40,7 @@ def prepare() -> None:
 
 
 def plan(arguments: list[str]) -> Callable[[], int] | None:
-    """What runs the line, if that is one plain task. This changes nothing, and explains no error."""
+    """Returns a function that runs the line, if that is one plain task. This changes nothing, and explains no error."""
     name, rest = _choose(arguments)
     if name != DEFAULT or _host(arguments) is not None:
         return None
@@ -85,7 +84,7 @@ def _parse_and_run(name: str, arguments: list[str], implied: bool, task: Callabl
 
 
 def _host(arguments: list[str]) -> int | None:
-    """Where `--host` stands, unless it is an option of the command before it."""
+    """Returns the index of `--host`, unless it is an option of the command before it."""
     at = next((at for at, word in enumerate(before_dashes(arguments)) if word.partition("=")[0] == "--host"), None)
     command = next((word for word in arguments[: at or 0] if word in names()), None)
     return None if command and _has_host_option(load(command)) else at
@@ -122,11 +121,11 @@ def _choose(arguments: list[str]) -> tuple[str, list[str]]:
 
 
 def _declared(name: str) -> Any:
-    return importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}").app
+    return importlib.import_module(f"teatro.cli.commands.{name.replace('-', '_')}").app
 
 
 def _summary(name: str) -> str:
-    """Without building the command's parser, which for all of them would double the time of `--help`."""
+    """Reads a command's help without building its parser, which would double the time of `--help`."""
     app = _declared(name)
     entry = app.registered_callback or app.registered_commands[0]
     texts = (app.info.help, entry.help, inspect.getdoc(entry.callback))

@@ -7,7 +7,8 @@ import typer
 from teatro.calling_process import require_own_process
 from teatro.cli.common import FolderOption, warn
 from teatro.cli.suggestions import check_model
-from teatro.sdk.operations import TaskArguments, TaskMode
+from teatro.config.resolve import TaskMode
+from teatro.sdk.operations import TaskArguments
 from teatro_core.runtime.errors import UsageError
 
 

@@ -1,4 +1,4 @@
-"""What subcommands share: common flags, and printing."""
+"""Declares the flags that many commands take, and prints their results."""
 
 from typing import Annotated
 

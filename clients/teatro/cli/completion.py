@@ -43,7 +43,7 @@ complete -c teatro -f -a '(__teatro_complete)'
 
 
 def complete(words: Sequence[str]) -> list[str]:
-    """What the last word may become. With nothing, the shell offers files."""
+    """Lists what the last word may become. With nothing, the shell offers files."""
     *before, word = words or [""]
     name, rest = app.DEFAULT, before
     if before[:1] in (["-C"], ["--cwd"], ["--workspace"]) and len(before) > 1:

@@ -1,4 +1,4 @@
-"""The `docker run` command line that runs Teatro on one project, with one provider's key."""
+"""Builds the `docker run` command line that runs Teatro on one project, with one provider's key."""
 
 import argparse
 import csv
@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from teatro.cli.container_helper import ModelRelay
 from teatro.config.choice import Choice
 from teatro.config.grant import AWS_SECRETS
-from teatro.config.resolve import Overrides, chooser_for
+from teatro.config.resolve import chooser_for
 from teatro_core import VERSION
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
@@ -63,7 +63,7 @@ def plan_launch(words: Sequence[str], home: Home, environment: Mapping[str, str]
     image = own["image"] or environment.get("TEATRO_DOCKER_IMAGE") or DEFAULT_IMAGE
     if image.startswith("-"):
         raise UsageError(f"{image!r} is not an image's name.")
-    overrides = Overrides(api_key=own["api_key"], trust="--trust" in passed, **flags)
+    overrides = {"api_key": own["api_key"], "trust": "--trust" in passed, **flags}
     chooser = chooser_for(home, working_folder(own["cwd"]), environment, overrides)
     loaded = chooser.loaded
     if is_within(home.path, loaded.project) or is_within(
@@ -116,7 +116,7 @@ def plan_launch(words: Sequence[str], home: Home, environment: Mapping[str, str]
 
 
 def _take(words: Sequence[str], *options: list[str]) -> tuple[dict[str, Any], list[str]]:
-    """The values of some options, and the other words."""
+    """Returns the values of some options, and the other words."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     for names in options:
         parser.add_argument(*names)
@@ -140,7 +140,7 @@ def _model_variables(choice: Choice, environment: Mapping[str, str]) -> dict[str
 
 
 def _secret_files(choice: Choice, home: Home, environment: Mapping[str, str]) -> dict[str, str]:
-    """By their names in the container's home. The vault goes without its allowances, since it is there to redact."""
+    """Returns the files by their names in the container's home. The vault only redacts, so it has no allowances."""
     files, provider = {}, choice.provider
     if choice.key:
         keys = {provider.key_ref: {"key": choice.key.value, "origin": provider.origin}}
@@ -162,7 +162,7 @@ def _at_desktop_host(choice: Choice, passed: list[str]) -> tuple[Choice, list[st
 
 
 def _control_paths(project: str) -> list[str]:
-    """What would later run on the host. One that is absent is made empty, since a mount needs a place."""
+    """Lists the paths that would later run on the host. A missing one is made empty, so that it can be mounted."""
     paths = [f"{project}/.teatro"]
     if os.path.isfile(f"{project}/.git"):  # In a linked worktree it names the repository.
         paths.append(f"{project}/.git")
@@ -186,7 +186,7 @@ def _mount(source: str, target: str, writable: bool = False) -> list[str]:
 
 
 def _read_only_mounts(loaded: Loaded, choice: Choice, controls: list[str]) -> list[tuple[str, str]]:
-    """The user's rules and the one provider, and what in the project would later run on the host."""
+    """Mounts the user's rules, the one provider, and what in the project would later run on the host."""
     home, name = loaded.home, choice.provider.name
     # Containers of one project and provider get the same files, so two that start at once do not disturb each other.
     staged = Home(os.path.join(home.project_store(loaded.project), "docker", name.encode().hex()))

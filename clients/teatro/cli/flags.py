@@ -11,7 +11,8 @@ import typer
 from typer import Option
 
 from teatro.cli.common import FolderOption
-from teatro.sdk.operations import SettingArguments, TaskArguments, TaskMode
+from teatro.config.resolve import Overrides, TaskMode
+from teatro.sdk.operations import TaskArguments
 from teatro_core import VERSION
 from teatro_core.messages.model import Effort, Protocol
 from teatro_core.messages.sandbox import SandboxMode
@@ -103,12 +104,12 @@ class TaskFlags(msgspec.Struct, frozen=True):
     ] = False
 
     def arguments(self) -> TaskArguments:
-        """What the SDK takes."""
+        """Converts the flags to the SDK's arguments."""
         if self.new and self.rejoin:
             raise UsageError("--new and --continue each choose the session. Give only one.")
         if self.text_tools and self.tool_call_mode == "native":
             raise UsageError("--text-tools and --tool-call-mode native disagree. Give only one.")
-        same = (*SettingArguments.__annotations__, "session", "resume", "title", "memory", "detach", "yolo", "on")
+        same = (*Overrides.__annotations__, "session", "resume", "title", "memory", "detach", "yolo", "on")
         arguments = {name: getattr(self, name) for name in same} | {
             "rejoin": self.rejoin if self.new or self.rejoin else None,
             "lean": self.lean or None,

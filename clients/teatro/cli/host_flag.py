@@ -1,4 +1,4 @@
-"""A command line with `--host`. The other machine parses it, so this one loads no parser."""
+"""Runs a command line that has `--host`. The other machine parses it, so this one loads no parser."""
 
 from teatro.cli.outcome import asks_for_json, before_dashes, exit_code_of
 from teatro.remote.caller import run_on
@@ -6,7 +6,7 @@ from teatro_core.runtime.errors import UsageError
 
 
 def run(arguments: list[str]) -> int:
-    """For a line that begins with the flag."""
+    """Runs a line that begins with the flag."""
     return exit_code_of(lambda: run_on_host(arguments, 0), lambda: asks_for_json(arguments))
 
 

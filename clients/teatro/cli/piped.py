@@ -15,7 +15,7 @@ NOTICE_SECONDS = 1
 
 
 def read_piped() -> bytes:
-    """All of stdin, or nothing if it is a terminal or cannot be read, as under nohup."""
+    """Returns all of stdin, or nothing if it is a terminal or cannot be read, as under nohup."""
     try:
         is_write_only = fcntl.fcntl(0, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY
         if is_write_only or os.isatty(0) or stat.S_ISDIR(os.fstat(0).st_mode):

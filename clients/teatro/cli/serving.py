@@ -1,4 +1,4 @@
-"""What `daemon`, `serve` and `ide` share."""
+"""Starts and describes a daemon, for `daemon`, `serve` and `ide`."""
 
 from typing import Annotated
 
@@ -20,7 +20,7 @@ HostOption = Annotated[str | None, typer.Option("--host", help="The address to l
 
 
 def start_daemon(project: Project, name: str | None, host: str | None, port: int | None) -> Running:
-    """One that runs already serves, unless it is not what the options ask for."""
+    """Reuses a running daemon, unless it differs from what the options ask for."""
     if daemon := lifecycle.find(project.home, project.root):
         is_there = not port or daemon.url.endswith(f":{port}")
         if not is_there or name not in (None, daemon.name) or host not in (None, daemon.launch.host):

@@ -35,13 +35,13 @@ def say_edit(edit: Edit) -> None:
 
 
 def flag_changes(entry: type[Section], flags: Mapping[str, tuple[Path, object]]) -> dict[Path, Any]:
-    """The flags that were given, checked, by the key of the entry that each one sets."""
+    """Checks the flags that were given, and returns them by the key of the entry that each one sets."""
     given = ((flag, path, value) for flag, (path, value) in flags.items() if value is not None)
     return {path: checked(find_field(entry, path, flag), value, flag) for flag, path, value in given}
 
 
 def pair_changes(entry: type[Section], table: str, pairs: Iterable[str] | None, flag: str) -> dict[Path, Any]:
-    """Repeated `NAME=VALUE` flags, as changes to one table of an entry."""
+    """Reads repeated `NAME=VALUE` flags as changes to one table of an entry."""
     changes: dict[Path, Any] = {}
     for pair in pairs or ():
         name, equals, text = pair.partition("=")
@@ -53,7 +53,7 @@ def pair_changes(entry: type[Section], table: str, pairs: Iterable[str] | None, 
 
 
 def read_key(name: str) -> str:
-    """From a pipe, or typed unseen. Call it before any side effect."""
+    """Reads a key from a pipe, or from a hidden prompt. Call it before any side effect."""
     if not sys.stdin.isatty():
         text = sys.stdin.read(MAX_KEY_LENGTH + 1)
         if len(text) > MAX_KEY_LENGTH:

@@ -1,4 +1,4 @@
-"""`--model auto`: the tier that a prompt calls for, from its words alone."""
+"""Chooses the tier for `--model auto` from a prompt's words alone."""
 
 from teatro_lib.settings.schema import Tier
 
@@ -19,7 +19,7 @@ NEAREST: dict[Tier, tuple[Tier, ...]] = {
 
 
 def tier_for(prompt: str) -> tuple[Tier, str]:
-    """The tier, and why. In doubt it is `standard`: a model that is too weak costs more than it saves."""
+    """Returns the tier, and why. In doubt it is `standard`: a model that is too weak costs more than it saves."""
     words = [word.strip(".,;:!?\"'`()").lower() for word in prompt.split(maxsplit=LONG_PROMPT_WORDS)]
     if len(words) > LONG_PROMPT_WORDS:
         return "strong", "the prompt is long"

@@ -84,7 +84,7 @@ class Chooser:
         return Choice(provider, model, key)
 
     def selection(self) -> tuple[Provider | None, str | None]:
-        """The provider and the model, as far as the user has named them. Each layer refines the one below."""
+        """Returns the provider and the model that the user has named. Each layer refines the one below."""
         *files, environment, flags = self.loaded.layers
         provider, model = None, None
         for layer in files:
@@ -121,7 +121,7 @@ class Chooser:
         return name not in self.registry.entries or model not in self.registry.entries[name].models
 
     def split(self, ref: str, current: Provider | None) -> tuple[Provider | None, str]:
-        """The provider and id in `PROVIDER/ID` or `ID`. A router's own ids look like the first form."""
+        """Splits `PROVIDER/ID` or `ID` into a provider and an id. A router's own ids look like the first form."""
         prefix, _, rest = ref.partition("/")
         if current and (ref in current.entry.models or ref in current.preset.tiers.values()):
             return current, ref
@@ -166,14 +166,14 @@ class Chooser:
         raise NoKeyError(message.strip(), provider.name)
 
     def misplaced_key(self, provider: Provider) -> str | None:
-        """For a provider with no key: why one of the right name was not used."""
+        """Says why a key of the right name was not used for a provider."""
         if key := next(self.keyring.named(provider.key_ref), None):
             owner = key.origins[0] if key.origins else "no address yet"
             return f"The key from {key.source} belongs to {owner}, so it is not sent to {provider.origin}."
         return None
 
     def withheld(self, provider: Provider) -> str | None:
-        """For a provider with no key: why one that is there was not used."""
+        """Says why an existing key was not used for a provider."""
         if reason := self.misplaced_key(provider):
             return reason
         if self._address_variable and self.loaded.environment.get(GENERAL_VARIABLE, "").strip():
@@ -181,7 +181,7 @@ class Chooser:
         return None
 
     def candidates(self) -> tuple[Candidate, ...]:
-        """Providers that have a key or a model of the user's. A key in `.env` counts only if there is nothing else."""
+        """Lists the providers that have a key or a saved model. A key in `.env` counts only as a last resort."""
         found: list[Candidate] = []
         for dotenv in (False, True):
             for name in self.registry.names:
@@ -254,7 +254,7 @@ class Chooser:
         return Choice(picked.provider, picked.model, picked.key, f"auto chose the {tier} tier: {why}{instead}")
 
     def fallback(self, ref: str, first: Choice) -> Choice:
-        """A model of the chain. One at the first choice's provider shares its address and key."""
+        """Resolves a fallback model. One at the first choice's provider shares its address and key."""
         provider, model = self.split(ref, first.provider)
         assert provider is not None
         if provider.name == first.provider.name:

@@ -27,7 +27,7 @@ ANTHROPIC_VERSION = "2026-10-21"
 
 
 def ask_server(chooser: Chooser, provider: Provider, timeout: float = 10) -> dict[str, Known]:
-    """What the server says of each model. Raises `TeatroError` if it cannot be asked."""
+    """Returns what the server says of each model. Raises `TeatroError` if it cannot be asked."""
     if provider.protocol in ("azure", "bedrock"):
         raise UsageError(f"{provider.name} lists its models in its own console. Add one with `teatro model add`.")
     if not provider.base_url:
@@ -117,7 +117,7 @@ def _window(item: dict[str, Any]) -> int | None:
 
 
 def _prices(pricing: Any) -> Prices | None:
-    """OpenRouter's form: dollars per token, as text, and negative where the price varies."""
+    """Reads OpenRouter's prices: dollars per token, as text, and negative where the price varies."""
     try:
         names = ("prompt", "completion", "input_cache_read", "input_cache_write")
         rates = [round(float(pricing[name]) * 1e6, 6) if pricing.get(name) is not None else None for name in names]

@@ -1,4 +1,4 @@
-"""A model's window and prices: pinned, else learned from its server, else from genai-prices. Never the network."""
+"""Finds a model's window and prices offline: pinned ones first, then its server's, then those of genai-prices."""
 
 import os
 import time
@@ -37,7 +37,7 @@ class Facts(Struct, frozen=True):
     prices_source: str
 
 
-class FactBook:
+class FactCache:
     """Reads each cache once. Importing genai-prices takes longer than a task, so its answers are kept, misses too."""
 
     def __init__(self, home: Home) -> None:
@@ -71,7 +71,7 @@ class FactBook:
 
     @cached_property
     def _prices(self) -> tuple[int, dict[str, msgspec.Raw]]:
-        """The installed edition of genai-prices, found without importing it, and the answers kept so far."""
+        """Finds the installed edition of genai-prices without importing it, and reads the answers kept so far."""
         from importlib.machinery import PathFinder
 
         package = PathFinder.find_spec("genai_prices")
@@ -88,9 +88,9 @@ class FactBook:
 
 
 def model_facts(home: Home, provider: Provider, model: str, window_flag: int | None = None) -> Facts:
-    book = FactBook(home)
-    facts = book.facts(provider, model, window_flag)
-    book.save()
+    known = FactCache(home)
+    facts = known.facts(provider, model, window_flag)
+    known.save()
     return facts
 
 
@@ -158,6 +158,6 @@ def _tiered(listed: Any) -> Prices | None:
 
 
 def _rate(price: Any, above: int) -> float:
-    """For a prompt of more than `above` tokens. genai-prices keeps a price's tiers in rising order."""
+    """Returns the rate for a prompt of over `above` tokens. genai-prices keeps a price's tiers in rising order."""
     reached = [tier.price for tier in getattr(price, "tiers", ()) if tier.start <= above]
     return float(reached[-1] if reached else getattr(price, "base", price))

@@ -1,4 +1,4 @@
-"""What a task borrows from its client: credentials by provider, and an environment without the keys."""
+"""Builds what a task borrows from its client: credentials by provider, and an environment without the keys."""
 
 import os
 from collections.abc import Iterable

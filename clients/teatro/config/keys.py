@@ -34,7 +34,7 @@ class ApiKey(Struct, frozen=True):
 
 
 def clean_key(value: str, source: str) -> str:
-    """Without the blanks that pasting adds. Raises `UsageError` if no request could carry it."""
+    """Strips the blanks that pasting adds. Raises `UsageError` if no request could carry it."""
     try:
         check_header_value(value.strip())
     except ValueError as error:
@@ -61,7 +61,7 @@ class Keyring:
         self.dotenv_problem = ""
 
     def find(self, provider: Provider, *, dotenv: bool = True) -> ApiKey | None:
-        """The first key of the provider's name that belongs to its origin."""
+        """Returns the first key of the provider's name that belongs to its origin."""
         for key in self.named(provider.key_ref, dotenv=dotenv):
             is_azure = provider.preset.protocol == "azure" and provider.origin.endswith(AZURE_HOSTS)
             if provider.origin in key.origins or (is_azure and not key.origins):
@@ -69,7 +69,7 @@ class Keyring:
         return None
 
     def for_search(self) -> tuple[str, ApiKey] | None:
-        """The origin that `web_search` will ask, and the chosen service's first key that belongs there."""
+        """Returns the origin that `web_search` will ask, and the chosen service's first key that belongs there."""
         search = self._loaded.settings.search
         if search.provider not in KEY_VARIABLES.values():
             return None
@@ -77,7 +77,7 @@ class Keyring:
         return next(((origin, key) for key in self.named(search.provider) if origin in key.origins), None)
 
     def named(self, ref: str, *, dotenv: bool = True) -> Iterator[ApiKey]:
-        """Every key of a name, in order of precedence, wherever it belongs. `.env` is read only if it is reached."""
+        """Yields every key of a name, in order of precedence. `.env` is read only if it is reached."""
         variables = key_variables(ref)
         for variable in variables:
             if value := self._loaded.environment.get(variable, "").strip():
@@ -110,13 +110,13 @@ class Keyring:
 
     @cached_property
     def saved(self) -> list[ApiKey]:
-        """From the nearest trusted keys.json to the home's."""
+        """Lists the saved keys, from the nearest trusted keys.json to the home's."""
         layers = [layer for layer in reversed(self._loaded.layers) if layer.trusted and KEYS in layer.files]
         return [key for layer in layers for key in saved_keys(layer)]
 
     @cached_property
     def dotenv(self) -> dict[str, dict[str, str | None]]:
-        """The project's `.env` files, nearest first. They are not expanded, which could pull in the user's secrets."""
+        """Reads the project's `.env` files, nearest first. Expanding them could pull in the user's secrets."""
         paths = [f"{folder}/.env" for folder in reversed(folders_down(self._loaded.project, self._loaded.folder))]
         files = {}
         for path in filter(os.path.isfile, paths):
@@ -128,12 +128,12 @@ class Keyring:
 
     @cached_property
     def refs(self) -> list[str]:
-        """The names of the keys that providers use, or that are saved."""
+        """Lists the names of the keys that providers use, or that are saved."""
         used = (entry.api_key_ref or name for name, entry in self.registry.entries.items())
         return list(dict.fromkeys([*used, *(key.ref for key in self.saved), *PRESETS, *KEY_VARIABLES.values()]))
 
     def variables(self) -> set[str]:
-        """Every variable that may hold the key of a provider or of a search service."""
+        """Lists every variable that may hold the key of a provider or of a search service."""
         used = (entry.api_key_ref or name for name, entry in self.registry.entries.items())
         return {GENERAL_VARIABLE, *KEY_VARIABLES, *(name for ref in (*used, *PRESETS) for name in key_variables(ref))}
 

@@ -66,7 +66,7 @@ def _bind_saved_key(scope: Scope, ref: str, origin: str) -> None:
 
 
 def remove_provider(scope: Scope, name: str) -> str:
-    """Its models go with it, and it stops being the current one. Its key stays."""
+    """Removes a provider and its models, and unsets it as the current one. Its key stays."""
     with editing(scope, PROVIDERS) as document:
         if not document.unset(("providers", name)):
             hint = suggest(name, document.get(("providers",)) or ())
@@ -111,7 +111,7 @@ def _require_visible(scope: Scope, provider: Provider) -> None:
 
 
 def locate_model(chooser: Chooser, ref: str, provider_name: str | None = None) -> tuple[Provider, str]:
-    """The provider and id that a command's argument stands for."""
+    """Returns the provider and id that a command's argument stands for."""
     if provider_name:
         named = chooser.registry.get(provider_name)
         return named, named.model_id(ref)
@@ -150,7 +150,7 @@ def remove_model(scope: Scope, provider: Provider, model: str) -> str:
 
 
 def origin_for_key(registry: Registry, scope: Scope, ref: str) -> str | None:
-    """Where a new key of this name will belong. None if no provider with an address uses the name yet."""
+    """Returns the origin for a new key of this name, or None if no provider with an address uses the name."""
     users = (registry.get(name) for name in registry.entries) if scope.is_project else ()
     origins = [user.origin for user in users if user.key_ref == ref and user.origin]
     return next(iter(origins or registry.key_origins(ref)), None)

@@ -57,7 +57,7 @@ def _keep_secrets_out(scope: Scope, entry: Entry, earlier: Entry | None = None) 
 
 
 def _secrets(entry: Entry) -> set[tuple[str, str]]:
-    """Those that are written out, each after a name for it that may be shown."""
+    """Finds the secrets that are written out in an entry, each after a name that is safe to show."""
     from teatro_lib.secrets.detect import detect
     from teatro_lib.secrets.heuristics import is_secret_variable
 

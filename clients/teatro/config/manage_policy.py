@@ -1,4 +1,4 @@
-"""Editing, listing and trying out rules, for `teatro safety` and whatever else offers it."""
+"""Edits, lists and tries out the rules for tools."""
 
 import glob
 import os
@@ -66,7 +66,7 @@ def tool_rows(specs: Sequence[ToolSpec], policy: Policy) -> list[ToolRow]:
 
 
 def rule_rows(policy: Policy) -> list[RuleRow]:
-    """Every rule in force, in the order of precedence."""
+    """Lists every rule in force, in the order of precedence."""
     rows = [RuleRow(tool, "disabled", "") for tool in policy.disabled]
     rows += [RuleRow("", "blockedPath", pattern) for pattern in policy.hidden]
     rows += [RuleRow("", "writablePaths", ", ".join(patterns)) for patterns in policy.writable]
@@ -79,7 +79,7 @@ def rule_rows(policy: Policy) -> list[RuleRow]:
 
 
 def check_tool_name(tool: str, specs: Sequence[ToolSpec]) -> ToolSpec | None:
-    """None for a name that may be a tool which is not there now. Raises `NotFoundError` for a likely typo."""
+    """Returns None for a name that may be an absent tool's. Raises `NotFoundError` for a likely typo."""
     import difflib
 
     from teatro_lib.toolkit.names import own_name_hint
@@ -123,7 +123,7 @@ def set_disabled(scope: Scope, tool: str, disabled: bool) -> str:
 
 
 def remove_rules(scope: Scope, tool: str, pattern: str | None) -> str:
-    """One pattern from each of a tool's lists, or with None its whole entry. Returns the file."""
+    """Removes one pattern from each of a tool's lists, or with None its whole entry. Returns the file."""
     with editing(scope) as document:
         found = pattern is None and document.unset((*RULES, tool))
         for key in RULE_KEYS.values():
@@ -132,7 +132,10 @@ def remove_rules(scope: Scope, tool: str, pattern: str | None) -> str:
             if isinstance(patterns, list) and pattern in patterns:
                 found = True
                 kept = [other for other in patterns if other != pattern]
-                document.set(path, kept) if kept else document.unset(path)
+                if kept:
+                    document.set(path, kept)
+                else:
+                    document.unset(path)
         if not found:
             what = "no rules" if pattern is None else f"no pattern {pattern!r}"
             raise NotFoundError(f"{document.path} has {what} for {tool}. `teatro safety list` shows each rule's file.")
@@ -140,14 +143,14 @@ def remove_rules(scope: Scope, tool: str, pattern: str | None) -> str:
 
 
 def create_policy_file(scope: Scope) -> tuple[str, bool]:
-    """The path of policy.json, and whether it is new. One that is there stays as it is."""
+    """Returns the path of policy.json, and whether it is new. One that is there stays as it is."""
     is_new = not os.path.lexists(os.path.join(scope.directory, POLICY_FILE))
     with editing(scope, POLICY_FILE, TEMPLATE) as document:
         return document.path, is_new
 
 
 def try_call(tool: str, pairs: Sequence[str], specs: Sequence[ToolSpec], options: TaskOptions, sandbox: str) -> Verdict:
-    """The gate's verdict on a call in a new session. Nothing runs. `pairs` are its arguments, as `NAME=VALUE`."""
+    """Judges a call as in a new session, and runs nothing. `pairs` are its arguments, as `NAME=VALUE`."""
     spec = check_tool_name(tool, specs)
     if spec is None:
         names = (spec.definition.name for spec in specs)

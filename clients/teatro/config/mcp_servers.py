@@ -23,7 +23,7 @@ REFERENCE = r"\$\{(?:(env|vault|input):)?([\w.-]+)(?::-([^}]*))?\}"
 
 
 def prepare_servers(loaded: Loaded, disabled_too: bool = False) -> tuple[list[Server], dict[str, str]]:
-    """The trusted servers that are switched on, and by name why some of them cannot start."""
+    """Returns the trusted servers that are switched on, and by name why some of them cannot start."""
     servers, problems = [], {}
     for name, each in configured_servers(loaded.layers).items():
         if each.trusted and (disabled_too or not each.entry.disabled):
@@ -86,7 +86,7 @@ def _lend(resolved: Resolved, added: Iterable[Server]) -> Resolved:
 
 
 def parameters_of(entry: Entry) -> list[tuple[str, str]]:
-    """The values that its address and its arguments give a name."""
+    """Returns the named values in a server's address and arguments."""
     flags = [word.lstrip("-").partition("=") for word in entry.args]
     return [
         *parse_qsl(entry.url.partition("#")[0].partition("?")[2]),
@@ -100,7 +100,7 @@ def parameters_of(entry: Entry) -> list[tuple[str, str]]:
 
 
 def _variables(entry: Entry) -> list[tuple[str, str]]:
-    """Named values, among which the redactor finds the server's secrets."""
+    """Returns the named values among which the redactor finds the server's secrets."""
     named = [*entry.headers.items(), *parameters_of(entry)]
     keys = [value.rpartition(" ")[2] for name, value in named if names_secret(name)]
     keys += [urlsplit(entry.url).password or "", entry.oauth.client_secret]

@@ -1,4 +1,4 @@
-"""The mode of a task. `auto` reads it from the wording of the goal, with no model call."""
+"""Chooses the mode of a task. `auto` reads it from the wording of the goal, with no model call."""
 
 from teatro_core.messages.policy import Mode
 
@@ -13,7 +13,7 @@ _CHANGES = "fix add write create implement update change rename refactor remove 
 
 
 def choose_mode(setting: str, dry_run: bool, goal: str) -> tuple[Mode, str | None]:
-    """The mode, and what to tell the user of it."""
+    """Returns the mode, and what to tell the user of it."""
     if dry_run:
         return NAMED_MODES.get(setting, "plan"), None
     if setting != "auto":

@@ -1,4 +1,4 @@
-"""From merged settings to the options that a task carries."""
+"""Turns merged settings into the options that a task carries."""
 
 import os
 

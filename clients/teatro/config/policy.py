@@ -29,7 +29,7 @@ def _check_visible(rules: tuple[str, ...]) -> None:
 
 
 class PolicyFile(Section, frozen=True):
-    """policy.json. It can only tighten, so it needs no trust."""
+    """The schema of policy.json, which can only tighten, so it needs no trust."""
 
     secret_paths: Annotated[Words, Key("Paths that no tool may read or write.", ALWAYS, "union")] = ()
     blocked_commands: Annotated[Words, Key("Commands that are refused.", ALWAYS, "union", check=_check_visible)] = ()
@@ -153,7 +153,7 @@ def _at_home(path: str, home: str) -> str:
 
 
 def _path_patterns(texts: tuple[str, ...], source: str, project: str, home: str) -> list[str]:
-    """Patterns as `path_matches` takes them."""
+    """Converts patterns to the form that `path_matches` takes."""
     patterns = []
     for text in filter(None, map(str.strip, texts)):
         if text.startswith(("!", "re:")) or any(mark in text for mark in "\\{\0"):
@@ -171,7 +171,7 @@ def _path_patterns(texts: tuple[str, ...], source: str, project: str, home: str)
 
 
 def _private_paths(loaded: Loaded, home: str) -> tuple[str, ...]:
-    """Teatro's home, the credential files that variables name, and where linked stores really are."""
+    """Lists Teatro's home, the credential files that variables name, and where linked stores really are."""
     named = [path for name in CREDENTIAL_VARIABLES for path in loaded.environment.get(name, "").split(":")]
     try:
         with os.scandir(home) as entries:

@@ -1,4 +1,4 @@
-"""What the listing commands show of providers, models, keys and trust. No row holds a secret."""
+"""Builds the rows that list providers, models, keys and trust. No row holds a secret."""
 
 from contextlib import suppress
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from teatro.config.choice import Choice, Chooser
-from teatro.config.facts import FactBook, Facts
+from teatro.config.facts import FactCache, Facts
 from teatro.config.keys import GENERAL_VARIABLE
 from teatro_core.messages.limits import history_budget
 from teatro_core.messages.model import Prices
@@ -140,7 +140,7 @@ def _model_row(chooser: Chooser, provider: Provider, model: str, facts: Facts, c
 
 
 def model_rows(chooser: Chooser, only: str | None = None) -> list[ModelRow]:
-    """The user's models and the presets', and the current one even if it is neither."""
+    """Lists the user's models and the presets', and the current one even if it is neither."""
     current = current_choice(chooser)
     providers = [chooser.registry.get(name) for name in ([only] if only else chooser.registry.names)]
     models = {(p.name, model): p for p in providers for model in (*p.entry.models, *p.preset.tiers.values())}
@@ -150,9 +150,9 @@ def model_rows(chooser: Chooser, only: str | None = None) -> list[ModelRow]:
 
 
 def rows_of(chooser: Chooser, models: list[tuple[Provider, str]]) -> list[ModelRow]:
-    current, book = current_choice(chooser), FactBook(chooser.loaded.home)
-    rows = [_model_row(chooser, provider, model, book.facts(provider, model), current) for provider, model in models]
-    book.save()
+    current, known = current_choice(chooser), FactCache(chooser.loaded.home)
+    rows = [_model_row(chooser, provider, model, known.facts(provider, model), current) for provider, model in models]
+    known.save()
     return rows
 
 
@@ -214,7 +214,7 @@ def key_rows(chooser: Chooser) -> list[KeyRow]:
 
 
 def auth_rows(chooser: Chooser) -> list[AuthRow]:
-    """The providers that have a key, and the current one."""
+    """Lists the providers that have a key, and the current one."""
     return [
         AuthRow(row.name, "/".join(row.base_url.split("/")[:3]), bool(row.key_source), row.key_source, row.current)
         for row in provider_rows(chooser)
@@ -223,7 +223,7 @@ def auth_rows(chooser: Chooser) -> list[AuthRow]:
 
 
 def trust_subjects(layer: Layer) -> list[str]:
-    """Each thing in a project's folder that trusting it accepts, as a line."""
+    """Lists what trusting a project's folder would accept, one line for each thing."""
 
     def line(file: str, root: Any, path: tuple[str, ...], value: Any) -> str:
         field = find_field(root, path, file)

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal, TypedDict
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from teatro.config.choice import Candidate, Choice, Chooser, NoKeyError, NoModelError
+from teatro.config.choice import Choice, Chooser
 from teatro.config.facts import model_facts
 from teatro.config.grant import build_grant
 from teatro.config.modes import choose_mode
@@ -22,19 +21,9 @@ from teatro_core.runtime.home import Home
 from teatro_lib.settings.fields import Path, checked, find_field
 from teatro_lib.settings.layers import Loaded, keep_restrictions, load_settings
 from teatro_lib.settings.providers import BARE_ADDRESS
-from teatro_lib.settings.schema import ModelEntry, ModeSetting, ProviderEntry, Settings
+from teatro_lib.settings.schema import ModelEntry, ProviderEntry, Settings
 
-__all__ = [
-    "Candidate",
-    "NoKeyError",
-    "NoModelError",
-    "Overrides",
-    "Resolved",
-    "resolve_direct",
-    "resolve_grant",
-    "resolve_task",
-]
-
+TaskMode = Literal["agent", "code", "plan", "ask", "review", "chat", "auto"]
 SETTING_OF_FLAG: dict[str, Path] = {
     "provider": ("provider",),
     "model": ("model",),
@@ -49,33 +38,33 @@ SETTING_OF_FLAG: dict[str, Path] = {
 }
 
 
-class Overrides(Struct, frozen=True, kw_only=True):
-    """What a flag or an SDK argument sets for one task. None leaves the value to the settings."""
+class Overrides(TypedDict, total=False):
+    """Each does what the flag of its name does, for one task. None leaves the value to the settings."""
 
-    provider: str | None = None
-    model: str | None = None
-    base_url: str | None = None
-    api_key: str | None = None
-    protocol: Protocol | None = None
-    context_window: int | None = None
-    effort: Effort | None = None
-    text_tools: bool | None = None
-    lean: bool | None = None
-    mode: ModeSetting | None = None
-    dry_run: bool | None = None
-    skills: Sequence[str] = ()
-    max_turns: int | None = None
-    compact: CompactLevel | None = None
-    compact_threshold: float | None = None
-    sandbox: SandboxMode | None = None
-    budget: str | None = None
-    trust: bool | None = None
-    enable: Sequence[str] = ()
-    target_origins: Sequence[str] = ()
+    provider: str | None
+    model: str | None
+    base_url: str | None
+    api_key: str | None
+    protocol: Protocol | None
+    context_window: int | None
+    effort: Effort | None
+    text_tools: bool | None
+    lean: bool | None
+    mode: TaskMode | None
+    dry_run: bool
+    skills: Sequence[str] | None
+    max_turns: int | None
+    budget: str | None
+    compact: CompactLevel | None
+    compact_threshold: float | None
+    sandbox: SandboxMode | None
+    trust: bool
+    enable: Sequence[str] | None
+    target_origins: Sequence[str] | None
 
 
 def resolve_task(
-    home: Home, folder: str, environment: Mapping[str, str], overrides: Overrides, prompt: str = ""
+    home: Home, folder: str, environment: Mapping[str, str], overrides: Mapping[str, Any], prompt: str = ""
 ) -> Resolved:
     """`folder` is a real path. Raises `UsageError` when a setting is wrong, and `NoModelError` when none is chosen."""
     chooser = chooser_for(home, folder, environment, overrides)
@@ -94,15 +83,15 @@ def resolve_task(
     models = tuple(build_model(loaded, choice, overrides, first=choice is first) for choice in chain.values())
     built = build_policy(loaded)
     keep_restrictions(loaded)
-    mode, mode_notice = choose_mode(settings.mode, bool(overrides.dry_run), prompt)
-    options = replace(task_options(loaded, models, built), mode=mode, dry_run=bool(overrides.dry_run))
+    mode, mode_notice = choose_mode(settings.mode, bool(overrides.get("dry_run")), prompt)
+    options = replace(task_options(loaded, models, built), mode=mode, dry_run=bool(overrides.get("dry_run")))
     configured = [name for name, skill in settings.skills.items() if skill.enabled]
-    if overrides.skills and options.lean:
+    if overrides.get("skills") and options.lean:
         raise UsageError("--lean leaves skills out. Give only one of it and --skill.")
-    if (overrides.skills or configured) and not options.lean:
+    if (overrides.get("skills") or configured) and not options.lean:
         from teatro_lib.skills.library import enabled_skills
 
-        skills, skill_notices = enabled_skills(home, loaded.project, overrides.skills, configured)
+        skills, skill_notices = enabled_skills(home, loaded.project, overrides.get("skills") or (), configured)
         options = replace(options, skills=tuple(skills))
         notices += skill_notices
     notices.append(mode_notice)
@@ -113,13 +102,13 @@ def resolve_task(
 
 
 def resolve_direct(
-    home: Home, folder: str, environment: Mapping[str, str], overrides: Overrides, tool: str
+    home: Home, folder: str, environment: Mapping[str, str], overrides: Mapping[str, Any], tool: str
 ) -> Resolved:
-    """For a task that only calls `tool`, and so needs no model."""
+    """Resolves a task that only calls `tool`, and so needs no model."""
     chooser = chooser_for(home, folder, environment, overrides)
     loaded = chooser.loaded
     # A mode that changes nothing holds here too. No answer follows that could bring a plan up for approval.
-    mode = choose_mode(loaded.settings.mode, bool(overrides.dry_run), "")[0]
+    mode = choose_mode(loaded.settings.mode, bool(overrides.get("dry_run")), "")[0]
     options = task_options(loaded, (), build_policy(loaded))
     keep_restrictions(loaded)
     options = replace(options, direct=tool, lean=False, mode="agent" if mode == "agent" else "ask")
@@ -129,7 +118,7 @@ def resolve_direct(
 
 
 def resolve_grant(home: Home, options: TaskOptions, environment: Mapping[str, str]) -> Grant:
-    """A grant for a task that another client started. A key is lent only if it is meant for the task's endpoint."""
+    """Builds a grant for another client's task. A key is lent only if it is meant for the task's endpoint."""
     chooser = Chooser(load_settings(home, options.folder, environment))
     own = None
     with suppress(UsageError):
@@ -158,35 +147,35 @@ def _with_mcp_servers(resolved: Resolved, loaded: Loaded) -> Resolved:
     return with_configured_servers(resolved, loaded)
 
 
-def chooser_for(home: Home, folder: str, environment: Mapping[str, str], overrides: Overrides) -> Chooser:
-    """The settings of a folder under some flags, ready to choose a model from."""
+def chooser_for(home: Home, folder: str, environment: Mapping[str, str], overrides: Mapping[str, Any]) -> Chooser:
+    """Reads a folder's settings under some flags, to choose a model from."""
     flags: dict[Path, Any] = {}
     for name, path in SETTING_OF_FLAG.items():
-        if (value := getattr(overrides, name)) not in (None, ""):
+        if (value := overrides.get(name)) not in (None, ""):
             flags[path] = checked(find_field(Settings, path, ""), value, f"--{name.replace('_', '-')}")
-    if overrides.compact and overrides.compact_threshold is None:
+    if overrides.get("compact") and overrides.get("compact_threshold") is None:
         flags["compaction", "thresholdRatio"] = None  # or a ratio in a file would beat the flag
-    if overrides.context_window is not None:
-        checked(find_field(ModelEntry, ("contextWindow",), ""), overrides.context_window, "--context-window")
-    if overrides.protocol is not None:
-        checked(find_field(ProviderEntry, ("protocol",), ""), overrides.protocol, "--protocol")
-    loaded = load_settings(home, folder, environment, flags, trust=bool(overrides.trust))
-    return Chooser(loaded, overrides.base_url, overrides.api_key, overrides.protocol)
+    if overrides.get("context_window") is not None:
+        checked(find_field(ModelEntry, ("contextWindow",), ""), overrides.get("context_window"), "--context-window")
+    if overrides.get("protocol") is not None:
+        checked(find_field(ProviderEntry, ("protocol",), ""), overrides.get("protocol"), "--protocol")
+    loaded = load_settings(home, folder, environment, flags, trust=bool(overrides.get("trust")))
+    return Chooser(loaded, overrides.get("base_url"), overrides.get("api_key"), overrides.get("protocol"))
 
 
-def build_model(loaded: Loaded, choice: Choice, overrides: Overrides, *, first: bool = True) -> Model:
+def build_model(loaded: Loaded, choice: Choice, overrides: Mapping[str, Any], *, first: bool = True) -> Model:
     """The flags that describe a model are for the first choice, not for its fallbacks."""
-    flags = overrides if first else Overrides()
+    flags = overrides if first else {}
     provider, entry, task = choice.provider, choice.provider.model_entry(choice.model), loaded.settings.task
-    facts = model_facts(loaded.home, provider, choice.model, flags.context_window)
+    facts = model_facts(loaded.home, provider, choice.model, flags.get("context_window"))
     return Model(
         provider=provider.name,
         name=choice.model,
         base_url=provider.base_url,
         protocol=provider.protocol,
         context_window=facts.window,
-        text_tools=entry.tool_call_mode == "xml" if flags.text_tools is None else flags.text_tools,
-        effort=flags.effort or entry.effort or (loaded.settings.effort if first else None),
+        text_tools=entry.tool_call_mode == "xml" if flags.get("text_tools") is None else flags["text_tools"],
+        effort=flags.get("effort") or entry.effort or (loaded.settings.effort if first else None),
         temperature=entry.temperature,
         max_tokens=entry.max_tokens,
         prices=facts.prices,
@@ -197,18 +186,16 @@ def build_model(loaded: Loaded, choice: Choice, overrides: Overrides, *, first: 
     )
 
 
-def _with_browser(resolved: Resolved, overrides: Overrides, chooser: Chooser, chain: list[Choice]) -> Resolved:
+def _with_browser(resolved: Resolved, overrides: Mapping[str, Any], chooser: Chooser, chain: list[Choice]) -> Resolved:
     options, browser = resolved.options, resolved.settings.tools.browser
-    is_wanted = overrides.enable or overrides.target_origins or browser.control or browser.isolated
+    is_wanted = overrides.get("enable") or overrides.get("target_origins") or browser.control or browser.isolated
     if not is_wanted and ("__" in options.direct or not options.direct.startswith(("browser", "qa_"))):
         return resolved
     from teatro_lib.browser.use import with_bridge_settings, with_browser
 
-    options = with_browser(options, browser, overrides.enable, overrides.target_origins)
+    options = with_browser(options, browser, overrides.get("enable") or (), overrides.get("target_origins") or ())
     grant, notices = resolved.grant, list(resolved.notices)
-    if (ref := browser.vision_model) and any(
-        spec.definition.name == "browser_judge" for spec in options.hosts[-1].tools
-    ):
+    if (ref := browser.vision_model) and any("vision" in spec.traits for spec in options.hosts[-1].tools):
         try:
             choice = chooser.fallback(ref, chain[0]) if chain else _alone(chooser, ref)
             chooser.require_key(choice)
@@ -224,7 +211,7 @@ def _with_browser(resolved: Resolved, overrides: Overrides, chooser: Chooser, ch
 
 
 def _alone(chooser: Chooser, ref: str) -> Choice:
-    """The model `ref`, for a task that has no other."""
+    """Resolves the model `ref` for a task that has no other."""
     current = chooser.selection()[0]
     provider, model = chooser.split(ref, current)
     provider = provider or chooser.only_candidate(model)

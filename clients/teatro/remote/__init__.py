@@ -1,1 +1,1 @@
-"""Other machines: who may reach this one, and running a command on another."""
+"""Admits other machines to this one, and runs commands on them."""

@@ -31,15 +31,15 @@ _INTERRUPTS = {
 def run_on(name: str, arguments: list[str]) -> int:
     host = hosts.find(Home(), name)
     arguments, pieces = _carry_attachments(arguments)
-    way = CurveTransport(host.credentials) if host.credentials else SshTransport(host.destination)
-    with contextlib.closing(Caller(name, way)) as caller:
+    transport = CurveTransport(host.credentials) if host.credentials else SshTransport(host.destination)
+    with contextlib.closing(RemoteCall(name, transport)) as caller:
         caller.await_relay()
         return caller.run(arguments, pieces, host.folder)
 
 
-class Caller:
-    def __init__(self, name: str, way: Transport) -> None:
-        self.name, self.way = name, way
+class RemoteCall:
+    def __init__(self, name: str, transport: Transport) -> None:
+        self.name, self.transport = name, transport
         self.channel = Channel()
         self.screen = Screen.open()
         self.outputs = {"stdout": 1, "stderr": 2, "terminal": self.screen.descriptor if self.screen else 2}
@@ -52,14 +52,14 @@ class Caller:
         """Nothing is sent before the relay answers, and none is asked for after, so a command cannot run twice."""
         deadline = float("inf")
         while not self.heard:
-            for message in self.way.wait(BEAT_SECONDS, ())[0]:
+            for message in self.transport.wait(BEAT_SECONDS, ())[0]:
                 if isinstance(message, Ready):
                     deadline = min(deadline, time.monotonic() + RELAY_START_SECONDS)
                 self._take(message)
             if time.monotonic() > deadline:
                 raise TeatroError(f"{self.name} could not start the command. `teatro logs` there shows why.")
             if not self.heard and deadline < float("inf"):
-                self.way.send(OpenRelay())
+                self.transport.send(OpenRelay())
 
     def run(self, arguments: list[str], pieces: list[m.FilePiece], folder: str) -> int:
         signals = _signal_pipe()
@@ -75,7 +75,7 @@ class Caller:
             self._watch_link(now)
             keys = [self.screen.descriptor] if self.screen and self.screen.is_taken else []
             stdin = [0] if (self.stdin_room or 0) > 0 else []
-            messages, readable = self.way.wait(next_beat - now, [signals, *keys, *stdin])
+            messages, readable = self.transport.wait(next_beat - now, [signals, *keys, *stdin])
             if keys and keys[0] in readable:  # first, since they were typed before what follows was shown
                 self._read_keys(keys[0])
             if 0 in readable:
@@ -90,8 +90,8 @@ class Caller:
         if self.screen:
             self.screen.release()
         self._flush()
-        self.way.send(m.CallerLeft())
-        self.way.close()
+        self.transport.send(m.CallerLeft())
+        self.transport.close()
 
     def _opening(self, arguments: list[str], folder: str) -> m.StartCommand:
         stdin, stdout, stderr = (bool(self.screen) and os.isatty(descriptor) for descriptor in range(3))
@@ -110,7 +110,7 @@ class Caller:
 
     def _flush(self) -> None:
         for message in self.channel.outgoing():
-            self.way.send(message)
+            self.transport.send(message)
 
     def _watch_link(self, now: float) -> None:
         linked, was_linked = now - self.heard < SILENCE_SECONDS, self.linked
@@ -206,7 +206,7 @@ class Caller:
 
 
 def _signal_pipe() -> int:
-    """A descriptor from which each signal's number can be read. One that is ignored, as under nohup, stays so."""
+    """Returns a descriptor that yields each signal's number. An ignored signal, as under nohup, stays ignored."""
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)

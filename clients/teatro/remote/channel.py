@@ -23,7 +23,7 @@ class Channel:
 
     @property
     def queued(self) -> int:
-        """How many items have ever been put in."""
+        """Counts the items that were ever put in."""
         return self.acknowledged + len(self._kept)
 
     @property
@@ -39,7 +39,7 @@ class Channel:
         self._report = True
 
     def take(self, message: Segment | Progress) -> Item | None:
-        """The item, if it is the next one."""
+        """Returns the item if it is the next one."""
         if isinstance(message, Segment):
             if message.number != self.received:
                 return None

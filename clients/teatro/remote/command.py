@@ -1,4 +1,4 @@
-"""The real CLI as a relay's child, with a terminal and pipes that match those of its distant caller."""
+"""Runs the CLI as a relay's child, with a terminal and pipes that match those of its distant caller."""
 
 import contextlib
 import fcntl
@@ -62,7 +62,7 @@ class Command:
             termios.tcsetwinsize(self.inputs["terminal"], (window.rows, window.columns))
 
     def read(self, stream: Stream) -> tuple[bytes, bool]:
-        """What output there is, and whether the command has just discarded what was typed before."""
+        """Returns the output so far, and whether the command has just discarded what was typed before."""
         try:
             data = os.read(self.outputs[stream], PIECE)
         except BlockingIOError:
@@ -89,7 +89,7 @@ class Command:
             os.close(descriptor)
 
     def poll(self) -> tuple[int | None, bool]:
-        """The exit code if it has ended, and whether it has just been stopped."""
+        """Returns the exit code if it has ended, and whether it has just been stopped."""
         if self.process.returncode is None:
             pid, status = os.waitpid(self.process.pid, os.WNOHANG | os.WUNTRACED)
             if pid and os.WIFSTOPPED(status):

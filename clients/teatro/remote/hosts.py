@@ -1,4 +1,4 @@
-"""The machines that this one can drive, by the names that the user gave them."""
+"""Saves the machines that this one can drive, under the names that the user gave them."""
 
 import re
 
@@ -13,7 +13,7 @@ from teatro_core.util.files import settings_lock
 
 
 class SavedRemote(msgspec.Struct, frozen=True):
-    """Reached with `credentials` on its own port, or else over ssh at `destination`."""
+    """It is reached with `credentials` on its own port, or else over ssh at `destination`."""
 
     folder: str = ""
     destination: str = ""
@@ -29,7 +29,7 @@ def saved(home: Home) -> dict[str, SavedRemote]:
 
 
 def find(home: Home, name: str) -> SavedRemote:
-    """A saved name, or an ssh destination."""
+    """Looks up a saved name, or accepts an ssh destination."""
     return SavedRemote(destination=name) if _is_destination(name) else _saved_as(home, name)
 
 

@@ -1,4 +1,4 @@
-"""The environment that the user would have on logging in to this machine."""
+"""Finds the environment that the user would have on logging in to this machine."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ _MARK = "teatro-login-environment"
 
 
 def login_environment() -> tuple[dict[str, str], int]:
-    """The variables and the umask.
+    """Returns the variables and the umask.
 
     Many keep their keys where only an interactive shell reads them. But its files may start another program, such
     as tmux, and never come to the question, so a plain login shell is asked next.
@@ -37,7 +37,7 @@ def login_environment() -> tuple[dict[str, str], int]:
 
 
 def _output(command: list[str], environment: dict[str, str]) -> str:
-    """Into a file, because an agent that a profile starts would hold a pipe open."""
+    """The output goes to a file, because an agent that a profile starts would hold a pipe open."""
     with tempfile.TemporaryFile() as file, contextlib.suppress(OSError):
         null = subprocess.DEVNULL
         shell = subprocess.Popen(

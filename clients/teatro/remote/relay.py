@@ -120,7 +120,10 @@ class Relay:
         match item:
             case m.FilePiece() | m.StartCommand() if not self.command and not self.ended:
                 try:
-                    self._save(item) if isinstance(item, m.FilePiece) else self._start(item)
+                    if isinstance(item, m.FilePiece):
+                        self._save(item)
+                    else:
+                        self._start(item)
                 except TeatroError as error:
                     self._fail(error)
                 except (OSError, ValueError) as error:

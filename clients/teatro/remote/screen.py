@@ -1,4 +1,4 @@
-"""The caller's terminal, lent to a command on another machine."""
+"""Lends the caller's terminal to a command on another machine."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""The two ways to another machine's broker: its CURVE port, or the user's own ssh."""
+"""Reaches another machine's broker, through its CURVE port or the user's own ssh."""
 
 import contextlib
 import os
@@ -42,7 +42,7 @@ class Transport(Protocol):
         """It never blocks, and the message may be lost."""
 
     def wait(self, seconds: float, descriptors: Sequence[int]) -> tuple[list[Incoming], list[int]]:
-        """The messages that came, and the readable descriptors. Raises if the machine cannot be reached at all."""
+        """Returns the messages that came, and the readable descriptors. Raises if the machine is out of reach."""
 
     def close(self) -> None: ...
 
@@ -200,18 +200,20 @@ def write_all(descriptor: int, data: bytes) -> None:
 def bridge(home: Home, name: str) -> None:
     """The far end of ssh: carries messages between stdio and this machine's broker, until either falls silent."""
     startup.ensure_running(home)
-    way = LinkTransport(Link(home.broker_socket, "remote", startup.read_token(home), "", _ACCEPTS, f"remote:{name}"))
+    transport = LinkTransport(
+        Link(home.broker_socket, "remote", startup.read_token(home), "", _ACCEPTS, f"remote:{name}")
+    )
     frames, heard = Frames(Outgoing), time.monotonic() + PATIENCE_SECONDS
     write_all(1, GREETING)
-    with contextlib.closing(way):
+    with contextlib.closing(transport):
         # The broker pings each second, until it stops or the caller comes back over a newer connection.
         while time.monotonic() - heard < DISPLACED_SECONDS:
-            has_message, readable = way.link.wait(BEAT_SECONDS, [0])
+            has_message, readable = transport.link.wait(BEAT_SECONDS, [0])
             if readable:
                 if not (data := os.read(0, 2**18)):
                     return
                 for message in frames.feed(data):
-                    way.send(message)
+                    transport.send(message)
             if has_message:
-                write_all(1, b"".join(map(Frames.pack, way.wait(0, ())[0])))
+                write_all(1, b"".join(map(Frames.pack, transport.wait(0, ())[0])))
                 heard = time.monotonic()

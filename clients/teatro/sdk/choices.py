@@ -1,4 +1,4 @@
-"""The mode and model that a session keeps, as the arguments of a task."""
+"""Converts between a task's arguments and the mode and model that a session keeps."""
 
 import contextlib
 from collections.abc import Callable, Mapping
@@ -18,7 +18,7 @@ Resolve = Callable[[str, Mapping[str, Any]], Resolved]
 
 
 def choice_of(arguments: Mapping[str, Any], model: Model) -> ChoiceMade:
-    """What the user has chosen, as against what the settings give. `model` is what `arguments` come to."""
+    """Returns what the user chose, apart from what the settings give. `arguments` resolve to `model`."""
     mode = arguments.get("mode") or ""
     if arguments.get("model") == AUTO:
         return ChoiceMade(mode=mode, model=AUTO, provider=arguments.get("provider") or "")
@@ -29,14 +29,14 @@ def choice_of(arguments: Mapping[str, Any], model: Model) -> ChoiceMade:
 
 
 def overruled(choice: ChoiceMade, arguments: Mapping[str, Any]) -> ChoiceMade:
-    """The part of a session's choice that the flags leave standing."""
+    """Returns the part of a session's choice that no flag overrides."""
     if any(arguments.get(name) for name in ("model", "provider", "base_url")):
         choice = ChoiceMade(mode=choice.mode)
     return replace(choice, mode="") if arguments.get("mode") else choice
 
 
 def restore(choice: ChoiceMade, arguments: Mapping[str, Any], resolve: Resolve) -> tuple[dict[str, Any], str]:
-    """The changes to `arguments` that bring a choice back, and what to tell the user."""
+    """Returns the changes to `arguments` that bring a choice back, and what to tell the user."""
     changes: dict[str, Any] = {"mode": choice.mode} if choice.mode else {}
     kept = [f"{choice.mode} mode"] if choice.mode else []
     missing = ""

@@ -1,4 +1,4 @@
-"""A task's goal and attachments, checked before anything starts."""
+"""Checks a task's goal and attachments before anything starts."""
 
 import codecs
 import os

@@ -1,7 +1,7 @@
 """The model server that Teatro runs itself: one for all tasks, started when a task needs it.
 
-Its keeper and the server hold a lock, so the lock is free exactly when neither is left. The lock's file holds their
-process group, and then `READY` once the model is loaded.
+The server and the process that watches it hold a lock, which is free exactly when neither is left. The lock's file
+holds their process group, and then `READY` once the model is loaded.
 """
 
 import contextlib
@@ -39,7 +39,7 @@ class LocalModelConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return f"http://127.0.0.1:{self.port}"
 
 
-def recipe_path(home: Home) -> str:
+def config_path(home: Home) -> str:
     return home.file("local.json")
 
 
@@ -48,7 +48,7 @@ def log_path(home: Home) -> str:
 
 
 def read_local_config(home: Home) -> LocalModelConfig:
-    path = recipe_path(home)
+    path = config_path(home)
     try:
         return msgspec.convert(parse_document(read_text(path) or "{}", path), LocalModelConfig)
     except msgspec.ValidationError as error:
@@ -71,7 +71,7 @@ def ensure_serving(connection: Connection, resolved: Resolved) -> Operation[None
     while (now := state(home)) != READY:
         if now == "stopped":
             if tried:
-                raise TeatroError(f"The local model did not start: {_last_words(home)} See {log_path(home)}.")
+                raise TeatroError(f"The local model did not start: {_last_log_line(home)} See {log_path(home)}.")
             _start(home, resolved.grant.environment)
             tried = True
         if time.monotonic() > deadline:
@@ -86,7 +86,7 @@ def state(home: Home) -> str:
 
 
 def stop(home: Home) -> bool:
-    """Returns once the server and its keeper are gone, with whether they ran. A server has no state to lose."""
+    """Returns once the server and its watcher are gone, with whether they ran. A server has no state to lose."""
     ran, deadline = False, time.monotonic() + 10
     while (words := _holder(home)) is not None:
         if time.monotonic() > deadline:
@@ -116,7 +116,7 @@ def _holder(home: Home) -> list[str] | None:
 
 
 def _start(home: Home, environment: dict[bytes, bytes]) -> None:
-    """Of any number of callers at once, one starts the keeper."""
+    """Of any number of callers at once, one starts the server."""
     import subprocess
 
     config = read_local_config(home)
@@ -137,7 +137,7 @@ def _start(home: Home, environment: dict[bytes, bytes]) -> None:
             subprocess.Popen(command, stdin=lock, stdout=log, stderr=log, cwd="/", env=own, start_new_session=True)
 
 
-def _last_words(home: Home) -> str:
+def _last_log_line(home: Home) -> str:
     with open(log_path(home), "rb") as log:
         log.seek(max(0, os.fstat(log.fileno()).st_size - 2000))
         lines = log.read().decode(errors="replace").strip().splitlines()

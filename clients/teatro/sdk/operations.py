@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypedDict, Unpack
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Unpack
 
 from msgspec.json import encode as encode_json
 from msgspec.structs import replace
@@ -18,45 +18,17 @@ from teatro.sdk.result import Result, result_of
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.broker import ListProcesses, ListWorkers, Process, WorkerList
-from teatro_core.messages.model import Effort, Protocol
-from teatro_core.messages.sandbox import SandboxMode
-from teatro_core.messages.tasks import PEER_VARIABLE, CompactLevel, SessionChoice, Submit
+from teatro_core.messages.tasks import PEER_VARIABLE, SessionChoice, Submit
 from teatro_core.messages.tools import ToolSpec
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.runtime.process_limits import limits_of
 
-TaskMode = Literal["agent", "code", "plan", "ask", "review", "chat", "auto"]
 Ref = int | str
 Path = str | os.PathLike[str]
 Follow = Callable[[Feed, str], Operation[object]]  # It reads a task's events, and may answer its prompts.
 
 
-class SettingArguments(TypedDict, total=False):
-    """Each does what the flag of its name does. None leaves it to the settings."""
-
-    provider: str | None
-    model: str | None
-    base_url: str | None
-    api_key: str | None
-    protocol: Protocol | None
-    context_window: int | None
-    effort: Effort | None
-    text_tools: bool | None
-    lean: bool | None
-    mode: TaskMode | None
-    dry_run: bool
-    skills: Sequence[str] | None
-    max_turns: int | None
-    budget: str | None
-    compact: CompactLevel | None
-    compact_threshold: float | None
-    sandbox: SandboxMode | None
-    trust: bool
-    enable: Sequence[str] | None
-    target_origins: Sequence[str] | None
-
-
-class TaskArguments(SettingArguments, total=False):
+class TaskArguments(Overrides, total=False):
     """`rejoin` is `--continue` when true and `--new` when false. `data` stands for piped input.
 
     A `one_shot` task stops at its turn limit and budget, where an interactive one would pause. One in the
@@ -122,7 +94,7 @@ class Operations:
         if unknown := arguments.keys() - TaskArguments.__annotations__:
             raise TypeError(f"Unknown arguments: {', '.join(sorted(unknown))}")
         resolve = resolve_direct if tool else resolve_task
-        resolved = resolve(self.home, self.origin.folder, self.environment, overrides_from(arguments), tool or goal)
+        resolved = resolve(self.home, self.origin.folder, self.environment, arguments, tool or goal)
         if self.origin.mcp_servers and not tool:
             from teatro.config.mcp_servers import with_servers
             from teatro_lib.mcp.server import NEUTRAL_FOLDER
@@ -138,7 +110,7 @@ class Operations:
     def start(
         self, goal: str, interactive: bool, resolved: Resolved | None = None, **given: Unpack[TaskArguments]
     ) -> Operation[tuple[Feed, str]]:
-        """The session's feed, and the new task's id."""
+        """Starts a task, and returns the session's feed and the task's id."""
         goal = (inputs.checked_arguments if resolved and resolved.options.direct else inputs.checked_goal)(goal)
         resolved = resolved or self.resolve(goal, given)
         if kept := (yield from self.kept_arguments(resolved, given)):
@@ -174,7 +146,7 @@ class Operations:
         return feed, task
 
     def kept_arguments(self, resolved: Resolved, given: TaskArguments) -> Operation[dict[str, Any]]:
-        """The mode and model of the session that a task is about to join, where `given` names none."""
+        """Returns the mode and model of the session that a task will join, where `given` names none."""
         wanted = _choice(given, resolved.rejoin)
         if resolved.options.direct or given.get("memory") or not (wanted.ref or wanted.rejoin):
             return {}
@@ -220,7 +192,7 @@ class Operations:
     def start_call(
         self, tool: str, arguments: Mapping[str, Any] | None, interactive: bool, **given: Unpack[TaskArguments]
     ) -> Operation[tuple[Feed, str]]:
-        """A task that calls one tool and no model. With no session named, it joins none and is journaled apart."""
+        """Starts a task that calls one tool and no model. With no session named, it is journaled apart."""
         resolved = self.resolve("", given, tool)
         return self.start(encode_json(arguments or {}).decode(), interactive, resolved, **given)
 
@@ -253,7 +225,7 @@ class Operations:
         return events
 
     def next_event(self, feed: Feed, forever: bool = False) -> Operation[e.Event | None]:
-        """None once the feed has nothing more and, unless `forever`, no task runs."""
+        """Returns None once the feed has nothing more and, unless `forever`, no task runs."""
         while not feed.queue:
             if feed.behind:
                 yield from self.connection.catch_up(feed)
@@ -359,10 +331,6 @@ class Operations:
         return feed
 
 
-def overrides_from(arguments: Mapping[str, Any]) -> Overrides:
-    return Overrides(**{k: v for k, v in arguments.items() if k in SettingArguments.__annotations__ and v is not None})
-
-
 def _umask() -> int:
     umask = os.umask(0o077)
     os.umask(umask)
@@ -370,7 +338,7 @@ def _umask() -> int:
 
 
 def _label(given: str | None) -> str:
-    """An empty one, as from a variable that is not set, must not mean this machine."""
+    """An empty label, as from a variable that is not set, must not mean this machine."""
     if given is not None and not given.strip():
         raise UsageError("--on needs a label, or * for any worker. `teatro workers` lists them.")
     return inputs.valid_text(given or "").strip()

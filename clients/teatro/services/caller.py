@@ -5,7 +5,6 @@ from typing import Any
 
 from teatro.config.choice import Chooser
 from teatro.config.resolve import chooser_for
-from teatro.sdk.operations import overrides_from
 from teatro.sdk.sync import Driver
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.settings.edit import Scope, home_scope, project_scope
@@ -31,13 +30,13 @@ class Caller(Driver):
         return load_settings(self.home, self.folder, self.environment, trust=self.trust)
 
     def chooser(self) -> Chooser:
-        """From the saved settings alone."""
+        """Chooses models from the saved settings alone."""
         return Chooser(self.load())
 
     def task_chooser(self, **changes: Any) -> Chooser:
-        """As a task would have it, under the caller's arguments and those of `changes` that are set."""
+        """Chooses models as a task would, under the caller's arguments and those of `changes` that are set."""
         given = self.arguments | {name: value for name, value in changes.items() if value is not None}
-        return chooser_for(self.home, self.folder, self.environment, overrides_from(given))
+        return chooser_for(self.home, self.folder, self.environment, given)
 
     def scope(self, project: bool, in_home: bool = False) -> Scope:
         if project and in_home:

@@ -15,11 +15,11 @@ def delete_session(operations: Operations, session: Ref) -> Operation[r.SessionI
     """The journal goes last, so that a deletion that fails halfway can be repeated."""
     project, connection = operations.project, operations.connection
     request = r.PrepareDeletion(project=project, session=inputs.valid_text(str(session)))
-    doomed: r.Done = yield from connection.request("kernel", request)
-    family = tuple(str(member.id) for member in doomed.sessions)
+    prepared: r.Done = yield from connection.request("kernel", request)
+    family = tuple(str(member.id) for member in prepared.sessions)
     store = operations.home.project_store(project)
     if os.path.exists(os.path.join(store, "checkpoints")):
         yield from ask_executor(operations, FORGET_TOOL, ForgetCheckpoints(sessions=family))
     if os.path.exists(os.path.join(store, "schedules.db")):  # or the scheduler would be started for nothing
-        yield from connection.request("scheduler", ForgetRuns(project=project, tasks=doomed.tasks))
+        yield from connection.request("scheduler", ForgetRuns(project=project, tasks=prepared.tasks))
     return (yield from operations.ask_one(r.DeleteSession(), family[0]))

@@ -46,7 +46,7 @@ class ReviewReport(Record, frozen=True):
 
 
 def read_findings(answer: str) -> list[Finding]:
-    """Every findings object in an answer, whatever prose or fence is around it. One that is broken fails them all."""
+    """Reads every findings object in an answer, whatever text is around it. A broken one fails them all."""
     findings: list[Finding] = []
     opening, end = re.compile(r'"findings"\s*:\s*'), 0
     try:

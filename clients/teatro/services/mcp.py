@@ -1,4 +1,4 @@
-"""What the commands, the chat and the channels ask of the MCP host."""
+"""Asks the MCP host about its servers, and signs in to them."""
 
 import time
 from collections.abc import Callable
@@ -66,7 +66,7 @@ class Servers:
         return control_tools.unpack(result.final, kind)
 
     def status(self) -> Operation[list[control_tools.ServerStatus]]:
-        """Of every configured server. Those that may start are started."""
+        """Reports on every configured server, and starts those that may start."""
         loaded = self.load()
         servers, problems = prepare_servers(loaded)
         live = (yield from self.ask(control_tools.Status(), list[control_tools.ServerStatus])) if servers else []

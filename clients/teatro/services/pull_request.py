@@ -1,4 +1,4 @@
-"""`--pr`: a pull request for what a task committed, made with the same tools and gate as the model's own."""
+"""Opens a pull request for a task's commits, with the same tools and gate as the model uses."""
 
 import shlex
 from collections.abc import Callable, Mapping

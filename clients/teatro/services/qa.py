@@ -1,4 +1,4 @@
-"""A QA run: a task that has the isolated browser and the QA tools, and nothing else."""
+"""Runs QA as a task that has the isolated browser and the QA tools, and nothing else."""
 
 from msgspec.structs import replace
 

@@ -1,4 +1,4 @@
-"""What the `refactor` command and `/refactor` ask for."""
+"""Builds the tool calls and the goal for a refactoring."""
 
 import os
 from typing import Annotated
@@ -19,7 +19,7 @@ from it afterwards, so export again what you move.
 
 
 def rename(old: str, new: str, *, file: str = "", line: Annotated[int, Meta(ge=0)] = 0) -> dict[str, object]:
-    """The arguments for the `refactor` tool, as `move` and `extract` give them too."""
+    """Returns the arguments for the `refactor` tool, as `move` and `extract` do."""
     return {"action": "rename", "symbol": old, "to": new, "path": file, "line": line}
 
 

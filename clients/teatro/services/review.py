@@ -1,4 +1,4 @@
-"""A read-only review of a diff, in as many tasks as the model's window calls for."""
+"""Reviews a diff, in as many read-only tasks as the model's window calls for."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -35,7 +35,7 @@ Your last message must be one JSON object in this form, whose list is empty if y
 
 
 class Review:
-    """Of `piped` if it is given, else of the work tree against the merge base with `base`, or against HEAD.
+    """Reviews `piped` if it is given, or else the work tree against the merge base with `base`, or against HEAD.
 
     Making one reads the settings.
     """

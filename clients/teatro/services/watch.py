@@ -27,7 +27,7 @@ Author = Literal["user", "task", "unknown"]
 
 
 class Authorship:
-    """Who changed what during one task. No watcher says that, so the task's checkpoint is asked.
+    """Finds out who changed what during one task. No watcher says that, so the task's checkpoint is asked.
 
     `digests` are those of the watched files as the task found them.
     """
@@ -70,7 +70,7 @@ class Authorship:
         return _changed_at(path) <= self._ended and self._digests.get(path) == _digest(path)
 
     def _recorded(self, client: Driver) -> Restoration | None:
-        """None if the checkpoint does not list all of the task's changes."""
+        """Returns None if the checkpoint does not list all of the task's changes."""
         if not (self._has_checkpoint and (self._written or self._ran_commands)):
             return None
         try:
@@ -129,7 +129,7 @@ class Watcher:
         self._is_no_litter = watchfiles.DefaultFilter()
 
     def batches(self) -> Iterator[set[str]]:
-        """The real paths of changed files. The first batch comes once the watch is set, and any may be empty.
+        """Yields the real paths of changed files. The first batch comes once the watch is set. Any may be empty.
 
         What changes while the caller is busy is kept for the next batch.
         """
@@ -141,7 +141,7 @@ class Watcher:
             yield self._not_ignored({path for path in paths if self._is_wanted(path)})
 
     def digests(self) -> dict[str, bytes]:
-        """Of the watched files, by real path. A file is read again only if it has changed."""
+        """Hashes the watched files, by real path. A file is read again only if it has changed."""
         names = self._ask_git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         known, self._digests = self._digests, {}
         for path in (os.path.join(self._project, name) for name in names):

@@ -1,4 +1,4 @@
-"""`--worktree`: tasks work in a git worktree on a new branch, under the settings of the project itself."""
+"""Makes and removes the git worktree of `--worktree`, whose tasks keep the project's own settings."""
 
 import os
 from collections.abc import Callable
@@ -38,7 +38,7 @@ class Worktree:
         """Removes the worktree and its branch, unless they hold anything, and tells the user which it did."""
         folder = self.operations.folder
         try:
-            reason = "a task may still run in it" if in_use else self._holdings()
+            reason = "a task may still run in it" if in_use else self._reason_to_keep()
             if not reason:
                 self._git.run("worktree", "remove", folder)  # It is never forced, so git checks once more.
                 self._git.attempt("update-ref", "-d", f"refs/heads/{self.branch}", self._start)
@@ -49,7 +49,7 @@ class Worktree:
         tell(f"The worktree is kept at {folder} (branch {self.branch}): {reason}.")
         return KeptWorktree(folder=folder, branch=self.branch)
 
-    def _holdings(self) -> str:
+    def _reason_to_keep(self) -> str:
         """Says what work it holds. Ignored files count as work, except for caches."""
         git = Git(self.operations.folder, self.operations.environment)
         visited = git.value("log", "--walk-reflogs", "--format=%H", "HEAD", "--").split()

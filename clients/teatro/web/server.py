@@ -72,7 +72,7 @@ def run(launch: Launch, on_ready: Callable[[Running], object], held: socket.sock
         same = msgspec.structs.replace(launch, port=int(url.rpartition(":")[2]))
         listener.set_inheritable(True)
         os.execv(sys.executable, lifecycle.command(same, listener))
-    lifecycle.bequeath(home, listener)
+    lifecycle.hand_over_socket(home, listener)
     os._exit(0)  # a thread that is still at work must not keep the lock
 
 

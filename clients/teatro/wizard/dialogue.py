@@ -1,4 +1,4 @@
-"""Questions at the user's terminal, whatever stdin and stdout are."""
+"""Asks questions at the user's terminal, whatever stdin and stdout are."""
 
 import os
 import termios
@@ -60,7 +60,7 @@ class Dialogue:
             self.say(f"  {number:2}  {one_line(label, 110)}")
 
     def pick(self, question: str, options: Mapping[str, T]) -> T:
-        """By number, or by the start of a label. Enter takes the first."""
+        """Lets the user choose by number, or by the start of a label. Enter takes the first."""
         labels = list(options)
         self.menu(labels)
         while True:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from teatro.config.resolve import NoKeyError, NoModelError
+from teatro.config.choice import NoKeyError, NoModelError
 from teatro.config.resolved import Resolved
-from teatro.sdk.operations import Operations, overrides_from
+from teatro.sdk.operations import Operations
 
 MISSING = (NoModelError, NoKeyError)
 
@@ -17,7 +17,7 @@ def set_up_model(operations: Operations, arguments: Mapping[str, Any], ask: bool
     """
     from teatro.wizard.first_run import settle
 
-    settle(operations.folder, operations.environment, overrides_from(arguments), ask, operations.notify)
+    settle(operations.folder, operations.environment, arguments, ask, operations.notify)
 
 
 def resolve_or_set_up(operations: Operations, goal: str, arguments: Mapping[str, Any], ask: bool) -> Resolved:

@@ -1,12 +1,13 @@
 """Settles on a model when a task finds none."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from teatro.config import manage
 from teatro.config.choice import AUTO, Chooser, NoKeyError, NoModelError
 from teatro.config.keys import GENERAL_VARIABLE
 from teatro.config.project import Project
-from teatro.config.resolve import Overrides, chooser_for
+from teatro.config.resolve import chooser_for
 from teatro.services.health.servers import running_servers, served_models
 from teatro.wizard.dialogue import Dialogue, open_dialogue
 from teatro.wizard.model_setup import Wizard, ready_options
@@ -15,7 +16,11 @@ from teatro_lib.settings.providers import BARE_ADDRESS
 
 
 def settle(
-    folder: str, environment: Mapping[str, str], overrides: Overrides, ask: bool, notify: Callable[[str], None] | None
+    folder: str,
+    environment: Mapping[str, str],
+    overrides: Mapping[str, Any],
+    ask: bool,
+    notify: Callable[[str], None] | None,
 ) -> None:
     chooser = chooser_for(Project.at(folder, environment).home, folder, environment, overrides)
     try:
@@ -31,7 +36,7 @@ def settle(
         named = chooser.selection()[0]
         if named and (named.name == BARE_ADDRESS or not named.is_global):
             raise
-        if not named and (overrides.api_key or environment.get(GENERAL_VARIABLE, "").strip()):
+        if not named and (overrides.get("api_key") or environment.get(GENERAL_VARIABLE, "").strip()):
             raise  # the key is meant for some other place, and the error says how to name it
         dialogue = open_dialogue() if ask else None
         if _use_what_is_ready(chooser, dialogue, notify or (lambda _: None)):

@@ -1,4 +1,4 @@
-"""The wizard's part for a model that Teatro serves itself."""
+"""Sets up a model that Teatro serves itself."""
 
 import importlib.util
 import os
@@ -49,7 +49,10 @@ def set_up_local(dialogue: Dialogue, scope: Scope, environment: Mapping[str, str
         with Client("/", environment, dialogue.say) as teatro:
             try_model(teatro, {"provider": LOCAL_PROVIDER, "model": model})
     except (TeatroError, KeyboardInterrupt):
-        _install(scope, before, entry_before) if before and entry_before else _uninstall(scope)
+        if before and entry_before:
+            _install(scope, before, entry_before)
+        else:
+            _uninstall(scope)
         raise
     chooser = chooser_for(scope.home, "/", environment, Overrides())
     provider = chooser.registry.get(LOCAL_PROVIDER)
@@ -68,7 +71,7 @@ def _install(scope: Scope, config: local_model.LocalModelConfig, entry: object) 
     """Returns the provider's entry that it replaced."""
     local_model.stop(scope.home)
     write_text(
-        local_model.recipe_path(scope.home), msgspec.json.format(msgspec.json.encode(config)).decode(), private=True
+        local_model.config_path(scope.home), msgspec.json.format(msgspec.json.encode(config)).decode(), private=True
     )
     with editing(scope, PROVIDERS) as providers:
         replaced = providers.get(("providers", LOCAL_PROVIDER))
@@ -81,7 +84,7 @@ def _uninstall(scope: Scope) -> None:
     local_model.stop(scope.home)
     manage.remove_provider(scope, LOCAL_PROVIDER)
     manage.remove_key(scope, LOCAL_PROVIDER)
-    os.unlink(local_model.recipe_path(scope.home))
+    os.unlink(local_model.config_path(scope.home))
 
 
 def _model_file(dialogue: Dialogue, scope: Scope, environment: Mapping[str, str]) -> str:

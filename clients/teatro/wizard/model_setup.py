@@ -26,7 +26,7 @@ MAX_LISTED = 12
 def ready_options(
     chooser: Chooser, candidates: Iterable[Candidate], servers: Mapping[str, list[str]]
 ) -> dict[str, tuple[str, str]]:
-    """The provider and model of each choice that needs no more set-up, by a label that names its key's source."""
+    """Returns the provider and model of each choice that is ready, by a label that names its key's source."""
     options = {}
     for each in candidates:
         if each.model and each.provider not in servers and chooser.registry.get(each.provider).is_global:
@@ -50,7 +50,10 @@ class Wizard:
         """A step that fails says why, and the questions start again."""
         while True:
             try:
-                self._connect(provider) if provider else self._choose()
+                if provider:
+                    self._connect(provider)
+                else:
+                    self._choose()
                 return self._report()
             except LeftError:
                 raise
@@ -61,7 +64,7 @@ class Wizard:
                 provider = None
 
     def add_key(self, choice: Choice) -> None:
-        """For a task whose provider and model are chosen. The user's usual model stays as it is."""
+        """Asks for the key of a model that is already chosen. The user's usual model stays as it is."""
         provider = choice.provider
         while not (key := self._dialogue.secret(f"Key for {provider.name} at {provider.origin} (not shown)")):
             self._dialogue.say("Paste the key, or press Ctrl-C to leave.")

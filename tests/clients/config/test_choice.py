@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
+from teatro.config.choice import Candidate, NoKeyError, NoModelError
 from teatro.config.facts import Known, remember_server
-from teatro.config.resolve import Candidate, NoKeyError, NoModelError, resolve_grant
+from teatro.config.resolve import resolve_grant
 from teatro_core.messages.model import Prices, Usage
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.settings.fields import flatten

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from teatro.config.resolve import NoKeyError, NoModelError, Overrides, resolve_task
+from teatro.config.choice import NoKeyError, NoModelError
+from teatro.config.resolve import Overrides, resolve_task
 from teatro.wizard import first_run
 from teatro_core.runtime.home import Home
 from tests.support.model import Refusal
@@ -12,7 +13,7 @@ from tests.support.terminal import Tmux
 
 SETTLE = (
     f'{sys.executable} -c "import os, teatro.wizard.first_run as o; '
-    'o.settle(os.getcwd(), os.environ, o.Overrides(), True, None)" </dev/null'
+    'o.settle(os.getcwd(), os.environ, {}, True, None)" </dev/null'
 )
 
 

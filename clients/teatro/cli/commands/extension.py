@@ -43,9 +43,9 @@ def extension(
         raise TeatroError(listening.error or listening.final)
     is_paired, is_connected = bool(pairing.load(home).key), listening.final == "connected"
     code = pairing.new_code(home) if pair or not (is_paired or unpair) else None
-    place = {"folder": pairing.extension_folder(), "port": settings.tools.browser.ws_port}
+    details = {"folder": pairing.extension_folder(), "port": settings.tools.browser.ws_port}
     if as_json:
-        print_json(place | {"paired": is_paired, "connected": is_connected, "code": code})
+        print_json(details | {"paired": is_paired, "connected": is_connected, "code": code})
     elif unpair:
         print("No browser is paired now.")
     else:
@@ -54,4 +54,4 @@ def extension(
         )
         if code:
             last = f"Enter this code there. It works once, within {pairing.CODE_SECONDS // 60} minutes:\n   {code}"
-        print(printable(STEPS.format(**place, last=last)))
+        print(printable(STEPS.format(**details, last=last)))

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class HelperFork(Generic[T]):
-    """Made ahead of time, and before any thread. `work` must change nothing, and what it prints is lost.
+    """It is made ahead of time, and before any thread. `work` must change nothing, and what it prints is lost.
 
     `warm_up` runs while the question is awaited, and copies pages that `work` would have to.
     """
@@ -49,7 +49,7 @@ class HelperFork(Generic[T]):
             stream.write(marshal.dumps(question))
 
     def answer(self) -> T | None:
-        """None if the work failed in any way. This ends the fork."""
+        """Returns None if the work failed in any way. This ends the fork."""
         try:
             with open(self._answered, "rb") as stream:
                 return pickle.load(stream)  # type: ignore[no-any-return]

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from teatro.config.choice import AUTO, Chooser
-from teatro.config.resolve import Overrides, chooser_for
+from teatro.config.resolve import chooser_for
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
 from teatro.conversation.registry import command
@@ -19,10 +19,8 @@ async def model(conversation: Conversation, name: str) -> None:
     from teatro.config.report import current_provider
 
     operations, frontend = conversation.operations, conversation.frontend
-    flags: dict[str, Any] = {
-        key: conversation.arguments.get(key) for key in (*OF_ONE_PROVIDER, "provider", "model", "trust")
-    }
-    chooser = chooser_for(operations.home, conversation.settings_folder, operations.environment, Overrides(**flags))
+    flags = {key: conversation.arguments.get(key) for key in (*OF_ONE_PROVIDER, "provider", "model", "trust")}
+    chooser = chooser_for(operations.home, conversation.settings_folder, operations.environment, flags)
     if not name:
         chosen = await frontend.pick("Model for this chat", *await asyncio.to_thread(model_options, chooser))
         name = (await frontend.enter("PROVIDER/ID, or an id alone") if chosen == _ANOTHER else chosen) or ""

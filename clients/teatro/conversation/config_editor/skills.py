@@ -8,7 +8,7 @@ from teatro.conversation.frontend import Option, confirm
 from teatro.render import views
 from teatro.services import settings
 from teatro.services.skills import actions
-from teatro.services.skills.manage import Shelf
+from teatro.services.skills.manage import SkillStore
 
 _ACTIONS = (
     Option("+search", "Search the catalogue…"),
@@ -23,7 +23,7 @@ async def edit_skills(editor: ConfigEditor) -> None:
 
     def options() -> list[Option]:
         loaded = editor.load()
-        rows = Shelf(loaded.home, loaded.project, loaded.environment).rows(enabled())
+        rows = SkillStore(loaded.home, loaded.project, loaded.environment).rows(enabled())
         return [
             *_ACTIONS,
             *(Option(row.name, row.name + (" (on)" if row.active else ""), row.description) for row in rows),

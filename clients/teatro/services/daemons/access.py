@@ -1,4 +1,4 @@
-"""Who may use a daemon: whoever has the user's token, and the devices that were paired with the project.
+"""Admits to a daemon whoever has the user's token, and the devices that were paired with the project.
 
 Codes and devices' tokens are stored as hashes. The files are read on each use, so a revocation holds at once.
 """
@@ -72,7 +72,7 @@ class Access:
         return device.id if device else None
 
     def offer(self) -> str:
-        """A new one-time code, which takes the place of an unused one."""
+        """Makes a one-time code, which replaces an unused one."""
         code = "".join(secrets.choice(_CODE_SIGNS) for _ in range(10))
         with self._editing() as book:
             book.code, book.expires, book.tries = _hash(code), time.time() + CODE_SECONDS, CODE_TRIES
@@ -95,7 +95,7 @@ class Access:
         return list(self._read().devices.values())
 
     def revoke(self, ref: str | None) -> list[Pairing]:
-        """One pairing by its id, or with None all of them and the open code."""
+        """Revokes one pairing by its id, or with None all of them and the open code."""
         with self._editing() as book:
             gone = [device for device in book.devices.values() if ref is None or ref.strip().lower() == device.id]
             if ref is not None and not gone:
@@ -105,7 +105,7 @@ class Access:
         return gone
 
     def forget_all(self) -> None:
-        """For when the port was free: whoever took it meanwhile could read each token from a browser that visited."""
+        """Drops all pairings after the port was free, since whoever held it could have read a browser's token."""
         with settings_lock(self._home), contextlib.suppress(FileNotFoundError):
             os.unlink(self._path)
 

@@ -1,4 +1,4 @@
-"""Where a project's daemon listens, and under what name. Both are remembered in the home."""
+"""Chooses a daemon's port and name. Both are remembered in the home."""
 
 import contextlib
 import errno
@@ -27,7 +27,7 @@ class SavedAddress(msgspec.Struct):
 def listen(
     home: Home, project: str, host: str, port: int | None, name: str | None, held: socket.socket | None
 ) -> tuple[socket.socket, str]:
-    """A listening socket, and the daemon's name. Port 0 takes any free one, this once.
+    """Returns a listening socket, and the daemon's name. Port 0 takes any free one, this once.
 
     `held` is the socket of the daemon before this one. It serves on if it is at the right address, and else is closed.
     """
@@ -58,7 +58,7 @@ def is_loopback(listener: socket.socket) -> bool:
 
 
 def urls(listener: socket.socket) -> tuple[str, str | None]:
-    """The address for this machine, and the one for others if they can reach it."""
+    """Returns the address for this machine, and the one for others if they can reach it."""
     host, port = listener.getsockname()[:2]
     if not ipaddress.ip_address(host).is_unspecified:
         return _url(host, port), None if is_loopback(listener) else _url(host, port)

@@ -1,4 +1,4 @@
-"""An offer to pair a device, for the command line, the chat and the console alike."""
+"""Makes the code, the link and the QR code with which a device pairs."""
 
 from teatro.services.daemons.access import CODE_SECONDS, Access
 from teatro.services.daemons.lifecycle import Running

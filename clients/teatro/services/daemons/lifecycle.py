@@ -1,4 +1,4 @@
-"""Finding, starting and stopping daemons. The command line imports this, so it loads nothing of the server.
+"""Finds, starts and stops daemons. The command line imports this, so it loads nothing of the server.
 
 A daemon holds the lock on its own file under `run/daemons/`, so the lock is free exactly when it is gone.
 """
@@ -71,7 +71,7 @@ def every(home: Home) -> list[Running]:
 def start(
     home: Home, project: str, launch: Launch, environment: Mapping[str, str], held: "socket.socket | None" = None
 ) -> Running:
-    """The project's daemon, once it answers. One that runs already is left as it is.
+    """Starts the project's daemon, and returns once it answers. One that runs already is left as it is.
 
     `held` is the socket of the daemon before it, which is passed on and closed here.
     """
@@ -151,8 +151,8 @@ def take_over_socket(home: Home, daemon: Running) -> "socket.socket | None":
                 os.unlink(path)
 
 
-def bequeath(home: Home, listener: "socket.socket") -> None:
-    """A daemon's last act: its socket goes to the restart that waits for it, if one does."""
+def hand_over_socket(home: Home, listener: "socket.socket") -> None:
+    """Passes a stopping daemon's socket to the restart that waits for it, if one does."""
     import socket
 
     with socket.socket(socket.AF_UNIX) as handover, contextlib.suppress(OSError):

@@ -1,1 +1,1 @@
-"""What a task here would use, and whether it works."""
+"""Reports what a task here would use, and whether it works."""

@@ -9,7 +9,7 @@ from teatro.config.choice import Choice, Chooser
 from teatro.config.policy import build_policy
 from teatro.config.resolve import chooser_for
 from teatro.config.resolved import LOCAL_PROVIDER
-from teatro.sdk.operations import Operations, overrides_from
+from teatro.sdk.operations import Operations
 from teatro.sdk.sync import Driver
 from teatro.services.health.status import ANSWER_SECONDS, broker_state
 from teatro.services.health.test_call import LimitReachedError, try_model
@@ -46,7 +46,7 @@ def examine(folder: str, environment: Mapping[str, str]) -> Iterator[Check]:
 
 
 def examine_with(client: Driver, arguments: Mapping[str, Any]) -> Iterator[Check]:
-    """The same under a task's arguments, such as a chat's model."""
+    """Runs the same checks under a task's arguments, such as a chat's model."""
     home, environment = client.operations.home, client.operations.environment
     settings, chooser = _settings(client.operations, arguments)
     yield settings
@@ -67,7 +67,7 @@ def _skipped(name: str, obstacle: str) -> Check:
 
 def _settings(operations: Operations, arguments: Mapping[str, Any]) -> tuple[Check, Chooser | None]:
     try:
-        chooser = chooser_for(operations.home, operations.folder, operations.environment, overrides_from(arguments))
+        chooser = chooser_for(operations.home, operations.folder, operations.environment, arguments)
         build_policy(loaded := chooser.loaded)
         chooser.keyring.saved  # noqa: B018 (reads each keys.json)
         Vault(operations.home).read()

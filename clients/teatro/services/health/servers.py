@@ -13,7 +13,7 @@ PROBE_SECONDS = 2
 
 
 def running_servers(chooser: Chooser) -> dict[str, list[str]]:
-    """The models of each server that answers. `NO_PROBE` leaves out those whose address the user did not give."""
+    """Lists the models of each server that answers. With `NO_PROBE`, only addresses that the user gave count."""
     providers = [chooser.registry.get(name) for name in USUAL_SERVERS]
     if chooser.loaded.environment.get(NO_PROBE):
         providers = [each for each in providers if each.base_url != each.preset.base_url]
@@ -23,7 +23,7 @@ def running_servers(chooser: Chooser) -> dict[str, list[str]]:
 
 
 def served_models(chooser: Chooser, provider: Provider) -> list[str]:
-    """Those fit to be chosen unasked, in the server's order. Empty if it does not answer."""
+    """Lists the models that may be chosen unasked, in the server's order, or none if it does not answer."""
     try:
         return [model for model in ask_server(chooser, provider, PROBE_SECONDS) if _chats_here(model)]
     except TeatroError:

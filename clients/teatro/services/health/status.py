@@ -1,4 +1,4 @@
-"""What a task here would use, and what runs now. Looking starts nothing and asks no model."""
+"""Reports what a task here would use, and what runs now. It starts nothing and asks no model."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""One small real call, which shows whether a model answers."""
+"""Makes one small real call, which shows whether a model answers."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from teatro.sdk.sync import Driver
 from teatro_core.runtime.errors import TeatroError
 
 QUESTION = "Reply with the word OK."
-PATIENCE_SECONDS = 90
+TIMEOUT_SECONDS = 90
 
 
 class LimitReachedError(TeatroError):
@@ -23,7 +23,7 @@ def try_model(client: Driver, arguments: Mapping[str, Any]) -> None:
     Raises `LimitReachedError`, with no call made, once the day's limit is spent.
     """
     resolved = client.operations.resolve(QUESTION, {**arguments, "mode": "chat", "lean": True})
-    model = replace(resolved.options.models[0], retries=0, idle_seconds=PATIENCE_SECONDS)
+    model = replace(resolved.options.models[0], retries=0, idle_seconds=TIMEOUT_SECONDS)
     options = replace(resolved.options, models=(model,), hooks=())
     resolved = replace(resolved, options=options, notices=())
     with cancel_on_signals(client.operations):

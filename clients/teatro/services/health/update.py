@@ -14,7 +14,7 @@ from teatro_core.runtime.home import Home
 from teatro_core.util.files import read_text, settings_lock, write_text
 
 DAY = 24 * 3600
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 
 
 class _Record(msgspec.Struct):
@@ -26,7 +26,7 @@ class _Record(msgspec.Struct):
 
 
 def update_notice(home: Home, url: str | None, environment: Mapping[str, str]) -> str | None:
-    """A line for the user, at most once a day. Call it after a task: it never waits for the network, or raises."""
+    """Returns a line for the user at most once a day. It never raises, and never waits for the network."""
     if not url or (not (record := _read(home, url)).newer and not _is_due(record)):
         return None
     with suppress(TeatroError, OSError), settings_lock(home):
@@ -45,7 +45,7 @@ def _is_due(record: _Record) -> bool:
 
 
 def _numbers(version: str) -> tuple[int, ...]:
-    """Empty for anything but a final release. Zeros at the end do not count."""
+    """Parses a final release's version, and gives nothing for any other. Zeros at the end do not count."""
     parts = version.split(".")
     if len(version) > 32 or not all(part.isascii() and part.isdigit() for part in parts):
         return ()
@@ -81,7 +81,7 @@ def _ask(home: Home, url: str) -> None:
     from teatro_core.util.http import client
 
     os.closerange(3, 4096)  # whoever reads the caller's pipes must not wait for this process
-    signal.alarm(PATIENCE_SECONDS)
+    signal.alarm(TIMEOUT_SECONDS)
     with client(os.environ, follow_redirects=True) as http:
         match fetch_json(http, "GET", url):
             case {"version": str(version)} | {"info": {"version": str(version)}} | {"tag_name": str(version)}:

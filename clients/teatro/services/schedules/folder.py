@@ -1,4 +1,4 @@
-"""A project's `.teatro/schedules/`: finding, trusting and changing its files."""
+"""Finds, trusts and changes the files in a project's `.teatro/schedules/`."""
 
 import contextlib
 import os
@@ -38,7 +38,7 @@ class Entry(Struct, frozen=True):
 
     @property
     def problem(self) -> str:
-        """Why it cannot run, not even by hand."""
+        """Says why it cannot run, not even by hand."""
         if self.trusted or self.fault:
             return self.fault
         return f"The schedule {self.name} is new or changed. `teatro schedule trust` shows it and lets it run."
@@ -49,7 +49,7 @@ class Entry(Struct, frozen=True):
         return self.schedule
 
     def subjects(self) -> list[str]:
-        """Each thing that trusting it accepts, as a line."""
+        """Lists what trusting it would accept, one line for each thing."""
         if (schedule := self.schedule) is None:
             return []
         return [
@@ -80,14 +80,14 @@ class ScheduleFolder:
         return list(entries.values())
 
     def find(self, name: str) -> Entry:
-        """As the file is now."""
+        """Reads the schedule as its file is now."""
         names = {_name(path): path for path in self._files()}
         if path := names.get(name) or names.get(name.removesuffix(".md")):
             return self._read(path)
         raise NotFoundError(f"There is no schedule {valid_text(name)}. `teatro schedule list` shows them all.")
 
     def stamp(self) -> list[object]:
-        """It changes whenever `entries` may have, and costs no reading."""
+        """Returns a value that changes whenever `entries` may have, without reading any file."""
         stamps: list[object] = []
         for path in (self.home.file("trust.json"), SYSTEM_ZONE, *self._files()):
             with contextlib.suppress(OSError):

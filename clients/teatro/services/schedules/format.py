@@ -1,4 +1,4 @@
-"""What a schedule's file says."""
+"""Reads and writes the text of a schedule's file."""
 
 import hashlib
 import os
@@ -136,7 +136,7 @@ def _rule(entry: str, source: str) -> Rule:
 
 
 def _named_zone(name: str) -> str:
-    """In any letter case."""
+    """Finds a time zone by its name, in any letter case."""
     if name.startswith("/"):
         raise UsageError(f"{name!r} is a path. Set timezone to a name such as Europe/Paris.")
     try:

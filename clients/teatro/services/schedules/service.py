@@ -1,4 +1,4 @@
-"""What the command line, chat and the console do with schedules."""
+"""Asks the scheduler about a project's schedules and their runs."""
 
 import os
 import time
@@ -52,11 +52,11 @@ class ScheduleService:
         self.operations = operations
         self.folder = ScheduleFolder(operations.home, operations.project, operations.environment)
 
-    def listing(self, most_runs: int) -> Operation[list[ScheduleInfo]]:
+    def listing(self, max_runs: int) -> Operation[list[ScheduleInfo]]:
         if not (entries := self.folder.entries()):
             return []
         runs: dict[str, list[s.Run]] = {}
-        for run in (yield from self.runs("", most_runs)):
+        for run in (yield from self.runs("", max_runs)):
             runs.setdefault(run.schedule, []).append(run)
         sessions = {info.name: info.id for info in (yield from self.operations.ask(r.ListSessions()))}
         return [_info(each, sessions.get(session_name(each.name)), tuple(runs.get(each.name, ()))) for each in entries]
@@ -81,7 +81,7 @@ class ScheduleService:
                 require_tool(name, built_in, "The schedule's `tools`", wildcards=True)
 
     def runs(self, name: str, most: int) -> Operation[tuple[s.Run, ...]]:
-        """The latest of each schedule, or of the one named, and every open one."""
+        """Lists the latest runs of each schedule, or of the one named, and every open one."""
         return self._ask(s.ListRuns(schedule=name, most=most, project=self.operations.project))
 
     def run_now(self, name: str, to_end: bool) -> Operation[s.Run]:
@@ -94,7 +94,7 @@ class ScheduleService:
         return run
 
     def follow(self, run: s.Run) -> Operation[s.Run]:
-        """A run's end and its whole answer, from its task, which goes on if the daemon stops."""
+        """Reads a run's end and whole answer from its task, which goes on if the daemon stops."""
         if run.status != "running" and not run.result:
             return run
         feed = yield from self.operations.attach(session_name(run.schedule), 0, follow=True)

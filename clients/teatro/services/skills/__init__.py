@@ -1,1 +1,1 @@
-"""Installing, switching and removing skills."""
+"""Installs, switches and removes skills."""

@@ -1,4 +1,4 @@
-"""Listing, finding, installing and removing skills."""
+"""Lists, finds, installs and removes skills."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 
 from teatro.services.caller import Caller
-from teatro.services.skills.manage import Change, Row, Shelf
+from teatro.services.skills.manage import Change, Row, SkillStore
 from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_lib.settings.config import unset_setting
 from teatro_lib.settings.edit import Scope
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 
 def listing(caller: Caller) -> list[Row]:
-    shelf = _shelf(caller)
-    rows = shelf.rows([name for name, skill in caller.load().settings.skills.items() if skill.enabled])
-    for problem in [row.problem for row in rows if row.problem] + shelf.role_problems():
+    store = _store(caller)
+    rows = store.rows([name for name, skill in caller.load().settings.skills.items() if skill.enabled])
+    for problem in [row.problem for row in rows if row.problem] + store.role_problems():
         caller.warn(problem)
     return rows
 
@@ -39,17 +39,17 @@ def install(
     project: bool = False,
     force: bool = False,
 ) -> list[Change]:
-    return _shelf(caller).install(source, caller.folder, skill, every=every, in_project=project, force=force)
+    return _store(caller).install(source, caller.folder, skill, every=every, in_project=project, force=force)
 
 
 def refresh(caller: Caller, names: Sequence[str] = (), *, force: bool = False) -> list[Change]:
-    return _shelf(caller).refresh(names, force)
+    return _store(caller).refresh(names, force)
 
 
 def remove(caller: Caller, name: str, *, project: bool = False, in_home: bool = False) -> list[Change]:
     if project and in_home:
         raise UsageError("Give --project or --global, not both.")
-    change = _shelf(caller).remove(name, "project" if project else "home" if in_home else None)
+    change = _store(caller).remove(name, "project" if project else "home" if in_home else None)
     try:
         _turn_off(caller, change.name)
     except TeatroError as error:
@@ -66,5 +66,5 @@ def _turn_off(caller: Caller, name: str) -> None:
                 unset_setting(Scope(loaded.home, layer.directory), f"skills.{name}.enabled")
 
 
-def _shelf(caller: Caller) -> Shelf:
-    return Shelf(caller.home, caller.project, caller.environment)
+def _store(caller: Caller) -> SkillStore:
+    return SkillStore(caller.home, caller.project, caller.environment)

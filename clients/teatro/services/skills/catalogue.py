@@ -37,7 +37,7 @@ class _Answer(Struct):
 
 
 def search(query: str, limit: int, variables: Mapping[str, str]) -> list[Listing]:
-    """The most installed first. Entries that no GitHub repository holds cannot be installed, and are left out."""
+    """Lists the most installed first. It leaves out entries that are not on GitHub, which cannot be installed."""
     query = query.strip()
     if not 2 <= len(query) <= 200 or not query.isprintable():
         raise UsageError("Search for 2 to 200 characters of plain text.")

@@ -51,7 +51,7 @@ class _Record(Struct, frozen=True):
     digest: str | None
 
 
-class Shelf:
+class SkillStore:
     """The skills of one project and its user. `variables` are the user's environment."""
 
     def __init__(self, home: Home, project: str, variables: Mapping[str, str]) -> None:
@@ -98,7 +98,7 @@ class Shelf:
             return changes
 
     def refresh(self, names: Sequence[str] = (), force: bool = False) -> list[Change]:
-        """By default every installed skill. One that fails does not stop the rest."""
+        """Fetches skills again, by default all installed ones. One that fails does not stop the rest."""
         records = self._records()
         installed = [skill for origin in self._folders for skill in self._entries(origin) if skill.location in records]
         wanted = {self._find(name, None).name for name in names}
@@ -119,7 +119,7 @@ class Shelf:
         return changes
 
     def remove(self, name: str, origin: Origin | None = None) -> Change:
-        """By default the one in use. Unless it is exactly as installed, it is moved to the backups."""
+        """Removes a skill, by default the one in use. One that was changed is moved to the backups."""
         skill = self._find(name, origin)
         with self._changing(skill.origin) as (records, scratch):
             record = records.pop(skill.location, None)
@@ -200,7 +200,7 @@ class Shelf:
 
 
 def _examined(entry: Entry) -> tuple[str, str]:
-    """The description, or the problem."""
+    """Returns the description and the problem, of which one is empty."""
     try:
         return entry.read().description, ""
     except UsageError as error:
@@ -238,7 +238,7 @@ def _write(package: Package, folder: str) -> None:
 
 
 def _digest(location: str) -> str | None:
-    """Stands for every file's name and content. None for anything but a folder of plain files, as installs make."""
+    """Hashes every file's name and content. Returns None for anything but a folder of plain files."""
     if os.path.islink(location) or not os.path.isdir(location):
         return None
     whole = hashlib.sha256()

@@ -16,7 +16,7 @@ _OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_D
 
 
 class Repository:
-    """The tip of a branch or tag, in `scratch`. The user's git settings apply, and with them their credentials."""
+    """Fetches the tip of a branch or tag into `scratch`, with the user's git settings and credentials."""
 
     def __init__(self, url: str, ref: str, scratch: str, variables: Mapping[str, str]) -> None:
         self._url, self._scratch = url, scratch
@@ -26,7 +26,7 @@ class Repository:
         self._git("clone", "--quiet", "--bare", "--depth=1", "--no-tags", "--template=", *branch, "--", url, "clone")
 
     def files(self) -> dict[str, tuple[int, int, str]]:
-        """The mode, size and object of each path."""
+        """Returns the mode, size and object of each path."""
         found = {}
         for line in self._git("--git-dir=clone", "ls-tree", "-r", "-l", "-z", "HEAD").split(b"\0")[:-1]:
             facts, _, path = line.partition(b"\t")

@@ -49,7 +49,7 @@ class Package(Struct, frozen=True):
 
 
 def parse_source(text: str, folder: str) -> tuple[Source, str]:
-    """The source, and the skill that `owner/repo@skill` names."""
+    """Returns the source, and the skill that `owner/repo@skill` names."""
     if not text.strip() or not text.isprintable():
         raise UsageError("Give a path, a git URL or owner/repo@skill.")
     if os.path.exists(path := os.path.join(folder, os.path.expanduser(text))):
@@ -70,7 +70,7 @@ def parse_source(text: str, folder: str) -> tuple[Source, str]:
 
 
 def slug(name: str) -> str:
-    """A name that serves as a folder and as a key in the settings."""
+    """Returns a name that serves as a folder and as a key in the settings."""
     return re.sub(r"\W+", "-", name.lower()).strip("-")[:64]
 
 
@@ -93,7 +93,7 @@ class Tree:
         self._source, self._files, self._contents = source, files, contents
 
     def skills(self, inside: str) -> dict[str, str]:
-        """The main file of each skill at or below a path, by name. Of two with one name the shallower counts."""
+        """Finds each skill's main file at or below a path, by name. Of two with one name, the shallower wins."""
         regular = {path: size for path, (mode, size, _) in self._files.items() if stat.S_ISREG(mode)}
         if inside in regular or (len(regular) == 1 and os.path.isfile(self._source.address)):
             mains = [path for path in ([inside] if inside else regular) if path.lower().endswith(".md")]

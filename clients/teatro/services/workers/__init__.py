@@ -1,1 +1,1 @@
-"""Workers, from the user's side: starting one, listing them, and spreading a list of items over them."""
+"""Starts and lists workers, and spreads a list of items over them."""

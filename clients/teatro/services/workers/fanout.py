@@ -1,4 +1,4 @@
-"""One goal or command for each item of a list, spread over the workers."""
+"""Runs one goal or command for each item of a list, spread over the workers."""
 
 import re
 import shlex
@@ -39,7 +39,7 @@ class ItemResult(Record, frozen=True):
 
 
 def items_in(data: bytes) -> list[str]:
-    """One to a line. Blank lines do not count."""
+    """Reads one item from each line that is not blank."""
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:

@@ -1,4 +1,4 @@
-"""The workers that are connected."""
+"""Lists the workers that are connected."""
 
 from teatro_core.messages.base import Record
 from teatro_core.messages.broker import WorkerList

@@ -41,7 +41,7 @@ def become_worker(source: str | None, labels: Sequence[str], root: str | None, c
 
 
 def _files_among(*sources: str | None) -> list[str]:
-    """Their real paths. Linux also tells which file stdin is."""
+    """Returns the real paths of the sources that are files. Linux also tells which file stdin is."""
     names = ("/proc/self/fd/0" if text.strip() == "-" else os.path.expanduser(text.strip()) for text in sources if text)
     return [path for path in map(os.path.realpath, names) if os.path.isfile(path)]
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from teatro.sdk.operations import TaskMode
+from teatro.config.resolve import TaskMode
 from teatro.sdk.result import Result
 from teatro.web.daemon import Daemon
 from teatro.web.following import folder_within, wait_for_task

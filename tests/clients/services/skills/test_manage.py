@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from teatro.services.skills import repository, sources
-from teatro.services.skills.manage import Shelf
+from teatro.services.skills.manage import SkillStore
 from teatro.services.skills.sources import Source, parse_source
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 
@@ -25,7 +25,7 @@ def variables(folders):
 
 @pytest.fixture
 def shelf(folders, variables):
-    return Shelf(folders.home, folders.project, variables)
+    return SkillStore(folders.home, folders.project, variables)
 
 
 @pytest.fixture
