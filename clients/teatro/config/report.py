@@ -156,19 +156,6 @@ def rows_of(chooser: Chooser, models: list[tuple[Provider, str]]) -> list[ModelR
     return rows
 
 
-def prices_text(row: ModelRow) -> str:
-    if row.prices is None:
-        return "unknown"
-    tiers = "".join(f"; past {tier.above:,} prompt tokens, {_rates_text(tier)}" for tier in row.prices.tiers)
-    return f"{_rates_text(row.prices)}, per million tokens{tiers} ({row.prices_source})"
-
-
-def _rates_text(prices: Prices) -> str:
-    rates = {"in": prices.input, "out": prices.output, "cache read": prices.cache_read}
-    rates["cache write"] = prices.cache_write
-    return ", ".join(f"${rate:g} {label}" for label, rate in rates.items() if rate is not None)
-
-
 def overview(chooser: Chooser) -> Overview:
     loaded = chooser.loaded
     choice, problem = None, None

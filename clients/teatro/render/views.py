@@ -12,6 +12,7 @@ from teatro_lib.settings.config import SettingRow, as_text
 
 if TYPE_CHECKING:
     from teatro.config.manage_policy import RuleRow, ToolRow
+    from teatro.config.report import ModelRow
     from teatro.services.daemons.access import Pairing
     from teatro.services.edit import Edit, EditKind
     from teatro.services.health.status import Status
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from teatro.services.skills import catalogue, manage
     from teatro.services.workers.listing import WorkerRow
     from teatro_core.messages.broker import WorkerList
+    from teatro_core.messages.model import Prices
     from teatro_core.messages.schedules import Run
     from teatro_lib.audit import AuditEntry
     from teatro_lib.mcp.control_tools import ServerStatus
@@ -249,6 +251,19 @@ def fired(run: "Run") -> str:
 
 def cost(rows: "Mapping[str, Spending]") -> str:
     return COST.text(list(rows.values()))
+
+
+def prices(row: "ModelRow") -> str:
+    if row.prices is None:
+        return "unknown"
+    tiers = "".join(f"; past {tier.above:,} prompt tokens, {_rates_text(tier)}" for tier in row.prices.tiers)
+    return f"{_rates_text(row.prices)}, per million tokens{tiers} ({row.prices_source})"
+
+
+def _rates_text(listed: "Prices") -> str:
+    rates = {"in": listed.input, "out": listed.output, "cache read": listed.cache_read}
+    rates["cache write"] = listed.cache_write
+    return ", ".join(f"${rate:g} {label}" for label, rate in rates.items() if rate is not None)
 
 
 def verdict(found: "Verdict") -> str:

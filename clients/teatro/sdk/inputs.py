@@ -3,7 +3,7 @@
 import codecs
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from teatro_core.messages.model import Image
 from teatro_core.messages.tasks import FIRST, LAST, Attachment
@@ -20,6 +20,12 @@ TOO_LARGE = f"The input is past the limit of {MAX_INPUT_SIZE >> 20} MB. Leave it
 def valid_text(text: str) -> str:
     """Arguments may hold bytes that are not UTF-8, which no message can carry."""
     return text.encode(errors="replace").decode()
+
+
+def require_known(arguments: Mapping[str, object], known: type) -> None:
+    """Refuses a keyword that is not a key of the TypedDict `known`, as Python does for a plain function."""
+    if unknown := arguments.keys() - known.__annotations__:
+        raise TypeError(f"Unknown arguments: {', '.join(sorted(unknown))}")
 
 
 def checked_goal(goal: str) -> str:

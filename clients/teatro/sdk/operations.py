@@ -91,8 +91,7 @@ class Operations:
 
     def resolve(self, goal: str, arguments: Mapping[str, Any], tool: str = "") -> Resolved:
         """Reads the settings for a task, or for a call of `tool`."""
-        if unknown := arguments.keys() - TaskArguments.__annotations__:
-            raise TypeError(f"Unknown arguments: {', '.join(sorted(unknown))}")
+        inputs.require_known(arguments, TaskArguments)
         resolve = resolve_direct if tool else resolve_task
         resolved = resolve(self.home, self.origin.folder, self.environment, arguments, tool or goal)
         if self.origin.mcp_servers and not tool:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from teatro.sdk.connection import Operation
+from teatro.sdk.inputs import require_known
 from teatro.sdk.operations import Operations, Ref
 from teatro_core.messages import requests as r
 from teatro_core.messages.checkpoints import TOOL, CheckpointAnswer, CheckpointInfo, CheckpointRequest, Restoration
@@ -58,9 +59,7 @@ def redo(operations: Operations, ref: Ref, **options: Unpack[RedoOptions]) -> Op
 
 
 def _request(action: Literal["undo", "redo"], ref: Ref, **options: Unpack[UndoOptions]) -> CheckpointRequest:
-    known = UndoOptions.__annotations__ if action == "undo" else RedoOptions.__annotations__
-    if unknown := options.keys() - known:  # a misspelt `preview` must not change files
-        raise TypeError(f"Unknown arguments: {', '.join(sorted(unknown))}")
+    require_known(options, UndoOptions if action == "undo" else RedoOptions)  # A misspelt `preview` would change files.
     keep, force = options.get("keep"), options.get("force")
     if keep and force:
         raise UsageError("Give --keep or --force, not both.")

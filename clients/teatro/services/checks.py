@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from teatro.sdk.connection import Operation
 from teatro.sdk.feed import Feed
-from teatro.sdk.operations import Follow, Operations
+from teatro.sdk.inputs import require_known
+from teatro.sdk.operations import Follow, Operations, TaskArguments
 from teatro.services.hidden_tools import ask_executor
 from teatro_core.messages import events as e
 from teatro_core.messages.base import Record
@@ -44,6 +45,7 @@ def run_checks(
     operations: Operations, arguments: Mapping[str, Any], follow: Follow | None, patch: bool, base: str | None
 ) -> Operation[CheckReport]:
     """Runs every check, and with `patch` then looks over the changes since the commit `base`, or since HEAD."""
+    require_known(arguments, TaskArguments)
     given = {name: arguments[name] for name in _BEARS_ON_CHECKS if name in arguments}
     unstored: dict[str, Any] = given | {"memory": True}
     listed = yield from operations.call(FIND_TOOL, {"everything": True}, **unstored)

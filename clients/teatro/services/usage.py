@@ -2,7 +2,7 @@
 
 import time
 from contextlib import closing
-from typing import Annotated
+from typing import Annotated, get_args
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -10,9 +10,11 @@ from msgspec.structs import replace
 from teatro.sdk.connection import Operation
 from teatro.sdk.operations import Operations, Ref
 from teatro_core.messages.requests import FindSession
-from teatro_core.runtime.errors import NotFoundError
+from teatro_core.runtime.errors import NotFoundError, UsageError
 from teatro_lib.audit import AuditEntry, latest
 from teatro_lib.usage import Grouping, Spending, UsageLedger, day_of
+
+MAX_DAYS = 36_500
 
 
 def cost(operations: Operations, session: Ref = "") -> Operation[dict[str, Spending]]:
@@ -37,6 +39,8 @@ def cost(operations: Operations, session: Ref = "") -> Operation[dict[str, Spend
 
 def grouped(operations: Operations, by: Grouping, days: int, this_project: bool) -> list[Spending]:
     """Sessions are numbered by project, so a count by session covers this project alone."""
+    if by not in get_args(Grouping) or not 1 <= days <= MAX_DAYS:
+        raise UsageError(f"Count by one of {', '.join(get_args(Grouping))}, over 1 to {MAX_DAYS:,} days.")
     with closing(UsageLedger(operations.home)) as ledger:
         return ledger.grouped(by, _first_of(days), operations.project if this_project or by == "session" else None)
 

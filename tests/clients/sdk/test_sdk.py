@@ -241,6 +241,16 @@ def test_a_loop_is_followed_to_its_end_and_its_usage_is_counted(stage, model):
         assert client.cost()["session"].prompt_tokens == result.usage.prompt_tokens
 
 
+def test_a_wrong_argument_is_refused_before_anything_runs(stage):
+    with stage.client() as client:
+        with pytest.raises(teatro.UsageError, match="Count by one of day"):
+            client.usage(by="week")
+        with pytest.raises(TypeError, match="yollo"):
+            client.checks(yollo=True)
+        with pytest.raises(teatro.UsageError, match="items"):
+            client.fanout("look at {}", "one item")
+
+
 def test_a_diff_is_reviewed(stage, model):
     model.play('{"findings": [{"file": "a.txt", "line": 1, "severity": "high", "title": "Spanish"}]}')
     with stage.client() as client:

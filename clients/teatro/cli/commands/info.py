@@ -5,7 +5,8 @@ import typer
 from teatro.cli.common import FolderOption, JsonFlag, print_json, say
 from teatro.cli.settings_common import caller_in
 from teatro.config.choice import Chooser
-from teatro.config.report import overview, prices_text
+from teatro.config.report import overview
+from teatro.render import views
 from teatro.render.printing import fields_text
 from teatro_lib.settings.config import as_text
 
@@ -27,7 +28,7 @@ def info(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
             "Address": f"{model.base_url} ({model.protocol})",
             "Key": found.key_source or "none",
             "Window": f"{model.context_window:,} tokens ({model.context_window_source})",
-            "Prices": prices_text(model),
+            "Prices": views.prices(model),
         }
     fields |= {"Problem": found.problem, "Compaction": found.compaction}
     say(fields_text(fields | {row.key: f"{as_text(row.value)} ({row.layer})" for row in found.settings}))

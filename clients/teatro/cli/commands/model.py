@@ -8,6 +8,7 @@ from teatro.cli.common import FolderOption, JsonFlag, command_group, print_json,
 from teatro.cli.settings_common import GlobalFlag, ProjectFlag, caller_in, flag_changes, pair_changes, say_edit
 from teatro.config import manage, report
 from teatro.config.choice import AUTO, Chooser
+from teatro.render import views
 from teatro.render.printing import fields_text
 from teatro.services import models
 from teatro_core.runtime.errors import NotFoundError, UsageError
@@ -90,7 +91,7 @@ def show(
                 "Model": f"{row.ref} ({row.layer})",
                 "Address": f"{row.base_url} ({row.protocol})",
                 "Window": f"{row.context_window:,} tokens ({row.context_window_source})",
-                "Prices": report.prices_text(row),
+                "Prices": views.prices(row),
                 "Tool calls": row.tool_call_mode,
                 "Effort": row.effort,
                 "Temperature": row.temperature,

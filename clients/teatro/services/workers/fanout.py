@@ -103,9 +103,7 @@ def fan_out(
     waiting, running, results = deque(range(len(items))), dict[int, Operation[ItemResult]](), dict[int, ItemResult]()
     counted = time.monotonic()
     try:
-        while waiting or running:
-            if operations.interrupt.received and not running:
-                raise KeyboardInterrupt
+        while running or (waiting and not operations.interrupt.received):
             if waiting and not at_once and time.monotonic() - counted > RECOUNT_SECONDS:
                 with suppress(TeatroError):
                     room = max(room, _capacity((yield from operations.workers()), label))
@@ -128,6 +126,8 @@ def fan_out(
     finally:
         for steps in running.values():
             steps.close()
+    if operations.interrupt.received:
+        raise KeyboardInterrupt
     return [results[number] for number in range(len(items))]
 
 
