@@ -5,6 +5,7 @@ import pytest
 
 from teatro.cli import app
 from teatro.cli import reference as command_reference
+from teatro.cli.command_names import names
 from teatro_core.messages import reference
 
 ROOT = Path(__file__).parent.parent
@@ -36,7 +37,7 @@ def test_every_command_has_a_purpose_and_an_example():
         verbs = getattr(command, "commands", {}).items()
         return own + [missing for verb, each in verbs for missing in without_help(each, f"{name} {verb}")]
 
-    assert [missing for name in app.names() for missing in without_help(app.load(name), name)] == []
+    assert [missing for name in names() for missing in without_help(app.load(name), name)] == []
 
 
 def test_the_files_of_one_step_exist():

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from teatro.cli import app
+from teatro.cli.command_names import names
 from teatro.conversation import registry
 from teatro_actors.executor.catalogue import all_tools
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
@@ -12,7 +13,7 @@ from tests.bench.latency.table import ROWS, UNTIMED
 
 
 def commands():
-    for name in app.names():
+    for name in names():
         verbs = getattr(app.load(name), "commands", {})
         yield from [f"{name} {verb}" for verb in verbs] or [name]
     yield from (f"/{name}" for name in registry.built_in())

@@ -50,7 +50,7 @@ SOURCES = {
     "A body with no token": "teatro.web.app MAX_PUBLIC_BODY_SIZE",
     "A message between": f"{CORE}.messages.broker MAX_MESSAGE_SIZE",
     "A frame over ssh": "teatro.remote.transports MAX_FRAME_SIZE",
-    "A worker's snapshot": f"{EXECUTOR}.remote.snapshot MAX_PACK_SIZE {EXECUTOR}.remote.copies MAX_PATCH_SIZE",
+    "A worker's snapshot": f"{EXECUTOR}.remote.snapshot MAX_PACK_SIZE {EXECUTOR}.worker.copies MAX_PATCH_SIZE",
 }
 
 

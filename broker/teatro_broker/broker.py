@@ -13,8 +13,8 @@ from teatro_broker.router import READABLE, Router
 from teatro_broker.routes import ACTORS, LOCAL_GUESTS, Peer
 from teatro_core.messages import broker as m
 from teatro_core.runtime import startup
-from teatro_core.runtime.actor import Boot
 from teatro_core.runtime.log import log
+from teatro_core.transport.actor import Boot
 from teatro_core.transport.link import decode_envelope
 
 if TYPE_CHECKING:
@@ -66,8 +66,7 @@ class Broker(Router):
                 next_tick = now + TICK_SECONDS
                 if not self._tick(now):
                     break
-        if self.relays:
-            self.relays.close()
+        self.relays.close()
         self.context.destroy(linger=200)
 
     def _receive(self) -> None:
@@ -100,12 +99,8 @@ class Broker(Router):
             case m.ListProcesses(request=request) if sender:
                 self._tell(sender, m.Processes(request=request, processes=self._processes(sender)))
             case m.ListWorkers(request=request) if sender:
-                self._tell(
-                    sender,
-                    m.WorkerList(
-                        request=request, workers=self.workers(), load=self.load, complete=not self.workers_due
-                    ),
-                )
+                workers, complete = self.workers(), not self.workers_due
+                self._tell(sender, m.WorkerList(request=request, workers=workers, load=self.load, complete=complete))
             case m.Reload(request=request) if sender:
                 self._tell(sender, self._reload().report(request))
             case m.OpenRelay() if sender:
@@ -165,8 +160,7 @@ class Broker(Router):
                 self._tell(peer, m.Busy(self.busy) if peer.hello.role == "relay" else m.Ping())
         if self.listener:
             self.listener.tick(now)
-        if self.relays:
-            self.relays.reap()
+        self.relays.reap()
         if 0 < self.workers_due <= now:
             self.workers_due = 0
             self._report_workers()

@@ -76,13 +76,8 @@ class Listener:
     def report(self, request: int) -> m.Reloaded:
         metrics = self.metrics.address if self.metrics else ""
         address = "" if self._closes_at else self.address
-        return m.Reloaded(
-            request=request,
-            address=address,
-            metrics=metrics,
-            problem=self.problem,
-            connected=tuple(p.key for p in self.peers.values()),
-        )
+        keys = tuple(peer.key for peer in self.peers.values())
+        return m.Reloaded(request=request, address=address, metrics=metrics, problem=self.problem, connected=keys)
 
     def figures(self) -> tuple[tuple[str, int, str], ...]:
         """Returns each metric's name, value and meaning."""

@@ -52,7 +52,7 @@ class MetricsServer(ThreadingTCPServer):
         self.server_close()
 
     def handle_error(self, *_: Any) -> None:
-        """A scraper that hangs up is no news."""
+        """A scraper that hangs up is not worth logging."""
 
 
 class _Handler(BaseHTTPRequestHandler):

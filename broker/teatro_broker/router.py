@@ -3,20 +3,18 @@
 import os
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import zmq
 
+from teatro_broker.relays import Relays
 from teatro_broker.routes import ACTORS, ALWAYS_THERE, PAIRED, ROUTES, Peer
 from teatro_core.messages import broker as m
 from teatro_core.messages.base import Message, encode
-from teatro_core.runtime.actor import ON_DEMAND, Boot
 from teatro_core.runtime.home import Home
 from teatro_core.runtime.log import log
+from teatro_core.transport.actor import ON_DEMAND, Boot
 from teatro_core.transport.link import QUEUE_LENGTH, seal
-
-if TYPE_CHECKING:
-    from teatro_broker.relays import Relays
 
 _NO_WAIT, _MORE, READABLE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE), int(zmq.POLLIN)
 
@@ -32,7 +30,7 @@ class Router:
         self.last_needed = time.monotonic()
         self.load = m.Load()
         self.routed = 0
-        self.relays: Relays | None = None
+        self.relays = Relays()
         self.workers_due = 0.0
         self.context = zmq.Context()
         self.watched: list[Any] = []
@@ -135,10 +133,7 @@ class Router:
             self._tell(self.by_name["redactor"], m.Workers(workers=self.workers(), complete=not self.workers_due))
 
     def open_relay(self, remote: Peer, peer_id: str = "") -> None:
-        from teatro_broker.relays import Relays
-
         if remote.hello.role == "remote" and _partner(remote) not in self.by_name:
-            self.relays = self.relays or Relays()
             self.relays.start(remote.id, peer_id)
 
     def _tell(self, peer: Peer, message: Message) -> None:

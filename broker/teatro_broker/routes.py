@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from teatro_core.messages.broker import Hello
-from teatro_core.runtime.actor import ON_DEMAND
+from teatro_core.transport.actor import ON_DEMAND
 
 # Nothing reaches the gateway or a tool host, or leaves a tool host, but through the redactor.
 ROUTES = {

@@ -10,9 +10,9 @@ import msgspec
 from teatro_core.messages.base import Message
 from teatro_core.messages.broker import Ready, Reload, Reloaded
 from teatro_core.runtime import startup
-from teatro_core.runtime.actor import Boot
 from teatro_core.runtime.home import Home
 from teatro_core.transport import peers
+from teatro_core.transport.actor import Boot
 from teatro_core.transport.curve import Credentials
 from teatro_core.transport.keys import broker_secret, public_key
 from teatro_core.transport.link import Link, decoders
@@ -21,7 +21,7 @@ from tests.support.peers import expect
 RUN = """
 import msgspec, sys
 from teatro_broker.broker import Broker
-from teatro_core.runtime.actor import Boot
+from teatro_core.transport.actor import Boot
 Broker(msgspec.json.decode(sys.argv[1], type=Boot)).run()
 """
 ACTORS = ("kernel", "gateway", "executor", "redactor")

@@ -18,8 +18,8 @@ from teatro_core.messages.base import Role
 from teatro_core.messages.hosts import OfferTools
 from teatro_core.messages.tasks import EndTask, TaskContext
 from teatro_core.messages.tools import Arguments, InspectCall, Intent, Output, RunCall
-from teatro_core.runtime.actor import Boot
 from teatro_core.runtime.errors import TeatroError
+from teatro_core.transport.actor import Boot
 from teatro_core.util.network_variables import NETWORK_VARIABLES
 from teatro_lib.browser import ADDRESS, tools
 from teatro_lib.browser.runs import Runs

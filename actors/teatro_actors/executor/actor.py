@@ -16,7 +16,7 @@ from teatro_actors.executor.shell.bash import Commands, with_notes
 from teatro_actors.executor.shell.launcher import Launcher
 from teatro_actors.executor.spool import Spools
 from teatro_actors.executor.tool import Tool, ToolError, require_approved
-from teatro_actors.executor.workspace import Workspace
+from teatro_actors.executor.workspace import Workspace, workspace_for
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Ready
 from teatro_core.messages.hosts import HostCall, WorkerParcel
@@ -33,7 +33,7 @@ from teatro_core.messages.tools import (
     Text,
     call_key,
 )
-from teatro_core.runtime.actor import Boot
+from teatro_core.transport.actor import Boot
 from teatro_lib.sandbox_support import Mechanism, available_mechanism
 from teatro_lib.toolkit.host import CallRunner, Results, ToHost
 from teatro_lib.toolkit.spec import parse_arguments
@@ -127,8 +127,7 @@ class Executor(CallRunner):
             return Prepared(task=request.task, failure=explain(error))
 
     async def _record(self, call: HostCall, context: TaskContext) -> None:
-        at = (call.session, call.task, context.options.folder)
-        workspace = Workspace(self.home, context.options, context.environment, *at, {}, call_key=call.call_id)
+        workspace = replace(workspace_for(self.home, context, call.session), call_key=call.call_id)
         try:
             await (activity.after_change if call.has_ended else activity.before_change)(workspace, ())
         finally:  # or the call would wait for ever
@@ -137,7 +136,7 @@ class Executor(CallRunner):
     async def _inspect(self, request: InspectCall, workspace: Workspace) -> None:
         answer = await self._inspection(request, request.words, workspace)
         if request.words and (dotenv_files := self._dotenv_files.get(request.task)):
-            answer = replace(answer, diff=dotenv_files.news(answer.intent.reads) + answer.diff)
+            answer = replace(answer, diff=dotenv_files.changes(answer.intent.reads) + answer.diff)
         self.send("redactor", answer)
 
     async def _inspection(
@@ -160,12 +159,8 @@ class Executor(CallRunner):
             output = await self._perform(request, workspace)
         except Exception as error:
             output = Output(text=explain(error), error=True)
-        result = RawResult(
-            session=request.session,
-            task=request.task,
-            call_id=request.call.id,
-            output=self._completed(output, request, workspace),
-        )
+        output = self._completed(output, request, workspace)
+        result = RawResult(session=request.session, task=request.task, call_id=request.call.id, output=output)
         if workspace.folder != (request.folder or workspace.options.folder):
             result = replace(result, folder=workspace.folder)
         if workspace.exports != exports and request.task in self.contexts:
@@ -174,7 +169,7 @@ class Executor(CallRunner):
         self.deliver(result, results)
 
     def _completed(self, output: Output, request: RunCall, workspace: Workspace) -> Output:
-        """A tool's output with what every result carries: ended jobs, changed `.env` files and warnings."""
+        """Adds what every result carries: ended jobs, changed `.env` files and warnings."""
         shown, diff = _true_sources(workspace, output.text, output.diff)
         spec = self._catalogue.specs.get(request.call.name)
         if spec and not spec.hidden:
@@ -182,7 +177,7 @@ class Executor(CallRunner):
         if dotenv_files := self._dotenv_files.get(request.task):
             folders = (request.folder or workspace.options.folder, workspace.folder)
             named = named_in(request.call.arguments, folders) if spec and spec.commands else quoted_from(shown)
-            shown = dotenv_files.news(named) + shown
+            shown = dotenv_files.changes(named) + shown
         return replace(output, text=shown, diff=diff, notices=output.notices + self._new_warnings(workspace))
 
     def _new_warnings(self, workspace: Workspace) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from teatro_actors.executor.prepare import read_start
+from teatro_actors.executor.prepare import read_as_utf8
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Excerpt, Text
 from teatro_core.util.files import is_settled
@@ -42,8 +42,8 @@ class DotenvFiles:
     def at_start(self) -> Text:
         return self._changed(path for folder in self._folders for path in self._paths(folder))
 
-    def news(self, named: Iterable[str] = ()) -> Text:
-        """The files that are new or changed since the last call, as excerpts that show nothing."""
+    def changes(self, named: Iterable[str] = ()) -> Text:
+        """Returns the files that are new or changed since the last call, as excerpts that show nothing."""
         if self._nested is None:  # searched for at the first call, so that no task waits for it to start
             self._nested = list(islice(_nested_files(self._options.project), MAX_FILES))
         files = islice(filter(os.path.isfile, dict.fromkeys(named)), MAX_FILES)
@@ -63,7 +63,7 @@ class DotenvFiles:
                 real = os.path.realpath(path)
                 if only_open and (not is_within(real, self._options.project) or is_hidden(real, self._options)):
                     continue
-                data = read_start(path, MAX_FILE_SIZE if is_dotenv(path) else MAX_NAMED_FILE_BYTES)
+                data = read_as_utf8(path, MAX_FILE_SIZE if is_dotenv(path) else MAX_NAMED_FILE_BYTES)
                 if data and (is_dotenv(path) or b"\0" not in data):  # A binary file has no names beside its values.
                     excerpts.append(Excerpt(data=data, end=0, source=real))
                     room -= len(data)

@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import stat
 
 from teatro_actors.executor import skills
 from teatro_actors.executor.excerpts import head_and_tail
@@ -11,6 +10,7 @@ from teatro_actors.executor.tool import clip, text
 from teatro_core.messages.tasks import Attachment, TaskOptions
 from teatro_core.messages.tools import MARGIN, Excerpt, Text
 from teatro_core.runtime.home import Home
+from teatro_core.util.files import read_start
 from teatro_core.util.project import folders_down, is_within
 
 INSTRUCTION_FILES = (".teatro/instructions.md", "AGENTS.md", "CLAUDE.md", "TEATRO.md")
@@ -30,7 +30,7 @@ def _from_files(home: Home, options: TaskOptions) -> Text:
     limit = min(MAX_INSTRUCTIONS_SIZE, options.models[0].context_window)
     found: dict[bytes, tuple[str, str]] = {}
     for name, path in _instruction_files(home, options):
-        data = read_start(path, 2 * (limit + MARGIN))
+        data = read_as_utf8(path, 2 * (limit + MARGIN))
         if data.strip():
             found.setdefault(data, (name, path))
     parts: list[str | Excerpt] = []
@@ -64,15 +64,9 @@ def _instruction_files(home: Home, options: TaskOptions) -> list[tuple[str, str]
     return files
 
 
-def read_start(path: str, limit: int) -> bytes:
-    """The start of a regular file in UTF-8, or nothing."""
-    try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            return b""
-        with open(path, "rb") as file:
-            data = file.read(limit)
-    except OSError:
-        return b""
+def read_as_utf8(path: str, limit: int) -> bytes:
+    """Returns the start of a regular file in UTF-8, or nothing."""
+    data = read_start(path, limit)
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = data.decode("utf-16", "replace").encode()
     return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")

@@ -108,7 +108,7 @@ class Spool:
 
 
 class Whole:
-    """Bytes from elsewhere, read as a spool is."""
+    """Offers bytes in memory through the methods of a spool."""
 
     def __init__(self, data: bytes) -> None:
         self.size = len(data)

@@ -1,7 +1,8 @@
 """What a tool is: a Struct of arguments and a function."""
 
 from collections.abc import Awaitable, Callable
-from typing import Generic
+from importlib import import_module
+from typing import Any, Generic
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -46,3 +47,8 @@ class Tool(Struct, Generic[A], frozen=True):
 def require_approved(intent: Intent, workspace: Workspace) -> None:
     if workspace.approved_intent not in (None, intent):
         raise ToolError("Nothing was done: the files changed after this call was checked. Look at them again.")
+
+
+def lazy(module: str, function: str) -> Any:
+    """Stands for a function in one of the executor's modules, which loads at the first call."""
+    return lambda *given: getattr(import_module(f"{__package__}.{module}"), function)(*given)

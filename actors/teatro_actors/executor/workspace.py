@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from msgspec import Struct
 
-from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tasks import TaskContext, TaskOptions
 from teatro_core.messages.tools import Intent, Text
 from teatro_core.runtime.home import Home
 
@@ -124,3 +124,8 @@ class Workspace(Struct):
     def output_limit(self) -> int:
         """The bytes of text that one result may hold: 50 kB, or about a quarter of a small model's window."""
         return min([50_000, *(model.context_window for model in self.options.models[:1])])
+
+
+def workspace_for(home: Home, context: TaskContext, session: str = "") -> Workspace:
+    """Makes one for work outside a tool's call. It runs no commands, and has no session state."""
+    return Workspace(home, context.options, context.environment, session, context.task, context.options.folder, {})

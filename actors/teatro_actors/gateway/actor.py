@@ -10,7 +10,7 @@ from teatro_actors.gateway.thread_pool import ThreadPool
 from teatro_core.messages.base import Role
 from teatro_core.messages.model import AskModel, HistoryNeeded
 from teatro_core.messages.tasks import CloseSession, EndTask, LiveTasks
-from teatro_core.runtime.actor import Actor, Boot
+from teatro_core.transport.actor import Actor, Boot
 
 
 class Session:

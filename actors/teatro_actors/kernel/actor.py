@@ -19,9 +19,9 @@ from teatro_core.messages.broker import Left, Revoked
 from teatro_core.messages.model import HistoryNeeded, ModelDelta, ModelFailed, ModelNotice, ModelReplied, ModelSpent
 from teatro_core.messages.tasks import Granted, StartTask, StartupSnapshot
 from teatro_core.messages.tools import CallResult, Inspection
-from teatro_core.runtime.actor import Actor, Boot
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.log import log_failure
+from teatro_core.transport.actor import Actor, Boot
 
 
 class Kernel(Actor):

@@ -20,8 +20,8 @@ from teatro_core.messages.base import Role
 from teatro_core.messages.hosts import HostAnswer, HostNotice, OfferTools
 from teatro_core.messages.tasks import EndTask, TaskContext
 from teatro_core.messages.tools import Arguments, Output, RunCall
-from teatro_core.runtime.actor import Boot
 from teatro_core.runtime.errors import UsageError
+from teatro_core.transport.actor import Boot
 from teatro_core.util.files import write_text
 from teatro_lib.mcp import control_tools
 from teatro_lib.mcp.server import Server, servers_of

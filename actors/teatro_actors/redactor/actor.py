@@ -16,9 +16,9 @@ from teatro_core.messages.base import Message, Role
 from teatro_core.messages.broker import Ready, Workers
 from teatro_core.messages.model import AskModel, AssistantEntry, Credentials, ModelFailed, ModelNotice
 from teatro_core.messages.requests import AnyTextRequest, Failed, Relayed, TextRequest
-from teatro_core.runtime.actor import Actor, Boot
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.log import log_failure
+from teatro_core.transport.actor import Actor, Boot
 from teatro_lib.running_task import RunningTask
 from teatro_lib.secrets.detect import detect
 from teatro_lib.secrets.engine import RedactionEngine, RedactionScope

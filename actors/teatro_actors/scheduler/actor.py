@@ -13,9 +13,9 @@ from teatro_actors.scheduler.record import FILE_NAME, FireRecord
 from teatro_core.messages import schedules as s
 from teatro_core.messages.base import Role
 from teatro_core.messages.requests import Failed
-from teatro_core.runtime.actor import Actor, Boot
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.log import log_failure
+from teatro_core.transport.actor import Actor, Boot
 
 MAX_SLEEP_SECONDS = 5  # timers stand still while the machine sleeps, and take no notice when its clock is set
 

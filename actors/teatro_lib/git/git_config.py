@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from teatro_core.util.files import read_start
+
 MAX_FILE_SIZE = 2**20
 
 # None of these names a program or a place to write to. Git and its tools keep adding keys, so any other may.
@@ -47,14 +49,8 @@ class Entry(NamedTuple):
 
 
 def read_text(path: str) -> str:
-    """The start of a regular file, or nothing."""
-    try:
-        if not os.path.isfile(path):
-            return ""
-        with open(path, "rb") as file:
-            return os.fsdecode(file.read(MAX_FILE_SIZE)).replace("\0", "")
-    except OSError:
-        return ""
+    """Returns the start of a regular file, or nothing."""
+    return os.fsdecode(read_start(path, MAX_FILE_SIZE)).replace("\0", "")
 
 
 def parse(text: str) -> list[Entry]:

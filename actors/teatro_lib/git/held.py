@@ -40,7 +40,7 @@ class Held(Struct):
         return File(present.mode, os.fsencode(text))
 
     def name(self, project: str) -> str:
-        """It holds no value, which may be a secret."""
+        """Names the change without its value, which may be a secret."""
         keys = dict.fromkeys(f"{each.section}.{each.key or '...'}" for each in self.added + self.removed)
         name = self.path.removeprefix(project + "/")
         return printable(f"{name} ({', '.join(keys)})" if keys else name)

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from teatro_core.messages.base import Role
 from teatro_core.messages.tasks import CloseSession, EndTask, LiveTasks, TaskContext
 from teatro_core.messages.tools import Effect, InspectCall, Intent, Output, RawInspection, RawResult, RunCall
-from teatro_core.runtime.actor import Boot
-from teatro_core.runtime.async_actor import AsyncActor
+from teatro_core.transport.actor import Boot
+from teatro_core.transport.async_actor import AsyncActor
 from teatro_core.transport.link import TooLargeError
 from teatro_lib.toolkit.text import ToolError, explain
 

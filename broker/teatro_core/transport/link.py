@@ -63,7 +63,7 @@ def decoders(accepts: Mapping[Role, Any]) -> dict[str, msgspec.msgpack.Decoder[A
 
 @functools.cache
 def _decoder(union: Any) -> msgspec.msgpack.Decoder[Any]:
-    """Kept, so that a fork finds the one that the supervisor built."""
+    """Caches each decoder, so that a fork finds the one that the supervisor built."""
     return msgspec.msgpack.Decoder(union)
 
 
@@ -80,12 +80,9 @@ class Link:
         name: str = "",
     ) -> None:
         name = name or (f"client:{os.urandom(6).hex()}" if role == "client" else role)
-        self._open(
-            Hello(
-                role=role, name=name, token=token, pid=os.getpid(), protocol=PROTOCOL_VERSION, fingerprint=fingerprint
-            ),
-            accepts,
-        ).connect(f"ipc://{path}")
+        pid = os.getpid()
+        hello = Hello(role=role, name=name, token=token, pid=pid, protocol=PROTOCOL_VERSION, fingerprint=fingerprint)
+        self._open(hello, accepts).connect(f"ipc://{path}")
 
     def _open(self, hello: Hello, accepts: Mapping[str, msgspec.msgpack.Decoder[Any]]) -> "zmq.Socket[bytes]":
         self.name = hello.name

@@ -104,7 +104,7 @@ def enrol(entries: Entries, ticket_key: str, key: str, machine: str) -> None:
 
 
 def revoke(entries: Entries, which: str) -> list[Entry]:
-    """By id or name. A pool takes its peers with it."""
+    """Revokes a key by its id or name. Revoking a pool revokes its peers too."""
     named = [entry for entry in entries.values() if which.lower() in (entry.id, entry.name.lower())] if which else []
     named = [entry for entry in named if not entry.revoked] or named[:1]
     if not named:

@@ -48,7 +48,7 @@ def join_address(host: str, port: int, scheme: str = "tcp") -> str:
 
 
 def read_ticket(source: str | None) -> Ticket:
-    """From a ticket's text, the name of a file that holds one, `-` for stdin, or with no source the environment."""
+    """Reads a ticket from its text, from a named file, from stdin for `-`, or else from the environment."""
     inherited = os.environ.pop(VARIABLE, "")  # a worker's commands must not find it
     source = (source or inherited).strip()
     if not source:

@@ -1,4 +1,4 @@
-"""Replaces files in one step. Settings files are also read with care, and changed under one lock."""
+"""Reads files without blocking on a pipe, replaces them in one step, and locks the settings."""
 
 import os
 import stat
@@ -31,6 +31,22 @@ def read_text(path: str, largest: int = MAX_FILE_SIZE) -> str | None:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_start(path: str | bytes, limit: int) -> bytes:
+    """Returns the start of a regular file, or nothing if there is none to read."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(limit)
+    return b""
+
+
+def folder_entries(folder: str) -> list[os.DirEntry[str]]:
+    """A folder that cannot be read counts as empty."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        return list(entries)
+    return []
 
 
 def is_settled(changed_ns: int, now_ns: int) -> bool:

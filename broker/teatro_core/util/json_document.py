@@ -9,7 +9,7 @@ from teatro_core.util.files import MAX_DEPTH
 
 
 def parse_document(text: str, source: str) -> dict[str, Any]:
-    """Loading the reader for comments takes several milliseconds, which JSON as Teatro writes it does without."""
+    """Tries plain JSON first, because the reader for comments takes several milliseconds to load."""
     with suppress(msgspec.DecodeError, RecursionError):
         document = msgspec.json.decode(text, type=dict[str, Any])
         laid_out = msgspec.json.format(text, indent=1)

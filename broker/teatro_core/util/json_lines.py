@@ -18,18 +18,15 @@ _PLAIN_MEMBERS = rb'(?:"(?:jsonrpc|method)":"[^"]*",?)*'
 
 
 class Line(NamedTuple):
-    """Of one that `is_cut`, only the two ends are kept."""
+    """A line that `is_cut` keeps only its two ends."""
 
     data: bytes
     is_cut: bool = False
 
     @property
     def is_answer(self) -> bool:
-        return bool(
-            re.match(
-                rb"\{" + _PLAIN_MEMBERS + rb"(?:" + _ID + rb",)?" + _PLAIN_MEMBERS + rb'"(?:result|error)"', self._head
-            )
-        )
+        opening = rb"\{" + _PLAIN_MEMBERS + rb"(?:" + _ID + rb",)?" + _PLAIN_MEMBERS
+        return bool(re.match(opening + rb'"(?:result|error)"', self._head))
 
     @property
     def id(self) -> int | str | None:
@@ -67,7 +64,7 @@ async def read_lines(read: Callable[[int], Awaitable[bytes]]) -> AsyncIterator[L
 async def accepted_lines(
     read: Callable[[int], Awaitable[bytes]], refuse: Callable[[bytes], Awaitable[object]]
 ) -> AsyncIterator[bytes]:
-    """For a server. A request past a limit is refused, and such an answer becomes an error, so nobody waits."""
+    """Filters a server's input. A request past a limit is refused, and such an answer becomes an error."""
     async for line in read_lines(read):
         if not (fault := PAST_THE_LIMIT if line.is_cut else _unreadable(line.data)):
             yield line.data

@@ -10,6 +10,7 @@ from typing import Any
 
 import typer
 
+from teatro.cli.command_names import names
 from teatro.cli.outcome import asks_for_json, before_dashes, exit_code_of
 from teatro.cli.typer_patch import convert_plainly
 from teatro_core.runtime.errors import UsageError
@@ -17,12 +18,6 @@ from teatro_core.util.project import working_folder
 
 DEFAULT = "exec"
 HELP = ["-h", "--help"]
-
-
-@functools.cache
-def names() -> list[str]:
-    files = os.listdir(os.path.join(os.path.dirname(__file__), "commands"))
-    return sorted(name[:-3].replace("_", "-") for name in files if name.endswith(".py") and not name.startswith("_"))
 
 
 @functools.cache

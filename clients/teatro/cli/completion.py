@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from teatro.cli import app
+from teatro.cli.command_names import names
 
 SCRIPTS = {
     "bash": """\
@@ -49,8 +50,8 @@ def complete(words: Sequence[str]) -> list[str]:
     if before[:1] in (["-C"], ["--cwd"], ["--workspace"]) and len(before) > 1:
         rest = before[2:]
     if not rest and not word.startswith("-"):
-        return [each for each in app.names() if each.startswith(word)]
-    if rest and rest[0] in app.names():
+        return [each for each in names() if each.startswith(word)]
+    if rest and rest[0] in names():
         name, *rest = rest
     command = app.load(name)
     while rest and rest[0] in getattr(command, "commands", ()):

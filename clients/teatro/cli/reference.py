@@ -7,6 +7,7 @@ from typing import Any
 import typer
 
 from teatro.cli import app
+from teatro.cli.command_names import names
 from teatro.conversation import registry
 
 OPENING = """# Commands
@@ -18,7 +19,7 @@ runs on [that machine](remote.md).
 
 
 def as_text() -> str:
-    commands = {name: app.load(name) for name in app.names()}
+    commands = {name: app.load(name) for name in names()}
     index = "".join(
         f"| [`{name}`](#teatro-{name}) | {_cell(c.get_short_help_str(200))} |\n" for name, c in commands.items()
     )

@@ -82,7 +82,7 @@ def check_tool_name(tool: str, specs: Sequence[ToolSpec]) -> ToolSpec | None:
     """Returns None for a name that may be an absent tool's. Raises `NotFoundError` for a likely typo."""
     import difflib
 
-    from teatro_lib.toolkit.names import own_name_hint
+    from teatro_lib.tool_names import own_name_hint
 
     known = {spec.definition.name: spec for spec in specs}
     if tool in known or "*" in tool:

@@ -72,7 +72,7 @@ def build_policy(loaded: Loaded) -> BuiltPolicy:
     rules = list(map(_evenly_spaced, rules))
     notices = list(_broken(rules))
     if named := dict.fromkeys([*loaded.settings.safety.tool_rules, *(rule.tool for rule in rules)]):
-        from teatro_lib.toolkit.names import own_name_hint
+        from teatro_lib.tool_names import own_name_hint
 
         notices += [f"The rules for {name} bind no tool. {hint}" for name in named if (hint := own_name_hint(name))]
     found: list[str] = []

@@ -23,7 +23,7 @@ from teatro.sdk.operations import TaskArguments
 from teatro_core import VERSION
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.util.json_lines import accepted_lines
-from teatro_lib.toolkit.names import own_name_hint
+from teatro_lib.tool_names import own_name_hint
 
 INSTRUCTIONS = (
     "These tools work in {folder}. Read a file before you change it. Secrets are shown as [REDACTED:name]; "

@@ -24,7 +24,7 @@ from teatro_core.transport.link import decode_envelope, seal
 PROGRAM = """
 import sys
 from teatro_actors.executor.actor import Executor
-from teatro_core.runtime.actor import Boot
+from teatro_core.transport.actor import Boot
 Executor(Boot("boot", sys.argv[1], "token", "fingerprint", 0), sys.argv[2]).run()
 """
 decode = msgspec.msgpack.Decoder(Announce | Prepared | RawInspection | RawResult).decode

@@ -42,7 +42,7 @@ NAMES = {"anthropic": "claude-sonnet-4-6", "bedrock": "global.anthropic.claude-s
 START = """
 import sys
 from teatro_actors.gateway.actor import Gateway
-from teatro_core.runtime.actor import Boot
+from teatro_core.transport.actor import Boot
 Gateway(Boot("boot", sys.argv[1], "token", "fingerprint", 0)).run()
 """
 

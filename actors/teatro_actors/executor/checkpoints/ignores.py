@@ -1,11 +1,10 @@
 """Git's ignore rules, applied without git, and the folders that tools make."""
 
 import codecs
-import os
-import stat
 from functools import lru_cache
 from typing import Any
 
+from teatro_core.util.files import read_start
 from teatro_core.util.globs import gitignore_regex
 from teatro_core.util.linear_regex import options
 
@@ -67,10 +66,4 @@ def _compiled(lines: tuple[bytes, ...]) -> tuple[Any, list[bool]]:
 
 
 def read_rules(path: bytes) -> bytes:
-    try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            return b""
-        with open(path, "rb") as file:
-            return file.read(MAX_RULES_SIZE)
-    except OSError:
-        return b""
+    return read_start(path, MAX_RULES_SIZE)

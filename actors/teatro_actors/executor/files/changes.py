@@ -42,7 +42,7 @@ def writing_tool(
     plan: Callable[[A, Workspace], Plan],
     sources: Callable[[A, Workspace], list[str]] = lambda args, workspace: [],
 ) -> Tool[A]:
-    """`targets` and `sources` give the real paths that the arguments name to write and to read. No part changes any."""
+    """Builds a tool from `plan`, which changes nothing. `targets` and `sources` give the paths it writes and reads."""
 
     def attempt(args: A, workspace: Workspace) -> tuple[Intent, Plan | ToolError | OSError]:
         paths: list[str] = []

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import AnyStr, NamedTuple
 
 from teatro_actors.executor.files.encoding import is_binary, readable, size_of, split_lines
-from teatro_actors.executor.files.excerpts import lesson
+from teatro_actors.executor.files.excerpts import secret_hint
 from teatro_actors.executor.tool import clip, text
 from teatro_core.messages.tools import MARGIN, Excerpt, Text
 
@@ -80,7 +80,7 @@ def _compare(old: Sequence[AnyStr], new: Sequence[AnyStr], block: Block) -> Iter
 
 
 def unified(name: str, path: str, before: bytes | None, after: bytes | None, budget: int) -> Text:
-    """One file's unified diff, after the lessons that let the redactor know a secret's lines behind their prefixes.
+    """One file's unified diff, after the hints that let the redactor know a secret's lines behind their prefixes.
 
     Only old content names its source: a secret that a change would put into a file does not come from that file.
     """
@@ -123,8 +123,10 @@ def unified(name: str, path: str, before: bytes | None, after: bytes | None, bud
                 body += sign + line + (b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n")
     if hidden:
         body += b"[%d more changed lines are not shown]\n" % hidden
-    lessons = [lesson(old_data, *span, path) for span in old_span] + [lesson(new_data, *span) for span in new_span]
-    return (*lessons, *parts, Excerpt(data=bytes(body)))
+    hints = [secret_hint(old_data, *span, path) for span in old_span] + [
+        secret_hint(new_data, *span) for span in new_span
+    ]
+    return (*hints, *parts, Excerpt(data=bytes(body)))
 
 
 def _ends_key(data: bytes, start: int, line: bytes) -> bool:

@@ -101,7 +101,7 @@ class _Transaction:
             raise OSError(errno.ENOTEMPTY, os.strerror(errno.ENOTEMPTY), folder)
 
     def _put_aside(self, path: str) -> None:
-        """It stays until the end, so that it can come back with its inode and metadata."""
+        """Renames a path until the end, so that a rollback can restore it with its inode and metadata."""
         aside = _temporary_name(path)
         self._rename(path, aside)
         self.set_aside.append(aside)

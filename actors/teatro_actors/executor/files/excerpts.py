@@ -31,18 +31,17 @@ def skip_lines(file: BinaryIO, start: int, count: int) -> int:
 
 
 def cut(file: BinaryIO, start: int, end: int, source: str, first_line: int | None = None) -> Excerpt:
-    """Like `clip`, for a stream."""
+    """Does for a stream what `clip` does for bytes."""
     before = file.seek(max(0, start - MARGIN))
     return Excerpt(
         data=file.read(end + MARGIN - before),
         start=start - before,
         end=end - before,
         first_line=first_line,
-        longest_line=None,
         source=source,
     )
 
 
-def lesson(data: bytes, start: int, end: int, source: str = "") -> Excerpt:
+def secret_hint(data: bytes, start: int, end: int, source: str = "") -> Excerpt:
     """Shows nothing, but teaches the redactor the secrets in and around a span whose lines are about to be quoted."""
     return Excerpt(data=data[max(0, start - MARGIN) : end + MARGIN], start=0, end=0, source=source)

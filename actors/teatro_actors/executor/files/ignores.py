@@ -6,6 +6,7 @@ from itertools import islice
 
 from teatro_actors.executor.files.programs import ProgramError, Programs
 from teatro_actors.executor.workspace import Workspace
+from teatro_core.util.files import folder_entries
 
 _FLAGS = ("--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null")
 # To read its index, a partial clone may fetch, and so run a program that the repository names.
@@ -80,11 +81,7 @@ class Ignores:
 
 def _entries(folder: str) -> dict[str, bool]:
     """The names in a folder, in order, each with whether it is a folder itself."""
-    try:
-        with os.scandir(folder) as entries:
-            return dict(sorted((x.name, x.is_dir(follow_symlinks=False)) for x in entries if x.name != ".git"))
-    except OSError:
-        return {}
+    return dict(sorted((x.name, x.is_dir(follow_symlinks=False)) for x in folder_entries(folder) if x.name != ".git"))
 
 
 def _is_repository(folder: str, name: str) -> bool:

@@ -118,7 +118,7 @@ def _loose_spans(view: str, old: list[str]) -> list[tuple[int, int]]:
 
 
 def _nearest(path: str, content: bytes, wanted: list[str]) -> Text:
-    """Only ever shown: a likeness never decides what is changed."""
+    """Finds similar lines for an error message. Similarity never decides what is changed."""
     lines = split_lines(content)
     places: dict[bytes, int] = {}
     for offset, line in enumerate(wanted):

@@ -31,7 +31,7 @@ _TYPES = {
 
 
 def suffixes_of(file_type: str) -> tuple[str, ...]:
-    """Any other name is an extension. ripgrep's own types are not used, so that a search is the same without it."""
+    """Returns a type's endings. ripgrep's own types are not used, so that a search is the same without it."""
     name = file_type.strip().lstrip("*.")
     known = (extensions for names, extensions in _TYPES.items() if name.lower() in names.split())
     if (extensions := next(known, None)) is None and not re.fullmatch(r"[\w.+-]*", name):

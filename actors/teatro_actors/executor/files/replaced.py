@@ -12,7 +12,7 @@ MAX_FILES = 2000
 
 
 def keep(workspace: Workspace, contents: list[bytes]) -> list[str]:
-    """Saves each content and returns its handle. The oldest give way."""
+    """Saves each content and returns its handle. The oldest are deleted to make room."""
     folder = _folder(workspace)
     for level in (os.path.dirname(os.path.dirname(folder)), os.path.dirname(folder), folder):
         os.makedirs(level, 0o700, exist_ok=True)

@@ -26,7 +26,7 @@ def ending_near(text: str, position: int) -> str:
 
 
 def with_ending(line: str, ending: str) -> str:
-    """A line with its ending, if it has one, exchanged."""
+    """Replaces a line's ending, if it has one."""
     return line[:-1].removesuffix("\r") + ending if line.endswith("\n") else line
 
 

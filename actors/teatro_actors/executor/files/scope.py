@@ -216,7 +216,7 @@ class Scope:
         return flags
 
     def _ask_git(self, question: Callable[[], set[str]]) -> Future[set[str]] | None:
-        """Has git answer while the walk runs."""
+        """Asks git in a thread while the walk runs."""
         if not (self._heeds_rules and self._ignores.git):
             return None
         threads = ThreadPoolExecutor(1)
@@ -241,7 +241,7 @@ class Scope:
                 yield name
 
     def _is_text(self, path: str) -> bool:
-        """ripgrep searches a binary file that is named."""
+        """Whether a file is text. ripgrep would search a binary one that is named on its command line."""
         with suppress(OSError, ToolError), open_text(self.store, path)[0] as file:
             return b"\0" not in file.read(BINARY_PROBE)
         self.incomplete = True

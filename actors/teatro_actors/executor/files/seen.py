@@ -24,11 +24,11 @@ class _Sight(Struct, frozen=True):
 
 
 class _Files(dict[str, _Sight]):
-    """Session state, by real path."""
+    """Holds what a session has seen of each file, by real path."""
 
 
 class Seen:
-    """A session's record, as it stands for one call."""
+    """Tells one call which content the model has seen and still has in its history."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._files = workspace.state(_Files)

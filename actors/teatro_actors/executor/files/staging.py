@@ -45,7 +45,7 @@ def overlay(workspace: Workspace, changes: Sequence[Change] | None = None) -> Ov
 
 @contextmanager
 def held(workspace: Workspace) -> Iterator[tuple[Change, ...]]:
-    """The staged changes, which no other call alters meanwhile."""
+    """Locks and yields the staged changes."""
     staged = _state(workspace)
     with staged.lock:
         if staged.changes is None:
@@ -73,7 +73,7 @@ def stage(changes: Sequence[Change], workspace: Workspace) -> None:
 
 
 def clear(workspace: Workspace) -> None:
-    """It does not read what it drops, so it also ends the errors about a damaged file."""
+    """Drops the staged changes without reading them, so it works on a damaged file too."""
     staged = _state(workspace)
     with staged.lock:
         with suppress(FileNotFoundError):
@@ -87,7 +87,7 @@ def with_true_sources(parts: Text, files: Store) -> Text:
 
 
 class _DryRun(_Staged):
-    """Kept apart, so that a dry run neither shows nor drops a plan that awaits approval."""
+    """Holds a dry run's changes, so that it neither shows nor drops a plan that awaits approval."""
 
 
 def _state(workspace: Workspace) -> _Staged:

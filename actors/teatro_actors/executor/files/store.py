@@ -29,14 +29,14 @@ class Write(Struct, frozen=True):
 
 
 class Move(Struct, frozen=True):
-    """A file, link or folder gets a path at which nothing is."""
+    """Moves a file, link or folder to a path that is free."""
 
     path: str
     target: str
 
 
 class Remove(Struct, frozen=True):
-    """A link or an empty folder goes."""
+    """Removes a link or an empty folder."""
 
     path: str
 

@@ -55,7 +55,7 @@ def _review_diff(query: ReviewDiff, workspace: Workspace) -> Output:
 
 
 def _steering(names: Sequence[str]) -> tuple[str, ...]:
-    """The reviewing model obeys the project's instruction files, so a diff that changes one speaks to it."""
+    """Warns of a diff that changes an instruction file, since the reviewing model obeys those."""
     changed = [each for each in INSTRUCTION_FILES if any(f"/{name}".endswith(f"/{each}") for name in names)]
     return tuple(f"The diff changes {name}, whose instructions can steer this review." for name in changed)
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from teatro_actors.executor.files.paths import real, shown
 from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.language import pool, search
+from teatro_actors.executor.language.arguments import ReadLints
 from teatro_actors.executor.language.catalogue import LANGUAGES, Language, language_of
 from teatro_actors.executor.language.protocol import ERROR, WARNING, Diagnostic
 from teatro_actors.executor.language.server import Server
@@ -107,10 +108,10 @@ async def _check(language: Language, edited: list[Source], reworded: bool, works
         return await brought(server, edited + [source for source in after if source.path in others], after, reworded)
 
 
-async def read_lints(paths: list[str], workspace: Workspace) -> Output:
+async def read_lints(args: ReadLints, workspace: Workspace) -> Output:
     served = tuple(ending for each in LANGUAGES if pool.usable(each, workspace) for ending in each.kinds)
     wanted: list[str] = []
-    for path in paths or ["."]:
+    for path in args.paths or ["."]:
         place = real(path, workspace)
         if store_of(workspace).kind(place) != "folder" or not is_visible(place, workspace):
             wanted.append(source_at(path, workspace)[0].path)
@@ -131,7 +132,7 @@ async def read_lints(paths: list[str], workspace: Workspace) -> Output:
 
 def listing(found: list[Problem], workspace: Workspace, most: int) -> Text:
     listed = found[: min(most, max(1, workspace.output_limit // 500))]
-    parts: list[str | Excerpt] = [source.lesson() for source in dict.fromkeys(source for source, _ in listed)]
+    parts: list[str | Excerpt] = [source.secret_hint() for source in dict.fromkeys(source for source, _ in listed)]
     for source, diagnostic in listed:
         start, level = diagnostic.range.start, "error" if diagnostic.severity == ERROR else "warning"
         code = "" if diagnostic.code is None else f" [{diagnostic.code}]"

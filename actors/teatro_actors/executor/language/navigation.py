@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from teatro_actors.executor.files.paths import shown
 from teatro_actors.executor.language import pool, symbols
+from teatro_actors.executor.language.arguments import FindDefinition, FindReferences, Outline
 from teatro_actors.executor.language.protocol import Location, Symbol, at, path_of, shaped
 from teatro_actors.executor.language.source import load_all
 from teatro_actors.executor.tool import text
@@ -14,18 +15,18 @@ from teatro_core.messages.tools import Excerpt, Output
 MAX_LINES = 200
 
 
-async def find_definition(symbol: str, path: str, line: int, workspace: Workspace) -> Output:
+async def find_definition(args: FindDefinition, workspace: Workspace) -> Output:
     found: list[Location] = []
-    for spot in await symbols.find(symbol, path, line, workspace):
+    for spot in await symbols.find(args.symbol, args.path, args.line, workspace):
         async with pool.using(spot.language, workspace) as server:
             server.show(spot.source)
             found += await symbols.definitions(server, spot.source, spot.position)
     return await _quote(found, workspace)
 
 
-async def find_references(symbol: str, path: str, line: int, workspace: Workspace) -> Output:
-    spot = await symbols.find_one(symbol, path, line, workspace)
-    sources = await symbols.mentioning(symbols.last_name(symbol), spot.language, workspace)
+async def find_references(args: FindReferences, workspace: Workspace) -> Output:
+    spot = await symbols.find_one(args.symbol, args.path, args.line, workspace)
+    sources = await symbols.mentioning(symbols.last_name(args.symbol), spot.language, workspace)
     async with pool.using(spot.language, workspace) as server:
         server.show(*sources, spot.source)
         asked = at(spot.source.path, spot.position) | {"context": {"includeDeclaration": True}}
@@ -33,8 +34,8 @@ async def find_references(symbol: str, path: str, line: int, workspace: Workspac
     return await _quote(found, workspace)
 
 
-async def outline(path: str, workspace: Workspace) -> Output:
-    source, language = symbols.source_at(path, workspace)
+async def outline(args: Outline, workspace: Workspace) -> Output:
+    source, language = symbols.source_at(args.path, workspace)
     async with pool.using(language, workspace) as server:
         declared = await server.symbols(source)
     ends: dict[int, int] = {}

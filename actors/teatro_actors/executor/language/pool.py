@@ -17,7 +17,7 @@ MAX_SERVERS = 8
 
 
 class _Place:
-    """A server from its start on. A failed start is remembered too, so that not every edit pays for it."""
+    """Holds a server from its start on. A failed start is remembered too, so that not every edit pays for it."""
 
     def __init__(self, language: Language, recipe: Recipe, workspace: Workspace) -> None:
         self.users = 0

@@ -37,7 +37,7 @@ class Source:
         return [0, *(ending.end() for ending in re.finditer(rb"\r\n?|\n", self._content)), len(self._content)]
 
     def line(self, number: int) -> str:
-        """Counted from 0, and without its ending."""
+        """Returns a line without its ending. Lines count from 0."""
         starts = self._starts[number : number + 2]
         return self.text[starts[0] : starts[1] if starts[1:] else None].rstrip("\r\n") if starts else ""
 
@@ -58,7 +58,7 @@ class Source:
         return self.text[self.offset(place.start) : self.offset(place.end)]
 
     def edited(self, edits: list[TextEdit]) -> "Source":
-        """In the file's own encoding and line endings. Insertions at one place keep their order."""
+        """Applies edits in the file's own encoding and line endings. Insertions at one place keep their order."""
         ending = "\r\n" if "\r\n" in self.text else "\n"
         parts, done = [], 0
         for edit in sorted(dict.fromkeys(edits), key=lambda edit: edit.range):
@@ -76,7 +76,7 @@ class Source:
         end = start + len(self._content[start:end].rstrip(b"\r\n"))
         return clip(self._content, start, end, self.path, line + 1, MAX_LINE_LENGTH)
 
-    def lesson(self) -> Excerpt:
+    def secret_hint(self) -> Excerpt:
         """Teaches the redactor the file's secrets, before words that a server took from it."""
         return Excerpt(data=self._content, start=0, end=0, source=self.path)
 
@@ -98,7 +98,7 @@ def load(path: str, workspace: Workspace) -> Source:
 
 
 def load_all(paths: list[str], workspace: Workspace) -> list[Source]:
-    """Those that can be analysed."""
+    """Loads the files that can be analysed, and skips the others."""
     sources = []
     for path in paths:
         try:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.observers import Observer
 from teatro_actors.executor.tool import text
-from teatro_actors.executor.workspace import Workspace
+from teatro_actors.executor.workspace import Workspace, workspace_for
 from teatro_core.messages.tasks import EndTask, TaskContext
 from teatro_core.messages.tools import Intent, Output, ToolSpec
 from teatro_core.runtime.home import Home
@@ -15,7 +15,7 @@ _UNCONFINED = "A command ran outside the sandbox. Undo cannot take back what it 
 
 class Checkpoints(Observer):
     def task_prepared(self, home: Home, context: TaskContext) -> None:
-        activity.prepare(Workspace(home, context.options, context.environment, "", context.task, "", {}))
+        activity.prepare(workspace_for(home, context))
 
     async def before_call(self, spec: ToolSpec, intent: Intent | None, workspace: Workspace) -> None:
         if _can_change_files(spec, workspace):
@@ -34,9 +34,7 @@ class Checkpoints(Observer):
 
     def task_ended(self, home: Home, context: TaskContext, end: EndTask) -> None:
         if activity.may_have_changed(context.task):
-            activity.end(
-                Workspace(home, context.options, context.environment, end.session, context.task, "", {}), end.at
-            )
+            activity.end(workspace_for(home, context, end.session), end.at)
         activity.forget(context.task)
 
     def close(self) -> None:

@@ -49,7 +49,7 @@ async def run(check: Check, workspace: Workspace) -> Output:
 
 
 async def _try_on_copy(check: Check, workspace: Workspace) -> Attempt | None:
-    """None if the project itself must decide: a failure may be the copy's fault, unless a linter made fixes."""
+    """Returns None if the check must run in the project: the copy may cause a failure, unless a linter made fixes."""
     lineage = packages.upwards(check.folder, workspace.options.project)
     builds_from_scratch = any(os.path.exists(f"{folder}/Cargo.toml") for folder in lineage)
     if check not in attempts_of(workspace).fixers and (check.kind != "lint" or builds_from_scratch):

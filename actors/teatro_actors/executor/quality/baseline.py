@@ -118,7 +118,7 @@ def _import_roots(changed: list[str], project: str) -> list[str]:
     """Where the changed Python modules are imported from. First on the path, they hide an editable install."""
     roots: set[str] = set()
     for folder in {os.path.dirname(path) for path in changed if path.endswith((".py", ".pyi"))}:
-        lineage = list(upwards(folder, project))
+        lineage = upwards(folder, project)
         roots.update(each for each in lineage if os.path.basename(each) == "src")
         roots.update([each for each in lineage if not os.path.exists(os.path.join(each, "__init__.py"))][:1])
     return sorted(roots)

@@ -55,7 +55,7 @@ class Folder(NamedTuple):
 
 
 def commands_of(folder: Folder) -> dict[str, Commands]:
-    """By ecosystem. A Makefile's target is the project's own word on its kind of check, so it stands alone."""
+    """Returns the commands by ecosystem. A Makefile's target replaces the other commands of its kind."""
     targets = _make(folder)
     found = {"python": _python(folder), "node": _node(folder), "go": _go(folder), "rust": _rust(folder)}
     return {name: commands | targets for name, commands in found.items() if commands} or (

@@ -83,7 +83,7 @@ class Failure(NamedTuple):
 
 
 def steady(line: str) -> str:
-    """The line without what changes from one run to the next."""
+    """Removes from a line what changes between runs."""
     line = _TIMESTAMP.sub(_unless_given, line)
     for pattern, replacement in _MOVING:
         line = pattern.sub(replacement, line)

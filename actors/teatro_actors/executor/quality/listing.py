@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from teatro_actors.executor.checkpoints.ignores import Rules, read_rules
 from teatro_actors.executor.checkpoints.repository import Repository
 from teatro_actors.executor.workspace import Workspace
+from teatro_core.util.files import folder_entries
 
 CACHES = frozenset(("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"))
 
@@ -26,7 +27,7 @@ def items(root: str, workspace: Workspace) -> Iterator[Item]:
         prefix, rules = pending.pop()
         if source := read_rules(os.fsencode(f"{root}/{prefix}.gitignore")):
             rules = Rules(os.fsencode(prefix), source, rules)
-        for entry in entries(f"{root}/{prefix}"):
+        for entry in folder_entries(f"{root}/{prefix}"):
             name, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
             if entry.name == ".git" or entry.name in CACHES or entry.path == workspace.home.path:
                 continue
@@ -45,20 +46,11 @@ def is_marked_as_build(folder: str) -> bool:
     return any(os.path.exists(f"{folder}/{name}") for name in ("CACHEDIR.TAG", "CMakeCache.txt"))
 
 
-def entries(folder: str) -> list[os.DirEntry[str]]:
-    """A folder that cannot be read is as empty to a check as it is here."""
-    try:
-        with os.scandir(folder) as listing:
-            return list(listing)
-    except OSError:
-        return []
-
-
 def below(folder: str, skipped: frozenset[str] = CACHES) -> Iterator[os.DirEntry[str]]:
     """All that a folder holds, each folder before its contents."""
     pending = [folder]
     while pending:
-        for entry in entries(pending.pop()):
+        for entry in folder_entries(pending.pop()):
             if entry.name not in skipped:
                 yield entry
                 if entry.is_dir(follow_symlinks=False):

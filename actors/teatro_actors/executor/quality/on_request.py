@@ -37,7 +37,7 @@ async def run(kind: Kind, path: str | None, workspace: Workspace) -> Output:
 
 
 def _permitted(kind: Kind, path: str | None, workspace: Workspace) -> list[Check]:
-    """The gate asks about the tool. What it would refuse, or ask about even under --yolo, is not run this way."""
+    """Returns the checks to run. It refuses a command that the gate would deny, or ask about even under --yolo."""
     chooser, options = Chooser(workspace), workspace.options
     if path and not os.path.exists(workspace.resolve(path)):
         raise ToolError(f"{path} does not exist.")

@@ -4,7 +4,8 @@ import os
 from collections import deque
 from collections.abc import Iterator
 
-from teatro_core.util.project import is_within
+from teatro_core.util.files import folder_entries
+from teatro_core.util.project import folders_down, is_within
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")  # in the order in which make tries them
 PYTHON_MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "requirements.txt")
@@ -21,11 +22,7 @@ def below(top: str) -> Iterator[str]:
     pending, room = deque([(top, 0)]), MAX_ENTRIES
     while pending and room > 0:
         folder, depth = pending.popleft()
-        try:
-            with os.scandir(folder) as listing:
-                entries = list(listing)
-        except OSError:
-            continue
+        entries = folder_entries(folder)
         room -= len(entries)
         if not MANIFESTS.isdisjoint([entry.name for entry in entries]):
             yield folder
@@ -34,13 +31,9 @@ def below(top: str) -> Iterator[str]:
             pending += [(os.path.join(folder, n), depth + 1) for n in names if n[0] != "." and n not in NOT_OURS]
 
 
-def upwards(folder: str, project: str) -> Iterator[str]:
-    """`folder` and those above it, as far as the project's root."""
-    while is_within(folder, project):
-        yield folder
-        if folder == project:
-            return
-        folder = os.path.dirname(folder)
+def upwards(folder: str, project: str) -> list[str]:
+    """Returns `folder` and those above it, as far as the project's root."""
+    return folders_down(project, folder)[::-1] if is_within(folder, project) else []
 
 
 def above(folder: str, project: str) -> Iterator[str]:

@@ -19,6 +19,7 @@ from teatro_actors.executor.shell.bash import commands_of
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Ran, Workspace
 from teatro_core.runtime.errors import TeatroError
+from teatro_core.util.files import folder_entries
 from teatro_core.util.project import is_within
 from teatro_lib.checks import MAX_SECONDS, Check
 from teatro_lib.git.program import Git
@@ -59,7 +60,7 @@ class ProjectCopy:
             else:
                 self._add_ignored(entry)
         self._add_repository()
-        for neighbour in listing.entries(os.path.dirname(self._project))[:MAX_NEIGHBOURS]:  # for `../library`
+        for neighbour in folder_entries(os.path.dirname(self._project))[:MAX_NEIGHBOURS]:  # for `../library`
             if neighbour.path != self._project:
                 os.symlink(neighbour.path, os.path.join(os.path.dirname(self.root), neighbour.name))
 
@@ -163,7 +164,7 @@ class ProjectCopy:
             os.symlink(folder.path, self._place(folder.path))
             return
         os.mkdir(self._place(folder.path))
-        for entry in listing.entries(folder.path):
+        for entry in folder_entries(folder.path):
             if not entry.is_dir(follow_symlinks=False):
                 self._add(entry)
             elif not entry.name.startswith((".cache", ".vite", ".tmp")):

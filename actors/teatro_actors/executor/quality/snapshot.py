@@ -148,7 +148,7 @@ def put_back(rewrite: Rewrite, root: str) -> bool:
 
 
 def _read(path: str, size: int = -1) -> bytes | None:
-    """None for all but a plain file."""
+    """Reads a regular file, and returns None for anything else."""
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
             return file.read(size) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else None

@@ -11,7 +11,7 @@ from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.observers import copies
 from teatro_actors.executor.remote import snapshot
 from teatro_actors.executor.remote.patch import Patch
-from teatro_actors.executor.workspace import Workspace
+from teatro_actors.executor.workspace import Workspace, workspace_for
 from teatro_core.messages.hosts import WorkerParcel
 from teatro_core.messages.tasks import TaskContext
 from teatro_core.messages.workers import Answer, Merge, Merged, from_parcel, probe_name, to_parcel
@@ -22,8 +22,7 @@ from teatro_lib.toolkit.text import explain
 def take(executor: CallRunner, parcel: WorkerParcel, contexts: Mapping[str, TaskContext]) -> None:
     request = from_parcel(parcel)
     if isinstance(request, Merge) and (context := contexts.get(request.task)):
-        at = (request.session, request.task, context.options.folder)
-        workspace = Workspace(executor.home, context.options, context.environment, *at, {})
+        workspace = workspace_for(executor.home, context, request.session)
         executor.begin(
             request.task, answer(executor, _merge(request, workspace), Merged(task=request.task, round=request.round))
         )

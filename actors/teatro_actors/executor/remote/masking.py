@@ -67,22 +67,17 @@ def masked_tree(
     rows = (row.partition(b"\t") for row in objects.run("ls-files", "-z", "--stage").split(b"\0")[:-1])
     files = [File(facts[:6].decode(), facts[7:47].decode(), name) for facts, _, name in rows]
     files = [file for file in files if file.mode != LINK]
-    blobs = _scan(
-        files,
-        objects,
-        workspace,
-        origin,
-        Grant(environment=workspace.environment, credentials={}, redact_patterns=patterns),
-    )
+    grant = Grant(environment=workspace.environment, credentials={}, redact_patterns=patterns)
+    blobs = _scan(files, objects, workspace, origin, grant)
     masked = [file for file in files if blobs[file] != file.blob]
     if not masked:
         return objects.name("write-tree"), []
-    spare = shutil.copyfile(objects.index, objects.index + "-masked")
+    spare = objects.with_index(shutil.copyfile(objects.index, objects.index + "-masked"))
     with suppress(FileNotFoundError):
-        os.unlink(spare + ".lock")  # A process that was killed left it.
+        os.unlink(spare.index + ".lock")  # A process that was killed left it.
     entries = (f"{file.mode} {blobs[file]}\t".encode() + file.name for file in masked)
-    objects.run("update-index", "-z", "--index-info", feed=terminated(entries), index=spare)
-    return objects.name("write-tree", index=spare), [os.fsdecode(file.name) for file in masked]
+    spare.run("update-index", "-z", "--index-info", feed=terminated(entries))
+    return spare.name("write-tree"), [os.fsdecode(file.name) for file in masked]
 
 
 def unmasked(changes: Sequence[FileChange], workspace: Workspace, origin: str) -> Sequence[FileChange]:
@@ -124,7 +119,7 @@ def _is_binary(content: bytes) -> bool:
 def _scan(files: list[File], objects: Objects, workspace: Workspace, origin: str, grant: Grant) -> dict[File, str]:
     """Only new and changed files are read, unless the terms have changed."""
     home, options = workspace.home, workspace.options
-    dotenv = DotenvFiles(options).news()
+    dotenv = DotenvFiles(options).changes()
     terms = (os.stat(objects.folder + "/HEAD").st_ctime_ns, Vault(home).stamp(), grant, dotenv)
     earlier = _scanned.get(objects.folder)
     known = earlier.blobs if earlier and earlier.terms == terms else {}
@@ -147,7 +142,7 @@ def _scan(files: list[File], objects: Objects, workspace: Workspace, origin: str
                 for file, found in zip(texts, scope.find(text), strict=True):
                     if found or file.name in masks.returned:
                         content = _mask(contents[file.blob], found, file.name, masks)
-                        blobs[file] = objects.run("hash-object", "-w", "--stdin", feed=content).decode().strip()
+                        blobs[file] = objects.name("hash-object", "-w", "--stdin", feed=content)
     _scanned[objects.folder] = Scanned(terms, blobs)
     return blobs
 
@@ -184,7 +179,7 @@ def _mask(content: bytes, found: list[Finding], name: bytes, masks: Masks) -> by
 
 @contextmanager
 def _masks(workspace: Workspace, origin: str) -> Iterator[Masks]:
-    """They are on disk, owner-only, since changes may come home after a restart."""
+    """Opens the saved masks. They are on disk, owner-only, since changes may come home after a restart."""
     path = os.path.join(workspace.home.project_store(origin), "masked")
     with _lock:
         stored = msgspec.msgpack.encode(Masks(os.urandom(32)))

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from teatro_actors.executor.checkpoints.ignores import USUALLY_IGNORED
 from teatro_actors.executor.git.copying import NO_CONVERSION
-from teatro_core.runtime.errors import TeatroError
-from teatro_lib.git.program import Finished, find_program, launch_directly
+from teatro_lib.git.program import Git
 
 SETTINGS = """[core]
 repositoryformatversion = 0
@@ -20,27 +19,20 @@ email = teatro@localhost
 """
 
 
-class Objects:
+class Objects(Git):
     """The store in `folder`, as seen from the work tree `root` with the index file `index`."""
 
     def __init__(self, folder: str, root: str, index: str, environment: Mapping[str, str]) -> None:
-        self.folder, self.root, self.index = folder, root, index
-        self._program = find_program("git", environment, root)
-        self._variables = {"GIT_DIR": folder, "GIT_WORK_TREE": root, "GIT_CONFIG_NOSYSTEM": "1"}
+        super().__init__(root, environment, folder)
+        self.index = index
+        self._guarded = {"GIT_DIR": folder, "GIT_WORK_TREE": root, "GIT_INDEX_FILE": index, "GIT_CONFIG_NOSYSTEM": "1"}
 
-    def attempt(self, *arguments: str, feed: bytes = b"", index: str = "") -> Finished:
-        variables = self._variables | {"GIT_INDEX_FILE": index or self.index}
-        return launch_directly([self._program, *arguments], self.root, variables, feed)
+    def with_index(self, index: str) -> "Objects":
+        return Objects(self.folder, self.root, index, self._plain)
 
-    def run(self, *arguments: str, feed: bytes = b"", index: str = "") -> bytes:
-        ended = self.attempt(*arguments, feed=feed, index=index)
-        if ended.status:
-            raise TeatroError(f"git {arguments[0]} failed: {ended.reason}")
-        return ended.output
-
-    def name(self, *arguments: str, index: str = "") -> str:
+    def name(self, *arguments: str, feed: bytes = b"") -> str:
         """Runs a command that makes an object, and returns its name."""
-        return self.run(*arguments, index=index).decode().strip()
+        return self.run(*arguments, feed=feed).decode().strip()
 
     def sizes(self, blobs: set[str]) -> dict[str, int]:
         rows = map(str.split, self._ask("--batch-check", blobs).decode().splitlines())

@@ -111,7 +111,7 @@ class Patch:
                     written[os.fsencode(name)] = hashlib.sha256(after.content).digest()
 
     def _write(self, path: str, version: FileVersion) -> None:
-        """What a new file takes its mode from, or the link that is moved into place."""
+        """Makes the file from which a new one takes its mode, or the link that is moved into place."""
         if version.mode == LINK:
             os.symlink(version.content, path)
         else:
@@ -146,7 +146,7 @@ class Patch:
         return not any(is_within(opened, barred) for barred in self._barred)
 
     def _keep(self, names: list[str], folder: str) -> None:
-        """As plain files, so that nothing there can run or lead elsewhere."""
+        """Saves rejected changes as plain files, so that nothing there can run or lead elsewhere."""
         for name in names:
             if (after := self._changes[name].after) and _is_plain(name):
                 with suppress(FileExistsError, NotADirectoryError, IsADirectoryError):

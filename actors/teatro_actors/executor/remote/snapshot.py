@@ -24,7 +24,7 @@ from teatro_actors.executor.sandbox.layout import plan, user_home
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.workers import Merge
 from teatro_core.runtime.errors import TeatroError
-from teatro_core.util.files import write_text
+from teatro_core.util.files import folder_entries, write_text
 from teatro_core.util.project import is_within
 from teatro_lib.git.git_config import read_text
 from teatro_lib.git.program import Git
@@ -127,7 +127,7 @@ def _digest(path: str) -> bytes | None:
 
 
 def is_secret(name: str) -> bool:
-    """By its path in the project. Teatro's settings count, since they may hold keys and a worker reads none."""
+    """Judges a file by its path in the project. Teatro's settings count, since they may hold keys."""
     *folders, last = name.lower().split("/")
     whole = f"/{name.lower()}/"
     if is_dotenv(last) or any(place in whole for place in SECRET_PLACES):
@@ -156,7 +156,7 @@ def withhold_ignored(workspace: Workspace, origin: str, ruled: Collection[str]) 
 
 
 def _withheld(workspace: Workspace, origin: str) -> set[bytes]:
-    """The user releases a file by having git track it."""
+    """Returns the files that no snapshot may hold. The user releases one by having git track it."""
     try:
         with open(_list_of(workspace, origin)) as file:
             names = set(bytes.fromhex(file.read()).split(b"\0")[:-1])
@@ -199,19 +199,14 @@ def _names(workspace: Workspace, store: str, origin: str) -> list[bytes]:
     paths = {name: os.path.join(project, name) for name in sorted(names)}
     secret = {name for name, path in paths.items() if is_secret(name) or _holds_a_token(path)}
     # A secret file may be an ignored link to an ordinary name.
-    top = (name for folder in {project, workspace.options.folder} for name in _links_in(folder, project))
+    entries = (entry for folder in {project, workspace.options.folder} for entry in folder_entries(folder))
+    top = (os.path.relpath(entry.path, project) for entry in entries if entry.is_symlink())
     links = (os.path.join(project, name) for name in (*secret, *filter(is_secret, top)))
     targets = (path for path in map(os.path.realpath, links) if path != project)
     hidden = tuple(path + "/" for path in (*_hidden_by_sandbox(workspace), *targets) if is_within(path, project))
     return [
         os.fsencode(name) for name, path in paths.items() if name not in secret and not (path + "/").startswith(hidden)
     ]
-
-
-def _links_in(folder: str, project: str) -> list[str]:
-    with suppress(OSError), os.scandir(folder) as entries:
-        return [os.path.relpath(entry.path, project) for entry in entries if entry.is_symlink()]
-    return []
 
 
 def _holds_a_token(path: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from teatro_core.util.files import folder_entries
 from teatro_core.util.project import folders_down, is_within
 from teatro_lib.git import git_config
 from teatro_lib.settings.trust import CONFIG, GUARDED_FILES
@@ -150,7 +151,7 @@ class _Search:
         if is_within(self._project, folder) or folder.startswith("/dev/"):
             return  # `.` or `/dev/null` switch hooks off; protecting them would freeze the project
         self._add(folder, "hooks")
-        for entry in _entries(folder):
+        for entry in folder_entries(folder):
             if entry.is_symlink() and os.path.isfile(entry.path):
                 self._add(os.path.realpath(entry.path), "hooks")
 
@@ -159,11 +160,4 @@ class _Search:
 
     def _subfolders(self, folder: str) -> list[str]:
         self._found.signposts.append(folder)
-        return [entry.path for entry in _entries(folder) if entry.is_dir(follow_symlinks=False)]
-
-
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        return list(os.scandir(folder))
-    except OSError:
-        return []
+        return [entry.path for entry in folder_entries(folder) if entry.is_dir(follow_symlinks=False)]

@@ -4,7 +4,7 @@ import sys
 
 
 async def to_markdown(html: str, url: str) -> bytes | None:
-    """None if the converter fails on the page."""
+    """Returns None if the converter fails on the page."""
     import asyncio
     from subprocess import DEVNULL, PIPE
 

@@ -16,9 +16,9 @@ from teatro_actors.executor.worker.actor import Worker
 from teatro_actors.executor.worker.copies import Copies
 from teatro_core.messages.hosts import KEPT_DAYS
 from teatro_core.runtime import startup
-from teatro_core.runtime.actor import Boot
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.home import Home
+from teatro_core.transport.actor import Boot
 from teatro_core.transport.curve import RemoteLink, fork_watcher
 from teatro_core.transport.link import decoders
 from teatro_lib.git.program import checkouts_folder, find_program

@@ -23,9 +23,9 @@ from teatro_core.messages.broker import Ready, Refused
 from teatro_core.messages.hosts import KEPT_DAYS, Site, WorkerParcel, short_name
 from teatro_core.messages.tasks import CloseSession, EndTask, TaskContext, TaskOptions
 from teatro_core.messages.tools import InspectCall, Inspection, Intent, OfferCall, Output, RunCall
-from teatro_core.runtime.actor import Boot
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.log import log
+from teatro_core.transport.actor import Boot
 from teatro_core.transport.link import Link
 from teatro_core.util.project import is_within
 from teatro_lib.placement import at_site
@@ -131,7 +131,7 @@ class Worker(Executor):
         await super()._run(request, workspace, results)
 
     async def _return_again(self, offer: OfferCall, workspace: Workspace) -> None:
-        """Even if its paths would agree by now, since home may be asking the user about it."""
+        """Returns it even if its paths would agree by now, since home may be asking the user about it."""
         self.send("redactor", replace(await self._inspection(offer, offer.premise.words, workspace), offer="returned"))
 
     def _agrees(self, offer: OfferCall, intent: Intent, options: TaskOptions) -> bool:
@@ -142,16 +142,8 @@ class Worker(Executor):
         )
         options = replace(options, mode=premise.mode, yolo=premise.yolo)
         given = Verdict("allow", premise.reason, unconfined=offer.unconfined, changes_nothing=offer.changes_nothing)
-        return (
-            judge(
-                spec,
-                offer.call,
-                Inspection(session=offer.session, call_id=offer.call.id, intent=intent),
-                options,
-                context,
-            )
-            == given
-        )
+        inspection = Inspection(session=offer.session, call_id=offer.call.id, intent=intent)
+        return judge(spec, offer.call, inspection, options, context) == given
 
     async def _perform(self, request: RunCall, workspace: Workspace) -> Output:
         spec = self._catalogue.specs.get(request.call.name)
@@ -244,12 +236,8 @@ class Worker(Executor):
         return copy
 
     async def _collect(self, request: w.Gather, copy: Copy) -> w.Gathered:
-        found = w.Gathered(
-            task=request.task,
-            round=request.round,
-            state=copy.base,
-            trees=copy.store.trees if copy.takes_snapshots else None,
-        )
+        trees = copy.store.trees if copy.takes_snapshots else None
+        found = w.Gathered(task=request.task, round=request.round, state=copy.base, trees=trees)
         await asyncio.gather(*self._killings)
         async with copy.index_lock:
             if request.again:
@@ -294,12 +282,8 @@ class Worker(Executor):
         # A checkpoint here serves only the checks that follow a model's answer. Undo goes by the one at home.
         features = replace(options.features, checkpoints=options.features.checkpoints and not options.direct)
         options = replace(at_site(options, site), features=features)
-        context = TaskContext(
-            task=request.task,
-            options=options,
-            environment=self._environment,
-            exports=self._shell_exports.get(session, {}),
-        )
+        exports = self._shell_exports.get(session, {})
+        context = TaskContext(task=request.task, options=options, environment=self._environment, exports=exports)
         super().handle("redactor", context)
         for observer in self._observers:
             observer.task_prepared(self.home, context)
@@ -340,14 +324,9 @@ class Worker(Executor):
 
     def _present(self) -> None:
         calls = tuple((task, turn, call) for task, turn, results in self._turns.values() for call in results)
-        self.send(
-            "redactor",
-            w.to_parcel(
-                w.WorkerStatus(
-                    tasks=tuple(self._copy_of), sessions=self._copies.sessions(), status=self._status, calls=calls
-                )
-            ),
-        )
+        tasks, sessions = tuple(self._copy_of), self._copies.sessions()
+        status = w.WorkerStatus(tasks=tasks, sessions=sessions, status=self._status, calls=calls)
+        self.send("redactor", w.to_parcel(status))
 
     def _drain_or_stop(self) -> None:
         if self._status == "working":
@@ -378,7 +357,7 @@ class Worker(Executor):
 
 
 def _newly_staying(copy: Copy, named: set[str]) -> list[str]:
-    """A sentence for each kind of a command's work that does not go home, and that is not yet in `named`."""
+    """Returns a sentence for each kind of work that does not go home and is not yet in `named`."""
     told = []
     if names := [name for name in copy.ignored() if name not in named]:
         sentence = f"Git ignores these, so they stay on the worker and do not come home: {listed(names)}."

@@ -80,7 +80,7 @@ class Copy:
         return self.has_unsent and self.takes_snapshots
 
     def set_probe(self, name: str = "") -> None:
-        """Takes the earlier one away. It is an empty folder, since no scan sees those."""
+        """Replaces the marker by which home recognises its own folder. It is an empty folder, which no scan sees."""
         with suppress(OSError):
             os.rmdir(self._probe)
         self._probe = name and os.path.join(self.root, name)
@@ -88,12 +88,12 @@ class Copy:
             os.mkdir(self._probe)
 
     def scan(self) -> str:
-        """The tree of the files as they are."""
+        """Returns the tree of the files as they are."""
         self.capture()
         return self.captured()
 
     def capture(self) -> None:
-        """The part of a scan that reads the files, and so the only one that the task's next command waits for."""
+        """Reads the files into the index. The task's next command waits for only this part of a scan."""
         adding = ("add", "--all", "--ignore-errors", "--verbose")
         added = self._objects.attempt(*adding)
         if added.output or added.complaints:
@@ -130,9 +130,8 @@ class Copy:
         found = {row.partition(b"\t")[2] + b"/" for row in staged if row.startswith(REPOSITORY)}
         entered: set[bytes] = set()
         while True:
-            rows = (
-                f"{PLAIN} {EMPTY_BLOB}\t".encode() + name + b".teatro-entry" for name in found
-            )  # dropped as missing
+            # The next scan drops these entries as missing.
+            rows = (f"{PLAIN} {EMPTY_BLOB}\t".encode() + name + b".teatro-entry" for name in found)
             self._objects.run("update-index", "-z", "--replace", "--index-info", feed=terminated(rows))
             entered |= found
             others = self._objects.run("ls-files", "-z", "--others", "--exclude-standard").split(b"\0")
@@ -140,7 +139,7 @@ class Copy:
                 return
 
     def changes(self, state: str) -> tuple[tuple[FileChange, ...], tuple[bytes, ...], str]:
-        """From `base` to `state`, then the paths that are left out, and what the user is told of those."""
+        """Returns the changes from `base` to `state`, the paths that are left out, and a warning about those."""
         found = self._differences(self.base, state)
         blobs = {entry.blob for each in found for entry in (each.before, each.after) if entry.is_file}
         sizes = self._objects.sizes(blobs)
@@ -165,11 +164,9 @@ class Copy:
         changes = tuple(
             FileChange(path=each.path, before=version(each.before), after=version(each.after)) for each in taken
         )
-        return (
-            changes,
-            tuple(left_out),
-            " ".join([*troubles, f"They stay on the worker, in {self.root}."]) if troubles else "",
-        )
+        if troubles:
+            troubles.append(f"They stay on the worker, in {self.root}.")
+        return changes, tuple(left_out), " ".join(troubles)
 
     def settle(self, state: str, held: tuple[bytes, ...]) -> None:
         """The paths in `held` keep their old base, so that their changes are offered again."""
@@ -195,18 +192,18 @@ class Copy:
         self.base = self.settled = wanted
 
     def _blend(self, tree: str, other: str, is_others: Callable[[bytes], bool]) -> str:
-        """`tree`, with some paths as they are in `other`."""
+        """Returns `tree`, with some paths as they are in `other`."""
         taken = [each for each in self._differences(other, tree) if is_others(each.path)]
         if not taken:
             return tree
         rows = (f"{each.before.mode} {each.before.blob}\t".encode() + each.path for each in taken)
-        spare = self._objects.index + "-blend"
-        self._objects.run("read-tree", tree, index=spare)
-        self._objects.run("update-index", "-z", "--replace", "--index-info", feed=terminated(rows), index=spare)
-        return self._objects.name("write-tree", index=spare)
+        spare = self._objects.with_index(self._objects.index + "-blend")
+        spare.run("read-tree", tree)
+        spare.run("update-index", "-z", "--replace", "--index-info", feed=terminated(rows))
+        return spare.name("write-tree")
 
     def _give_repository(self, commit: str) -> None:
-        """For commands such as `git diff`. Teatro never runs git in it, since a command may have changed it."""
+        """Serves commands such as `git diff`. Teatro never runs git in it, since a command may have changed it."""
         folder = self.root + "/.git"
         if os.path.islink(folder) or os.path.isfile(folder):
             os.unlink(folder)

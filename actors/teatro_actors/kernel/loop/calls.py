@@ -217,7 +217,7 @@ def _move(pending: PendingCall, state: State, task: Task, catalogue: Catalogue) 
     if not _is_ready(call, task, catalogue, place):
         return []
     if spec is None:
-        from teatro_lib.toolkit.names import own_name_hint
+        from teatro_lib.tool_names import own_name_hint
 
         tools = ", ".join(catalogue.usable(task.options)) or "none"
         missing = f"There is no tool named {call.name!r}. {own_name_hint(call.name)}".rstrip()

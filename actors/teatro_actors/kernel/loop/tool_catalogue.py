@@ -87,7 +87,7 @@ class Catalogue:
         """Raises `UsageError` for a name that is no tool's."""
         for name in options.pinned_tools:
             if name not in self.specs or self.specs[name].hidden:
-                from teatro_lib.toolkit.names import require_tool
+                from teatro_lib.tool_names import require_tool
 
                 require_tool(name, (name for name, spec in self.specs.items() if not spec.hidden), "tools.pinned")
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from teatro import Client, Session, calling_process
-from teatro.cli import app as cli
+from teatro.cli import command_names
 from teatro.cli.common import print_detached, print_json, warn
 from teatro.cli.flags import TaskFlags, with_task_flags
 from teatro.cli.follow import follow
@@ -45,7 +45,7 @@ def run_task(
 ) -> int | Callable[[], int] | None:
     """Run one task, and print its answer."""
     if context.obj["guess"] and not chat:
-        check_near_miss(goal or [], cli.names())
+        check_near_miss(goal or [], command_names.names())
     if context.obj.get("only_plans"):
         return None if chat or worktree or pr else _planned(" ".join(goal or ()), flags)
     is_bare = context.obj["guess"] and not goal and not flags.chosen_format() and not flags.no_interaction

@@ -65,7 +65,7 @@ class ScheduleService:
         """Raises `UsageError` for one that matches no tool. Of an MCP tool, only the server is known beforehand."""
         from teatro_lib.mcp.config import configured_servers
         from teatro_lib.settings.layers import load_settings
-        from teatro_lib.toolkit.names import require_tool
+        from teatro_lib.tool_names import require_tool
 
         operations = self.operations
         built_in = [spec.definition.name for spec in (yield from operations.tools()) if not spec.hidden]

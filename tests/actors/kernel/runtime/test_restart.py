@@ -3,8 +3,8 @@
 from teatro_actors.kernel.actor import Kernel
 from teatro_core.messages.model import AskModel, Model
 from teatro_core.messages.tasks import EndTask, GrantHandle, SessionChoice, StartTask, StartupSnapshot, TaskOptions
-from teatro_core.runtime.actor import Boot
 from teatro_core.runtime.system import memory_file
+from teatro_core.transport.actor import Boot
 
 
 class Recorder(list):

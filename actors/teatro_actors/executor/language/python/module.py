@@ -55,7 +55,7 @@ class Module:
         return any(each.module == "__future__" for each in future)
 
     def lines_of(self, statement: ast.stmt) -> range:
-        """With its decorators, and the comments right above it unless they head the file."""
+        """Returns a statement's lines, with its decorators and the comments above it unless they head the file."""
         own = start = min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ()))) - 1
         floor = max((each.end_lineno or 0 for each in self.tree.body if each.lineno <= own), default=0)
         while start > floor and self.source.line(start - 1).startswith("#"):
@@ -73,7 +73,7 @@ class Module:
         return not before.strip() and bool(re.fullmatch(r"\s*,?\s*(#.*)?\s*", after))
 
     def without(self, statement: ast.stmt) -> "Module":
-        """The wider of the gaps around a top-level statement stays."""
+        """Removes a top-level statement, and keeps the wider of the gaps around it."""
         lines, text = self.lines_of(statement), self.source.text
         head = text[: self.source.offset(Position(lines.start, 0))]
         tail = text[self.source.offset(Position(lines.stop, 0)) :]
@@ -108,7 +108,7 @@ class Module:
         return Module(self.source.edited(edits))
 
     def with_imports(self, lines: Iterable[str]) -> "Module":
-        """After those that open the file. One from `__future__` goes first."""
+        """Adds imports after those that open the file. One from `__future__` goes first."""
         module = self
         for line in lines:
             body = module.tree.body

@@ -30,7 +30,7 @@ class Move:
         layout.learn([self._source, *self._users, self._target])
 
     def worked_out(self) -> list[tuple[Source, Source]]:
-        """Each changed file, before and after."""
+        """Returns each changed file, before and after."""
         statements = self._declaration()
         # Even with no user yet, the target must be a module that an import can name.
         self._layout.statement(self._source.path, self._target.path, ast.alias(self._name), relative=False)

@@ -6,7 +6,7 @@ import signal
 import uvloop
 
 from teatro_core.messages.base import Message
-from teatro_core.runtime.actor import Actor
+from teatro_core.transport.actor import Actor
 
 BATCH = 64  # messages handled before other callbacks get their turn
 
