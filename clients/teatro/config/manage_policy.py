@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from teatro.config.policy import POLICY_FILE, RULE_KEYS, Action
+from teatro.config.policy import POLICY_FILE, RULE_KEYS, Action, expand_home
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.policy import COMMAND_TOOLS, Policy
 from teatro_core.messages.tasks import TaskOptions
@@ -165,8 +165,7 @@ def try_call(tool: str, pairs: Sequence[str], specs: Sequence[ToolSpec], options
         return judge(spec, call, None, options, context)
 
     def resolve(path: str) -> str:
-        path = options.policy.home + path[1:] if path.partition("/")[0] == "~" else path
-        return os.path.join(options.folder, path)
+        return os.path.join(options.folder, expand_home(path, options.policy.home))
 
     named: list[str] = []
     for name in spec.paths:

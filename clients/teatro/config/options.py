@@ -4,7 +4,7 @@ import os
 
 from msgspec.structs import astuple, replace
 
-from teatro.config.policy import BuiltPolicy
+from teatro.config.policy import BuiltPolicy, expand_home
 from teatro_core.messages.features import Features
 from teatro_core.messages.hooks import Hook, HookEvent
 from teatro_core.messages.limits import Limits
@@ -82,8 +82,7 @@ def is_lean(loaded: Loaded) -> bool:
 
 def _real_paths(loaded: Loaded, paths: tuple[str, ...]) -> tuple[str, ...]:
     user_home = loaded.environment.get("HOME", "/")
-    expanded = (user_home + path[1:] if path.partition("/")[0] == "~" else path for path in paths)
-    return tuple(os.path.realpath(os.path.join(loaded.project, path)) for path in expanded)
+    return tuple(os.path.realpath(os.path.join(loaded.project, expand_home(path, user_home))) for path in paths)
 
 
 def _switched_off(settings: Settings) -> tuple[str, ...]:

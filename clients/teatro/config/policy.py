@@ -93,7 +93,7 @@ def build_policy(loaded: Loaded) -> BuiltPolicy:
         hidden=tuple(dict.fromkeys(hidden)),
         writable=tuple(writable),
         base_paths=tuple(
-            os.path.realpath(os.path.join(loaded.project, _at_home(path, home))) for path in tools.allowed_base_paths
+            os.path.realpath(os.path.join(loaded.project, expand_home(path, home))) for path in tools.allowed_base_paths
         ),
         home=home,
         private=_private_paths(loaded, home),
@@ -148,7 +148,7 @@ def _broken(rules: list[Rule]) -> Iterator[str]:
             yield f"{rule.source}: {error}. Until this rule for {rule.tool} is corrected, {outcomes[rule.action]}."
 
 
-def _at_home(path: str, home: str) -> str:
+def expand_home(path: str, home: str) -> str:
     return home + path[1:] if path.partition("/")[0] == "~" else path
 
 
@@ -163,7 +163,7 @@ def _path_patterns(texts: tuple[str, ...], source: str, project: str, home: str)
             )
         if text.startswith("/") and text.strip("/"):  # .gitignore means the project's root by this
             patterns.append("." + text)
-        text = _at_home(text, home)
+        text = expand_home(text, home)
         if text.startswith("/") or ".." in text.split("/"):
             text = os.path.realpath(os.path.join(project, text))
         patterns.append("./**" if text in (".", "./") else text)

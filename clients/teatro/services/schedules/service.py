@@ -82,15 +82,15 @@ class ScheduleService:
 
     def runs(self, name: str, most: int) -> Operation[tuple[s.Run, ...]]:
         """Lists the latest runs of each schedule, or of the one named, and every open one."""
-        return self._ask(s.ListRuns(schedule=name, most=most, project=self.operations.project))
+        return self._ask(s.ListRuns(schedule=name, most=most))
 
     def run_now(self, name: str, to_end: bool) -> Operation[s.Run]:
         """Has the daemon start a run, even of a disabled schedule, and waits for its start or `to_end`."""
-        name, project = self.folder.find(name).runnable().timetable.name, self.operations.project
-        (run,) = yield from self._ask(s.RunNow(schedule=name, task=os.urandom(8).hex(), project=project))
+        name = self.folder.find(name).runnable().timetable.name
+        (run,) = yield from self._ask(s.RunNow(schedule=name, task=os.urandom(8).hex()))
         if run.status == "skipped":
             raise UsageError(f"{name} is still running. `teatro cancel {session_name(name)}` stops it.")
-        (run,) = yield from self._ask(s.AwaitRun(task=run.task, to_end=to_end, project=project))
+        (run,) = yield from self._ask(s.AwaitRun(task=run.task, to_end=to_end))
         return run
 
     def follow(self, run: s.Run) -> Operation[s.Run]:
@@ -105,11 +105,10 @@ class ScheduleService:
         return run
 
     def report(self, run: s.Run, status: s.RunStatus, result: str = "", note: str = "") -> Operation[object]:
-        return self._ask(
-            s.ReportRun(task=run.task, status=status, result=result, note=note, project=self.operations.project)
-        )
+        return self._ask(s.ReportRun(task=run.task, status=status, result=result, note=note))
 
     def _ask(self, request: s.ScheduleRequest) -> Operation[tuple[s.Run, ...]]:
+        request = replace(request, project=self.operations.project)
         reply: s.Runs = yield from self.operations.connection.request("scheduler", request)
         return reply.runs
 
