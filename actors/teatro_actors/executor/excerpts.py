@@ -9,6 +9,10 @@ from teatro_core.messages.tools import MARGIN, Excerpt, Text
 # Control sequences, strings such as window titles, and short escapes. `re` compiles it on first use.
 ESCAPES = rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
 NEAR = 200  # how far a cut moves to fall between lines
+# A progress bar draws its line again and again. This matches all but the last drawing.
+OLD_FRAMES = rb"(?m)^(?:[^\r\n]*+\r++(?=[^\n])){10,}+"
+MAX_FRAMES_SIZE = 4 * 2**20  # A longer output is not searched for progress bars.
+MAX_BARS = 100
 
 
 def strip_escapes(data: bytes) -> bytes:
@@ -64,3 +68,26 @@ def head_and_tail(spools: Spools, spool: Spool, limit: int, start: int = 0, end:
     head = [excerpt(spool, start, head_end)] if start < head_end else []
     tail = [excerpt(spool, tail_start, end)] if tail_start < end else []
     return text(*head, note, *tail)
+
+
+def command_output(spools: Spools, spool: Spool, limit: int, start: int = 0, end: int | None = None) -> Text:
+    """As `head_and_tail`, but a progress bar shows only its last frame, and a flood only a little of each end."""
+    end = spool.size if end is None else end
+    frames = _old_frames(spool, start, end)
+    if 0 < len(frames) <= MAX_BARS and end - start - sum(high - low for low, high in frames) <= limit:
+        parts: list[str | Excerpt] = [f"[Old progress frames are cut. The recall handle is {spools.handle(spool)}.]\n"]
+        for low, high in [*frames, (end, end)]:
+            if start < low:
+                parts.append(excerpt(spool, start, low))
+            start = high
+        return text(*parts)
+    return head_and_tail(spools, spool, limit if end - start <= 2 * limit else limit // 5, start, end)
+
+
+def _old_frames(spool: Spool, start: int, end: int) -> list[tuple[int, int]]:
+    if end - start > MAX_FRAMES_SIZE or showable(spool) != [(0, spool.size)]:
+        return []
+    data = spool.read(start, end)
+    if b"\r" not in data:
+        return []
+    return [(start + match.start(), start + match.end()) for match in re.finditer(OLD_FRAMES, data)]

@@ -54,8 +54,8 @@ def until(condition):
 class ExecutorProcess:
     """The user's home, the projects and Teatro's home all lie in a temporary folder."""
 
-    def __init__(self, mechanism):
-        self.mechanism = mechanism
+    def __init__(self, mechanism, prelude=""):
+        self.mechanism, self._prelude = mechanism, prelude
         self.root = Path(tempfile.mkdtemp(dir="/tmp")).resolve()
         self.user = self.root / "user"
         self.home = Home(str(self.user / ".teatro"))
@@ -69,7 +69,7 @@ class ExecutorProcess:
         self.start()
 
     def start(self):
-        command = [sys.executable, "-c", PROGRAM, self.home.path, self.mechanism]
+        command = [sys.executable, "-c", self._prelude + PROGRAM, self.home.path, self.mechanism]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, umask=0o077)  # as the broker starts it
         self._peer, _ = self._socket.recv_multipart()
         self.announce = self.ask(Ready(boot="boot"), sender="broker")

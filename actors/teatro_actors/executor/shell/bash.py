@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from teatro_actors.executor.excerpts import head_and_tail
+from teatro_actors.executor.excerpts import command_output
 from teatro_actors.executor.process.script import Exports, holding_back_stderr
 from teatro_actors.executor.process.shell import Shell
 from teatro_actors.executor.shell.blocked import HINT, git_refusals, looks_blocked
@@ -28,14 +28,16 @@ MAX_WAITING_INPUT = 2**20
 
 
 class Bash(Arguments, frozen=True):
-    """Run a command; cd and exports persist. timeout: seconds (120). background starts a job: then pass job and
-    action, with command empty or the input. unsandboxed: only if the sandbox blocked it."""
+    """Run a command; cd and exports persist. It is killed after timeout seconds, or with none becomes a job after 120,
+    as at once with background: then pass job and action, with command empty or the input. independent: may run beside
+    this reply's other calls. unsandboxed: only if the sandbox blocked it."""
 
     command: CommandArgument
     timeout: float | None = None
     background: bool = False
     job: int | None = None
     action: Literal["output", "wait", "input", "kill"] | None = None
+    independent: bool = False
     unsandboxed: bool = False
     in_bash: UnlistedFlag = False
     check: Annotated[Check | None, UNLISTED] = None
@@ -114,7 +116,7 @@ class Commands:
             )
         if shell.status is not None and not shell.gone:
             self._ended.setdefault(workspace.session, []).append(shell)
-        return head_and_tail(self.spools, shell.output, workspace.output_limit, start, end)
+        return command_output(self.spools, shell.output, workspace.output_limit, start, end)
 
     def helper_command(self, arguments: Sequence[str], workspace: Workspace) -> tuple[list[str], dict[bytes, bytes]]:
         return self.launcher.helper_command(arguments, workspace)
@@ -151,8 +153,8 @@ class Commands:
         return Ran(status, with_notes(shown, notes), shell.output.read(0, shell.output.gap[0]))
 
     async def bash(self, arguments: Bash, workspace: Workspace) -> Output:
-        seconds = arguments.timeout if arguments.timeout and arguments.timeout > 0 else DEFAULT_SECONDS
-        seconds = min(seconds, MAX_SECONDS)
+        timeout = min(max(arguments.timeout or 0, 0), MAX_SECONDS)
+        seconds = timeout or DEFAULT_SECONDS
         if arguments.job:
             return await self._control(arguments, workspace, seconds)
         if not arguments.command.strip():
@@ -174,14 +176,19 @@ class Commands:
         if arguments.background:
             output = await self._start_job(command, workspace)
         else:
-            output = await self._run(command, workspace, seconds)
+            is_the_models = not (arguments.in_bash or workspace.options.direct)  # Nobody else would ask after a job.
+            output = await self._run(command, workspace, seconds, may_become_job=is_the_models and not timeout)
         return replace(output, text=text(*notes, *output.text)) if notes else output
 
-    async def _run(self, command: str, workspace: Workspace, seconds: float) -> Output:
+    async def _run(self, command: str, workspace: Workspace, seconds: float, may_become_job: bool) -> Output:
         shell = self.launcher.start(command, workspace)
         notes = []
         failed = not await shell.wait(seconds) or bool(shell.status)
         exit_code = shell.status
+        if exit_code is None and may_become_job and self._make_room_for_job(workspace):
+            job = self._add_job(shell, workspace)
+            note = f"Not finished after {seconds:g} s, so it goes on as a job. Use the action wait or kill"
+            return Output(text=with_notes(self._news(job, workspace).text, [note]), error=True)
         if exit_code is None:
             await self.launcher.kill(shell)
             notes.append(f"Killed after {seconds:g} s. Give a longer timeout, or run it with background.")
@@ -198,17 +205,24 @@ class Commands:
             text=with_notes(shown, notes if shown or notes else ["No output"]), error=failed, exit_code=exit_code
         )
 
-    async def _start_job(self, command: str, workspace: Workspace) -> Output:
+    def _make_room_for_job(self, workspace: Workspace) -> bool:
+        """Forgets an ended job if the session has too many. Returns whether another can start."""
         jobs = self._jobs.setdefault(workspace.session, {})
-        if len(jobs) >= MAX_JOBS:
-            ended = next((job for job in jobs.values() if job.shell.status is not None), None)
-            if ended is None:
-                raise ToolError(f"{MAX_JOBS} jobs are running, which is the limit. Kill one first.")
-            del jobs[ended.number]
-        shell = self.launcher.start(command, workspace, takes_input=True)
+        if len(jobs) >= MAX_JOBS and (ended := [job for job in jobs.values() if job.shell.status is not None]):
+            del jobs[ended[0].number]
+        return len(jobs) < MAX_JOBS
+
+    def _add_job(self, shell: Shell, workspace: Workspace) -> Job:
         numbers = workspace.state(JobNumbers)
         numbers.last += 1
-        job = jobs[numbers.last] = Job(numbers.last, shell, workspace.unconfined)
+        job = self._jobs[workspace.session][numbers.last] = Job(numbers.last, shell, workspace.unconfined)
+        return job
+
+    async def _start_job(self, command: str, workspace: Workspace) -> Output:
+        if not self._make_room_for_job(workspace):
+            raise ToolError(f"{MAX_JOBS} jobs are running, which is the limit. Kill one first.")
+        shell = self.launcher.start(command, workspace, takes_input=True)
+        job = self._add_job(shell, workspace)
         await shell.wait(DEFAULT_SECONDS, shell.started)  # only then has it opened its input
         await shell.wait(SETTLE_SECONDS)
         return self._news(job, workspace)

@@ -1,12 +1,13 @@
 """The `bash` tool, in each kind of sandbox and in none."""
 
+import contextlib
 import os
 import re
 
 import psutil
 
 from teatro_core.messages.tools import MARGIN
-from tests.actors.executor.driver import running, sleeper, until
+from tests.actors.executor.driver import ExecutorProcess, running, sleeper, until
 from tests.support.stage import SETSID
 
 
@@ -172,3 +173,30 @@ def test_many_commands_leave_no_process_or_descriptor(own_executor):
         assert own_executor.bash(f"echo {number}") == f"{number}\n"
     own_executor.leave()
     until(lambda: not process.children() and process.num_fds() <= descriptors + 1)  # libuv opens one for signals
+
+
+def test_a_command_that_outlasts_the_default_timeout_goes_on_as_a_job():
+    prelude = "from teatro_actors.executor.shell import bash; bash.DEFAULT_SECONDS = 0.2"
+    with contextlib.closing(ExecutorProcess("", prelude)) as executor:
+        executor.new_project()
+        said = executor.bash("mkfifo gate; echo begun; cat gate; exit 3")
+        assert "[Job 1 is running]" in said and "goes on as a job" in said and executor.result.output.error
+        until((executor.project / "gate").exists)
+        (executor.project / "gate").write_text("went on\n")
+        said += executor.bash("", job=1, action="wait", timeout=30)
+        assert said.count("begun") == 1 and said.endswith("went on\n[Job 1 ended with exit code 3]")
+        assert "Killed after 0.2 s" in executor.bash(sleeper(), in_bash=True)
+
+
+def test_a_progress_bar_shows_its_last_frame_and_loses_nothing(executor):
+    said = executor.bash(r"echo first; printf '\r%s of 3000' $(seq 3000); printf '\r\nlast\r\n'; printf '%s\r' {a..z}")
+    note, _, rest = said.partition("\n")
+    assert rest == "first\n3000 of 3000\r\nlast\r\nz\r"
+    handle = re.search(r"out-\w+", note)[0]
+    assert "\r1234 of 3000\r" in executor.call("recall", {"handle": handle, "pattern": "1234 of"})
+
+
+def test_a_flood_gives_a_short_head_and_tail(executor):
+    said = executor.bash("seq 300000")
+    assert said.startswith("1\n2\n") and said.endswith("\n300000\n") and "of 1988895 bytes cut" in said
+    assert len(said) < 10_000
