@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from msgspec import Struct
 
 from teatro_actors.executor.files import replaced, staging
+from teatro_actors.executor.files.broken_syntax import broken_syntax
 from teatro_actors.executor.files.diff import unified
 from teatro_actors.executor.files.paths import shown
 from teatro_actors.executor.files.seen import Seen
@@ -73,7 +74,8 @@ def writing_tool(
             else:
                 note = apply_to_disk(planned.changes, workspace)
             _follow(planned, Seen(workspace))
-        return Output(text=text(planned.summary + note), diff=diff_of(planned.changes, workspace))
+        report = text(planned.summary + note) + broken_syntax(planned.changes, workspace)
+        return Output(text=report, diff=diff_of(planned.changes, workspace))
 
     return Tool(
         name,

@@ -38,12 +38,20 @@ class Hit(NamedTuple):
     line: int
     column: int
     content: bytes | None
+    is_match: bool
 
 
-def _hit(path: str, line: int, column: int, content: bytes) -> Hit:
+def _hit(path: str, line: int, column: int | None, content: bytes) -> Hit:
+    """A line of context has no `column`."""
     content = content.rstrip(b"\r\n")
     is_long = len(content) > MAX_LINE_LENGTH or content.startswith(b"[Omitted long ")
-    return Hit(path, line, column, None if is_long else content)
+    return Hit(path, line, column or 0, None if is_long else content, column is not None)
+
+
+def as_word(name: str) -> str:
+    """A pattern for `name` as a whole word, which ripgrep and RE2 both take."""
+    edges = [r"\b" if re.fullmatch(r"\w", end, re.ASCII) else "" for end in (name[:1], name[-1:])]
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", name).join(edges)
 
 
 def matching_lines(scope: Scope, pattern: Pattern, context: int, most: int) -> Generator[Hit, None, None]:
@@ -58,7 +66,7 @@ def matching_lines(scope: Scope, pattern: Pattern, context: int, most: int) -> G
     flags += [f"--max-columns={2 * MAX_LINE_LENGTH}", f"--max-count={most}", "--threads=1"]
     with closing(scope.search_files(paths, *flags, *_search(pattern))) as output:
         records = _records(scope, _RECORD, output)
-        hits = (_hit(path, int(match[2]), int(match[3] or 1) - 1, match[4]) for path, match in records)
+        hits = (_hit(path, int(match[2]), int(match[3]) - 1 if match[3] else None, match[4]) for path, match in records)
         yield from heapq.merge(found, hits, key=lambda hit: hit.path)
 
 
@@ -136,10 +144,10 @@ def _scan(scope: Scope, path: str, file: BinaryIO, regex: Any, context: int) -> 
                 yield _hit(path, number, match.start(), line)
                 owed = context
             elif owed:
-                yield _hit(path, number, 0, line)
+                yield _hit(path, number, None, line)
                 owed -= 1
             elif context:
-                earlier.append(_hit(path, number, 0, line))
+                earlier.append(_hit(path, number, None, line))
 
 
 def _scan_whole(scope: Scope, path: str, file: BinaryIO, regex: Any, context: int) -> Iterator[Hit]:
@@ -158,5 +166,6 @@ def _scan_whole(scope: Scope, path: str, file: BinaryIO, regex: Any, context: in
         first, counted = first + content.count(b"\n", counted, start), start
         after = first + content.count(b"\n", start, max(start, end - 1)) + context + 1
         for index, line in islice(lines, max(0, first - context - given), after - given):
-            yield _hit(path, index + 1, start - content.rfind(b"\n", 0, start) - 1 if index == first else 0, line)
+            column = start - content.rfind(b"\n", 0, start) - 1 if index == first else 0
+            yield _hit(path, index + 1, column if first <= index < after - context else None, line)
         given = after

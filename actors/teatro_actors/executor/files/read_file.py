@@ -3,18 +3,20 @@
 import asyncio
 import io
 from contextlib import suppress
-from typing import Annotated, BinaryIO
+from functools import partial
+from typing import Annotated
 
 from msgspec import Meta
-from msgspec.structs import replace
 
 from teatro_actors.executor.files import notebook
-from teatro_actors.executor.files.encoding import is_binary, is_utf8, split_lines
-from teatro_actors.executor.files.excerpts import cut, open_text, skip_lines
+from teatro_actors.executor.files.encoding import is_binary, is_utf8
+from teatro_actors.executor.files.excerpts import open_text
 from teatro_actors.executor.files.list_directory import listing
 from teatro_actors.executor.files.paths import real
+from teatro_actors.executor.files.programs import with_programs
 from teatro_actors.executor.files.seen import Seen
 from teatro_actors.executor.files.view import store_of
+from teatro_actors.executor.files.window import MAX_LINES, NUMBER_COST, count_lines, window
 from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Arguments, Output, Text
@@ -22,21 +24,25 @@ from teatro_core.runtime.errors import UsageError
 from teatro_core.util.images import IMAGE_SUFFIXES, MAX_IMAGE_SIZE, as_image
 from teatro_lib.toolkit.spec import PathArgument
 
-MAX_LINES = 2000
-MAX_LINE_LENGTH = 2000
-NUMBER_COST = 6  # of a line's number, towards the limit on output
 NOT_UTF8 = "[This file is not UTF-8, so characters outside ASCII show wrongly. Only its ASCII can be edited.]\n"
 
 
 class ReadFile(Arguments, frozen=True):
-    """Read a text file, image, notebook or folder. Lines come as `12|text`; offset is the first one."""
+    """Read a text file, image, notebook or folder. Lines come as `12|text`; offset is the first one.
+    symbol (`f, Class.m`) reads just those definitions, from a file or from anywhere in a folder."""
 
     path: PathArgument
     offset: Annotated[int, Meta(ge=0)] = 0
     limit: Annotated[int, Meta(ge=0)] = 0
+    symbol: str = ""
 
 
 async def read_file(args: ReadFile, workspace: Workspace) -> Output:
+    if args.symbol and args.offset <= 1:  # With an offset, the model goes on in a long definition.
+        from teatro_actors.executor.files.read_source import read_symbols
+
+        path = real(args.path, workspace)
+        return Output(text=await with_programs(partial(read_symbols, path, args.symbol, workspace), workspace))
     return await asyncio.to_thread(read, args, workspace, workspace.output_limit)
 
 
@@ -67,11 +73,17 @@ def read(args: ReadFile, workspace: Workspace, budget: int) -> Output:
             with suppress(ToolError):  # a broken notebook is shown as it is, so that it can be mended
                 cells = notebook.render(notebook.parse(path, content))
             if cells:
-                return Output(text=_window(io.BytesIO(cells), path, *span)[0])
-        shown, lines = _window(file, path, *span)
-        if data is not None:
-            total = content.count(b"\n") + (content[-1:] not in (b"", b"\n"))
-            Seen(workspace).shown(path, data, lines, total)
+                return Output(text=window(io.BytesIO(cells), path, *span).with_note())
+        shown: Text = ()
+        if data and not (args.offset or args.limit) and _is_huge(content, workspace):
+            from teatro_actors.executor.files.read_source import huge_file
+
+            shown = huge_file(path, data, workspace, budget)
+        if not shown:
+            lines = window(file, path, *span)
+            shown = lines.with_note()
+            if data is not None:
+                Seen(workspace).shown(path, data, lines.runs, count_lines(content))
     if not is_utf8(head[: 1 << 18] if data is None else content, is_whole=data is not None):
         shown = text(NOT_UTF8) + shown
     if path.lower().endswith(IMAGE_SUFFIXES):
@@ -79,36 +91,10 @@ def read(args: ReadFile, workspace: Workspace, budget: int) -> Output:
     return Output(text=shown)
 
 
-def _window(file: BinaryIO, path: str, first: int, limit: int, budget: int) -> tuple[Text, list[range]]:
-    """Lines from `first` on, and the runs of those that are shown whole."""
-    start = file.seek(skip_lines(file, 0, first - 1))
-    lines = split_lines(file.read(budget + 1))[:limit]
-    if not lines:
-        if first > 1:
-            raise ToolError(f"{path} has fewer than {first} lines.")
-        return text("[The file is empty.]"), [range(0)]
-    longest = budget if limit == 1 else min(budget, MAX_LINE_LENGTH)
-    size, count, long_lines = 0, 0, []
-    for line in lines:
-        if count and size + len(line) + count * NUMBER_COST > budget:
-            break
-        if len(line) > budget or (len(line) > longest and len(line.decode(errors="replace")) > longest):
-            long_lines.append(first + count)
-        size += len(line)
-        count += 1
-    parts = text(replace(cut(file, start, start + size, path, first), longest_line=longest))
-    notes = []
-    if long_lines:
-        remedy = "Search it with grep" if limit == 1 else "Read one alone with limit=1 to see more"
-        notes.append(f"[Cut to {longest} characters: line {', '.join(map(str, long_lines))}. {remedy}.]")
-    ended = lines[count - 1].endswith(b"\n")
-    file.seek(start + size if ended else skip_lines(file, start + size, 1))
-    if file.read(1):
-        notes.append(f"[More follows: continue with offset={first + count}.]")
-    if notes:
-        parts += text(("" if ended else "\n") + "\n".join(notes))
-    stops = [*long_lines, first + count]
-    return parts, [range(after + 1, stop) for after, stop in zip([first - 1, *long_lines], stops, strict=True)]
+def _is_huge(content: bytes, workspace: Workspace) -> bool:
+    """Whether no single read could show it."""
+    lines = count_lines(content)
+    return lines > MAX_LINES or len(content) + lines * NUMBER_COST > workspace.output_limit
 
 
 TOOL = Tool("read_file", ReadFile, "read", read_file, traits=("reads_files",))

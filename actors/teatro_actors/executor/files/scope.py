@@ -9,10 +9,11 @@ import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import chain, islice
 
 from teatro_actors.executor.files.excerpts import open_text
 from teatro_actors.executor.files.ignores import Ignores
+from teatro_actors.executor.files.overflow import overflow_note
 from teatro_actors.executor.files.paths import is_left_out, real, shown
 from teatro_actors.executor.files.patterns import PathGlob, escaped, folder_filter, name_filter, suffixes_of
 from teatro_actors.executor.files.programs import ProgramError, Programs
@@ -97,11 +98,9 @@ class Scope:
         with closing(self.run_ripgrep("--files", "--glob=!.gitignore", "./")) as output:
             return not any(output)
 
-    def notes(self, stopped: bool, is_empty: bool) -> str:
+    def notes(self, is_empty: bool) -> str:
         """What the end of a result must say about its gaps."""
-        notes = "[There are more matches: narrow the search.]\n" if stopped else ""
-        if self.incomplete:
-            notes += "[Some files or folders could not be read.]\n"
+        notes = "[Some files or folders could not be read.]\n" if self.incomplete else ""
         return notes + self._note_on_ignored(is_empty) if self._heeds_rules else notes
 
     def _note_on_ignored(self, is_empty: bool) -> str:
@@ -129,15 +128,17 @@ class Scope:
     def list_paths(self, paths: Generator[str | tuple[str, int], None, None]) -> Output:
         """As many of `paths` as fit in a result, each with its count if it has one."""
         names: list[str] = []
-        budget, stopped = self.workspace.output_limit, False
+        budget, overflow = self.workspace.output_limit, ""
         with closing(paths):
             for found in paths:
-                if stopped := len(names) >= MAX_PATHS or budget <= 0:
+                if len(names) >= MAX_PATHS or budget <= 0:
+                    rest = ((each if isinstance(each, str) else each[0], 1) for each in chain([found], paths))
+                    overflow = overflow_note(rest, "files", self.workspace)
                     break
                 path, count = (found, "") if isinstance(found, str) else (found[0], f": {found[1]}")
                 names.append(f"{shown(path, self.workspace)}{count}\n")
                 budget -= len(names[-1])
-        return Output(text=text("".join(names) or self.no_match, self.notes(stopped, is_empty=not names)))
+        return Output(text=text("".join(names) or self.no_match, overflow, self.notes(is_empty=not names)))
 
     def admit(self, name: str) -> str | None:
         """The real path of a file that was found on disk, unless it is left out or a staged change covers it."""

@@ -5,7 +5,7 @@ import re
 from contextlib import closing, suppress
 from itertools import islice
 
-from teatro_actors.executor.files.hits import Pattern, matching_files
+from teatro_actors.executor.files.hits import Pattern, as_word, matching_files
 from teatro_actors.executor.files.programs import Programs, with_programs
 from teatro_actors.executor.files.scope import Scope
 from teatro_actors.executor.files.view import store_of
@@ -35,7 +35,7 @@ async def stamps(language: Language, workspace: Workspace) -> Stamps:
 
 async def files(folder: str, endings: tuple[str, ...], workspace: Workspace, most: int, *holding: str) -> list[str]:
     """Up to `most` files, but for those of installed packages. They must mention one of `holding`, if given."""
-    pattern = "|".join(map(_as_word, holding))
+    pattern = "|".join(map(as_word, holding))
 
     def find(programs: Programs) -> list[str]:
         scope = _scope(folder, endings, workspace, programs)
@@ -72,11 +72,6 @@ def module_name(path: str) -> str:
 
 def is_installed(path: str, workspace: Workspace) -> bool:
     return not {"node_modules", "site-packages"}.isdisjoint(path.removeprefix(workspace.options.project).split("/"))
-
-
-def _as_word(name: str) -> str:
-    edges = [r"\b" if re.fullmatch(r"\w", end, re.ASCII) else "" for end in (name[:1], name[-1:])]
-    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", name).join(edges)
 
 
 def _scope(

@@ -17,7 +17,6 @@ from teatro_actors.executor.workspace import Workspace
 MAX_FILES = 1000
 MAX_CANDIDATES = 30
 IDENTIFIER = r"#?(?:[^\W\d]|\$)[\w$]*"
-ROUTINES = ("function", "method", "constructor")
 
 
 class Spot(NamedTuple):

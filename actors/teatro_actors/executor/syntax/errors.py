@@ -1,16 +1,13 @@
-"""Finds broken syntax, and tells what an edit broke from what was broken before."""
+"""Finds broken syntax."""
 
 import os
 import re
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tree_sitter import Node
 
-from teatro_actors.executor.files.diff import changed_blocks
-from teatro_actors.executor.files.encoding import readable
 from teatro_actors.executor.syntax import data_formats
 from teatro_actors.executor.syntax.languages import CPP, JAVASCRIPT, PYTHON, C, language_of
 from teatro_actors.executor.syntax.parsing import MAX_SIZE, first_line, last_line, parse
@@ -28,7 +25,7 @@ _C_TOKEN = rb"""(?msx)
 _COMPILED_NAME = "<checked>"
 # The project's Python may be newer or older than ours, which then refuses these.
 _OTHER_PYTHONS = (
-    *("type_parameter", "type_alias_statement", "string", "except_clause", "await"),
+    *("type_parameter", "type_alias_statement", "string", "except_clause"),
     *("print_statement", "exec_statement"),
 )
 
@@ -42,13 +39,13 @@ class Problem(NamedTuple):
     text: str
 
 
-def syntax_errors(path: str, data: bytes) -> list[Problem]:
+def syntax_errors(path: str, content: bytes) -> list[Problem]:
     """Returns none for an unknown language or a file past the limits."""
-    language, content = language_of(path), readable(data)
+    language = language_of(path)
     if len(content) > MAX_SIZE:
         return []
     if check := data_formats.CHECKS.get(os.path.splitext(path)[1]):
-        error = check(path, content.decode(errors="replace"))
+        error = check(path, content.decode("utf-8-sig", "replace"))
         return [Problem(*error)] if error else []
     if language is PYTHON:
         return _python_errors(content)
@@ -60,22 +57,6 @@ def syntax_errors(path: str, data: bytes) -> list[Problem]:
     if language is JAVASCRIPT and b"@flow" in content[:2000]:
         return []
     return _tree_errors(root)
-
-
-def new_syntax_errors(path: str, before: bytes | None, after: bytes) -> list[Problem]:
-    """Returns the errors that a change brought. `before` is None for a new file."""
-    found = syntax_errors(path, after)
-    old = syntax_errors(path, before) if found and before else []
-    if not old or not before:
-        return found
-    # An old error moves, and may hide others. So a new one must lie in the change, and be one more of its kind.
-    surplus = Counter(problem.text for problem in found) - Counter(problem.text for problem in old)
-    blocks = list(changed_blocks(readable(before).split(b"\n"), readable(after).split(b"\n")))
-    return [
-        problem
-        for problem in found
-        if problem.text in surplus and any(start < problem.line <= max(stop, start + 1) for _, _, start, stop in blocks)
-    ]
 
 
 def _python_errors(content: bytes) -> list[Problem]:

@@ -28,7 +28,7 @@ _SCRIPT = _kinds(
     type="type_alias_declaration",
     enum="enum_declaration",
     module="internal_module module",
-    variable="variable_declarator field_definition public_field_definition",
+    variable="variable_declarator field_definition public_field_definition property_signature",
     binding="assignment_expression pair",
     test="call_expression",
 ) | dict.fromkeys(("class_declaration", "abstract_class_declaration"), "class")
@@ -58,7 +58,7 @@ _GO = _kinds(
     function="function_declaration",
     method="method_declaration method_elem",
     type="type_spec type_alias",
-    variable="const_spec var_spec",
+    variable="const_spec var_spec field_declaration",
 )
 _RUST = _kinds(
     function="function_item function_signature_item",
@@ -69,7 +69,7 @@ _RUST = _kinds(
     type="type_item",
     module="mod_item",
     macro="macro_definition",
-    variable="const_item static_item",
+    variable="const_item static_item field_declaration",
 )
 _PHP = _kinds(
     function="function_definition",

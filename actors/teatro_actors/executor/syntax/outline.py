@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from teatro_actors.executor.files.encoding import readable
 from teatro_actors.executor.syntax.languages import Language, language_of
 from teatro_actors.executor.syntax.parsing import first_line, last_line, parse
 
@@ -51,9 +50,9 @@ class Definition(NamedTuple):
         return symbol == self.name or f".{self.full_name}".endswith("." + symbol.replace("::", "."))
 
 
-def definitions(path: str, data: bytes) -> list[Definition]:
+def definitions(path: str, content: bytes) -> list[Definition]:
     """Returns them in the file's order, each before those inside it. An unknown language or a huge file has none."""
-    language, content = language_of(path), readable(data)
+    language = language_of(path)
     root = parse(language, content) if language else None
     if not language or not root:
         return []
@@ -87,7 +86,7 @@ class _Finder:
         if not kind or not named or named.is_missing or named.end_byte - named.start_byte > MAX_SIGNATURE:
             return None
         written = self._text(named)
-        *owners, name = [written.strip("\"'`")] if kind == "test" else _name_parts(written)
+        *owners, name = [written[1:-1]] if written.startswith(("'", '"', "`")) else _name_parts(written)
         if not name or (kind == "variable" and (owners or not re.fullmatch(r"[#$\w]+", name))):
             return None
         if parent and parent.kind == "type" and name == parent.name:
@@ -196,5 +195,5 @@ def _name_parts(written: str) -> list[str]:
     """Splits `Cart<T>::total` and `Cart.prototype.total` into the owner and the name."""
     if "operator" not in written:
         written = re.sub(r"<.*>|\[.*\]$", "", written, flags=re.DOTALL) or written
-    parts = re.split(r"::|\.", written.strip("\"'"))
+    parts = re.split(r"::|\.", written)
     return [part for part in parts[:-1] if part not in ("prototype", "this", "")] + parts[-1:]

@@ -98,3 +98,18 @@ def test_kept_utf16_comes_back_in_a_form_that_can_be_redacted(tools):
     tools.put("a", TOKEN.encode("utf-16"))
     (handle,) = re.findall(r"file-\w+", tools.call("delete_file", path="a"))
     assert replaced.load(tools.workspace, handle) == TOKEN.encode()
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("outline", {"path": "a.js"}),
+        ("read_file", {"path": ".", "symbol": "login"}),
+        ("grep", {"pattern": "inside"}),
+        ("edit_file", {"path": "a.js", "edits": [{"find": "`;", "replace": "` );"}]}),
+    ],
+)
+def test_no_view_of_the_syntax_shows_part_of_a_secret(tools, secrets, tool, arguments):
+    source = f"function login(token = '{TOKEN}') {{}}\nit('{TOKEN}', () => {{\n  inside();\n}});\nlet key = `{KEY}`;\n"
+    tools.put("a.js", source)
+    assert_redacted(secrets.render(tools.output(tool, **arguments).text))

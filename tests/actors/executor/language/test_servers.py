@@ -13,6 +13,7 @@ from tests.support.projects import PYTHON, TYPESCRIPT, assert_type_checks, needs
 from tests.support.stage import is_gone
 
 pytestmark = needs_servers
+ITEM = {"symbol": "Item", "path": "src/item.ts"}
 
 
 @pytest.fixture
@@ -47,7 +48,7 @@ def test_python_errors_navigation_and_changes_by_another_hand(lsp):
     assert lsp.call("read_lints", {}) == "Files checked: 3. Errors and warnings: 0.\n"
     definition = "shop/cart.py\ndef total(prices: list[int]) -> int:\n"
     assert lsp.call("find_definition", {"symbol": "total", "path": "main.py", "line": 3}) == definition
-    assert lsp.call("outline", {"path": "shop/cart.py"}) == "def total(prices: list[int]) -> int: [to line 2]\n"
+    assert lsp.call("outline", {"path": "shop/cart.py"}) == "1-2 def total(prices: list[int]) -> int\n"
     outside = lsp.call("find_definition", {"symbol": "sum", "path": "shop/cart.py"})
     assert outside.startswith("[Places outside the project")
 
@@ -107,13 +108,13 @@ def test_bad_requests_name_the_cause(lsp):
     write(lsp.project, PYTHON | {"notes.txt": ""})
     write(lsp.user, {"outside.py": "def far(): ...\n"})
     (lsp.project / "link.py").symlink_to(lsp.user / "outside.py")
-    assert "in the project" in lsp.call("outline", {"path": "link.py"})
-    assert "does not exist" in lsp.call("outline", {"path": "none.py"})
-    assert "No language server is known" in lsp.call("outline", {"path": "notes.txt"})
+    assert "in the project" in lsp.call("read_lints", {"paths": ["link.py"]})
+    assert "does not exist" in lsp.call("read_lints", {"paths": ["none.py"]})
+    assert "No language server is known" in lsp.call("read_lints", {"paths": ["notes.txt"]})
     assert "one identifier" in change(lsp, "refactor", action="rename", symbol="total", to="a b")
     assert "Python file" in change(lsp, "refactor", action="move", symbol="total", path="shop/cart.py", to="b.ts")
     lsp.context(features=Features(language_servers={"python": "true"}))
-    assert "true did not start as a language server" in lsp.call("outline", {"path": "main.py"})
+    assert "true did not start as a language server" in lsp.call("read_lints", {"paths": ["main.py"]})
     assert edit(lsp, "main.py", "[1]", "1") == "Edited main.py in 1 place."
 
 
@@ -122,10 +123,10 @@ def test_no_server_starts_from_the_project_or_without_a_sandbox(lsp, executor):
     (lsp.project / "bin/pyright-langserver").chmod(0o755)
     lsp.environment[b"PATH"] = os.fsencode(lsp.project / "bin")
     lsp.context()
-    assert "No language server for python is on PATH outside" in lsp.call("outline", {"path": "main.py"})
+    assert "No language server for python is on PATH outside" in lsp.call("read_lints", {"paths": ["main.py"]})
 
     write(executor.project, PYTHON)
-    assert "with no sandbox" in executor.call("outline", {"path": "main.py"})
+    assert "with no sandbox" in executor.call("read_lints", {"paths": ["main.py"]})
 
 
 def test_a_server_cannot_write_to_the_project_or_see_the_environment(confined):
@@ -133,7 +134,7 @@ def test_a_server_cannot_write_to_the_project_or_see_the_environment(confined):
     write(confined.project, TYPESCRIPT | {"serve.sh": script})
     confined.environment[b"KEY"] = b"value"
     confined.context(features=Features(language_servers={"typescript": f"sh {confined.project}/serve.sh"}))
-    assert confined.call("outline", {"path": "src/item.ts"}).startswith("export interface Item {")
+    assert confined.call("find_references", ITEM).count("export interface Item {") == 1
     assert not (confined.project / "planted").exists()
 
 
@@ -145,7 +146,7 @@ def test_sessions_share_a_server_that_is_restarted_and_ends_with_the_executor(ow
     def ask(session):
         lsp.session = session
         lsp.context(features=features)
-        return "interface Item" in lsp.call("outline", {"path": "src/item.ts"})
+        return "interface Item" in lsp.call("find_references", ITEM)
 
     assert ask("one")
     first = started_by(lsp)
@@ -168,7 +169,7 @@ def test_an_idle_server_is_ended(monkeypatch):
     try:
         lsp.new_project()
         write(lsp.project, TYPESCRIPT)
-        assert "interface Item" in lsp.call("outline", {"path": "src/item.ts"})
+        assert "interface Item" in lsp.call("find_references", ITEM)
         until(lambda: not started_by(lsp))
     finally:
         lsp.close()
