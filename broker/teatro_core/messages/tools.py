@@ -32,6 +32,7 @@ Trait = Literal[
     "speaks",  # It speaks to the user, so its final answer runs last, and a digest keeps what it said.
     "wraps_calls",  # Its arguments hold a call of another tool, which takes its place.
     "runs_hooks",  # The audit trail records its event and its verdict.
+    "waits",  # It lets time pass, so the same failure after it is no sign of a loop.
     "unaudited",  # The audit trail leaves it out.
     "no_checkpoint",  # It keeps its own record of what it changes, or it runs in a copy.
     "restores",  # It takes files back, which every session of the project is then told.

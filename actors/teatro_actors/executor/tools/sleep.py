@@ -20,4 +20,4 @@ async def sleep(arguments: Sleep, workspace: Workspace) -> Output:
     return await commands_of(workspace).sleep(arguments.seconds, workspace)
 
 
-TOOLS = (Tool("sleep", Sleep, "read", sleep),)
+TOOLS = (Tool("sleep", Sleep, "read", sleep, traits=("waits",)),)

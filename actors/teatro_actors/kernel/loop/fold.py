@@ -117,7 +117,8 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
                 deferred_reminders=(),
             )
         case e.ToolStarted():
-            return with_call(task, event.call_id, started=event)
+            task = with_call(task, event.call_id, started=event)
+            return task if event.errand else replace(task, progress=task.progress.at_start(event))
         case e.ToolResult():
             return _fold_result(task, event)
         case e.AskUser() if task.open_call(event.call_id) is None:

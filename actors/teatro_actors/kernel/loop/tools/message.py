@@ -12,7 +12,7 @@ from teatro_lib.toolkit.spec import BadArgumentsError, parse_arguments
 
 
 class Say(Arguments, frozen=True):
-    """Tell the user of progress (info), wait for an answer (ask), or end the task (result)."""
+    """Tell the user of progress (info), get an answer (ask), or end the task if this reply's calls succeed (result)."""
 
     type: Literal["info", "ask", "result"]
     text: str
@@ -21,7 +21,7 @@ class Say(Arguments, frozen=True):
 
 
 class SayUnattended(Arguments, frozen=True):
-    """Tell the user of progress (info), or end the task (result)."""
+    """Tell the user of progress (info), or end the task if this reply's calls succeed (result)."""
 
     type: Literal["info", "result"]
     text: str
