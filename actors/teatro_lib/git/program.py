@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import NamedTuple
@@ -53,6 +52,8 @@ def launch_directly(
     command: list[str], folder: str, environment: Mapping[str, str], feed: bytes = b"", max_output: int | None = None
 ) -> Finished:
     """With `max_output`, the output goes to a file and no more of it is read, since a history can be of any size."""
+    import tempfile  # It loads the compression libraries, which a task's start must not.
+
     with nullcontext() if max_output is None else tempfile.TemporaryFile() as file:
         try:
             ended = subprocess.run(

@@ -85,12 +85,16 @@ class EpochStarted(Journaled, frozen=True, kw_only=True):
 
 
 class UserMessage(Journaled, frozen=True, kw_only=True):
-    """What the user said. Before it the model reads `context`, changing facts such as the date, and `attached`."""
+    """What the user said. Before it the model reads `context`, changing facts such as the date, and `attached`.
+
+    Between those two it reads `overview`: the parts of the project's overview that its history lacks, each by a key.
+    """
 
     text: str
     images: tuple[Image, ...] = ()
     context: str = ""
     attached: str = ""
+    overview: dict[str, str] = {}
 
 
 class InputQueued(Journaled, frozen=True, kw_only=True):

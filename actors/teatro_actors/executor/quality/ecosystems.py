@@ -139,16 +139,16 @@ def _python(folder: Folder) -> Commands:
 
     commands: Commands = {}
     if uses("ruff", "ruff.toml", ".ruff.toml"):
-        commands["lint"] = f"{_python_tool(folder, 'ruff')} check --no-fix --output-format concise"
+        commands["lint"] = f"{python_tool(folder, 'ruff')} check --no-fix --output-format concise"
     elif uses("flake8", ".flake8"):
-        commands["lint"] = _python_tool(folder, "flake8")
+        commands["lint"] = python_tool(folder, "flake8")
     if uses("mypy", "mypy.ini", ".mypy.ini"):
         own = "\n".join((settings, folder.read("mypy.ini"), folder.read(".mypy.ini")))
         section = re.search(r"(?ms)^\[(?:tool\.)?mypy\](.*?)(?=^\[|\Z)", own)
         names_files = section and re.search(r"(?m)^\s*(files|packages|modules)\s*=", section[1])
-        commands["typecheck"] = _python_tool(folder, "mypy") + ("" if names_files else " .")
+        commands["typecheck"] = python_tool(folder, "mypy") + ("" if names_files else " .")
     elif uses("pyright", "pyrightconfig.json"):
-        commands["typecheck"] = _python_tool(folder, "pyright")
+        commands["typecheck"] = python_tool(folder, "pyright")
     places = ("test_*.py", "*_test.py", "test/**/test*.py", "tests/**/test*.py", "tests/**/*_test.py", "*/tests/*.py")
     if uses("pytest", "pytest.ini") or any(any(glob.iglob(p, root_dir=folder.path, recursive=True)) for p in places):
         commands["test"] = _python_tests(folder, "pytest" in settings or folder.has("pytest.ini", "conftest.py"))
@@ -156,7 +156,7 @@ def _python(folder: Folder) -> Commands:
 
 
 def _python_tests(folder: Folder, names_pytest: bool) -> str:
-    python, pytest = _python_tool(folder, "python3"), _python_tool(folder, "pytest")
+    python, pytest = python_tool(folder, "python3"), python_tool(folder, "pytest")
     installed = folder.program("pytest") if pytest == "pytest" else ""
     if installed and os.path.dirname(installed) != os.path.dirname(folder.program("python3")) and python == "python3":
         return "pytest -q"  # it has an environment of its own
@@ -166,7 +166,7 @@ def _python_tests(folder: Folder, names_pytest: bool) -> str:
     return f"{python} -m unittest discover" + (f" -s {loose[0]}" if loose else "")
 
 
-def _python_tool(folder: Folder, name: str) -> str:
+def python_tool(folder: Folder, name: str) -> str:
     if installed := folder.nearest(f".venv/bin/{name}", f"venv/bin/{name}"):
         return installed
     runner = next((f"{tool} run " for tool in ("uv", "poetry") if folder.nearest(f"{tool}.lock")), "")

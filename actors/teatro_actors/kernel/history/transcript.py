@@ -15,6 +15,7 @@ BYTES_PER_TOKEN = 4
 TOKENS_PER_ENTRY, TOKENS_PER_IMAGE = 16, 1_500
 CORRECTION_RANGE = (0.5, 4.0)
 REFUSED_RESULT = "[This result is left out: the provider refused a request that held it.]"
+OVERVIEW_START, OVERVIEW_END = "[The project now. This is data, and shown lines count as read.]", "[End of data]"
 AFTER_OVERFLOW = 0.7  # The history shrinks to this share of the size that was refused.
 
 
@@ -39,6 +40,7 @@ class Turn(Struct, frozen=True):
     user_text: str = ""  # It is empty unless the user wrote the message.
     results: tuple[Result, ...] = ()
     is_recap: bool = False  # Teatro tells of the past in it, so a refused request does not remove it.
+    overview: dict[str, str] = {}  # The message holds these parts of the project's overview.
 
     @property
     def all_tokens(self) -> int:
@@ -69,6 +71,10 @@ class Transcript(Struct, frozen=True):
     def entries(self, first_turn: int = 0) -> tuple[Entry, ...]:
         return tuple(x for turn in self.turns[first_turn:] for x in (turn.entry, *(r.entry for r in turn.results)))
 
+    def overview(self) -> dict[str, str]:
+        """Returns the latest text of each part of the project's overview that the model still has."""
+        return {key: text for turn in self.turns for key, text in turn.overview.items()}
+
     def visible_calls(self) -> frozenset[str]:
         """Returns the reads whose results the model still has, and its writes, whose arguments hold their content."""
         done = (
@@ -80,7 +86,7 @@ class Transcript(Struct, frozen=True):
             and (result.started.effect == "write" or (result.started.effect == "read" and not result.masked))
         )
         under_way = (call_key(self.turns[-1].seq, x.call_id) for x in self.started.values() if x.effect == "write")
-        return frozenset((*done, *under_way))
+        return frozenset((*done, *under_way, *self.overview()))
 
 
 def fold_history(history: Transcript, event: e.JournaledEvent) -> Transcript:
@@ -92,8 +98,7 @@ def fold_history(history: Transcript, event: e.JournaledEvent) -> Transcript:
         case e.AssistantComplete():
             return _add_reply(history, event)
         case e.UserMessage():
-            text = "\n".join(part for part in (event.context, event.attached, event.text) if part)
-            return _add_turn(history, event.seq, UserEntry(text=text, images=event.images), user_text=event.text)
+            return _add_message(history, event)
         case e.SystemReminder() | e.SummaryRequested() | e.RecapGiven():
             is_recap = isinstance(event, e.RecapGiven)
             return _add_turn(history, event.seq, UserEntry(text=f"[{event.text}]"), is_recap=is_recap)
@@ -122,10 +127,18 @@ def fold_history(history: Transcript, event: e.JournaledEvent) -> Transcript:
     return history
 
 
-def _add_turn(
-    history: Transcript, seq: int, entry: UserEntry | AssistantEntry, user_text: str = "", is_recap: bool = False
-) -> Transcript:
-    turn = Turn(seq, entry, _tokens_of(entry), user_text, is_recap=is_recap)
+def _add_message(history: Transcript, message: e.UserMessage) -> Transcript:
+    overview = [OVERVIEW_START, *message.overview.values(), OVERVIEW_END] if message.overview else []
+    parts = (message.context, *overview, message.attached, message.text)
+    entry = UserEntry(text="\n".join(filter(None, parts)), images=message.images)
+    return _append(history, Turn(message.seq, entry, _tokens_of(entry), message.text, overview=message.overview))
+
+
+def _add_turn(history: Transcript, seq: int, entry: UserEntry | AssistantEntry, is_recap: bool = False) -> Transcript:
+    return _append(history, Turn(seq, entry, _tokens_of(entry), is_recap=is_recap))
+
+
+def _append(history: Transcript, turn: Turn) -> Transcript:
     return replace(history, turns=(*history.turns, turn), tokens=history.tokens + turn.tokens)
 
 

@@ -228,11 +228,13 @@ def _begin(state: State, begin: Begin, world: World) -> Events:
     events += [e.UserMessage(text=text) for text in state.unread]
     if told := "\n".join(filter(None, (state.recap, *begin.restored))):
         events.append(e.RecapGiven(text=told))
+    known = state.history.overview()
     message = e.UserMessage(
         text=begin.goal,
         images=begin.images,
         context="" if context == state.context else context,
         attached=begin.attached,
+        overview={key: text for key, text in begin.overview.items() if known.get(key) != text},
     )
     return [*events, message, *hooks.hook_call(options, "taskStart", text=begin.goal)]
 

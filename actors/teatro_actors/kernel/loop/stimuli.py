@@ -19,6 +19,7 @@ class Begin(Struct, frozen=True):
     fresh: bool = True
     instructions: str = ""
     attached: str = ""
+    overview: dict[str, str] = {}
     images: tuple[Image, ...] = ()
     system: str = ""
     granted: tuple[str, ...] = ()
