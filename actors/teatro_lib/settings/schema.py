@@ -143,7 +143,7 @@ class Checkpoints(Section, frozen=True):
 
 
 class CodeIntelligence(Section, frozen=True):
-    diagnostics: Annotated[bool, Key("An edit returns a language server's new errors.", SWITCHED_OFF)] = True
+    diagnostics: Annotated[bool, Key("An edit returns the errors that it brought.", SWITCHED_OFF)] = True
     servers: Annotated[dict[str, str], Key("The command of a language's server.")] = {}
 
 

@@ -12,7 +12,7 @@ from teatro_actors.executor.files.paths import real, shown
 from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.language import pool, search
 from teatro_actors.executor.language.arguments import ReadLints
-from teatro_actors.executor.language.catalogue import LANGUAGES, Language, language_of
+from teatro_actors.executor.language.catalogue import LANGUAGES, Language, language_of, usable
 from teatro_actors.executor.language.protocol import ERROR, WARNING, Diagnostic
 from teatro_actors.executor.language.server import Server
 from teatro_actors.executor.language.source import Source, is_visible, load_all
@@ -109,7 +109,7 @@ async def _check(language: Language, edited: list[Source], reworded: bool, works
 
 
 async def read_lints(args: ReadLints, workspace: Workspace) -> Output:
-    served = tuple(ending for each in LANGUAGES if pool.usable(each, workspace) for ending in each.kinds)
+    served = tuple(ending for each in LANGUAGES if usable(each, workspace) for ending in each.kinds)
     wanted: list[str] = []
     for path in args.paths or ["."]:
         place = real(path, workspace)

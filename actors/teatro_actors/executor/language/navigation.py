@@ -11,7 +11,7 @@ from teatro_actors.executor.files.programs import Programs, with_programs
 from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.language import pool, symbols
 from teatro_actors.executor.language.arguments import FindDefinition, FindReferences, Outline
-from teatro_actors.executor.language.catalogue import language_of
+from teatro_actors.executor.language.catalogue import language_of, usable
 from teatro_actors.executor.language.protocol import Location, at, path_of, shaped
 from teatro_actors.executor.language.source import Source, load_all
 from teatro_actors.executor.tool import ToolError, text
@@ -24,7 +24,7 @@ MAX_LINES = 200
 async def find_definition(args: FindDefinition, workspace: Workspace) -> Output:
     """Only a server can follow a use to what it means. A name alone is looked up in the syntax."""
     language = language_of(args.path)
-    if not (language and pool.usable(language, workspace)):
+    if not (language and usable(language, workspace)):
         return await with_programs(partial(_defining_lines, args, workspace), workspace)
     found: list[Location] = []
     for spot in await symbols.find(args.symbol, args.path, args.line, workspace):

@@ -5,8 +5,18 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from teatro_actors.executor.files.programs import Programs
 from teatro_actors.executor.language import process
-from teatro_actors.executor.language.catalogue import TSSERVER, Language, Recipe, installed
+from teatro_actors.executor.language.catalogue import (
+    TSSERVER,
+    TYPESCRIPT,
+    Language,
+    Recipe,
+    installed,
+    is_confined,
+    old_typescript,
+    usable,
+)
 from teatro_actors.executor.language.rpc import ServerError
 from teatro_actors.executor.language.server import Server
 from teatro_actors.executor.tool import ToolError
@@ -55,11 +65,6 @@ class _Place:
 _places: dict[str, _Place] = {}  # the last that was used comes last
 
 
-def usable(language: Language, workspace: Workspace) -> list[Recipe]:
-    """Every server can be made to run a project's code, so none runs outside a sandbox unless the user named it."""
-    return [each for each in installed(language, workspace) if each.vouched or process.is_confined(workspace)]
-
-
 @asynccontextmanager
 async def using(language: Language, workspace: Workspace, needs_tsserver: bool = False) -> AsyncIterator[Server]:
     """The project's server for `language`, up to date with the files, and for the caller alone."""
@@ -81,6 +86,8 @@ async def using(language: Language, workspace: Workspace, needs_tsserver: bool =
                 return
     if needs_tsserver:
         failures.append(f"TypeScript 7's server cannot do this. It takes: npm install -g {TSSERVER} typescript@6")
+    elif not recipes[0].vouched:
+        failures.append(f"To install a server that works: {language.install}")
     raise ServerError("\n".join(failures))
 
 
@@ -93,7 +100,7 @@ def close() -> None:
 async def _place(language: Language, recipe: Recipe, workspace: Workspace) -> AsyncIterator[_Place]:
     options = workspace.options
     # Tasks that may see different files, or that have different interpreters, do not share.
-    basis = options.project, language.name, recipe, process.is_confined(workspace), options.sandbox.hidden
+    basis = options.project, language.name, recipe, is_confined(workspace), options.sandbox.hidden
     key = repr((basis, options.policy.hidden, process.environment(workspace)))
     if key in _places and (server := _places[key].server) and server.ended.done():
         _end(key)
@@ -122,4 +129,9 @@ def _why_none(language: Language, workspace: Workspace) -> str:
         return f"The setting {setting} is empty, or names a program that is not on PATH outside the project."
     if installed(language, workspace):
         return f"A language server can run a project's code, so with no sandbox it starts only if {setting} names it."
+    if language is TYPESCRIPT and (tsc := Programs(workspace).find("tsc")) and (version := old_typescript(tsc)):
+        return (
+            f"tsc is TypeScript {version}, which has no language server of its own. "
+            f"Install one that works with it: npm install -g {TSSERVER}"
+        )
     return f"No language server for {language.name} is on PATH outside the project. Install one: {language.install}"

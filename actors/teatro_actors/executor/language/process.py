@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from teatro_actors.executor.language.catalogue import is_confined
 from teatro_actors.executor.process import processes
 from teatro_actors.executor.process.shell import Feed
 from teatro_actors.executor.scratch import Scratch
-from teatro_actors.executor.shell.bash import commands_of
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.runtime.system import spawn
 from teatro_core.util.project import folders_outside
@@ -75,13 +75,6 @@ class Process:
             self.output.feed_data(data)
         else:
             self.end()
-
-
-def is_confined(workspace: Workspace) -> bool:
-    return (
-        bool(workspace.commands and commands_of(workspace).launcher.mechanism)
-        and workspace.options.sandbox.mode != "off"
-    )
 
 
 def environment(workspace: Workspace) -> dict[bytes, bytes]:

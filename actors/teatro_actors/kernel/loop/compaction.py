@@ -111,7 +111,7 @@ def _latest_reads(turns: Sequence[Turn]) -> set[int]:
             if not (result.masked or result.arguments in later or later.issuperset(paths)):
                 latest.add(result.seq)
             call = unwrap(ToolCall(id=started.call_id, name=result.entry.name, arguments=result.arguments))
-            is_whole = {"offset", "limit"}.isdisjoint(msgspec.json.decode(call.arguments))
+            is_whole = {"offset", "limit", "symbol"}.isdisjoint(msgspec.json.decode(call.arguments))
             later.update((result.arguments, *paths) if is_whole else (result.arguments,))
     return latest
 
