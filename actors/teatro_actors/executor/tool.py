@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tools import Effect, Intent, Output, Passage, Text, ToolSpec, Trait
+from teatro_core.messages.tools import Effect, Intent, Need, Output, Passage, Text, ToolSpec, Trait
 from teatro_lib.toolkit.spec import A, describe
 from teatro_lib.toolkit.text import ToolError, clip, text
 
@@ -38,10 +38,13 @@ class Tool(Struct, Generic[A], frozen=True):
     hidden: bool = False
     traits: tuple[Trait, ...] = ()
     checks_intent: bool = False
+    needs: tuple[Need, ...] = ()
 
     @property
     def spec(self) -> ToolSpec:
-        return replace(describe(self.name, self.arguments, self.effect, self.traits), hidden=self.hidden)
+        return replace(
+            describe(self.name, self.arguments, self.effect, self.traits), hidden=self.hidden, needs=self.needs
+        )
 
 
 def require_approved(intent: Intent, workspace: Workspace) -> None:

@@ -50,7 +50,7 @@ def start(
         attached=attached,
         instructions=instructions,
         choice=choice,
-        options=submit.options,
+        options=replace(submit.options, missing=prepared.missing),
         images=submit.images,
         notices=tuple(scope.redact(_dropped(given)) for given in submit.attachments if given.skipped),
     )

@@ -11,7 +11,7 @@ from teatro_core.messages.model import Credentials, Image, Model
 from teatro_core.messages.policy import Mode, Policy
 from teatro_core.messages.process_limits import ProcessLimits
 from teatro_core.messages.sandbox import Sandbox
-from teatro_core.messages.tools import Text, ToolSpec
+from teatro_core.messages.tools import Need, Text, ToolSpec
 
 CompactLevel = Literal["concise", "standard", "extended", "large", "max"]
 ShellKind = Literal["bash", "zsh", "powershell"]
@@ -56,6 +56,7 @@ class TaskOptions(Record, frozen=True, kw_only=True):
     hooks: tuple[Hook, ...] = ()
     pinned_tools: tuple[str, ...] = ()
     only_tools: tuple[str, ...] = ()
+    missing: tuple[Need, ...] = ()  # The executor finds these when the task starts.
     hosts: tuple[HostUse, ...] = ()
     max_turns: int = 200
     compact: CompactLevel = "standard"
@@ -186,6 +187,7 @@ class Prepared(Message, frozen=True, kw_only=True):
     attachments: tuple[Text, ...] = ()
     failure: Text = ()
     known_secrets: Text = ()
+    missing: tuple[Need, ...] = ()
 
 
 class GrantHandle(Record, frozen=True, kw_only=True):

@@ -38,6 +38,7 @@ Trait = Literal[
     "restores",  # It takes files back, which every session of the project is then told.
     "moves_code",  # It renames or moves code, so an old error may come back in other words.
 ]
+Need = Literal["repository", "gh", "language_server", "search_key"]
 OfferAnswer = Literal["begun", "returned"]
 ToolVerdict = Literal["deny", "error", "ask", "allow", "pass", "fail", "undecided"]
 
@@ -61,6 +62,7 @@ class ToolSpec(Record, frozen=True, kw_only=True):
     urls: tuple[str, ...] = ()
     hidden: bool = False
     traits: tuple[Trait, ...] = ()
+    needs: tuple[Need, ...] = ()  # The model is not told of the tool while one of these is missing.
 
 
 class Excerpt(Record, frozen=True, kw_only=True):

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from teatro_actors.executor.files.changes import writing_tool
 from teatro_actors.executor.tool import Tool, lazy
-from teatro_core.messages.tools import Arguments
+from teatro_core.messages.tools import Arguments, Need
 from teatro_lib.git import queries
-from teatro_lib.git.calls import ACTING, READING, traits_of
+from teatro_lib.git.calls import ACTING, READING, CreatePullRequest, traits_of
 
 
 class CheckoutName(Arguments, frozen=True):
@@ -37,4 +37,10 @@ _TOOLS: tuple[Tool[Any], ...] = (
     Tool("open_checkout", CheckoutName, "read", lazy("git.checkout", "open_checkout"), hidden=True),
     replace(_merge, run=lambda args, workspace: _merge_and_remove(_merge, args, workspace), hidden=True),
 )
-TOOLS = tuple(replace(tool, traits=traits_of(tool.name)) for tool in _TOOLS)
+
+
+def _needs_of(tool: Tool[Any]) -> tuple[Need, ...]:
+    return ("repository", "gh") if tool.arguments is CreatePullRequest else ("repository",)
+
+
+TOOLS = tuple(replace(tool, traits=traits_of(tool.name), needs=_needs_of(tool)) for tool in _TOOLS)

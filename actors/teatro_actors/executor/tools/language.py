@@ -1,4 +1,4 @@
-"""The tools that ask a language server."""
+"""The tools that find and change symbols. Those with no `needs` can do part of their work with no server."""
 
 from typing import Any
 
@@ -7,9 +7,15 @@ from teatro_actors.executor.tool import Tool, lazy
 
 TOOLS: tuple[Tool[Any], ...] = (
     Tool("find_definition", FindDefinition, "read", lazy("language.navigation", "find_definition")),
-    Tool("find_references", FindReferences, "read", lazy("language.navigation", "find_references")),
+    Tool(
+        "find_references",
+        FindReferences,
+        "read",
+        lazy("language.navigation", "find_references"),
+        needs=("language_server",),
+    ),
     Tool("outline", Outline, "read", lazy("language.navigation", "outline")),
-    Tool("read_lints", ReadLints, "read", lazy("language.diagnostics", "read_lints")),
+    Tool("read_lints", ReadLints, "read", lazy("language.diagnostics", "read_lints"), needs=("language_server",)),
     Tool(
         "refactor",
         Refactor,

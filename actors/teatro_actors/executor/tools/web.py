@@ -39,5 +39,5 @@ async def web_search(arguments: WebSearch, workspace: Workspace) -> Output:
 
 TOOLS = (
     Tool("web_fetch", WebFetch, "execute", web_fetch, traits=("at_home", "fetches")),
-    Tool("web_search", WebSearch, "execute", web_search, traits=("at_home", "fetches")),
+    Tool("web_search", WebSearch, "execute", web_search, traits=("at_home", "fetches"), needs=("search_key",)),
 )

@@ -70,7 +70,8 @@ class Catalogue:
         return not is_known and not all((o := self._offers.get(use.address)) and o.settled for use in options.hosts)
 
     def usable(self, options: TaskOptions) -> dict[str, ToolSpec]:
-        return {name: spec for name, spec in self.specs.items() if self.find(name, options)}
+        """Returns the tools that the model is told of. One that cannot run still answers a call, with the remedy."""
+        return {name: spec for name, spec in self.specs.items() if self.find(name, options) and _can_run(spec, options)}
 
     def find(self, name: str, options: TaskOptions) -> ToolSpec | None:
         """Returns the tool if the task's model may call it."""
@@ -104,6 +105,12 @@ class Catalogue:
             behind = " ".join(name for name in usable if name not in shown)
             definitions["toolbox"] = replace(toolbox, description=f"{toolbox.description} Has: {behind}")
         return tuple(definitions.values())
+
+
+def _can_run(spec: ToolSpec, options: TaskOptions) -> bool:
+    """What is missing here may be installed on a worker."""
+    is_on_worker = bool(options.on) and "at_home" not in spec.traits
+    return is_on_worker or set(spec.needs).isdisjoint(options.missing)
 
 
 def _required_only(tool: ToolDefinition) -> ToolDefinition:
