@@ -1,4 +1,4 @@
-"""What each running task is doing to files. Every task loads this, so the real work is imported on demand."""
+"""Tracks what each running task does to files. Every task loads this, so the real work is imported on demand."""
 
 import asyncio
 import os
@@ -30,7 +30,7 @@ EXIT_SECONDS = 0.5  # a shell that takes longer to go after its command has left
 
 
 class Activity:
-    """`written` are the real paths that file tools named. `warning` is yet to be added to a call's result."""
+    """Tracks one task. File tools named the real paths in `written`, and `warning` waits for a call's result."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
@@ -85,7 +85,7 @@ class Activity:
 
 
 class Changed(NamedTuple):
-    """Real paths of the files and links that were added, changed or deleted. Unless `complete`, there may be more."""
+    """Holds the real paths of added, changed and deleted files and links. Unless `complete`, there may be more."""
 
     paths: tuple[str, ...]
     complete: bool
@@ -126,12 +126,12 @@ def forget(task: str) -> None:
 
 
 def may_have_changed(task: str) -> bool:
-    """Whether a running task has called anything that could change files. This costs nothing."""
+    """Returns whether a running task has called anything that could change files. This costs nothing."""
     return task in active or task not in prepared
 
 
 async def changed_paths(workspace: Workspace) -> Changed:
-    """What the calling task has changed so far. If it ran commands, this looks at every file of the project."""
+    """Returns what the task has changed so far. If it ran commands, this looks at every file of the project."""
     if not may_have_changed(workspace.task):
         return Changed((), True)
     if is_enabled(workspace.options):
@@ -158,7 +158,7 @@ async def in_store(workspace: Workspace, job: "Callable[[Tree], T]") -> T:
 
 
 async def before_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
-    """A file tool is about to write `paths`, or with none a command is about to run. `after_change` must follow."""
+    """Call this before a file tool writes `paths`, or with none before a command. `after_change` must follow."""
     activity = _activity_of(workspace)
     activity.written.update(paths)
     activity.ran_commands = activity.ran_commands or not paths
@@ -190,13 +190,13 @@ async def after_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
 
 
 def disown(workspace: Workspace, paths: Iterable[str]) -> None:
-    """The running check knows that it did not change these real paths, so what has changed there is the user's."""
+    """Marks changes to these real paths as the user's, since the running check knows that it did not make them."""
     if activity := active.get(workspace.task):
         activity.disowned = set(paths)
 
 
 async def share(workspace: Workspace) -> None:
-    """A worker is about to work in this very folder, and its calls do not pass through here."""
+    """Notes that a worker is about to work in this very folder, since its calls do not pass through here."""
     await before_change(workspace, ())
     await after_change(workspace, ())
     _activity_of(workspace).is_shared = True

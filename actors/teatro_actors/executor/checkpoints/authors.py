@@ -1,10 +1,10 @@
-"""Who made the changes between two looks at the project. None stands for the user."""
+"""Says who made the changes between two looks at the project. None stands for the user."""
 
 from typing import NamedTuple
 
 
 class Author(NamedTuple):
-    """The fields are those that a `Change` gets."""
+    """Says whether a change may be someone else's, and why. Each `Change` gets these fields."""
 
     unsure: bool = False
     note: str = ""

@@ -18,7 +18,7 @@ REFLOG_MESSAGE = "teatro: restore a checkpoint"
 
 
 class GitStep(Struct):
-    """As `restore.Step`, for one key of the repository's state."""
+    """Takes one key of the repository's state from `now` to `target`, as `restore.Step` does a path."""
 
     key: bytes
     now: bytes
@@ -30,7 +30,7 @@ class GitStep(Struct):
 
 
 class GitPlan:
-    """The steps that take `changes` back. `doubts` say why a key may hold someone else's work."""
+    """Plans the steps that take `changes` back. `doubts` say why a key may hold someone else's work."""
 
     def __init__(self, tree: Tree, changes: list[GitChange], doubts: dict[bytes, str], on_conflict: OnConflict) -> None:
         self._repository, self._store, self._on_conflict = tree.repository, tree.store, on_conflict
@@ -71,7 +71,7 @@ class GitPlan:
             step.reason, step.conflict = reason, self._on_conflict != "keep"
 
     def _after(self) -> dict[bytes, bytes]:
-        """The state that the steps lead to, without the index."""
+        """Returns the state that the steps lead to, without the index."""
         return self._values | {step.key: step.target for step in self.taken if not step.key.startswith(INDEX)}
 
     def _protect_checkouts(self) -> None:

@@ -29,7 +29,7 @@ AnyChange = TypeVar("AnyChange", Change, GitChange)
 
 
 class History:
-    """`running` are the tasks that are changing files now."""
+    """Serves the user's requests about a project's checkpoints. The `running` tasks are changing files now."""
 
     def __init__(self, tree: Tree, request: CheckpointRequest, running: set[str]) -> None:
         self._tree, self._store, self._request, self._running = tree, tree.store, request, running
@@ -168,7 +168,7 @@ class History:
         return doubts, in_git
 
     def _turn(self, checkpoint: Checkpoint, doubts: dict[bytes, str], git_doubts: dict[bytes, str]) -> Restoration:
-        """Undo a checkpoint's changes, or redo them if they are undone."""
+        """Undoes a checkpoint's changes, or redoes them if they are undone."""
 
         def flip(changes: list[AnyChange]) -> list[AnyChange]:
             return _reversed(changes) if checkpoint.undone else changes

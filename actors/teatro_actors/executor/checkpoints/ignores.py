@@ -1,4 +1,4 @@
-"""Git's ignore rules, applied without git, and the folders that tools make."""
+"""Applies git's ignore rules without git, and recognises the folders that tools make."""
 
 import codecs
 from functools import lru_cache
@@ -33,7 +33,7 @@ def is_by_product(path: bytes) -> bool:
 
 
 class Rules:
-    """The rules of one file, for what is below `base`. They take precedence over those of `outer`."""
+    """Holds one ignore file's rules, which apply below `base`. They take precedence over those of `outer`."""
 
     def __init__(self, base: bytes, source: bytes, outer: "Rules | None" = None) -> None:
         lines = source.removeprefix(codecs.BOM_UTF8).splitlines()

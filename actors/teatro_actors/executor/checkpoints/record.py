@@ -38,7 +38,7 @@ PATHS_IN_A_WARNING = 5
 
 
 class Report(NamedTuple):
-    """`failure` is why there is no checkpoint. `warnings` are for the user."""
+    """Tells how recording went. `failure` says why there is no checkpoint, and `warnings` are for the user."""
 
     failure: str = ""
     warnings: tuple[str, ...] = ()
@@ -51,7 +51,7 @@ def explain(error: TeatroError | OSError) -> str:
 
 
 class Recorder:
-    """One task's. Each method takes the `author` of what changed since the last look, which is None for the user.
+    """Fills one task's checkpoint. An `author` made the changes since the last look, and is None for the user.
 
     All but `is_quiet` run in the project's queue.
     """
@@ -77,7 +77,7 @@ class Recorder:
                 self._repository.read(tree.store)
 
     def is_quiet(self) -> bool:
-        """Whether a look would find nothing. This takes one system call."""
+        """Returns whether a look would find nothing. This takes one system call."""
         return self._is_following and self._watch is not None and self._watch.is_quiet()
 
     def before_call(self, paths: tuple[str, ...], author: Author | None, running: Iterable[str] = ()) -> Report:

@@ -33,7 +33,7 @@ SUBMODULE_MODE = b"160000"
 
 
 class Repository:
-    """`folder` holds this worktree's own data, and `common` what all worktrees share."""
+    """Reads the project's repository. `folder` holds this worktree's data, and `common` what worktrees share."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._project = workspace.options.project
@@ -49,7 +49,7 @@ class Repository:
         return Git(self._project, self._environment, launch=self._launch)
 
     def exists(self) -> bool:
-        """Also finds the folders, which a linked worktree and a submodule name in a file."""
+        """Returns whether there is a repository, and finds its folders, which a worktree names in a file."""
         project = os.fsencode(self._project)
         named = read_rules(project + b"/.git").removeprefix(b"gitdir: ").strip()
         self.folder = os.path.join(project, named or b".git")
@@ -58,7 +58,7 @@ class Repository:
 
     @cached_property
     def outer_rules(self) -> Rules:
-        """The user's own ignore file, then the repository's private one."""
+        """Returns the rules of the user's own ignore file, and then of the repository's private one."""
         variables, own = self._environment, ""
         if self.exists():
             with suppress(TeatroError):
@@ -86,7 +86,7 @@ class Repository:
         return self._tracked[1]
 
     def has_changed(self, watch: Watch | None) -> bool:
-        """Whether git has written any of the state since the last call. This runs no program."""
+        """Returns whether git has written any of the state since the last call. This runs no program."""
         earlier, stamps = self._stamps, {}
         if self.exists():
             tops = [self.folder + b"/" + name for name in (b"HEAD", b"index", b"reftable", *OPERATION_FILES)]
@@ -145,7 +145,7 @@ class Repository:
                 self._run_with({"stdin": pack}, "unpack-objects", "-q")
 
     def has_objects(self, wanted: Iterable[bytes]) -> bool:
-        """Whether git has these, and all that they reach."""
+        """Returns whether git has the `wanted` objects, and all that they reach."""
         words = ("rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all")
         return not self.git.attempt(*words, feed=b"".join(each + b"\n" for each in wanted)).status
 

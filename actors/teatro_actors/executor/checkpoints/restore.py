@@ -38,7 +38,7 @@ class Step(Struct):
 
 
 def plan(tree: Tree, changes: list[Change], doubts: dict[bytes, str], on_conflict: OnConflict) -> list[Step]:
-    """The steps that take `changes` back, in order of path. `doubts` say why a path may hold someone else's work."""
+    """Returns the steps that take `changes` back, by path. `doubts` say why a path may hold someone else's work."""
     steps: dict[bytes, Step] = {}
     histories: dict[bytes, list[Change]] = {}
     for change in changes:

@@ -1,4 +1,4 @@
-"""A project's checkpoints on disk: one SQLite file of contents by digest, checkpoints, and what was last seen."""
+"""Stores a project's checkpoints in one SQLite file, with contents by digest and each folder as it was last seen."""
 
 import hashlib
 import os
@@ -30,7 +30,7 @@ MIGRATIONS = (
 
 
 class Entry(Struct, frozen=True, array_like=True, gc=False):
-    """A file, link or folder. `digest` names its bytes, target or listing, unless `gap` says why there is no copy."""
+    """Describes a file, link or folder. `digest` names its content, unless `gap` says why there is no copy."""
 
     mode: int
     digest: bytes = b""
@@ -42,7 +42,7 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def alone(self) -> "Entry":
-        """A folder without what it holds."""
+        """Returns the entry without what it holds, if it is a folder."""
         return Entry(self.mode) if self.is_folder else self
 
 
@@ -50,7 +50,7 @@ Listing = dict[bytes, Entry]
 
 
 class Change(Struct, frozen=True, array_like=True):
-    """None is for a path that does not exist.
+    """Records what a path was before and after. None means that it did not exist.
 
     An `unsure` change may be someone else's, and is shown before it is undone. `note` says why.
     """
@@ -75,7 +75,7 @@ class Change(Struct, frozen=True, array_like=True):
 
 
 class GitChange(Struct, frozen=True, array_like=True):
-    """As `Change`, for one key of a repository's state. A key that does not exist has the empty value."""
+    """Records a change to one key of a repository's state. A key that does not exist has the empty value."""
 
     key: bytes
     before: bytes
@@ -85,7 +85,7 @@ class GitChange(Struct, frozen=True, array_like=True):
 
 
 class GitState(Struct, frozen=True):
-    """`values` are all but the index, whose listing is stored under the digest `index`."""
+    """Holds a repository's state. `values` leave out the index, whose listing is stored under the digest `index`."""
 
     values: dict[bytes, bytes]
     index: bytes
@@ -148,7 +148,7 @@ def connect(home: Home, project: str) -> sqlite3.Connection:
 
 @contextmanager
 def using(database: sqlite3.Connection, folder: str, listings: dict[bytes, Listing]) -> Iterator["Store"]:
-    """What is done inside is saved at the end, or not at all."""
+    """Opens the store for one transaction, which is saved whole at the end or not at all."""
     with _explained(folder), transaction(database):
         yield Store(database, folder, listings)
 
@@ -170,7 +170,7 @@ def _explained(folder: str) -> Iterator[None]:
 
 
 class Store:
-    """`listings` caches those used last, by digest. Each look at the project reads what the one before it wrote."""
+    """Reads and writes the database. `listings` caches the latest, since each look reads what the last one wrote."""
 
     def __init__(self, database: sqlite3.Connection, folder: str, listings: dict[bytes, Listing]) -> None:
         self._database, self.folder, self._listings = database, folder, listings
@@ -184,7 +184,7 @@ class Store:
         return int((pages - free) * size)
 
     def commit(self) -> None:
-        """What was done so far stays, whatever follows."""
+        """Saves what was done so far, even if the rest fails."""
         self._database.executescript("BEGIN IMMEDIATE")  # a script first commits what is pending
 
     @contextmanager
@@ -269,7 +269,7 @@ class Store:
         return entry and entry.alone
 
     def seen(self, path: bytes) -> tuple[bytes, bytes]:
-        """The signature that a folder had when it was last read, and the digest of its listing then."""
+        """Returns the signature that a folder had when it was last read, and the digest of its listing then."""
         row = self._database.execute("SELECT signature, digest FROM seen WHERE path = ?", (path,)).fetchone()
         return row or (b"", b"")
 

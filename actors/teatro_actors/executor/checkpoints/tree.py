@@ -33,7 +33,7 @@ Stamp = tuple[int, int, int, int, int]  # mode, size, inode, times of last write
 
 
 class Scope(NamedTuple):
-    """A folder's rules. It `is_bulk` if a new file in it would be ignored, and `is_generated` if a tool made it."""
+    """Holds a folder's rules. It `is_bulk` if a new file would be ignored, and `is_generated` if a tool made it."""
 
     rules: Rules
     is_ignored: bool = False
@@ -67,12 +67,12 @@ class Tree:
             return Entry(stat.S_IFDIR, self._read_folder(b"", self._top_scope()))
 
     def update(self, previous: Entry, paths: Iterable[bytes]) -> Entry:
-        """As `scan`, if nothing has changed since `previous` but `paths` and what is below them."""
+        """Gives what `scan` would, provided that only `paths` and what is below them have changed since `previous`."""
         self._entries, self._began, self._previous = 0, time.time_ns(), previous
         return Entry(stat.S_IFDIR, self._update_folder(b"", previous, paths, self._top_scope()))
 
     def look(self, path: bytes) -> Entry | None:
-        """One path as it is now, ignored or not."""
+        """Reads one path as it is now, even if it is ignored."""
         status = self.status(path)
         if status is None:
             return None
@@ -81,7 +81,7 @@ class Tree:
         return Entry(status.st_mode) if stat.S_ISDIR(status.st_mode) else self._copy(path, _stamp(status))
 
     def walk(self, path: bytes) -> Iterator[tuple[bytes, Entry | None]]:
-        """A path and all that is below it, ignored or not."""
+        """Yields a path and all that is below it, even what is ignored."""
         pending = [path]
         while pending:
             path = pending.pop()
@@ -93,7 +93,7 @@ class Tree:
                 pending += [os.path.join(path, name) for name in names]
 
     def status(self, path: bytes) -> os.stat_result | None:
-        """None for what does not exist, or lies behind a link."""
+        """Returns None for a path that does not exist, or lies behind a link."""
         folder = os.path.dirname(self.full(path))
         try:
             return os.lstat(self.full(path)) if os.path.realpath(folder) == folder else None
@@ -101,7 +101,7 @@ class Tree:
             return None
 
     def barred(self, path: bytes) -> str:
-        """Why a path is neither read nor written, if so."""
+        """Returns why a path is neither read nor written, or nothing if it may be."""
         if b"/.git/" in b"/%b/" % path.lower():
             return "git's own data"
         if (b"%b/%b/" % (self.project, path)).startswith(self._home):

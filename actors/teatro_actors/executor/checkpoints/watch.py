@@ -23,7 +23,7 @@ _EVENT = struct.Struct("iIII")
 
 
 class Watch:
-    """Once it `has_failed`, some path is not watched, and every file must be compared."""
+    """Follows changes through inotify. Once it `has_failed`, some path is not watched, so all must be compared."""
 
     _open: "set[Watch]" = set()
 
@@ -62,7 +62,7 @@ class Watch:
         return not self.has_failed and self._touched == set() and not self._poll.poll(0)
 
     def peek(self) -> set[bytes] | None:
-        """The paths touched since the last `take`, or None if any may have been."""
+        """Returns the paths touched since the last `take`, or None if any may have been."""
         while not self.has_failed and (data := self._events.read(2**16)):
             at = 0
             while at < len(data):
@@ -82,7 +82,7 @@ class Watch:
         return touched
 
     def may_be_mapped(self, real_path: bytes, path: bytes) -> bool:
-        """Whether a program holds a replaced version of a file, or has the present one open for writing."""
+        """Returns whether a program holds a replaced version of a file, or has the present one open for writing."""
         try:
             with open(os.open(real_path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
                 # Linux refuses a read lease while a writer exists. If it breaks, the usual SIGIO would end us.
@@ -102,7 +102,7 @@ class Watch:
 
 
 def open_watch(project: bytes) -> Watch | None:
-    """None where changes cannot be followed."""
+    """Returns None where changes cannot be followed."""
     with contextlib.suppress(OSError):
         if sys.platform == "linux" and _is_local(project):
             return Watch()
@@ -110,7 +110,7 @@ def open_watch(project: bytes) -> Watch | None:
 
 
 def _is_local(project: bytes) -> bool:
-    """Whether all of the project lies on one local file system."""
+    """Returns whether all of the project lies on one local file system."""
     with open("/proc/self/mounts", "rb") as file:
         mounts = [line.split()[1:3] for line in file]
     nearest, system, inside = b"", b"", project.rstrip(b"/") + b"/"

@@ -1,1 +1,1 @@
-"""The `git_*` tools, and private checkouts."""
+"""Offers the `git_*` tools, and makes private checkouts."""

@@ -1,4 +1,4 @@
-"""The tools that change a repository. They run git as the user has it set up, hooks included."""
+"""Offers the tools that change a repository. They run git as the user has it set up, hooks included."""
 
 from teatro_actors.executor.tool import text
 from teatro_actors.executor.workspace import Workspace

@@ -1,4 +1,4 @@
-"""A private copy of the project as it is now, with a repository of its own.
+"""Makes a private copy of the project as it is now, with a repository of its own.
 
 Beside the copy, where its commands cannot write, a second repository holds each file as it was copied: the baseline.
 Both borrow the project's objects, and write nothing to the project.

@@ -1,4 +1,4 @@
-"""What all copies of a project share: which files go into one, and a repository that borrows the project's objects."""
+"""Chooses the files for any copy of a project, and gives the copy a repository that borrows the project's objects."""
 
 import os
 import shutil

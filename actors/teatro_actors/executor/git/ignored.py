@@ -1,4 +1,4 @@
-"""Ignored files in a copy of the project. Those that a file tool wrote come home, and the others are named."""
+"""Sorts the ignored files in a project's copy. Those that a file tool wrote come home, and the others are named."""
 
 import os
 import threading
@@ -19,7 +19,7 @@ _lock = threading.Lock()
 
 
 def files_at(root: str, names: Iterable[str]) -> Iterator[str]:
-    """The files and links that have these names in `root` or lie below them, outside `.git` and the caches below."""
+    """Yields the files and links at or below these names in `root`, but none in `.git` or in a cache below them."""
     for name in names:
         path = os.path.normpath(os.path.join(root, name))
         if ".git" in name.split("/") or os.path.realpath(parent := os.path.dirname(path)) != parent:
@@ -50,7 +50,7 @@ def listed(names: list[str]) -> str:
 
 @contextmanager
 def written_files(home: Home, project: str) -> Iterator[dict[bytes, bytes]]:
-    """The files that a subagent's file tools or a worker wrote, and for a worker's the digest. Changes are saved."""
+    """Opens the record of what a subagent's file tools or a worker wrote, with a worker's digests, and saves it."""
     path = os.path.join(home.project_store(project), "written")
     with _lock:
         before = {}

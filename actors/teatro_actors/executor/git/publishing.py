@@ -1,4 +1,4 @@
-"""What a push or a pull request would publish, for the gate and the redactor to judge before it runs."""
+"""Finds what a push or a pull request would publish, for the gate and the redactor to judge before it runs."""
 
 import asyncio
 from contextlib import suppress

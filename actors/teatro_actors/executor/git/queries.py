@@ -1,4 +1,4 @@
-"""The hidden tools that answer a client's questions about the repository, for a review, a preflight and `--pr`."""
+"""Offers the hidden tools through which a client asks about the repository, for a review, a preflight and `--pr`."""
 
 import asyncio
 import hashlib

@@ -1,4 +1,4 @@
-"""`git_status`, `git_diff` and `git_log`."""
+"""Runs `git_status`, `git_diff` and `git_log`."""
 
 import asyncio
 import os
@@ -20,7 +20,7 @@ MAX_PATCH_BYTES = 32 * 2**20
 
 
 def repository_of(workspace: Workspace) -> Git:
-    """For Teatro's own questions, whose answers may be longer than the output that is kept of a command."""
+    """Returns a git for Teatro's own questions, whose answers may be longer than a command's kept output."""
     launch = partial(launch_directly, max_output=MAX_PATCH_BYTES + 1)
     return Git(workspace.options.project, workspace.variables, launch=launch)
 
@@ -42,7 +42,7 @@ async def read(call: calls.Status | calls.Diff | calls.Log, workspace: Workspace
 
 
 def _gather(call: calls.Status | calls.Diff | calls.Log, git: Git, workspace: Workspace) -> tuple[bytes, int]:
-    """The text, and how many secret paths it leaves out."""
+    """Returns the text, and how many secret paths it leaves out."""
     if isinstance(call, calls.Status):
         return _status(git, workspace)
     paths = _relative(call.paths, git, workspace)

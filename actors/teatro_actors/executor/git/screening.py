@@ -16,7 +16,7 @@ _SPACES_MATTER = (".md", ".markdown", ".patch", ".diff", ".snap", ".tsv")
 
 
 def passage_of(file: patch.FilePatch, root: str, prefix: str = "") -> Passage:
-    """The new side of a file's hunks. The context stays, since a name on one line can mark a secret on the next."""
+    """Returns the new side of a file's hunks with their context, since a name can mark a secret on the next line."""
     numbers, lines = [], []
     for number, is_added, line in file.new_side():
         numbers.append(number if is_added else 0)
@@ -28,7 +28,7 @@ def passage_of(file: patch.FilePatch, root: str, prefix: str = "") -> Passage:
 
 
 def faults_of(file: patch.FilePatch) -> Iterator[str]:
-    """Conflict markers and whitespace errors in the added lines. No line is quoted."""
+    """Yields conflict markers and whitespace errors in the added lines. No line is quoted."""
     name = file.names[-1]
     for number, is_added, line in file.new_side():
         if not is_added:
@@ -43,7 +43,7 @@ def faults_of(file: patch.FilePatch) -> Iterator[str]:
 
 
 def commit_passages(git: Git, revisions: Sequence[str], with_patches: bool = True) -> list[Passage]:
-    """Each commit on its own, so that a secret counts even if a later commit removes it."""
+    """Reads each commit on its own, so that a secret counts even if a later commit removes it."""
     mark = os.urandom(16).hex()
     options = [f"--format={mark}%h{mark}%B{mark}", "--no-notes", "--encoding=UTF-8"]
     if with_patches:

@@ -1,1 +1,1 @@
-"""One shell process and its pipes, which the sandboxes start and the `bash` tool drives."""
+"""Runs one shell process and its pipes. The sandboxes start it, and the `bash` tool drives it."""

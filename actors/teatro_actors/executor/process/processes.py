@@ -1,4 +1,4 @@
-"""Starting, watching and ending processes, which is where operating systems differ."""
+"""Starts, watches and ends processes, which is where operating systems differ."""
 
 import asyncio
 import contextlib
@@ -28,7 +28,7 @@ def keep_descriptors_private() -> None:
 
 
 def widen(pipe: int) -> bool:
-    """Let a command that prints a lot run ahead of its reader. Returns whether it can."""
+    """Lets a command that prints a lot run ahead of its reader. Returns whether it can."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError):  # the user's pipes are at their limit
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
@@ -37,7 +37,7 @@ def widen(pipe: int) -> bool:
 
 
 def on_exit(pid: int, callback: Callable[[int], None]) -> None:
-    """Reap a child, and call back on the loop with its status as a shell would give it."""
+    """Reaps a child, and calls back on the loop with its status as a shell would give it."""
     loop = asyncio.get_running_loop()
 
     def reap() -> int:
@@ -63,7 +63,7 @@ def on_exit(pid: int, callback: Callable[[int], None]) -> None:
 
 
 def end_all(is_marked: Callable[[str], bool], sessions: Collection[int] = ()) -> None:
-    """End the processes that carry a marker or are in one of `sessions`, and their descendants. It blocks."""
+    """Ends the processes that carry a marker or are in one of `sessions`, and their descendants. It blocks."""
     find = partial(_find, is_marked, sessions)
     end_processes(find(), grace=GRACE_SECONDS, find_more=find)
 

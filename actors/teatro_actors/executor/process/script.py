@@ -1,4 +1,4 @@
-"""What is said to a shell and what it says back.
+"""Writes the script that a shell is sent, and reads the report that it sends back.
 
 A shell starts before its command is known. It reads the command from one pipe, and reports on another: its exported
 variables at the start, and its status, folder and variables at the end.
@@ -55,7 +55,7 @@ def request(command: str, folder: str, exports: Exports, first_lines: Sequence[s
 
 
 def holding_back_stderr(command: str) -> str:
-    """A command whose stderr follows its output, and only if it fails. A pipe would wait for what it left running."""
+    """Wraps a command so that its stderr comes last, and only if it fails. A pipe would wait for its children."""
     quoted = _quote(command.encode(errors="replace")).decode()
     return (
         '__file=$(mktemp) && exec 196>"$__file" 197<"$__file" && rm -f "$__file" || exit; '
@@ -64,7 +64,7 @@ def holding_back_stderr(command: str) -> str:
 
 
 def read_report(data: bytes) -> Report | None:
-    """The shell's last report, or None if it made none after its command, as when it was killed or replaced."""
+    """Returns the shell's last report, or None if it made none after its command, as when killed or replaced."""
     fields = data.removesuffix(b"final\0").split(b"\0")
     if len(fields) < 11 or fields[-2] != b"end" or not fields[-5].isdigit():
         return None
@@ -72,7 +72,7 @@ def read_report(data: bytes) -> Report | None:
 
 
 def split_exit(data: bytes) -> tuple[bytes, int | None]:
-    """What the shell reported, and the status that its parent added, if it has."""
+    """Returns what the shell reported, and the status that its parent added, if it has."""
     if data.endswith(b"\0exit\0") and data[-9:-6].strip().isdigit():
         return data[:-10], int(data[-9:-6])
     return data, None

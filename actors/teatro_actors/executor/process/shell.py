@@ -1,4 +1,4 @@
-"""One shell, from its start ahead of time to the end of the last process that holds its output."""
+"""Follows one shell, from its start ahead of time to the end of the last process that holds its output."""
 
 import asyncio
 import os
@@ -19,7 +19,7 @@ FLOOD_PAUSE_SECONDS = 0.0002
 
 
 class Feed:
-    """The writing end of a pipe, which never blocks the loop."""
+    """Writes to a pipe without ever blocking the loop."""
 
     def __init__(self, pipe: int) -> None:
         os.set_blocking(pipe, False)
@@ -57,7 +57,7 @@ class Feed:
 
 
 class Pipes(NamedTuple):
-    """The executor's ends of a shell's pipes."""
+    """Holds the executor's ends of a shell's pipes."""
 
     output: int
     report: int
@@ -98,7 +98,7 @@ class Shell:
         self._send(script.request(command, folder, exports, first_lines))
 
     def is_waiting(self) -> bool:
-        """False if something killed the shell before it got a command."""
+        """Returns False if something killed the shell before it got a command."""
         if self._report_pipe < 0:
             return False
         poll = select.poll()
@@ -109,7 +109,7 @@ class Shell:
         self._send(script.DISMISSAL)
 
     async def wait(self, seconds: float, event: asyncio.Event | None = None) -> bool:
-        """Whether the shell finishes, or `event` comes, in time."""
+        """Returns whether the shell finishes, or `event` comes, in time."""
         try:
             async with asyncio.timeout(seconds):
                 await (event or self.finished).wait()
@@ -118,7 +118,7 @@ class Shell:
         return True
 
     def session(self) -> int | None:
-        """The id of this shell's session while that has processes. Once it is empty, a stranger may get the number."""
+        """Returns the id of the shell's session while it has processes. After that, the number may be reused."""
         if self.pid is None or not self._exited:
             return self.pid
         try:

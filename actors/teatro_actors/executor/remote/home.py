@@ -1,4 +1,4 @@
-"""The home executor's part in an exchange: a worker's changes come in, and a snapshot goes out."""
+"""Does the home executor's part in an exchange: a worker's changes come in, and a snapshot goes out."""
 
 import asyncio
 import os
@@ -29,7 +29,7 @@ def take(executor: CallRunner, parcel: WorkerParcel, contexts: Mapping[str, Task
 
 
 async def answer(host: CallRunner, work: Awaitable[Answer], blank: Answer) -> None:
-    """Sends what `work` comes to, or else `blank` with the failure."""
+    """Sends the result of `work`, or else `blank` with the failure."""
     try:
         host.send("redactor", to_parcel(await work))
     except Exception as error:

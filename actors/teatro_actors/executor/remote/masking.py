@@ -63,7 +63,7 @@ _lock = threading.Lock()
 def masked_tree(
     objects: Objects, workspace: Workspace, origin: str, patterns: tuple[str, ...]
 ) -> tuple[str, list[str]]:
-    """The tree of the index with its secrets masked, and the names of the files that had any."""
+    """Returns the tree of the index with its secrets masked, and the names of the files that had any."""
     rows = (row.partition(b"\t") for row in objects.run("ls-files", "-z", "--stage").split(b"\0")[:-1])
     files = [File(facts[:6].decode(), facts[7:47].decode(), name) for facts, _, name in rows]
     files = [file for file in files if file.mode != LINK]
@@ -81,7 +81,7 @@ def masked_tree(
 
 
 def unmasked(changes: Sequence[FileChange], workspace: Workspace, origin: str) -> Sequence[FileChange]:
-    """The changes as they would be if the worker had had the real files.
+    """Returns the changes as they would be if the worker had had the real files.
 
     A binary file stays as it is, since a value of another length would break its offsets.
     """
@@ -105,7 +105,7 @@ def unmasked(changes: Sequence[FileChange], workspace: Workspace, origin: str) -
 
 
 def is_damaged(change: FileChange) -> bool:
-    """Whether an unmasked change would leave a stand-in, or what an edit made of one, where a secret belongs."""
+    """Returns whether an unmasked change would leave a stand-in, even an edited one, where a secret belongs."""
     if not change.after or not set(os.fsdecode(change.path).split("/")).isdisjoint(CACHES):
         return False
     before = change.before.content if change.before else b""

@@ -1,4 +1,4 @@
-"""A git object store of Teatro's own. It reads neither the user's settings nor any repository."""
+"""Keeps a git object store of Teatro's own, which reads neither the user's settings nor any repository."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -20,7 +20,7 @@ email = teatro@localhost
 
 
 class Objects(Git):
-    """The store in `folder`, as seen from the work tree `root` with the index file `index`."""
+    """Runs git on the store in `folder`, with the work tree `root` and the index file `index`."""
 
     def __init__(self, folder: str, root: str, index: str, environment: Mapping[str, str]) -> None:
         super().__init__(root, environment, folder)

@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 
 
 class Patch:
-    """`paths` are the real paths that it may write."""
+    """Applies one set of a worker's changes. `paths` are the real paths that it may write."""
 
     def __init__(self, request: Merge, workspace: Workspace) -> None:
         self._workspace, self._project = workspace, workspace.options.project
@@ -137,7 +137,7 @@ class Patch:
         return self._is_open(os.path.normpath(whole)) and self._is_open(os.path.realpath(whole))
 
     def _is_open(self, path: str) -> bool:
-        """Whether a path is in the project, and neither hidden nor one that decides what runs later."""
+        """Returns whether a path is in the project, and neither hidden nor one that decides what runs later."""
         opened = _as_opened(path)
         if not is_within(path, self._project) or is_left_out(path, self._workspace):
             return False
@@ -156,7 +156,7 @@ class Patch:
 
 
 def _is_plain(name: str) -> bool:
-    """Whether a name stays below its folder, and out of any repository."""
+    """Returns whether a name stays below its folder, and out of any repository."""
     return "\0" not in name and {"", ".", "..", ".git"}.isdisjoint(_as_opened(name).split("/"))
 
 

@@ -1,4 +1,4 @@
-"""The project as it is now, as git objects, without what is ignored or secret. The user's repository is only read."""
+"""Stores the project as git objects, without what is ignored or secret. The user's repository is only read."""
 
 import hashlib
 import os
@@ -45,7 +45,7 @@ SECRET_PLACES = tuple(f"/{store.lower()}/" for store in _STORES)
 
 
 class Taken(NamedTuple):
-    """`terms` are all that decided which files are in it, and `masked` the files whose secrets are not."""
+    """Describes a snapshot. `terms` decided which files are in it, and the `masked` files had secrets swapped out."""
 
     began: float
     terms: object
@@ -58,7 +58,7 @@ _locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 def pack(workspace: Workspace, request: Merge, asked: float) -> tuple[str, bytes]:
-    """The snapshot's tree, and those of its objects that are in none of the trees that the worker named.
+    """Returns the snapshot's tree, and those of its objects that are in none of the trees that the worker named.
 
     Any snapshot that was begun after the moment `asked` will do, so tasks that start together share one.
     """
@@ -107,7 +107,7 @@ def _take(workspace: Workspace, request: Merge, store: str) -> tuple[str, list[s
 
 
 def _as_a_worker_wrote(workspace: Workspace, origin: str, sent: set[str]) -> list[str]:
-    """The ignored files that still hold exactly what came from a worker, so that sending them gives nothing away."""
+    """Returns the ignored files that still hold just what a worker wrote, so that sending them gives nothing away."""
     project = workspace.options.project
     with written_files(workspace.home, project) as written:
         ignored = (name for name in written if os.fsdecode(name) not in sent)
@@ -136,7 +136,7 @@ def is_secret(name: str) -> bool:
 
 
 def withhold_ignored(workspace: Workspace, origin: str, ruled: Collection[str]) -> None:
-    """Before a worker changes the ignore rules of the folders `ruled`, which must not get it what they ignored."""
+    """Keeps what the folders `ruled` ignore out of later snapshots, before a worker changes their ignore rules."""
     folder = _store_of(workspace, origin)
     with _locks[folder]:
         _renew(folder)
@@ -215,7 +215,7 @@ def _holds_a_token(path: str) -> bool:
 
 
 def _hidden_by_sandbox(workspace: Workspace) -> list[str]:
-    """The real paths that a command at home could not read, whether or not this machine has a sandbox."""
+    """Returns the real paths that a command at home could not read, even if this machine has no sandbox."""
     options, environment = workspace.options, workspace.environment
     controls = find_controls(options.project, options.folder, user_home(environment))
     layout = plan(workspace.home, options, environment, controls)

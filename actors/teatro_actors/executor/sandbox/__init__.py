@@ -1,1 +1,1 @@
-"""Confines commands: what they may touch, the mechanisms that enforce it, and the check after each."""
+"""Confines commands. It lays out what they may touch, enforces that, and checks the control files after each."""

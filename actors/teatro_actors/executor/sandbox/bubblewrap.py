@@ -1,4 +1,4 @@
-"""bubblewrap: one sandbox for many commands, since setting it up takes longer than a whole step.
+"""Runs many commands in one bubblewrap sandbox, since setting it up takes longer than a whole step.
 
 Its first process is a small bash loop that starts a fresh shell for each line that it reads. A shell's
 pipes are named ones, in a folder that the sandbox sees read-only.
@@ -61,7 +61,7 @@ def _is_mountable(path: str) -> bool:
 
 
 def command_prefix(layout: Layout, environment: dict[bytes, bytes]) -> tuple[list[str], dict[bytes, bytes]]:
-    """bubblewrap with its options, and its own environment."""
+    """Returns bubblewrap's command line, and the environment in which bubblewrap itself runs."""
     arguments = [find_bubblewrap(), "--die-with-parent", "--unshare-pid", "--unshare-ipc"]
     arguments += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
     if not layout.network:
@@ -91,7 +91,7 @@ def command_prefix(layout: Layout, environment: dict[bytes, bytes]) -> tuple[lis
 
 
 class BwrapSandbox:
-    """A running sandbox. All its processes end with it, and it ends with the executor."""
+    """Keeps one sandbox running. All its processes end with it, and it ends with the executor."""
 
     def __init__(self, layout: Layout, bash: str, environment: dict[bytes, bytes], folder: str) -> None:
         self.alive = True

@@ -1,4 +1,4 @@
-"""The surroundings in which shells start: one sandbox as it was laid out at one moment, or none."""
+"""Starts shells, either in a sandbox as it was laid out at one moment or in none."""
 
 import os
 from functools import partial
@@ -57,14 +57,14 @@ class Sandbox:
         return True
 
     def exposes(self, path: str) -> bool:
-        """Whether a confined command could change this control file."""
+        """Returns whether a confined command could change this control file."""
         return False
 
     def forget_lost_mounts(self) -> None:
-        """Stop counting on the protection of control files that have been replaced from outside."""
+        """Stops counting on the protection of control files that have been replaced from outside."""
 
     def kill_group(self, shell: Shell) -> None:
-        """Kill what only the sandbox can tell belongs to a shell."""
+        """Kills the processes that only the sandbox can trace to a shell."""
 
     def retire(self) -> bool:
         """No more shells will start here. Returns whether it must still be closed."""

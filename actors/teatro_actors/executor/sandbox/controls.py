@@ -19,7 +19,7 @@ SCRATCH_ENDINGS = (".tmp", ".swp", ".swo", ".swx", "~", "#", ".DS_Store")
 
 
 class Controls(Struct):
-    """`paths` need not exist. A `pointer` is a `.git` or `commondir` that is not a folder.
+    """Lists the control files, whose `paths` need not exist. A `pointer` is a `.git` or `commondir` that is no folder.
 
     `loose` paths belong to other worktrees, which git must be able to remove. `git_folders` are the repository's
     own, which a commit writes to. A change to one of the `signposts` may bring more control files.
@@ -33,7 +33,7 @@ class Controls(Struct):
     copies: dict[str, str] = {}
 
     def may_run(self, path: str) -> bool:
-        """Whether git, or a hook or server that the user has trusted, could run this file or load code from it."""
+        """Returns whether git, or a hook or server that the user trusts, could run this file or load code from it."""
         for root, kind in self.paths.items():
             if not is_within(path, root):
                 continue
@@ -45,12 +45,12 @@ class Controls(Struct):
 
 
 def applies_without_trust(name: str) -> bool:
-    """`name` is a path from `.teatro/`."""
+    """Returns whether the file at `name` in `.teatro/` takes effect in a project that is not trusted."""
     return name.partition("/")[0] not in COVERED_BY_TRUST and not name.endswith(SCRATCH_ENDINGS)
 
 
 def is_bytecode(path: str) -> bool:
-    """Python writes it whenever a hook imports a module, and does as well without it."""
+    """Python writes bytecode whenever a hook imports a module, and does as well without it."""
     return path.endswith(".pyc") and os.path.dirname(path).endswith("/__pycache__")
 
 
@@ -59,7 +59,7 @@ def find_controls(project: str, folder: str, user_home: str) -> Controls:
 
 
 def pointer_target(path: str) -> str:
-    """The folder that a `.git` or `commondir` names."""
+    """Returns the folder that a `.git` or `commondir` names."""
     if os.path.isdir(path):
         return os.path.realpath(path)
     named = git_config.read_text(path).removeprefix("gitdir: ").rstrip("\r\n")

@@ -23,7 +23,7 @@ CONFLICT_MARKER = re.compile(rb"=======|(<{7}|[|]{7}|>{7}) [^$`'\"\\]*")
 
 
 class History:
-    """The commits that a repository had before any command ran, and the files that the user has had since."""
+    """Knows the commits that a repository had before any command ran, and the files that the user has had since."""
 
     def __init__(self, project: str, environment: dict[bytes, bytes]) -> None:
         """Raises `TeatroError` if the project has no repository that git can read."""
@@ -78,7 +78,7 @@ class History:
         return [path for path in files if path in blobs and lines.get(blobs[path]) == files[path].content.splitlines()]
 
     def origins(self, root: str, before: dict[str, File], changes: dict[str, File | None]) -> dict[str, Origin]:
-        """For changes below `root`, by absolute path. None stands for a file that was removed."""
+        """Returns where each change below `root` came from, by absolute path. In `changes`, None is a removal."""
         try:
             return self._origins(root, before, changes)
         except (TeatroError, ValueError):
@@ -104,7 +104,7 @@ class History:
         return origins
 
     def _versions(self, root: str, tips: bytes, *options: str) -> dict[str, set[File]]:
-        """Each version of each file below `root`, in the latest commits that lead to `tips` and changed any."""
+        """Returns each file's versions below `root`, from the latest commits that lead to `tips` and changed any."""
         listing = ("--raw", "-z", "-m", "--root", "--no-abbrev", "--no-renames", "--no-relative", "--format=")
         walk = ("--full-history", f"--max-count={MAX_COMMITS}", "--ignore-missing", *options, "--stdin")
         output = self._git.run("--no-replace-objects", "log", *listing, *walk, "--", _literal(root), feed=tips)
@@ -132,7 +132,7 @@ class History:
 
 
 def is_tracked_place(path: str, project: str) -> bool:
-    """Whether git could check out a file there."""
+    """Returns whether git could check out a file there."""
     return is_within(path, project) and "/.git/" not in path.removeprefix(project) + "/"
 
 
@@ -149,7 +149,7 @@ def _literal(path: str) -> str:
 
 
 def _follows_from(file: File, versions: set[File]) -> bool:
-    """Whether a file is one of `versions`, or could be a merge of them, whatever its line endings.
+    """Returns whether a file is one of `versions`, or could be a merge of them, whatever its line endings.
 
     A merge has every line that all versions share, and none that no version has.
     """

@@ -18,7 +18,7 @@ Plan = tuple[Held, File | None]  # a change, and what takes its place
 
 
 class Baseline:
-    """A project's control files as the user has them, by root. A root that goes out of sight is remembered."""
+    """Keeps a project's control files as the user has them, by root. A root that goes out of sight is remembered."""
 
     def __init__(self, project: str, since: int) -> None:
         self._project = project

@@ -1,4 +1,4 @@
-"""Landlock: a thread restricts itself, starts the shell, and ends. Its child inherits the restrictions."""
+"""Confines with Landlock: a thread restricts itself, starts the shell, and ends. The shell stays restricted."""
 
 import contextlib
 import ctypes

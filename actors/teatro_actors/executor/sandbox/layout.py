@@ -1,4 +1,4 @@
-"""What a confined command may read and write, whichever mechanism enforces it."""
+"""Says what a confined command may read and write, whichever mechanism enforces it."""
 
 import contextlib
 import os
@@ -47,7 +47,7 @@ SOCKET_VARIABLES = ("SSH_AUTH_SOCK", "XDG_RUNTIME_DIR", "DOCKER_HOST", "TMUX", "
 
 
 class Layout(Struct):
-    """Real paths, which need not exist. The deepest rule over a path decides, and all else is read-only.
+    """Holds rules by real path, which need not exist. The deepest rule over a path decides, and all else is read-only.
 
     `within` holds the rules for single files and folders inside the project, and `sockets` those to keep out of reach.
     bubblewrap mounts `copies`, which are writable, and `stand_ins`, which are not, on the paths that are their keys.
@@ -61,7 +61,7 @@ class Layout(Struct):
     stand_ins: dict[str, str] = {}
 
     def all_rules(self) -> Rules:
-        """The rules that change anything, each after those above it."""
+        """Returns the rules that change anything, each after those above it."""
         needed: Rules = {}
         for path, access in sorted((self.sockets | self.rules | self.within).items()):
             above = access_to(path, needed)
@@ -77,7 +77,7 @@ def access_to(path: str, rules: Rules) -> Access:
 
 
 def anchors(rules: Rules) -> list[str]:
-    """The writable folders above a rule. Were one renamed, something else could take the rule's path."""
+    """Returns the writable folders above a rule. Were one renamed, something else could take the rule's path."""
     found = set()
     for path in rules:
         while (path := os.path.dirname(path)) != "/":
@@ -134,7 +134,7 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
 
 
 def _writable_parts(options: TaskOptions) -> list[str]:
-    """What the `writablePaths` of policy.json spell out in the project. A mount cannot follow a wildcard."""
+    """Returns what policy.json's `writablePaths` spell out in the project. A mount cannot follow a wildcard."""
     patterns = (pattern.removesuffix("/**") for patterns in options.policy.writable for pattern in patterns)
     paths = (os.path.normpath(os.path.join(options.project, pattern)) for pattern in patterns)
     real = (path for path in paths if is_within(path, options.project) and os.path.realpath(path) == path)

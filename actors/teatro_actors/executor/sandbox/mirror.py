@@ -1,4 +1,4 @@
-"""The copy of a control folder that bubblewrap shows to commands in its place.
+"""Keeps the copy of a control folder that bubblewrap shows to commands in its place.
 
 Git must be able to write tracked files in `.teatro/` or `.husky/`, and a command must not. With a copy, the author of
 each change is certain: the user writes to the folder, and commands to the copy.

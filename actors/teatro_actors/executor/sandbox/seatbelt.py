@@ -1,4 +1,4 @@
-"""Seatbelt, on macOS: a profile for sandbox-exec, in which the last rule that matches decides."""
+"""Confines with Seatbelt on macOS. In its profile for sandbox-exec, the last rule that matches decides."""
 
 import os
 

@@ -13,7 +13,7 @@ Stamp = tuple[int, int, int, int] | None
 
 
 class Stamps:
-    """Paths as they were. Without `folder_times`, only a regular file's content counts, and what a path is.
+    """Remembers how paths were. Without `folder_times`, only a regular file's content and a path's kind count.
 
     `earlier` are stamps from before the paths were read, so that a change during the reading is not missed.
     """

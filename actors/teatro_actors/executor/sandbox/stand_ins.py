@@ -1,4 +1,4 @@
-"""What bubblewrap shows in place of hidden files that git tracks, so that git takes them for unchanged.
+"""Makes what bubblewrap shows in place of hidden files that git tracks, so that git takes them for unchanged.
 
 Each stand-in has its file's size and no content of it. Git then compares it through a filter, which answers with the
 index's version. The filter is named in copies of the repository's config and attributes that only commands see.
@@ -68,7 +68,7 @@ def _imitate(path: str, stand_in: str) -> None:
 
 
 def _pattern(path: str, is_folder: bool) -> str:
-    """A quoted pattern of gitattributes that matches only this path, or all below it."""
+    """Returns a quoted pattern of gitattributes that matches only this path, or all below it."""
     literal = os.fsencode(re.sub(r"[][*?\\]", r"\\\g<0>", path))
     quoted = "".join(f"\\{byte:03o}" for byte in literal)
     return f'"{quoted}/**"' if is_folder else f'"{quoted}"'

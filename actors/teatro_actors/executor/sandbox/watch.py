@@ -111,7 +111,7 @@ class Watch:
         return news
 
     def held(self) -> str:
-        """Words for the user while a change waits for them, and else nothing."""
+        """Returns a message for the user while a change waits for their approval, and else nothing."""
         names = [change.name(self._project) for change in reversed(self._waiting)]
         return HELD.format(_listed(names)) if names else ""
 
@@ -276,14 +276,14 @@ class Watch:
         return self._history.in_index(tracked) if self._history else []
 
     def _roots_of_programs(self, trees: dict[str, Tree]) -> list[str]:
-        """The control files and folders in the work tree that hold something to run."""
+        """Returns the control files and folders in the work tree that hold something to run."""
         roots = [root for root, kind in self.controls.paths.items() if kind in ("hooks", "config")]
         settings = (root for root in trees if self.controls.paths[root] == "settings")
         roots += [root for root in settings if any(map(self.controls.may_run, trees[root].files))]
         return [root for root in roots if is_tracked_place(root, self._project)]
 
     def _checked_out_folders(self, trees: dict[str, Tree]) -> list[str]:
-        """The outermost control folders in the work tree."""
+        """Returns the outermost control folders in the work tree."""
         roots = [root for root in trees if self.controls.paths[root] in ("settings", "hooks")]
         inside = [root for root in roots if is_tracked_place(root, self._project)]
         folders = [root for root in inside if _is_folder(root) and os.path.realpath(root) == root]

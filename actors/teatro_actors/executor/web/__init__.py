@@ -1,1 +1,1 @@
-"""Fetching pages and searching the web."""
+"""Fetches pages and searches the web."""

@@ -1,4 +1,4 @@
-"""A page's text, in the character set that it declares. Nothing is guessed from its bytes."""
+"""Decodes a page in the character set that it declares. Nothing is guessed from its bytes."""
 
 import re
 from contextlib import suppress

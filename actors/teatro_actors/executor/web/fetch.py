@@ -1,4 +1,4 @@
-"""The `web_fetch` tool."""
+"""Offers the `web_fetch` tool."""
 
 from collections.abc import Mapping
 
@@ -22,7 +22,7 @@ HTML_TYPES = ("text/html", "application/xhtml+xml")
 
 
 class LongPages(dict[tuple[str, bool], bytes]):
-    """Session state, so that the parts of a page fit together and it is fetched once."""
+    """Keeps a session's long pages, so that the parts of one fit together and it is fetched once."""
 
 
 async def fetch(

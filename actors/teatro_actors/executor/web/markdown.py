@@ -1,4 +1,4 @@
-"""HTML to Markdown in a process of its own, which can be ended when a page takes too long, and frees its memory."""
+"""Converts HTML to Markdown in a process of its own, which can be ended if it takes too long, and frees its memory."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The `web_search` tool."""
+"""Offers the `web_search` tool."""
 
 import asyncio
 from collections.abc import Mapping

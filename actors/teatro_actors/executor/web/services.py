@@ -1,4 +1,4 @@
-"""How each search service is asked, and how its answer is read."""
+"""Says how each search service is asked, and how its answer is read."""
 
 from html.parser import HTMLParser
 from typing import Any
@@ -18,7 +18,7 @@ class Hit(Struct):
 
 
 class Api(Struct, frozen=True):
-    """The names that a service gives to the parts of a request, and of its answer."""
+    """Holds the names that a service gives to the parts of a request, and of its answer."""
 
     key_header: str
     query: str
@@ -68,7 +68,7 @@ def build_request(service: SearchProvider, url: httpx.URL, key: str, query: str,
 
 
 def read_hits(service: SearchProvider, answer: str) -> list[Hit] | None:
-    """None if the answer is not a list of results, which differs from an empty one."""
+    """Returns None if the answer is not a list of results, which differs from an empty one."""
     if service == "duckduckgo":
         page = _DuckDuckGoPage()
         page.feed(answer)
@@ -122,7 +122,7 @@ class _DuckDuckGoPage(HTMLParser):
 
 
 def _destination(link: str) -> str:
-    """Where a result leads, past DuckDuckGo's redirect. Empty for an advertisement."""
+    """Returns where a result leads, past DuckDuckGo's redirect, or nothing for an advertisement."""
     try:
         parts = urlsplit(link)
         if parts.netloc in ("", "duckduckgo.com") and parts.path == "/l/":

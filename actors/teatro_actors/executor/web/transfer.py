@@ -1,4 +1,4 @@
-"""One request and its answer, within limits of size and time."""
+"""Sends one request and reads its answer, within limits of size and time."""
 
 import asyncio
 import gzip
@@ -19,7 +19,7 @@ SECONDS_PER_ADDRESS = 4.0  # to connect, while the host has other addresses to t
 
 @asynccontextmanager
 async def online(workspace: Workspace, seconds: float = SECONDS) -> AsyncIterator[dict[str, str]]:
-    """The time that one call has on the network. Gives the task's variables, which name its proxies."""
+    """Limits one call's time on the network, and yields the task's variables, which name its proxies."""
     if not workspace.options.sandbox.network:
         raise ToolError("The network is closed by the setting sandbox.network, so nothing was sent.")
     try:
@@ -32,7 +32,7 @@ async def online(workspace: Workspace, seconds: float = SECONDS) -> AsyncIterato
 async def send(
     request: httpx.Request, variables: Mapping[str, str], addresses: Sequence[str] = (), largest: int = MAX_PAGE_SIZE
 ) -> httpx.Response:
-    """The whole answer, without following a redirect. Given `addresses`, it connects to no others."""
+    """Returns the whole answer, without following a redirect. Given `addresses`, it connects to no others."""
     request.headers.update({"user-agent": USER_AGENT, "accept-encoding": "gzip"})
     try:
         async with (

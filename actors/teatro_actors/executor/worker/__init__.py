@@ -1,1 +1,1 @@
-"""The worker: an executor on another machine, with its own copies of projects."""
+"""Runs a worker, which is an executor on another machine with its own copies of projects."""

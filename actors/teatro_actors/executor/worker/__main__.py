@@ -1,4 +1,4 @@
-"""The worker's process, which `teatro worker` becomes. Its argument is the pipe that holds its setup."""
+"""Runs the worker's process, which `teatro worker` becomes. Its argument is the pipe that holds its setup."""
 
 import ctypes
 import fcntl
@@ -49,7 +49,7 @@ def main() -> int:
 
 
 def _free_home(users: Home) -> Home:
-    """Each worker on a machine has its own, locked until the process ends."""
+    """Returns a home that no other worker on this machine uses, and locks it until the process ends."""
     for number in itertools.count(1):
         home = Home(users.file("workers", str(number)))
         os.makedirs(home.run, 0o700, exist_ok=True)

@@ -1,4 +1,4 @@
-"""A worker: the executor at the far end of a link, with its own environment and its own copy of each project."""
+"""Runs an executor at the far end of a link, with its own environment and its own copy of each project."""
 
 import asyncio
 import os
@@ -131,11 +131,11 @@ class Worker(Executor):
         await super()._run(request, workspace, results)
 
     async def _return_again(self, offer: OfferCall, workspace: Workspace) -> None:
-        """Returns it even if its paths would agree by now, since home may be asking the user about it."""
+        """Hands an offered call back even if its paths would agree by now, since home may be asking the user."""
         self.send("redactor", replace(await self._inspection(offer, offer.premise.words, workspace), offer="returned"))
 
     def _agrees(self, offer: OfferCall, intent: Intent, options: TaskOptions) -> bool:
-        """Whether the real paths leave the verdict as home gave it."""
+        """Returns whether the real paths leave the verdict as home gave it."""
         premise, spec = offer.premise, self._catalogue.specs[offer.call.name]
         context = SessionContext(
             offer.folder, self._launcher.mechanism, frozenset(premise.granted), frozenset(premise.exported)

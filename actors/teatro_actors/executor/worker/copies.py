@@ -1,4 +1,4 @@
-"""A worker's copies of projects. Each serves one session at a time, and keeps its ignored files for the next."""
+"""Keeps a worker's copies of projects. Each serves one session at a time, and keeps its ignored files for the next."""
 
 import asyncio
 import itertools
@@ -44,7 +44,7 @@ class Difference(NamedTuple):
 
 
 class Store:
-    """The objects of one project's copies. `trees` are its latest snapshots, the newest first."""
+    """Holds the objects of one project's copies. `trees` are its latest snapshots, the newest first."""
 
     def __init__(self, folder: str) -> None:
         create_store(folder)
@@ -108,7 +108,7 @@ class Copy:
         self.written = set()
 
     def ignored(self) -> list[str]:
-        """The ignored files and folders that do not go home."""
+        """Returns the ignored files and folders that do not go home."""
         names = os.fsdecode(self._objects.attempt(*LIST_IGNORED).output).split("\0")[:-1]
         return command_output(names, self.root, set(files_at(self.root, self.written)))
 
@@ -221,7 +221,7 @@ class Copy:
 
 
 class Copies:
-    """All are below `folder`, but for the files of `root`."""
+    """Keeps the copies below `folder`, except that one may have its files in `root`."""
 
     def __init__(self, folder: str, root: str, environment: Mapping[str, str]) -> None:
         self._folder, self._root, self._environment = folder, root, environment
