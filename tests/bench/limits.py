@@ -237,9 +237,9 @@ CASES = [
     ("attachment: 1 GB", with_file("log", "--attach", "log", "sum up"), INPUT),
     ("attachment: endless", lambda stage: stage.said("--attach", "/dev/zero", "sum up"), INPUT),
     (
-        "attachment: a 50 MB image",
-        lambda s: s.said("--attach", sparse(s.project / "a.png", tiny_png(), 50 * MB), "what is it"),
-        "3.75 MB",
+        "attachment: a 60 MB image",
+        lambda s: s.said("--attach", sparse(s.project / "a.png", tiny_png(), 60 * MB), "what is it"),
+        "50 MB",
     ),
     ("file: read the end of 100 MB", tool("read_file", log, path="log", offset=99 * MB // len(LINE)), "the end"),
     ("file: read 100 MB in one line", tool("read_file", one_line, path="log"), "word word"),

@@ -15,7 +15,7 @@ from teatro_actors.executor.process.script import Exports
 from teatro_actors.executor.shell.bash import Commands, with_notes
 from teatro_actors.executor.shell.launcher import Launcher
 from teatro_actors.executor.spool import Spools
-from teatro_actors.executor.tool import Tool, ToolError, require_approved
+from teatro_actors.executor.tool import Tool, ToolError, require_approved, text
 from teatro_actors.executor.workspace import Workspace, workspace_for
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Ready
@@ -144,7 +144,7 @@ class Executor(CallRunner):
     ) -> RawInspection:
         answer = RawInspection(session=request.session, task=request.task, call_id=request.call.id, intent=Intent())
         try:
-            tool, arguments = self._parse(request.call)
+            tool, arguments, _ = self._parse(request.call, workspace)
             seen = await preview(tool, self._catalogue.specs[tool.name], arguments, workspace)
             intent = replace(seen.intent, reads=seen.intent.reads + resolve_words(words, workspace))
             diff, failure = _true_sources(workspace, seen.diff, seen.failure)
@@ -189,7 +189,7 @@ class Executor(CallRunner):
         return new
 
     async def _perform(self, request: RunCall, workspace: Workspace) -> Output:
-        tool, arguments = self._parse(request.call)
+        tool, arguments, note = self._parse(request.call, workspace)
         spec = self._catalogue.specs[tool.name]
         self.refuse_rerun(request, tool.effect)
         workspace.approved_intent = request.intent
@@ -206,11 +206,17 @@ class Executor(CallRunner):
         self._launcher.warn_of_held_changes(workspace)
         for observer in self._observers:
             output = await observer.after_call(spec, request.intent, workspace, output)
-        return output
+        return replace(output, text=text(note) + output.text) if note else output
 
-    def _parse(self, call: ToolCall) -> tuple[Tool[Any], Any]:
-        tool = self._catalogue.tool(call.name)
-        return tool, parse_arguments(call.arguments, tool.arguments)
+    def _parse(self, call: ToolCall, workspace: Workspace) -> tuple[Tool[Any], Any, str]:
+        """Returns the tool, its arguments, and a note on any path that stands for another. The gate judges that one."""
+        tool, spec = self._catalogue.tool(call.name), self._catalogue.specs[call.name]
+        arguments = parse_arguments(call.arguments, tool.arguments)
+        if spec.effect != "read" or not spec.paths or "git" in spec.traits:  # Git also knows files that are gone.
+            return tool, arguments, ""
+        from teatro_actors.executor.files.lookup import with_existing_paths
+
+        return tool, *with_existing_paths(arguments, spec.paths, workspace)
 
     def _workspace(self, request: InspectCall | RunCall) -> Workspace:
         context, state = self.contexts[request.task], self._state(request.session)

@@ -1,7 +1,7 @@
 // Where a message is written: text, images, the list of slash commands, and the next task's settings.
 import { dollars, fill, h, icon, iconButton, onChange, toast } from "./dom.js";
 
-const MAX_IMAGE_SIZE = 3_750_000;
+const MAX_IMAGES_SIZE = 20_000_000; // In base64, they still fit one message. The daemon scales them down.
 const MAX_IMAGES = 6;
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -139,12 +139,14 @@ export class Composer {
     if (files.length) event.preventDefault();
     for (const file of files) {
       if (!IMAGE_TYPES.includes(file.type)) toast(`${file.name} is not a PNG, JPEG, GIF or WebP image.`);
-      else if (file.size > MAX_IMAGE_SIZE) toast(`${file.name} is over 3.75 MB, which models refuse. Scale it down.`);
+      else if (file.size > MAX_IMAGES_SIZE) toast(`${file.name} is over 20 MB. Scale it down.`);
       else {
         const reader = new FileReader();
         reader.onload = () => {
-          if (this.#images.length < MAX_IMAGES) this.#images.push({ name: file.name, url: reader.result });
-          else toast(`A message takes up to ${MAX_IMAGES} images.`);
+          const size = this.#images.reduce((sum, image) => sum + image.url.length * 0.75, file.size);
+          if (this.#images.length < MAX_IMAGES && size <= MAX_IMAGES_SIZE)
+            this.#images.push({ name: file.name, url: reader.result });
+          else toast(`A message takes up to ${MAX_IMAGES} images, of 20 MB in all.`);
           this.#drawImages();
         };
         reader.readAsDataURL(file);

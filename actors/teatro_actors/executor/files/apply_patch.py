@@ -1,9 +1,13 @@
 """The `apply_patch` tool."""
 
+import os
+from typing import Annotated, ClassVar
+
 from teatro_actors.executor.files.changes import Plan, writing_tool
 from teatro_actors.executor.files.encoding import decode, encode, readable, split_lines
+from teatro_actors.executor.files.lookup import existing
 from teatro_actors.executor.files.matching import MatchError, check_structure, find_lines
-from teatro_actors.executor.files.patch_format import FilePatch, Hunk, parse_patch
+from teatro_actors.executor.files.patch_format import GRAMMAR, FilePatch, Hunk, parse_patch
 from teatro_actors.executor.files.paths import entry, real, shown
 from teatro_actors.executor.files.rewrite import Rewriter, as_seen, ending_near, with_ending
 from teatro_actors.executor.files.store import Change, Write
@@ -11,22 +15,29 @@ from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Arguments
+from teatro_lib.toolkit.spec import UNLISTED
 
 
 class ApplyPatch(Arguments, frozen=True):
     """Change, add, delete or rename several files, all or none. Takes a unified diff or a `*** Begin Patch` block."""
 
+    grammar: ClassVar[str] = GRAMMAR
+
     patch: str
+    folder: Annotated[str, UNLISTED] = ""  # The paths of a patch that came through the shell start from there.
 
 
-def _ends(file: FilePatch, workspace: Workspace) -> tuple[str | None, str | None]:
-    resolve = real if file.path == file.target else entry
-    path, target = (None if name is None else resolve(name, workspace) for name in (file.path, file.target))
+def _ends(file: FilePatch, folder: str, workspace: Workspace) -> tuple[str | None, str | None]:
+    resolve = entry if file.path != file.target else real if folder else existing
+    names = (
+        name and (name if name.startswith("~") else os.path.join(folder, name)) for name in (file.path, file.target)
+    )
+    path, target = (None if name is None else resolve(name, workspace) for name in names)
     return path, target
 
 
 def targets(args: ApplyPatch, workspace: Workspace) -> list[str]:
-    return [path for file in parse_patch(args.patch) for path in _ends(file, workspace) if path]
+    return [path for file in parse_patch(args.patch) for path in _ends(file, args.folder, workspace) if path]
 
 
 def plan(args: ApplyPatch, workspace: Workspace) -> Plan:
@@ -36,7 +47,7 @@ def plan(args: ApplyPatch, workspace: Workspace) -> Plan:
     origins: dict[str, str] = {}
     discarded, report = set(), []
     for file in parse_patch(args.patch):
-        path, target = _ends(file, workspace)
+        path, target = _ends(file, args.folder, workspace)
         for end in (path, target):
             if end and end not in current:
                 if store.kind(end) == "link":
@@ -71,6 +82,8 @@ def plan(args: ApplyPatch, workspace: Workspace) -> Plan:
         raise ToolError("This patch would change nothing.")
     # Deletions come last: a renamed file takes its metadata from the old one.
     changes: list[Change] = [*sorted(writes, key=lambda write: write.after is None)]
+    if args.folder not in ("", workspace.folder):
+        report.append(f"[The shell is still in {workspace.folder}.]")
     return Plan(changes, "\n".join(report))
 
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 from teatro_actors.executor.files import replaced, staging
 from teatro_actors.executor.files.broken_syntax import broken_syntax
 from teatro_actors.executor.files.diff import unified
+from teatro_actors.executor.files.numbering import Numbering, Splice
 from teatro_actors.executor.files.paths import shown
 from teatro_actors.executor.files.seen import Seen
 from teatro_actors.executor.files.store import Change, Move, Remove, Write
@@ -29,11 +30,15 @@ _LOCKS = [threading.Lock() for _ in range(64)]
 
 
 class Plan(Struct, frozen=True):
-    """What a call would change, and what the model is told once it has. With `is_whole`, it gave all the content."""
+    """What a call would change, and what the model is told once it has. With `is_whole`, it gave all the content.
+
+    `splices` say exactly which lines of its one file change. Without them, the model's line numbers are void.
+    """
 
     changes: list[Change]
     summary: str
     is_whole: bool = False
+    splices: Sequence[Splice] = ()
 
 
 def writing_tool(
@@ -73,7 +78,7 @@ def writing_tool(
                 note = STAGED if planned.changes else ""
             else:
                 note = apply_to_disk(planned.changes, workspace)
-            _follow(planned, Seen(workspace))
+            _follow(planned, workspace)
         report = text(planned.summary + note) + broken_syntax(planned.changes, workspace)
         return Output(text=report, diff=diff_of(planned.changes, workspace))
 
@@ -141,9 +146,12 @@ def _keep(changes: Sequence[Change], workspace: Workspace) -> str:
     return f"\nTo get old content back, call recall with its handle:\n{listing}"
 
 
-def _follow(plan: Plan, seen: Seen) -> None:
+def _follow(plan: Plan, workspace: Workspace) -> None:
+    seen = Seen(workspace)
     for change in plan.changes:
         if isinstance(change, Write):
             seen.written(change.path, change.before, change.after, plan.is_whole)
+            if plan.splices:
+                Numbering(workspace).edited(change.path, change.before or b"", change.after or b"", plan.splices)
         elif isinstance(change, Move):
             seen.moved(change.path, change.target)

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from teatro_actors.executor.files.encoding import check_span, size_of, split_lines
 from teatro_actors.executor.files.rewrite import Rewriter, as_seen, ending_near, indentation, indenter
@@ -27,8 +28,18 @@ class MatchError(Exception):
         return ToolError(f"{preface} {self} Nothing was changed.", *nearest)
 
 
-def replace_text(path: str, content: str, find: str, replacement: str, every: bool) -> tuple[str, int, bool]:
-    """The new content, how many places changed, and whether they matched exactly."""
+class Replacement(NamedTuple):
+    """`text` is to take the place of `content[start:end]`."""
+
+    start: int
+    end: int
+    text: str
+
+
+def find_replacements(
+    path: str, content: str, find: str, replacement: str, every: bool, rewriter: Rewriter
+) -> tuple[list[Replacement], bool]:
+    """Returns the changes in order, and whether they matched exactly."""
     find, replacement = as_seen(find), as_seen(replacement)
     view = as_seen(content)
     old, new = split_lines(find), split_lines(replacement)
@@ -47,8 +58,7 @@ def replace_text(path: str, content: str, find: str, replacement: str, every: bo
     if not exact:
         check_structure(split_lines(view[spans[0][0] : spans[0][1]] + "\n")[: len(old)], old, new)
     returns = [match.start() - index for index, match in enumerate(re.finditer("\r\n", content))]
-    rewriter, at = Rewriter(path, content), 0
-    parts: list[str] = []
+    replacements = []
     feed, ending = -1, "\n"
     rewritten: dict[tuple[str, str], str] = {}
     for span in spans:
@@ -61,9 +71,8 @@ def replace_text(path: str, content: str, find: str, replacement: str, every: bo
             actual = split_lines(key[0])
             actual += [""] * (len(old) - len(actual))
             rewritten[key] = "".join(rewriter.lines(actual, old, new, ending))
-        parts += content[at:start], rewritten[key]
-        at = end
-    return "".join(parts) + content[at:], len(spans), exact
+        replacements.append(Replacement(start, end, rewritten[key]))
+    return replacements, exact
 
 
 def check_structure(actual: list[str], old: list[str], new: list[str]) -> None:

@@ -7,6 +7,14 @@ from msgspec import Struct
 from teatro_actors.executor.tool import ToolError
 from teatro_lib.git.patch import HUNK, file_name, name_in_heading
 
+# The second form in Lark, for providers that hold a model to a grammar.
+GRAMMAR = r"""start: "*** Begin Patch\n" file+ "*** End Patch" "\n"?
+file: "*** Add File: " NAME ADDED* | "*** Delete File: " NAME | "*** Update File: " NAME ("*** Move to: " NAME)? change*
+change: ADDED | /[ -].*\n/ | /@@.*\n/ | "*** End of File\n"
+ADDED: /\+.*\n/
+NAME: /.+\n/
+"""
+
 
 class Hunk(Struct):
     """Lines end in a line feed. `start` is the index at which a unified diff expects `old`; `anchors` precede it."""

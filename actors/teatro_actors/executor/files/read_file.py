@@ -13,6 +13,7 @@ from teatro_actors.executor.files.encoding import is_binary, is_utf8
 from teatro_actors.executor.files.excerpts import open_text
 from teatro_actors.executor.files.list_directory import listing
 from teatro_actors.executor.files.paths import real
+from teatro_actors.executor.files.pictures import read_image
 from teatro_actors.executor.files.programs import with_programs
 from teatro_actors.executor.files.seen import Seen
 from teatro_actors.executor.files.view import store_of
@@ -20,15 +21,14 @@ from teatro_actors.executor.files.window import MAX_LINES, NUMBER_COST, count_li
 from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Arguments, Output, Text
-from teatro_core.runtime.errors import UsageError
-from teatro_core.util.images import IMAGE_SUFFIXES, MAX_IMAGE_SIZE, as_image
+from teatro_core.util.images import IMAGE_SUFFIXES
 from teatro_lib.toolkit.spec import PathArgument
 
 NOT_UTF8 = "[This file is not UTF-8, so characters outside ASCII show wrongly. Only its ASCII can be edited.]\n"
 
 
 class ReadFile(Arguments, frozen=True):
-    """Read a text file, image, notebook or folder. Lines come as `12|text`; offset is the first one.
+    """Read a text file, image, PDF, notebook or folder. Lines come as `12|text`; offset is the first one.
     symbol (`f, Class.m`) reads just those definitions, from a file or from anywhere in a folder."""
 
     path: PathArgument
@@ -55,19 +55,20 @@ def read(args: ReadFile, workspace: Workspace, budget: int) -> Output:
         return Output(text=text(listing(path, 1, workspace, budget)))
     file, data = open_text(store, path)
     with file:
-        head = file.read(MAX_IMAGE_SIZE + 1) if data is None else data
-        try:
-            image = as_image(path, head)
-        except UsageError as error:
-            raise ToolError(str(error)) from None
-        if image:
-            return Output(text=text(f"{path}: {image.media_type}, {len(head)} bytes"), images=(image,))
+        head = file.read(1 << 18) if data is None else data
+        span = max(args.offset, 1), args.limit or MAX_LINES, budget
+        if image := read_image(path, file, head):
+            return image
         file.seek(0)
+        if head.startswith(b"%PDF-"):
+            from teatro_actors.executor.files import pdf
+
+            pages = pdf.text_of(path, file, lines_needed=span[0] + span[1])
+            return Output(text=window(io.BytesIO(pages), path, *span).with_note())
         if is_binary(file.read(8192)):
             raise ToolError(f"{path} is binary, or UTF-16 that is very large or unmarked. Inspect it with bash.")
         file.seek(0)
         content = b"" if data is None else file.read()
-        span = max(args.offset, 1), args.limit or MAX_LINES, budget
         if path.lower().endswith(".ipynb"):
             cells = b""
             with suppress(ToolError):  # a broken notebook is shown as it is, so that it can be mended
@@ -84,7 +85,7 @@ def read(args: ReadFile, workspace: Workspace, budget: int) -> Output:
             shown = lines.with_note()
             if data is not None:
                 Seen(workspace).shown(path, data, lines.runs, count_lines(content))
-    if not is_utf8(head[: 1 << 18] if data is None else content, is_whole=data is not None):
+    if not is_utf8(head if data is None else content, is_whole=data is not None):
         shown = text(NOT_UTF8) + shown
     if path.lower().endswith(IMAGE_SUFFIXES):
         shown = text("[Despite its name, this file is not an image.]\n") + shown

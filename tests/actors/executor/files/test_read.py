@@ -97,8 +97,9 @@ def test_an_image_is_known_by_its_content(tools):
         (lambda: png()[:-12], "incomplete"),
         (lambda: b"\xff\xd8\xff\xe0\0\x10JFIF", "incomplete"),
         (lambda: b"RIFF\xff\0\0\0WEBPVP8 ", "incomplete"),
-        (lambda: png(9000), "8000 pixels"),
-        (lambda: png() + bytes(5_000_000), "3.75 MB"),
+        (lambda: png(9000).replace(b"IDAT", b"IDAX"), "damaged"),
+        (lambda: png().replace(b"IHDR\0\0\0\1", b"IHDR\7\0\0\1"), "64 million pixels"),
+        (lambda: png() + bytes(50_000_000), "50 MB"),
         (lambda: b"\x7fELF\0\0", "binary"),
     ],
 )

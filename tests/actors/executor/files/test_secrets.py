@@ -10,6 +10,7 @@ import string
 import pytest
 
 from teatro_actors.executor.files import replaced
+from teatro_actors.executor.files.shown_lines import record
 from teatro_core.messages.tasks import Grant
 from teatro_lib.secrets.engine import RedactionEngine
 
@@ -113,3 +114,12 @@ def test_no_view_of_the_syntax_shows_part_of_a_secret(tools, secrets, tool, argu
     source = f"function login(token = '{TOKEN}') {{}}\nit('{TOKEN}', () => {{\n  inside();\n}});\nlet key = `{KEY}`;\n"
     tools.put("a.js", source)
     assert_redacted(secrets.render(tools.output(tool, **arguments).text))
+
+
+@pytest.mark.parametrize(("name", "secret"), [("a", KEY), (".env", 'SECRET="one\ntwo\nthree"')])
+@pytest.mark.parametrize("place", [{"lines": "2"}, {"after": "2"}, {"before": "3"}])
+def test_a_line_number_cannot_cut_through_a_secret_that_shows_as_one_line(tools, name, secret, place):
+    tools.put(name, f"above\n{secret}\nbelow\n")
+    record(tools.output("read_file", path=name).text, tools.workspace)
+    assert "through a secret" in tools.refusal("edit_file", path=name, edits=[place | {"replace": "x"}])
+    assert "Edited" in tools.call("edit_file", path=name, edits=[{"lines": "1", "replace": "x"}])
