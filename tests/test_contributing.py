@@ -23,10 +23,10 @@ def installed_copy(folder):
     return folder / "venv/bin/python"
 
 
-def test_a_tool_a_provider_and_a_client_take_one_file_each(own_stage, model, tmp_path):
+def test_a_tool_a_provider_a_client_and_a_slash_command_take_one_file_each(own_stage, model, tmp_path):
     python = installed_copy(copy := tmp_path / "copy")
-    examples = re.findall(r"(?s)```python\n# (\S+)\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text())
-    assert len(examples) == 3
+    examples = re.findall(r"(?s)```python\n# (?!tests/)(\S+)\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text())
+    assert len(examples) == 4
     for path, source in examples:
         (copy / path).write_text(source)
     declarations = copy / "broker/teatro_core/messages/model.py"
@@ -44,3 +44,5 @@ def test_a_tool_a_provider_and_a_client_take_one_file_each(own_stage, model, tmp
     assert teatro("narrate", "how large is it?") == "using file_size\nIt has 7 bytes.\n"
     teatro("--protocol", "tenant", "--api-key", "letmein", "how large is it?")
     assert model.requests[-1].headers["x-tenant-key"] == "letmein"
+    listing = "from teatro.conversation.registry import built_in; print(built_in()['hello'].purpose)"
+    assert subprocess.check_output([python, "-c", listing], cwd=own_stage.project, text=True) == "Say hello\n"

@@ -104,7 +104,10 @@ def stop_all(home: Home, patience: float = 10) -> bool:
         if pid and (overdue or not signalled):
             signalled = pid
             try:
-                os.killpg(pid, _signal.SIGKILL) if overdue else os.kill(pid, _signal.SIGTERM)
+                if overdue:
+                    os.killpg(pid, _signal.SIGKILL)
+                else:
+                    os.kill(pid, _signal.SIGTERM)
             except ProcessLookupError:  # it died, and its actors are on their way out
                 continue
         time.sleep(0.002)

@@ -154,10 +154,10 @@ class SshTransport:
             messages = self._frames.feed(data := os.read(own[0], 2**18))
             self._reached = self._reached or bool(messages)
             if not data:
-                self._mourn()
+                self._on_ssh_exit()
         return messages, readable
 
-    def _mourn(self) -> None:
+    def _on_ssh_exit(self) -> None:
         self.close()
         self._retry_at = time.monotonic() + BEAT_SECONDS
         if self._reached:
