@@ -36,7 +36,7 @@ LITERAL_WORD = r"""(?:[\w@%+=:,./~^*?-]|'[^']*+'|"[^"\\$`]*+")++"""
 def read_tree(text: str, line: Line) -> list[Command]:
     """Returns the commands, and notes all else in `line`."""
     source = text.encode(errors="replace")
-    root = _parser().parse(source).root_node
+    root = _parse(source)
     reader = _Reader(source, line)
     start, end = (root.children[0].start_byte, root.children[-1].end_byte) if root.children else (0, 0)
     reader.expect(not (source[:start] + source[end:]).strip(b" \t\n") and not re.search(r"[\0\r\f\v]", text))
@@ -52,14 +52,15 @@ def read_tree(text: str, line: Line) -> list[Command]:
 
 def literal_commands(text: str) -> list[list[str]]:
     """Returns each command's words as written, if the line is only literal words joined by `;`, `&&`, `||` and `|`."""
-    commands, pending = [], [_parser().parse(text.encode()).root_node]
+    source = text.encode()
+    commands, pending = [], [_parse(source)]
     while pending:
         node = pending.pop()
-        written = (node.text or b"").decode()
+        written = source[node.start_byte : node.end_byte].decode()
         if node.type in ("program", "list", "pipeline", "redirected_statement"):
             pending += node.children[::-1]
         elif node.type == "command":
-            words = [(word.text or b"").decode() for word in node.children]
+            words = [source[word.start_byte : word.end_byte].decode() for word in node.children]
             if "=" in words[0] or not all(re.fullmatch(LITERAL_WORD, word) for word in words):
                 return []
             commands.append(words)
@@ -223,6 +224,15 @@ def _is_pattern(node: Node, text: str) -> bool:
     if holder == "binary_expression" and node.type == "regex":
         return not re.search(r"""[ \t\n;&<>'"]""", text)
     return holder == "expansion" and not re.search(r"""[\n'"}]""", text)
+
+
+def _parse(source: bytes) -> Node:
+    """The scanner looks for `{1..9}` with C's `isdigit`, which can crash on a character outside ASCII.
+
+    So such a character is replaced. A node's text must be taken from `source`.
+    """
+    safe = re.sub(rb"(\{[0-9.]*)([\x80-\xff]+)", lambda match: match[1] + b"_" * len(match[2]), source)
+    return _parser().parse(safe).root_node
 
 
 @cache

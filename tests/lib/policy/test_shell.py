@@ -73,3 +73,9 @@ def test_a_rule_for_a_declaration_does_not_let_it_choose_the_next_program(gate, 
 @pytest.mark.parametrize("text", ["echo $x '\r'", 'echo "$x\0"', "echo $((*))", "echo $(( ))"])
 def test_the_quick_path_leaves_odd_words_to_the_tree(text):
     assert shell.parse_line(text).unparsed
+
+
+def test_a_brace_before_a_rare_character_does_not_crash_the_parser():
+    word = "{1..\U0010ffff}"
+    commands = shell.parse(f"echo {word} {{\U000fffff}}\n" * 50).commands
+    assert [command.words[1].text for command in commands] == [word] * 50

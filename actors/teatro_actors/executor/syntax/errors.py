@@ -1,16 +1,19 @@
 """Finds broken syntax."""
 
+from __future__ import annotations
+
 import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
-
-from tree_sitter import Node
+from typing import TYPE_CHECKING, NamedTuple
 
 from teatro_actors.executor.syntax import data_formats
-from teatro_actors.executor.syntax.languages import CPP, JAVASCRIPT, PYTHON, C, language_of
+from teatro_actors.executor.syntax.languages import BASH, CPP, JAVASCRIPT, PYTHON, C, language_of
 from teatro_actors.executor.syntax.parsing import MAX_SIZE, first_line, last_line, parse
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
 
 MAX_COMPILED = 300_000  # Python's compiler lets no other thread run meanwhile.
 
@@ -49,7 +52,9 @@ def syntax_errors(path: str, content: bytes) -> list[Problem]:
         return [Problem(*error)] if error else []
     if language is PYTHON:
         return _python_errors(content)
-    root = parse(language, content) if language else None
+    if language is None or language is BASH:  # The grammar of Bash refuses one valid script in eight.
+        return []
+    root = parse(language, content)
     if not root or not root.has_error:
         return []
     if language in (C, CPP):  # Macros make valid code look broken to a grammar, so only brackets are judged.

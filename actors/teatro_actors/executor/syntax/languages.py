@@ -92,6 +92,7 @@ JAVASCRIPT = Language("JavaScript", (".js", ".jsx", ".mjs", ".cjs"), ("tree_sitt
 PYTHON = Language("Python", (".py", ".pyi"), ("tree_sitter_python", "language"), _PYTHON)
 C = Language("C", (".c",), ("tree_sitter_c", "language"), _C)
 CPP = Language("C++", (".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx"), ("tree_sitter_cpp", "language"), _C)
+BASH = Language("Bash", (".sh", ".bash"), ("tree_sitter_bash", "language"), _kinds(function="function_definition"))
 LANGUAGES = (
     PYTHON,
     JAVASCRIPT,
@@ -111,7 +112,7 @@ LANGUAGES = (
     Language("Rust", (".rs",), ("tree_sitter_rust", "language"), _RUST),
     Language("PHP", (".php",), ("tree_sitter_php", "language_php"), _PHP),
     Language("Ruby", (".rb", ".rake"), ("tree_sitter_ruby", "language"), _RUBY),
-    Language("Bash", (".sh", ".bash"), ("tree_sitter_bash", "language"), _kinds(function="function_definition")),
+    BASH,
 )
 
 

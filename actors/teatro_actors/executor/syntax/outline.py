@@ -1,15 +1,19 @@
 """Finds the definitions in a file."""
 
-import re
-from typing import NamedTuple
+from __future__ import annotations
 
-from tree_sitter import Node
+import re
+from typing import TYPE_CHECKING, NamedTuple
 
 from teatro_actors.executor.syntax.languages import Language, language_of
 from teatro_actors.executor.syntax.parsing import first_line, last_line, parse
 
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
 MAX_SIGNATURE = 240
 MAX_DEPTH = 100  # of the tree; only generated code goes deeper
+MAX_PREFIXES = 200  # Comments and attributes above one definition.
 ROUTINES = ("function", "method", "property", "test")
 
 _FUNCTION_VALUES = ("arrow_function", "function_expression", "generator_function", "func_literal")
@@ -140,7 +144,9 @@ class _Finder:
 
     def _first_line(self, outer: Node) -> int:
         line, above = first_line(outer), outer.prev_named_sibling
-        while above and above.type in _PREFIXES and last_line(above) >= line - 1 and self._starts_line(above):
+        for _ in range(MAX_PREFIXES):
+            if not (above and above.type in _PREFIXES and last_line(above) >= line - 1 and self._starts_line(above)):
+                break
             line, above = first_line(above), above.prev_named_sibling
         return line
 

@@ -1,15 +1,20 @@
 """Parses with tree-sitter, within limits of size and time."""
 
+from __future__ import annotations
+
 import importlib
 import re
 import time
+from typing import TYPE_CHECKING
 
-import tree_sitter
+from teatro_actors.executor.syntax.languages import BASH, PYTHON, Language
 
-from teatro_actors.executor.syntax.languages import Language
+if TYPE_CHECKING:
+    import tree_sitter
 
 MAX_SIZE = 2_000_000
 MAX_SECONDS = 2.0  # of the thread's own processor time, so that a busy machine gives the same result
+MAX_INDENT = 300  # Python's scanner overruns a buffer at about 380 levels, and crashes.
 CHUNK = 4096
 
 
@@ -18,8 +23,14 @@ def parse(language: Language, content: bytes) -> tree_sitter.Node | None:
 
     The parser holds the interpreter's lock. Both callbacks run Python, which lets other threads take their turn.
     """
+    import tree_sitter
+
     if len(content) > MAX_SIZE:
         return None
+    if language is PYTHON and re.search(rb"\n[ \t]{%d}" % MAX_INDENT, content):
+        return None
+    if language is BASH:  # Its scanner reads past a table for some characters outside ASCII, and can crash.
+        content = re.sub(rb"[\x80-\xff]", b"_", content)
     if language.newer_syntax:
         content = re.sub(language.newer_syntax, lambda match: re.sub(rb"\w", b" ", match[0]), content)
     module, function = language.grammar

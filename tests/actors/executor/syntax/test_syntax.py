@@ -98,6 +98,13 @@ def test_a_parse_is_bounded(monkeypatch):
         assert len(definitions(path, deep)) <= 1 and len(syntax_errors(path, deep)) <= 1
 
 
+def test_what_would_crash_a_grammar_does_not_reach_it():
+    nested = b"".join(b" " * depth + b"if a:\n" for depth in range(600)) + b" " * 600 + b'f"{' * 300
+    assert definitions("a.py", nested) == []
+    script = "f() { :; }\n" + "echo {1..\U0010ffff} ${\U000fffff} \U0010ffff{ \n" * 50
+    assert definitions("a.sh", script.encode())[0].name == "f"
+
+
 @quick(100)
 @given(st.sampled_from([*SOURCES, "a.c", "a.sh", "a.json", "a.toml", "a.yml"]), st.data())
 def test_damaged_source_gives_lines_of_the_file(path, data):
