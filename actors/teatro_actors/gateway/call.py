@@ -7,10 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from teatro_actors.gateway.connections import Connection, Connections
 from teatro_actors.gateway.failures import Failure, http_failure, network_failure, transient
 from teatro_actors.gateway.history import History, Transcript, origin
+from teatro_actors.gateway.output_limit import more_would_help, raised_limit, usual_limit
 from teatro_actors.gateway.protocols.base import Body
 from teatro_actors.gateway.reply import Reply, priced, valid_text
 from teatro_actors.gateway.request_fallbacks import (
@@ -77,6 +79,7 @@ class Call:
         self._shared = shared
         self._history = history
         self._count = len(history.entries)
+        self._tokens, self._compact_before = ask.tokens, ask.compact_before
         self._quirks = shared.quirks[origin(ask.model)]
         self._lock = threading.RLock()
         self._cancelled = threading.Event()
@@ -123,14 +126,13 @@ class Call:
     def _run_with_retries(self) -> ModelReplied:
         """Tries until there is a reply, or until no fallback and no retry is left."""
         history = self._history
-        first = plan = RequestPlan(self._quirks.applied_to(self._model), history.omissions)
+        first = plan = self._first_plan()
         retries, waited = 0, 0.0
         while True:
             with history.lock:
                 if self._cancelled.is_set():
                     raise _Cancelled
-                transcript = history.transcript(self._session, plan.model, plan.omissions)
-                body = transcript.body(history.entries, self._count)
+                transcript, body = self._encode(plan)
             try:
                 replied = self._try_and_count(transcript, body)
             except _ToolsIgnored:
@@ -146,11 +148,45 @@ class Call:
                     retries += 1
                     waited += self._wait_to_retry(failure, retries, waited)
             else:
+                limit = self._raised_limit(plan)
+                needs_more = bool(limit and more_would_help(replied, plan.model.max_tokens, limit))
+                if limit and needs_more and not replied.calls:  # A reply with calls stands, since they may have run.
+                    self._report_usage(body)
+                    self._disconnect()
+                    plan = plan.with_raised_limit(limit)
+                    self._notify(f"The reply reached the output limit, so it is asked for again with {limit:,} tokens.")
+                    continue
                 if plan is not first:  # a fallback is kept only once it has worked
                     self._quirks.learn(first.model, plan)
                     history.omissions = plan.omissions
+                self._quirks.needs_raised_limit |= needs_more
                 history.accepted = self._count
                 return replied
+
+    def _first_plan(self) -> RequestPlan:
+        model = replace(self._model, max_tokens=usual_limit(self._model, self._tokens))
+        plan = RequestPlan(self._quirks.applied_to(model), self._history.omissions)
+        if self._quirks.needs_raised_limit and (limit := self._raised_limit(plan)):
+            plan = plan.with_raised_limit(limit)
+        if self._compact_before and not (plan.model.text_tools or plan.omissions.replay_before):
+            with self._history.lock:
+                if self._history.transcript(self._session, plan.model, plan.omissions).wire.can_compact():
+                    plan = replace(plan, compact_before=self._compact_before)
+        return plan
+
+    def _raised_limit(self, plan: RequestPlan) -> int | None:
+        """The limit is raised only once, and never past the model's own."""
+        limit = raised_limit(self._model, self._tokens) if plan.output_limit == "usual" else None
+        return limit and min(limit, plan.max_output or self._quirks.max_output or limit)
+
+    def _encode(self, plan: RequestPlan) -> tuple[Transcript, Body]:
+        history = self._history
+        if plan.compact_before:
+            prompt = history.entries[self._count - 1].text
+            transcript = Transcript(self._session, plan.model, history.prefix, plan.omissions, prompt)
+        else:
+            transcript = history.transcript(self._session, plan.model, plan.omissions)
+        return transcript, transcript.body(history.entries, plan.compact_before or self._count)
 
     def _wait_to_retry(self, failure: Failure, retry: int, waited: float) -> float:
         """Waits before the next attempt and returns the seconds, or raises `failure` if none is allowed."""
@@ -181,11 +217,14 @@ class Call:
         except Exception:
             self._flush()
             if self._reply.size or self._reply.usage != Usage():
-                model = f"{self._model.provider}/{self._model.name}"
-                spent = ModelSpent(session=self._session, task=self.task, model=model, usage=self._usage(body))
-                self._shared.post("kernel", spent)
+                self._report_usage(body)
             raise
         return replied
+
+    def _report_usage(self, body: Body) -> None:
+        model = f"{self._model.provider}/{self._model.name}"
+        spent = ModelSpent(session=self._session, task=self.task, model=model, usage=self._usage(body))
+        self._shared.post("kernel", spent)
 
     def _usage(self, body: Body) -> Usage:
         """Returns the attempt's priced usage. If the server counted nothing, it is estimated, so that budgets hold."""
@@ -268,6 +307,7 @@ class Call:
             usage=self._usage(body),
             replay=Replay(origin=transcript.origin, items=_encode_replay(replay)) if replay else None,
             cut_short=reply.cut_short,
+            compacted=bool(transcript.wire.compaction_prompt),
             notices=tuple(reply.notices),
         )
 

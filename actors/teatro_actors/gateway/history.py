@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from teatro_actors.gateway.model_names import binds_thinking
 from teatro_actors.gateway.protocols import wire_for
 from teatro_actors.gateway.protocols.base import Body, Inputs, digest, without_nulls
 from teatro_actors.gateway.reply import ID_MARK
@@ -19,6 +20,7 @@ from teatro_core.messages.model import (
     Entry,
     Model,
     Prefix,
+    Replay,
     ToolCall,
     ToolDefinition,
     ToolEntry,
@@ -89,7 +91,9 @@ def wire_name(name: str) -> str:
 class Transcript:
     """Repairs what providers refuse in a history, and encodes it for one model."""
 
-    def __init__(self, session: str, model: Model, prefix: Prefix, omissions: Omissions) -> None:
+    def __init__(
+        self, session: str, model: Model, prefix: Prefix, omissions: Omissions, compaction_prompt: str = ""
+    ) -> None:
         self.model = model
         self.omissions = omissions
         self.names = {wire_name(tool.name): tool.name for tool in prefix.tools}
@@ -105,7 +109,11 @@ class Transcript:
 
             prefix = Prefix(system=instructions(prefix), tools=())
         self.wire = wire_for(model.protocol)(model, prefix, session)
+        self.wire.compaction_prompt = compaction_prompt
         self.url = self.wire.url()
+        self._binds_thinking = binds_thinking(model)
+        self._closing = _items(self.wire.closing())
+        self._follows_compaction = False
         self._fits = re.compile(self.wire.call_id_pattern).fullmatch
         head = _encode(without_nulls(self.wire.fields()) | {self.wire.history_field: []})[:-2]
         self._blocks: list[bytes] = []
@@ -123,11 +131,14 @@ class Transcript:
             self._take(index, entries[index])
         self._taken = count
         inputs, answer = self._previous
-        recent = self._encode_inputs(inputs, True) + answer + self._encode_inputs(self._inputs(), True)
+        recent = self._encode_inputs(inputs, True) + answer + self._encode_inputs(self._inputs(), True) + self._closing
         return (*self._blocks, b"".join((self._settled, recent[:-1], b"]}")))
 
     def _take(self, index: int, entry: Entry) -> None:
-        if not isinstance(entry, AssistantEntry):
+        if isinstance(entry, UserEntry) and (compaction := self._replayed(index, entry.compaction)):
+            self._settled += _items(self.wire.compacted(compaction))
+            self._follows_compaction = True
+        elif not isinstance(entry, AssistantEntry):
             if entry.images and index in self.omissions.images:
                 entry = replace(entry, text=f"{entry.text}\n{IMAGE_NOTE}".lstrip(), images=())
             self._waiting.append(entry)
@@ -137,8 +148,9 @@ class Transcript:
             if len(self._settled) >= BLOCK_SIZE:
                 self._blocks.append(bytes(self._settled))
                 self._settled.clear()
-            inputs = self._inputs()
-            self._waiting = []
+            # A message between a compaction and the replies that it kept would void their reasoning.
+            inputs = None if self._follows_compaction and not self._waiting else self._inputs()
+            self._waiting, self._follows_compaction = [], False
             self._calls = {call.id: self._wire_call(call) for call in entry.calls}
             self._previous = inputs, self._encode_answer(index, entry)
 
@@ -182,15 +194,20 @@ class Transcript:
         return _items(self.wire.inputs(inputs, cache))
 
     def _encode_answer(self, index: int, entry: AssistantEntry) -> bytes:
-        kept, replay = entry.replay, None
+        kept = None if entry.prefix_changed and self._binds_thinking else entry.replay
         entry = AssistantEntry(text=entry.text, calls=tuple(self._calls.values()))
         if entry.calls and not self.wire.prefix.tools:
             from teatro_actors.gateway.text_tools import answer_as_text
 
-            entry = answer_as_text(entry)
-        elif kept and kept.origin == self.origin and index >= self.omissions.replay_before:
-            replay, self.replays = msgspec.json.decode(kept.items), True
-        return _items(self.wire.answer(entry, replay))
+            entry, kept = answer_as_text(entry), None
+        return _items(self.wire.answer(entry, self._replayed(index, kept)))
+
+    def _replayed(self, index: int, kept: Replay | None) -> Any:
+        """Returns the items of `kept`, or None if this model would refuse them."""
+        if not kept or kept.origin != self.origin or index < self.omissions.replay_before:
+            return None
+        self.replays = True
+        return msgspec.json.decode(kept.items)
 
 
 def _items(messages: list[Any]) -> bytes:

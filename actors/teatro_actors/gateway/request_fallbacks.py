@@ -1,16 +1,16 @@
 """Changes a request that a server has rejected. Each change removes something, so the retries are bounded."""
 
 import re
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec.structs import replace
 
 from teatro_actors.gateway.failures import Failure
 from teatro_actors.gateway.history import History, Omissions, Transcript
+from teatro_actors.gateway.output_limit import MIN_OUTPUT_LIMIT
 from teatro_core.messages.model import AssistantEntry, Effort, Model
 
-MIN_OUTPUT_LIMIT = 1024
 EFFORTS: tuple[Effort, ...] = get_args(Effort)
 
 _NO_TOOLS = (
@@ -26,7 +26,7 @@ _BAD_EFFORT = (
     r"(supported|valid) values.*\bhigh\b"
 )
 _BAD_TEMPERATURE = r"temperature\W{0,2} ?.{0,40}(support|permitted|deprecated|removed|only)"
-_BAD_REPLAY = r"signature|thinking|reasoning|encrypted|different conversation|extra_content|item with id"
+_BAD_REPLAY = r"signature|thinking|reasoning|encrypted|different conversation|extra_content|item with id|compaction"
 _OUTPUT_LIMIT = r"max\w*tokens|maximum tokens"
 _CHAT, _RESPONSES = ("openai", "azure"), ("responses", "azure")
 # A complaint, the protocols that meet it, and the option that answers it.
@@ -44,6 +44,7 @@ _SWITCHES: tuple[tuple[str, tuple[str, ...], str, str | bool], ...] = (
     (r"encrypted content is not supported", _RESPONSES, "encryptedReasoning", False),
     (r"prompt_cache_key", _RESPONSES, "promptCacheKey", False),
     (r"cache.?(point|control)|prompt caching", ("anthropic", "bedrock"), "cacheControl", False),
+    (r"eager_input_streaming|fine-grained|beta.flag|anthropic.beta", ("anthropic", "bedrock"), "toolStream", False),
 )
 
 
@@ -55,6 +56,14 @@ class RequestPlan(msgspec.Struct, frozen=True):
     notice: str = ""
     max_output: int | None = None
     refused_efforts: tuple[Effort, ...] = ()
+    compact_before: int = 0  # The provider is asked to compact this many entries itself.
+    output_limit: Literal["usual", "raised", "lowered again"] = "usual"
+    usual_limit: int | None = None
+
+    def with_raised_limit(self, limit: int, notice: str = "") -> "RequestPlan":
+        return replace(
+            self.with_model(notice, max_tokens=limit), output_limit="raised", usual_limit=self.model.max_tokens
+        )
 
     def with_model(self, notice: str = "", **changes: Any) -> "RequestPlan":
         return replace(self, model=replace(self.model, **changes), notice=notice)
@@ -72,6 +81,7 @@ class ProviderQuirks(msgspec.Struct):
     text_tools: bool = False
     no_temperature: bool = False
     max_output: int | None = None
+    needs_raised_limit: bool = False
     efforts: dict[Effort | None, Effort | None] = {}
     options: dict[str, str | bool] = {}
 
@@ -91,6 +101,7 @@ class ProviderQuirks(msgspec.Struct):
         self.text_tools |= accepted.model.text_tools and not first.text_tools
         self.no_temperature |= accepted.model.temperature != first.temperature
         self.max_output = accepted.max_output or self.max_output
+        self.needs_raised_limit = accepted.output_limit == "raised"
         if accepted.model.effort != first.effort:
             self.efforts = self.efforts | {first.effort: accepted.model.effort}
         self.options = self.options | dict(accepted.model.options.items() - first.options.items())
@@ -114,7 +125,18 @@ def fallback_for(
     failure: Failure, plan: RequestPlan, transcript: Transcript, history: History, count: int
 ) -> RequestPlan | None:
     """Returns a changed plan that may avoid `failure`, or None."""
-    model, limit = plan.model, transcript.wire.output_limit() or 0
+    if plan.compact_before:  # The model writes a summary instead, unless the provider is only busy.
+        return None if failure.status in (429, 503, 529) else replace(plan, compact_before=0, notice="")
+    changed = _mended(failure, plan, transcript, history, count)
+    if not changed and plan.output_limit == "raised" and not failure.retry:
+        return replace(plan.with_model(max_tokens=plan.usual_limit), output_limit="lowered again")
+    return changed
+
+
+def _mended(
+    failure: Failure, plan: RequestPlan, transcript: Transcript, history: History, count: int
+) -> RequestPlan | None:
+    model, limit = plan.model, plan.model.max_tokens or 0
     names_limit = limit > MIN_OUTPUT_LIMIT and failure.mentions(rf"\b{limit}\b|{_OUTPUT_LIMIT}")
     crowded = failure.status in (400, 413, 422) and failure.mentions(_TOO_MANY_IMAGES)
     if crowded and (changed := _without_earlier_images(plan, history)):

@@ -135,7 +135,7 @@ PRESETS = {
         {"fast": "deepseek-flash", "standard": "deepseek-v4-pro"},
         price_list="deepseek",
         ids=("deepseek-",),
-        options={"reasoningReplay": "always", "effortStyle": "deepseek"},
+        options={"reasoningReplay": "always", "effortStyle": "deepseek", "outputLimit": True},
     ),
     "zhipu": Preset(
         "https://api.z.ai/api/paas/v4",
@@ -159,6 +159,7 @@ PRESETS = {
         ("TOGETHER_API_KEY",),
         _tiers("zai-org/GLM-5.3-Flash", "zai-org/GLM-5.3", "moonshotai/Kimi-K3.1-Pro"),
         price_list="together",
+        options={"outputLimit": True},
         routes=True,
     ),
     "perplexity": Preset(

@@ -1,9 +1,11 @@
 """What a task may spend."""
 
 from teatro_core.messages.base import Record
+from teatro_core.messages.model import Effort
 
 HISTORY_TOKENS = {"concise": 32_000, "standard": 64_000, "extended": 128_000, "large": 256_000}
 REPLY_ROOM = 4_096
+LONG_REPLY, LONGEST_REPLY = 64_000, 128_000
 
 
 class Limits(Record, frozen=True, kw_only=True):
@@ -16,6 +18,11 @@ class Limits(Record, frozen=True, kw_only=True):
     daily_tokens: int | None = None
     daily_usd: float | None = None
     rounds: int | None = None
+
+
+def reply_room(window: int, effort: Effort | None) -> int:
+    """Returns the tokens that a reply may take, thinking included, if the user has set no limit."""
+    return min(LONGEST_REPLY if effort in ("xhigh", "max") else LONG_REPLY, window // 4)
 
 
 def request_room(window: int, longest_reply: int | None) -> int:

@@ -85,18 +85,23 @@ class Replay(Record, frozen=True, kw_only=True):
 
 
 class UserEntry(Message, frozen=True, kw_only=True):
-    """A user's turn in the history."""
+    """A user's turn in the history. `compaction` opens a history in place of `text`, for the model that wrote it."""
 
     text: str
     images: tuple[Image, ...] = ()
+    compaction: Replay | None = None
 
 
 class AssistantEntry(Message, frozen=True, kw_only=True):
-    """A model's turn in the history. Its calls' results follow it, in the order of the calls."""
+    """A model's turn in the history. Its calls' results follow it, in the order of the calls.
+
+    `prefix_changed` says that something before it has been rewritten since, which voids Claude's signed reasoning.
+    """
 
     text: str
     calls: tuple[ToolCall, ...] = ()
     replay: Replay | None = None
+    prefix_changed: bool = False
 
 
 class ToolEntry(Message, frozen=True, kw_only=True):
@@ -129,7 +134,8 @@ class AskModel(Message, frozen=True, kw_only=True):
     """Asks for the next reply. `entries` continue the epoch's history from `offset`; `prefix` comes with offset 0.
 
     A repeated `request` is not sent to the provider again: the gateway repeats the partial reply or the outcome.
-    The redactor fills in `credentials`.
+    The redactor fills in `credentials`. `tokens` estimates the whole request. With `compact_before`, the last entry
+    asks for a summary, and the provider's own compaction of that many entries may answer it.
     """
 
     session: str
@@ -141,6 +147,8 @@ class AskModel(Message, frozen=True, kw_only=True):
     entries: tuple[Entry, ...]
     prefix: Prefix | None = None
     credentials: Credentials | None = None
+    tokens: int = 0
+    compact_before: int = 0
 
 
 class HistoryNeeded(Message, frozen=True, kw_only=True):
@@ -162,7 +170,7 @@ class ModelDelta(Message, frozen=True, kw_only=True):
 
 
 class ModelReplied(Message, frozen=True, kw_only=True):
-    """A whole reply. `cut_short` means that the output limit ended it.
+    """A whole reply. `cut_short` means that the output limit ended it, and `compacted` that `replay` is a compaction.
 
     `notices` are for the user. They hold no words of the server's, since a reply does not pass the redactor.
     """
@@ -175,6 +183,7 @@ class ModelReplied(Message, frozen=True, kw_only=True):
     usage: Usage = Usage()
     replay: Replay | None = None
     cut_short: bool = False
+    compacted: bool = False
     notices: tuple[str, ...] = ()
 
 

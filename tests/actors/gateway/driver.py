@@ -100,9 +100,13 @@ class Conversation:
         self.credentials = credentials or Credentials(api_key=KEY, key_source="TEST_KEY")
         self.prefix = Prefix(system="Be brief.", tools=tuple(tools))
         self.entries, self.sent, self.epoch = [], 0, 0
-        self.deltas, self.notices = [], []
+        self.deltas, self.notices, self.spent = [], [], []
 
-    def start(self, *entries):
+    def restart(self, *entries):
+        """Begins an epoch with these entries."""
+        self.entries, self.sent, self.epoch = list(entries), 0, self.epoch + 1
+
+    def start(self, *entries, **fields):
         self.entries += [UserEntry(text=entry) if isinstance(entry, str) else entry for entry in entries]
         new, prefix = tuple(self.entries[self.sent :]), None if self.sent else self.prefix
         request = f"request-{next(_numbers)}"
@@ -116,13 +120,15 @@ class Conversation:
             entries=new,
             prefix=prefix,
             credentials=self.credentials,
+            **fields,
         )
         self.sent, self.deltas, self.notices = len(self.entries), [], []
         self.gateway.send(self.last)
 
     def next(self):
         while (message := self.gateway.receive()).session != self.session or isinstance(message, ModelSpent):
-            pass
+            if message.session == self.session:
+                self.spent.append(message.usage)
         if isinstance(message, ModelDelta):
             self.deltas.append(message)
         elif isinstance(message, ModelNotice):
@@ -134,10 +140,10 @@ class Conversation:
             pass
         return message
 
-    def ask(self, *entries, gets=()):
+    def ask(self, *entries, gets=(), **fields):
         """The outcome of a request that the provider answers with `gets`. A reply joins the history."""
         self.provider.play(*gets)
-        self.start(*entries)
+        self.start(*entries, **fields)
         outcome = self.outcome()
         if isinstance(outcome, ModelReplied):
             assert (self.shown(), self.shown(reasoning=True)) == (outcome.text, outcome.reasoning)

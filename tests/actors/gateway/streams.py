@@ -9,6 +9,9 @@ from tests.actors.gateway.server import Response
 
 SIGNATURE = "c2lnbmVkIHJlYXNvbmluZw=="
 PROMPT, CACHED, OUTPUT = 100, 60, 20
+SUMMARY = "The parser drops the last row."
+CLAUDE_COMPACTION = {"type": "compaction", "content": SUMMARY, "encrypted_content": "c2VhbGVk", "signature": "c2ln"}
+GPT_COMPACTION = {"type": "compaction", "id": "cmp_1", "encrypted_content": "c2VhbGVk"}
 
 
 @dataclass
@@ -119,6 +122,30 @@ def anthropic(turn):
     stop = "max_tokens" if turn.cut_short else "tool_use" if turn.calls else "end_turn"
     events.append({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": OUTPUT}})
     return Response(sse(*events, {"type": "message_stop"}))
+
+
+def anthropic_compaction():
+    usage = {"input_tokens": 0, "output_tokens": 0}
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage}
+    used = {"input_tokens": PROMPT - CACHED, "cache_read_input_tokens": CACHED, "cache_creation_input_tokens": 0}
+    iterations = [{"type": "compaction", "output_tokens": OUTPUT} | used]
+    start = {"type": "compaction", "content": None, "signature": CLAUDE_COMPACTION["signature"]}
+    delta = {"type": "compaction_delta", "content": SUMMARY, "encrypted_content": "c2VhbGVk"}
+    events = (
+        {"type": "message_start", "message": message},
+        {"type": "content_block_start", "index": 0, "content_block": start},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": "compaction"}, "usage": usage | {"iterations": iterations}},
+        {"type": "message_stop"},
+    )
+    return Response(sse(*events))
+
+
+def responses_compaction():
+    item = GPT_COMPACTION | {"created_by": "server"}
+    done = {"type": "response.output_item.done", "output_index": 0, "item": item}
+    return Response(sse(done, {"type": "response.completed", "response": {"status": "completed", "output": [item]}}))
 
 
 def gemini(turn):

@@ -10,8 +10,10 @@ import pytest
 import typing_extensions
 
 from teatro_core.messages.model import Credentials, UserEntry
+from tests.actors.gateway import streams
 from tests.actors.gateway.driver import KEY, PICTURE, calls, results
 from tests.actors.gateway.streams import STREAMS, Turn
+from tests.actors.gateway.test_long_work import CLAUDE, GPT, ask_to_compact, go_on_from
 
 WORK = Turn(("Let me ", "look: é"), (("a", "bash", {"command": "ls"}), ("b", "bash", {"command": "pwd"})), "Hmm.")
 HELLO = [{"role": "user", "content": "Go"}]
@@ -193,6 +195,27 @@ def test_the_vendors_sdk_reads_the_same_reply(talk, provider, protocol):
     reply = talk(protocol).ask("Go", gets=[STREAMS[protocol](WORK)] * 2)
     ours = reply.text, reply.reasoning, calls(reply), reply.usage.prompt_tokens, reply.usage.completion_tokens
     assert VENDORS[protocol].read(provider.url) == ours
+
+
+def test_claudes_compaction_fits_the_vendors_types_and_is_read_as_its_sdk_reads_it(talk, provider):
+    import anthropic
+    from anthropic.types.beta.message_create_params import MessageCreateParamsStreaming
+
+    chat = talk("anthropic", name=CLAUDE)
+    go_on_from(chat, ask_to_compact(chat, streams.anthropic_compaction()), streams.anthropic(WORK))
+    assert all(fits(request.json, MessageCreateParamsStreaming) for request in provider.requests)
+    sent_back = chat.request["messages"][0]["content"]
+    provider.play(streams.anthropic_compaction())
+    client = anthropic.Anthropic(base_url=provider.url, api_key=KEY)
+    with client.beta.messages.stream(model="m", max_tokens=9, messages=HELLO) as stream:
+        assert [block.to_dict() for block in stream.get_final_message().content] == sent_back
+
+
+def test_gpts_compaction_fits_the_vendors_types(talk, provider):
+    chat = talk("responses", name=GPT)
+    go_on_from(chat, ask_to_compact(chat, streams.responses_compaction()), streams.responses(WORK))
+    for request in provider.requests:
+        Responses().check(request.json)
 
 
 def assert_signed(request, url, *identity):

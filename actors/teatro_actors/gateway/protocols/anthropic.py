@@ -5,33 +5,61 @@ from typing import Any
 import msgspec
 
 from teatro_actors.gateway.failures import declined, stream_error, transient
-from teatro_actors.gateway.protocols.base import Body, Inputs, Json, Reader, StreamPart, Wire, base64, reported_cost
-from teatro_actors.gateway.protocols.claude import Blocks, blocks_of, default_output_limit, thinking
+from teatro_actors.gateway.model_names import is_claude
+from teatro_actors.gateway.protocols.base import (
+    Body,
+    Inputs,
+    Json,
+    Reader,
+    StreamPart,
+    Wire,
+    base64,
+    not_compacted,
+    reported_cost,
+    without_nulls,
+)
+from teatro_actors.gateway.protocols.claude import Blocks, blocks_of, thinking
 from teatro_actors.gateway.reply import Reply
 from teatro_core.messages.model import AssistantEntry, Credentials, Image, ToolCall, Usage
 
 API_VERSION = "2026-10-21"
+COMPACTION_BETA = "compact-2026-09-04"
 
 
 class MessagesWire(Wire):
+    _holds_compaction = False
+
     def url(self) -> str:
         return f"{self.base_url.removesuffix('/v1')}/v1/messages"
 
     def headers(self, credentials: Credentials, body: Body) -> dict[str, str]:
         version = str(self.options.get("apiVersion", API_VERSION))
-        return super().headers(credentials, body) | {"anthropic-version": version}
+        headers = super().headers(credentials, body) | {"anthropic-version": version}
+        if self.compaction_prompt or self._holds_compaction:
+            headers["anthropic-beta"] = COMPACTION_BETA
+        return headers
 
-    def default_output_limit(self) -> int:
-        return default_output_limit(self.model)
+    def can_compact(self) -> bool:
+        return bool(self.options.get("serverCompaction", is_claude(self.model)))
+
+    def compacted(self, compaction: Json) -> list[Json]:
+        self._holds_compaction = True
+        return [{"role": "assistant", "content": [compaction]}]
 
     def fields(self) -> Json:
-        prefix, limit = self.prefix, self.output_limit() or 0
-        tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in prefix.tools]
+        prefix, limit = self.prefix, self.model.max_tokens or 0
+        tools: list[Json] = [
+            {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in prefix.tools
+        ]
+        if self.options.get("toolStream", is_claude(self.model)):  # Otherwise a long argument is a long silence.
+            tools = [tool | {"eager_input_streaming": True} for tool in tools]
+        compaction = {"type": "summarize", "instructions": self.compaction_prompt}
         return {
             "model": self.model.name,
             "stream": True,
             "max_tokens": limit,
             "temperature": self.model.temperature,
+            "compaction": compaction if self.compaction_prompt else None,
             "tools": tools or None,
             "system": self._cached([_text(prefix.system)]) if prefix.system else None,
         } | thinking(self.model, limit)
@@ -61,7 +89,7 @@ class MessagesWire(Wire):
         return [{"role": "assistant", "content": [_block(block) for block in blocks_of(entry, replay)]}]
 
     def reader(self, reply: Reply) -> "MessagesReader":
-        return MessagesReader(reply)
+        return CompactionReader(reply) if self.compaction_prompt else MessagesReader(reply)
 
 
 def _text(text: str) -> Json:
@@ -87,6 +115,8 @@ class TokenCounts(StreamPart):
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
     cost: Any = None
+    type: str | None = None
+    iterations: "list[TokenCounts] | None" = None
 
 
 class Part(StreamPart):
@@ -101,6 +131,8 @@ class Part(StreamPart):
     id: str | None = None
     name: str | None = None
     input: Any = None
+    content: Any = None
+    encrypted_content: str | None = None
     stop_reason: str | None = None
     usage: TokenCounts | None = None
 
@@ -171,11 +203,13 @@ class MessagesReader(Reader[Event]):
         counts = self._counts
         for name in counts.__struct_fields__:
             setattr(counts, name, getattr(latest, name) or getattr(counts, name))
-        read, written = counts.cache_read_input_tokens or 0, counts.cache_creation_input_tokens or 0
-        prompt = (counts.input_tokens or 0) + read + written
+        # The totals leave out what a compaction used.
+        parts = [counts, *(part for part in counts.iterations or () if part.type == "compaction")]
+        read = sum(part.cache_read_input_tokens or 0 for part in parts)
+        written = sum(part.cache_creation_input_tokens or 0 for part in parts)
         self.reply.usage = Usage(
-            prompt_tokens=prompt,
-            completion_tokens=counts.output_tokens or 0,
+            prompt_tokens=sum(part.input_tokens or 0 for part in parts) + read + written,
+            completion_tokens=sum(part.output_tokens or 0 for part in parts),
             cached_tokens=read,
             cache_write_tokens=written,
             cost_usd=reported_cost(counts.cost),
@@ -183,6 +217,34 @@ class MessagesReader(Reader[Event]):
 
     def replay(self) -> Any:
         return self._blocks.replay(unsigned=not self.reply.cut_short)
+
+
+class CompactionReader(MessagesReader):
+    """Reads the one signed block that answers a request to compact. Its summary is the reply's text."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply)
+        self._block: Json = {"type": "compaction"}
+
+    def _add(self, index: int, part: Part) -> None:
+        if part.type in ("compaction", "compaction_delta"):
+            self.reply.grow(len(part.encrypted_content or "") + len(part.signature or ""))
+            self._block |= without_nulls(
+                {"content": part.content, "encrypted_content": part.encrypted_content, "signature": part.signature}
+            )
+
+    def _stop(self, reason: str) -> None:
+        summary = self._block.get("content")
+        if reason == "compaction" and isinstance(summary, str):
+            self.reply.text.arrived.append(summary)
+        else:
+            self._block.clear()
+        self.reply.finished = True
+
+    def replay(self) -> Any:
+        if not self._block.get("content"):
+            raise not_compacted()
+        return self._block
 
 
 WIRE = MessagesWire

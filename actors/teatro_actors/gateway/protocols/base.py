@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
-from teatro_actors.gateway.failures import transient
+from teatro_actors.gateway.failures import Failure, transient
 from teatro_actors.gateway.reply import MAX_TOKENS, Reply, too_long
 from teatro_core.messages.model import AssistantEntry, Credentials, Image, Model, Prefix, ToolEntry
 
@@ -58,6 +58,7 @@ class Wire(ABC):
         self.prefix = prefix
         self.session = session
         self.base_url = model.base_url.rstrip("/")
+        self.compaction_prompt = ""  # While it is set, the request asks for the provider's own compaction.
 
     @abstractmethod
     def url(self) -> str: ...
@@ -77,6 +78,10 @@ class Wire(ABC):
         """Returns the messages that come before the history."""
         return []
 
+    def closing(self) -> list[Json]:
+        """Returns the messages that come after the history."""
+        return []
+
     @abstractmethod
     def inputs(self, inputs: Inputs, cache: bool) -> list[Json]:
         """Returns the messages for `inputs`. With `cache`, the provider should cache the request up to their end."""
@@ -88,11 +93,13 @@ class Wire(ABC):
     @abstractmethod
     def reader(self, reply: Reply) -> "Reader[Any]": ...
 
-    def default_output_limit(self) -> int | None:
-        return None
+    def can_compact(self) -> bool:
+        """Whether the provider can compact a history itself."""
+        return False
 
-    def output_limit(self) -> int | None:
-        return self.model.max_tokens or self.default_output_limit()
+    def compacted(self, compaction: Json) -> list[Json]:
+        """Returns the messages that stand for the history that the provider has compacted."""
+        return [compaction]
 
     def cache_key(self) -> str:
         return digest(self.session, 32)
@@ -178,6 +185,10 @@ class Reader(ABC, Generic[Event]):
             return msgspec.convert(event, self.event_type, strict=False)
         except (ValueError, RecursionError):
             raise transient("sent an event that cannot be read", text) from None
+
+
+def not_compacted() -> Failure:
+    return Failure("other", "did not compact the conversation")
 
 
 def base64(image: Image) -> str:

@@ -11,12 +11,14 @@ import msgspec
 
 from teatro_actors.gateway import aws
 from teatro_actors.gateway.failures import declined, stream_error, transient
+from teatro_actors.gateway.model_names import is_claude
 from teatro_actors.gateway.protocols.base import Body, Inputs, Json, Reader, StreamPart, Wire, base64, without_nulls
-from teatro_actors.gateway.protocols.claude import Blocks, blocks_of, default_output_limit, effort_level, thinking
+from teatro_actors.gateway.protocols.claude import Blocks, blocks_of, effort_level, thinking
 from teatro_actors.gateway.reply import Reply
 from teatro_core.messages.model import AssistantEntry, Credentials, Image, Model, Prefix, ToolCall, Usage
 from teatro_core.runtime.errors import UsageError
 
+TOOL_STREAM_BETA = "fine-grained-tool-streaming-2025-05-14"
 _CACHE_POINT = {"cachePoint": {"type": "default"}}
 _PRELUDE = struct.Struct(">III")
 _FIXED_HEADER_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
@@ -25,7 +27,7 @@ _FIXED_HEADER_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 class ConverseWire(Wire):
     def __init__(self, model: Model, prefix: Prefix, session: str) -> None:
         super().__init__(model, prefix, session)
-        self._is_claude = "claude" in model.name.lower()
+        self._is_claude = is_claude(model)
         caches = self.options.get("cacheControl", self._is_claude or "amazon.nova" in model.name)
         self._cache_point = [_CACHE_POINT] if caches else []
 
@@ -48,11 +50,8 @@ class ConverseWire(Wire):
             raise UsageError(f"{self.base_url} names no AWS region. Set AWS_REGION, or the model's option `region`.")
         return named[1] if named else str(usual)
 
-    def default_output_limit(self) -> int | None:
-        return default_output_limit(self.model) if self._is_claude else None  # Claude's own default is small
-
     def fields(self) -> Json:
-        model, prefix, limit = self.model, self.prefix, self.output_limit()
+        model, prefix, limit = self.model, self.prefix, self.model.max_tokens
         specs = [
             {"name": t.name, "description": t.description or t.name, "inputSchema": {"json": t.parameters}}
             for t in prefix.tools
@@ -61,9 +60,17 @@ class ConverseWire(Wire):
             "system": [{"text": prefix.system}, *self._cache_point] if prefix.system else None,
             "toolConfig": {"tools": [{"toolSpec": spec} for spec in specs]} if specs else None,
             "inferenceConfig": without_nulls({"maxTokens": limit, "temperature": model.temperature}) or None,
-            "additionalModelRequestFields": (thinking(model, limit or 0) if self._is_claude else None) or None,
+            "additionalModelRequestFields": self._claude_fields() or None,
             "outputConfig": {"effort": effort_level(model.effort)} if model.effort and not self._is_claude else None,
         }
+
+    def _claude_fields(self) -> Json:
+        if not self._is_claude:
+            return {}
+        fields = thinking(self.model, self.model.max_tokens or 0)
+        if self.prefix.tools and self.options.get("toolStream", True):  # Bedrock ends a stream that is silent for long.
+            fields["anthropic_beta"] = [TOOL_STREAM_BETA]
+        return fields
 
     def inputs(self, inputs: Inputs, cache: bool) -> list[Json]:
         inputs = inputs.with_images_last()  # only some models take an image inside a result

@@ -1,21 +1,16 @@
 """What Anthropic's API and Bedrock share: Claude's thinking settings, and replies made of ordered blocks."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
+from teatro_actors.gateway.model_names import claude_version
 from teatro_actors.gateway.protocols.base import THINKING_BUDGETS, Json
 from teatro_actors.gateway.reply import PartialCall, Reply
 from teatro_core.messages.model import AssistantEntry, Effort, Model, ToolCall
 
-DEFAULT_OUTPUT_LIMIT = 32_000
 MIN_THINKING_BUDGET = 1024
-
-
-def default_output_limit(model: Model) -> int:
-    return min(DEFAULT_OUTPUT_LIMIT, model.context_window // 4)
 
 
 def effort_level(effort: Effort) -> str:
@@ -25,8 +20,7 @@ def effort_level(effort: Effort) -> str:
 
 def thinking(model: Model, output_limit: int) -> Json:
     """Returns the request fields that set the model's effort."""
-    found = re.search(r"claude-(?:[a-z]+-)?(\d+)(?:[-.](\d)(?!\d))?", model.name.lower())
-    version = (int(found[1]), int(found[2] or 0)) if found else None
+    version = claude_version(model)
     thinks_unasked = version is not None and version >= (5, 0)
     effort = model.effort
     if effort in (None, "none") and not thinks_unasked:

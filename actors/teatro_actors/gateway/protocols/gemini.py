@@ -40,7 +40,7 @@ class GeminiWire(Wire):
             {"name": t.name, "description": t.description, "parametersJsonSchema": t.parameters} for t in prefix.tools
         ]
         settings = {
-            "maxOutputTokens": self.output_limit(),
+            "maxOutputTokens": self.model.max_tokens,
             "temperature": self.model.temperature,
             "thinkingConfig": self._thinking(),
         }

@@ -24,7 +24,7 @@ class OllamaWire(Wire):
             think = _LEVELS.get(model.effort, model.effort) if "gpt-oss" in model.name else model.effort != "none"
         settings = {
             "num_ctx": model.context_window,
-            "num_predict": self.output_limit(),
+            "num_predict": model.max_tokens,
             "temperature": model.temperature,
         }
         return {

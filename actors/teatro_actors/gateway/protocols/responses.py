@@ -5,8 +5,16 @@ from typing import Any
 import msgspec
 
 from teatro_actors.gateway.failures import declined, stream_error
-from teatro_actors.gateway.protocols.base import Inputs, Json, Reader, StreamPart, Wire, data_url, reported_cost
-from teatro_actors.gateway.protocols.claude import default_output_limit
+from teatro_actors.gateway.protocols.base import (
+    Inputs,
+    Json,
+    Reader,
+    StreamPart,
+    Wire,
+    data_url,
+    not_compacted,
+    reported_cost,
+)
 from teatro_actors.gateway.reply import PartialCall, Reply
 from teatro_core.messages.model import AssistantEntry, Image, Usage
 
@@ -19,12 +27,14 @@ class ResponsesWire(Wire):
     def url(self) -> str:
         return f"{self.base_url}/responses"
 
-    def default_output_limit(self) -> int | None:
-        """Gives Claude a limit, since Perplexity refuses a request for it that has none."""
-        return default_output_limit(self.model) if self.model.name.startswith("anthropic/") else None
+    def can_compact(self) -> bool:
+        return bool(self.options.get("serverCompaction", self.model.name.startswith("gpt-")))
+
+    def closing(self) -> list[Json]:
+        return [{"type": "compaction_trigger"}] if self.compaction_prompt else []
 
     def fields(self) -> Json:
-        model, options, limit = self.model, self.options, self.output_limit()
+        model, options, limit = self.model, self.options, self.model.max_tokens
         summary = {} if model.effort == "none" else {"summary": "auto"}
         tools = [
             # Without `strict`, the model may act as if it were on and invent every optional argument.
@@ -69,7 +79,7 @@ class ResponsesWire(Wire):
         return [{"type": "message", "role": "assistant", "content": entry.text}, *calls] if entry.text else calls
 
     def reader(self, reply: Reply) -> "ResponsesReader":
-        return ResponsesReader(reply)
+        return CompactionReader(reply) if self.compaction_prompt else ResponsesReader(reply)
 
 
 def _content(text: str, images: tuple[Image, ...]) -> str | list[Json]:
@@ -204,6 +214,16 @@ class ResponsesReader(Reader[Event]):
         whole = sum(item["type"] == "function_call" for item in items) == len(self.reply.partial_calls)
         needed = reasoning or any(item.get("phase") for item in items)
         return items if needed and whole and not self.reply.cut_short else None
+
+
+class CompactionReader(ResponsesReader):
+    """Reads the encrypted item that answers a request to compact."""
+
+    def replay(self) -> Any:
+        for item in self._items:
+            if item.get("type") == "compaction" and item.get("encrypted_content"):
+                return {name: item[name] for name in ("type", "id", "encrypted_content") if name in item}
+        raise not_compacted()
 
 
 def _text(event: Event) -> str:
