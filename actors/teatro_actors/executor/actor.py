@@ -11,9 +11,10 @@ from teatro_actors.executor.catalogue import Catalogue
 from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.dotenv_files import DotenvFiles, named_in, quoted_from
 from teatro_actors.executor.inspection import preview, resolve_words
-from teatro_actors.executor.process.script import Exports
+from teatro_actors.executor.process.state import State
 from teatro_actors.executor.shell.bash import Commands, with_notes
 from teatro_actors.executor.shell.launcher import Launcher
+from teatro_actors.executor.shell.setup import load_profile
 from teatro_actors.executor.spool import Spools
 from teatro_actors.executor.tool import Tool, ToolError, require_approved, text
 from teatro_actors.executor.workspace import Workspace, workspace_for
@@ -57,7 +58,7 @@ class Executor(CallRunner):
         self._catalogue = Catalogue(self.home, boot.fingerprint)
         self._observers: list[observers.Observer] = [module.OBSERVER for module in discovery.modules(observers)]
         self._dotenv_files: dict[str, DotenvFiles] = {}
-        self._exports: dict[str, Exports] = {}  # by task, once a command changed them; a context's may be older
+        self._exports: dict[str, State] = {}  # by task, once a command changed them; a context's may be older
         self._warned: dict[str, set[str]] = {}  # by task
         self._sessions: dict[str, dict[type, Any]] = {}
         self._closed: dict[str, dict[type, Any]] = {}
@@ -82,6 +83,7 @@ class Executor(CallRunner):
                 self.begin(message.task, self._record(message, self.contexts[message.task]))
             case Prepare() if message.task in self.contexts:
                 self.send("redactor", self._prepare(message))
+                load_profile(workspace_for(self.home, self.contexts[message.task]), self._launcher.mechanism)
                 for observer in self._observers:
                     observer.task_prepared(self.home, self.contexts[message.task])
             case EndTask() if context := self.contexts.get(message.task):

@@ -47,7 +47,8 @@ class CommandRunner(Protocol):
 class Workspace(Struct):
     """`folder` is where the session's shell stands. File tools start from `options.folder`, which never moves.
 
-    Each call gets its own. A command reports what it changed by replacing `folder` and `exports`.
+    Each call gets its own. A command reports what it changed by replacing `folder` and `exports`. Those hold all of the
+    shell's state, in the form that `process/state.py` describes.
     """
 
     home: Home

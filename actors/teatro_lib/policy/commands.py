@@ -13,7 +13,7 @@ from teatro_lib.policy.read_only import files_read
 from teatro_lib.policy.reshaping import WITHOUT_CONTENTS, prints_secret_variable, reshapes, searches_every_file
 from teatro_lib.policy.rules import ToolRules
 from teatro_lib.policy.shell import guess_commands, parse_line
-from teatro_lib.policy.variables import assigned_name, is_inert, is_loader, listed
+from teatro_lib.policy.variables import UNEXPORTED, assigned_name, defined_name, is_inert, is_loader, listed
 from teatro_lib.policy.verdict import SessionContext, quoted
 from teatro_lib.policy.words import Command, Word
 from teatro_lib.policy.wrappers import RUNNERS, wrapper_name
@@ -49,10 +49,10 @@ class LineCheck:
 
             line = parse_for(shell, text)
         self.line = line
+        self.redefined = set(filter(None, map(defined_name, context.exported)))
+        self.exported = frozenset(key for key in context.exported if key != UNEXPORTED and not defined_name(key))
         # Which variables load code into another shell is not known, so any may.
-        self.loaders = [
-            name for name in context.exported if (is_loader(name) if shell == "bash" else not is_inert(name))
-        ]
+        self.loaders = [name for name in self.exported if (is_loader(name) if shell == "bash" else not is_inert(name))]
         self.reads: list[str] = []
         self.named: list[str] = []
         self.reshaper = ""  # a program that is taken to be read-only, and reshapes what it reads
@@ -78,6 +78,8 @@ class LineCheck:
             self.check_limits(command)
             # A runner's approval is that of its program, as in `uv run pytest`.
             carried = command.outer and (command.outer.words in covered or wrapper_name(command.outer) in RUNNERS)
+            if (name := command.words[0].text) in self.redefined and not self.leaves:
+                self.doubt(f"an earlier command defined what {quoted(name)} runs", f"{name} (as it is defined)")
             if carried and not hazards.destruction(command) and not hazards.is_push(command):
                 covered.add(command.words)
             elif not command.wraps:
@@ -155,12 +157,10 @@ class LineCheck:
                 or (not is_inert(name) and (self.leaves or not line.commands))
             ):
                 self.doubt(f"it sets {quoted(name)}")
-        if self.leaves and (not line.commands or not all(map(is_inert, self.context.exported))):
+        if self.leaves and (not line.commands or not all(map(is_inert, self.exported))):
             self.doubt("it leaves the sandbox")
-            if self.context.exported:
-                self.findings.require_approval(
-                    f"it gets what earlier commands exported: {listed(self.context.exported)}"
-                )
+            if self.exported:
+                self.findings.require_approval(f"it gets what earlier commands exported: {listed(self.exported)}")
 
     def check_catastrophe(self, command: Command) -> None:
         if harm := hazards.catastrophe(command, self.likely, self.options.project, self.options.policy.home):
@@ -236,6 +236,8 @@ class LineCheck:
         """Whether the line is certain to leave every file as it is."""
         line = self.line
         if line.unparsed or line.computes or line.writes or self.changed or self.is_input:
+            return False
+        if any(command.words[0].text in self.redefined for command in line.commands):
             return False
         runs_git = any(command.program == "git" for command in line.commands)
         return not runs_git and not self.loaders and self.all_read_only

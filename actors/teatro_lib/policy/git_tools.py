@@ -37,7 +37,7 @@ def check_git_call(
     publishes = kind is CreatePullRequest
     check = LineCheck(line, rules, options, replace(context, folder=options.folder), publishes, is_input=False)
     if check.leaves:  # these tools take no exported variable outside
-        check.context = replace(check.context, exported=frozenset())
+        check.exported = frozenset()
     check.run()
     if publishes and not findings.mandatory and not rules.allowance([line]):  # where there is no sandbox to leave
         findings.require_approval("it opens a pull request", f"add a rule: {rules.suggestion('gh pr create')}")

@@ -199,3 +199,4 @@ SPECIAL: dict[str, Callable[[Sequence[Word]], Files]] = {
     "uniq": lambda words: _one_input(words, "-cdiu"),
     "xxd": lambda words: _one_input(words, "-p -cgls="),
 }
+KNOWN_PROGRAMS = frozenset((*HARMLESS, *VERSIONED, *READERS, *CAREFUL_READERS, *SPECIAL))

@@ -9,6 +9,14 @@ LOADERS = frozenset(
 LOADER_PREFIXES = ("LD_", "DYLD_", "BASH_", "GIT_", "SSH_", "LESS", "PYENV_", "RBENV_", "ASDF_", "MISE_")
 DISPLAY = frozenset(("LANG", "LANGUAGE", "TZ", "TERM", "COLUMNS", "NO_COLOR", "FORCE_COLOR", "CI", "OLDPWD", "PWD"))
 MAX_LISTED = 12
+UNEXPORTED = "(unexported)"  # In a shell's state, this key lists the variables that programs do not inherit.
+
+
+def defined_name(key: str) -> str:
+    """Returns the name of the function or alias that a key of a shell's state stands for. A variable has none."""
+    if key.startswith("alias "):
+        return key.removeprefix("alias ")
+    return key.removesuffix("()") if key.endswith("()") else ""
 
 
 def is_loader(name: str) -> bool:

@@ -48,6 +48,7 @@ ACTIVE = RUNNERS | {
     "taskset": ("-c", 1),
     "xargs": ("-0rtx -adEILnPs= --null --no-run-if-empty --max-args= --max-procs= --delimiter=", 0),
 }
+WRAPPERS = frozenset((*TRANSPARENT, *SHELLS, "xargs"))
 SCRIPT_TAKERS = frozenset(("eval", "watch", "trap", "su", "parallel", "script", "alias"))
 
 

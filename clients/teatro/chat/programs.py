@@ -3,20 +3,50 @@
 import asyncio
 import codecs
 import contextlib
+import functools
 import os
+import shlex
 import signal
 import subprocess
+import tempfile
 from collections.abc import Callable
+from typing import IO
 
 SHOWN_LINES = 200
 KEPT_CHARACTERS = 1_000_000
+MAX_RC_SECONDS = 5
+# These print a shell's functions and aliases, in a form that it reads again.
+_DEFINITIONS = {
+    "bash": "echo shopt -s extglob expand_aliases; declare -f; alias -p",
+    "zsh": "echo unalias -a; functions; alias -L",
+}
+
+
+@functools.cache
+def _definitions_of(shell: str, listing: str) -> IO[bytes]:
+    """Runs the rc file once, apart from any command, so that a broken or noisy one spoils none."""
+    file = tempfile.NamedTemporaryFile()  # noqa: SIM115 (It lasts as long as the chat.)
+    nothing, script = subprocess.DEVNULL, f"{{ {listing}; }} >|{shlex.quote(file.name)}"
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        subprocess.run(
+            [shell, "-ic", script],
+            stdin=nothing,
+            stdout=nothing,
+            stderr=nothing,
+            start_new_session=True,
+            timeout=MAX_RC_SECONDS,
+        )
+    return file
 
 
 async def run_shell(command: str, folder: str, show: Callable[[list[str]], None]) -> str:
     """Shows the first lines as they come, and returns the end of the output. Cancelling it kills the command."""
+    shell, script = os.environ.get("SHELL") or "/bin/sh", command.replace("\0", "")
+    if listing := _DEFINITIONS.get(os.path.basename(shell)):
+        file = await asyncio.to_thread(_definitions_of, shell, listing)
+        script = f". {shlex.quote(file.name)} 2>/dev/null; eval {shlex.quote(script)}"
     process = await asyncio.create_subprocess_exec(
-        os.environ.get("SHELL") or "/bin/sh",
-        *("-c", command.replace("\0", "")),
+        *(shell, "-c", script),
         cwd=folder,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

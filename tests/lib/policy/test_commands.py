@@ -311,3 +311,11 @@ def test_git_reads_unasked_in_a_subfolder_unless_another_repository_is_there(gat
     for line in ("cd nest* && git status", "git -C nest* status", "cd .. && git status", "cd $x && git status"):
         assert gate.shell(line).action == "ask", line
     assert gate.shell("cd nested && git status", mode="ask", yolo=True).action == "deny"
+
+
+@pytest.mark.parametrize("key", ["ls()", "alias ls"])
+def test_a_name_that_a_command_has_defined_is_no_longer_taken_at_its_word(gate, key):
+    gate.rules(allow=["ls"])
+    assert gate.shell("ls", exported={key}).action == "ask"
+    assert not gate.shell("ls", exported={key}, yolo=True).changes_nothing
+    assert gate.shell("cat a", exported={key, "(unexported)", "name"}).changes_nothing

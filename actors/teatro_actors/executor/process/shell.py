@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from teatro_actors.executor.process import processes, script
+from teatro_actors.executor.process.state import State
 from teatro_actors.executor.spool import Spool
 from teatro_lib.processes import signal_group
 
@@ -89,13 +90,15 @@ class Shell:
         self._command = Feed(pipes.command)
         self._output_pipe, self._report_pipe = pipes.output, pipes.report
         self._reported = b""
+        self._profile: State = {}
         self._exited = False
         self._widened: bool | None = None
         if pid is not None:
             processes.on_exit(pid, self.exit)
 
-    def run(self, command: str, folder: str, exports: script.Exports, first_lines: list[str]) -> None:
-        self._send(script.request(command, folder, exports, first_lines))
+    def run(self, command: str, setup: script.Setup) -> None:
+        self._profile = setup.profile
+        self._send(script.request(command, setup))
 
     def is_waiting(self) -> bool:
         """Returns False if something killed the shell before it got a command."""
@@ -192,7 +195,7 @@ class Shell:
         """Without a status, the shell has only said that it is about to exit, which saves waiting for that."""
         if self.status is not None:
             return
-        self.report = script.read_report(self._reported)
+        self.report = script.read_report(self._reported, self._profile)
         if status is None:
             if self.report is None:
                 return

@@ -47,7 +47,7 @@ class Sandbox:
     def __init__(self, workspace: Workspace) -> None:
         self.environment = workspace.environment | INERT
         self.environment.pop(b"VISUAL", None)  # It would outrank an EDITOR that a command sets.
-        self.bash = _find_bash(workspace)
+        self.bash = find_bash(workspace)
         self.command_line = [self.bash, "--norc", "-c", script.STARTUP, "bash"]
 
     def start(self, marker: str, output: Spool, takes_input: bool) -> Shell:
@@ -189,7 +189,7 @@ def _inode(path: str) -> int | None:
         return None
 
 
-def _find_bash(workspace: Workspace) -> str:
+def find_bash(workspace: Workspace) -> str:
     for folder in [*os.fsdecode(workspace.environment.get(b"PATH", b"")).split(":"), "/bin", "/usr/bin"]:
         if os.path.isabs(folder) and os.access(path := os.path.join(folder, "bash"), os.X_OK):
             return path

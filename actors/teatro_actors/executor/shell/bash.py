@@ -9,10 +9,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from teatro_actors.executor.excerpts import command_output
-from teatro_actors.executor.process.script import Exports, holding_back_stderr
+from teatro_actors.executor.process.script import Setup, holding_back_stderr
 from teatro_actors.executor.process.shell import Shell
+from teatro_actors.executor.process.state import State, only_exports
 from teatro_actors.executor.shell.blocked import HINT, git_refusals, looks_blocked
 from teatro_actors.executor.shell.launcher import Launcher
+from teatro_actors.executor.shell.setup import setup_for, state_after
 from teatro_actors.executor.spool import Spools
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Ran, Workspace
@@ -28,9 +30,9 @@ MAX_WAITING_INPUT = 2**20
 
 
 class Bash(Arguments, frozen=True):
-    """Run a command; cd and exports persist. It is killed after timeout seconds, or with none becomes a job after 120,
-    as at once with background: then pass job and action, with command empty or the input. independent: may run beside
-    this reply's other calls. unsandboxed: only if the sandbox blocked it."""
+    """Run a command in a shell that keeps its state. It is killed after timeout seconds, or with none becomes a job
+    after 120, as at once with background: then pass job and action, with command empty or the input. independent: may
+    run beside this reply's other calls. unsandboxed: only if the sandbox blocked it."""
 
     command: CommandArgument
     timeout: float | None = None
@@ -128,7 +130,7 @@ class Commands:
         folder: str,
         stdin: bytes,
         seconds: float,
-        exports: Exports,
+        exports: State,
         quiet: bool,
     ) -> Ran:
         """See `Workspace.run_command`."""
@@ -137,8 +139,8 @@ class Commands:
         line = command if isinstance(command, str) else shlex.join(command)
         if "\0" in line:
             raise ToolError("A command cannot hold a NUL character.")
-        own = replace(workspace, folder=folder, exports=exports)
-        shell = self.launcher.start(holding_back_stderr(line) if quiet else line, own, takes_input=bool(stdin))
+        line = holding_back_stderr(line) if quiet else line
+        shell = self.launcher.start(line, workspace, Setup(folder, only_exports(exports)), takes_input=bool(stdin))
         try:
             if shell.input:
                 await shell.wait(seconds, shell.started)  # only then has it opened its input
@@ -173,15 +175,18 @@ class Commands:
 
             dialects.prepare(shell, workspace.environment)
             command = dialects.line_for(shell, command)
+        setup = await setup_for(workspace, self.launcher.mechanism, is_bash=shell == "bash")
         if arguments.background:
-            output = await self._start_job(command, workspace)
+            output = await self._start_job(command, workspace, setup)
         else:
             is_the_models = not (arguments.in_bash or workspace.options.direct)  # Nobody else would ask after a job.
-            output = await self._run(command, workspace, seconds, may_become_job=is_the_models and not timeout)
+            output = await self._run(command, workspace, setup, seconds, may_become_job=is_the_models and not timeout)
         return replace(output, text=text(*notes, *output.text)) if notes else output
 
-    async def _run(self, command: str, workspace: Workspace, seconds: float, may_become_job: bool) -> Output:
-        shell = self.launcher.start(command, workspace)
+    async def _run(
+        self, command: str, workspace: Workspace, setup: Setup, seconds: float, may_become_job: bool
+    ) -> Output:
+        shell = self.launcher.start(command, workspace, setup)
         notes = []
         failed = not await shell.wait(seconds) or bool(shell.status)
         exit_code = shell.status
@@ -196,7 +201,7 @@ class Commands:
             if shell.status:
                 notes.append(f"Exit code {shell.status}")
             if shell.report:
-                workspace.exports = shell.report.exports
+                workspace.exports = state_after(workspace.exports, setup, shell.report.changes)
                 if shell.report.folder != workspace.folder and os.path.isabs(shell.report.folder):
                     workspace.folder = os.path.realpath(shell.report.folder)
         shown = self._shown(shell, workspace)
@@ -218,10 +223,10 @@ class Commands:
         job = self._jobs[workspace.session][numbers.last] = Job(numbers.last, shell, workspace.unconfined)
         return job
 
-    async def _start_job(self, command: str, workspace: Workspace) -> Output:
+    async def _start_job(self, command: str, workspace: Workspace, setup: Setup) -> Output:
         if not self._make_room_for_job(workspace):
             raise ToolError(f"{MAX_JOBS} jobs are running, which is the limit. Kill one first.")
-        shell = self.launcher.start(command, workspace, takes_input=True)
+        shell = self.launcher.start(command, workspace, setup, takes_input=True)
         job = self._add_job(shell, workspace)
         await shell.wait(DEFAULT_SECONDS, shell.started)  # only then has it opened its input
         await shell.wait(SETTLE_SECONDS)

@@ -13,7 +13,7 @@ from teatro_core.messages.tasks import SHELL_NAMES, ShellKind
 
 SOURCE_PIPE = 197
 
-_REPORT = f"""{{ printf '\\0%s\\0%s\\0' "$1" "$PWD"; declare -px; printf '\\0end\\0'; }} >&{REPORT_PIPE}"""
+_REPORT = f"""{{ printf '\\0%s\\0%s\\0' "$1" "$PWD"; declare -p; printf '\\0\\0\\0\\0end\\0'; }} >&{REPORT_PIPE}"""
 _ZSH = f"""\
 emulate -R zsh; typeset +x __teatro_bash __teatro_report __teatro_path
 IFS= read -r -d '' -u {SOURCE_PIPE} __teatro_command; __teatro_pipe={SOURCE_PIPE}; exec {{__teatro_pipe}}<&-

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from teatro_actors.executor.process import processes
+from teatro_actors.executor.process.script import Setup
 from teatro_actors.executor.process.shell import Shell
 from teatro_actors.executor.shell.limits import setup_lines
 from teatro_actors.executor.spool import Spool, Spools
@@ -73,7 +74,7 @@ class Launcher:
     def confines(self, workspace: Workspace) -> bool:
         return bool(self.mechanism) and workspace.options.sandbox.mode != "off" and not workspace.unconfined
 
-    def start(self, command: str, workspace: Workspace, takes_input: bool = False) -> Shell:
+    def start(self, command: str, workspace: Workspace, setup: Setup, takes_input: bool = False) -> Shell:
         self._note_start()
         if workspace.task not in self._tasks:
             self._tasks[workspace.task] = _Task(workspace.session, self._new_marker(self._marker))
@@ -84,7 +85,7 @@ class Launcher:
         sandbox = self._sandbox(task, workspace, watch)
         spare = task.take_spare() if task.sandbox is sandbox and not takes_input else None
         shell = spare or self._spawn(task, sandbox, workspace, takes_input)
-        shell.run(command, workspace.folder, workspace.exports, setup_lines(workspace))
+        shell.run(command, setup._replace(lines=[*map(str.encode, setup_lines(workspace)), *setup.lines]))
         task.shells[shell] = sandbox
         if watch:
             watch.follow(shell, sandbox)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from teatro_actors.executor.actor import Executor
 from teatro_actors.executor.git.ignored import listed
-from teatro_actors.executor.process.script import Exports
+from teatro_actors.executor.process.state import State
 from teatro_actors.executor.remote.home import answer
 from teatro_actors.executor.sandbox.layout import user_home
 from teatro_actors.executor.tool import text
@@ -62,7 +62,7 @@ class Worker(Executor):
         self._copies, self._environment, self._private = copies, environment, private
         self._copy_of: dict[str, Copy] = {}  # by task
         self._arriving: dict[str, tuple[str, TaskOptions]] = {}  # by task: its session, and its options at home
-        self._shell_exports: dict[str, Exports] = {}  # by session, for its next task
+        self._shell_exports: dict[str, State] = {}  # by session, for its next task
         self._status: Literal["working", "draining", "left"] = "working"
         self._killings: set[asyncio.Future[None]] = set()
         self._unfetched: set[str] = set()  # the tasks for whose files home will still ask

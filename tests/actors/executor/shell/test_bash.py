@@ -30,10 +30,11 @@ def test_folder_and_exports_carry_over_even_past_exit(any_executor):
         "mkdir 'a b'; cd 'a b'; export ONE=$'x\\n\"$\\\\\\e\\xff' TWO='é \"`'; LOCAL=1; unset LANG; exit 1"
     )
     exports = {b"ONE": b'x\n"$\\\x1b\xff', b"TWO": 'é "`'.encode(), b"LANG": None}
+    exports |= {b"LOCAL": b"1", b"(unexported)": b"LOCAL"}
     assert (any_executor.result.folder, any_executor.result.exports) == (f"{any_executor.project}/a b", exports)
-    assert any_executor.bash('echo "$TWO|$LOCAL|$LANG|${PWD##*/}"') == 'é "`|||a b\n'
+    assert any_executor.bash('echo "$TWO|$LOCAL|$LANG|${PWD##*/}"') == 'é "`|1||a b\n'
     assert (any_executor.result.folder, any_executor.result.exports) == (None, None)
-    assert any_executor.bash("trap 'echo bye' EXIT; unset ONE TWO; cd ..") == "bye\n"
+    assert any_executor.bash("trap 'echo bye' EXIT; unset ONE TWO LOCAL; cd ..") == "bye\n"
     assert (any_executor.result.folder, any_executor.result.exports) == (str(any_executor.project), {b"LANG": None})
 
 

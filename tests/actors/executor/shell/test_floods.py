@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from teatro_actors.executor.process.script import Setup
 from teatro_actors.executor.process.shell import FLOOD, Pipes, Shell
 from teatro_actors.executor.spool import Spool, Spools
 from teatro_core.runtime.home import Home
@@ -19,7 +20,7 @@ async def flood(count, store):
         (output, printing), (report, reporting), (reading, command) = os.pipe(), os.pipe(), os.pipe()
         os.set_blocking(output, False)
         shell = Shell(Pipes(output, report, command), f"{count}:{number}:", Spool(store, "/"))
-        shell.run("", "/", {}, [])
+        shell.run("", Setup("/"))
         shells[shell] = (printing, reporting, reading)
     for turn in range(1, 11):
         for printing, _, _ in shells.values():

@@ -67,9 +67,9 @@ def test_stripping_leaves_no_escape_and_every_line(data):
 def test_any_value_comes_back_from_bash_as_it_went(pieces):
     value = b"".join(pieces)
     command = f"exec {script.COMMAND_PIPE}<&0 {script.REPORT_PIPE}>&1; {script.STARTUP}"
-    request = script.request("true", "/", {b"VALUE": value})
+    request = script.request("true", script.Setup("/", {b"VALUE": value}))
     report = subprocess.run(["bash", "-c", command], input=request, capture_output=True).stdout
-    assert script.read_report(report) == (0, "/", {b"VALUE": value})
+    assert script.read_report(report, {}) == (0, "/", {b"VALUE": value})
 
 
 @quick

@@ -1,0 +1,57 @@
+"""Chooses what a session's command starts with: the user's profile, direnv, and the state that earlier ones left."""
+
+import asyncio
+import os
+from typing import TYPE_CHECKING
+
+from teatro_actors.executor.process import state
+from teatro_actors.executor.process.script import Setup
+from teatro_actors.executor.process.state import State
+from teatro_actors.executor.workspace import Workspace
+from teatro_lib.sandbox_support import Mechanism
+
+if TYPE_CHECKING:
+    from teatro_actors.executor.shell.profile import Profile
+
+_RC_FILES = {"bash": (".bashrc", ".bash_profile"), "zsh": (".zshrc",)}
+# direnv loads only what the user has allowed, and prints nothing while the folder's variables are in place.
+_DIRENV = b'builtin type -P direnv >/dev/null && builtin eval "$(command direnv export bash 2>/dev/null)"; builtin :'
+
+
+def load_profile(workspace: Workspace, mechanism: Mechanism) -> "asyncio.Future[Profile] | None":
+    """Starts the user's rc file, unless its result is at hand or there is nothing to load."""
+    environment = workspace.environment
+    shell = os.path.basename(os.fsdecode(environment.get(b"SHELL", b"")))
+    folder = os.fsdecode((shell == "zsh" and environment.get(b"ZDOTDIR")) or environment.get(b"HOME", b"/"))
+    rc_file = next(filter(os.path.isfile, (os.path.join(folder, name) for name in _RC_FILES.get(shell, ()))), "")
+    if workspace.options.direct or not (rc_file or b"NVM_DIR" in environment or b"CONDA_EXE" in environment):
+        return None
+    from teatro_actors.executor.shell import profile
+
+    return profile.load(workspace, mechanism, rc_file)
+
+
+async def setup_for(workspace: Workspace, mechanism: Mechanism, is_bash: bool) -> Setup:
+    """Outside the sandbox a command gets only the exports, which the user is shown, and never code from inside."""
+    if workspace.unconfined or not is_bash:
+        return Setup(workspace.folder, state.only_exports(workspace.exports))
+    if workspace.options.direct:  # A program sent this line, and expects a plain shell.
+        return Setup(workspace.folder, workspace.exports)
+    # An .envrc can run the project's code, which a command that runs unasked must not.
+    only_reads = workspace.changes_nothing or workspace.options.mode != "agent"
+    setup = Setup(workspace.folder, workspace.exports, last_line=b"" if only_reads else _DIRENV)
+    loading = load_profile(workspace, mechanism)
+    if loading is None:
+        return setup
+    profile = await asyncio.shield(loading)
+    if profile.failure:
+        workspace.warn(profile.failure)
+    return setup._replace(profile=profile.state, lines=profile.arrays)
+
+
+def state_after(before: State, setup: Setup, changes: State) -> State:
+    """Returns the session's state after a command. What the command was not given stays as it was."""
+    if setup.changes is before:
+        return changes
+    withheld = {key: value for key, value in before.items() if key not in setup.changes}
+    return state.overlay(withheld, state.only_exports(changes))
