@@ -4,14 +4,15 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from teatro_core.runtime.errors import UsageError
+from teatro_lib.aliases import own_tool
 
-# Names that people and models expect, and that no spelling would lead from to the right tool.
-_CALLED_HERE = {"search_code": "grep", "run_command": "bash", "run_pnpm": "bash", "list_dir": "list_directory"}
+_NEAREST = {"run_pnpm": "bash"}  # Its arguments mean something else here, so it is no alias.
 
 
 def own_name_hint(name: str) -> str:
     """A sentence that names the tool for that job, or nothing."""
-    return f"Teatro's tool for that is {own}." if (own := _CALLED_HERE.get(name.lower())) else ""
+    own = own_tool(name) or _NEAREST.get(name.lower())
+    return f"Teatro's tool for that is {own}." if own and own != name else ""
 
 
 def require_tool(name: str, built_in: Iterable[str], source: str, wildcards: bool = False) -> None:

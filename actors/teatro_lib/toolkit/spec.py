@@ -49,11 +49,24 @@ def parse_arguments(text: str, arguments: type[A]) -> A:
     try:
         return msgspec.json.decode(text, type=arguments, strict=False)
     except msgspec.ValidationError as error:
-        fields = msgspec.structs.fields(arguments)
-        names = ", ".join(field.encode_name for field in fields if not _is_marked(field.type, "unlisted"))
-        raise BadArgumentsError(f"Invalid arguments: {error}. This tool takes: {names}.") from None
+        form = _form_of(describe("", arguments, "none").definition.parameters) or "no arguments"
+        raise BadArgumentsError(f"Invalid arguments: {error}. This tool takes: {form}.") from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise BadArgumentsError(f"The arguments are not valid JSON, so nothing ran: {error}.") from None
+
+
+def _form_of(schema: dict[str, Any]) -> str:
+    """Writes a schema in short, as in `path: string, edits: [{find?: string, replace: string}]`."""
+    required, properties = schema.get("required", ()), schema.get("properties", {})
+    return ", ".join(f"{name}{'' if name in required else '?'}: {_type_of(part)}" for name, part in properties.items())
+
+
+def _type_of(schema: dict[str, Any]) -> str:
+    if "enum" in schema:
+        return "|".join(map(str, schema["enum"]))
+    if "items" in schema:
+        return f"[{_type_of(schema['items'])}]"
+    return f"{{{_form_of(schema)}}}" if "properties" in schema else str(schema.get("type", "any"))
 
 
 def _is_marked(annotation: object, kind: str) -> bool:

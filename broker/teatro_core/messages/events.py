@@ -145,6 +145,12 @@ class AssistantComplete(Journaled, frozen=True, kw_only=True):
     cut_short: bool = False
 
 
+class CallNormalised(Journaled, frozen=True, kw_only=True):
+    """A model's call in another agent's form was rewritten. This is the call that is judged and run."""
+
+    call: ToolCall
+
+
 class UsageAdded(Journaled, frozen=True, kw_only=True):
     """An attempt used tokens but gave no reply, because it failed or was cancelled. `model` is provider/name."""
 
@@ -505,6 +511,7 @@ JournaledEvent = (
     | WorkerAssigned
     | CallOffered
     | CallReturned
+    | CallNormalised
     | WorkerSynced
     | WorkerLost
     | EndDeferred

@@ -82,8 +82,8 @@ def test_a_tool_that_is_asked_for_by_another_name_is_named(stage, model):
     (stage.project / ".teatro").mkdir(exist_ok=True)
     config = stage.project / ".teatro/config.json"
     config.write_text('{"safety": {"toolRules": {"run_pnpm": {"deny": ["publish"]}}}}')
-    model.play(call("search_code", pattern="x"), "Done.")
+    model.play(call("run_pnpm", command="install"), "Done.")
     assert "rules for run_pnpm bind no tool. Teatro's tool for that is bash." in stage.run("look for x").stderr
-    assert "tool for that is grep" in model.requests[-1].results[0]
+    assert "tool for that is bash" in model.requests[-1].results[0]
     config.write_text('{"tools": {"pinned": ["list_dir"]}}')
     assert "tool for that is list_directory" in stage.run("look for x", expect=3).stderr

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from teatro_actors.kernel.history.handles import names_history
 from teatro_actors.kernel.loop import hooks, hosting, progress, prompt, speculative_dispatch, subagents
+from teatro_actors.kernel.loop.normalise import normalised
 from teatro_actors.kernel.loop.state import PendingCall, State, Task
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_actors.kernel.loop.tools import OWN_TOOLS
@@ -212,10 +213,18 @@ def _consequences(pending: PendingCall, result: e.JournaledEvent, task: Task, ca
 
 def _move(pending: PendingCall, state: State, task: Task, catalogue: Catalogue) -> Events:
     call, asked = pending.call, pending.asked
-    spec = catalogue.specs.get(call.name) if pending.internal else catalogue.find(call.name, task.options)
+    # A lean task has only the shell, through which a patch may still come.
+    options = replace(task.options, lean=False) if pending.is_normalised else task.options
+    spec = catalogue.specs.get(call.name) if pending.internal else catalogue.find(call.name, options)
     place = hosting.place_of(call, state, task, catalogue)
     if not _is_ready(call, task, catalogue, place):
         return []
+    if pending.phase == "checking" and not (pending.internal or pending.is_normalised or pending.inspection):
+        try:
+            if (own_form := normalised(call, catalogue, place)) != call:
+                return [e.CallNormalised(call=own_form)]
+        except BadArgumentsError as error:
+            return [pending.result(str(error))]
     if spec is None:
         from teatro_lib.tool_names import own_name_hint
 

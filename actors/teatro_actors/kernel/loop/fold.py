@@ -116,6 +116,8 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
                 reminders=task.reminders + task.deferred_reminders,
                 deferred_reminders=(),
             )
+        case e.CallNormalised():
+            return with_call(task, event.call.id, call=event.call, is_normalised=True)
         case e.ToolStarted():
             task = with_call(task, event.call_id, started=event)
             return task if event.errand else replace(task, progress=task.progress.at_start(event))

@@ -47,6 +47,7 @@ class PendingCall(Struct, frozen=True):
     answer: e.HostAnswered | None = None
     picture: e.PictureTaken | None = None
     subagent: str = ""
+    is_normalised: bool = False
     report: e.SubagentFinished | None = None
 
     @property

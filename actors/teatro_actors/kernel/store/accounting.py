@@ -42,7 +42,7 @@ class Accounting:
                 self._steps[event.started.call_id] = msgspec.structs.replace(event.started, ts=event.ts)
             case e.CallReturned():
                 self._steps.pop(event.call_id, None)
-            case e.ErrandBegun():
+            case e.ErrandBegun() | e.CallNormalised():
                 self._calls[event.call.id] = event.call
             case e.TaskStarted():
                 self._task = event.task
