@@ -77,5 +77,5 @@ def test_the_quick_path_leaves_odd_words_to_the_tree(text):
 
 def test_a_brace_before_a_rare_character_does_not_crash_the_parser():
     word = "{1..\U0010ffff}"
-    commands = shell.parse(f"echo {word} {{\U000fffff}}\n" * 50).commands
+    commands = shell.parse_line(f"echo {word} {{\U000fffff}}\n" * 50).commands
     assert [command.words[1].text for command in commands] == [word] * 50
