@@ -9,6 +9,7 @@ from msgspec import Struct
 from teatro_core.messages.tasks import TaskContext, TaskOptions
 from teatro_core.messages.tools import Intent, Text
 from teatro_core.runtime.home import Home
+from teatro_lib.checks import Check
 
 T = TypeVar("T")
 
@@ -23,6 +24,14 @@ class Ran(NamedTuple):
     status: int | None
     text: Text
     data: bytes
+
+
+class FailedTests(NamedTuple):
+    """A run of tests that a call made, whose failures are to be marked as new or old."""
+
+    check: Check
+    ran: Ran
+    seconds: float
 
 
 class CommandRunner(Protocol):
@@ -68,6 +77,8 @@ class Workspace(Struct):
     call_key: str = ""
     approved_intent: Intent | None = None
     visible_calls: frozenset[str] | None = None  # See `RunCall`.
+    failed_output: bytes = b""  # The call's command printed this before it failed.
+    failed_tests: list[FailedTests] = []
 
     def warn(self, text: str) -> None:
         """Tell the user, after this call's result. The same words are shown once in a task."""

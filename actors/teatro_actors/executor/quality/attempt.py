@@ -47,12 +47,14 @@ class Attempts:
         self.outputs: set[str] = set()
         self.failed: dict[Check, Attempt] = {}
         self.earlier: dict[Check, list[Attempt]] = {}
+        self.undatable: set[Check] = set()
 
 
 def attempts_of(workspace: Workspace) -> Attempts:
     known = workspace.state(Attempts)
     if known.task != workspace.task:
         known.task, known.outputs, known.failed, known.earlier = workspace.task, set(), {}, {}
+        known.undatable = set()
     return known
 
 

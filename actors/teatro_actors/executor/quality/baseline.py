@@ -3,6 +3,7 @@
 import asyncio
 import os
 import stat
+from typing import NamedTuple
 
 from teatro_actors.executor.checkpoints import activity, record
 from teatro_actors.executor.checkpoints.store import Checkpoint
@@ -24,36 +25,51 @@ MAX_NAME_LENGTH = 300
 DEPENDENCY_CACHES = frozenset(("__pycache__", ".cache", ".vite", ".vite-temp", ".tmp", ".lock"))
 
 
+class Comparison(NamedTuple):
+    new: list[Failure]
+    passed_before: bool = False
+
+
 async def date(check: Check, workspace: Workspace) -> Output:
     """As with `diff`, the exit code is 0 only if nothing is new: each failure of the latest run was there before."""
-    known = attempts_of(workspace)
+    failed = attempts_of(workspace).failed
     try:
-        if check not in known.failed:
+        if check not in failed:
             raise ToolError("Teatro restarted after the check")
-        now, earlier = known.failed[check], known.earlier.setdefault(check, [])
-        if not earlier:
-            earlier.append(await _run_before(check, workspace))
-        before = earlier[0]
-        if before.ran.status == 0 and (now.ran.status or not before.rewrites):
-            return Output(text=text("It did not fail before this task."), exit_code=1)
-        old, current = await asyncio.to_thread(lambda: (before.failures(), now.failures()))
-        new = failures.added(old, current)
-        if new and failures.differ_only_in_values(old, new):
-            if len(earlier) == 1:
-                earlier.append(await _run_before(check, workspace))
-            new = failures.added(old, current, await asyncio.to_thread(earlier[1].failures))
-        new += await asyncio.to_thread(lambda: failures.added(before.fixes(), now.fixes()))
-        if new:
-            return Output(text=text(_describe(new)), exit_code=1)
-        if now.ran.status and (now.ran.status != before.ran.status or not failures.is_telling(old, current)):
-            raise ToolError("a copy of the earlier files fails too, but nothing shows that it fails in the same way")
-        if len(now.ran.data) >= FIRST:
-            raise ToolError("its output is too long to compare")
+        new, passed_before = await compare(check, failed[check], workspace)
     except ToolError as error:
         return Output(
             text=text("Teatro could not tell whether it failed before this task: ", *error.text, "."), exit_code=2
         )
+    if passed_before:
+        return Output(text=text("It did not fail before this task."), exit_code=1)
+    if new:
+        return Output(text=text(_describe(new)), exit_code=1)
     return Output(text=text("It fails as it did before this task."), exit_code=0)
+
+
+async def compare(check: Check, now: Attempt, workspace: Workspace) -> Comparison:
+    """The copy's runs are kept for the task. A `ToolError` says why the failures cannot be dated."""
+    earlier = attempts_of(workspace).earlier.setdefault(check, [])
+    if not earlier:
+        earlier.append(await _run_before(check, workspace))
+    before = earlier[0]
+    old, current = await asyncio.to_thread(lambda: (before.failures(), now.failures()))
+    if before.ran.status == 0 and (now.ran.status or not before.rewrites):
+        return Comparison(current, passed_before=True)
+    new = failures.added(old, current)
+    if new and failures.differ_only_in_values(old, new):
+        if len(earlier) == 1:
+            earlier.append(await _run_before(check, workspace))
+        new = failures.added(old, current, await asyncio.to_thread(earlier[1].failures))
+    new += await asyncio.to_thread(lambda: failures.added(before.fixes(), now.fixes()))
+    if new:
+        return Comparison(new)
+    if now.ran.status and (now.ran.status != before.ran.status or not failures.is_telling(old, current)):
+        raise ToolError("a copy of the earlier files fails too, but nothing shows that it fails in the same way")
+    if len(now.ran.data) >= FIRST:
+        raise ToolError("its output is too long to compare")
+    return Comparison([])
 
 
 def _describe(new: list[Failure]) -> str:

@@ -48,9 +48,12 @@ class Chooser:
                 found += [(name, check) for check in self._checks(package, name) if (name, check.kind) not in outer]
         return self._with_settings([check for _, check in found])
 
+    def folder(self, path: str) -> Folder:
+        return Folder(path, self._project, self._search_path)
+
     def _commands(self, package: str) -> dict[str, Commands]:
         if package not in self._known:
-            self._known[package] = commands_of(Folder(package, self._project, self._search_path))
+            self._known[package] = commands_of(self.folder(package))
         return self._known[package]
 
     def _checks(self, package: str, ecosystem: str) -> list[Check]:

@@ -57,10 +57,12 @@ class Folder(NamedTuple):
 def commands_of(folder: Folder) -> dict[str, Commands]:
     """Returns the commands by ecosystem. A Makefile's target replaces the other commands of its kind."""
     targets = _make(folder)
-    found = {"python": _python(folder), "node": _node(folder), "go": _go(folder), "rust": _rust(folder)}
-    return {name: commands | targets for name, commands in found.items() if commands} or (
-        {"make": targets} if targets else {}
-    )
+    found = {name: commands | targets for name, commands in native_commands(folder).items() if commands}
+    return found or ({"make": targets} if targets else {})
+
+
+def native_commands(folder: Folder) -> dict[str, Commands]:
+    return {"python": _python(folder), "node": _node(folder), "go": _go(folder), "rust": _rust(folder)}
 
 
 def _named(offered: Any, runner: str) -> Commands:

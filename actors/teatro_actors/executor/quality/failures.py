@@ -76,10 +76,11 @@ _VALUE = re.compile(r"(?<![\w.-])[\w.-]*\d[\w.-]*")
 
 
 class Failure(NamedTuple):
-    """`lines` are what is compared. `shown` is the first of them as it was printed."""
+    """`lines` are what is compared. `shown` is the first of them as it was printed, and names any test."""
 
     lines: tuple[str, ...]
     shown: str
+    is_test: bool = False
 
 
 def steady(line: str) -> str:
@@ -116,13 +117,13 @@ def read(output: str, root: str) -> list[Failure]:
         lines = (line.strip()[:MAX_LINE_LENGTH] for line in output.splitlines())
         others += [line for line in lines if _WARNING.search(line) and not _COUNT.search(line)]
 
-    def failure(lines: Sequence[str]) -> Failure:
+    def failure(lines: Sequence[str], is_test: bool) -> Failure:
         compared = [" ".join(steady(line.replace(root, "<root>").strip("_ \t")).split()) for line in lines]
         if accounts and compared[0].startswith(("FAILED ", "ERROR ")):  # pytest cuts its summary to the line's width
             compared[0] = compared[0].partition(" - ")[0]
-        return Failure(tuple(compared), re.sub(r"^_+ (.*) _+$", r"\1", lines[0].strip()))
+        return Failure(tuple(compared), re.sub(r"^_+ (.*) _+$", r"\1", lines[0].strip()), is_test)
 
-    return [failure(_essence(account)) for account in accounts] + [failure([line]) for line in others]
+    return [failure(_essence(account), True) for account in accounts] + [failure([line], False) for line in others]
 
 
 def _without_warnings(output: str) -> Iterator[str]:

@@ -200,6 +200,7 @@ class Commands:
         else:
             if shell.status:
                 notes.append(f"Exit code {shell.status}")
+                workspace.failed_output = shell.output.read(0, shell.output.gap[0])
             if shell.report:
                 workspace.exports = state_after(workspace.exports, setup, shell.report.changes)
                 if shell.report.folder != workspace.folder and os.path.isabs(shell.report.folder):

@@ -19,7 +19,10 @@ class Scope(Arguments, frozen=True):
 
 
 class RunTests(Scope, frozen=True):
-    """Run the project's tests, or those of the package that holds path."""
+    """Run the project's tests. path is a test file or folder, or a package; name keeps the tests that match it.
+    Failures come first, each marked as new or as already failing."""
+
+    name: str = ""
 
 
 class RunLint(Scope, frozen=True):
@@ -70,16 +73,20 @@ async def check_baseline(arguments: CheckBaseline, workspace: Workspace) -> Outp
     return await baseline.date(arguments.check, workspace)
 
 
+def _name_in(scope: Scope) -> str:
+    return scope.name if isinstance(scope, RunTests) else ""
+
+
 def _runner(name: str, arguments: type[Scope], kind: Kind) -> Tool[Scope]:
     async def preview(scope: Scope, workspace: Workspace) -> Preview:
         from teatro_actors.executor.quality import on_request
 
-        return on_request.preview(kind, scope.path, workspace)
+        return on_request.preview(kind, scope.path, _name_in(scope), workspace)
 
     async def run(scope: Scope, workspace: Workspace) -> Output:
         from teatro_actors.executor.quality import on_request
 
-        return await on_request.run(kind, scope.path, workspace)
+        return await on_request.run(kind, scope.path, _name_in(scope), workspace)
 
     return Tool(name, arguments, "execute", run, preview, traits=("runs_project",))
 
