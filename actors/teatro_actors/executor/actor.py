@@ -11,6 +11,8 @@ from teatro_actors.executor.catalogue import Catalogue
 from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.dotenv_files import DotenvFiles, named_in, quoted_from
 from teatro_actors.executor.inspection import preview, resolve_words
+from teatro_actors.executor.overview import as_read
+from teatro_actors.executor.overview.part import Part
 from teatro_actors.executor.process.state import State
 from teatro_actors.executor.shell.bash import Commands, with_notes
 from teatro_actors.executor.shell.launcher import Launcher
@@ -60,6 +62,7 @@ class Executor(CallRunner):
         self._dotenv_files: dict[str, DotenvFiles] = {}
         self._exports: dict[str, State] = {}  # by task, once a command changed them; a context's may be older
         self._warned: dict[str, set[str]] = {}  # by task
+        self._overviews: dict[str, list[Part]] = {}  # by task, until its session is known
         self._sessions: dict[str, dict[type, Any]] = {}
         self._closed: dict[str, dict[type, Any]] = {}
 
@@ -82,12 +85,12 @@ class Executor(CallRunner):
             case HostCall() if message.task in self.contexts:
                 self.begin(message.task, self._record(message, self.contexts[message.task]))
             case Prepare() if message.task in self.contexts:
-                self.send("redactor", self._prepare(message))
-                load_profile(workspace_for(self.home, self.contexts[message.task]), self._launcher.mechanism)
-                for observer in self._observers:
-                    observer.task_prepared(self.home, self.contexts[message.task])
+                self.begin(message.task, self._start(message, self.contexts[message.task]))
             case EndTask() if context := self.contexts.get(message.task):
                 super().handle(sender, message)
+                if (overview := self._overviews.pop(message.task, None)) and message.session:
+                    workspace = workspace_for(self.home, context, message.session)
+                    as_read.record(overview, replace(workspace, session_state=self._state(message.session)))
                 for observer in self._observers:
                     observer.task_ended(self.home, context, message)
             case WorkerParcel():
@@ -113,6 +116,26 @@ class Executor(CallRunner):
         for by_task in (self._exports, self._dotenv_files, self._warned):
             by_task.pop(end.task, None)
         self._launcher.end_task(end.task, end.kill)
+
+    async def _start(self, request: Prepare, context: TaskContext) -> None:
+        if request.task not in self.contexts:
+            return
+        prepared = self._prepare(request)
+        if prepare.wants_overview(context.options) and not prepared.failure:
+            from teatro_actors.executor.overview.gather import gather
+
+            parts = await gather(request, workspace_for(self.home, context))
+            if request.task not in self.contexts:
+                return
+            prepared = replace(prepared, overview={part.key: part.text for part in parts})
+            if quoting := [part for part in parts if part.quote]:
+                self._overviews[request.task] = quoting
+                nested = self._dotenv_files[request.task].changes()  # The code may hold a value of theirs.
+                prepared = replace(prepared, known_secrets=prepared.known_secrets + nested)
+        self.send("redactor", prepared)
+        load_profile(workspace_for(self.home, context), self._launcher.mechanism)
+        for observer in self._observers:
+            observer.task_prepared(self.home, context)
 
     def _prepare(self, request: Prepare) -> Prepared:
         options = self.contexts[request.task].options
@@ -224,7 +247,7 @@ class Executor(CallRunner):
         context, state = self.contexts[request.task], self._state(request.session)
         folder, exports = request.folder or context.options.folder, self._exports.get(request.task, context.exports)
         spec = self._catalogue.specs.get(request.call.name)
-        return Workspace(
+        workspace = Workspace(
             self.home,
             context.options,
             context.environment,
@@ -239,6 +262,8 @@ class Executor(CallRunner):
             call_key=call_key(request.turn, request.call.id),
             visible_calls=request.visible_calls,
         )
+        as_read.record(self._overviews.pop(request.task, []), workspace)
+        return workspace
 
     def _state(self, name: str) -> dict[type, Any]:
         if name not in self._sessions:

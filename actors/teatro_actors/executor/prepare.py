@@ -12,10 +12,20 @@ from teatro_core.messages.tools import MARGIN, Excerpt, Text
 from teatro_core.runtime.home import Home
 from teatro_core.util.files import read_start
 from teatro_core.util.project import folders_down, is_within
+from teatro_lib.policy.rules import is_disabled
 
 INSTRUCTION_FILES = (".teatro/instructions.md", "AGENTS.md", "CLAUDE.md", "TEATRO.md")
 MAX_INSTRUCTIONS_SIZE = 128_000
 MAX_ATTACHMENTS_SIZE = 400_000
+
+
+def wants_overview(options: TaskOptions) -> bool:
+    """The user's home folder is no project, and is too private to list unasked."""
+    if options.lean or options.direct or options.only_tools or options.mode == "chat":
+        return False
+    if options.policy.home and is_within(options.policy.home, options.folder):
+        return False
+    return "overview" not in options.omitted_prompts and not is_disabled("read_file", options.policy)
 
 
 def instructions(home: Home, options: TaskOptions) -> Text:

@@ -114,7 +114,8 @@ class Redactor(Actor):
             case tasks.Submit():
                 self._preparing[message.task] = (sender, replace(message, attachments=_names_only(message)))
                 self._send_context("executor", message.task, message, {})
-                self.send("executor", tasks.Prepare(task=message.task, attachments=message.attachments))
+                prepare = tasks.Prepare(task=message.task, prompt=message.prompt, attachments=message.attachments)
+                self.send("executor", prepare)
             case tasks.Prepared() if message.task in self._preparing:
                 self._start(message, *self._preparing[message.task])
                 del self._preparing[message.task]

@@ -32,6 +32,9 @@ def start(
     if prepared.failure:
         raise TeatroError(scope.render(prepared.failure))
     scope.render(prepared.known_secrets)
+    # A secret that one of the quoted files gives away must be masked in all of the overview.
+    scope.render(tuple(excerpt for text in prepared.overview.values() for excerpt in text if excerpt.source))
+    overview = {key: scope.render(text).rstrip("\n") for key, text in prepared.overview.items()}
     instructions = scope.render(prepared.instructions)
     attached = "".join(
         f"{f'File {scope.redact(given.name)}' if given.name else 'Piped input'}:\n{scope.render(text)}\n---\n"
@@ -48,6 +51,7 @@ def start(
         grant=handle,
         prompt=prompt,
         attached=attached,
+        overview=overview,
         instructions=instructions,
         choice=choice,
         options=replace(submit.options, missing=prepared.missing),

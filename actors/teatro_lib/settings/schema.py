@@ -116,6 +116,7 @@ class Prompts(Section, frozen=True):
     execution: Annotated[bool, Key("Its lines on verifying and persisting.", ALWAYS)] = True
     communication: Annotated[bool, Key("Its line on the closing report.", ALWAYS)] = True
     guardrails: Annotated[bool, Key("Its lines on risky actions and untrusted text.")] = True
+    overview: Annotated[bool, Key("A task's first message describes the project.", SWITCHED_OFF)] = True
 
 
 class SkillSettings(Section, frozen=True):

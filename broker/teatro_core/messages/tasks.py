@@ -170,9 +170,10 @@ class TaskContext(Message, frozen=True, kw_only=True):
 
 
 class Prepare(Message, frozen=True, kw_only=True):
-    """Asks the executor for a briefed task's instruction files, and to cut its attachments to size."""
+    """Asks the executor for a briefed task's instruction files and overview, and to cut its attachments to size."""
 
     task: str
+    prompt: str = ""
     attachments: tuple[Attachment, ...] = ()
 
 
@@ -188,6 +189,7 @@ class Prepared(Message, frozen=True, kw_only=True):
     failure: Text = ()
     known_secrets: Text = ()
     missing: tuple[Need, ...] = ()
+    overview: dict[str, Text] = {}
 
 
 class GrantHandle(Record, frozen=True, kw_only=True):
@@ -201,7 +203,7 @@ class GrantHandle(Record, frozen=True, kw_only=True):
 class StartTask(Message, frozen=True, kw_only=True):
     """`Submit`, redacted, with the instruction files. `attached` holds the attachments' text.
 
-    `notices` are for the user.
+    `notices` are for the user. `overview` has the parts of the project's overview, each by a key.
     """
 
     client: str
@@ -214,6 +216,7 @@ class StartTask(Message, frozen=True, kw_only=True):
     options: TaskOptions
     images: tuple[Image, ...] = ()
     notices: tuple[str, ...] = ()
+    overview: dict[str, str] = {}
 
 
 class Granted(Message, frozen=True):

@@ -77,6 +77,7 @@ class RequestHandler:
                     fresh=session.fresh,
                     instructions=start.instructions,
                     attached=start.attached,
+                    overview=start.overview,
                     images=start.images,
                     restored=self.store.restored_since_last_task(session),
                     notices=start.notices,
