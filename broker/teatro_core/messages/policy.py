@@ -5,6 +5,7 @@ from typing import Literal
 from teatro_core.messages.base import Record
 
 Mode = Literal["agent", "plan", "ask", "review", "chat"]
+ApprovalLevel = Literal["ask", "edits", "auto"]
 COMMAND_TOOLS = "<commands>"
 
 

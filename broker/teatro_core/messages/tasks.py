@@ -8,7 +8,7 @@ from teatro_core.messages.hooks import Hook
 from teatro_core.messages.hosts import HostUse
 from teatro_core.messages.limits import Limits
 from teatro_core.messages.model import Credentials, Image, Model
-from teatro_core.messages.policy import Mode, Policy
+from teatro_core.messages.policy import ApprovalLevel, Mode, Policy
 from teatro_core.messages.process_limits import ProcessLimits
 from teatro_core.messages.sandbox import Sandbox
 from teatro_core.messages.tools import Need, Text, ToolSpec
@@ -32,6 +32,7 @@ class TaskOptions(Record, frozen=True, kw_only=True):
     A `one_shot` task stops at its turn limit and budget, where another pauses. A `direct` task asks no model: it calls
     the tool of that name, with the prompt as its JSON arguments. A subagent names its `parent` task.
     With `on`, its tools run on a worker that has that label. The kernel sets `beside`.
+    `approvals` says what runs unasked, and `saved_approvals` are the scopes approved for good in this project.
     `peer` is the id of the other machine whose command began the task.
     """
 
@@ -42,6 +43,8 @@ class TaskOptions(Record, frozen=True, kw_only=True):
     process_limits: ProcessLimits | None = None
     client_pid: int = 0
     yolo: bool = False
+    approvals: ApprovalLevel = "ask"
+    saved_approvals: tuple[str, ...] = ()
     interactive: bool = True
     detached: bool = False
     memory: bool = False

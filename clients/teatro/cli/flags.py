@@ -15,6 +15,7 @@ from teatro.config.resolve import Overrides, TaskMode
 from teatro.sdk.operations import TaskArguments
 from teatro_core import VERSION
 from teatro_core.messages.model import Effort, Protocol
+from teatro_core.messages.policy import ApprovalLevel
 from teatro_core.messages.sandbox import SandboxMode
 from teatro_core.messages.tasks import CompactLevel
 from teatro_core.runtime.errors import UsageError
@@ -74,6 +75,7 @@ class TaskFlags(msgspec.Struct, frozen=True):
         _flag("-y", "--no-interaction", "--ci", does="Never ask; approve nothing.", envvar="TEATRO_NON_INTERACTIVE"),
     ] = False
     yolo: Annotated[bool, _flag("-a", "--approve", "--yolo", does="Approve what would be asked.")] = False
+    approvals: Annotated[ApprovalLevel | None, _value("--approvals", does="What runs unasked.")] = None
     sandbox: Annotated[SandboxMode | None, _value("--sandbox", does="Where commands may write.")] = None
     on: Annotated[
         str | None, _value("--on", of="LABEL", does="Run this session's tools on such a worker, or: home.")

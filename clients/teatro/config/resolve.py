@@ -14,6 +14,7 @@ from teatro.config.options import task_options
 from teatro.config.policy import build_policy
 from teatro.config.resolved import Resolved
 from teatro_core.messages.model import Effort, Model, Protocol
+from teatro_core.messages.policy import ApprovalLevel
 from teatro_core.messages.sandbox import SandboxMode
 from teatro_core.messages.tasks import CompactLevel, Grant, TaskOptions
 from teatro_core.runtime.errors import UsageError
@@ -57,6 +58,7 @@ class Overrides(TypedDict, total=False):
     budget: str | None
     compact: CompactLevel | None
     compact_threshold: float | None
+    approvals: ApprovalLevel | None
     sandbox: SandboxMode | None
     trust: bool
     enable: Sequence[str] | None
@@ -85,6 +87,7 @@ def resolve_task(
     keep_restrictions(loaded)
     mode, mode_notice = choose_mode(settings.mode, bool(overrides.get("dry_run")), prompt)
     options = replace(task_options(loaded, models, built), mode=mode, dry_run=bool(overrides.get("dry_run")))
+    options = replace(options, approvals=overrides.get("approvals") or "ask")
     configured = [name for name, skill in settings.skills.items() if skill.enabled]
     if overrides.get("skills") and options.lean:
         raise UsageError("--lean leaves skills out. Give only one of it and --skill.")
