@@ -22,7 +22,6 @@ from teatro_core.messages.model import (
     Prefix,
     Replay,
     ToolCall,
-    ToolDefinition,
     ToolEntry,
     UserEntry,
 )
@@ -99,10 +98,7 @@ class Transcript:
         self.names = {wire_name(tool.name): tool.name for tool in prefix.tools}
         self.origin = origin(model)
         self.replays = False
-        tools = tuple(
-            ToolDefinition(name=wire_name(t.name), description=t.description, parameters=portable(t.parameters))
-            for t in prefix.tools
-        )
+        tools = tuple(replace(t, name=wire_name(t.name), parameters=portable(t.parameters)) for t in prefix.tools)
         prefix = Prefix(system=prefix.system, tools=tools)
         if model.text_tools and tools:
             from teatro_actors.gateway.text_tools import instructions

@@ -19,6 +19,7 @@ _NO_TOOLS = (
     r"(not |un)(supported|enabled|allowed|available)|"
     r"(unsupported|unknown|unrecognized|unexpected)[a-z ]{0,30}\W{1,4}tools\W{0,2}[\"}]"
 )
+_NO_FREEFORM_TOOLS = r"\bcustom(\b|_tool)|grammar|\blark\b|tools\W{1,3}\d"
 _BAD_IMAGE = r"image|\bvision|multimodal|mmproj"
 _TOO_MANY_IMAGES = r"many.image|too much media|at most [1-9]\d* image|up to \d+ images|request_too_large"
 _BAD_EFFORT = (
@@ -151,6 +152,9 @@ def _mended(
         if model.protocol in _CHAT and failure.mentions(r"tools.*/v1/responses"):
             failure.kind, failure.advice = "configuration", "Use --protocol responses."
             return None
+        has_grammar = model.protocol in _RESPONSES and any(tool.grammar for tool in transcript.wire.prefix.tools)
+        if has_grammar and "freeformTools" not in model.options and failure.mentions(_NO_FREEFORM_TOOLS):
+            return plan.with_model(options=model.options | {"freeformTools": False})
         if failure.mentions(_NO_TOOLS):
             return with_text_tools(plan)
     if failure.mentions(_BAD_IMAGE) and (changed := _without_images(plan, history, count)):

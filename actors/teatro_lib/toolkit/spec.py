@@ -41,6 +41,7 @@ def describe(name: str, arguments: type[Arguments], effect: Effect, traits: tupl
         commands=commands,
         urls=urls,
         traits=traits,
+        grammar=arguments.grammar,
     )
 
 

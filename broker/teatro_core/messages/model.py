@@ -5,6 +5,7 @@ from typing import Any, Literal
 from teatro_core.messages.base import Message, Record
 
 Protocol = Literal["openai", "responses", "anthropic", "gemini", "bedrock", "azure", "ollama"]
+EditTool = Literal["edit_file", "apply_patch"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
@@ -43,6 +44,7 @@ class Model(Record, frozen=True, kw_only=True):
     patience: float = 0
     options: dict[str, str | bool] = {}
     window_is_assumed: bool = False
+    edit_tool: EditTool = "edit_file"  # The model was trained to change files with this one.
 
 
 class Credentials(Record, frozen=True, kw_only=True):
@@ -117,10 +119,13 @@ class ToolEntry(Message, frozen=True, kw_only=True):
 Entry = UserEntry | AssistantEntry | ToolEntry
 
 
-class ToolDefinition(Record, frozen=True, kw_only=True):
+class ToolDefinition(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """With a Lark `grammar`, a provider may take the tool's one argument as plain text."""
+
     name: str
     description: str
     parameters: dict[str, Any]
+    grammar: str = ""
 
 
 class Prefix(Record, frozen=True, kw_only=True):

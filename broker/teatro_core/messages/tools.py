@@ -1,6 +1,6 @@
 """Between the kernel and a tool host, always through the redactor."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 
@@ -61,6 +61,7 @@ class ToolSpec(Record, frozen=True, kw_only=True):
     commands: tuple[str, ...] = ()
     urls: tuple[str, ...] = ()
     hidden: bool = False
+    grammar: str = ""  # Its definition gets this only for a model that was trained to write it.
     traits: tuple[Trait, ...] = ()
     needs: tuple[Need, ...] = ()  # The model is not told of the tool while one of these is missing.
 
@@ -278,3 +279,5 @@ class Announce(Message, frozen=True, kw_only=True):
 
 class Arguments(Struct, frozen=True, forbid_unknown_fields=True):
     """The base of a tool's arguments. A subclass's docstring is the description that the model reads."""
+
+    grammar: ClassVar[str] = ""  # See `ToolDefinition`.

@@ -1,6 +1,7 @@
 """Finds a model's window and prices offline: pinned ones first, then its server's, then those of genai-prices."""
 
 import os
+import re
 import time
 from contextlib import suppress
 from functools import cached_property
@@ -10,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from teatro_core.messages.model import Prices
+from teatro_core.messages.model import EditTool, Prices
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.util.files import read_text, settings_lock, write_text
@@ -92,6 +93,11 @@ def model_facts(home: Home, provider: Provider, model: str, window_flag: int | N
     facts = known.facts(provider, model, window_flag)
     known.save()
     return facts
+
+
+def trained_edit_tool(model: str) -> EditTool:
+    """OpenAI trains GPT-5 and later, and its Codex models, on patches. A router puts the maker's name first."""
+    return "apply_patch" if re.search(r"(^|[/.])(gpt-[5-9]|codex)", model.lower()) else "edit_file"
 
 
 def remember_server(home: Home, base_url: str, models: dict[str, Known]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 from msgspec.structs import replace
 
 from teatro.config.choice import Choice, Chooser
-from teatro.config.facts import model_facts
+from teatro.config.facts import model_facts, trained_edit_tool
 from teatro.config.grant import build_grant
 from teatro.config.modes import choose_mode
 from teatro.config.options import task_options
@@ -186,6 +186,7 @@ def build_model(loaded: Loaded, choice: Choice, overrides: Mapping[str, Any], *,
         retries=task.retries,
         options=provider.options(choice.model),
         window_is_assumed=facts.window_source == "default",
+        edit_tool=trained_edit_tool(choice.model),
     )
 
 

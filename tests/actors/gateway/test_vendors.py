@@ -6,12 +6,15 @@ import json
 import types
 import typing
 
+import msgspec
 import pytest
 import typing_extensions
 
+from teatro_actors.executor.files.apply_patch import TOOL as APPLY_PATCH
 from teatro_core.messages.model import Credentials, UserEntry
 from tests.actors.gateway import streams
-from tests.actors.gateway.driver import KEY, PICTURE, calls, results
+from tests.actors.gateway.driver import BASH, KEY, PICTURE, calls, results
+from tests.actors.gateway.server import Response, error
 from tests.actors.gateway.streams import STREAMS, Turn
 from tests.actors.gateway.test_long_work import CLAUDE, GPT, ask_to_compact, go_on_from
 
@@ -216,6 +219,36 @@ def test_gpts_compaction_fits_the_vendors_types(talk, provider):
     go_on_from(chat, ask_to_compact(chat, streams.responses_compaction()), streams.responses(WORK))
     for request in provider.requests:
         Responses().check(request.json)
+
+
+def test_gpt_writes_a_patch_as_plain_text_and_as_json_where_the_server_refuses_that(talk):
+    from openai.types.responses import ResponseOutputItemDoneEvent
+
+    patch = '*** Begin Patch\n*** Add File: a\n+"é"\n*** End Patch\n'
+    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
+    made = {"type": "custom_tool_call", "id": "ctc_1", "call_id": "c", "name": "apply_patch", "input": patch}
+    done = {"type": "response.output_item.done", "output_index": 0, "sequence_number": 0}
+    assert ResponseOutputItemDoneEvent.model_validate(done | {"item": made}).item.input == patch
+    stream = streams.sse(done | {"item": thought}, done | {"item": made}, {"type": "response.completed"})
+    tool = msgspec.structs.replace(APPLY_PATCH.spec.definition, grammar=APPLY_PATCH.spec.grammar)
+    chat = talk("responses", tools=(BASH, tool), edit_tool="apply_patch")
+    reply = chat.ask("Go", gets=[Response(stream)])
+    assert calls(reply) == [("apply_patch", {"patch": patch})]
+
+    chat.ask(*results(reply), gets=[streams.responses(Turn(("Done.",)))])
+    Responses().check(chat.request)
+    assert [each["type"] for each in chat.request["tools"]] == ["function", "custom"]
+    assert chat.request["input"][2:] == [
+        thought,
+        made,
+        {"type": "custom_tool_call_output", "call_id": "c", "output": "done"},
+    ]
+
+    chat.ask("More", gets=[error(400, "Custom tools are not supported."), streams.responses(Turn(("Done.",)))])
+    Responses().check(chat.request)
+    assert [each["type"] for each in chat.request["tools"]] == ["function", "function"]
+    call, result = chat.request["input"][3:5]
+    assert (json.loads(call["arguments"]), result["type"]) == ({"patch": patch}, "function_call_output")
 
 
 def assert_signed(request, url, *identity):

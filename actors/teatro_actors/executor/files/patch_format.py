@@ -45,6 +45,8 @@ class FilePatch(Struct):
 
 def parse_patch(patch: str) -> list[FilePatch]:
     lines = patch.removeprefix("\ufeff").replace("\r\n", "\n").removesuffix("\n").split("\n")
+    if len(lines) == 1 and "\r" in lines[0]:
+        raise ToolError("The patch ends its lines with a bare carriage return. End them with a line feed.")
     first = next((line for line in lines if line.startswith(("*** ", "--- ", "diff "))), "")
     files = _parse_enveloped(lines) if first.startswith("*** ") else _parse_unified(lines)
     if not files:
@@ -150,8 +152,8 @@ def _read_hunk(lines: list[str], index: int, file: FilePatch) -> int:
             not counted or ("".join(lines[index + 2 : index + 3]).startswith("@@") and not last_pair)
         ):
             break
-        if not counted and line in ("", "-- "):
-            following = next((at for at in range(index + 1, len(lines)) if lines[at]), None)
+        if not counted and (line in ("", "-- ") or (numbers and line[1:].isspace() and line[0] == " ")):
+            following = next((at for at in range(index + 1, len(lines)) if lines[at].strip()), None)
             if following is None or lines[following][0] not in " +-" or _is_header(lines, following):
                 break
         if line.startswith("\\"):

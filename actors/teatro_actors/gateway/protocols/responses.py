@@ -1,5 +1,7 @@
 """OpenAI's Responses API, used without server-side state."""
 
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -16,9 +18,10 @@ from teatro_actors.gateway.protocols.base import (
     reported_cost,
 )
 from teatro_actors.gateway.reply import PartialCall, Reply
-from teatro_core.messages.model import AssistantEntry, Image, Usage
+from teatro_core.messages.model import AssistantEntry, Image, ToolCall, ToolDefinition, Usage
 
 MIN_OUTPUT_LIMIT = 16
+CALL_TYPES = ("function_call", "custom_tool_call")
 
 
 class ResponsesWire(Wire):
@@ -36,12 +39,7 @@ class ResponsesWire(Wire):
     def fields(self) -> Json:
         model, options, limit = self.model, self.options, self.model.max_tokens
         summary = {} if model.effort == "none" else {"summary": "auto"}
-        tools = [
-            # Without `strict`, the model may act as if it were on and invent every optional argument.
-            {"type": "function", "name": t.name, "description": t.description, "parameters": t.parameters}
-            | {"strict": False}
-            for t in self.prefix.tools
-        ]
+        tools = [self._tool(tool) for tool in self.prefix.tools]
         return {
             "model": model.name,
             "stream": True,
@@ -54,6 +52,29 @@ class ResponsesWire(Wire):
             "prompt_cache_key": self.cache_key() if options.get("promptCacheKey", True) else None,
         }
 
+    @cached_property
+    def _freeform(self) -> dict[str, str]:
+        """Maps each tool that takes plain text, which spares the model JSON's escapes, to its one argument."""
+        if self.model.edit_tool != "apply_patch" or not self.options.get("freeformTools", True):
+            return {}
+        return {tool.name: tool.parameters["required"][0] for tool in self.prefix.tools if tool.grammar}
+
+    def _tool(self, tool: ToolDefinition) -> Json:
+        if tool.name in self._freeform:
+            description = f"{tool.description.partition('. ')[0]}. The input is plain text, not JSON."
+            form = {"type": "grammar", "syntax": "lark", "definition": tool.grammar}
+            return {"type": "custom", "name": tool.name, "description": description, "format": form}
+        function = {"type": "function", "name": tool.name, "description": tool.description}
+        # Without `strict`, the model may act as if it were on and invent every optional argument.
+        return function | {"parameters": tool.parameters, "strict": False}
+
+    def _call(self, call: ToolCall) -> Json:
+        if call.name not in self._freeform:
+            return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+        text = msgspec.json.decode(call.arguments).get(self._freeform[call.name])
+        given = text if isinstance(text, str) else call.arguments
+        return {"type": "custom_tool_call", "call_id": call.id, "name": call.name, "input": given}
+
     def opening(self) -> list[Json]:
         """The prompt is an item, because some models put `instructions` last, where it defeats the cache."""
         usual = "developer" if self.base_url.startswith("https://api.openai.com") else "system"
@@ -62,7 +83,11 @@ class ResponsesWire(Wire):
 
     def inputs(self, inputs: Inputs, cache: bool) -> list[Json]:
         items: list[Json] = [
-            {"type": "function_call_output", "call_id": result.call_id, "output": _content(result.text, result.images)}
+            {
+                "type": "custom_tool_call_output" if result.name in self._freeform else "function_call_output",
+                "call_id": result.call_id,
+                "output": _content(result.text, result.images),
+            }
             for result in inputs.results
         ]
         if inputs.text:
@@ -70,16 +95,18 @@ class ResponsesWire(Wire):
         return items
 
     def answer(self, entry: AssistantEntry, replay: Any) -> list[Json]:
-        calls: list[Json] = [
-            {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
-            for call in entry.calls
-        ]
+        calls = [self._call(call) for call in entry.calls]
         if replay:
-            return [item | calls.pop(0) if item["type"] == "function_call" else item for item in replay]
+            return [_replayed(item, calls.pop(0)) if item["type"] in CALL_TYPES else item for item in replay]
         return [{"type": "message", "role": "assistant", "content": entry.text}, *calls] if entry.text else calls
 
     def reader(self, reply: Reply) -> "ResponsesReader":
-        return CompactionReader(reply) if self.compaction_prompt else ResponsesReader(reply)
+        return CompactionReader(reply) if self.compaction_prompt else ResponsesReader(reply, self._freeform)
+
+
+def _replayed(item: Json, call: Json) -> Json:
+    """An item's id names its type, so it is left out if the tool is now offered in the other form."""
+    return item | call if item["type"] == call["type"] else call
 
 
 def _content(text: str, images: tuple[Image, ...]) -> str | list[Json]:
@@ -141,8 +168,9 @@ class Event(StreamPart):
 class ResponsesReader(Reader[Event]):
     event_type = Event
 
-    def __init__(self, reply: Reply) -> None:
+    def __init__(self, reply: Reply, freeform: Mapping[str, str] = {}) -> None:
         super().__init__(reply)
+        self._freeform = freeform
         self._calls: dict[str, PartialCall] = {}
         self._items: list[Json] = []
         self._streamed = False
@@ -158,9 +186,9 @@ class ResponsesReader(Reader[Event]):
                     reply.reasoning.arrived.append(_text(event))
                 case "response.reasoning_summary_part.added" if reply.reasoning.length or reply.reasoning.arrived:
                     reply.reasoning.arrived.append("\n\n")
-                case "response.function_call_arguments.delta":
+                case "response.function_call_arguments.delta" | "response.custom_tool_call_input.delta":
                     reply.grow(len(_text(event)))  # the finished item holds them whole
-                case "response.output_item.added" if event.item and event.item.get("type") == "function_call":
+                case "response.output_item.added" if event.item and event.item.get("type") in CALL_TYPES:
                     # A call that is never finished must not run, so its arguments start out invalid.
                     self._partial_call(msgspec.convert(event.item, Item)).arguments = ["{"]
                 case "response.output_item.done" if event.item:
@@ -179,10 +207,13 @@ class ResponsesReader(Reader[Event]):
     def _keep(self, whole: Json) -> None:
         item = msgspec.convert(whole, Item)
         self.reply.grow(100 + len(item.encrypted_content or ""))
-        if item.type == "function_call":
+        if item.type in CALL_TYPES:
             partial = self._partial_call(item)
             partial.name, partial.arguments = item.name or partial.name, []
-            self.reply.add_arguments(partial, whole.pop("arguments", None) or "")
+            if item.type == "function_call":
+                self.reply.add_arguments(partial, whole.pop("arguments", None) or "")
+            else:
+                self.reply.add_arguments(partial, {self._freeform.get(partial.name, "input"): whole.pop("input", "")})
         elif item.type == "message" and not self._streamed:
             self.reply.text.arrived += (part.text or "" for part in item.content or ())
         self._items.append(whole)
@@ -211,7 +242,7 @@ class ResponsesReader(Reader[Event]):
         reasoning = [item for item in items if item["type"] == "reasoning"]
         if not all(item.get("encrypted_content") or item.get("content") for item in reasoning):
             return None  # an item with only an id points to state that the server was told not to keep
-        whole = sum(item["type"] == "function_call" for item in items) == len(self.reply.partial_calls)
+        whole = sum(item["type"] in CALL_TYPES for item in items) == len(self.reply.partial_calls)
         needed = reasoning or any(item.get("phase") for item in items)
         return items if needed and whole and not self.reply.cut_short else None
 

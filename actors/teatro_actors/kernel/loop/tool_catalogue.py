@@ -15,8 +15,10 @@ from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import ToolSpec, Trait
 from teatro_lib import browser
 from teatro_lib.policy.gate import is_disabled
+from teatro_lib.policy.rules import rules_of
 from teatro_lib.toolkit.spec import describe
 
+USUAL_EDIT_TOOL = "edit_file"
 IN_EVERY_REQUEST = ("bash", "read_file", "write_file", "edit_file", "grep", "glob", "plan", "message", "toolbox")
 _OWN = {name: describe(name, tool.arguments, "none", tool.traits) for name, tool in OWN_TOOLS.items()}
 _UNATTENDED_MESSAGE = describe("message", SayUnattended, "none").definition
@@ -95,8 +97,12 @@ class Catalogue:
     def offered(self, options: TaskOptions) -> tuple[ToolDefinition, ...]:
         """Returns the tools for a request in a fixed order, which keeps the provider's cache."""
         usable = self.usable(options)
-        shown = dict.fromkeys(name for name in (*IN_EVERY_REQUEST, *sorted(options.pinned_tools)) if name in usable)
+        editor = _edit_tool(options, usable)
+        core = (editor if name == USUAL_EDIT_TOOL else name for name in IN_EVERY_REQUEST)
+        shown = dict.fromkeys(name for name in (*core, *sorted(options.pinned_tools)) if name in usable)
         definitions = {name: usable[name].definition for name in shown}
+        if editor in definitions:
+            definitions[editor] = replace(definitions[editor], grammar=usable[editor].grammar)
         if options.lean:
             return tuple(map(_required_only, definitions.values()))
         if "message" in definitions and not options.interactive:
@@ -105,6 +111,19 @@ class Catalogue:
             behind = " ".join(name for name in usable if name not in shown)
             definitions["toolbox"] = replace(toolbox, description=f"{toolbox.description} Has: {behind}")
         return tuple(definitions.values())
+
+
+def _edit_tool(options: TaskOptions, usable: Mapping[str, ToolSpec]) -> str:
+    """Returns the model's own edit tool, unless that would take its edits past a rule or a hook of the usual one."""
+    own = options.models[0].edit_tool if options.models else USUAL_EDIT_TOOL
+    if own == USUAL_EDIT_TOOL or own not in usable or USUAL_EDIT_TOOL not in usable:
+        return USUAL_EDIT_TOOL
+
+    def guards(name: str) -> set[object]:
+        rules = {(rule.action, rule.pattern) for rule in rules_of(usable[name], options.policy)}
+        return {*rules, *((hook.event, hook.command) for hook in options.hooks if hook.concerns(hook.event, name))}
+
+    return own if guards(USUAL_EDIT_TOOL) <= guards(own) else USUAL_EDIT_TOOL
 
 
 def _can_run(spec: ToolSpec, options: TaskOptions) -> bool:

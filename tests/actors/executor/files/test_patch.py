@@ -132,3 +132,11 @@ def test_a_patch_that_fails_on_disk_is_taken_back(tools):
     with pytest.raises(OSError):
         tools.call("apply_patch", patch=patch + "*** End Patch")
     assert (os.listdir(tools.project), tools.get("a")) == (["a"], b"one\n")
+
+
+def test_spaces_after_a_diff_are_no_context_and_bare_returns_are_named(tools):
+    tools.put("a", "one\n")
+    patch = "--- a\n+++ a\n@@ -1 +1 @@\n-one\n+two\n"
+    assert "carriage return" in tools.refusal("apply_patch", patch=patch.replace("\n", "\r"))
+    tools.call("apply_patch", patch=patch + "   \n")
+    assert tools.get("a") == b"two\n"
