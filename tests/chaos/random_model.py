@@ -17,7 +17,7 @@ from tests.support.model import ModelServer, Reply, _Handler
 GOAL = re.compile(r"Take (\d+) steps as (goal\d+)")
 THINKING_SECONDS = (0.05, 0.6)  # most tasks wait at any moment, as real ones do
 STUCK = "Get stuck"
-OPENING = re.compile(rf"goal\d+|question \d+|{STUCK}, \w+")
+OPENING = re.compile(rf"(?<=steps as )goal\d+|question \d+|{STUCK}, \w+")
 MAX_CUTS = 2  # of one request, which keeps within the gateway's retries
 
 

@@ -125,7 +125,7 @@ def test_every_session_hears_once_of_an_undo_and_a_redo_with_their_paths(stage, 
     stage.run("undo", "--preview")
     assert "undo" not in go_on(client, model)
     stage.run("undo")
-    assert in_order(go_on(client, model, "and now").partition("Made.")[2], "undo", "made.txt", "and now")
+    assert in_order(go_on(client, model, "and now").rpartition("Fine.")[2], "undo", "made.txt", "and now")
     stage.run("redo")
     sent = go_on(client, model)
     assert (sent.count("ran undo"), sent.count("ran redo")) == (1, 1)
