@@ -1,7 +1,6 @@
 """Runs a project's checks on request, and says whether its changes are ready to ship."""
 
 import os
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -85,7 +84,4 @@ def _run(
     output = result.error or result.final
     if result.status == "done":
         return Outcome(label=label, ending="passed", output=output)
-    if has_started:
-        return Outcome(label=label, ending="failed", output=output)
-    without_advice = re.sub(r" Do not try .*", "", output)  # That advice is meant for a model.
-    return Outcome(label=label, ending="skipped", output=without_advice)
+    return Outcome(label=label, ending="failed" if has_started else "skipped", output=output)

@@ -114,7 +114,7 @@ def _tools(caller: Caller) -> list[ToolSpec]:
     """Lists the tools that rules bind. Of the hidden ones, only the merge of a subagent's work is gated."""
     with caller:
         specs = caller.complete(caller.operations.tools())
-    return [spec for spec in specs if not spec.hidden or spec.definition.name == "merge_checkout"]
+    return [spec for spec in specs if not spec.hidden or "gated" in spec.traits]
 
 
 def _known_tool(caller: Caller, tool: str) -> ToolSpec | None:

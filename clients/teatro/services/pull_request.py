@@ -59,7 +59,7 @@ class PullRequest:
         for tool, call, failure in steps:
             ended = yield from self._call(tool, call, result.session_id, follow)
             if ended.status != "done":
-                reason = (ended.error or "").removesuffix(" Do not try to get around this.")
+                reason = ended.error or ""
                 return replace(result, status=ended.status, error=f"{failure} {reason}", exit_code=ended.exit_code)
         lines = ended.final.strip().splitlines()
         address = next((line for line in reversed(lines) if line.startswith("http")), ended.final.strip())

@@ -32,7 +32,7 @@ MAX_WAITING_INPUT = 2**20
 class Bash(Arguments, frozen=True):
     """Run a command in a shell that keeps its state. It is killed after timeout seconds, or with none becomes a job
     after 120, as at once with background: then pass job and action, with command empty or the input. independent: may
-    run beside this reply's other calls. unsandboxed: only if the sandbox blocked it."""
+    run beside this reply's other calls. unsandboxed: if the sandbox blocked it."""
 
     command: CommandArgument
     timeout: float | None = None

@@ -35,7 +35,9 @@ _TOOLS: tuple[Tool[Any], ...] = (
     *(Tool(name, kind, "execute", lazy("git.acting", "act"), _PREVIEWS.get(name)) for name, kind in ACTING.items()),
     *(Tool(name, kind, "read", lazy("git.queries", "answer"), hidden=True) for name, kind in _QUERIES.items()),
     Tool("open_checkout", CheckoutName, "read", lazy("git.checkout", "open_checkout"), hidden=True),
-    replace(_merge, run=lambda args, workspace: _merge_and_remove(_merge, args, workspace), hidden=True),
+    replace(
+        _merge, run=lambda args, workspace: _merge_and_remove(_merge, args, workspace), hidden=True, traits=("gated",)
+    ),
 )
 
 
@@ -43,4 +45,4 @@ def _needs_of(tool: Tool[Any]) -> tuple[Need, ...]:
     return ("repository", "gh") if tool.arguments is CreatePullRequest else ("repository",)
 
 
-TOOLS = tuple(replace(tool, traits=traits_of(tool.name), needs=_needs_of(tool)) for tool in _TOOLS)
+TOOLS = tuple(replace(tool, traits=(*tool.traits, *traits_of(tool.name)), needs=_needs_of(tool)) for tool in _TOOLS)

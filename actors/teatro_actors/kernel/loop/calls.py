@@ -34,6 +34,9 @@ class RecallHistory(msgspec.Struct, frozen=True):
     call: ToolCall
 
 
+NOT_ANOTHER_WAY = "Do not try it another way; ask what they want."
+NO_WAY_AROUND = "Do not try to get around this."
+
 CallEffect = InspectCall | RunCall | RecallHistory | subagents.StartSubagent
 
 
@@ -132,9 +135,9 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer, catal
             granted = pending.asked.scopes if stimulus.always else ()
             return [e.DecisionMade(call_id=pending.call.id, approved=True, granted=granted)]
         case Decide(text=reason) if is_open:
-            advice = f"They said: {reason}" if reason else "Do not try it another way; ask what they want."
+            advice = f" They said: {reason}" if reason else _for_model(NOT_ANOTHER_WAY, task)
             denial: e.Denial = "declined_with_reason" if reason else "declined"
-            result = pending.result(f"The user declined this call. {advice}", denial=denial)
+            result = pending.result(f"The user declined this call.{advice}", denial=denial)
             return [e.DecisionMade(call_id=pending.call.id, approved=False), result]
         case Answer() if isinstance(pending.asked, e.AskUser) and pending.question:
             return [e.HostAnswered(call_id=pending.call.id, text=stimulus.text)]
@@ -185,6 +188,11 @@ def _eligible(task: Task, catalogue: Catalogue) -> Iterator[PendingCall]:
             yield pending
         if not is_read:
             return
+
+
+def _for_model(advice: str, task: Task) -> str:
+    """A person reads the result of a direct task, and needs no advice that is meant for a model."""
+    return "" if task.options.direct else f" {advice}"
 
 
 def _consequences(pending: PendingCall, result: e.JournaledEvent, task: Task, catalogue: Catalogue) -> Events:
@@ -291,7 +299,7 @@ def _pass_gate(pending: PendingCall, spec: ToolSpec, task: Task, place: hosting.
         started = _start(pending, spec, task, place, verdict, intent)
         return [speculative_dispatch.offer(started, words, options, context, judged.reason)]
     if verdict.action == "deny":
-        return [pending.result(f"Refused because {verdict.reason}. Do not try to get around this.", denial="refused")]
+        return [pending.result(f"Refused because {verdict.reason}.{_for_model(NO_WAY_AROUND, task)}", denial="refused")]
     if verdict.action == "allow":
         return [pending.result(failure) if failure else _start(pending, spec, task, place, verdict, intent)]
     if options.interactive:

@@ -26,6 +26,7 @@ from teatro_core.messages.model import ModelFailed, ModelNotice, ModelReplied, M
 from teatro_core.messages.tools import CallResult, Inspection
 
 MAX_OVERFLOWS = 3
+MAX_ROUNDS = 10_000
 EMPTY_REPLY = "Your reply was empty. Go on with the task, or give your final answer."
 LEFT_OUT = "What was sent since the last reply is left out of later requests."
 
@@ -66,7 +67,7 @@ def step(state: State, stimulus: Stimulus, world: World) -> tuple[State, Events]
         recorded.append(replace(event, seq=state.seq + 1, ts=world.now))
         return fold(state, recorded[-1])
 
-    while True:
+    for _ in range(MAX_ROUNDS):
         for event in events:
             if isinstance(event, e.ErrandBegun):  # The same call can be made again, but its id must be new.
                 event = replace(event, call=replace(event.call, id=f"errand-{state.seq + 1}"))
@@ -79,6 +80,8 @@ def step(state: State, stimulus: Stimulus, world: World) -> tuple[State, Events]
         events = _advance(state, state.task, world) if state.task else []
         if not events:
             return state, recorded
+    # One kernel serves every session, so a task that goes round in circles must fail alone.
+    raise RuntimeError(f"A step makes no progress at {type(events[0]).__name__}.")
 
 
 def pending_effects(state: State, session: str, catalogue: Catalogue) -> list[Effect]:
