@@ -1,11 +1,12 @@
-"""Finds which sandbox this system offers, and says how to get one."""
+"""Finds which sandbox this system offers and whether it holds, and says how to get one."""
 
 import contextlib
 import os
 import sys
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from teatro_core.runtime.home import Home
+from teatro_core.runtime.startup import fingerprint
 
 Mechanism = Literal["bubblewrap", "landlock", "seatbelt", ""]
 
@@ -13,6 +14,49 @@ SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 # Never PATH, which may lead into a project: this program runs outside the sandbox.
 BUBBLEWRAP_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin")
 OLDEST_LANDLOCK = 3  # Linux 6.2; before it, any file could be truncated
+PROBE_PROGRAM = "teatro_actors.executor.probe"
+NAMES = {"bubblewrap": "bubblewrap", "landlock": "Landlock", "seatbelt": "Seatbelt"}
+
+
+class Probe(NamedTuple):
+    """`failure` is a sentence, or empty if the sandbox refused all that was tried. `remedy` may have several lines."""
+
+    failure: str = ""
+    remedy: str = ""
+
+
+def probe(home: Home, *, fresh: bool = False) -> Probe:
+    """Has a command try a write outside, a credential store, Docker's socket and a connection, all on stand-ins.
+
+    Unless `fresh`, the outcome is reused until the system, the mechanism or Teatro's code changes.
+    """
+    mechanism = available_mechanism(home)
+    if not mechanism:
+        return Probe("This system has no sandbox.", remedy(mechanism))
+    conditions = f"{mechanism} {_system()} {fingerprint()}"
+    leaks = None if fresh else _recall(home, "probe", conditions)
+    if leaks is None:
+        import subprocess
+
+        # -E and -P keep the project's modules out of a Python that is not confined.
+        command = [sys.executable, "-EPm", PROBE_PROGRAM, mechanism]
+        ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+        if ran.returncode:
+            cause = ran.stderr.strip().rpartition("\n")[2] or f"exit code {ran.returncode}"
+            return Probe(
+                f"A trial command did not run under {NAMES[mechanism]} ({cause}).",
+                remedy(mechanism) or "Mend that cause. `teatro doctor` tries again.",
+            )
+        with contextlib.suppress(OSError):
+            for folder in (home.path, home.run):
+                os.makedirs(folder, 0o700, exist_ok=True)
+        _remember(home, "probe", conditions, leaks := ran.stdout.strip())
+    if not leaks:
+        return Probe()
+    return Probe(
+        f"Under {NAMES[mechanism]} a command can {leaks}.",
+        remedy(mechanism) or "For a full sandbox, run Teatro in a Linux virtual machine that has bubblewrap.",
+    )
 
 
 def available_mechanism(home: Home | None = None) -> Mechanism:
@@ -30,12 +74,9 @@ def remedy(mechanism: Mechanism) -> str:
         return ""
     if sys.platform != "linux":
         return "This system has no sandbox that Teatro can use. Run Teatro in a container."
-    if find_bubblewrap():
-        return (
-            "bubblewrap is installed but may not create namespaces. Allow unprivileged user namespaces "
-            "(on Ubuntu, with an AppArmor profile for bwrap), then run `teatro daemon stop --all`."
-        )
-    return "Install the bubblewrap package, then run `teatro daemon stop --all`."
+    from teatro_lib.sandbox_steps import steps_here
+
+    return steps_here(is_installed=bool(find_bubblewrap()))
 
 
 def find_bubblewrap() -> str:
@@ -56,18 +97,36 @@ def _bubblewrap_works(home: Home | None) -> bool:
     program = find_bubblewrap()
     if not program:
         return False
-    conditions = ""
-    with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
-        conditions = f"{boot.read()} {os.readlink('/proc/self/ns/mnt')} {os.stat(program).st_ctime_ns}"
-    if home and conditions:
-        with contextlib.suppress(OSError), open(home.file("run", "bubblewrap")) as record:
-            if record.read() == conditions:
-                return True
+    conditions = _system()
+    if home and _recall(home, "bubblewrap", conditions) is not None:
+        return True
     trial = [program, "--unshare-pid", "--as-pid-1", "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
     quiet = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
     if os.waitpid(os.posix_spawn(program, trial, {}, file_actions=quiet), 0)[1]:
         return False
     if home:
-        with contextlib.suppress(OSError), open(home.file("run", "bubblewrap"), "w") as record:
-            record.write(conditions)
+        _remember(home, "bubblewrap", conditions, "")
     return True
+
+
+def _system() -> str:
+    """Changes with the kernel and bubblewrap, and on Linux with each boot and container."""
+    facts = [os.uname().version]
+    with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
+        facts += [boot.read().strip(), os.readlink("/proc/self/ns/mnt")]
+        facts.append(str(os.stat(find_bubblewrap()).st_ctime_ns))
+    return " ".join(facts)
+
+
+def _recall(home: Home, name: str, conditions: str) -> str | None:
+    """The conditions come last in a record, so that one which is half written matches nothing."""
+    with contextlib.suppress(OSError), open(home.file("run", name), errors="surrogateescape") as record:
+        outcome, _, recorded = record.read().partition("\n")
+        if recorded == conditions:
+            return outcome
+    return None
+
+
+def _remember(home: Home, name: str, conditions: str, outcome: str) -> None:
+    with contextlib.suppress(OSError), open(home.file("run", name), "w", errors="surrogateescape") as record:
+        record.write(f"{outcome}\n{conditions}")

@@ -44,7 +44,7 @@ def review(report: "ReviewReport") -> str:
 
 
 def diagnosis(check: "Check", colour: bool = False) -> str:
-    remedy = f"\n{'':20}{check.remedy}" if check.remedy else ""
+    remedy = "".join(f"\n{'':20}{line}" for line in check.remedy.splitlines())
     mark = paint(f"{check.status:8}", _STYLES[check.status], colour)
     return f"{mark} " + printable(f"{check.name:10} {check.detail}{remedy}")
 

@@ -83,11 +83,12 @@ def _sandbox(home: Home, is_off: bool) -> Check:
     if is_off:
         return Check("sandbox", "warning", "The settings turn it off.", "Run `teatro config unset sandbox.mode`.")
     mechanism = sandbox_support.available_mechanism(home)
-    remedy = sandbox_support.remedy(mechanism)
     if not mechanism:
+        remedy = sandbox_support.remedy(mechanism)
         return Check("sandbox", "fault", "There is none, so every command needs an approval.", remedy)
-    if remedy:
-        return Check("sandbox", "warning", f"{mechanism}, which confines less than bubblewrap.", remedy)
+    probe = sandbox_support.probe(home, fresh=True)
+    if probe.failure:
+        return Check("sandbox", "warning", f"{probe.failure} So commands ask before they run.", probe.remedy)
     return Check("sandbox", "ok", mechanism)
 
 
