@@ -10,7 +10,7 @@ import select
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from resource import RLIMIT_NOFILE, getrlimit, setrlimit
 from typing import Any, NoReturn
 
@@ -47,6 +47,7 @@ COMMANDS = "teatro.cli.launcher.forkserver"
 PREFORKED_CLI = "preforked_cli"  # a fork that waits to become the next command
 # The kernel goes first, to record why its tasks end, and the broker last, to deliver that.
 STOP_ORDER = (("kernel", PREFORKED_CLI), ("gateway", "executor", "redactor", *ON_DEMAND), ("broker",))
+CANNOT_LOAD = os.EX_SOFTWARE  # An actor's exit code.
 GRACE_SECONDS = 2
 MAX_BACKOFF_SECONDS = 2
 MAX_LOG_SIZE = 5 * 2**20
@@ -85,7 +86,8 @@ class Supervisor:
         self._trim_log()
         log("supervisor", "started")
         if startup.CAN_FORK:
-            self._load_and_fork()
+            with _loading("supervisor"):
+                self._load_and_fork()
         else:
             self.front.close()
             for role in (*LOAD_THEMSELVES, *LOADED_HERE):
@@ -141,6 +143,8 @@ class Supervisor:
             return
         del self.pids[role]
         if role == "broker" and code == 0:  # it was idle, or gave way to another version
+            self.stopping = True
+        if code == CANNOT_LOAD:
             self.stopping = True
         if not self.stopping:
             log("supervisor", f"{role}[{pid}] ended with {code}; restarting it")
@@ -246,9 +250,24 @@ def _actor_class(role: str) -> Any:
         return getattr(importlib.import_module(module), name)
 
 
+@contextlib.contextmanager
+def _loading(role: str) -> Iterator[None]:
+    """No restart mends a broken installation, so the clients are told. Most tasks need no on-demand actor."""
+    try:
+        yield
+    except (ImportError, SyntaxError) as error:
+        if role in ON_DEMAND:
+            raise
+        log_failure(role, error)
+        with open(Home().load_failure, "w") as file:
+            file.write(f"Teatro's {role} cannot be loaded: {error}. Install Teatro again.")
+        os._exit(CANNOT_LOAD)
+
+
 def _perform(role: str, boot: Boot) -> None:
     os.set_inheritable(startup.LOCK_DESCRIPTOR, False)  # a command that outlived its executor must not hold it
-    actor = _actor_class(role)(boot)
+    with _loading(role):
+        actor = _actor_class(role)(boot)
     gc.freeze()
     gc.enable()
     actor.run()

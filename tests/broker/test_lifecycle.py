@@ -113,6 +113,23 @@ def test_a_stale_broker_finishes_its_task_and_gives_way(own_stage, model, tmp_pa
     assert own_stage.run("daemon", "stop", "--all").stdout == "Stopped.\n"
 
 
+@pytest.mark.parametrize("broken", ["kernel", "executor"])
+def test_a_broken_installation_is_reported_and_not_restarted_for_ever(own_stage, tmp_path, broken):
+    package = tmp_path / "broken" / "teatro_actors"
+    package.mkdir(parents=True)
+    for entry in (ROOT / "actors" / "teatro_actors").iterdir():
+        if entry.name != broken:
+            (package / entry.name).symlink_to(entry)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    (site,) = (tmp_path / "venv").glob("lib/*/site-packages")
+    (site / "paths.pth").write_text("\n".join([str(package.parent), *filter(None, sys.path)]))
+    command = [tmp_path / "venv/bin/python", "-c", "from teatro.cli.launcher.entry import main; main()", "a task"]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=own_stage.project, env=own_stage.env, **pipes) as process:
+        said = own_stage.finish(process, expect=1).stderr
+    assert f"cannot be loaded: No module named 'teatro_actors.{broken}'. Install Teatro again." in said
+
+
 @pytest.fixture
 def intruder(stage):
     stage.pids()

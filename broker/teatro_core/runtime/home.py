@@ -13,6 +13,7 @@ class Home:
         self.run = self.file("run")
         self.lock = self.file("run", "lock")
         self.token = self.file("run", "token")
+        self.load_failure = self.file("run", "load-failure")  # The last supervisor says here why it could not run.
         self.daemon_token = self.file("daemon-token")
         self.mcp_token = self.file("mcp-token")
         self.log = self.file("logs", "teatro.log")

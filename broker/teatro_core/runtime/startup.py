@@ -94,6 +94,15 @@ def supervisor_pid(home: Home) -> int | None:
         return None
 
 
+def raise_load_failure(home: Home) -> None:
+    """Raises if the last supervisor ended because Teatro's own code cannot be loaded."""
+    try:
+        with open(home.load_failure) as file:
+            raise TeatroError(file.read())
+    except FileNotFoundError:
+        return
+
+
 def stop_all(home: Home, patience: float = 10) -> bool:
     """End the supervisor and its actors, and return once all are gone. Returns whether any ran."""
     deadline, signalled = time.monotonic() + patience, 0
@@ -155,6 +164,8 @@ def _spawn_supervisor(home: Home, lock: int) -> None:
     from teatro_core.runtime.system import spawn
 
     os.ftruncate(lock, 0)
+    if os.path.exists(home.load_failure):
+        os.unlink(home.load_failure)
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     environment |= {"TEATRO_HOME": home.path, "PATH": os.defpath, "PYTHONUTF8": "1", **_LIGHTER}
     descriptors = {FRONT_DESCRIPTOR: listen(home.front_socket).detach()}

@@ -152,6 +152,7 @@ class Connection:
             self._heard = time.monotonic()
             if startup.supervisor_pid(self.home) is None:
                 self._require_current_code()
+                startup.raise_load_failure(self.home)
                 startup.ensure_running(self.home)
         if self._refusal:
             raise TeatroError(f"{self._refusal} Run `teatro daemon stop --all`, then try again.")
