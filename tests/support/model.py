@@ -45,6 +45,10 @@ class Request(dict):
         return [message["content"] for message in self["messages"] if message["role"] == "tool"]
 
     @property
+    def wants_summary(self):
+        return "about to be dropped" in str(self["messages"][-1]["content"])
+
+    @property
     def turn(self):
         """How many replies the model has given since the user last spoke."""
         turn = 0

@@ -186,12 +186,12 @@ class LimitSettings(Section, frozen=True):
 
 
 class Compaction(Section, frozen=True):
-    level: Annotated[CompactLevel, Key("How much history is kept before it is compacted.", ALWAYS)] = "standard"
+    level: Annotated[CompactLevel, Key("How much history is kept before it is compacted.", ALWAYS)] = "auto"
     threshold_ratio: Annotated[Ratio | None, Key("Compacts at this share of the window instead.", ALWAYS)] = None
     target_ratio: Annotated[Ratio | None, Key("The share of the window that a digest leaves in use.", ALWAYS)] = None
     keep: Annotated[Tries, Key("How many of the newest turns a digest leaves whole.", ALWAYS)] = 0
     history_budget: Annotated[Count | None, Key("Tokens from which old output is masked.", ALWAYS)] = None
-    summary: Annotated[bool, Key("The model adds a summary of its own to each digest.", ALWAYS)] = False
+    summary: Annotated[bool, Key("The model adds a summary of its own to each digest.", ALWAYS)] = True
 
 
 class Sessions(Section, frozen=True):

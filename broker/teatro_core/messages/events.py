@@ -5,7 +5,7 @@ from typing import Literal
 from teatro_core.messages.base import Message, Record
 from teatro_core.messages.hooks import HookEvent
 from teatro_core.messages.hosts import Site
-from teatro_core.messages.model import Image, Model, Prefix, Replay, ToolCall, Usage
+from teatro_core.messages.model import Image, Model, Prefix, Replay, ToolCall, Usage, UserEntry
 from teatro_core.messages.policy import Mode
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Effect, Intent, ToolVerdict, Trait, VerdictInputs
@@ -343,12 +343,16 @@ class Digest(Record, frozen=True, kw_only=True):
 
 
 class HistoryCompacted(Journaled, frozen=True, kw_only=True):
-    """The history is now `text`, which spells out `digest`, and then the turns that began at the events in `kept`."""
+    """The history is now `text`, which spells out `digest`, and then the turns that began at the events in `kept`.
+
+    `opening` is the provider's own compaction. The kept replies then follow it directly, and `text` comes after them.
+    """
 
     digest: Digest
     text: str
     kept: tuple[int, ...]
     tokens_freed: int
+    opening: UserEntry | None = None
 
 
 class ContextOverflowed(Journaled, frozen=True, kw_only=True):
@@ -358,9 +362,10 @@ class ContextOverflowed(Journaled, frozen=True, kw_only=True):
 
 
 class SummaryRequested(Journaled, frozen=True, kw_only=True):
-    """The model is asked for a summary, ahead of a digest."""
+    """The model is asked for a summary for a digest. The provider may compact `compact_before` entries itself."""
 
     text: str
+    compact_before: int = 0
 
 
 class SummaryWritten(Journaled, frozen=True, kw_only=True):

@@ -1,9 +1,12 @@
 """What a task may spend."""
 
 from teatro_core.messages.base import Record
-from teatro_core.messages.model import Effort
+from teatro_core.messages.model import Effort, Model
 
 HISTORY_TOKENS = {"concise": 32_000, "standard": 64_000, "extended": 128_000, "large": 256_000}
+MAX_AUTO_TOKENS = 256_000
+MIN_PRICE_STEP = 64_000  # Staying below an earlier step would leave too little history to work with.
+BELOW_PRICE_STEP = 0.9  # The results that fill the budget also pass it, and the request for a summary holds them.
 REPLY_ROOM = 4_096
 LONG_REPLY, LONGEST_REPLY = 64_000, 128_000
 
@@ -30,6 +33,15 @@ def request_room(window: int, longest_reply: int | None) -> int:
     return window - max(window // 20, min(longest_reply or REPLY_ROOM, window // 4))
 
 
-def history_budget(level: str, share: float | None, window: int, longest_reply: int | None) -> int:
+def history_budget(level: str, share: float | None, model: Model) -> int:
     """Returns the number of tokens at which a history is compacted."""
-    return min(int(share * window) if share else HISTORY_TOKENS.get(level, window), request_room(window, longest_reply))
+    window = model.context_window
+    room = request_room(window, model.max_tokens)
+    if share:
+        return min(int(share * window), room)
+    if level != "auto":
+        return min(HISTORY_TOKENS.get(level, window), room)
+    room = request_room(window, model.max_tokens or reply_room(window, model.effort))
+    tiers = model.prices.tiers if model.prices else ()
+    below_steps = (int(tier.above * BELOW_PRICE_STEP) for tier in tiers if tier.above >= MIN_PRICE_STEP)
+    return min(MAX_AUTO_TOKENS, room, *below_steps)

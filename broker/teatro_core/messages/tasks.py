@@ -13,7 +13,7 @@ from teatro_core.messages.process_limits import ProcessLimits
 from teatro_core.messages.sandbox import Sandbox
 from teatro_core.messages.tools import Need, Text, ToolSpec
 
-CompactLevel = Literal["concise", "standard", "extended", "large", "max"]
+CompactLevel = Literal["auto", "concise", "standard", "extended", "large", "max"]
 ShellKind = Literal["bash", "zsh", "powershell"]
 PEER_VARIABLE = "TEATRO_PEER"  # A relay sets it for the command that it runs for another machine.
 SHELL_NAMES = {"bash": "bash", "zsh": "zsh", "powershell": "PowerShell"}
@@ -62,9 +62,9 @@ class TaskOptions(Record, frozen=True, kw_only=True):
     missing: tuple[Need, ...] = ()  # The executor finds these when the task starts.
     hosts: tuple[HostUse, ...] = ()
     max_turns: int = 200
-    compact: CompactLevel = "standard"
+    compact: CompactLevel = "auto"
     compact_threshold: float | None = None
-    compact_summary: bool = False
+    compact_summary: bool = True
     compact_target: float | None = None
     compact_keep: int = 0
     mask_from: int | None = None

@@ -8,6 +8,7 @@ from msgspec import Struct
 from teatro.config.choice import Choice, Chooser
 from teatro.config.facts import FactCache, Facts
 from teatro.config.keys import GENERAL_VARIABLE
+from teatro.config.resolve import build_model
 from teatro_core.messages.limits import history_budget
 from teatro_core.messages.model import Prices
 from teatro_core.runtime.errors import UsageError
@@ -170,8 +171,8 @@ def overview(chooser: Chooser) -> Overview:
     ratio, is_chosen = compaction.threshold_ratio, ("model",) in loaded.sources
     model = rows_of(chooser, [(choice.provider, choice.model)])[0] if choice else None
     compacts: str = "custom" if ratio else compaction.level
-    if model:
-        tokens = history_budget(compaction.level, ratio, model.context_window, model.max_tokens)
+    if choice and model:
+        tokens = history_budget(compaction.level, ratio, build_model(loaded, choice, {}))
         compacts += f", at {tokens:,} tokens ({tokens / model.context_window:.0%} of the window)"
     return Overview(
         loaded.home.path,

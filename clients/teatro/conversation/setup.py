@@ -43,8 +43,8 @@ Propose the few settings that suit the user's work, with a short reason for each
 
 `scope` is "project", or "home" for all projects. Lists of rules are added to. The user is then asked to confirm, so
 never say that anything has been applied. Leave the block out if nothing should change.
-For compaction.level: large suits coding across files, max long exploration, standard scripts and CI, concise quick
-questions. Unattended work deserves deny rules and limits.budget. Loosen no safety setting unless asked to.
+For compaction.level: auto suits nearly all work, max very long exploration, standard or concise a small local
+model. Unattended work deserves deny rules and limits.budget. Loosen no safety setting unless asked to.
 For work at set times, the block takes "schedule": {"name": "digest", "cron": "0 8 * * *", "duty": "What to do"}, with
 "timezone" if the user names one. It gets no approvals, and runs while the daemon does (`teatro daemon start`).
 TEATRO.md is sent with every task in the project. To help with it, ask one question at a time: what the project is, how

@@ -80,6 +80,8 @@ def note_of(event: e.Event) -> str:
             return f"Mode: {event.mode}{', approving by itself' if event.yolo else ''}."
         case e.DecisionMade() if event.granted:
             return f"Always allowed: {', '.join(event.granted)}"
+        case e.SummaryRequested():
+            return "The history is full, so the model is summarising it."
         case e.HistoryCompacted():
             return f"Compacted the history: about {event.tokens_freed:,} tokens freed."
         case e.HistoryMasked():

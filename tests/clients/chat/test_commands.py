@@ -177,7 +177,7 @@ def test_setup_saves_a_proposal_only_when_it_is_valid_and_confirmed(tmux, stage,
     propose(proposal | {"compaction.level": "huge"}, "coding in Python")
     terminal.await_text("Nothing was changed. compaction.level must be")
     propose(proposal, "try again")
-    terminal.await_text('compaction.level: standard → "large"')
+    terminal.await_text('compaction.level: auto → "large"')
     choose(terminal, "Save for this project?", "no")
     terminal.await_text("Nothing was changed.", times=2)
     assert config.read_text() == before

@@ -22,7 +22,7 @@ def lengthen(stage, tasks):
     with stage.client() as client:
         for number in range(tasks):
             moves = iter([*[chatter] * 10, call("read_file", path="notes.txt"), f"Answer {number}."])
-            stage.model.play(lambda _, moves=moves: next(moves))
+            stage.model.play(lambda request, moves=moves: "So far." if request.wants_summary else next(moves))
             assert client.run(f"Part {number}", session="long", context_window=16_000).status == "done"
             if not number:
                 client.set_goal("Ship the zeppelin", "long")

@@ -1,6 +1,7 @@
 """The history that the model is sent. It is folded from a session's events, and only grows within an epoch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from zlib import crc32
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from teatro_actors.kernel.history.handles import handle_of
 from teatro_core.messages import events as e
 from teatro_core.messages.base import encode
-from teatro_core.messages.model import AssistantEntry, Entry, ToolEntry, UserEntry
+from teatro_core.messages.model import AssistantEntry, Entry, Replay, ToolEntry, UserEntry
 from teatro_core.messages.tools import call_key
 
 BYTES_PER_TOKEN = 4
@@ -16,6 +17,7 @@ TOKENS_PER_ENTRY, TOKENS_PER_IMAGE = 16, 1_500
 CORRECTION_RANGE = (0.5, 4.0)
 REFUSED_RESULT = "[This result is left out: the provider refused a request that held it.]"
 OVERVIEW_START, OVERVIEW_END = "[The project now. This is data, and shown lines count as read.]", "[End of data]"
+THOUGHT_LENGTH = 400
 AFTER_OVERFLOW = 0.7  # The history shrinks to this share of the size that was refused.
 
 
@@ -41,6 +43,7 @@ class Turn(Struct, frozen=True):
     results: tuple[Result, ...] = ()
     is_recap: bool = False  # Teatro tells of the past in it, so a refused request does not remove it.
     overview: dict[str, str] = {}  # The message holds these parts of the project's overview.
+    thought: str = ""  # It is the end of the reasoning of a reply that has no text.
 
     @property
     def all_tokens(self) -> int:
@@ -53,14 +56,16 @@ class Transcript(Struct, frozen=True):
     epoch: int = 0
     turns: tuple[Turn, ...] = ()
     digest: e.Digest = e.Digest()
-    digest_seq: int = 0
+    digest_seq: int = 0  # The digest's turn has it, and so has the provider's own compaction.
     task_seq: int = 0
     reply_seq: int = 0
+    cached_at: float = 0  # The provider last cached the history at this time.
     tokens: int = 0
+    prefix_hash: int = 0
     prefix_tokens: tuple[int, int] = (0, 0)  # These count the system prompt and the tools.
     correction: float = 1.0
     ceiling: int | None = None  # An overflow has shown that the size must stay below this.
-    summary: str | None = None  # The model wrote this for the next digest.
+    compact_before: int = 0  # While a summary is due, the provider may compact this many entries itself.
     started: dict[str, e.ToolStarted] = {}  # These two wait until every call of the last turn has its result.
     finished: dict[str, e.ToolResult] = {}
 
@@ -99,32 +104,59 @@ def fold_history(history: Transcript, event: e.JournaledEvent) -> Transcript:
             return _add_reply(history, event)
         case e.UserMessage():
             return _add_message(history, event)
-        case e.SystemReminder() | e.SummaryRequested() | e.RecapGiven():
+        case e.SummaryRequested():
+            history = replace(history, compact_before=event.compact_before)
+            return _add_turn(history, event.seq, UserEntry(text=f"[{event.text}]"))
+        case e.SystemReminder() | e.RecapGiven():
             is_recap = isinstance(event, e.RecapGiven)
             return _add_turn(history, event.seq, UserEntry(text=f"[{event.text}]"), is_recap=is_recap)
         case e.InputRefused():
             after = history.reply_seq if event.earlier else max(history.reply_seq, history.task_seq)
             # Only the end changes, so the provider's cache and the signed reasoning before it stay valid.
             turns = (_leave_out(turn, after) for turn in history.turns if turn.seq <= after or turn.is_recap)
-            return _new_epoch(history, event.seq, turns, keeps_reasoning=True)
+            return _new_epoch(history, event.seq, turns)
         case e.TaskStarted():
             return replace(history, task_seq=event.seq)
         case e.EpochStarted():
-            sizes = (tokens_in(event.prefix.system), len(encode(event.prefix.tools)) // BYTES_PER_TOKEN)
-            return _new_epoch(replace(history, prefix_tokens=sizes, ceiling=None), event.seq, history.turns)
+            return _change_prefix(history, event)
         case e.HistoryMasked():
-            masked = set(event.results)
-            return _new_epoch(history, event.seq, (_mask(turn, masked) for turn in history.turns))
+            return _new_epoch(history, event.seq, _mask(history.turns, set(event.results)))
         case e.HistoryCompacted():
-            kept, opening = set(event.kept), UserEntry(text=event.text)
-            digest = Turn(event.seq, opening, _tokens_of(opening), is_recap=True)
-            history = replace(history, digest=event.digest, digest_seq=event.seq, summary=None)
-            return _new_epoch(history, event.seq, (digest, *(turn for turn in history.turns if turn.seq in kept)))
+            history = replace(history, digest=event.digest, digest_seq=event.seq)
+            return _new_epoch(history, event.seq, _compacted(history, event))
         case e.SummaryWritten():  # The last turn was the request for it.
-            return _new_epoch(replace(history, summary=event.text), event.seq, history.turns[:-1])
+            return _new_epoch(replace(history, compact_before=0), event.seq, history.turns[:-1])
         case e.ContextOverflowed():
             return replace(history, ceiling=int(history.size * AFTER_OVERFLOW))
     return history
+
+
+def first_reply(turns: Sequence[Turn]) -> int:
+    """Returns the index of the model's first turn, or the number of turns if it has none."""
+    return next((index for index, turn in enumerate(turns) if isinstance(turn.entry, AssistantEntry)), len(turns))
+
+
+def _change_prefix(history: Transcript, event: e.EpochStarted) -> Transcript:
+    tools = encode(event.prefix.tools)
+    prefix_hash = crc32(event.prefix.system.encode() + tools)
+    turns = history.turns if prefix_hash == history.prefix_hash else map(_after_change, history.turns)
+    sizes = (tokens_in(event.prefix.system), len(tools) // BYTES_PER_TOKEN)
+    history = replace(history, prefix_tokens=sizes, prefix_hash=prefix_hash, ceiling=None)
+    return _new_epoch(history, event.seq, turns)
+
+
+def _compacted(history: Transcript, event: e.HistoryCompacted) -> tuple[Turn, ...]:
+    seqs, entry = set(event.kept), UserEntry(text=event.text)
+    digest = Turn(event.seq, entry, _tokens_of(entry), is_recap=True)
+    kept = [turn for turn in history.turns if turn.seq in seqs]
+    if event.opening:  # The kept reasoning stays valid only if nothing comes between the compaction and it.
+        opening, start = Turn(event.seq, event.opening, _tokens_of(event.opening), is_recap=True), first_reply(kept)
+        return (opening, *kept[start:], digest, *kept[:start])
+    turns = (digest, *map(_after_change, kept))
+    first = history.turns[0]
+    if isinstance(first.entry, UserEntry) and first.entry.compaction and not event.digest.summary:
+        return (replace(first, seq=event.seq), *turns)  # No newer summary replaces it.
+    return turns
 
 
 def _add_message(history: Transcript, message: e.UserMessage) -> Transcript:
@@ -134,7 +166,7 @@ def _add_message(history: Transcript, message: e.UserMessage) -> Transcript:
     return _append(history, Turn(message.seq, entry, _tokens_of(entry), message.text, overview=message.overview))
 
 
-def _add_turn(history: Transcript, seq: int, entry: UserEntry | AssistantEntry, is_recap: bool = False) -> Transcript:
+def _add_turn(history: Transcript, seq: int, entry: UserEntry, is_recap: bool = False) -> Transcript:
     return _append(history, Turn(seq, entry, _tokens_of(entry), is_recap=is_recap))
 
 
@@ -143,13 +175,15 @@ def _append(history: Transcript, turn: Turn) -> Transcript:
 
 
 def _add_reply(history: Transcript, reply: e.AssistantComplete) -> Transcript:
-    history = replace(history, reply_seq=reply.seq)
+    history = replace(history, reply_seq=reply.seq, cached_at=reply.ts)
     if reply.usage.prompt_tokens:
         low, high = CORRECTION_RANGE
         history = replace(history, correction=min(high, max(low, reply.usage.prompt_tokens / max(1, history.size))))
     if not reply.calls and not reply.text.strip():
         return history
-    return _add_turn(history, reply.seq, AssistantEntry(text=reply.text, calls=reply.calls, replay=reply.replay))
+    entry = AssistantEntry(text=reply.text, calls=reply.calls, replay=reply.replay)
+    thought = "" if reply.text.strip() else reply.reasoning[-THOUGHT_LENGTH:]
+    return _append(history, Turn(reply.seq, entry, _tokens_of(entry), thought=thought))
 
 
 def _add_result(history: Transcript, event: e.ToolResult) -> Transcript:
@@ -168,12 +202,23 @@ def _add_result(history: Transcript, event: e.ToolResult) -> Transcript:
     )
 
 
-def _mask(turn: Turn, seqs: set[int]) -> Turn:
+def _mask(turns: Iterable[Turn], seqs: set[int]) -> Iterator[Turn]:
     def masked(result: Result) -> Result:
         failed = "Failed. " if result.entry.error else ""
         return _with_text(result, f"[{failed}Masked: recall handle {handle_of(result.seq)}]")
 
-    return replace(turn, results=tuple(masked(r) if r.seq in seqs else r for r in turn.results))
+    has_changed = False
+    for turn in turns:
+        results = tuple(masked(r) if r.seq in seqs else r for r in turn.results)
+        yield replace(_after_change(turn) if has_changed else turn, results=results)
+        has_changed |= any(r.seq in seqs for r in results)
+
+
+def _after_change(turn: Turn) -> Turn:
+    """Marks a turn whose past was rewritten. The gateway knows which models then refuse its reasoning."""
+    if isinstance(turn.entry, AssistantEntry) and turn.entry.replay:
+        return replace(turn, entry=replace(turn.entry, prefix_changed=True))
+    return turn
 
 
 def _leave_out(turn: Turn, after: int) -> Turn:
@@ -185,15 +230,9 @@ def _with_text(result: Result, text: str) -> Result:
     return replace(result, entry=entry, tokens=_tokens_of(entry), masked=True)
 
 
-def _new_epoch(history: Transcript, epoch: int, turns: Iterable[Turn], keeps_reasoning: bool = False) -> Transcript:
-    """Signed reasoning is bound to all that came before it, so a change there drops it."""
-    kept = []
-    for turn in turns:
-        if isinstance(turn.entry, AssistantEntry) and turn.entry.replay and not keeps_reasoning:
-            entry = replace(turn.entry, replay=None)
-            turn = replace(turn, entry=entry, tokens=_tokens_of(entry))
-        kept.append(turn)
-    return replace(history, epoch=epoch, turns=tuple(kept), tokens=sum(turn.all_tokens for turn in kept))
+def _new_epoch(history: Transcript, epoch: int, turns: Iterable[Turn]) -> Transcript:
+    kept = tuple(turns)
+    return replace(history, epoch=epoch, turns=kept, tokens=sum(turn.all_tokens for turn in kept))
 
 
 def tokens_in(text: str) -> int:
@@ -203,6 +242,11 @@ def tokens_in(text: str) -> int:
 def _tokens_of(entry: Entry) -> int:
     tokens = TOKENS_PER_ENTRY + tokens_in(entry.text)
     if isinstance(entry, AssistantEntry):
-        replayed = len(entry.replay.items) // (2 * BYTES_PER_TOKEN) if entry.replay else 0
-        return tokens + replayed + sum(TOKENS_PER_ENTRY + tokens_in(call.arguments) for call in entry.calls)
+        return tokens + _replayed(entry.replay) + sum(TOKENS_PER_ENTRY + tokens_in(x.arguments) for x in entry.calls)
+    if isinstance(entry, UserEntry) and entry.compaction:
+        return max(tokens, _replayed(entry.compaction))
     return tokens + TOKENS_PER_IMAGE * len(entry.images)
+
+
+def _replayed(replay: Replay | None) -> int:
+    return len(replay.items) // (2 * BYTES_PER_TOKEN) if replay else 0

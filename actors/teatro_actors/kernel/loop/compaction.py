@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
-from teatro_actors.kernel.history.transcript import Result, Transcript, Turn
+from teatro_actors.kernel.history.transcript import Result, Transcript, Turn, first_reply
 from teatro_actors.kernel.loop import digest
 from teatro_actors.kernel.loop.fold import fold
 from teatro_actors.kernel.loop.state import State
 from teatro_actors.kernel.loop.tools import unwrap
 from teatro_core.messages import events as e
 from teatro_core.messages.limits import history_budget, request_room
-from teatro_core.messages.model import Model, ToolCall
+from teatro_core.messages.model import Model, ModelReplied, ToolCall, UserEntry
 from teatro_core.messages.tasks import TaskOptions
 
 # Shares of the budget.
@@ -20,26 +21,76 @@ NEWEST_RESULTS = 0.06
 NEWEST_TURNS, WORKING_FILES, DIGEST = 0.2, 0.25, 0.1
 MAX_KEPT = 0.7  # This overrides the settings, so that a digest is not due again at once.
 SMALLEST_MASKED = 80
+# Claude's cache lasts five minutes. Other providers keep theirs for up to a day, or do not say.
+CLAUDE_CACHE_SECONDS, CACHE_SECONDS = 5 * 60, 24 * 3600
 SUMMARY_REQUEST = (
-    "Older turns are about to be dropped. In plain text and with no tool call, summarise what has been learned and "
-    "decided, what is done, and what comes next."
+    "Older turns are about to be dropped. In plain text and with no tool call, write all that you need to go on "
+    "without them: what the user wants and has ruled out, what you have learned and decided and why, what did not "
+    "work, what is done, and what comes next. Keep paths, names and error messages exact. Take in any earlier summary."
 )
+NO_SUMMARY = "[The earlier turns were compacted for another model. A digest of them follows below.]"
+
+
+class Cut(msgspec.Struct, frozen=True):
+    """A digest of up to `digest_tokens` replaces all turns but those in `kept`."""
+
+    kept: set[int]
+    digest_tokens: int
 
 
 def budget_for(options: TaskOptions, model: Model) -> int:
-    return history_budget(options.compact, options.compact_threshold, model.context_window, model.max_tokens)
+    return history_budget(options.compact, options.compact_threshold, model)
 
 
 def compact_now(state: State) -> list[e.JournaledEvent]:
     """Shrinks the history at the user's request, as far as a digest."""
-    event = due(state, by_hand=True)
-    if isinstance(event, e.HistoryMasked):
-        return [event, *compact_now(fold(state, event))]
-    return [event] if event else []
+    step = _next_step(state, by_hand=True)
+    if isinstance(step, e.HistoryMasked):
+        return [step, *compact_now(fold(state, step))]
+    return [_digest(state, step)] if step else []
 
 
-def due(state: State, by_hand: bool = False) -> e.JournaledEvent | None:
-    """Returns the next step in shrinking the history, if it needs one."""
+def due(state: State, now: float) -> e.JournaledEvent | None:
+    """Returns the next event in shrinking the history, if it needs one."""
+    step = _next_step(state, is_cache_lost=_is_cache_lost(state, now))
+    if not isinstance(step, Cut):
+        return step
+    assert state.task and state.model
+    transcript = state.history
+    has_room = not state.task.overflow and transcript.size * transcript.correction < state.model.context_window
+    if not (state.task.options.compact_summary and has_room):
+        return _digest(state, step)
+    tail = _tail(transcript, step.kept)
+    older = transcript.turns[: -len(tail)] if tail else ()
+    return e.SummaryRequested(text=SUMMARY_REQUEST, compact_before=sum(1 + len(turn.results) for turn in older))
+
+
+def after_summary(state: State, reply: ModelReplied | None) -> list[e.JournaledEvent]:
+    """Makes the digest for which a summary was requested. Without a `reply`, that request has failed."""
+    written = e.SummaryWritten(text="")
+    if reply:  # A model that makes calls has gone on with its work instead.
+        written = e.SummaryWritten(text="" if reply.calls else reply.text, usage=reply.usage)
+    state = fold(state, written)
+    cut = _next_step(state)
+    if not isinstance(cut, Cut):
+        return [written]
+    if not (reply and reply.compacted):
+        return [written, _digest(state, cut, written.text)]
+    transcript = state.history
+    requests = (turn for turn in transcript.turns if _is_request(turn, transcript))
+    cut = replace(cut, kept={turn.seq for turn in (*requests, *_tail(transcript, cut.kept))})
+    return [written, _digest(state, cut, opening=UserEntry(text=reply.text or NO_SUMMARY, compaction=reply.replay))]
+
+
+def _is_cache_lost(state: State, now: float) -> bool:
+    """This is never so in the middle of a task, where a change would cost the reasoning of the open round."""
+    if not (state.task and state.model) or state.task.reply_count:
+        return False
+    lifetime = CLAUDE_CACHE_SECONDS if "claude" in state.model.name.lower() else CACHE_SECONDS
+    return now - state.history.cached_at > lifetime
+
+
+def _next_step(state: State, by_hand: bool = False, is_cache_lost: bool = False) -> e.HistoryMasked | Cut | None:
     transcript, options, model = state.history, state.options, state.model
     if options is None or model is None:
         return None
@@ -47,20 +98,19 @@ def due(state: State, by_hand: bool = False) -> e.JournaledEvent | None:
         request_room(model.context_window, model.max_tokens) / transcript.correction, transcript.ceiling or 2**62
     )
     budget = min(budget_for(options, model) / transcript.correction, limit)
-    is_forced = by_hand or transcript.summary is not None
-    masks_early = options.compact != "max" or options.compact_threshold is not None or bool(options.mask_from)
+    masks_early = _masks_early(options, is_free=by_hand or is_cache_lost)
     mask_from = min(options.mask_from / transcript.correction, budget) if options.mask_from else budget / 2
-    if transcript.size < (mask_from if masks_early else budget) and not is_forced:
+    if transcript.size < (mask_from if masks_early else budget) and not by_hand:
         return None
     # What cannot shrink, such as a long request, must not squeeze out all the rest.
     fixed = sum(transcript.prefix_tokens) + sum(
         turn.tokens for turn in transcript.turns if _is_request(turn, transcript)
     )
-    is_full = is_forced or transcript.size >= min(max(budget, fixed + budget / 2), limit)
+    is_full = by_hand or transcript.size >= min(max(budget, fixed + budget / 2), limit)
     reads = _latest_reads(transcript.turns)
     mask_budget = min(budget, 2 * mask_from)
     stale = _maskable(transcript.turns, reads, mask_budget)
-    if masks_early and stale and (is_forced or _tokens(stale) >= mask_budget * WORTH_MASKING):
+    if masks_early and stale and (by_hand or _tokens(stale) >= mask_budget * WORTH_MASKING):
         return _mask(stale, transcript)
     if not is_full:
         return None
@@ -72,18 +122,47 @@ def due(state: State, by_hand: bool = False) -> e.JournaledEvent | None:
     newest = transcript.turns[-options.compact_keep :] if options.compact_keep else ()
     recent = max(recent, min(most, sum(turn.all_tokens for turn in newest)))
     kept = _turns_to_keep(transcript, reads, recent, min(files, room * MAX_KEPT - recent))
-    dropped = [turn for turn in transcript.turns if turn.seq not in kept and turn.seq != transcript.digest_seq]
+    dropped = _dropped(transcript, kept)
     is_over = transcript.size >= limit
-    if dropped and (is_forced or is_over or sum(turn.all_tokens for turn in dropped) >= budget * DIGEST):
-        has_room = not transcript.ceiling and transcript.size * transcript.correction < model.context_window
-        if options.compact_summary and state.task and has_room and not is_forced:
-            return e.SummaryRequested(text=SUMMARY_REQUEST)
-        merged = digest.merge(transcript.digest, dropped, transcript.summary or "", options, int(budget * DIGEST))
-        text = digest.render(merged, state)
-        return e.HistoryCompacted(
-            digest=merged, text=text, kept=tuple(sorted(kept)), tokens_freed=_freed(dropped, transcript)
-        )
+    if dropped and (by_hand or is_over or sum(turn.all_tokens for turn in dropped) >= budget * DIGEST):
+        return Cut(kept, int(budget * DIGEST))
     return _mask_largest(transcript, limit) if is_over else None
+
+
+def _masks_early(options: TaskOptions, is_free: bool) -> bool:
+    """Whether old output is masked before the budget is reached. At `auto`, that must cost no cache."""
+    if options.compact_threshold or options.mask_from:
+        return True
+    return is_free if options.compact == "auto" else options.compact != "max"
+
+
+def _digest(state: State, cut: Cut, summary: str = "", opening: UserEntry | None = None) -> e.HistoryCompacted:
+    """`opening` is the provider's own compaction, which takes the place of the summary."""
+    assert state.options
+    transcript = state.history
+    dropped = _dropped(transcript, cut.kept)
+    earlier = replace(transcript.digest, summary="") if opening else transcript.digest
+    merged = digest.merge(earlier, dropped, summary, state.options, cut.digest_tokens)
+    return e.HistoryCompacted(
+        digest=merged,
+        text=digest.render(merged, state, is_last=opening is not None),
+        kept=tuple(sorted(cut.kept)),
+        tokens_freed=_freed(dropped, transcript),
+        opening=opening,
+    )
+
+
+def _dropped(transcript: Transcript, kept: set[int]) -> list[Turn]:
+    return [turn for turn in transcript.turns if turn.seq not in kept and turn.seq != transcript.digest_seq]
+
+
+def _tail(transcript: Transcript, kept: set[int]) -> Sequence[Turn]:
+    """Returns the turns that can follow the provider's own compaction: the last kept ones, from a reply on."""
+    start = len(transcript.turns)
+    while start and transcript.turns[start - 1].seq in kept:
+        start -= 1
+    newest = transcript.turns[start:]
+    return newest[first_reply(newest) :]
 
 
 def breakdown(transcript: Transcript) -> dict[str, int]:
@@ -110,10 +189,18 @@ def _latest_reads(turns: Sequence[Turn]) -> set[int]:
             paths = started.intent.reads
             if not (result.masked or result.arguments in later or later.issuperset(paths)):
                 latest.add(result.seq)
-            call = unwrap(ToolCall(id=started.call_id, name=result.entry.name, arguments=result.arguments))
-            is_whole = {"offset", "limit", "symbol"}.isdisjoint(msgspec.json.decode(call.arguments))
-            later.update((result.arguments, *paths) if is_whole else (result.arguments,))
+            later.update((result.arguments, *paths) if _reads_whole(result) else (result.arguments,))
     return latest
+
+
+def _reads_whole(result: Result) -> bool:
+    """Whether the call gave nothing but its paths. Any other argument may have chosen a part."""
+    call = unwrap(ToolCall(id=result.entry.call_id, name=result.entry.name, arguments=result.arguments))
+    try:
+        arguments = msgspec.json.decode(call.arguments, type=dict[str, object])
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return sum(map(bool, arguments.values())) == 1
 
 
 def _maskable(turns: Sequence[Turn], reads: set[int], budget: float) -> list[Result]:

@@ -9,6 +9,8 @@ from teatro_core.messages.model import AssistantEntry
 from teatro_core.messages.tasks import TaskOptions
 
 MAX_REQUEST_LENGTH, MAX_DECISION_LENGTH, MAX_COMMAND_LENGTH = 2_000, 400, 160
+GO_ON = "Go on with the user's latest request."
+GO_ON_AFTER_TURNS = "The turns above came after these. Any request below is repeated, not new: go on where you were."
 
 
 def merge(earlier: Digest, dropped: list[Turn], summary: str, options: TaskOptions, tokens: int) -> Digest:
@@ -22,6 +24,8 @@ def merge(earlier: Digest, dropped: list[Turn], summary: str, options: TaskOptio
             decisions.append(_cut(turn.entry.text, MAX_DECISION_LENGTH))
         elif isinstance(turn.entry, AssistantEntry) and turn.entry.text.strip():
             decisions.append(("" if turn.entry.calls else "Answered: ") + _cut(turn.entry.text, MAX_DECISION_LENGTH))
+        elif turn.thought.strip():  # Some models say all that they find between calls as reasoning.
+            decisions.append(f"Thought: …{_cut(turn.thought, MAX_DECISION_LENGTH)} ({handle_of(turn.seq)})")
         for result in turn.results:
             started = result.started
             if started is None:
@@ -50,7 +54,8 @@ def merge(earlier: Digest, dropped: list[Turn], summary: str, options: TaskOptio
     )
 
 
-def render(digest: Digest, state: State) -> str:
+def render(digest: Digest, state: State, is_last: bool) -> str:
+    """With `is_last`, the digest follows the turns that were kept, and the current request comes after it."""
     plan = state.plan
     sections = {
         "Earlier requests, already dealt with unless the current one says otherwise": digest.requests,
@@ -64,8 +69,11 @@ def render(digest: Digest, state: State) -> str:
         "Standing goal": (state.goal,) if state.goal else (),
     }
     lines = [
-        f"[A digest of {digest.turns} earlier turns. `recall` returns a handle's text whole, and searches everything "
-        f"when given the handle {WHOLE_HISTORY!r} and a pattern. Go on with the user's latest request.]",
+        f"[A digest of {digest.turns} earlier turns. Their messages, reasoning and results are gone from your context, "
+        "and so is the text of the files read in them: read a file again before you rely on it. The lists below hold "
+        "only the newest entries. All of it is stored, and the tool `recall` in `toolbox` brings it back: give it a "
+        f"handle such as r12, or the handle {WHOLE_HISTORY!r} and a pattern to search everything. "
+        f"{GO_ON_AFTER_TURNS if is_last else GO_ON}]",
         state.context,
     ]
     lines += (f"\n{title}:\n" + "\n".join(f"- {item}" for item in items) for title, items in sections.items() if items)

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from teatro_actors.kernel.history.transcript import fold_history
-from teatro_actors.kernel.loop import recap
+from teatro_actors.kernel.loop import output_limit, recap
 from teatro_actors.kernel.loop.progress import Progress
 from teatro_actors.kernel.loop.state import PendingCall, State, Task, add_usage, with_call
 from teatro_actors.kernel.loop.tools import unwrap
@@ -51,6 +51,8 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
             notes = {} if ending and (ending.reminders or ending.deferred_reminders) else state.host_notes
             if ending and event.status == "cancelled" and not ending.options.direct:
                 state = replace(state, recap=recap.after_cancelling(ending.reply_count))
+            elif ending and ending.cut_short:
+                state = replace(state, recap=output_limit.CUT_TEXT)
             unread = state.unread + (ending.queued if ending else ())
             return replace(state, task=None, last_end=event, host_notes=notes, unread=unread)
         case e.InputRefused():  # The date, the mode and the hosts' notes may have gone with it.
@@ -146,7 +148,8 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
         case e.SystemReminder(kind="checks_failed"):
             return replace(task, final=None, repairs=(*task.repairs, task.call_count))
         case e.SystemReminder():
-            return replace(task, reminders=(), final=None, sent_back=task.sent_back + (task.final is not None))
+            sent_back = task.sent_back + (task.final is not None)
+            return replace(task, reminders=(), final=None, cut_short=False, sent_back=sent_back)
         case e.ErrandBegun():
             return replace(task, open_calls=(PendingCall(event.call, internal=event), *task.open_calls))
         case e.PauseEnded():

@@ -11,6 +11,7 @@ from teatro_actors.kernel.loop import (
     hooks,
     hosting,
     limits,
+    output_limit,
     prompt,
     recap,
     subagents,
@@ -120,15 +121,16 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
         case ModelReplied() | ModelFailed() if stimulus.request != request_id(state):
             return []
         case ModelReplied() if task.summarising:
-            return [e.SummaryWritten(text=stimulus.text, usage=stimulus.usage)]
+            return compaction.after_summary(state, stimulus)
         case ModelFailed() if task.summarising:
-            return [e.SummaryWritten(text="")]
+            return compaction.after_summary(state, None)
         case ModelReplied() as m:
             reply = e.AssistantComplete(
                 text=m.text, calls=m.calls, reasoning=m.reasoning, usage=m.usage, replay=m.replay, cut_short=m.cut_short
             )
             notices = [e.SystemNotice(text=notice) for notice in m.notices]
-            return [*notices, reply, *limits.warnings(task, world.external.today, m.usage)]
+            cut = output_limit.after_cut_calls(state) if m.cut_short and m.calls else []
+            return [*notices, reply, *cut, *limits.warnings(task, world.external.today, m.usage)]
         case r.Answer() if task.pause and task.pause.call_id == stimulus.call_id:
             going_on = limits.go_on(state, task, task.pause, stimulus.text, world.external)
             return going_on or [ended(task, "stopped", world.now, task.pause.text)]
@@ -175,16 +177,16 @@ def _advance(state: State, task: Task, world: World) -> Events:
             reason = result.blocked or (result.content if result.error else "")
             return [ended(replace(task, final="" if result.error else result.content), status, world.now, reason)]
         case "answered":
-            return _after_answer(task, world.now)
+            return _after_answer(state, task, world.now)
         case "thinking":
             return _before_request(state, task, world)
 
 
-def _after_answer(task: Task, now: float) -> Events:
+def _after_answer(state: State, task: Task, now: float) -> Events:
     if task.queued:
         return [e.UserMessage(text=task.queued[0])]
     if task.cut_short:
-        return [ended(task, "stopped", now, "The reply reached the model's output limit. Continue with --continue.")]
+        return output_limit.ask_again(task) or [ended(task, "stopped", now, output_limit.reason_to_stop(state))]
     return finishing.advance(task) or [replace(_concluded(task, now), checks=checks.results(task))]
 
 
@@ -209,7 +211,7 @@ def _before_request(state: State, task: Task, world: World) -> Events:
         return [ended(task, "stopped", now, f"{limit.text} {limit.remedy}")]
     if hosting.waits_for_worker(task):
         return []
-    if shrinking := compaction.due(state):
+    if shrinking := compaction.due(state, now):
         return [shrinking]
     return _refused(state, task, task.overflow, now) if task.overflow else []
 

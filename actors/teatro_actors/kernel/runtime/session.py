@@ -266,6 +266,8 @@ class Session:
             offset=offset,
             entries=entries,
             prefix=None if offset else state.prefix,
+            tokens=round(history.size * history.correction),
+            compact_before=history.compact_before,
         )
 
 

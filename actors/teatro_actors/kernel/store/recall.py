@@ -41,7 +41,7 @@ def _text_of(event: e.JournaledEvent) -> str:
         case e.UserMessage():
             return f"{event.attached}\n{event.text}".lstrip()
         case e.AssistantComplete():
-            return event.text
+            return f"{event.reasoning}\n{event.text}".strip()
     return ""
 
 

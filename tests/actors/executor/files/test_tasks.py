@@ -91,6 +91,6 @@ def test_a_read_that_is_masked_does_not_allow_a_replacement(stage, model):
     reads = [call("read_file", path="large", **span) for span in ({"limit": 1500}, {"offset": 1501}, {})]
     filler = [bash(f"printf '%020000d' {number}") for number in range(4)]
     model.play(*reads, *filler, Reply(calls=[write("large")]), "Done.")
-    stage.run("--yolo", "replace it")
+    stage.run("--yolo", "--compact", "standard", "replace it")
     assert "Masked" in model.requests[-1].results[1]
     assert contents(stage, "large") == ["old\n"]

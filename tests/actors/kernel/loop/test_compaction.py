@@ -12,9 +12,10 @@ from tests.support.stage import EDIT_IN_PLACE
 PLAN = call("plan", goal="Count everything", phases=[{"title": "Count the rows", "state": "doing"}])
 
 
-def in_order(model, move):
-    """Compaction hides how many turns there were, so these scripts go by the number of the request."""
-    model.play(lambda request: move(len(model.requests) - 1, request))
+def in_order(model, move, summary="Rows were counted."):
+    """Compaction hides how many turns there were, so these scripts count the requests, but for those for a summary."""
+    steps = itertools.count()
+    model.play(lambda request: summary if request.wants_summary else move(next(steps), request))
 
 
 def printing(step, size):
@@ -31,6 +32,26 @@ def history_of(request):
     return request.body[request.body.index(b'"messages"') : request.body.rindex(b"]")]
 
 
+def test_with_a_window_of_a_million_tokens_each_of_100_requests_extends_the_one_before(stage, model):
+    for number in range(33):
+        lines = (f"value_{number}_{line} = 'the text of line {line} in this file'\n" for line in range(250))
+        (stage.project / f"part{number}.txt").write_text("".join(lines))
+
+    def move(step, _):
+        number, kind = divmod(step, 3)
+        path, name = f"part{number}.txt", f"value_{number}_7 "
+        edit = call("edit_file", path=path, edits=[{"find": name, "replace": "changed "}])
+        moves = call("read_file", path=path), call("grep", pattern=f"value_{number}_1"), edit
+        return moves[kind] if step < 99 else "Done."
+
+    in_order(model, move)
+    stage.run("--yolo", "--quiet", "--context-window", 1_000_000, "rename the values")
+    assert len(model.requests) == 100 and len(model.requests[-1].body) // 4 > 150_000
+    for earlier, later in itertools.pairwise(model.requests):
+        assert later.body.startswith(earlier.body.removesuffix(b"]}"))
+    assert all("changed = " in path.read_text() for path in stage.project.glob("part*.txt"))
+
+
 def test_a_thousand_steps_fit_a_small_window_and_keep_their_goal(stage, model):
     def move(step, request):
         if step == 1001:
@@ -41,13 +62,13 @@ def test_a_thousand_steps_fit_a_small_window_and_keep_their_goal(stage, model):
 
     in_order(model, move)
     stage.run("--yolo", "--quiet", "-t", "2000", "--context-window", "32000", "count every row, then say so")
-    assert len(model.requests) == 1004
+    assert sum(not request.wants_summary for request in model.requests) == 1004
     for request in model.requests:
         assert len(request.body) // 4 < 32_000
         assert_paired(request)
     last = model.requests[-1]
     assert b"count every row, then say so" in last.body
-    assert b"[doing] Count the rows" in last.body
+    assert b"[doing] Count the rows" in last.body and b"Rows were counted." in last.body
     assert last.results[-1] == f"step-3-begins\n{3:08000}\n"
     with stage.client() as client:
         events = [type(event).__name__ for event in client.attach(follow=False)]
@@ -106,7 +127,7 @@ def test_the_settings_say_how_much_a_digest_leaves(stage, model, settings, turns
     configure(stage, compaction=settings)
     talk = Reply("word " * 800, PLAN.calls)
     in_order(model, lambda step, _: talk if step < 17 else "Done.")
-    stage.run("--context-window", "20000", "work on it")
+    stage.run("--compact", "standard", "--context-window", "20000", "work on it")
     counts = [len(request.results) for request in model.requests]
     assert next(after for before, after in itertools.pairwise(counts) if after < before) in turns
 
@@ -160,16 +181,8 @@ def test_compacting_by_hand_keeps_the_goal_and_tells_old_requests_from_the_new(s
 
 
 @pytest.mark.parametrize("summary", ["I learned that rows are long.", Refusal(400, "no")])
-def test_the_model_can_write_a_summary_and_its_failure_costs_nothing(stage, model, summary):
-    (stage.project / ".teatro").mkdir()
-    (stage.project / ".teatro/config.json").write_text(json.dumps({"compaction": {"summary": True}}))
-
-    def move(step, request):
-        if "about to be dropped" in request["messages"][-1]["content"]:
-            return summary
-        return printing(step, 6000) if step < 16 else "Done."
-
-    in_order(model, move)
+def test_the_model_writes_a_summary_and_its_failure_costs_nothing(stage, model, summary):
+    in_order(model, lambda step, _: printing(step, 6000) if step < 16 else "Done.", summary)
     run = stage.run("--yolo", "--compact", "max", "--context-window", "20000", "work on it")
     assert run.stdout == "Done.\n"
     assert b"A digest of" in model.requests[-1].body

@@ -15,7 +15,7 @@ from tests.support.progress import every_round_makes_progress  # noqa: F401
 
 WORLD = reducer.World(Catalogue(), 0)
 MODEL = Model(provider="p", name="m", base_url="u", context_window=16_000)
-OPTIONS = TaskOptions(project="/p", folder="/p", models=(MODEL,))
+OPTIONS = TaskOptions(project="/p", folder="/p", models=(MODEL,), compact_summary=False)
 
 
 def effects(state):
