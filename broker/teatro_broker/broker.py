@@ -1,7 +1,9 @@
 """The broker's process: it admits local peers, answers their requests, and exits when nobody needs it."""
 
 import os
+import resource
 import signal
+import sys
 import time
 from _operator import _compare_digest as same_secret  # hmac would load OpenSSL
 from typing import TYPE_CHECKING
@@ -24,6 +26,11 @@ ToBroker = m.Hello | m.Busy | m.ListProcesses | m.GiveWay | m.Load | m.ListWorke
 TICK_SECONDS = 0.25
 PING_SECONDS = 1
 RETURN_SECONDS = 5  # how long the workers of a restarted broker are given to come back
+MAX_MEMORY = 2 * 2**30  # The largest message is held about five times over on its way through.
+
+
+def _peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 class Broker(Router):
@@ -32,6 +39,7 @@ class Broker(Router):
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
         self.started = time.time()
+        self.first_peak = _peak_memory()  # It may be inherited from a larger process.
         self.busy = True  # until the kernel says otherwise
         self.giving_way = False
         self.last_ping = time.monotonic()
@@ -64,10 +72,21 @@ class Broker(Router):
                 break
             if now >= next_tick:
                 next_tick = now + TICK_SECONDS
+                self._restart_if_flooded()
                 if not self._tick(now):
                     break
         self.relays.close()
         self.context.destroy(linger=200)
+
+    def _restart_if_flooded(self) -> None:
+        """ZeroMQ bounds neither the parts of a message nor the bytes in its queues, and does not tell whose they are.
+
+        The supervisor starts a new broker, to which every peer repeats what still awaits an answer.
+        """
+        if (grown := _peak_memory() - self.first_peak) > MAX_MEMORY:
+            log("broker", f"peers have filled {grown >> 20} MiB; restarting. If this repeats, look at `teatro peers`")
+            self.relays.close()
+            os._exit(1)
 
     def _receive(self) -> None:
         route, frame = self.socket.recv(), self.socket.recv()

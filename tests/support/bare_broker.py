@@ -20,9 +20,10 @@ from tests.support.peers import expect
 
 RUN = """
 import msgspec, sys
-from teatro_broker.broker import Broker
+from teatro_broker import broker
 from teatro_core.transport.actor import Boot
-Broker(msgspec.json.decode(sys.argv[1], type=Boot)).run()
+broker.MAX_MEMORY = int(sys.argv[2]) or broker.MAX_MEMORY
+broker.Broker(msgspec.json.decode(sys.argv[1], type=Boot)).run()
 """
 ACTORS = ("kernel", "gateway", "executor", "redactor")
 
@@ -36,7 +37,7 @@ ANYONE = decoders(dict.fromkeys((*ACTORS, "client", "worker", "remote", "relay")
 
 
 class BareBroker:
-    def __init__(self, folder):
+    def __init__(self, folder, max_memory=0):
         self.home, self.links = Home(str(folder)), []
         for path in (self.home.run, self.home.sockets):
             os.makedirs(path, 0o700, exist_ok=True)
@@ -46,7 +47,7 @@ class BareBroker:
         peers.save_listening(self.home, peers.Listening("tcp://127.0.0.1:0", "tcp://127.0.0.1:0"))
         (lifeline, self._holder), listener = os.pipe(), startup.listen(self.home.broker_socket).detach()
         boot = Boot("boot", self.home.path, self.actor_token, "", lifeline, listener)
-        command = [sys.executable, "-c", RUN, msgspec.json.encode(boot)]
+        command = [sys.executable, "-c", RUN, msgspec.json.encode(boot), str(max_memory)]
         self.process = subprocess.Popen(
             command, pass_fds=(lifeline, listener), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
