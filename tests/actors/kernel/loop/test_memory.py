@@ -205,12 +205,15 @@ def test_claude_compacts_a_real_task_and_keeps_the_open_rounds_thinking(stage):
         ]
         return response
 
+    recall = streams.Turn(calls=(("call_9", "recall", {"handle": "history", "pattern": "Thought 0"}),))
     with Provider() as provider:
-        provider.play(*map(work, range(4)), streams.anthropic_compaction(), streams.anthropic(streams.Turn(("Done.",))))
+        ending = map(streams.anthropic, (recall, streams.Turn(("Done.",))))
+        provider.play(*map(work, range(4)), streams.anthropic_compaction(), *ending)
         stage.env |= {"TEATRO_BASE_URL": provider.url, "TEATRO_API_KEY": "made-up", "TEATRO_MODEL": MODEL.name}
         run = stage.run("--yolo", "--protocol", "anthropic", "--context-window", 16_000, "count the rows")
     assert run.stdout == "Done.\n"
-    earlier, asked, after = (request.json for request in provider.requests[-3:])
+    earlier, asked, after, recalled = (request.json for request in provider.requests[-4:])
+    assert "Thought 0." in json.dumps(recalled["messages"][-1])
     assert "compaction" in asked and asked["messages"] == earlier["messages"]
     block, reply, results = after["messages"]
     assert (block["content"], reply["content"][0]["thinking"]) == ([streams.CLAUDE_COMPACTION], "Thought 3.")
