@@ -34,4 +34,4 @@ def at_site(options: TaskOptions, site: Site) -> TaskOptions:
     writable = tuple(moved(path) for path in sandbox.writable if is_within(path, options.project))
     hidden = tuple(dict.fromkeys((*map(moved, sandbox.hidden), *site.hidden)))
     sandbox = replace(sandbox, writable=writable, hidden=hidden)
-    return replace(options, project=site.project, folder=site.folder, policy=policy, sandbox=sandbox)
+    return replace(options, project=site.project, folder=site.folder, added_folders=(), policy=policy, sandbox=sandbox)

@@ -223,7 +223,7 @@ class Executor(CallRunner):
         for observer in self._observers:
             await observer.before_call(spec, request.intent, workspace)
         is_approved = tool.effect == "write" or request.unconfined
-        with self._launcher.approved_changes(workspace.options.project) if is_approved else contextlib.nullcontext():
+        with self._launcher.approved_changes(*workspace.options.roots) if is_approved else contextlib.nullcontext():
             try:
                 output = await tool.run(arguments, workspace)
             except Exception as error:  # the observers must hear that the call has ended

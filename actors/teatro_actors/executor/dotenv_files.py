@@ -16,7 +16,6 @@ from teatro_actors.executor.prepare import read_as_utf8
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Excerpt, Text
 from teatro_core.util.files import is_settled
-from teatro_core.util.project import is_within
 from teatro_lib.policy.paths import is_hidden
 from teatro_lib.secrets.file_names import is_dotenv
 
@@ -34,7 +33,7 @@ _LINE_WITHOUT_ITS_NAME = rb"(?i)(?:value|default|string)\W{1,4}\S{8}|^\s*\S{8,}\
 class DotenvFiles:
     def __init__(self, options: TaskOptions) -> None:
         self._options = options
-        self._folders = dict.fromkeys((options.project, options.folder))
+        self._folders = dict.fromkeys((*options.roots, options.folder))
         self._listings: dict[str, tuple[int, list[str]]] = {}
         self._nested: list[str] | None = None
         self._sent: dict[str, tuple[int, int, int]] = {}
@@ -45,7 +44,7 @@ class DotenvFiles:
     def changes(self, named: Iterable[str] = ()) -> Text:
         """Returns the files that are new or changed since the last call, as excerpts that show nothing."""
         if self._nested is None:  # searched for at the first call, so that no task waits for it to start
-            self._nested = list(islice(_nested_files(self._options.project), MAX_FILES))
+            self._nested = [path for root in self._options.roots for path in islice(_nested_files(root), MAX_FILES)]
         files = islice(filter(os.path.isfile, dict.fromkeys(named)), MAX_FILES)
         return self.at_start() + self._changed((*self._nested, *files), only_open=True)
 
@@ -61,7 +60,7 @@ class DotenvFiles:
                 self._sent[path] = stamp
                 # By its real path, so that a link cannot pass off another file's secrets as the project's.
                 real = os.path.realpath(path)
-                if only_open and (not is_within(real, self._options.project) or is_hidden(real, self._options)):
+                if only_open and (not self._options.root_of(real) or is_hidden(real, self._options)):
                     continue
                 data = read_as_utf8(path, MAX_FILE_SIZE if is_dotenv(path) else MAX_NAMED_FILE_BYTES)
                 if data and (is_dotenv(path) or b"\0" not in data):  # A binary file has no names beside its values.

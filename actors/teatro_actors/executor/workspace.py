@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from teatro_core.messages.tasks import TaskContext, TaskOptions
 from teatro_core.messages.tools import Intent, Text
@@ -89,6 +90,10 @@ class Workspace(Struct):
         if path == "~" or path.startswith("~/"):
             path = os.fsdecode(self.environment.get(b"HOME", b"/")) + path[1:]
         return os.path.realpath(os.path.join(self.options.folder, path))
+
+    def as_project(self, root: str) -> "Workspace":
+        """Returns a view in which another folder is the whole project, for code that handles one folder at a time."""
+        return replace(self, options=replace(self.options, project=root, folder=root, added_folders=()))
 
     def state(self, kind: type[T]) -> T:
         """The session's one instance of `kind`, made on first use. An executor's restart loses it."""

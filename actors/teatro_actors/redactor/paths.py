@@ -22,7 +22,7 @@ Request = TypeVar("Request", bound=InspectCall | RunCall)
 
 def masked(path: str, options: TaskOptions, scope: RedactionScope) -> str:
     """The folders that the task's options name are in the journal already, so only the rest is masked."""
-    roots = (root for root in (options.folder, options.project, *options.policy.base_paths) if is_within(path, root))
+    roots = (root for root in (options.folder, *options.roots, *options.policy.base_paths) if is_within(path, root))
     root = max(roots, key=len, default="")
     if (shown := scope.redact(path)) == path or not root:
         return shown

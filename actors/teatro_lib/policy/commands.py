@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from teatro_core.messages.tasks import ShellKind, TaskOptions
-from teatro_core.util.project import is_within
 from teatro_lib.policy import GIT_ROOT, hazards, paths
 from teatro_lib.policy.exposure import exposure, reads_whole_folders
 from teatro_lib.policy.git import git_folders, split_git
@@ -163,7 +162,7 @@ class LineCheck:
                 self.findings.require_approval(f"it gets what earlier commands exported: {listed(self.exported)}")
 
     def check_catastrophe(self, command: Command) -> None:
-        if harm := hazards.catastrophe(command, self.likely, self.options.project, self.options.policy.home):
+        if harm := hazards.catastrophe(command, self.likely, self.options.roots, self.options.policy.home):
             self.findings.require_approval(f"it would {harm}")
 
     def check_limits(self, command: Command) -> None:
@@ -334,7 +333,7 @@ class LineCheck:
                 self.findings.require_approval(f"what is written to {name} may run later, unasked")
             if options.policy.writable and not path:
                 self.findings.require_approval(f"{quoted(word.text)} may be outside the writable paths")
-            elif path and is_within(path, options.project) and not paths.is_writable(path, options):
+            elif path and options.root_of(path) and not paths.is_writable(path, options):
                 self.findings.refuse(f"{name} is outside the writable paths of policy.json")
             subject = name and f"> {name}"
             if not (subject and not self.only_reading and self.rules.allowance([subject])):

@@ -3,7 +3,6 @@
 import re
 
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.util.project import is_within
 from teatro_lib.policy import paths
 from teatro_lib.policy.verdict import SessionContext
 from teatro_lib.policy.words import Command
@@ -19,7 +18,7 @@ def exposure(options: TaskOptions, context: SessionContext) -> tuple[str, str] |
     if options.policy.project_keys:
         return "Landlock cannot hide this project's .teatro/keys.json from it", KEYS_REMEDY
     for path in options.sandbox.hidden:
-        if is_within(path, options.project):
+        if options.root_of(path):
             return f"Landlock cannot hide {paths.shown(path, options)} from it", PATHS_REMEDY
     return None
 

@@ -216,7 +216,8 @@ class _Check:
     def check_command_paths(self, intent: Intent, findings: Findings) -> None:
         options = self.options
         roots = {path for path in intent.reads if path.endswith(GIT_ROOT_FOUND)}
-        if any(word.endswith(GIT_ROOT) for word in self.words) and roots != {options.project + GIT_ROOT_FOUND}:
+        is_known = bool(roots) and roots <= {root + GIT_ROOT_FOUND for root in options.roots}
+        if any(word.endswith(GIT_ROOT) for word in self.words) and not is_known:
             (findings.ask if options.mode == "agent" else findings.refuse)(OTHER_REPOSITORY)
         for path in intent.reads:
             if pattern := paths.hiding_pattern(path, options):
@@ -247,7 +248,7 @@ class _Check:
             check_sites(intent, rules, options, self.context)
             return
         if options.mode == "plan" and "fetches" not in spec.traits:
-            if not intent.writes or not all(is_within(path, options.project) for path in intent.writes):
+            if not intent.writes or not all(map(options.root_of, intent.writes)):
                 findings.refuse("plan mode only stages changes to the project's files", "use --mode agent")
             findings.grounds.append("plan mode only stages it")
             return

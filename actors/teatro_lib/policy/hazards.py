@@ -48,7 +48,7 @@ def locate(word: Word, folder: str | None, home: str) -> str | None:
     return "/" + os.path.normpath(os.path.join(folder or "", text)).lstrip("/")
 
 
-def catastrophe(command: Command, folder: str | None, project: str, home: str) -> str:
+def catastrophe(command: Command, folder: str | None, roots: tuple[str, ...], home: str) -> str:
     """What a command would do that cannot be made good, if anything."""
     name, arguments = command.program, command.arguments
     if name.startswith(DISK_TOOLS) or (name == "diskutil" and any(text.startswith("erase") for text in arguments)):
@@ -72,7 +72,7 @@ def catastrophe(command: Command, folder: str | None, project: str, home: str) -
         if path and (
             path[1:] in SYSTEM
             or is_within(home or "/home", path)
-            or (deletes and (is_within(project, path) or path == project + "/.git"))
+            or (deletes and any(is_within(root, path) or path == root + "/.git" for root in roots))
         ):
             return f"{'delete' if deletes else 'change'} everything in {path}"
     return ""

@@ -59,7 +59,7 @@ def is_private(path: str, options: TaskOptions) -> bool:
 
 
 def is_inside(path: str, options: TaskOptions) -> bool:
-    return is_within(path, options.project) or any(is_within(path, base) for base in options.policy.base_paths)
+    return any(is_within(path, base) for base in (*options.roots, *options.policy.base_paths))
 
 
 def is_writable(path: str, options: TaskOptions) -> bool:

@@ -206,6 +206,7 @@ class ContextReport(Message, frozen=True, kw_only=True):
     seq: int = 0
     choice: ChoiceMade | None = None
     attended_mode: Mode = "agent"
+    added_folders: tuple[str, ...] = ()
 
 
 class LiveSession(Record, frozen=True, kw_only=True):

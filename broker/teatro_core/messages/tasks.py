@@ -77,6 +77,16 @@ class TaskOptions(Record, frozen=True, kw_only=True):
     sandbox: Sandbox = Sandbox()
     shell: ShellKind = "bash"
     peer: str = ""
+    added_folders: tuple[str, ...] = ()  # These are real paths, and none lies in another or in the project.
+
+    @property
+    def roots(self) -> tuple[str, ...]:
+        """Returns the project's own folder, and then the added ones."""
+        return (self.project, *self.added_folders)
+
+    def root_of(self, path: str) -> str:
+        """Returns the one of `roots` that a real path lies in, or nothing."""
+        return next((root for root in self.roots if f"{path}/".startswith(root.rstrip("/") + "/")), "")
 
     def shell_of(self, in_bash: bool) -> ShellKind:
         """Names the shell that runs a call of `bash`. Only the model's own lines are written for `shell`."""

@@ -197,11 +197,13 @@ class ClientMethods(Generic[S]):
         return checkpoints.listing(self.operations)
 
     @method
-    def checkpoint(self, name: str = "", session: int | None = None) -> "Operation[CheckpointInfo]":
-        """Save the project's files as they are now."""
+    def checkpoint(
+        self, name: str = "", session: int | None = None, add_dirs: Sequence[Path] = ()
+    ) -> "Operation[CheckpointInfo]":
+        """Save the project's files as they are now, and those in `add_dirs`."""
         from teatro.services import checkpoints
 
-        return checkpoints.save(self.operations, name, session)
+        return checkpoints.save(self.operations, name, session, add_dirs)
 
     @method
     def undo(self, checkpoint: Ref = "", **options: "Unpack[UndoOptions]") -> "Operation[Restoration]":

@@ -92,6 +92,9 @@ class TaskFlags(msgspec.Struct, frozen=True):
     ] = None
 
     folder: FolderOption = None
+    add_dirs: Annotated[list[str] | None, _value("--add-dir", of="DIR", does="Make a folder part of the project.")] = (
+        None
+    )
     attach: Annotated[list[str] | None, _value("--attach", of="FILE", does="Send a text file or an image.")] = None
     no_stdin: Annotated[bool, _flag("--no-stdin", does="Do not read piped input.")] = False
     as_json: Annotated[bool, _flag("--json", does="Print one JSON object at the end.")] = False
@@ -117,6 +120,7 @@ class TaskFlags(msgspec.Struct, frozen=True):
             "lean": self.lean or None,
             "text_tools": self.text_tools or (self.tool_call_mode and self.tool_call_mode == "xml"),
             "attach": [_as_typed(path, self.folder) for path in self.attach or ()],
+            "add_dirs": [_as_typed(path, self.folder) for path in self.add_dirs or ()],
         }
         return cast(TaskArguments, arguments)
 

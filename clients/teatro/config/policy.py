@@ -13,7 +13,7 @@ from teatro_lib.policy.paths import CREDENTIAL_STORES, CREDENTIAL_VARIABLES
 from teatro_lib.policy.patterns import REGEX_MARK, PatternError, check_pattern
 from teatro_lib.policy.repository import git_program
 from teatro_lib.settings.fields import ALWAYS, Key, Path, Section, flatten
-from teatro_lib.settings.layers import Loaded
+from teatro_lib.settings.layers import Layer, Loaded
 from teatro_lib.settings.schema import Words
 from teatro_lib.settings.trust import KEYS
 
@@ -101,6 +101,14 @@ def build_policy(loaded: Loaded) -> BuiltPolicy:
         project_keys=any(layer.kind == "project" and ":" in layer.files.get(KEYS, "") for layer in loaded.layers),
     )
     return BuiltPolicy(policy, tuple(dict.fromkeys(map(os.path.realpath, found))), tuple(notices))
+
+
+def secret_patterns(layer: Layer, project: str, home: str) -> list[str]:
+    """Returns the patterns of the paths that one layer keeps from every tool."""
+    source = layer.source(POLICY_FILE)
+    secret = flatten(PolicyFile, layer.document(POLICY_FILE), source).get(("secretPaths",), ())
+    blocked = layer.values.get(("tools", "blockedPaths"), ())
+    return _path_patterns(secret, source, project, home) + _path_patterns(blocked, layer.source(), project, home)
 
 
 def _configured_rules(loaded: Loaded) -> Iterator[Rule]:

@@ -176,10 +176,27 @@ class Conversation:
 
     async def resolve(self, goal: str = "", **changes: Any) -> Resolved:
         """Read the settings anew, with `changes` to the arguments, which stay only if they are valid."""
+        self._drop_lost_folders()
         self.resolved = await asyncio.to_thread(self.operations.resolve, goal, {**self.arguments, **changes})
         self.set_arguments(**changes)
+        if self.arguments.get("add_dirs"):  # A link that was named may lead elsewhere later.
+            self.set_arguments(add_dirs=self.resolved.options.added_folders)
         self.frontend.changed()
         return self.resolved
+
+    async def added_folders(self) -> tuple[str, ...]:
+        """Returns the added folders of the next task: this chat's, and its session's."""
+        self._drop_lost_folders()
+        report = await self.client.context(self.session.feed.ref) if self.session else None
+        resolved = await asyncio.to_thread(self.operations.resolve, "", self.arguments, "git_status")
+        return self.operations.with_folders_of(report, resolved).options.added_folders
+
+    def _drop_lost_folders(self) -> None:
+        """A folder that was deleted since it was added would otherwise stop every later message."""
+        for folder in self.resolved.options.added_folders if self.resolved else ():
+            if not os.path.isdir(folder) or os.path.realpath(folder) != folder:
+                self.set_arguments(add_dirs=[each for each in self.arguments["add_dirs"] if each != folder])
+                self._notify(f"The added folder {folder} has moved or is gone, so it is left out.")
 
     async def choose(self, **changes: Any) -> Resolved:
         """Change the mode or the model, for this chat and for whoever opens its session."""

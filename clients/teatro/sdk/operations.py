@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
 from msgspec.json import encode as encode_json
@@ -18,6 +18,7 @@ from teatro.sdk.result import Result, result_of
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.broker import ListProcesses, ListWorkers, Process, WorkerList
+from teatro_core.messages.hosts import AT_HOME
 from teatro_core.messages.tasks import PEER_VARIABLE, SessionChoice, Submit
 from teatro_core.messages.tools import ToolSpec
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
@@ -48,6 +49,7 @@ class TaskArguments(Overrides, total=False):
     background: bool
     data: bytes | str
     attach: Iterable[Path]
+    add_dirs: Sequence[Path]
 
 
 class Operations:
@@ -100,6 +102,11 @@ class Operations:
 
             neutral = "" if arguments.get("trust") else self.home.file(NEUTRAL_FOLDER)
             resolved = with_servers(resolved, self.origin.mcp_servers, neutral)
+        if named := arguments.get("add_dirs"):
+            from teatro.config.added_folders import with_added_folders
+
+            folders = [named] if isinstance(named, str | os.PathLike) else named
+            resolved = with_added_folders(resolved, folders, self.home, self.environment)
         if self.origin is not self:
             from teatro.config.relocate import relocated
 
@@ -112,8 +119,14 @@ class Operations:
         """Starts a task, and returns the session's feed and the task's id."""
         goal = (inputs.checked_arguments if resolved and resolved.options.direct else inputs.checked_goal)(goal)
         resolved = resolved or self.resolve(goal, given)
-        if kept := (yield from self.kept_arguments(resolved, given)):
+        report = yield from self._joined_session(resolved, given)
+        if not resolved.options.direct and (kept := self._kept_choice(report, given)):
             resolved = self.resolve(goal, {**given, **kept})
+        resolved = self.with_folders_of(report, resolved)
+        if resolved.options.added_folders and _label(given.get("on")) not in ("", AT_HOME):
+            raise UsageError(
+                "A worker gets only the project, and no added folder. Leave out --on, or use a new session."
+            )
         data = given.get("data", b"")
         piped = data.encode(errors="replace") if isinstance(data, str) else data
         attachments, images = inputs.gather(piped, given.get("attach", ()), self.folder)
@@ -146,13 +159,28 @@ class Operations:
 
     def kept_arguments(self, resolved: Resolved, given: TaskArguments) -> Operation[dict[str, Any]]:
         """Returns the mode and model of the session that a task will join, where `given` names none."""
+        return self._kept_choice((yield from self._joined_session(resolved, given)), given)
+
+    def with_folders_of(self, session: r.ContextReport | None, resolved: Resolved) -> Resolved:
+        """Gives a task the folders that were added to its session."""
+        if not (session and session.added_folders):
+            return resolved
+        from teatro.config.added_folders import with_kept_folders
+
+        return with_kept_folders(resolved, session.added_folders, self.home, self.environment)
+
+    def _joined_session(self, resolved: Resolved, given: TaskArguments) -> Operation[r.ContextReport | None]:
         wanted = _choice(given, resolved.rejoin)
-        if resolved.options.direct or given.get("memory") or not (wanted.ref or wanted.rejoin):
-            return {}
+        if given.get("memory") or not (wanted.ref or wanted.rejoin):
+            return None
         yield from self.connection.await_current_broker()
         try:
-            report = yield from self.context(wanted.ref or (yield from self.ask_one(r.FindSession(), "")).id or "")
+            return (yield from self.context(wanted.ref or (yield from self.ask_one(r.FindSession(), "")).id or ""))
         except NotFoundError:  # the task makes the session, or reports that there is none
+            return None
+
+    def _kept_choice(self, report: r.ContextReport | None, given: TaskArguments) -> dict[str, Any]:
+        if report is None:
             return {}
         changes, told = choices.restore(choices.overruled(report.choice or e.ChoiceMade(), given), given, self.resolve)
         if told:

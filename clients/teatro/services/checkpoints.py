@@ -1,5 +1,6 @@
 """Lists and saves checkpoints, and goes back to them."""
 
+from collections.abc import Sequence
 from typing import Literal, TypedDict, Unpack
 
 import msgspec
@@ -7,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from teatro.sdk.connection import Operation
 from teatro.sdk.inputs import require_known
-from teatro.sdk.operations import Operations, Ref
+from teatro.sdk.operations import Operations, Path, Ref
 from teatro_core.messages import requests as r
 from teatro_core.messages.checkpoints import TOOL, CheckpointAnswer, CheckpointInfo, CheckpointRequest, Restoration
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
@@ -33,9 +34,9 @@ def listing(operations: Operations) -> Operation[list[CheckpointInfo]]:
     return list((yield from _ask(operations, CheckpointRequest(action="list"))).checkpoints)
 
 
-def save(operations: Operations, name: str, session: int | None) -> Operation[CheckpointInfo]:
+def save(operations: Operations, name: str, session: int | None, add_dirs: Sequence[Path]) -> Operation[CheckpointInfo]:
     request = CheckpointRequest(action="save", ref=name, session=str(session or ""))
-    return (yield from _ask(operations, request)).checkpoints[0]
+    return (yield from _ask(operations, request, add_dirs)).checkpoints[0]
 
 
 def undo(operations: Operations, ref: Ref, **options: Unpack[UndoOptions]) -> Operation[Restoration]:
@@ -79,8 +80,10 @@ def _restore(operations: Operations, request: CheckpointRequest) -> Operation[Re
     return restoration
 
 
-def _ask(operations: Operations, request: CheckpointRequest) -> Operation[CheckpointAnswer]:
-    result = yield from operations.call(TOOL, asdict(request))
+def _ask(
+    operations: Operations, request: CheckpointRequest, add_dirs: Sequence[Path] = ()
+) -> Operation[CheckpointAnswer]:
+    result = yield from operations.call(TOOL, asdict(request), add_dirs=add_dirs)
     if result.status != "done":
         raise TeatroError(result.error or result.final or f"The request was {result.status}.")
     answer = msgspec.json.decode(result.final, type=CheckpointAnswer)

@@ -30,6 +30,7 @@ UNTIMED = {
     "tool browser": "needs a paired Chrome; tests/bench/browser.py times it",
     "tool exit_plan_mode": "waits for the user's approval, which no flag gives",
     "/worktree": "does what `--worktree` does, which is timed",
+    "/add-dir": "only reads the settings again, as `/mode` does",
     "/detach": "ends the chat",
     "/exit": "ends the chat",
 }

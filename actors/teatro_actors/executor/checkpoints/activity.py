@@ -13,7 +13,6 @@ from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.log import log_failure
-from teatro_core.util.project import is_within
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -46,10 +45,10 @@ class Activity:
 
     @property
     def recorder(self) -> "Recorder":
-        from teatro_actors.executor.checkpoints.record import Recorder
+        from teatro_actors.executor.checkpoints.joint_record import recorder_for
 
         if self._recorder is None:
-            self._recorder = _ahead.pop(self.workspace.task, None) or Recorder(self.workspace)
+            self._recorder = _ahead.pop(self.workspace.task, None) or recorder_for(self.workspace)
             self._recorder.workspace = self.workspace  # one that read ahead did not know the session
         return self._recorder
 
@@ -113,9 +112,9 @@ def prepare(workspace: Workspace) -> None:
 def _read_ahead(workspace: Workspace) -> None:
     store = os.path.join(workspace.home.project_store(workspace.options.project), "checkpoints")
     if not may_have_changed(workspace.task) and workspace.task not in _ahead and os.path.isdir(store):
-        from teatro_actors.executor.checkpoints.record import Recorder
+        from teatro_actors.executor.checkpoints.joint_record import recorder_for
 
-        recorder = _ahead[workspace.task] = Recorder(workspace)
+        recorder = _ahead[workspace.task] = recorder_for(workspace)
         _submit(workspace, recorder.read_ahead).add_done_callback(_log_failure)
 
 
@@ -183,7 +182,7 @@ async def after_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
     is_check = disowned is not None
     await _record(activity, workspace, paths, lambda: recorder.after_call(paths, author, disowned or (), is_check))
     for path in paths:
-        if not is_within(path, workspace.options.project):
+        if not workspace.options.root_of(path):
             workspace.warn(f"Undo cannot take back a change to {path}, which is outside the project.")
     if activity.has_job:
         workspace.warn("A background job is running. Undo cannot take back what it writes after this task has ended.")

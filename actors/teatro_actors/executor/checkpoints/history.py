@@ -1,7 +1,9 @@
 """Lists, saves, undoes and redoes checkpoints for the user."""
 
+import os
 import time
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -29,7 +31,10 @@ AnyChange = TypeVar("AnyChange", Change, GitChange)
 
 
 class History:
-    """Serves the user's requests about a project's checkpoints. The `running` tasks are changing files now."""
+    """Serves the user's requests about a project's checkpoints. The `running` tasks are changing files now.
+
+    Each added folder has a history of its own, which does the work on that folder's part of a checkpoint.
+    """
 
     def __init__(self, tree: Tree, request: CheckpointRequest, running: set[str]) -> None:
         self._tree, self._store, self._request, self._running = tree, tree.store, request, running
@@ -41,9 +46,53 @@ class History:
             case "save":
                 return CheckpointAnswer(checkpoints=(self._describe(self._save(" ".join(self._request.ref.split()))),))
             case "undo":
-                return CheckpointAnswer(restoration=self._undo(self._named() or self._latest_change()))
+                return CheckpointAnswer(restoration=self._everywhere(self._named() or self._latest_change()))
             case "redo":
-                return CheckpointAnswer(restoration=self._redo(self._named() or self._latest_undone()))
+                return CheckpointAnswer(restoration=self._everywhere(self._named() or self._latest_undone()))
+
+    def _in_folder(self, folder: str, request: CheckpointRequest) -> "History":
+        tree = Tree(self._store.of_folder(folder), self._tree.workspace.as_project(folder))
+        return History(tree, request, self._running)
+
+    def _parts(self, checkpoint: Checkpoint) -> Iterator[tuple[str, Checkpoint]]:
+        for folder in () if self._store.added_folder else self._store.folders_of(checkpoint.task):
+            if part := self._store.of_folder(folder).of_task(checkpoint.task):
+                yield folder, part
+
+    def _everywhere(self, checkpoint: Checkpoint) -> Restoration:
+        """A conflict in one folder stops the work in all, so each is previewed before any is changed."""
+        if self._store.folders_of(checkpoint.task):
+            planned = self._in_each_folder(checkpoint.task, replace(self._request, preview=True))
+            if self._request.preview or planned.counts.get("conflict"):
+                return planned
+            return self._in_each_folder(checkpoint.task, self._request)
+        return self._act(checkpoint)
+
+    def _in_each_folder(self, task: str, request: CheckpointRequest) -> Restoration:
+        """The project comes last. After a failure its checkpoint is thus unchanged, and a second try does the rest."""
+        checkpoint = self._store.of_task(task)
+        assert checkpoint
+        paths: list[PathAction] = []
+        counts: Counter[str] = Counter()
+        for folder, part in self._parts(checkpoint):
+            if os.path.realpath(folder) != folder or not os.path.isdir(folder):
+                left = PathAction(path=folder, action="keep", reason="this added folder has moved or is gone")
+                paths.append(left)
+                counts[left.action] += 1
+            elif bool(part.undone) == (request.action == "redo"):
+                there = self._in_folder(folder, request)._act(part)
+                paths += [
+                    replace(each, path=f"{each.path} in {folder}" if each.git else f"{folder}/{each.path}")
+                    for each in there.paths
+                ]
+                counts.update(there.counts)
+        done = History(self._tree, request, self._running)._act(checkpoint)
+        counts.update(done.counts)
+        paths = sorted([*done.paths, *paths], key=_urgency)
+        return replace(done, paths=tuple(paths[:PATHS_IN_A_PREVIEW]), counts=dict(counts))
+
+    def _act(self, checkpoint: Checkpoint) -> Restoration:
+        return self._redo(checkpoint) if self._request.action == "redo" else self._undo(checkpoint)
 
     def _save(self, name: str) -> Checkpoint:
         if name.isdecimal() or name.startswith("-") or name.lower() == "list" or len(name) > MAX_NAME_LENGTH:
@@ -54,6 +103,9 @@ class History:
         checkpoint = Checkpoint(self._tree.workspace.task, self._request.session, time.time(), "named", name)
         checkpoint.root = self._tree.scan()
         self._store.save(checkpoint)
+        for folder in self._tree.workspace.options.added_folders:
+            tree = self._in_folder(folder, self._request)._tree
+            tree.store.save(replace(checkpoint, id=0, root=tree.scan()))
         self._store.prune(self._running, checkpoint)
         return checkpoint
 
@@ -76,6 +128,7 @@ class History:
                 or checkpoint.failure
                 or checkpoint.task in self._running
                 or any(self._all_changes(checkpoint))
+                or self._store.folders_of(checkpoint.task)
             ):
                 return checkpoint
         where = "this session" if self._request.session else "this project"
@@ -98,7 +151,8 @@ class History:
         if checkpoint.undone:
             raise UsageError(f"Checkpoint {checkpoint.id} is undone already. `teatro redo` brings its changes back.")
         checkpoint.changes, checkpoint.git_changes = self._all_changes(checkpoint)
-        if checkpoint.failure and not (checkpoint.changes or checkpoint.git_changes):
+        is_alone = not self._store.folders_of(checkpoint.task)
+        if checkpoint.failure and is_alone and not (checkpoint.changes or checkpoint.git_changes):
             raise TeatroError(
                 f"The task in session {checkpoint.session} cannot be undone, because its snapshot failed. "
                 f"{checkpoint.failure} To undo an earlier task, give its number from `teatro undo --list`."
@@ -186,7 +240,8 @@ class History:
         refs = [step for key, step in sorted(git.steps.items()) if not key.startswith(repository.INDEX)]
         every: list[Step | GitStep] = [*refs, *steps, *index]
         applies = not self._request.preview and not any(step.conflict for step in every)
-        if applies and (checkpoint.id or any(not step.reason for step in steps)):
+        has_parts = self._store.folders_of(checkpoint.task)
+        if applies and (checkpoint.id or has_parts or any(not step.reason for step in steps)):
             taken = [step for step in steps if not step.reason]
             restore.check_copies(self._tree, taken)
             checkpoint.packs = list(dict.fromkeys(checkpoint.packs + git.prepare(checkpoint.packs)))
@@ -216,7 +271,7 @@ class History:
             checkpoint.undone = 0 if checkpoint.undone else time.time()
             self._store.save(checkpoint)
         actions = [_action(step) for step in every if step.now != step.target]
-        actions.sort(key=lambda each: (each.action != "conflict", each.action != "keep", not each.reason))
+        actions.sort(key=_urgency)
         counts: dict[str, int] = dict(Counter(each.action for each in actions))
         return Restoration(
             checkpoint=self._describe(checkpoint),
@@ -233,7 +288,10 @@ class History:
             "failed": checkpoint.failure,
             "unfinished": not checkpoint.ended,
         }
-        paths = sorted({change.shown for change in checkpoint.changes if change.gap != IGNORED})
+        parts = {"": checkpoint, **dict(self._parts(checkpoint))}
+        changes = ((folder, change) for folder, part in parts.items() for change in part.changes)
+        paths = sorted({os.path.join(folder, change.shown) for folder, change in changes if change.gap != IGNORED})
+        failures = [f"In {folder}: {part.failure}" for folder, part in parts.items() if folder and part.failure]
         return CheckpointInfo(
             id=checkpoint.id,
             kind=checkpoint.kind,
@@ -244,10 +302,14 @@ class History:
             task=checkpoint.task if checkpoint.kind == "task" else "",
             path_count=len(paths),
             paths=tuple(paths[:PATHS_IN_A_LISTING]),
-            failure=checkpoint.failure,
-            changed_git=bool(checkpoint.git_changes),
+            failure=" ".join([checkpoint.failure, *failures]).strip(),
+            changed_git=any(part.git_changes for part in parts.values()),
             left_a_job=checkpoint.left_a_job,
         )
+
+
+def _urgency(action: PathAction) -> tuple[bool, bool, bool]:
+    return action.action != "conflict", action.action != "keep", not action.reason
 
 
 def _reversed(changes: list[AnyChange]) -> list[AnyChange]:

@@ -53,11 +53,12 @@ def explain(error: TeatroError | OSError) -> str:
 class Recorder:
     """Fills one task's checkpoint. An `author` made the changes since the last look, and is None for the user.
 
-    All but `is_quiet` run in the project's queue.
+    With an `added_folder`, it fills that folder's part. All but `is_quiet` run in the project's queue.
     """
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self._repository = workspace, Repository(workspace)
+    def __init__(self, workspace: Workspace, added_folder: str = "") -> None:
+        self.workspace, self._added_folder = workspace, added_folder
+        self._repository = Repository(self._view)
         self._database: Connection | None = None  # it stays open, because closing it waits for the disk
         self._folder = store.store_folder(workspace.home, workspace.options.project)
         self._listings: dict[bytes, Listing] = {}
@@ -66,6 +67,10 @@ class Recorder:
         self._warnings: list[str] = []
         self._uncovered: list[Change] = []  # those of which the user is yet to be warned
         self._ahead: Entry | None = None  # the project as `read_ahead` found it
+
+    @property
+    def _view(self) -> Workspace:
+        return self.workspace.as_project(self._added_folder) if self._added_folder else self.workspace
 
     def read_ahead(self) -> None:
         """Compares every file before the first command is known, which then needs only what the watch reports."""
@@ -94,7 +99,8 @@ class Recorder:
                 checkpoint.failure = failure = explain(error)
             checkpoint.ended = 0
             tree.store.save(checkpoint)
-            if (is_first or (checkpoint.root and not had_root)) and (count := tree.store.prune({*running}, checkpoint)):
+            has_grown = not self._added_folder and (is_first or (checkpoint.root and not had_root))
+            if has_grown and (count := tree.store.prune({*running}, checkpoint)):
                 self._warnings.append(f"To stay within its limits, undo has dropped {count} of its oldest checkpoints.")
             if not paths and self._watch and self._watch.peek():  # the user wrote while a snapshot was being taken
                 failure = self._look(tree, checkpoint, author) or failure
@@ -132,7 +138,9 @@ class Recorder:
                 self._look(tree, checkpoint, author, written, written, everything=True, ended=ended)
                 checkpoint.ended, checkpoint.left_a_job = ended, left_a_job
                 checkpoint.latest = checkpoint.git = None
-                if checkpoint.failure or checkpoint.git_changes or any(map(_is_worth_keeping, checkpoint.changes)):
+                has_changes = checkpoint.git_changes or any(map(_is_worth_keeping, checkpoint.changes))
+                has_parts = not self._added_folder and tree.store.folders_of(checkpoint.task)
+                if checkpoint.failure or has_changes or has_parts:
                     tree.store.save(checkpoint)
                 else:
                     tree.store.drop(checkpoint.id)
@@ -151,20 +159,21 @@ class Recorder:
             self._database = self._database or store.connect(workspace.home, project)
             with store.using(self._database, self._folder, self._listings) as opened:
                 new = Checkpoint(workspace.task, workspace.session.rpartition("#")[2], time.time(), pending={})
-                yield Tree(opened, workspace, self._repository, self._watch), opened.of_task(workspace.task) or new
+                own = opened.of_folder(self._added_folder) if self._added_folder else opened
+                yield Tree(own, self._view, self._repository, self._watch), own.of_task(workspace.task) or new
         except BaseException:
             self._is_following = False
             raise
 
     def _report(self, failure: str) -> Report:
-        if gaps := [f"{change.shown} ({change.gap})" for change in self._uncovered]:
+        if gaps := [f"{os.path.join(self._added_folder, each.shown)} ({each.gap})" for each in self._uncovered]:
             more = f" and {len(gaps) - PATHS_IN_A_WARNING} more" if len(gaps) > PATHS_IN_A_WARNING else ""
             self._warnings.append(f"Undo cannot take back the change to {', '.join(gaps[:PATHS_IN_A_WARNING])}{more}.")
         warnings, self._warnings, self._uncovered = self._warnings, [], []
         return Report(failure, tuple(warnings))
 
     def _relative(self, paths: Iterable[str]) -> list[bytes]:
-        project = self.workspace.options.project
+        project = self._added_folder or self.workspace.options.project
         inside = [path for path in paths if path != project and is_within(path, project)]
         return [os.fsencode(os.path.relpath(path, project)) for path in inside]
 

@@ -1,5 +1,6 @@
 """Stores a project's checkpoints in one SQLite file, with contents by digest and each folder as it was last seen."""
 
+import copy
 import hashlib
 import os
 import sqlite3
@@ -129,6 +130,11 @@ def digest_of(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()[:20]
 
 
+def _folder_in(key: str) -> str:
+    """Returns the added folder that a row's key names, or nothing for the project's own rows."""
+    return "".join(key.partition("/")[1:])
+
+
 def store_folder(home: Home, project: str) -> str:
     return os.path.join(home.project_store(project), "checkpoints")
 
@@ -170,11 +176,24 @@ def _explained(folder: str) -> Iterator[None]:
 
 
 class Store:
-    """Reads and writes the database. `listings` caches the latest, since each look reads what the last one wrote."""
+    """Reads and writes the database. `listings` caches the latest, since each look reads what the last one wrote.
+
+    A checkpoint has one more row for each added folder, which is called a part. Its key is the task's id and then that
+    folder's path. `of_folder` gives a store that sees those rows in place of the project's.
+    """
 
     def __init__(self, database: sqlite3.Connection, folder: str, listings: dict[bytes, Listing]) -> None:
         self._database, self.folder, self._listings = database, folder, listings
         self.room = MAX_STORE_SIZE - self._size()
+        self.added_folder = ""
+
+    def of_folder(self, added_folder: str) -> "Store":
+        store = copy.copy(self)
+        store.added_folder, store.room = added_folder, MAX_STORE_SIZE - self._size()
+        return store
+
+    def _key(self, path: bytes) -> bytes:
+        return b"%b\0%b" % (os.fsencode(self.added_folder), path) if self.added_folder else path
 
     def _size(self) -> int:
         pages, free, size = (
@@ -270,34 +289,46 @@ class Store:
 
     def seen(self, path: bytes) -> tuple[bytes, bytes]:
         """Returns the signature that a folder had when it was last read, and the digest of its listing then."""
-        row = self._database.execute("SELECT signature, digest FROM seen WHERE path = ?", (path,)).fetchone()
+        row = self._database.execute("SELECT signature, digest FROM seen WHERE path = ?", (self._key(path),)).fetchone()
         return row or (b"", b"")
 
     def details(self, path: bytes) -> bytes:
-        return bytes(self._database.execute("SELECT details FROM seen WHERE path = ?", (path,)).fetchone()[0])
+        row = self._database.execute("SELECT details FROM seen WHERE path = ?", (self._key(path),)).fetchone()
+        return bytes(row[0])
 
     def remember(self, path: bytes, signature: bytes, digest: bytes, details: bytes) -> None:
-        self._database.execute("REPLACE INTO seen VALUES (?, ?, ?, ?)", (path, signature, digest, details))
+        self._database.execute("REPLACE INTO seen VALUES (?, ?, ?, ?)", (self._key(path), signature, digest, details))
 
     def save(self, checkpoint: Checkpoint) -> None:
         if not checkpoint.id:
-            row = (checkpoint.task, checkpoint.kind == "named", checkpoint.started)
+            row = (checkpoint.task + self.added_folder, checkpoint.kind == "named", checkpoint.started)
             added = self._database.execute("INSERT INTO checkpoints (task, named, started) VALUES (?, ?, ?)", row)
             checkpoint.id = added.lastrowid or 0
         body = msgpack.encode(checkpoint)
         self._database.execute("UPDATE checkpoints SET body = ? WHERE id = ?", (body, checkpoint.id))
 
     def drop(self, number: int) -> None:
-        self._database.execute("DELETE FROM checkpoints WHERE id = ?", (number,))
+        for (task,) in self._database.execute("SELECT task FROM checkpoints WHERE id = ?", (number,)).fetchall():
+            folders = ["", *([] if self.added_folder else self.folders_of(task))]
+            self._database.executemany("DELETE FROM checkpoints WHERE task = ?", [(task + each,) for each in folders])
 
     def of_task(self, task: str) -> Checkpoint | None:
-        row = self._database.execute("SELECT body FROM checkpoints WHERE task = ?", (task,)).fetchone()
-        return msgpack.decode(row[0], type=Checkpoint) if row else None
+        return next(self._read([task + self.added_folder]), None)
+
+    def folders_of(self, task: str) -> list[str]:
+        """Returns the added folders for which a task's checkpoint has a part."""
+        return sorted(key[len(task) :] for key in self._keys() if key.startswith(task + "/"))
 
     def newest_first(self) -> Iterator[Checkpoint]:
-        for (task,) in self._database.execute("SELECT task FROM checkpoints ORDER BY id DESC").fetchall():
-            if checkpoint := self.of_task(task):
-                yield checkpoint
+        return self._read(key for key in self._keys() if _folder_in(key) == self.added_folder)
+
+    def _keys(self) -> list[str]:
+        return [key for (key,) in self._database.execute("SELECT task FROM checkpoints ORDER BY id DESC")]
+
+    def _read(self, keys: Iterable[str]) -> Iterator[Checkpoint]:
+        for key in keys:
+            if row := self._database.execute("SELECT body FROM checkpoints WHERE task = ?", (key,)).fetchone():
+                yield msgpack.decode(row[0], type=Checkpoint)
 
     def forget(self, sessions: set[str]) -> None:
         """Drops the checkpoints of these sessions, and leaves no trace on disk of what only they held."""
@@ -311,7 +342,7 @@ class Store:
     def prune(self, spared: set[str], newest: Checkpoint) -> int:
         """Drops the oldest checkpoints beyond the limits, but not those of the tasks in `spared`. Returns how many."""
         rows = self._database.execute("SELECT id, task, named, started FROM checkpoints ORDER BY id DESC").fetchall()
-        rows = [row for row in rows if row[1] not in spared and row[1] != newest.task]
+        rows = [row for row in rows if row[1] not in spared and row[1] != newest.task and not _folder_in(row[1])]
         named, tasks, now = [row for row in rows if row[2]], [row for row in rows if not row[2]], time.time()
 
         def beyond(slack: float) -> set[int]:
@@ -337,7 +368,8 @@ class Store:
         quarter = MAX_STORE_SIZE // 4
         if not quarter <= self.room < 2 * quarter:
             return self.room < quarter
-        needed = self._needed([newest])[0]
+        latest_parts = {_folder_in(key): key for key in reversed(self._keys()) if _folder_in(key)}
+        needed = self._needed([newest, *self._read(latest_parts.values())])[0]
         sizes = self._database.execute("SELECT digest, length(data) FROM contents")
         return newest.root is not None and sum(size for digest, size in sizes if digest not in needed) > quarter
 
@@ -359,7 +391,7 @@ class Store:
         return needed, listed
 
     def _sweep(self) -> None:
-        for table, kept in zip(("contents", "seen"), self._needed(self.newest_first()), strict=True):
+        for table, kept in zip(("contents", "seen"), self._needed(self._read(self._keys())), strict=True):
             doomed = [row for row in self._database.execute(f"SELECT rowid, digest FROM {table}") if row[1] not in kept]
             self._database.executemany(f"DELETE FROM {table} WHERE rowid = ?", (row[:1] for row in doomed))
         self._database.executescript("PRAGMA incremental_vacuum; BEGIN IMMEDIATE")

@@ -115,7 +115,7 @@ class Scope:
             return f"[Ignored by git, and searched only as `path`: {', '.join(examples[:MAX_NAMED])} and the like.]\n"
         if is_empty == bool(self._ignores.git):  # Git has listed them all, or without it there is a match to go on.
             return ""
-        folders = folders_down(self.workspace.options.project, self.folder)
+        folders = folders_down(self.workspace.options.root_of(self.folder) or self.folder, self.folder)
         if any(os.path.isfile(os.path.join(folder, ".gitignore")) for folder in folders):
             return "[Ignored files are searched only as `path`.]\n"
         return ""

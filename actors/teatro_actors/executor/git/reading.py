@@ -6,17 +6,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+from msgspec.structs import replace
+
 from teatro_actors.executor.files.paths import entry, is_left_out, printable
 from teatro_actors.executor.tool import ToolError, clip, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tasks import FIRST
 from teatro_core.messages.tools import Output
-from teatro_core.util.project import is_within
+from teatro_core.util.project import find_project, is_within
 from teatro_lib.git import calls, gaps
 from teatro_lib.git.changes import Patches, literal, status
 from teatro_lib.git.program import MAX_SECONDS, Finished, Git, Launch, launch_directly
 
 MAX_PATCH_BYTES = 32 * 2**20
+
+Reading = calls.Status | calls.Diff | calls.Log
 
 
 def repository_of(workspace: Workspace) -> Git:
@@ -25,23 +29,46 @@ def repository_of(workspace: Workspace) -> Git:
     return Git(workspace.options.project, workspace.variables, launch=launch)
 
 
-async def read(call: calls.Status | calls.Diff | calls.Log, workspace: Workspace) -> Output:
+async def read(call: Reading, workspace: Workspace) -> Output:
+    project, shares = workspace.options.project, _by_root(call, workspace)
+    data, left_out, warnings = b"", 0, []
     with _through_launcher(workspace) as launch:
-        git = Git(workspace.options.project, workspace.variables, launch=launch)
-        data, left_out = await asyncio.to_thread(_gather, call, git, workspace)
-        warnings = await asyncio.to_thread(_warnings, call, git, workspace)
+        for root, share in shares.items():
+            top = root if root == project else find_project(root, workspace.variables.get("HOME", "/"))
+            if root != project:
+                data += os.fsencode(("\n" if data else "") + f"In {top}:\n")
+                if not os.path.exists(top + "/.git"):
+                    data += b"It is not a git repository, so its changes cannot be shown.\n"
+                    continue
+            git = Git(top, workspace.variables, launch=launch)
+            shown, hidden = await asyncio.to_thread(_gather, share, git, workspace)
+            data, left_out = data + shown, left_out + hidden
+            warnings += await asyncio.to_thread(_warnings, share, git, workspace)
     limit, notes = workspace.output_limit, [f"[{warning}]\n" for warning in warnings]
     end = len(data) if len(data) <= limit else data.rfind(b"\n", 0, limit) + 1 or limit
     if end < len(data):
         notes.append(f"[Cut after {end} of {len(data)} bytes. Ask for fewer paths to see the rest.]\n")
     if left_out:
         notes.append(f"[Secret paths left out: {left_out}]\n")
-    if workspace.options.folder != git.root and not isinstance(call, calls.Log):
-        notes.append(f"[These paths start from {git.root}.]\n")
+    if project in shares and workspace.options.folder != project and not isinstance(call, calls.Log):
+        notes.append(f"[These paths start from {project}.]\n")
     return Output(text=text(clip(data, 0, end), *notes), notices=tuple(warnings))
 
 
-def _gather(call: calls.Status | calls.Diff | calls.Log, git: Git, workspace: Workspace) -> tuple[bytes, int]:
+def _by_root(call: Reading, workspace: Workspace) -> dict[str, Reading]:
+    """Splits a call between the project and its added folders. A commit's name belongs to one repository only."""
+    options = workspace.options
+    if isinstance(call, calls.Status):
+        return dict.fromkeys(options.roots, call)
+    if not call.paths:
+        added = options.added_folders if isinstance(call, calls.Diff) and not call.base else ()
+        return {options.project: call, **{folder: replace(call, paths=(folder,)) for folder in added}}
+    owners = {name: options.root_of(entry(name, workspace)) or options.project for name in call.paths}
+    shares = {root: tuple(name for name in owners if owners[name] == root) for root in options.roots}
+    return {root: replace(call, paths=paths) for root, paths in shares.items() if paths}
+
+
+def _gather(call: Reading, git: Git, workspace: Workspace) -> tuple[bytes, int]:
     """Returns the text, and how many secret paths it leaves out."""
     if isinstance(call, calls.Status):
         return _status(git, workspace)
@@ -56,7 +83,7 @@ def warnings_of(git: Git, workspace: Workspace, paths: Sequence[str] = ()) -> li
     return gaps.warnings_for_changes(git, lambda path: is_left_out(path, workspace), paths)
 
 
-def _warnings(call: calls.Status | calls.Diff | calls.Log, git: Git, workspace: Workspace) -> list[str]:
+def _warnings(call: Reading, git: Git, workspace: Workspace) -> list[str]:
     if isinstance(call, calls.Status):
         return warnings_of(git, workspace)
     if isinstance(call, calls.Diff) and not call.staged:
@@ -72,7 +99,7 @@ def _relative(names: tuple[str, ...], git: Git, workspace: Workspace) -> list[st
 
 
 def _status(git: Git, workspace: Workspace) -> tuple[bytes, int]:
-    entries = status(git)
+    entries = [each for each in status(git) if workspace.options.root_of(os.path.join(git.root, each.path))]
     shown = [each for each in entries if not is_left_out(os.path.join(git.root, each.path).rstrip("/"), workspace)]
     groups: dict[str, list[str]] = {"In conflict": [], "Staged": [], "Unstaged": [], "Untracked": []}
     for staged, unstaged, path in shown:

@@ -103,14 +103,14 @@ class _Bubblewrapped(_Confined):
     def __init__(self, workspace: Workspace, controls: Controls, marker: str) -> None:
         super().__init__(workspace, controls)
         environment = self.environment | {processes.MARKER.encode(): marker.encode()}
-        folder, project = workspace.home.file("run", "pipes", marker), workspace.options.project
+        folder = workspace.home.file("run", "pipes", marker)
         self.layout.copies = {path: copy for path, copy in controls.copies.items() if path in self.layout.within}
-        hidden = [path for path in workspace.options.sandbox.hidden if is_within(path, project)]
-        if hidden and controls.git_folders:
-            from teatro_actors.executor.sandbox.stand_ins import make_stand_ins
+        self.layout.stand_ins, store = {}, folder + "/stand-ins"
+        for root, repository in controls.repositories.items():
+            if hidden := [path for path in workspace.options.sandbox.hidden if is_within(path, root)]:
+                from teatro_actors.executor.sandbox.stand_ins import make_stand_ins
 
-            repository, store = controls.git_folders[0], folder + "/stand-ins"
-            self.layout.stand_ins = make_stand_ins(hidden, project, repository, workspace.environment, store)
+                self.layout.stand_ins |= make_stand_ins(hidden, root, repository, workspace.environment, store)
         self._originals = Stamps(self.layout.stand_ins)
         self._mounted = {path: _inode(path) for path in self._protected}
         self._bwrap = BwrapSandbox(self.layout, self.bash, environment, folder)
@@ -179,7 +179,7 @@ def confine(mechanism: Mechanism, workspace: Workspace, controls: Controls, mark
 def _basis(workspace: Workspace, controls: Controls) -> tuple[object, ...]:
     options = workspace.options
     paths = (controls.paths.keys() - controls.loose, controls.git_folders, dict(controls.copies))
-    return options.project, options.sandbox, options.policy.writable, workspace.environment, paths
+    return options.roots, options.sandbox, options.policy.writable, workspace.environment, paths
 
 
 def _inode(path: str) -> int | None:

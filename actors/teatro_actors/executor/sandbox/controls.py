@@ -23,7 +23,8 @@ class Controls(Struct):
 
     `loose` paths belong to other worktrees, which git must be able to remove. `git_folders` are the repository's
     own, which a commit writes to. A change to one of the `signposts` may bring more control files.
-    `copies` maps a folder to the copy that bubblewrap shows in its place.
+    `copies` maps a folder to the copy that bubblewrap shows in its place, and `repositories` a work tree to its entry
+    in `git_folders`.
     """
 
     paths: dict[str, Kind] = {}
@@ -31,6 +32,7 @@ class Controls(Struct):
     git_folders: list[str] = []
     signposts: list[str] = []
     copies: dict[str, str] = {}
+    repositories: dict[str, str] = {}
 
     def may_run(self, path: str) -> bool:
         """Returns whether git, or a hook or server that the user trusts, could run this file or load code from it."""
@@ -88,6 +90,8 @@ class _Search:
             trees = git_config.values(git_config.parse(git_config.read_text(own + "/config")), "core", "worktree")
             if any(os.path.realpath(os.path.join(own, tree)) == self._project for tree in trees):
                 self._found.git_folders = [own]
+        if self._found.git_folders:
+            self._found.repositories = {self._project: self._found.git_folders[0]}
         return self._found
 
     def _add(self, path: str, kind: Kind) -> None:

@@ -31,7 +31,7 @@ def confined_command(
     if mechanism != "landlock":
         return [*seatbelt.command_prefix(layout), *arguments], environment
     # Landlock cannot protect hooks and settings inside a writable project, and nothing follows a helper's writes.
-    for path in (workspace.options.project, *controls.git_folders):
+    for path in (*workspace.options.roots, *controls.git_folders):
         layout.rules[path] = "read"
     # -E and -P keep the project's modules out of a Python that is not confined yet.
     return [sys.executable, "-EPm", __name__, msgspec.json.encode(layout).decode(), *arguments], environment

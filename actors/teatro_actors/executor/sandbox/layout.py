@@ -100,9 +100,9 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
     may_write = options.sandbox.mode == "workspace"
     rules |= dict.fromkeys(map(os.path.realpath, ("/tmp", "/var/tmp")), "write")
     rules.setdefault(user, "read")  # it may lie in a temporary folder
-    rules |= dict.fromkeys([project, *controls.git_folders], "write" if may_write else "read")
-    if may_write and not is_writable(project, options):
-        rules[project] = "read"
+    rules |= dict.fromkeys([*options.roots, *controls.git_folders], "write" if may_write else "read")
+    if may_write and (closed := [root for root in options.roots if not is_writable(root, options)]):
+        rules |= dict.fromkeys(closed, "read")
         rules |= dict.fromkeys(_writable_parts(options), "write")
     caches = [*_caches(user, project, environment), *named(*CACHE_VARIABLES)] if may_write else []
     for path in [*named("TMPDIR"), *_mac_scratch(named("TMPDIR")), *caches]:
@@ -123,7 +123,7 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
         if kind == "settings":
             layout.within[os.path.realpath(path + "/keys.json")] = "hidden"
     for path in options.sandbox.hidden:
-        (layout.within if is_within(path, project) else rules)[path] = "hidden"
+        (layout.within if options.root_of(path) else rules)[path] = "hidden"
 
     uid = os.getuid()
     sockets = [*SOCKETS, f"/run/user/{uid}", f"/tmp/tmux-{uid}", *named(*SOCKET_VARIABLES)]
@@ -137,7 +137,7 @@ def _writable_parts(options: TaskOptions) -> list[str]:
     """Returns what policy.json's `writablePaths` spell out in the project. A mount cannot follow a wildcard."""
     patterns = (pattern.removesuffix("/**") for patterns in options.policy.writable for pattern in patterns)
     paths = (os.path.normpath(os.path.join(options.project, pattern)) for pattern in patterns)
-    real = (path for path in paths if is_within(path, options.project) and os.path.realpath(path) == path)
+    real = (path for path in paths if options.root_of(path) and os.path.realpath(path) == path)
     return [path for path in real if is_writable(path, options)]
 
 

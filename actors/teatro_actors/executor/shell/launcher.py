@@ -23,6 +23,7 @@ from teatro_lib.sandbox_support import Mechanism
 if TYPE_CHECKING:  # a task that runs no command never loads these
     from teatro_actors.executor.sandbox.confinement import Sandbox
     from teatro_actors.executor.sandbox.watch import Watch
+    from teatro_actors.executor.sandbox.watches import Watches
 
 
 class _Task(Struct):
@@ -53,7 +54,7 @@ class _Session(Struct):
 
     sandbox: "Sandbox | None" = None
     retired: "list[Sandbox]" = []
-    watch: "Watch | None" = None
+    watch: "Watches | None" = None
 
 
 class Launcher:
@@ -137,11 +138,11 @@ class Launcher:
             workspace.warn(words)
 
     @contextlib.contextmanager
-    def approved_changes(self, folder: str) -> Iterator[None]:
+    def approved_changes(self, *roots: str) -> Iterator[None]:
         """What changes in the project meanwhile has passed the gate, and is not reported."""
         with contextlib.ExitStack() as stack:
-            for (project, _), watch in self._watches.items():
-                if project == folder:
+            for (project, folder), watch in self._watches.items():
+                if project in roots or folder in roots:
                     stack.enter_context(watch.approved_changes())
             yield
 
@@ -193,19 +194,22 @@ class Launcher:
             os.makedirs(self._pipes, 0o700, exist_ok=True)
             self._has_started = True
 
-    def _watch(self, workspace: Workspace) -> "Watch":
+    def _watch(self, workspace: Workspace) -> "Watches":
         from teatro_actors.executor.sandbox.watch import Watch
+        from teatro_actors.executor.sandbox.watches import Watches, places_of
 
-        place = (workspace.options.project, workspace.options.folder)
-        if place in self._watches:
-            self._watches[place].check()
-        else:
-            copies = f"{self._pipes}/{self._new_marker(self._marker)}" if self.mechanism == "bubblewrap" else ""
-            self._watches[place] = Watch(workspace, copies)
-        self._sessions.setdefault(workspace.session, _Session()).watch = self._watches[place]
-        return self._watches[place]
+        places = places_of(workspace)
+        for place, there in places.items():
+            if place in self._watches:
+                self._watches[place].check()
+            else:
+                copies = f"{self._pipes}/{self._new_marker(self._marker)}" if self.mechanism == "bubblewrap" else ""
+                self._watches[place] = Watch(there, copies)
+        watches = Watches({place: self._watches[place] for place in places})
+        self._sessions.setdefault(workspace.session, _Session()).watch = watches
+        return watches
 
-    def _sandbox(self, task: _Task, workspace: Workspace, watch: "Watch | None") -> "Sandbox":
+    def _sandbox(self, task: _Task, workspace: Workspace, watch: "Watches | None") -> "Sandbox":
         from teatro_actors.executor.sandbox.confinement import Sandbox, confine
 
         if watch is None:
@@ -238,9 +242,9 @@ class Launcher:
         for sandbox in (session.sandbox, *session.retired):
             if sandbox:
                 sandbox.close()
-        used = [other.watch for other in self._sessions.values()]
+        used = [place for other in self._sessions.values() if other.watch for place in other.watch.by_place]
         for place, watch in list(self._watches.items()):
-            if watch not in used and not watch.live_shells:
+            if place not in used and not watch.live_shells:
                 self._watches.pop(place).close()
 
     def _end(self, is_marked: Callable[[str], bool], shells: "dict[Shell, Sandbox]") -> "asyncio.Future[None]":

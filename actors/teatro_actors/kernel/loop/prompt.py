@@ -48,6 +48,8 @@ def context_for(options: TaskOptions, date: str, platform: str, goal: str) -> st
     if not options.lean:
         facts.append(f"OS: {platform}. Paths start from {options.folder}.")
         facts += [f"Project: {options.project}."] if options.project != options.folder else []
+    if options.added_folders and not options.on:
+        facts.append(f"Also part of the project, by absolute path: {', '.join(options.added_folders)}.")
     if options.shell != "bash":
         facts.append(f"The bash tool runs {SHELL_NAMES[options.shell]}: write its commands for that shell.")
     facts += [MODES[options.mode]] if options.mode != "agent" or not options.lean else []

@@ -184,6 +184,5 @@ def _options_for(state: State, parent: Task, checkout: str) -> TaskOptions:
     if not checkout:
         return replace(options, mode="ask", dry_run=False)
     features = replace(options.features, checkpoints=False, auto_checks=False)
-    return replace(
-        options, project=checkout, folder=checkout, features=features, policy=replace(options.policy, base_paths=())
-    )
+    policy = replace(options.policy, base_paths=())
+    return replace(options, project=checkout, folder=checkout, added_folders=(), features=features, policy=policy)

@@ -213,4 +213,5 @@ def _context_report(request: int, state: State) -> r.ContextReport:
         seq=state.seq,
         choice=state.choice,
         attended_mode=state.attended_mode,
+        added_folders=state.options.added_folders if state.options else (),
     )

@@ -17,7 +17,8 @@ async def checkpoint(conversation: Conversation, name: str) -> None:
         return
     if conversation.arguments.get("memory"):
         raise UsageError("This chat stores nothing, so it cannot save a checkpoint. Start one without --memory.")
-    saved = await conversation.client.checkpoint(name.strip("\"'"), conversation.session_id)
+    folders = await conversation.added_folders()
+    saved = await conversation.client.checkpoint(name.strip("\"'"), conversation.session_id, folders)
     conversation.frontend.say(f"Saved checkpoint {saved.id}. /revert {saved.id} goes back to it.", "quiet")
 
 

@@ -62,7 +62,8 @@ async def worktree(conversation: Conversation, text: str) -> None:
 
 async def _call(conversation: Conversation, tool: str, arguments: dict[str, object]) -> str:
     own = {name: conversation.arguments[name] for name in ("sandbox", "trust") if name in conversation.arguments}
-    return _text_of(await conversation.client.call(tool, arguments, memory=True, **own))
+    folders = await conversation.added_folders()
+    return _text_of(await conversation.client.call(tool, arguments, memory=True, add_dirs=folders, **own))
 
 
 async def _call_in_session(conversation: Conversation, tool: str) -> str:
