@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import fcntl
+import itertools
 import os
+import resource
 import sys
 import threading
 from collections.abc import Callable, Collection
@@ -17,6 +19,32 @@ if TYPE_CHECKING:
 
 MARKER = "TEATRO_COMMAND"  # every process of a command inherits it, wherever it moves
 GRACE_SECONDS = 0.3
+LOCKS_LIMIT = 10  # RLIMIT_LOCKS, which Linux has not enforced since 2.4
+MAX_TAGS = 10_000
+
+# The start is random, so that no two executors use the same numbers.
+_tags = itertools.count(2**62 + int.from_bytes(os.urandom(7)))
+_tagged_markers: dict[int, str] = {}
+
+
+def tagging_line(marker: str) -> bytes:
+    """Returns a line that marks a shell a second way: by a number in an unused limit, which descendants inherit.
+
+    A daemon such as Redis leaves its parent and session, and writes its title over its environment.
+    """
+    if sys.platform != "linux":
+        return b""
+    number = next(_tags)
+    _tagged_markers[number] = marker
+    _tagged_markers.pop(number - MAX_TAGS, None)
+    return b"builtin ulimit -x %d 2>/dev/null" % number
+
+
+def _tagged_marker(pid: int) -> str:
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            return _tagged_markers.get(resource.prlimit(pid, LOCKS_LIMIT)[1], "")
+    return ""
 
 
 def keep_descriptors_private() -> None:
@@ -78,7 +106,7 @@ def _find(is_marked: Callable[[str], bool], sessions: Collection[int]) -> "list[
         with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             children.setdefault(process.ppid(), []).append(process)
-            if os.getsid(pid) in sessions or is_marked(process.environ().get(MARKER, "")):
+            if os.getsid(pid) in sessions or is_marked(_tagged_marker(pid) or process.environ().get(MARKER, "")):
                 found.append(process)
     parents = {child.pid: parent for parent, brood in children.items() for child in brood}
     for process in found:

@@ -98,7 +98,8 @@ class Shell:
 
     def run(self, command: str, setup: script.Setup) -> None:
         self._profile = setup.profile
-        self._send(script.request(command, setup))
+        lines = [processes.tagging_line(self.marker), *setup.lines]
+        self._send(script.request(command, setup._replace(lines=lines)))
 
     def is_waiting(self) -> bool:
         """Returns False if something killed the shell before it got a command."""

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 
 import psutil
 
@@ -93,7 +94,9 @@ def test_cancelling_ends_the_tasks_processes_and_no_others(any_executor):
     earlier, job, foreground = sleeper(), sleeper(), sleeper()
     any_executor.bash(f"{earlier} &")
     any_executor.context()
-    any_executor.bash(f"{SETSID} {job} &")
+    # As a daemon may, this leaves its parent and session and drops its environment.
+    hides = "env -i" if sys.platform == "linux" else ""
+    any_executor.bash(f"({hides} {SETSID} {job} &)")
     any_executor.send(any_executor.request("bash", {"command": foreground}))
     until(lambda: running(job) and running(foreground))
     any_executor.end(kill=True)
