@@ -137,11 +137,12 @@ class _Bubblewrapped(_Confined):
 
 class _Landlocked(_Confined):
     def __init__(self, workspace: Workspace, controls: Controls) -> None:
-        from teatro_actors.executor.sandbox.landlock import Ruleset
+        from teatro_actors.executor.sandbox.landlock import Ruleset, SignalScope
 
         super().__init__(workspace, controls)
         self._protected = set()
         self._task = workspace.task
+        self._scope = workspace.state(SignalScope)
         self._ruleset: Ruleset | None = Ruleset(self.layout)
         self._neighbours = Stamps(self._ruleset.listed)
         self._ruleset.adjust_temporary_folder(self.environment)
@@ -159,7 +160,7 @@ class _Landlocked(_Confined):
     def _spawn(self, marker: str, descriptors: dict[int, int]) -> int:
         if self._ruleset is None:
             raise ToolError("The session was closed, so nothing ran.")
-        return self._ruleset.spawn(partial(super()._spawn, marker, descriptors))
+        return self._scope.spawn(self._ruleset, partial(super()._spawn, marker, descriptors))
 
 
 class _Seatbelted(_Confined):

@@ -38,8 +38,9 @@ def confined_command(
 
 
 def _enter_landlock(layout: str, *arguments: str) -> None:
-    from teatro_actors.executor.sandbox.landlock import Ruleset
+    from teatro_actors.executor.sandbox.landlock import Ruleset, keep_signals_inside
 
+    keep_signals_inside()
     ruleset = Ruleset(msgspec.json.decode(layout, type=Layout))
     ruleset.adjust_temporary_folder(os.environb)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
