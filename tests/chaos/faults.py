@@ -1,6 +1,7 @@
 """The faults. Each method returns whether it found something to strike."""
 
 import contextlib
+import itertools
 import threading
 import time
 from functools import partial
@@ -29,6 +30,9 @@ class FaultInjector:
             f"pause, then kill the {role}": (2, partial(self._pause, role, last=SIGKILL)) for role in RESTARTED
         }
         self.kinds |= {
+            f"kill the {role} after an early call": (2, partial(self._kill_early, role)) for role in RESTARTED
+        }
+        self.kinds |= {
             "kill the supervisor": (3, partial(self._kill, "supervisor")),
             "kill several actors": (4, self._kill_several),
             "kill any process": (7, self._kill_any),
@@ -36,6 +40,7 @@ class FaultInjector:
             "kill a client": (7, self._kill_client),
             "pause a client": (6, self._pause_client),
             "cut a stream": (11, lambda _, dice: model.cut_a_stream(dice)),
+            "cut a stream after an early call": (6, lambda _, dice: model.cut_a_stream(dice, self._early_goals())),
         }
         if disk:
             self.kinds["fill the disk"] = (4, self._fill_disk)
@@ -60,6 +65,19 @@ class FaultInjector:
     def _kill(self, role, fault, dice):
         signal_all(victims := self._find(role), SIGKILL)
         return bool(victims)
+
+    def _early_goals(self):
+        """The goals whose client has seen a call start, of a reply that the model has yet to finish."""
+        goals = set()
+        for _, witness in self._clients.running.copy().values():
+            kinds = [event["type"] for event in witness.events[-20:] if not event.get("errand")]
+            latest = list(itertools.takewhile(lambda kind: kind != "assistant_complete", reversed(kinds)))
+            if "calls_received" in latest and "tool_started" in latest[: latest.index("calls_received")]:
+                goals.add(witness.goal)
+        return goals & set(self._model.goals.copy().values()) - {""}
+
+    def _kill_early(self, role, fault, dice):
+        return bool(self._early_goals()) and self._kill(role, fault, dice)
 
     def _kill_several(self, fault, dice):
         victims = self._find(*dice.sample(RESTARTED, dice.randint(2, len(RESTARTED))))

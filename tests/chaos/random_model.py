@@ -22,21 +22,21 @@ MAX_CUTS = 2  # of one request, which keeps within the gateway's retries
 
 
 class RandomModel(ModelServer):
-    """`streams` are the replies that stand at their halfway point, by connection."""
+    """`streams` are the replies that stand halfway or after a call, by connection. `goals` has each one's goal."""
 
     def __init__(self, seed, record):
         super().__init__()
         self.RequestHandlerClass = _HaltingHandler
-        self.streams = {}
+        self.streams, self.goals = {}, {}
         self.released = False
         self._seed, self._record = seed, record
         self._marks = itertools.count(1)
         self._cuts = Counter()
         self.play(self._move)
 
-    def cut_a_stream(self, dice):
-        """Returns whether there was one to cut."""
-        streams = [(connection, place) for connection, place in self.streams.copy().items()]
+    def cut_a_stream(self, dice, goals=None):
+        """Cuts any stream, or one of those `goals`. Returns whether there was one to cut."""
+        streams = [each for each in self.streams.copy().items() if goals is None or self.goals.get(each[0]) in goals]
         streams = [(connection, place) for connection, place in streams if self._cuts[place] < MAX_CUTS]
         if streams:
             connection, place = dice.choice(streams)
@@ -62,11 +62,13 @@ class RandomModel(ModelServer):
         steps, goal = GOAL.findall(texts[start])[-1]
         step = sum(message["role"] == "assistant" for message in messages[start:])
         dice = random.Random(f"{self._seed} {goal} {step}")
+        request.goal = goal
         request.halt = dice.uniform(*THINKING_SECONDS) if int(steps) else 0
         if step >= int(steps):
             return Reply(f"Finished {goal}.", pieces=4)
         calls = [self._call(dice, goal) for _ in range(dice.choice((1, 1, 1, 3)))]
-        return Reply(f"This is step {step} of {goal}.", calls, pieces=6)
+        gate_after = dice.choice((0, dice.randint(1, len(calls))))
+        return Reply(f"This is step {step} of {goal}.", calls, pieces=6, gate_after=gate_after)
 
     def _call(self, dice, goal):
         mark = f"mark{next(self._marks)}"
@@ -125,6 +127,7 @@ class _HaltingHandler(_Handler):
     def wait(self, _):
         request, server = self.request_body, self.server
         seconds = getattr(request, "halt", 0)
+        server.goals[self.connection] = getattr(request, "goal", "")
         server.streams[self.connection] = zlib.crc32(request.body)
         try:
             while not select.select([self.connection], [], [], 0.05 if seconds is None else seconds)[0]:
@@ -132,4 +135,4 @@ class _HaltingHandler(_Handler):
                     return
             raise ConnectionResetError
         finally:
-            del server.streams[self.connection]
+            del server.streams[self.connection], server.goals[self.connection]

@@ -107,7 +107,7 @@ DOCTORINGS = {
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the chaos run keeps hold of its processes as only Linux can")
 def test_every_guarantee_holds_through_a_short_storm_and_every_check_can_fail(tmp_path):
-    command = [sys.executable, "-m", "tests.chaos", "--faults", "24", "--steps", "3", "--record", tmp_path / "record"]
+    command = [sys.executable, "-m", "tests.chaos", "--faults", "30", "--steps", "3", "--record", tmp_path / "record"]
     run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
     if NO_DISK in run.stdout:

@@ -10,13 +10,18 @@ PATIENCE = 60
 
 @dataclass
 class Reply:
-    """`calls` are (name, arguments). With `gate`, the stream stops halfway until the event is set."""
+    """`calls` are (name, arguments). With `gate`, the stream stops until the event is set.
+
+    It stops halfway, or with `gate_after` once that many calls are whole. With `is_cut` it then ends there.
+    """
 
     text: str = ""
     calls: list = field(default_factory=list)
     pieces: int = 1
     gate: threading.Event | None = None
     finish: str = ""
+    gate_after: int = 0
+    is_cut: bool = False
 
 
 @dataclass
@@ -137,9 +142,13 @@ class _Handler(BaseHTTPRequestHandler):
         frames = [f"data: {json.dumps(chunk)}\n\n".encode() for chunk in chunks] + [b"data: [DONE]\n\n"]
         self._begin(200, "text/event-stream", sum(map(len, frames)), {})
         half = len(deltas) // 2 if reply.gate else 0
+        if reply.gate_after:
+            half = len(deltas) - len(reply.calls) + reply.gate_after
         if reply.gate:
             self.wfile.write(b"".join(frames[:half]))
             reply.gate.wait(PATIENCE)
+        if reply.is_cut:
+            raise ConnectionResetError
         self.wfile.write(b"".join(frames[half:]))
 
     def _begin(self, status, kind, length, headers):

@@ -8,7 +8,7 @@ from teatro_actors.gateway.call import Call, SharedState
 from teatro_actors.gateway.history import History, updated_history
 from teatro_actors.gateway.thread_pool import ThreadPool
 from teatro_core.messages.base import Role
-from teatro_core.messages.model import AskModel, HistoryNeeded
+from teatro_core.messages.model import AskModel, HistoryNeeded, ModelReplied
 from teatro_core.messages.tasks import CloseSession, EndTask, LiveTasks
 from teatro_core.transport.actor import Actor, Boot
 
@@ -62,6 +62,10 @@ class Gateway(Actor):
         history = updated_history(session.history, ask)
         if history is None:
             self.send("kernel", HistoryNeeded(session=ask.session, request=ask.request))
+            return
+        if ask.has_begun:  # A new reply could repeat the calls that the lost one has made.
+            session.history, session.call = history, None
+            self.send("kernel", ModelReplied(session=ask.session, request=ask.request, text="", broke_off=True))
             return
         session.requests.append(ask.request)
         session.history, session.call = history, Call(self._shared, ask, history)

@@ -1,5 +1,6 @@
 """Runs one request to a model on its own thread, with retries, and reports the outcome."""
 
+import functools
 import os
 import threading
 from collections import defaultdict
@@ -13,8 +14,8 @@ from teatro_actors.gateway.connections import Connection, Connections
 from teatro_actors.gateway.failures import Failure, http_failure, network_failure, transient
 from teatro_actors.gateway.history import History, Transcript, origin
 from teatro_actors.gateway.output_limit import more_would_help, raised_limit, usual_limit
-from teatro_actors.gateway.protocols.base import Body
-from teatro_actors.gateway.reply import Reply, priced, valid_text
+from teatro_actors.gateway.protocols.base import Body, Reader
+from teatro_actors.gateway.reply import Reply, priced, replay_of
 from teatro_actors.gateway.request_fallbacks import (
     ProviderQuirks,
     RequestPlan,
@@ -29,12 +30,12 @@ from teatro_core.messages.model import (
     AssistantEntry,
     Credentials,
     FailureKind,
+    ModelCalled,
     ModelDelta,
     ModelFailed,
     ModelNotice,
     ModelReplied,
     ModelSpent,
-    Replay,
     Usage,
 )
 from teatro_core.runtime.errors import UsageError
@@ -86,6 +87,7 @@ class Call:
         self._connection: Connection | None = None
         self._attempt = ""
         self._reply = Reply()
+        self._called: ModelCalled | None = None
         self._outcome: tuple[str, Message] | None = None
 
     def repeat(self) -> None:
@@ -97,6 +99,8 @@ class Call:
             for channel in (self._reply.reasoning, self._reply.text):
                 if channel.shown:
                     self._send_delta(0, "".join(channel.shown), channel is self._reply.reasoning)
+            if self._called:
+                self._post("kernel", self._called)
 
     def cancel(self) -> None:
         with self._lock:
@@ -141,6 +145,8 @@ class Call:
                 self._notify(plan.notice)
             except Failure as failure:
                 self._disconnect()
+                if self._called:
+                    return self._broken_off(self._called, failure)
                 if changed := fallback_for(failure, plan, transcript, history, self._count):
                     plan = changed
                     self._notify(plan.notice)
@@ -162,6 +168,13 @@ class Call:
                 self._quirks.needs_raised_limit |= needs_more
                 history.accepted = self._count
                 return replied
+
+    def _broken_off(self, called: ModelCalled, failure: Failure) -> ModelReplied:
+        """Keeps the reply up to its last early call, since a retry could repeat calls that have run."""
+        if not failure.retry:
+            raise failure
+        self._notify(failure.cause(self._model, self._credentials))
+        return ModelReplied(**msgspec.structs.asdict(called), broke_off=True)
 
     def _first_plan(self) -> RequestPlan:
         model = replace(self._model, max_tokens=usual_limit(self._model, self._tokens))
@@ -286,7 +299,8 @@ class Call:
             if not self._quirks.tools_checked and response.headers.get("server", "").startswith("llama.cpp"):
                 self._check_tools(transcript, headers)
             content_type = response.headers.get("content-type", "")
-            read_stream(connection, content_type, reader, self._model.idle_seconds, self._flush)
+            pass_on = functools.partial(self._pass_on, reader, transcript)
+            read_stream(connection, content_type, reader, self._model.idle_seconds, pass_on)
         except (httpx.TransportError, httpx.InvalidURL, UnicodeError) as error:
             if not reply.finished:
                 raise network_failure(error, self._model.idle_seconds) from None
@@ -305,7 +319,7 @@ class Call:
             calls=reply.calls(transcript.names),
             reasoning="".join(reply.reasoning.shown),
             usage=self._usage(body),
-            replay=Replay(origin=transcript.origin, items=_encode_replay(replay)) if replay else None,
+            replay=replay_of(transcript.origin, replay),
             cut_short=reply.cut_short,
             compacted=bool(transcript.wire.compaction_prompt),
             notices=tuple(reply.notices),
@@ -358,6 +372,23 @@ class Call:
             raise _ToolsIgnored
         self._quirks.tools_checked = True
 
+    def _pass_on(self, reader: Reader[Any], transcript: Transcript) -> None:
+        """Sends the new text, and then any calls that are now whole, so that they can start."""
+        self._flush()
+        reply = self._reply
+        if transcript.wire.compaction_prompt or not reply.find_early_calls(transcript.names):
+            return
+        with self._lock:
+            self._called = ModelCalled(
+                session=self._session,
+                request=self.request,
+                text="".join(reply.text.shown),
+                calls=tuple(reply.early_calls),
+                reasoning="".join(reply.reasoning.shown),
+                replay=replay_of(transcript.origin, reader.replay_up_to(len(reply.early_calls))),
+            )
+            self._post("kernel", self._called)
+
     def _flush(self, last: bool = False) -> None:
         reply = self._reply
         if not (last or reply.text.arrived or reply.reasoning.arrived):
@@ -397,19 +428,10 @@ class Call:
         with self._lock:
             if self._outcome is None:
                 self._post(to, outcome)
-                self._outcome, self._reply = (to, outcome), Reply()
+                self._outcome, self._reply, self._called = (to, outcome), Reply(), None
             if self._connection and self._connection.aborted:
                 self._disconnect()
 
     def _post(self, to: str, message: Message) -> None:
         if not self._cancelled.is_set():
             self._shared.post(to, message)
-
-
-def _encode_replay(items: Any) -> bytes:
-    try:
-        return msgspec.json.encode(items)
-    except UnicodeError:
-        import json
-
-        return valid_text(json.dumps(items, ensure_ascii=False)).encode()

@@ -7,12 +7,15 @@ from typing import Any, Protocol
 import msgspec
 
 from teatro_actors.gateway.failures import Failure
-from teatro_core.messages.model import Prices, ToolCall, Usage
+from teatro_core.messages.model import Prices, Replay, ToolCall, Usage
 
 MAX_REPLY_LENGTH = 4_000_000
 MAX_CALLS = 1_000
 MAX_TOKENS = 10**9  # no request has more, or costs as many dollars
+MAX_EARLY_CALLS = 32  # Each is journaled with the reply's text and reasoning so far.
 ID_MARK = "~"
+
+_decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def too_long() -> Failure:
@@ -76,6 +79,7 @@ class Reply:
         self.text = Channel()
         self.reasoning = Channel()
         self.partial_calls: list[PartialCall] = []
+        self.early_calls: list[ToolCall] = []  # These were whole before the reply was, and never change.
         self.usage = Usage()
         self.finished = False
         self.ended = False
@@ -104,18 +108,49 @@ class Reply:
         self.grow(len(arguments))
         partial.arguments.append(arguments)
 
+    def find_early_calls(self, names: Mapping[str, str]) -> bool:
+        """Adds the calls that have become whole to `early_calls`, in order, and returns whether there were any."""
+        known = len(self.early_calls)
+        for partial in self.partial_calls[known:MAX_EARLY_CALLS]:
+            if not self._is_whole(partial):
+                break
+            self.early_calls.append(self._call(partial, names))
+        return len(self.early_calls) > known
+
     def calls(self, names: Mapping[str, str]) -> tuple[ToolCall, ...]:
         """Returns the finished calls. `names` maps each name on the wire to the tool's own."""
-        calls = []
-        for partial in self.partial_calls:
-            arguments = valid_text("".join(partial.arguments))
-            if arguments.strip() in ("", "null"):  # a call cut off before its arguments must not run without them
-                arguments = "{" if self.cut_short and partial is self.partial_calls[-1] else "{}"
-            # Some servers number calls from zero in every reply, so each id gets an ending that they never see.
-            unique = os.urandom(5).hex()
-            id = f"{valid_text(partial.id)}{ID_MARK}{unique}" if partial.id else f"call_{unique}"
-            calls.append(ToolCall(id=id, name=names.get(partial.name) or valid_text(partial.name), arguments=arguments))
-        return tuple(calls)
+        rest = self.partial_calls[len(self.early_calls) :]
+        return (*self.early_calls, *(self._call(partial, names) for partial in rest))
+
+    def _is_whole(self, partial: PartialCall) -> bool:
+        """Nothing can extend a JSON object that has closed, so this needs no sign from the protocol."""
+        if not (partial.name and partial.arguments and partial.arguments[-1].rstrip().endswith("}")):
+            return False
+        try:
+            arguments = _decode_object(valid_text("".join(partial.arguments)))
+        except (ValueError, RecursionError):
+            return False
+        return bool(arguments) or partial is not self.partial_calls[-1]  # An empty one may only hold the place.
+
+    def _call(self, partial: PartialCall, names: Mapping[str, str]) -> ToolCall:
+        arguments = valid_text("".join(partial.arguments))
+        if arguments.strip() in ("", "null"):  # a call cut off before its arguments must not run without them
+            arguments = "{" if self.cut_short and partial is self.partial_calls[-1] else "{}"
+        # Some servers number calls from zero in every reply, so each id gets an ending that they never see.
+        unique = os.urandom(5).hex()
+        id = f"{valid_text(partial.id)}{ID_MARK}{unique}" if partial.id else f"call_{unique}"
+        return ToolCall(id=id, name=names.get(partial.name) or valid_text(partial.name), arguments=arguments)
+
+
+def replay_of(origin: str, items: Any) -> Replay | None:
+    if not items:
+        return None
+    try:
+        return Replay(origin=origin, items=msgspec.json.encode(items))
+    except UnicodeError:
+        import json
+
+        return Replay(origin=origin, items=valid_text(json.dumps(items, ensure_ascii=False)).encode())
 
 
 def priced(usage: Usage, prices: Prices | None) -> Usage:

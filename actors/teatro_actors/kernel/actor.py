@@ -16,7 +16,15 @@ from teatro_actors.kernel.runtime.unjournaled_failures import UnjournaledFailure
 from teatro_core.messages import requests as r
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Left, Revoked
-from teatro_core.messages.model import HistoryNeeded, ModelDelta, ModelFailed, ModelNotice, ModelReplied, ModelSpent
+from teatro_core.messages.model import (
+    HistoryNeeded,
+    ModelCalled,
+    ModelDelta,
+    ModelFailed,
+    ModelNotice,
+    ModelReplied,
+    ModelSpent,
+)
 from teatro_core.messages.tasks import Granted, StartTask, StartupSnapshot
 from teatro_core.messages.tools import CallResult, Inspection
 from teatro_core.runtime.errors import TeatroError
@@ -28,7 +36,7 @@ class Kernel(Actor):
     role = "kernel"
     accepts: ClassVar[Mapping[Role, Any]] = {
         "client": r.PlainRequest,
-        "gateway": ModelDelta | ModelReplied | ModelSpent | HistoryNeeded,
+        "gateway": ModelDelta | ModelCalled | ModelReplied | ModelSpent | HistoryNeeded,
         "redactor": StartupSnapshot
         | StartTask
         | Granted
@@ -53,7 +61,7 @@ class Kernel(Actor):
             case ModelDelta():
                 if session := self.store.live.get(message.session):
                     session.stream(message)
-            case ModelReplied() | CallResult() | Inspection() | ModelNotice() | ModelFailed():
+            case ModelCalled() | ModelReplied() | CallResult() | Inspection() | ModelNotice() | ModelFailed():
                 if (session := self.store.live.get(message.session)) and session.grant:
                     self._manager.feed(session, message)
             case ModelSpent():

@@ -134,8 +134,21 @@ class SystemNotice(Journaled, frozen=True, kw_only=True):
     text: str
 
 
+class CallsReceived(Journaled, frozen=True, kw_only=True):
+    """More calls of a reply that still streams have come whole, and may run ahead of its `assistant_complete`.
+
+    `text`, `reasoning` and `replay` cover the reply from its start.
+    """
+
+    request: str
+    calls: tuple[ToolCall, ...]
+    text: str = ""
+    reasoning: str = ""
+    replay: Replay | None = None
+
+
 class AssistantComplete(Journaled, frozen=True, kw_only=True):
-    """A model's whole reply."""
+    """A model's whole reply, with all its calls. One that `broke_off` ends with the last of its `calls_received`."""
 
     text: str
     calls: tuple[ToolCall, ...] = ()
@@ -143,6 +156,7 @@ class AssistantComplete(Journaled, frozen=True, kw_only=True):
     usage: Usage = Usage()
     replay: Replay | None = None
     cut_short: bool = False
+    broke_off: bool = False
 
 
 class CallNormalised(Journaled, frozen=True, kw_only=True):
@@ -306,7 +320,7 @@ class ToolResult(Journaled, frozen=True, kw_only=True):
     """A call's one result. `blocked` says what would have allowed a call that nobody was there to approve.
 
     `exit_code` is given when a command ran to its end, and `verdict` by the user's hooks or the check of a page.
-    `denial` says that the gate refused the call, or that the user declined it.
+    `denial` says that the gate refused the call, or that the user declined it. A call is `skipped` after a failed edit.
     """
 
     call_id: str
@@ -322,6 +336,7 @@ class ToolResult(Journaled, frozen=True, kw_only=True):
     exit_code: int | None = None
     verdict: ToolVerdict | None = None
     denial: Denial | None = None
+    skipped: bool = False
 
 
 class HistoryMasked(Journaled, frozen=True, kw_only=True):
@@ -485,6 +500,7 @@ JournaledEvent = (
     | InputQueued
     | SystemReminder
     | SystemNotice
+    | CallsReceived
     | AssistantComplete
     | AssistantMessage
     | PlanUpdated

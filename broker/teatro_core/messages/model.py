@@ -140,7 +140,8 @@ class AskModel(Message, frozen=True, kw_only=True):
 
     A repeated `request` is not sent to the provider again: the gateway repeats the partial reply or the outcome.
     The redactor fills in `credentials`. `tokens` estimates the whole request. With `compact_before`, the last entry
-    asks for a summary, and the provider's own compaction of that many entries may answer it.
+    asks for a summary, and the provider's own compaction of that many entries may answer it. With `has_begun`, calls
+    of the reply may have run, so a gateway that does not know the request says that its reply broke off.
     """
 
     session: str
@@ -154,6 +155,7 @@ class AskModel(Message, frozen=True, kw_only=True):
     credentials: Credentials | None = None
     tokens: int = 0
     compact_before: int = 0
+    has_begun: bool = False
 
 
 class HistoryNeeded(Message, frozen=True, kw_only=True):
@@ -174,10 +176,22 @@ class ModelDelta(Message, frozen=True, kw_only=True):
     reasoning: bool = False
 
 
+class ModelCalled(Message, frozen=True, kw_only=True):
+    """Holds a reply up to its latest whole call, while the rest still streams. The request is not retried after it."""
+
+    session: str
+    request: str
+    text: str
+    calls: tuple[ToolCall, ...]
+    reasoning: str = ""
+    replay: Replay | None = None
+
+
 class ModelReplied(Message, frozen=True, kw_only=True):
     """A whole reply. `cut_short` means that the output limit ended it, and `compacted` that `replay` is a compaction.
 
     `notices` are for the user. They hold no words of the server's, since a reply does not pass the redactor.
+    With `broke_off`, the stream failed after a `model_called`, and the reply holds no more than that did.
     """
 
     session: str
@@ -189,6 +203,7 @@ class ModelReplied(Message, frozen=True, kw_only=True):
     replay: Replay | None = None
     cut_short: bool = False
     compacted: bool = False
+    broke_off: bool = False
     notices: tuple[str, ...] = ()
 
 

@@ -54,12 +54,7 @@ class Output:
     def show(self, event: e.Event) -> None:
         if self._style.format == "jsonl":
             print_json(event)
-        elif isinstance(event, e.AssistantContentDelta):
-            if self._streams:
-                if self._transcript.count_delta("answer", event):
-                    self.pause(discard=True)
-                self._write(event.text)
-        elif isinstance(event, e.Journaled):
+        elif isinstance(event, e.Journaled) or (self._streams and isinstance(event, e.AssistantContentDelta)):
             for item in self._transcript.take(event):
                 self._draw(item)
 

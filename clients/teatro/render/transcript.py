@@ -54,7 +54,8 @@ class Question(Struct, frozen=True):
     answer: str = ""
 
 
-# Some events are items as they are. `AssistantComplete` follows its chunks.
+# Some events are items as they are. `AssistantComplete` follows its chunks. If calls start while a reply streams, the
+# text before them ends with one too, and each then holds only the text since the last.
 Item = (
     Chunk
     | ReplyDropped
@@ -97,18 +98,20 @@ class Transcript:
         self._questions: dict[str, e.AskUser] = {}
         self._attempt = ""
         self._streamed: dict[TextKind, list[str]] = {}
+        self._completed: dict[TextKind, int] = {}  # So many characters of the open reply came before its calls.
 
     def take(self, event: e.Event) -> Iterator[Item]:
         """Yields what the event adds or changes. Events come from a `Feed`, so deltas have no gap and no repeat."""
         if isinstance(event, e.Delta):
-            kind: TextKind = "answer" if isinstance(event, e.AssistantContentDelta) else "thought"
-            if self.count_delta(kind, event):
-                yield ReplyDropped(retried=True)
-            yield Chunk(kind, event.text, len(self._streamed[kind]) == 1)
+            yield from self._take_delta(event)
             return
         match event:
+            case e.CallsReceived():
+                part = e.AssistantComplete(text=event.text, reasoning=event.reasoning, calls=event.calls)
+                yield from self._complete_reply(part)
             case e.AssistantComplete():
                 yield from self._complete_reply(event)
+                self._completed = {}
             case e.UserMessage():
                 yield from self._drop_reply(retried=False)  # steering cuts off the reply under way
                 yield event
@@ -135,13 +138,15 @@ class Transcript:
         if note := note_of(event):
             yield Note(note)
 
-    def count_delta(self, kind: TextKind, delta: e.Delta) -> bool:
-        """Returns whether the delta begins a retry. A front end that writes deltas itself calls this, not `take`."""
-        is_retry = False
+    def _take_delta(self, delta: e.Delta) -> Iterator[Item]:
+        kind: TextKind = "answer" if isinstance(delta, e.AssistantContentDelta) else "thought"
         if delta.attempt != self._attempt:
-            is_retry, self._attempt, self._streamed = bool(self._streamed), delta.attempt, {}
-        self._streamed.setdefault(kind, []).append(delta.text)
-        return is_retry
+            self._attempt = delta.attempt
+            yield from self._drop_reply(retried=True)
+        # A client that attaches late gets the text before a call from the journal, and then again as a delta.
+        if text := delta.text[max(0, self._completed.get(kind, 0) - delta.offset) :]:
+            self._streamed.setdefault(kind, []).append(text)
+            yield Chunk(kind, text, len(self._streamed[kind]) == 1)
 
     def _drop_reply(self, retried: bool) -> Iterator[Item]:
         if self._streamed:
@@ -149,14 +154,22 @@ class Transcript:
             yield ReplyDropped(retried)
 
     def _complete_reply(self, reply: e.AssistantComplete) -> Iterator[Item]:
+        reply = replace(reply, text=self._new("answer", reply.text), reasoning=self._new("thought", reply.reasoning))
         answer = "".join(self._streamed.get("answer", ()))
         if not (reply.text.startswith(answer) or answer.startswith(reply.text)):  # this client missed the last attempt
             yield from self._drop_reply(retried=True)
         if "answer" not in self._streamed:
             yield from self._rest_of("thought", reply.reasoning)
         yield from self._rest_of("answer", reply.text)
+        wholes: dict[TextKind, str] = {"thought": reply.reasoning, "answer": reply.text}
+        for kind, whole in wholes.items():
+            shown = max(len(whole), sum(map(len, self._streamed.get(kind, ()))))
+            self._completed[kind] = self._completed.get(kind, 0) + shown
         self._streamed = {}
         yield reply
+
+    def _new(self, kind: TextKind, whole: str) -> str:
+        return whole[self._completed.get(kind, 0) :]
 
     def _rest_of(self, kind: TextKind, whole: str) -> Iterator[Item]:
         rest = whole[sum(map(len, self._streamed.get(kind, ()))) :]
@@ -189,5 +202,5 @@ class Transcript:
         yield from self._drop_reply(retried=False)
         yield from (Question(question, "failed") for question in self._questions.values())
         yield from (replace(call, state="failed", is_first=False) for call in self.calls.values())
-        self.calls, self._questions = {}, {}
+        self.calls, self._questions, self._completed = {}, {}, {}
         yield end

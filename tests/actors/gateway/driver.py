@@ -18,6 +18,7 @@ from teatro_core.messages.model import (
     HistoryNeeded,
     Image,
     Model,
+    ModelCalled,
     ModelDelta,
     ModelFailed,
     ModelNotice,
@@ -48,6 +49,7 @@ Gateway(Boot("boot", sys.argv[1], "token", "fingerprint", 0)).run()
 
 _ADDRESSEES = {
     ModelDelta: "kernel",
+    ModelCalled: "kernel",
     ModelReplied: "kernel",
     ModelSpent: "kernel",
     HistoryNeeded: "kernel",
@@ -136,7 +138,7 @@ class Conversation:
         return message
 
     def outcome(self):
-        while isinstance(message := self.next(), ModelDelta | ModelNotice):
+        while isinstance(message := self.next(), ModelDelta | ModelCalled | ModelNotice):
             pass
         return message
 

@@ -7,12 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from teatro_actors.gateway.call import _encode_replay
 from teatro_actors.gateway.failures import Failure
 from teatro_actors.gateway.history import Omissions, Transcript
-from teatro_actors.gateway.reply import Reply, priced
+from teatro_actors.gateway.reply import Reply, priced, replay_of
 from teatro_core.messages.base import encode
-from teatro_core.messages.model import AssistantEntry, Credentials, Model, Prefix, Replay, UserEntry
+from teatro_core.messages.model import AssistantEntry, Credentials, Model, Prefix, UserEntry
 from tests.actors.gateway.driver import BASH, NAMES
 from tests.actors.gateway.streams import OUTPUT, PROMPT, STREAMS, Turn, frame
 from tests.support.fuzzing import damaged_bytes, damaged_value, pieces, quick, splits
@@ -24,6 +23,11 @@ CALLS = st.lists(st.dictionaries(WORDS, WORDS, min_size=1, max_size=2), max_size
 )
 TURNS = st.builds(Turn, st.lists(WORDS, min_size=1, max_size=3), CALLS, WORDS | st.just(""), st.booleans())
 FULL = Turn(("Hé", "llo"), (("id0", "bash", {"command": "ls"}),), "Hm")
+
+
+def send_back(model, entry):
+    transcript = Transcript("session", model, Prefix(system="", tools=(BASH,)), Omissions())
+    json.loads(b"".join(transcript.body([UserEntry(text="Go"), entry, UserEntry(text="On")], 3)))
 
 
 def read(protocol, chunks):
@@ -41,6 +45,9 @@ def read(protocol, chunks):
             if not reply.ended:
                 reader.feed(chunk)
                 flush(False)
+                if reply.find_early_calls(transcript.names):  # The stream could break here.
+                    kept = replay_of(transcript.origin, reader.replay_up_to(len(reply.early_calls)))
+                    send_back(model, AssistantEntry(text="", calls=tuple(reply.early_calls), replay=kept))
         if not reply.finished:
             return None
         flush(True)
@@ -49,15 +56,11 @@ def read(protocol, chunks):
         encode(failure.describe(model, Credentials()))
         return None
     text, calls, usage = "".join(reply.text.shown), reply.calls(transcript.names), priced(reply.usage, None)
-    entry = AssistantEntry(
-        text=text,
-        calls=calls,
-        replay=Replay(origin=transcript.origin, items=_encode_replay(replay)) if replay else None,
-    )
+    entry = AssistantEntry(text=text, calls=calls, replay=replay_of(transcript.origin, replay))
     encode((entry, usage))
     counts = (usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens, usage.cache_write_tokens)
     assert all(0 <= count < 2**40 for count in counts) and math.isfinite(usage.cost_usd or 0)
-    json.loads(b"".join(transcript.body([UserEntry(text="Go"), entry, UserEntry(text="On")], 3)))
+    send_back(model, entry)
     return text, "".join(reply.reasoning.shown), [call.arguments for call in calls], reply.cut_short, usage, replay
 
 

@@ -1,9 +1,12 @@
+import re
+
 from teatro.acp.updates import Translator
 from teatro.cli.output import Output, Style
 from teatro.render.export import as_markdown
 from teatro.render.transcript import Call, Chunk, Question, ReplyDropped, Transcript
 from teatro.web.console.transcript import PageTranscript
 from teatro_core.messages import events as e
+from teatro_core.messages.model import ToolCall
 
 STARTED = e.ToolStarted(call_id="1", tool_name="run", summary="make", host="h", allowed_by="rule", traits=("shell",))
 
@@ -63,3 +66,20 @@ def test_a_commands_failure_is_read_from_its_end_and_another_tools_from_its_star
     for event in (STARTED, result("a\nb\n[Killed]", error=True), result("No match in:\n[1, 2]", error=True)):
         output.show(event)
     assert capsys.readouterr().err == "● run make\n✗ run: [Killed] b\n✗ run: No match in:\n"
+
+
+def test_text_and_early_calls_show_in_their_order_whenever_a_client_attaches(capsys):
+    call = ToolCall(id="1", name="run", arguments="{}")
+    early = [e.CallsReceived(request="r", text="Before.", calls=(call,)), STARTED]
+    end = [result("ok"), e.AssistantComplete(text="Before. After.", calls=(call,))]
+    live = [delta("a", 0, "Before."), *early, delta("a", 7, " After."), *end]
+    midway = [*early, delta("a", 0, "Before. Af"), delta("a", 10, "ter."), *end]
+    for events in (live, midway, early + end):
+        assert "".join(item.text for item in items_of(*events) if isinstance(item, Chunk)) == "Before. After."
+        page, output = PageTranscript(), Output(Style())
+        for event in events:
+            page.take(event)
+            output.show(event)
+        assert [entry.text for entry in page.items] == ["Before.", "make", " After."]
+        for shown in (capsys.readouterr().err, "".join(as_markdown("Title", events, full=False))):
+            assert re.findall("Before|make|After", shown) == ["Before", "make", "After"]

@@ -27,6 +27,7 @@ MAX_SECONDS = 3600
 SETTLE_SECONDS = 0.25  # for a job to fail at once, or to answer its input
 MAX_JOBS = 16
 MAX_WAITING_INPUT = 2**20
+STATE_NOT_KEPT = "The shell keeps no folder or variable from an independent command"
 
 
 class Bash(Arguments, frozen=True):
@@ -180,7 +181,11 @@ class Commands:
             output = await self._start_job(command, workspace, setup)
         else:
             is_the_models = not (arguments.in_bash or workspace.options.direct)  # Nobody else would ask after a job.
+            before = workspace.folder, workspace.exports
             output = await self._run(command, workspace, setup, seconds, may_become_job=is_the_models and not timeout)
+            if arguments.independent and (workspace.folder, workspace.exports) != before:
+                workspace.folder, workspace.exports = before  # The calls beside it were judged by this state.
+                output = replace(output, text=with_notes(output.text, [STATE_NOT_KEPT]))
         return replace(output, text=text(*notes, *output.text)) if notes else output
 
     async def _run(

@@ -218,6 +218,9 @@ class MessagesReader(Reader[Event]):
     def replay(self) -> Any:
         return self._blocks.replay(unsigned=not self.reply.cut_short)
 
+    def replay_up_to(self, calls: int) -> Any:
+        return self._blocks.replay_up_to(calls, unsigned=True)
+
 
 class CompactionReader(MessagesReader):
     """Reads the one signed block that answers a request to compact. Its summary is the reply's text."""

@@ -3,7 +3,7 @@
 import binascii
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
@@ -26,6 +26,7 @@ THINKING_BUDGETS = {
 Json = dict[str, Any]
 Body = tuple[bytes, ...]  # a request's bytes, in blocks
 Event = TypeVar("Event")
+Item = TypeVar("Item")
 
 
 class Inputs(msgspec.Struct):
@@ -132,6 +133,10 @@ class Reader(ABC, Generic[Event]):
     def replay(self) -> Any:
         """Returns, as JSON values, what later requests must send back besides text and calls. It may be empty."""
 
+    def replay_up_to(self, calls: int) -> Any:
+        """Returns the same for the reply as it would be if it ended with that many calls. The stream may go on."""
+        return self.replay()
+
     def feed(self, data: bytes) -> None:
         self.read(self.payloads(data))
 
@@ -185,6 +190,12 @@ class Reader(ABC, Generic[Event]):
             return msgspec.convert(event, self.event_type, strict=False)
         except (ValueError, RecursionError):
             raise transient("sent an event that cannot be read", text) from None
+
+
+def up_to_call(items: list[Item], calls: int, is_call: Callable[[Item], bool]) -> list[Item]:
+    """Returns a reply's items up to and with its call of that number."""
+    ends = [place + 1 for place, item in enumerate(items) if is_call(item)]
+    return items[: ends[calls - 1]] if calls <= len(ends) else []
 
 
 def not_compacted() -> Failure:

@@ -228,6 +228,9 @@ class ConverseReader(Reader[Event]):
     def replay(self) -> Any:
         return self._blocks.replay(unsigned=False)
 
+    def replay_up_to(self, calls: int) -> Any:
+        return self._blocks.replay_up_to(calls, unsigned=False)
+
 
 def _exception(name: str, payload: bytes) -> Exception:
     try:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from teatro_actors.gateway.model_names import claude_version
-from teatro_actors.gateway.protocols.base import THINKING_BUDGETS, Json
+from teatro_actors.gateway.protocols.base import THINKING_BUDGETS, Json, up_to_call
 from teatro_actors.gateway.reply import PartialCall, Reply
 from teatro_core.messages.model import AssistantEntry, Effort, Model, ToolCall
 
@@ -82,6 +82,9 @@ class Blocks:
         if not any(block.kind in ("thinking", "redacted") for block in blocks):
             return []
         return [(block.kind, "".join(block.pieces), block.signature) for block in blocks]
+
+    def replay_up_to(self, calls: int, unsigned: bool) -> list[tuple[str, str, str]]:
+        return up_to_call(self.replay(unsigned), calls, lambda block: block[0] == "call")
 
 
 def blocks_of(entry: AssistantEntry, replay: Any) -> Iterator[ToolCall | tuple[str, str, str]]:

@@ -15,6 +15,7 @@ from teatro_actors.gateway.protocols.base import (
     StreamPart,
     Wire,
     base64,
+    up_to_call,
     without_nulls,
 )
 from teatro_actors.gateway.reply import Reply
@@ -194,7 +195,14 @@ class GeminiReader(Reader[Chunk]):
 
     def replay(self) -> Any:
         self._end_plain_text()
-        return self._parts if any("thoughtSignature" in part for part in self._parts) else None
+        return _if_signed(self._parts)
+
+    def replay_up_to(self, calls: int) -> Any:
+        return _if_signed(up_to_call(self._parts, calls, lambda part: "functionCall" in part))
+
+
+def _if_signed(parts: list[Json]) -> list[Json] | None:
+    return parts if any("thoughtSignature" in part for part in parts) else None
 
 
 WIRE = GeminiWire

@@ -16,6 +16,7 @@ from teatro_actors.gateway.protocols.base import (
     data_url,
     not_compacted,
     reported_cost,
+    up_to_call,
 )
 from teatro_actors.gateway.reply import PartialCall, Reply
 from teatro_core.messages.model import AssistantEntry, Image, ToolCall, ToolDefinition, Usage
@@ -238,13 +239,24 @@ class ResponsesReader(Reader[Event]):
         reply.ended = True
 
     def replay(self) -> Any:
-        items = [item for item in self._items if item.get("type")]
-        reasoning = [item for item in items if item["type"] == "reasoning"]
-        if not all(item.get("encrypted_content") or item.get("content") for item in reasoning):
-            return None  # an item with only an id points to state that the server was told not to keep
-        whole = sum(item["type"] in CALL_TYPES for item in items) == len(self.reply.partial_calls)
-        needed = reasoning or any(item.get("phase") for item in items)
-        return items if needed and whole and not self.reply.cut_short else None
+        is_whole = sum(map(_is_call, self._items)) == len(self.reply.partial_calls) and not self.reply.cut_short
+        return _if_needed(self._items) if is_whole else None
+
+    def replay_up_to(self, calls: int) -> Any:
+        """The server refuses reasoning without the item that followed it, so all after the call is left out."""
+        return _if_needed(up_to_call(self._items, calls, _is_call))
+
+
+def _is_call(item: Json) -> bool:
+    return item.get("type") == "function_call"
+
+
+def _if_needed(output: list[Json]) -> list[Json] | None:
+    items = [item for item in output if item.get("type")]
+    reasoning = [item for item in items if item["type"] == "reasoning"]
+    if not all(item.get("encrypted_content") or item.get("content") for item in reasoning):
+        return None  # an item with only an id points to state that the server was told not to keep
+    return items if reasoning or any(item.get("phase") for item in items) else None
 
 
 class CompactionReader(ResponsesReader):

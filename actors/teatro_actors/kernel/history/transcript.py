@@ -59,6 +59,7 @@ class Transcript(Struct, frozen=True):
     digest_seq: int = 0  # The digest's turn has it, and so has the provider's own compaction.
     task_seq: int = 0
     reply_seq: int = 0
+    reply_is_open: bool = False  # Its calls have begun, but it joins `turns` only once it has ended.
     cached_at: float = 0  # The provider last cached the history at this time.
     tokens: int = 0
     prefix_hash: int = 0
@@ -90,7 +91,7 @@ class Transcript(Struct, frozen=True):
             and not result.entry.error
             and (result.started.effect == "write" or (result.started.effect == "read" and not result.masked))
         )
-        under_way = (call_key(self.turns[-1].seq, x.call_id) for x in self.started.values() if x.effect == "write")
+        under_way = (call_key(self.reply_seq, x.call_id) for x in self.started.values() if x.effect == "write")
         return frozenset((*done, *under_way, *self.overview()))
 
 
@@ -99,7 +100,9 @@ def fold_history(history: Transcript, event: e.JournaledEvent) -> Transcript:
         case e.ToolStarted(errand=False):
             return replace(history, started=history.started | {event.call_id: event})
         case e.ToolResult(errand=False):
-            return _add_result(history, event)
+            return _add_results(replace(history, finished=history.finished | {event.call_id: event}))
+        case e.CallsReceived() if not history.reply_is_open:
+            return replace(history, reply_seq=event.seq, reply_is_open=True)
         case e.AssistantComplete():
             return _add_reply(history, event)
         case e.UserMessage():
@@ -175,7 +178,8 @@ def _append(history: Transcript, turn: Turn) -> Transcript:
 
 
 def _add_reply(history: Transcript, reply: e.AssistantComplete) -> Transcript:
-    history = replace(history, reply_seq=reply.seq, cached_at=reply.ts)
+    seq = history.reply_seq if history.reply_is_open else reply.seq
+    history = replace(history, reply_seq=seq, reply_is_open=False, cached_at=reply.ts)
     if reply.usage.prompt_tokens:
         low, high = CORRECTION_RANGE
         history = replace(history, correction=min(high, max(low, reply.usage.prompt_tokens / max(1, history.size))))
@@ -183,14 +187,15 @@ def _add_reply(history: Transcript, reply: e.AssistantComplete) -> Transcript:
         return history
     entry = AssistantEntry(text=reply.text, calls=reply.calls, replay=reply.replay)
     thought = "" if reply.text.strip() else reply.reasoning[-THOUGHT_LENGTH:]
-    return _append(history, Turn(reply.seq, entry, _tokens_of(entry), thought=thought))
+    history = _append(history, Turn(seq, entry, _tokens_of(entry), thought=thought))
+    return _add_results(history) if history.finished else history
 
 
-def _add_result(history: Transcript, event: e.ToolResult) -> Transcript:
+def _add_results(history: Transcript) -> Transcript:
     """Results come in any order, and enter together in the order of their calls."""
-    finished, turn = history.finished | {event.call_id: event}, history.turns[-1]
-    if not isinstance(turn.entry, AssistantEntry) or len(finished) < len(turn.entry.calls):
-        return replace(history, finished=finished)
+    finished, turn = history.finished, history.turns[-1]
+    if history.reply_is_open or not isinstance(turn.entry, AssistantEntry) or len(finished) < len(turn.entry.calls):
+        return history
     results = []
     for call in turn.entry.calls:
         done, started = finished[call.id], history.started.get(call.id)

@@ -7,12 +7,11 @@ import msgspec
 from msgspec.structs import replace
 
 from teatro_actors.kernel.history.handles import names_history
-from teatro_actors.kernel.loop import hooks, hosting, progress, prompt, speculative_dispatch, subagents
+from teatro_actors.kernel.loop import hooks, hosting, progress, prompt, scheduling, speculative_dispatch, subagents
 from teatro_actors.kernel.loop.normalise import normalised
 from teatro_actors.kernel.loop.state import PendingCall, State, Task
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_actors.kernel.loop.tools import OWN_TOOLS
-from teatro_actors.kernel.loop.tools.message import is_result
 from teatro_actors.kernel.loop.tools.own import Context
 from teatro_core.messages import events as e
 from teatro_core.messages.hooks import HookEvent
@@ -22,7 +21,6 @@ from teatro_core.messages.tools import CallResult, InspectCall, Inspection, Inte
 from teatro_lib.policy.gate import Verdict, judge, words_to_inspect
 from teatro_lib.toolkit.spec import BadArgumentsError, parse_arguments
 
-MAX_AT_ONCE = 16
 INTERNAL_CALL = "teatro"  # The audit trail says that this allowed a call which did not pass the gate.
 Events = list[e.JournaledEvent]
 _decode_object = msgspec.json.Decoder(dict[str, object]).decode
@@ -42,7 +40,7 @@ CallEffect = InspectCall | RunCall | RecallHistory | subagents.StartSubagent
 
 def advance(state: State, task: Task, catalogue: Catalogue) -> Events:
     """Move the first call that can move."""
-    for pending in _eligible(task, catalogue):
+    for pending in scheduling.eligible(state, task, catalogue):
         if pending.phase in ("checking", "asking", "approved"):
             events = _move(pending, state, task, catalogue)
         elif pending.has_trait("subagent"):
@@ -60,7 +58,7 @@ def advance(state: State, task: Task, catalogue: Catalogue) -> Events:
 
 def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue) -> Iterator[CallEffect]:
     staged = task.options.mode == "plan"
-    for pending in _eligible(task, catalogue):
+    for pending in scheduling.eligible(state, task, catalogue):
         call, started = pending.call, pending.started
         place = hosting.place_of(call, state, task, catalogue)
         folder = place.context.folder
@@ -172,24 +170,6 @@ def summarise(spec: ToolSpec, call: ToolCall, intent: Intent | None = None, proj
     return value if isinstance(value, str) and not others and spec.effect != "write" else call.arguments
 
 
-def _eligible(task: Task, catalogue: Catalogue) -> Iterator[PendingCall]:
-    """Reads run together. Anything else waits for all before it, and holds back all after it.
-
-    An answer comes last, since it stands only if the other calls succeed.
-    """
-    open_calls = sorted(
-        task.open_calls,
-        key=lambda pending: catalogue.has_trait(pending.call.name, "speaks") and is_result(pending.call),
-    )
-    for position, pending in enumerate(open_calls[:MAX_AT_ONCE]):
-        spec = catalogue.specs.get(pending.call.name)
-        is_read = spec is not None and spec.effect == "read" and not pending.internal
-        if is_read or position == 0:
-            yield pending
-        if not is_read:
-            return
-
-
 def _for_model(advice: str, task: Task) -> str:
     """A person reads the result of a direct task, and needs no advice that is meant for a model."""
     return "" if task.options.direct else f" {advice}"
@@ -246,6 +226,8 @@ def _move(pending: PendingCall, state: State, task: Task, catalogue: Catalogue) 
         return [_start(pending, spec, task, place, verdict, asked.intent)]
     if pending.phase != "checking":
         return []
+    if not pending.internal and scheduling.follows_failed_edit(spec, state, catalogue):
+        return [replace(pending.result(scheduling.AFTER_FAILED_EDIT), skipped=True)]
     try:
         _decode_object(call.arguments)
         if own := OWN_TOOLS.get(call.name):

@@ -5,9 +5,10 @@ from msgspec.structs import replace
 from teatro_actors.kernel.history.transcript import fold_history
 from teatro_actors.kernel.loop import output_limit, recap
 from teatro_actors.kernel.loop.progress import Progress
-from teatro_actors.kernel.loop.state import PendingCall, State, Task, add_usage, with_call
+from teatro_actors.kernel.loop.state import OpenReply, PendingCall, State, Task, add_usage, with_call
 from teatro_actors.kernel.loop.tools import unwrap
 from teatro_core.messages import events as e
+from teatro_core.messages.model import ToolCall
 from teatro_core.messages.policy import Mode
 from teatro_core.messages.tasks import TaskOptions
 
@@ -22,6 +23,7 @@ def fold(state: State, event: e.JournaledEvent) -> State:
 
 
 def _fold_session(state: State, event: e.JournaledEvent) -> State:
+    had_open_reply = state.history.reply_is_open
     task, history = state.task and _fold_task(state.task, event), fold_history(state.history, event)
     state = replace(state, seq=event.seq, task=task, history=history)
     match event:
@@ -29,6 +31,8 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
             state = replace(state, folder=event.folder or state.folder, exported=state.exported.union(event.exported))
             return state if event.errand else replace(state, last_input_seq=event.seq)
         case e.AssistantComplete():
+            if had_open_reply:  # Its results may all be there already, and are input that follows it.
+                state = replace(state, last_input_seq=event.seq)
             return replace(state, last_reply_seq=event.seq, usage=add_usage(state.usage, event.usage))
         case e.SubagentFinished() | e.UsageAdded():
             return replace(state, usage=add_usage(state.usage, event.usage))
@@ -97,24 +101,22 @@ def _with_mode(state: State, options: TaskOptions | None, mode: Mode) -> State:
 
 def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
     match event:
+        case e.CallsReceived():
+            calls = (*task.open_reply.kept.calls, *event.calls) if task.open_reply else event.calls
+            kept = e.AssistantComplete(text=event.text, calls=calls, reasoning=event.reasoning, replay=event.replay)
+            return replace(_add_calls(task, event.seq, calls), open_reply=OpenReply(event.request, kept))
         case e.AssistantComplete(text=text, calls=calls):
-            is_empty = not calls and not text.strip()
+            task, is_empty = _add_calls(task, event.seq, calls), not calls and not text.strip()
             return replace(
                 task,
-                turn=event.seq,
-                open_calls=tuple(PendingCall(unwrap(call)) for call in calls),
+                open_reply=None,
                 final=None if calls or is_empty else text,
                 cut_short=event.cut_short and not calls,
                 last_text=text if text.strip() else task.last_text,
                 empty_replies=task.empty_replies + 1 if is_empty else 0,
                 usage=add_usage(task.usage, event.usage),
                 reply_count=task.reply_count + 1,
-                call_count=task.call_count + len(calls),
-                internal_results={},
-                has_failed_call=False,
-                not_started=(),
-                notices=(),
-                overflows=0,
+                has_failed_call=task.has_failed_call or event.broke_off,  # An answer may rest on calls that are lost.
                 reminders=task.reminders + task.deferred_reminders,
                 deferred_reminders=(),
             )
@@ -134,7 +136,8 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
         case e.AssistantMessage(final=True):
             return replace(task, final=event.text)
         case e.InputQueued():
-            return replace(task, queued=(*task.queued, event.text))
+            abandoned = task.open_reply.request if task.open_reply else task.abandoned_request
+            return replace(task, queued=(*task.queued, event.text), abandoned_request=abandoned)
         case e.UserMessage():
             return replace(task, queued=task.queued[1:], final=None, cut_short=False)
         case e.TaskDetached():
@@ -169,7 +172,7 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
         case e.SubagentFinished():
             return with_call(replace(task, usage=add_usage(task.usage, event.usage)), event.call_id, report=event)
         case e.UsageAdded():
-            return replace(task, usage=add_usage(task.usage, event.usage))
+            return replace(task, usage=add_usage(task.usage, event.usage), abandoned_request="")
         case e.ContextOverflowed():
             return replace(task, overflow=event.text, overflows=task.overflows + 1)
         case e.HistoryMasked() | e.HistoryCompacted():
@@ -179,6 +182,18 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
         case e.SummaryWritten():
             return replace(task, summarising=False, usage=add_usage(task.usage, event.usage))
     return task
+
+
+def _add_calls(task: Task, seq: int, calls: tuple[ToolCall, ...]) -> Task:
+    """`calls` are all of the reply's so far. Its first event begins a turn."""
+    if task.open_reply:
+        calls = calls[len(task.open_reply.kept.calls) :]
+    else:
+        task = replace(
+            task, turn=seq, internal_results={}, has_failed_call=False, not_started=(), notices=(), overflows=0
+        )
+    opened = (PendingCall(unwrap(call)) for call in calls)
+    return replace(task, open_calls=(*task.open_calls, *opened), call_count=task.call_count + len(calls))
 
 
 def _fold_result(task: Task, result: e.ToolResult) -> Task:

@@ -48,6 +48,8 @@ class Progress(Struct, frozen=True):
         return Progress(() if is_polling else self.failures, self.successes, self.waits + 1, since)
 
     def after(self, call: ToolCall, result: ToolResult, turn: int) -> "Progress":
+        if result.skipped:  # The edit's own failure counts in its place.
+            return self
         if result.error:
             text = re.sub(r"\d+\.\d+|\b(?:out|file)-\w+", "", result.content[-4000:])  # Timings and handles differ.
             failure = (_signature(call.name, text, call.arguments if len(text) < MIN_DISTINCT_LENGTH else ""), turn)

@@ -14,6 +14,7 @@ from teatro_actors.kernel.loop import (
     output_limit,
     prompt,
     recap,
+    replies,
     subagents,
 )
 from teatro_actors.kernel.loop.fold import fold
@@ -23,7 +24,7 @@ from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.hosts import HostAnswer, Sync, Synced
-from teatro_core.messages.model import ModelFailed, ModelNotice, ModelReplied, ModelSpent, Prefix, ToolCall
+from teatro_core.messages.model import ModelCalled, ModelFailed, ModelNotice, ModelReplied, ModelSpent, Prefix, ToolCall
 from teatro_core.messages.tools import CallResult, Inspection
 
 MAX_OVERFLOWS = 3
@@ -50,7 +51,7 @@ class NextReply(Struct, frozen=True):
 
 
 FromKernel = Begin | Stop | Resume | SubagentOpened | SubagentEnded
-FromModel = ModelReplied | ModelFailed | ModelNotice | ModelSpent
+FromModel = ModelCalled | ModelReplied | ModelFailed | ModelNotice | ModelSpent
 FromUser = r.Decide | r.Answer | r.Steer | r.HandOver | r.Leave | r.Adjust | r.SetGoal | r.Choose | r.Compact
 Stimulus = FromKernel | FromModel | FromUser | hosting.FromHost | Inspection | CallResult
 Effect = NextReply | calls.CallEffect | HostAnswer | Sync | subagents.CancelSubagents | subagents.ReportToParent
@@ -100,6 +101,8 @@ def pending_effects(state: State, session: str, catalogue: Catalogue) -> list[Ef
 def request_id(state: State) -> str:
     """Names the model request that is due, so that a late answer to an earlier one is told apart."""
     task = state.task
+    if task and task.open_reply:
+        return task.open_reply.request
     is_due = task and task.phase not in ("calling", "paused") and not hosting.waits_for_worker(task)
     return f"{task.id}:{state.last_input_seq}" if task and is_due else ""
 
@@ -118,19 +121,16 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
     if task is None:
         return []
     match stimulus:
-        case ModelReplied() | ModelFailed() if stimulus.request != request_id(state):
-            return []
+        case ModelCalled() | ModelReplied() | ModelFailed() if stimulus.request != request_id(state):
+            return replies.count_abandoned(state, task, stimulus)
         case ModelReplied() if task.summarising:
             return compaction.after_summary(state, stimulus)
         case ModelFailed() if task.summarising:
             return compaction.after_summary(state, None)
-        case ModelReplied() as m:
-            reply = e.AssistantComplete(
-                text=m.text, calls=m.calls, reasoning=m.reasoning, usage=m.usage, replay=m.replay, cut_short=m.cut_short
-            )
-            notices = [e.SystemNotice(text=notice) for notice in m.notices]
-            cut = output_limit.after_cut_calls(state) if m.cut_short and m.calls else []
-            return [*notices, reply, *cut, *limits.warnings(task, world.external.today, m.usage)]
+        case ModelCalled():
+            return [] if task.summarising else replies.called(task, stimulus)
+        case ModelReplied():
+            return replies.replied(state, task, stimulus, world.external)
         case r.Answer() if task.pause and task.pause.call_id == stimulus.call_id:
             going_on = limits.go_on(state, task, task.pause, stimulus.text, world.external)
             return going_on or [ended(task, "stopped", world.now, task.pause.text)]
@@ -146,10 +146,12 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
             return hosting.react(state, task, stimulus)
         case ModelNotice():
             return [e.SystemNotice(text=stimulus.text)]
+        case ModelFailed() if task.open_reply:  # No other model or shorter history can take over half a reply.
+            return _react(state, Stop("failed", stimulus.text), world)
         case ModelFailed():
             return _after_failure(state, task, stimulus, world.now)
         case r.Steer() | r.HandOver():
-            return [e.InputQueued(text=stimulus.text)]
+            return [e.InputQueued(text=stimulus.text), *replies.cut_off(task)]
         case r.Adjust(mode=mode, yolo=yolo):
             changed = prompt.change_mode(mode or task.options.mode, task.options.yolo if yolo is None else yolo)
             return changed if mode not in (None, task.options.mode) else changed[:1]
@@ -158,7 +160,7 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
         case Stop():
             unwritten = [e.SummaryWritten(text="")] if task.summarising else []
             end = ended(task, stimulus.status, world.now, stimulus.reason)
-            return [*unwritten, *calls.abandon(task, stimulus.status), end]
+            return [*unwritten, *replies.cut_off(task), *calls.abandon(task, stimulus.status), end]
     return []
 
 
@@ -280,7 +282,7 @@ def ended(task: Task, status: e.Status, now: float, error: str = "") -> e.TaskTe
         final=final,
         error=error,
         usage=task.usage,
-        iteration_count=task.reply_count,
+        iteration_count=task.reply_count + bool(task.open_reply),
         tool_call_count=task.call_count,
         elapsed_ms=elapsed_ms,
     )

@@ -19,7 +19,7 @@ WORKER_NOTE = "worker"  # Under this key, `State.host_notes` says that a lost wo
 TaskPhase = Literal[
     "thinking",  # The model's next reply is due.
     "summarising",  # The model is writing a summary for compaction.
-    "calling",  # Some calls have no result yet.
+    "calling",  # Some calls have no result yet, or the reply that made them still streams.
     "paused",  # A limit was reached, and the user decides whether to go on.
     "answered",  # The model has finished. Staged changes, checks and hooks may still send it back.
     "ending",  # The task is over once its worker's last changes have come home.
@@ -74,6 +74,13 @@ class PendingCall(Struct, frozen=True):
         )
 
 
+class OpenReply(Struct, frozen=True):
+    """A reply that still streams, and whose first calls have come. `kept` is what stands if no more of it does."""
+
+    request: str
+    kept: e.AssistantComplete
+
+
 class WorkerState(Struct, frozen=True):
     """A task's time on workers. Files must be exchanged while `synced_seq` is below `required_seq`."""
 
@@ -96,7 +103,9 @@ class Task(Struct, frozen=True):
     id: str
     options: TaskOptions
     began: float
-    turn: int = 0  # This is the `seq` of the latest reply.
+    turn: int = 0  # This is the `seq` of the latest reply's first event.
+    open_reply: OpenReply | None = None
+    abandoned_request: str = ""  # The user's message cut its reply off, and its usage has yet to be counted.
     open_calls: tuple[PendingCall, ...] = ()
     queued: tuple[str, ...] = ()  # The user said these while the task ran.
     final: str | None = None  # This is the answer, once there is one.
@@ -128,7 +137,7 @@ class Task(Struct, frozen=True):
     def phase(self) -> TaskPhase:
         if self.worker.ending:
             return "ending"
-        if self.open_calls:
+        if self.open_calls or self.open_reply:
             return "calling"
         if self.pause:
             return "paused"

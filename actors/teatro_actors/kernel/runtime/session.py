@@ -33,7 +33,7 @@ from teatro_core.messages.tools import InspectCall, RunCall
 from teatro_core.runtime.home import Home
 from teatro_lib.usage import UsageLedger
 
-Routine = e.AssistantComplete | e.ToolStarted | e.ToolResult  # No client has to act on these.
+Routine = e.CallsReceived | e.AssistantComplete | e.ToolStarted | e.ToolResult  # No client has to act on these.
 LocalEffect = StartSubagent | ReportToParent | CancelSubagents | RecallHistory  # The kernel performs these itself.
 Recorded = list[tuple[e.JournaledEvent, bytes]]
 
@@ -268,6 +268,7 @@ class Session:
             prefix=None if offset else state.prefix,
             tokens=round(history.size * history.correction),
             compact_before=history.compact_before,
+            has_begun=history.reply_is_open,
         )
 
 

@@ -27,15 +27,18 @@ class Accounting:
         self._folder: str | None = None
         self._task = ""
         self._model = model
+        self._reply_is_open = False
         self._calls: dict[str, ToolCall] = {}
         self._steps: dict[str, e.ToolStarted | e.DecisionMade] = {}
 
     def follow(self, event: e.JournaledEvent) -> None:
         """Learns from an event without recording it, as when a session is opened."""
         match event:
-            case e.AssistantComplete():
-                self._calls = {call.id: call for call in event.calls}
-                self._steps.clear()
+            case e.AssistantComplete() | e.CallsReceived():
+                if not self._reply_is_open:
+                    self._calls, self._steps = {}, {}
+                self._calls = {call.id: call for call in event.calls} | self._calls  # Some may be normalised by now.
+                self._reply_is_open = isinstance(event, e.CallsReceived)
             case e.ToolStarted() | e.DecisionMade():
                 self._steps[event.call_id] = event
             case e.CallOffered():

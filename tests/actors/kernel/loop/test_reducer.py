@@ -13,7 +13,15 @@ from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.hooks import Hook
-from teatro_core.messages.model import AssistantEntry, Model, ModelReplied, ToolCall, ToolDefinition, ToolEntry
+from teatro_core.messages.model import (
+    AssistantEntry,
+    Model,
+    ModelCalled,
+    ModelReplied,
+    ToolCall,
+    ToolDefinition,
+    ToolEntry,
+)
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import CallResult, InspectCall, Inspection, Intent, RunCall, ToolSpec
 from tests.support.progress import every_round_makes_progress  # noqa: F401
@@ -58,12 +66,11 @@ def answers_to(state, data):
                 calls = tuple(
                     ToolCall(id=f"{state.seq}-{n}", name=name, arguments=given) for n, (name, given) in enumerate(drawn)
                 )
-                yield ModelReplied(
-                    session="s",
-                    request=pending_effects.request,
-                    text=data.draw(st.sampled_from(["", "text"])),
-                    calls=calls,
-                )
+                if state.task.open_reply and data.draw(st.integers(0, 4)):  # Otherwise the gateway has lost it.
+                    calls = state.task.open_reply.kept.calls + calls
+                kind = data.draw(st.sampled_from([ModelReplied, ModelCalled]))
+                text = data.draw(st.sampled_from(["", "text"]))
+                yield kind(session="s", request=pending_effects.request, text=text, calls=calls)
             case InspectCall(call=call):
                 yield Inspection(
                     session="s",
@@ -94,7 +101,7 @@ def test_every_call_gets_one_result_and_none_runs_twice_or_unapproved(data, yolo
         max_turns=4,
     )
     state, journal = reducer.step(State(), Begin("t", options, "goal"), WORLD)
-    arrived = [Resume(), r.Steer(text="also")]
+    arrived, sent = [Resume(), r.Steer(text="also")], ()
     for _ in range(40):
         if state.task is None:
             break
@@ -107,6 +114,8 @@ def test_every_call_gets_one_result_and_none_runs_twice_or_unapproved(data, yolo
             state = functools.reduce(fold, journal, State())
         state, events = reducer.step(state, arrived[-1], WORLD)
         journal += events
+        assert state.history.entries()[: len(sent)] == sent
+        sent = state.history.entries()
     journal += reducer.step(state, Stop("cancelled", ""), WORLD)[1]
 
     assert [event.seq for event in journal] == list(range(1, len(journal) + 1))
@@ -122,3 +131,4 @@ def test_every_call_gets_one_result_and_none_runs_twice_or_unapproved(data, yolo
     entries = functools.reduce(fold, journal, State()).history.entries()
     called = [call.id for x in entries if isinstance(x, AssistantEntry) for call in x.calls]
     assert [x.call_id for x in entries if isinstance(x, ToolEntry)] == called
+    assert {event.call_id for event in started if not event.errand} <= set(called)

@@ -1,0 +1,80 @@
+"""Decides which of a reply's calls may go on now, and which of them run together."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from teatro_actors.kernel.loop.state import PendingCall, State, Task
+from teatro_actors.kernel.loop.tool_catalogue import Catalogue
+from teatro_actors.kernel.loop.tools.message import is_result
+from teatro_core.messages.tools import ToolSpec
+from teatro_lib.policy.commands import MOVERS
+from teatro_lib.policy.read_only import files_read
+from teatro_lib.policy.shell import parse_line
+from teatro_lib.policy.variables import assigned_name, defined_name
+
+MAX_AT_ONCE = 16
+AFTER_FAILED_EDIT = "Not run: an edit before it in this reply failed."
+
+
+class _ShellCall(msgspec.Struct, frozen=True):
+    command: str = ""
+    job: int | None = None
+    independent: bool = False
+
+
+_decode_shell_call = msgspec.json.Decoder(_ShellCall, strict=False).decode
+
+
+def eligible(state: State, task: Task, catalogue: Catalogue) -> Iterator[PendingCall]:
+    """Reads, read-only commands and independent commands run together. Anything else runs alone, in its turn.
+
+    An answer comes last, since it stands only if the other calls succeed.
+    """
+    work = [p for p in task.open_calls if not (catalogue.has_trait(p.call.name, "speaks") and is_result(p.call))]
+    if not work and task.open_reply is None:
+        work = list(task.open_calls)
+    if len(work) == 1:
+        yield work[0]
+        return
+    for position, pending in enumerate(work[:MAX_AT_ONCE]):
+        spec = None if pending.internal else catalogue.specs.get(pending.call.name)
+        is_read = spec is not None and spec.effect == "read"
+        shares = is_read or (spec is not None and "shell" in spec.traits and _can_share(pending, state, task))
+        if shares or position == 0:
+            yield pending
+        # Commands start one after another, so that the user gets one question at a time and "always" covers the rest.
+        if not (is_read or (shares and pending.started)):
+            return
+
+
+def follows_failed_edit(spec: ToolSpec, state: State, catalogue: Catalogue) -> bool:
+    """A command that was written to follow an edit would test, commit or deploy the wrong files without it."""
+    if spec.effect != "execute" or "fetches" in spec.traits:
+        return False
+    failed = (catalogue.specs.get(result.tool_name) for result in state.history.finished.values() if result.error)
+    return any(other and other.effect == "write" for other in failed)
+
+
+def _can_share(pending: PendingCall, state: State, task: Task) -> bool:
+    try:
+        call = _decode_shell_call(pending.call.arguments)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return False
+    return call.independent or (not call.job and task.options.shell == "bash" and _only_reads(call.command, state))
+
+
+def _only_reads(text: str, state: State) -> bool:
+    """Whether a line leaves the files and the shell's state as they are. This decides only the order of calls."""
+    line = parse_line(text)
+    if line.unparsed or line.computes or line.writes or any(map(assigned_name, line.assigned)):
+        return False
+    redefined = set(map(defined_name, state.exported))
+    for command in line.commands:
+        if command.words[0].text in redefined or not (command.wraps or files_read(command) is not None):
+            return False
+        if command.program in MOVERS and command.arguments != [state.folder]:
+            return False
+    # A line that does nothing but sleep is there to delay the calls after it.
+    programs = {command.program for command in line.commands}
+    return not ("sleep" in programs and programs <= {"sleep", "echo"})
