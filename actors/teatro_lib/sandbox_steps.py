@@ -10,6 +10,7 @@ APPARMOR_SETTING = "kernel.apparmor_restrict_unprivileged_userns"
 # Ubuntu 24.04 ships this profile switched off. From 25.04 it is in place.
 APPARMOR_PROFILE = "etc/apparmor.d/bwrap-userns-restrict"
 CONTAINER_FILES = (".dockerenv", "run/.containerenv")
+IN_CONTAINER = "For a full sandbox a container must be allowed to create namespaces, which Docker forbids by default."
 RESTART = "teatro daemon stop --all"
 
 
@@ -23,13 +24,13 @@ def steps_here(*, is_installed: bool) -> str:
 
 def steps(root: Path, release: dict[str, str], *, is_installed: bool) -> str:
     """Names only what the system at `root` lacks. Each command has a line of its own."""
-    if any((root / name).exists() for name in CONTAINER_FILES):
-        return (
-            "This is a container. bubblewrap works in one only if it is installed there and the container may create "
-            "namespaces, which Docker forbids by default. Run Teatro on the host for a full sandbox."
-        )
     families = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()
     installer = next((INSTALLERS[family] for family in families if family in INSTALLERS), "")
+    if any((root / name).exists() for name in CONTAINER_FILES):
+        if is_installed:
+            return f"{IN_CONTAINER} Run Teatro on the host."
+        install = f"{installer} bubblewrap" if installer else "(install bubblewrap with your package manager)"
+        return "\n  ".join([f"{IN_CONTAINER} Run Teatro on the host or, if this one may, run:", install, RESTART])
     packages, commands = [] if is_installed else ["bubblewrap"], []
     if _setting(root, APPARMOR_SETTING) == "1":
         if not (root / APPARMOR_PROFILE).exists():

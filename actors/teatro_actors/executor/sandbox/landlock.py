@@ -54,6 +54,7 @@ class Ruleset:
         rules["/dev"] = "hidden"
         rules |= dict.fromkeys((f"/dev/{name}" for name in DEVICES), "write")
         self._rules = rules
+        self._make_pnpm_lock_folder()
         self.listed: set[str] = set()  # what appears in these folders later has no rule
         self._grant("/", READ_FILE, rules, ("read", "write"))
         self._grant("/", writing, rules, ("write",))
@@ -66,6 +67,13 @@ class Ruleset:
         """Nothing can be created in a folder that holds something which is kept from commands."""
         if not self._can_create_in(os.path.realpath(os.fsdecode(environment.get(b"TMPDIR", b"/tmp")))):
             environment[b"TMPDIR"] = b"/var/tmp" if self._can_create_in("/var/tmp") else b"/dev/shm"
+
+    def _make_pnpm_lock_folder(self) -> None:
+        """pnpm 12 keeps its locks in /tmp, whatever TMPDIR says."""
+        has_pnpm = any(path.endswith("/pnpm/store") for path in self._rules)
+        if has_pnpm and not self._can_create_in("/tmp"):
+            with contextlib.suppress(OSError):
+                os.mkdir(f"/tmp/pnpm-store-operation-locks-{os.getuid()}", 0o700)
 
     def _can_create_in(self, folder: str) -> bool:
         below = (access for path, access in self._rules.items() if is_within(path, folder))

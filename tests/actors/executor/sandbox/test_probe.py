@@ -77,4 +77,5 @@ def test_where_no_command_is_known_to_help_none_is_made_up(tmp_path):
     assert "install bubblewrap with your package manager" in steps(tmp_path, {}, is_installed=False)
     assert "installed but does not start" in steps(tmp_path, UBUNTU, is_installed=True)
     (tmp_path / ".dockerenv").touch()
-    assert "This is a container" in steps(tmp_path, UBUNTU, is_installed=False)
+    assert steps(tmp_path, UBUNTU, is_installed=True).endswith("Run Teatro on the host.")
+    assert "apt install bubblewrap\n" in steps(tmp_path, UBUNTU, is_installed=False)
