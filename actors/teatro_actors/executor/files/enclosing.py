@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from teatro_actors.executor.files.encoding import readable
-from teatro_actors.executor.files.hits import Hit
+from teatro_actors.executor.files.hits import MAX_LINE_LENGTH, Hit
 from teatro_actors.executor.files.store import Store
 from teatro_actors.executor.syntax import Definition, definitions, language_of
 from teatro_actors.executor.tool import ToolError
@@ -21,7 +21,8 @@ def headings(store: Store, files: dict[str, list[Hit]]) -> dict[Hit, Excerpt]:
         if language_of(path) and parsed < MAX_PARSED:
             with suppress(OSError, ToolError):
                 data = store.read(path) or b""
-                parsed, found = parsed + len(data), definitions(path, readable(data))
+                if not _is_minified(data):
+                    parsed, found = parsed + len(data), definitions(path, readable(data))
         found = [each for each in found if each.first_line < each.last_line and each.kind != "module"]
         holders = [_innermost(found, hit.line) for hit in hits]
         matched = {holder for hit, holder in zip(hits, holders, strict=True) if hit.is_match}
@@ -32,6 +33,11 @@ def headings(store: Store, files: dict[str, list[Hit]]) -> dict[Hit, Excerpt]:
                 heading = f"[in {name} {holder.first_line}-{holder.last_line}]\n"
                 result[hit], last = Excerpt(data=heading.encode(), source=path), holder
     return result
+
+
+def _is_minified(data: bytes) -> bool:
+    """Such a file takes seconds to parse, and its definitions have no lines of their own."""
+    return len(data) > MAX_LINE_LENGTH * (data.count(b"\n") + 1)
 
 
 def _innermost(found: list[Definition], line: int) -> Definition | None:

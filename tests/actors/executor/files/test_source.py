@@ -61,6 +61,8 @@ def test_a_hit_comes_with_its_definition(tools):
         "cart.py\n1|import os\n[in Cart.total 5-6]\n6|        return 1\n[in Cart.add 8-9]\n9|        return 2\n"
     )
     assert tools.call("grep", pattern="return 1", context=2).count("[in ") == 1
+    tools.put("bundle.js", "function minified() {\n" + "x;" * 5000 + "needle\n}\n")
+    assert "2|" in (answer := tools.call("grep", pattern="needle")) and "[in " not in answer
 
 
 def test_a_search_at_its_cap_says_how_much_is_left_and_where(tools):
