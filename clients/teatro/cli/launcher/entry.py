@@ -5,6 +5,7 @@ Loading the CLI costs several times what a whole short task does, so this module
 
 import _signal  # type: ignore[import-not-found]
 import _socket
+import gc
 import marshal
 import os
 import sys
@@ -22,6 +23,7 @@ from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.home import Home
 
 KILLED = "teatro: The command's process was killed. `teatro sessions list` shows what it left."
+OBJECTS_PER_COLLECTION = 20_000
 # With no terminal to look after, this process only passes signals on and waits for a line with the exit code. A shell
 # does that in a twentieth of the memory, which counts when a script runs many tasks at once.
 _WAITER_SCRIPT = """
@@ -76,15 +78,17 @@ def main() -> None:
             sys.exit(130)
         except (OSError, TeatroError):
             pass  # the CLI meets the same fault below, and explains it
+    # Collecting among the loaded libraries, as they load and again at the exit, would be a quarter of the time.
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     from teatro.cli.app import run
 
-    sys.exit(run(arguments))
+    code = run(arguments)
+    gc.freeze()
+    sys.exit(code)
 
 
 def _run_elsewhere(arguments: list[str]) -> None:
     """Collecting during the imports, and taking the interpreter apart afterwards, would be a sixth of the time."""
-    import gc
-
     gc.disable()
     from teatro.cli import host_flag
 
