@@ -1,4 +1,3 @@
-import gc
 import os
 
 import pytest
@@ -41,11 +40,6 @@ def own_stage(tmp_path, model):
     stage = Stage(tmp_path.resolve() / "user", tmp_path.resolve() / "project", model)
     yield stage
     stage.stop()
-
-
-def pytest_collection_finish():
-    """The imported libraries hold many objects, which every full collection would walk again."""
-    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,6 +1,5 @@
 import re
 
-from teatro.acp.updates import Translator
 from teatro.cli.output import Output, Style
 from teatro.render.export import as_markdown
 from teatro.render.transcript import Call, Chunk, Question, ReplyDropped, Transcript
@@ -52,6 +51,8 @@ def test_the_end_of_a_task_closes_what_is_open():
 
 
 def test_a_note_reaches_the_command_the_console_an_editor_and_the_export(capsys):
+    from teatro.acp.updates import Translator  # It takes half a second to load, which only one worker need spend.
+
     event, page = e.GoalSet(text="ship it"), PageTranscript()
     Output(Style()).show(event)
     page.take(event)
