@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.files import read_text
 from teatro_lib.git import HARMLESS_VALUES
+from teatro_lib.git.gitlinks import gitlinks
 from teatro_lib.policy import GIT_ROOT, GIT_ROOT_FOUND
 
 PROGRAM_KEYS = ("fsmonitor", "external", "command", "textconv", "clean", "smudge", "process", "uploadpack", "path")
@@ -18,6 +19,7 @@ CONDITIONAL_KEYS = {
     "program": ("showsignature", "pretty"),
 }
 INDEX_HOOK = "post-index-change"
+MAX_SUBMODULES = 500
 
 
 def git_roots(paths: Iterable[str]) -> list[str]:
@@ -33,7 +35,20 @@ def git_roots(paths: Iterable[str]) -> list[str]:
 
 
 def git_program(project: str) -> str:
-    """The first setting or hook that would, for the user to read."""
+    """The first setting or hook that would, for the user to read. Git also runs in each submodule."""
+    trees = [project]
+    for tree in trees:
+        program, folder = _own_program(tree)
+        if program:
+            return program if tree == project else f"a submodule, {tree.removeprefix(project + '/')!r}, with {program}"
+        trees += [inner for inner in gitlinks(tree, folder, os.environ) if os.path.lexists(inner + "/.git")]
+        if len(trees) > MAX_SUBMODULES:
+            return f"more than {MAX_SUBMODULES} submodules"
+    return ""
+
+
+def _own_program(project: str) -> tuple[str, str]:
+    """Returns the repository's folder too."""
     try:
         folder = project + "/.git"
         if os.path.isfile(folder):
@@ -43,7 +58,7 @@ def git_program(project: str) -> str:
         common = os.path.join(folder, (read_text(folder + "/commondir") or "").strip())
         config = "\n".join(read_text(path) or "" for path in (common + "/config", folder + "/config.worktree"))
     except (UsageError, ValueError):
-        return "git settings that cannot be read"
+        return "git settings that cannot be read", ""
     hooks = [common + "/hooks"]
     for row in config.replace("]", "]\n").split("\n"):  # a setting may follow its section's header on one line
         before, _, value = row.partition("=")
@@ -53,5 +68,6 @@ def git_program(project: str) -> str:
         elif value not in HARMLESS_VALUES and (
             key in (*PROGRAM_KEYS, "hookspath") or any(word in config.lower() for word in CONDITIONAL_KEYS.get(key, ()))
         ):
-            return f"`{key}` in its git settings"
-    return f"a {INDEX_HOOK} hook" if any(os.path.lexists(f"{path}/{INDEX_HOOK}") for path in hooks) else ""
+            return f"`{key}` in its git settings", folder
+    has_hook = any(os.path.lexists(f"{path}/{INDEX_HOOK}") for path in hooks)
+    return f"a {INDEX_HOOK} hook" if has_hook else "", folder
