@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from teatro_actors.executor.sandbox.bubblewrap import has_display
 from teatro_core.runtime import startup
 from teatro_core.runtime.home import Home
 from tests.support.model import Reply, bash
@@ -49,6 +50,8 @@ def test_a_plain_task_loads_nothing_heavy_and_nothing_large_twice(own_stage, mod
     loaded = re.findall(r"import '(\w+)' #", said)
     assert model.requests[1].results == ["one\ntwo\n"]
     stands_in = set() if hasattr(os, "memfd_create") else {"ctypes"}  # for the calls that such a Python lacks
+    if has_display({}):
+        stands_in.add("ctypes")  # Landlock keeps commands from the display.
     assert not (HEAVY - stands_in).intersection(loaded)
     assert {name: loaded.count(name) for name in LOADED_ONCE} == dict.fromkeys(LOADED_ONCE, 1)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from teatro_core.util.files import read_start
+from teatro_lib.git import HARMLESS_VALUES
 
 MAX_FILE_SIZE = 2**20
 
@@ -32,6 +33,7 @@ HARMLESS = {
     "log": {"date", "decorate", "follow"},
     "gc": {"auto"},
     "tag": {"sort"},
+    "lfs": {"repositoryformatversion", "access", "locksverify", "fetchinclude", "fetchexclude", "concurrenttransfers"},
 }
 HARMLESS_SECTIONS = {"advice", "color", "column", "index", "pack", "rerere", "status"}
 # With a long option or an argument, an alias could write a file or name a program.
@@ -108,6 +110,8 @@ def values(entries: list[Entry], section: str, key: str) -> list[str]:
 def is_harmless(entry: Entry) -> bool:
     if entry.key and entry.section == "alias":
         return bool(HARMLESS_ALIAS.fullmatch(entry.value))
+    if entry.header == '[filter "lfs"]' and entry.key in ("clean", "smudge", "process", "required"):
+        return entry.value in HARMLESS_VALUES and (entry.key == "required") == (" " not in entry.value)
     if entry.key and entry.section in HARMLESS_SECTIONS:
         return True
     return entry.key in HARMLESS.get(entry.section, ()) and "::" not in entry.value  # `ext::` runs a program

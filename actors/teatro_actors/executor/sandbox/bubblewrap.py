@@ -9,16 +9,20 @@ import contextlib
 import itertools
 import os
 import signal
+from functools import partial
 
 from teatro_actors.executor.process import processes, script
 from teatro_actors.executor.process.shell import Feed, Pipes, Shell
-from teatro_actors.executor.sandbox.layout import Layout, Rules, anchors
+from teatro_actors.executor.sandbox.layout import Layout, Mounts
+from teatro_actors.executor.sandbox.mounts import LiveMounts, mounts_of
 from teatro_actors.executor.spool import Spool
 from teatro_core.runtime.system import spawn
+from teatro_core.util.files import folder_entries
 from teatro_lib.processes import signal_group
 from teatro_lib.sandbox_support import find_bubblewrap
 
 PIPES = "/dev/.pipes"
+EXITING = 4  # The kernel gives a process this flag before it closes its files.
 # Root keeps its rights over owners and modes, and loses those that would undo a mount or reach the host.
 ROOTS_CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID")
 _REPORT = f"{script.REPORT_PIPE}>{PIPES}/$__number.report"
@@ -29,6 +33,7 @@ _OWN_PIPES = f">{PIPES}/$__number.output 2>&1 {script.COMMAND_PIPE}<{PIPES}/$__n
 LOOP = f"""
 [[ $$ == 1 ]] || exit;
 unset __teatro_loop;
+echo started;
 exec >/dev/null 2>&1;
 set -m;
 while TMOUT= read -r __verb __number __marker __input; do
@@ -48,18 +53,6 @@ while kill -0 -1; do sleep 0.01 || exit; done
 """
 
 
-def _mounts(layout: Layout) -> Rules:
-    """Only what exists can be mounted on: bubblewrap would create the rest, in the user's project."""
-    rules: Rules = {path: access for path, access in layout.all_rules().items() if _is_mountable(path)}
-    rules |= dict.fromkeys(layout.stand_ins, "hidden")
-    rules |= dict.fromkeys(anchors(rules), "write")
-    return dict(sorted(rules.items()))
-
-
-def _is_mountable(path: str) -> bool:
-    return os.path.exists(path) and not os.path.islink(path)
-
-
 def command_prefix(layout: Layout, environment: dict[bytes, bytes]) -> tuple[list[str], dict[bytes, bytes]]:
     """Returns bubblewrap's command line, and the environment in which bubblewrap itself runs."""
     arguments = [find_bubblewrap(), "--die-with-parent", "--unshare-pid", "--unshare-ipc"]
@@ -70,14 +63,12 @@ def command_prefix(layout: Layout, environment: dict[bytes, bytes]) -> tuple[lis
         arguments += ["--ro-bind", "/proc/sys", "/proc/sys", "--cap-drop", "ALL"]
         arguments += [word for name in ROOTS_CAPABILITIES for word in ("--cap-add", f"CAP_{name}")]
     last = []
-    for path, access in _mounts(layout).items():
+    for path, (access, source) in mounts_of(layout).items():
         if path in layout.stand_ins:
-            arguments += ["--bind", layout.stand_ins[path], path]
+            arguments += ["--bind", source, path]
             last += ["--remount-ro", path]
-        elif access == "read" and path in layout.copies:
-            arguments += ["--bind", layout.copies[path], path]
         elif access != "hidden":
-            arguments += ["--bind" if access == "write" else "--ro-bind", path, path]
+            arguments += ["--bind" if access == "write" else "--ro-bind", source or path, path]
         elif os.path.isdir(path):
             arguments += ["--tmpfs", path]
             last += ["--remount-ro", path]  # once what lies inside has its mount point
@@ -99,23 +90,32 @@ class BwrapSandbox:
         self._numbers = itertools.count(1)
         self._unused: list[int] = []  # whose pipes exist, and nobody holds
         self._shells: dict[Shell, int] = {}
-        os.makedirs(folder, 0o700, exist_ok=True)
+        os.makedirs(folder + "/empty", 0o700, exist_ok=True)
         arguments, outside = command_prefix(layout, environment)
         arguments += ["--as-pid-1", "--ro-bind", folder, PIPES, "--chdir", "/"]
         arguments += [bash, "--norc", "-p", "-c", 'eval "$__teatro_loop"', "bash", script.STARTUP]
         outside[b"__teatro_loop"] = LOOP.encode()
         (orders, ordering), (self._complaints, complaining) = os.pipe(), os.pipe()
+        self._started, starting = os.pipe()
+        start = partial(spawn, arguments, outside, {0: orders, 1: starting, 2: complaining})
+        if layout.network and has_display(environment):
+            from teatro_actors.executor.sandbox.abstract_sockets import start_apart
+
+            start = partial(start_apart, arguments[0], start)
         try:
-            self._pid = spawn(arguments, outside, {0: orders, 1: complaining, 2: complaining})
+            self._pid = start()
         except OSError:
             os.close(ordering)
+            os.close(self._started)
             os.close(self._complaints)
             _remove(folder)
             raise
         finally:
             os.close(orders)
+            os.close(starting)
             os.close(complaining)
         self._orders = Feed(ordering)
+        self.mounts = LiveMounts(self._pid, self._started, mounts_of(layout), folder + "/empty")
         processes.on_exit(self._pid, self._on_exit)
 
     def start(self, marker: str, output: Spool, takes_input: bool) -> Shell:
@@ -147,6 +147,22 @@ class BwrapSandbox:
         shell.when_gone.append(forget)
         return shell
 
+    def change_mounts(self, wanted: Mounts) -> bool:
+        """Returns False if that takes a new sandbox."""
+        try:
+            return self.alive and self.mounts.change_to(wanted, _children(self._pid)[0])
+        except (OSError, IndexError):
+            return False
+
+    def has_strays(self) -> bool:
+        """Returns whether a process is left that no shell's pipes give away, as a daemon that has closed them."""
+        try:
+            children = _children(_children(self._pid)[0]) if self.alive else []
+        except (OSError, IndexError):
+            return False
+        shells = sum(shell.is_waiting() for shell in self._shells)  # Each has one parent there.
+        return len(children) > shells and sum(map(_is_running, children)) > shells
+
     def kill_group(self, shell: Shell) -> None:
         if shell in self._shells:
             self._orders.write(f"kill {self._shells[shell]}\n".encode())
@@ -170,11 +186,32 @@ class BwrapSandbox:
         with contextlib.suppress(BlockingIOError):
             complaint = os.read(self._complaints, 2000)
         os.close(self._complaints)
+        os.close(self._started)
         for shell in list(self._shells):
             if complaint and not shell.started.is_set():
                 shell.output.append(b"The sandbox could not start, so nothing ran. " + complaint)
             shell.exit(status or 128 + signal.SIGKILL)
         _remove(self._folder)
+
+
+def has_display(environment: dict[bytes, bytes]) -> bool:
+    """Whoever reaches X11 can type into the user's terminal."""
+    return b"DISPLAY" in environment or bool(folder_entries("/tmp/.X11-unix"))
+
+
+def _children(process: int) -> list[int]:
+    with open(f"/proc/{process}/task/{process}/children", "rb", buffering=0) as listing:
+        return [int(word) for word in listing.read().split()]
+
+
+def _is_running(process: int) -> bool:
+    try:
+        with open(f"/proc/{process}/stat", "rb", buffering=0) as status:
+            fields = status.read().rpartition(b")")[2].split()
+    except OSError:
+        return False
+    flags, threads = int(fields[6]), int(fields[17])
+    return not flags & EXITING or threads > 1
 
 
 def _remove(folder: str) -> None:

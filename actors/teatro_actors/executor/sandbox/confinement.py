@@ -1,14 +1,19 @@
 """Starts shells, either in a sandbox as it was laid out at one moment or in none."""
 
+import copy
 import os
 from functools import partial
 
 from teatro_actors.executor.process import processes, script
 from teatro_actors.executor.process.shell import Shell, start_child
+from teatro_actors.executor.sandbox import toolchains
 from teatro_actors.executor.sandbox.bubblewrap import BwrapSandbox
+from teatro_actors.executor.sandbox.config_copy import config_mounts
 from teatro_actors.executor.sandbox.controls import Controls
-from teatro_actors.executor.sandbox.layout import Layout, access_to, plan, user_home
+from teatro_actors.executor.sandbox.layout import Layout, Mount, Mounts, access_to, plan, user_home
+from teatro_actors.executor.sandbox.mounts import mounts_of
 from teatro_actors.executor.sandbox.stamps import Stamps
+from teatro_actors.executor.sandbox.tool_folders import tool_folders
 from teatro_actors.executor.spool import Spool
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
@@ -56,6 +61,21 @@ class Sandbox:
     def is_current(self, workspace: Workspace, controls: Controls) -> bool:
         return True
 
+    def updated(self, workspace: Workspace, controls: Controls) -> "Sandbox | None":
+        """Returns a current sandbox with this one's processes in it, if the mechanism can make one."""
+        return None
+
+    def has_strays(self) -> bool:
+        """Returns whether it knows of a process that holds none of its shells' pipes."""
+        return False
+
+    def take_notes(self) -> list[str]:
+        """Returns what commands have done that holds only in the sandbox."""
+        return []
+
+    def hidden_paths(self) -> list[str]:
+        return []
+
     def exposes(self, path: str) -> bool:
         """Returns whether a confined command could change this control file."""
         return False
@@ -82,7 +102,11 @@ class Sandbox:
 class _Confined(Sandbox):
     def __init__(self, workspace: Workspace, controls: Controls) -> None:
         super().__init__(workspace)
-        self._basis = _basis(workspace, controls)
+        self.environment |= toolchains.variables(user_home(self.environment), workspace.options, self.environment)
+        self._lay_out(workspace, controls)
+
+    def _lay_out(self, workspace: Workspace, controls: Controls) -> None:
+        self._settings, self._controls = _settings(workspace), _shape(controls)
         self.layout: Layout = plan(workspace.home, workspace.options, workspace.environment, controls)
         mixed_stores = [os.path.join(user_home(workspace.environment), name) for name in MIXED_STORES]
         self._stamps = Stamps([*self.layout.all_rules(), *mixed_stores], folder_times=False)
@@ -90,7 +114,11 @@ class _Confined(Sandbox):
 
     def is_current(self, workspace: Workspace, controls: Controls) -> bool:
         """A mount does not follow a file that is replaced from outside, nor cover one that appears later."""
-        return self._basis == _basis(workspace, controls) and not self._stamps.changed()
+        is_same = self._settings == _settings(workspace) and self._controls == _shape(controls)
+        return is_same and not self._stamps.changed()
+
+    def hidden_paths(self) -> list[str]:
+        return [path for path, access in (self.layout.rules | self.layout.within).items() if access == "hidden"]
 
     def exposes(self, path: str) -> bool:
         is_protected = any(is_within(path, protected) for protected in self._protected)
@@ -103,22 +131,50 @@ class _Bubblewrapped(_Confined):
     def __init__(self, workspace: Workspace, controls: Controls, marker: str) -> None:
         super().__init__(workspace, controls)
         environment = self.environment | {processes.MARKER.encode(): marker.encode()}
-        folder = workspace.home.file("run", "pipes", marker)
-        self.layout.copies = {path: copy for path, copy in controls.copies.items() if path in self.layout.within}
-        self.layout.stand_ins, store = {}, folder + "/stand-ins"
-        for root, repository in controls.repositories.items():
-            if hidden := [path for path in workspace.options.sandbox.hidden if is_within(path, root)]:
-                from teatro_actors.executor.sandbox.stand_ins import make_stand_ins
-
-                self.layout.stand_ins |= make_stand_ins(hidden, root, repository, workspace.environment, store)
+        self._folder = workspace.home.file("run", "pipes", marker)
+        self._tools = tool_folders(self.layout, workspace, self._folder + "/tools")
+        self.layout.stand_ins = _stand_ins(self.layout, workspace, controls, self._folder + "/stand-ins")
         self._originals = Stamps(self.layout.stand_ins)
+        configs = self._add_copies(controls)
+        self._bwrap = BwrapSandbox(self.layout, self.bash, environment, self._folder)
+        self._bwrap.mounts.add(configs)  # If the system refuses, git's config is read-only.
+
+    def _add_copies(self, controls: Controls) -> Mounts:
+        """Returns the mounts for git's configs, which bubblewrap cannot make itself."""
+        layout = self.layout
+        copies = {path: each for path, each in controls.copies.items() if path in layout.within}
+        configs = {path: each for path, each in copies.items() if controls.paths[path] == "config"}
+        layout.copies = {path: each for path, each in copies.items() if path not in configs}
+        layout.layers = {path: mount for folder in self._tools for path, mount in folder.mounts().items()}
         self._mounted = {path: _inode(path) for path in self._protected}
-        self._bwrap = BwrapSandbox(self.layout, self.bash, environment, folder)
+        shown = mounts_of(layout)
+        return config_mounts({path: each for path, each in configs.items() if shown.get(path) == Mount("read")})
+
+    def updated(self, workspace: Workspace, controls: Controls) -> Sandbox | None:
+        """Earlier shells keep this object: they may stand in a folder where a new mount does not reach them."""
+        if self._settings != _settings(workspace) or self._originals.changed():
+            return None
+        later = copy.copy(self)
+        later._lay_out(workspace, controls)
+        trial = f"{self._folder}/stand-ins-{os.urandom(4).hex()}"
+        if _stand_ins(later.layout, workspace, controls, trial).keys() != self.layout.stand_ins.keys():
+            return None
+        later.layout.stand_ins = self.layout.stand_ins
+        configs = later._add_copies(controls)
+        return later if self._bwrap.change_mounts(mounts_of(later.layout) | configs) else None
+
+    def has_strays(self) -> bool:
+        return self._bwrap.has_strays()
+
+    def take_notes(self) -> list[str]:
+        return [note for folder in self._tools if (note := folder.take_note())]
 
     def start(self, marker: str, output: Spool, takes_input: bool) -> Shell:
         return self._bwrap.start(marker, output, takes_input)
 
     def is_current(self, workspace: Workspace, controls: Controls) -> bool:
+        for folder in self._tools:
+            folder.refresh()
         return self._bwrap.alive and not self._originals.changed() and super().is_current(workspace, controls)
 
     def forget_lost_mounts(self) -> None:
@@ -177,10 +233,34 @@ def confine(mechanism: Mechanism, workspace: Workspace, controls: Controls, mark
     return (_Landlocked if mechanism == "landlock" else _Seatbelted)(workspace, controls)
 
 
-def _basis(workspace: Workspace, controls: Controls) -> tuple[object, ...]:
+def _settings(workspace: Workspace) -> tuple[object, ...]:
     options = workspace.options
-    paths = (controls.paths.keys() - controls.loose, controls.git_folders, dict(controls.copies))
-    return options.roots, options.sandbox, options.policy.writable, workspace.environment, paths
+    return options.roots, options.sandbox, options.policy.writable, workspace.environment
+
+
+def _shape(controls: Controls) -> tuple[object, ...]:
+    return controls.paths.keys() - controls.loose, controls.git_folders, dict(controls.copies)
+
+
+def _stand_ins(layout: Layout, workspace: Workspace, controls: Controls, store: str) -> dict[str, str]:
+    user = user_home(workspace.environment)
+    stand_ins: dict[str, str] = {}
+    stores = {}
+    for name in MIXED_STORES:
+        path = os.path.realpath(os.path.join(user, name))
+        is_users_choice = any(is_within(path, hidden) for hidden in workspace.options.sandbox.hidden)
+        if layout.rules.get(path) == "hidden" and not is_users_choice:
+            stores[name] = path
+    if stores:
+        from teatro_actors.executor.sandbox.registry_settings import make_settings_stand_ins
+
+        stand_ins |= make_settings_stand_ins(stores, store)
+    for root, repository in controls.repositories.items():
+        if hidden := [path for path in workspace.options.sandbox.hidden if is_within(path, root)]:
+            from teatro_actors.executor.sandbox.stand_ins import make_stand_ins
+
+            stand_ins |= make_stand_ins(hidden, root, repository, workspace.environment, store)
+    return stand_ins
 
 
 def _inode(path: str) -> int | None:

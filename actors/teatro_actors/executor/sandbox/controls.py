@@ -1,6 +1,7 @@
 """Finds a project's control files: those that decide what git or Teatro later runs outside the sandbox."""
 
 import os
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
@@ -12,6 +13,8 @@ from teatro_lib.settings.trust import CONFIG, GUARDED_FILES
 
 Kind = Literal["settings", "hooks", "config", "pointer"]
 
+Submodules = Callable[[str, str], list[str]]  # Given a work tree and its repository, it lists those in the index.
+
 MAX_REPOSITORIES = 500
 COVERED_BY_TRUST = (CONFIG, *GUARDED_FILES, "schedules", ".gitignore")
 # Editors and file managers leave these beside what the user edits.
@@ -21,8 +24,9 @@ SCRATCH_ENDINGS = (".tmp", ".swp", ".swo", ".swx", "~", "#", ".DS_Store")
 class Controls(Struct):
     """Lists the control files, whose `paths` need not exist. A `pointer` is a `.git` or `commondir` that is no folder.
 
-    `loose` paths belong to other worktrees, which git must be able to remove. `git_folders` are the repository's
-    own, which a commit writes to. A change to one of the `signposts` may bring more control files.
+    `loose` paths belong to other worktrees and to embedded repositories, which a command must be able to remove.
+    `git_folders` are the repository's own, which a commit writes to.
+    A change to one of the `signposts` may bring more control files.
     `copies` maps a folder to the copy that bubblewrap shows in its place, and `repositories` a work tree to its entry
     in `git_folders`.
     """
@@ -56,8 +60,8 @@ def is_bytecode(path: str) -> bool:
     return path.endswith(".pyc") and os.path.dirname(path).endswith("/__pycache__")
 
 
-def find_controls(project: str, folder: str, user_home: str) -> Controls:
-    return _Search(project, user_home).run(folder)
+def find_controls(project: str, folder: str, user_home: str, submodules: Submodules = lambda *_: []) -> Controls:
+    return _Search(project, user_home, submodules).run(folder)
 
 
 def pointer_target(path: str) -> str:
@@ -69,7 +73,9 @@ def pointer_target(path: str) -> str:
 
 
 class _Search:
-    def __init__(self, project: str, user_home: str) -> None:
+    def __init__(self, project: str, user_home: str, submodules: Submodules) -> None:
+        self._submodules = submodules
+        self._embedded: list[str] = []
         self._project = project
         self._user_home = user_home
         self._found = Controls()
@@ -79,6 +85,11 @@ class _Search:
         for each in folders_down(self._project, folder):
             self._add(os.path.join(each, ".teatro"), "settings")
             self._worktree(each)
+        declared = set(self._found.paths)
+        for tree in self._embedded:  # `git status` runs in each, though `.gitmodules` does not name it.
+            if self._is_new(tree):
+                self._worktree(tree)
+        self._found.loose |= self._found.paths.keys() - declared
         own = pointer_target(os.path.join(self._project, ".git"))
         if own and is_within(own, self._project):
             self._found.git_folders = [own]
@@ -105,6 +116,7 @@ class _Search:
             self._add(dot_git, "pointer")
         if repository := pointer_target(dot_git):
             self._repository(repository, tree)
+            self._embedded += self._submodules(tree, repository)
             self._found.signposts.append(listing := os.path.join(tree, ".gitmodules"))
             for path in git_config.values(git_config.parse(git_config.read_text(listing)), "submodule", "path"):
                 inner = os.path.realpath(os.path.join(tree, path))

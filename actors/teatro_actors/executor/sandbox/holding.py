@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterator
 
 from teatro_actors.executor.sandbox.controls import Controls, Kind, pointer_target
-from teatro_actors.executor.sandbox.history import History, is_tracked_place
+from teatro_actors.executor.sandbox.history import History, Origin, is_tracked_place
 from teatro_actors.executor.sandbox.stamps import CLOCK_TICK_NS
 from teatro_actors.executor.sandbox.trees import Tree, read_tree
 from teatro_core.util.project import is_within
@@ -15,6 +16,12 @@ from teatro_lib.git.files import LINK, PLAIN, File, put_path
 from teatro_lib.git.held import INERT, Held, Record
 
 Plan = tuple[Held, File | None]  # a change, and what takes its place
+# Git LFS installs these whenever it runs, and without them a push leaves its files behind. The message varies.
+LFS_HOOK = re.compile(
+    rb"#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 \|\| \{ (?:echo|printf) >&2 "
+    rb"""(?:"(?:[\w '.,;/()%-]|\\n)*" ?){1,2}; exit 2; \}\n"""
+    rb'git lfs (pre-push|post-checkout|post-commit|post-merge) "\$@"\n?'
+)
 
 
 class Baseline:
@@ -80,6 +87,8 @@ class Baseline:
     def _plan(self, path: str, kind: Kind, old: File | None, new: File | None, controls: Controls) -> Plan | None:
         if kind == "pointer" and (new is None or _is_harmless_pointer(path, controls)):
             return None
+        if kind == "hooks" and old is None and is_lfs_hook(path, new):
+            return None
         if kind == "config" and all(file is None or (file.mode != LINK and not file.is_cut) for file in (old, new)):
             earlier, later = self._programs(path, old), self._programs(path, new)
             added = [entry for entry in later if entry not in earlier]
@@ -98,7 +107,10 @@ class Baseline:
 
     def _programs(self, path: str, file: File | None) -> list[git_config.Entry]:
         entries = git_config.parse(os.fsdecode(file.content)) if file else []
-        return [each for each in entries if not git_config.is_harmless(each) and not self._is_own_tree(path, each)]
+        return [entry for entry in entries if self.may_run(path, entry)]
+
+    def may_run(self, path: str, entry: git_config.Entry) -> bool:
+        return not git_config.is_harmless(entry) and not self._is_own_tree(path, entry)
 
     def _is_own_tree(self, path: str, entry: git_config.Entry) -> bool:
         """A submodule's config names its folder in the project."""
@@ -114,6 +126,17 @@ class Baseline:
             return any(os.lstat(each).st_ctime_ns >= self._since - CLOCK_TICK_NS for each in paths)
         except OSError:
             return True
+
+
+def is_lfs_hook(path: str, file: File | None) -> bool:
+    found = file and file.mode != LINK and LFS_HOOK.fullmatch(file.content)
+    return bool(found and found[1] == os.fsencode(os.path.basename(path)))
+
+
+def untracked_origins(root: str, before: dict[str, File], changes: dict[str, File | None]) -> dict[str, Origin]:
+    """Judges changes to the hooks in git's own folder, where nothing is checked out."""
+    is_known = {path: path not in before and is_lfs_hook(path, file) for path, file in changes.items()}
+    return {path: "known" if is_known[path] else "unknown" for path in changes}
 
 
 def take_out(change: Held, replacement: File | None) -> None:

@@ -4,10 +4,11 @@ import contextlib
 import os
 import pwd
 import sys
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from teatro_actors.executor.sandbox import toolchains
 from teatro_actors.executor.sandbox.controls import Controls
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.runtime.home import Home
@@ -18,25 +19,6 @@ from teatro_lib.policy.paths import CREDENTIAL_STORES, CREDENTIAL_VARIABLES, MIX
 Access = Literal["write", "read", "hidden"]
 Rules = dict[str, Access]
 
-# Each cache, and the program for whose sake it is created: a command could not create it in the read-only home.
-CACHES = {
-    ".cache": "sh",
-    ".npm": "npm",
-    ".yarn/berry": "yarn",
-    ".local/share/pnpm/store": "pnpm",
-    ".bun/install/cache": "bun",
-    ".cargo/registry": "cargo",
-    ".cargo/git": "cargo",
-    "go/pkg": "go",
-    ".m2/repository": "mvn",
-    ".nuget/packages": "dotnet",
-    **dict.fromkeys(
-        (".gradle/caches", ".gradle/daemon", ".gradle/native", ".gradle/wrapper", ".gradle/.tmp"), "gradle"
-    ),
-    "Library/Caches": "",
-}
-CACHE_VARIABLES = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache", "GOCACHE", "GOMODCACHE")
-
 # Whoever listens on these would run a program, or sign, outside the sandbox.
 SOCKETS = (
     *("/run/docker.sock", "/run/docker", "/run/containerd", "/run/podman", "/run/crio", "/run/libvirt"),
@@ -46,11 +28,22 @@ SOCKETS = (
 SOCKET_VARIABLES = ("SSH_AUTH_SOCK", "XDG_RUNTIME_DIR", "DOCKER_HOST", "TMUX", "NVIM", "VSCODE_IPC_HOOK_CLI")
 
 
+class Mount(NamedTuple):
+    """Without a `source`, it shows what is at its own path."""
+
+    access: Access
+    source: str = ""
+
+
+Mounts = dict[str, Mount]
+
+
 class Layout(Struct):
     """Holds rules by real path, which need not exist. The deepest rule over a path decides, and all else is read-only.
 
     `within` holds the rules for single files and folders inside the project, and `sockets` those to keep out of reach.
     bubblewrap mounts `copies`, which are writable, and `stand_ins`, which are not, on the paths that are their keys.
+    `layers` are further mounts of its own.
     """
 
     network: bool
@@ -59,6 +52,7 @@ class Layout(Struct):
     sockets: Rules = {}
     copies: dict[str, str] = {}
     stand_ins: dict[str, str] = {}
+    layers: Mounts = {}
 
     def all_rules(self) -> Rules:
         """Returns the rules that change anything, each after those above it."""
@@ -104,7 +98,7 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
     if may_write and (closed := [root for root in options.roots if not is_writable(root, options)]):
         rules |= dict.fromkeys(closed, "read")
         rules |= dict.fromkeys(_writable_parts(options), "write")
-    caches = [*_caches(user, project, environment), *named(*CACHE_VARIABLES)] if may_write else []
+    caches = toolchains.folders(toolchains.CACHES, user, project, environment) if may_write else []
     for path in [*named("TMPDIR"), *_mac_scratch(named("TMPDIR")), *caches]:
         # Where a command can already write, it could have put a link that leads elsewhere.
         real = os.path.realpath(path)
@@ -112,6 +106,9 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
             rules.setdefault(real, "write")
     if may_write:
         rules |= dict.fromkeys(options.sandbox.writable, "write")
+    for path in map(os.path.realpath, toolchains.folders(toolchains.TRUST_RECORDS, user, project, environment)):
+        if access_to(path, rules) == "write":
+            rules.setdefault(path, "read")
 
     stores = [home.path, home.sockets, "/run/secrets", *_credential_stores(user), *named(*CREDENTIAL_VARIABLES)]
     rules |= {real: "hidden" for real in map(os.path.realpath, stores) if real not in (project, user, os.devnull)}
@@ -152,17 +149,6 @@ def _credential_stores(user: str) -> list[str]:
         if any(word in content for word in words):
             stores.append(path)
     return stores
-
-
-def _caches(user: str, project: str, environment: dict[bytes, bytes]) -> list[str]:
-    folders = os.fsdecode(environment.get(b"PATH", b"")).split(":")
-    for name, program in CACHES.items():
-        path = os.path.join(user, name)
-        wanted = program and not os.path.lexists(path) and not is_within(path, project) and os.path.isdir(user)
-        if wanted and any(os.access(f"{folder}/{program}", os.X_OK) for folder in folders):
-            with contextlib.suppress(OSError):
-                os.makedirs(path)
-    return [os.path.join(user, name) for name in CACHES]
 
 
 def _mac_scratch(temporary: list[str]) -> list[str]:

@@ -9,10 +9,11 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from teatro_actors.executor.sandbox.history import History, Origin
+from teatro_actors.executor.sandbox.history import Origin
 from teatro_actors.executor.sandbox.stamps import Stamps
 from teatro_actors.executor.sandbox.trees import read_tree
 from teatro_lib.git.files import File, put_file
+from teatro_lib.git.held import INERT
 from teatro_lib.settings.trust import KEYS
 
 
@@ -24,9 +25,12 @@ class Change(NamedTuple):
     stands: File | None
 
 
+Origins = Callable[[str, dict[str, File], dict[str, File | None]], dict[str, Origin]]  # See `History.origins`.
+
+
 class Mirror:
-    def __init__(self, folder: str, copy: str, history: History) -> None:
-        self.folder, self.copy, self._history = folder, copy, history
+    def __init__(self, folder: str, copy: str, origins: Origins) -> None:
+        self.folder, self.copy, self._origins = folder, copy, origins
         os.makedirs(copy)
         os.chmod(copy, os.stat(folder).st_mode & 0o777 | 0o700)  # its files take their permissions from it
         self._agreed: dict[str, File] = {}  # what both sides last held, by its path in the folder
@@ -48,10 +52,10 @@ class Mirror:
         if not self._stamps.changed():
             return {}
         tree = read_tree(self.copy)
-        self._stamps = Stamps((), earlier=tree.stamps)
+        self._stamps = Stamps((), earlier={path: at for path, at in tree.stamps.items() if not path.endswith(INERT)})
         files = {self.folder + path.removeprefix(self.copy): file for path, file in tree.files.items()}
         changes = _changes(self._agreed, {path: file for path, file in files.items() if self._is_copied(path)})
-        origins = self._history.origins(self.folder, self._agreed, changes) if changes else {}
+        origins = self._origins(self.folder, self._agreed, changes) if changes else {}
         for path, file in changes.items():
             if origins[path] == "fetched" and runs(path):
                 origins[path] = "unknown"

@@ -10,15 +10,18 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from teatro_actors.executor.process.shell import Shell
+from teatro_actors.executor.sandbox.config_copy import NAMES, ConfigCopy
 from teatro_actors.executor.sandbox.confinement import Sandbox
 from teatro_actors.executor.sandbox.controls import Controls, applies_without_trust, find_controls, is_bytecode
 from teatro_actors.executor.sandbox.history import History, Origin, is_tracked_place
-from teatro_actors.executor.sandbox.holding import Baseline, Plan, cover_missing, take_out
+from teatro_actors.executor.sandbox.holding import Baseline, Plan, cover_missing, take_out, untracked_origins
 from teatro_actors.executor.sandbox.layout import user_home
-from teatro_actors.executor.sandbox.mirror import Change, Mirror
+from teatro_actors.executor.sandbox.mirror import Change, Mirror, Origins
 from teatro_actors.executor.sandbox.stamps import Stamps
+from teatro_actors.executor.sandbox.submodules import Submodules
 from teatro_actors.executor.sandbox.trees import Tree, read_tree
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.runtime.errors import TeatroError
@@ -48,11 +51,13 @@ REVERTED = (
     "Git no longer has the held version of {}. If a commit has just reverted it by mistake, the user can run "
     "`teatro trust` and commit it again. Do not push before that."
 )
+NEW_ADDRESS = "A command set where git fetches from or pushes to. `git remote -v` shows it: {}."
 NOT_HELD = "These hooks or git settings changed and could not be held. Check them before you use git here: {}."
 
 
 class Watch:
     """A command could have made a change from its start until its last process has let go of its pipes.
+    Under bubblewrap, a daemon that has closed them counts too.
 
     `copies` is a folder for the mirrors, and is empty if the mechanism cannot show one.
     """
@@ -64,6 +69,9 @@ class Watch:
         self.controls = Controls()
         self._history: History | None = None
         self._mirrors: dict[str, Mirror] = {}
+        self._configs: dict[str, ConfigCopy] = {}
+        self._submodules = Submodules(self._environment)
+        self._lingering: dict[Sandbox, Shell] = {}  # Each keeps a shell that is gone among the live ones.
         self._baseline = Baseline(self._project, since=time.time_ns())
         self._waiting: list[Held] = []
         self._stale: list[str] = []  # held files that git has, so that the project's are out of date
@@ -78,10 +86,14 @@ class Watch:
 
     def follow(self, shell: Shell, sandbox: Sandbox) -> None:
         def release() -> None:
+            lingers = sandbox not in self._lingering and sandbox.has_strays()
             try:
                 self.check()
             finally:
-                del self.live_shells[shell]
+                if lingers:
+                    self._lingering[sandbox] = shell
+                else:
+                    del self.live_shells[shell]
 
         self.live_shells[shell] = sandbox
         shell.when_gone.append(release)
@@ -91,13 +103,15 @@ class Watch:
         self._timer = asyncio.get_running_loop().call_later(CHECK_SECONDS, self._check_again)
 
     def check(self) -> None:
-        if self._stamps.changed():
+        ended = [sandbox for sandbox in self._lingering if not sandbox.has_strays()]
+        self._sync_configs()
+        if self._submodules.changed() or self._stamps.changed():
             self._survey()
-        if not self.live_shells:
-            return
-        for mirror in self._mirrors.values():
+        for mirror in self._mirrors.values() if self.live_shells else ():
             if changes := mirror.copy_out(self.controls.may_run):
                 self._tell_of_copy(changes)
+        for sandbox in ended:  # Only now, since its last process may have written something.
+            del self.live_shells[self._lingering.pop(sandbox)]
 
     def prepare_for(self, command: str) -> None:
         if self._history and self._mirrors and "git" in command and RELIES_ON_INDEX.search(command):
@@ -134,7 +148,7 @@ class Watch:
             # After a failure the record still names the tips, and the next session goes by them.
             with contextlib.suppress(TeatroError), edit_record(self._home, self._project) as record:
                 self._history.end(record, self._tracked_roots)
-        if self._mirrors:
+        if self._mirrors or self._configs:
             import shutil
 
             shutil.rmtree(self._copies, ignore_errors=True)
@@ -144,7 +158,9 @@ class Watch:
         self._timer = None
         if self.live_shells:
             self._timer = asyncio.get_running_loop().call_later(CHECK_SECONDS, self._check_again)
-            if self._stamps.changed() and not self._is_checking_out():
+            if not all(sandbox.has_strays() for sandbox in self._lingering):
+                self.check()
+            elif (self._submodules.changed() or self._stamps.changed()) and not self._is_checking_out():
                 self._survey()
 
     def _is_checking_out(self) -> bool:
@@ -183,8 +199,31 @@ class Watch:
             sandbox.forget_lost_mounts()
         if self._history:
             for folder in folders:
-                self._mirror(folder, trees[folder], self._history)
+                self._mirror(folder, trees[folder], self._history.origins)
+        if self._copies:
+            self._copy_gits_own(trees)
         self._compare_with_index()
+
+    def _copy_gits_own(self, trees: dict[str, Tree]) -> None:
+        for root, tree in trees.items():
+            parent, name = os.path.split(root)
+            if root in self.controls.loose or os.path.realpath(root) != root:
+                continue
+            if name == "hooks" and parent in self.controls.git_folders and _is_folder(root):
+                self._mirror(root, tree, untracked_origins)
+            elif name in NAMES and os.path.isfile(root) and os.path.isfile(parent + "/HEAD"):
+                if root not in self._configs:
+                    self._configs[root] = ConfigCopy(root, f"{self._copies}/.git/{len(self._configs)}")
+                self.controls.copies[root] = self._configs[root].folder
+        self._sync_configs()
+
+    def _sync_configs(self) -> None:
+        for path, copy in self._configs.items():
+            applied, held = copy.sync(partial(self._baseline.may_run, path))
+            if any(entry.section == "remote" and entry.key in ("url", "pushurl") for entry in applied):
+                self._note(NEW_ADDRESS, [path])
+            if held:
+                self._keep_for_trust([held])
 
     def _hold(self, record: Record) -> tuple[dict[str, Tree], bool]:
         """Returns the control files as they are left, and whether any change was held.
@@ -196,7 +235,9 @@ class Watch:
         is_news, is_settled = False, False
         while not is_settled:
             is_settled = True
-            self.controls = find_controls(self._project, self._folder, user_home(self._environment))
+            self.controls = find_controls(
+                self._project, self._folder, user_home(self._environment), self._submodules.of
+            )
             for root, kind in self.controls.paths.items():
                 # A `.git` that is no pointer any longer is not read: `git init` has made it a folder.
                 if root in trees or root == self._home.path or (kind == "pointer" and _is_folder(root)):
@@ -246,14 +287,17 @@ class Watch:
         }
         self._has_blocked |= bool(refused)
         if held:
-            with edit_record(self._home, self._project) as record:
-                for change in held.values():
-                    record.hold(change)
-                self._tell(record, is_news=True)
+            self._keep_for_trust(held.values())
         self._note(REFUSED, [path for path in refused if path not in held])
         self._note(FETCHED, _having(origins, "fetched"))
         if self._history and any(origin != "unknown" for origin in origins.values()):
             self._history.refresh_index(self._project)
+
+    def _keep_for_trust(self, changes: Iterable[Held]) -> None:
+        with edit_record(self._home, self._project) as record:
+            for change in changes:
+                record.hold(change)
+            self._tell(record, is_news=True)
 
     def _tell(self, record: Record, is_news: bool) -> None:
         self._waiting = list(record.waiting)
@@ -289,13 +333,14 @@ class Watch:
         folders = [root for root in inside if _is_folder(root) and os.path.realpath(root) == root]
         return [root for root in folders if not any(root.startswith(other + "/") for other in folders)]
 
-    def _mirror(self, folder: str, tree: Tree, history: History) -> None:
+    def _mirror(self, folder: str, tree: Tree, origins: Origins) -> None:
         if not self._copies or not tree.complete:
             return
         if folder not in self._mirrors:
             if any(is_within(folder, other) or is_within(other, folder) for other in self._mirrors):
                 return  # their copies would overlap, so this one stays read-only
-            self._mirrors[folder] = Mirror(folder, self._copies + folder.removeprefix(self._project), history)
+            copy = os.path.join(self._copies, folder.removeprefix(self._project + "/").lstrip("/"))
+            self._mirrors[folder] = Mirror(folder, copy, origins)
         self._mirrors[folder].copy_in(tree.files)
         self.controls.copies[folder] = self._mirrors[folder].copy
 

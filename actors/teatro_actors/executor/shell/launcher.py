@@ -25,6 +25,11 @@ if TYPE_CHECKING:  # a task that runs no command never loads these
     from teatro_actors.executor.sandbox.watch import Watch
     from teatro_actors.executor.sandbox.watches import Watches
 
+REPLACED = (
+    "The sandbox had to be set up anew. Processes from earlier commands run on, but are out of sight, and their "
+    "process numbers now mean other processes. A job can still be stopped by its number."
+)
+
 
 class _Task(Struct):
     """What a task has started, and where. `needs_sweep` if a process of its could outlive the session's sandboxes."""
@@ -55,6 +60,7 @@ class _Session(Struct):
     sandbox: "Sandbox | None" = None
     retired: "list[Sandbox]" = []
     watch: "Watches | None" = None
+    notes: list[str] = []
 
 
 class Launcher:
@@ -127,9 +133,15 @@ class Launcher:
             return [], False
         session.watch.check()
         notes, has_blocked = session.watch.take_notes()
+        notes += session.sandbox.take_notes() if session.sandbox else []
         for note in notes:
             workspace.warn(note)
+        notes, session.notes = session.notes + notes, []
         return notes, has_blocked
+
+    def hidden_paths(self, workspace: Workspace) -> list[str]:
+        session = self._sessions.get(workspace.session)
+        return session.sandbox.hidden_paths() if session and session.sandbox else []
 
     def warn_of_held_changes(self, workspace: Workspace) -> None:
         """A job may plant a hook at any time, so the user hears of it with whichever call ends next."""
@@ -220,10 +232,14 @@ class Launcher:
         session = self._sessions[workspace.session]
         if session.sandbox is None or not session.sandbox.is_current(workspace, watch.controls):
             task.dismiss_spare()
-            old = [*session.retired, *([session.sandbox] if session.sandbox else [])]
-            session.sandbox = task.sandbox = None
-            session.retired = [sandbox for sandbox in old if sandbox.retire()]
-            session.sandbox = confine(self.mechanism, workspace, watch.controls, self._new_marker(self._marker))
+            earlier, task.sandbox = session.sandbox, None
+            session.sandbox = earlier.updated(workspace, watch.controls) if earlier else None
+            if session.sandbox is None:
+                if earlier and earlier.keeps_its_processes and self.shells_of(workspace.session):
+                    session.notes.append(REPLACED)
+                old = [*session.retired, *([earlier] if earlier else [])]
+                session.retired = [sandbox for sandbox in old if sandbox.retire()]
+                session.sandbox = confine(self.mechanism, workspace, watch.controls, self._new_marker(self._marker))
         task.sandbox = session.sandbox
         return session.sandbox
 

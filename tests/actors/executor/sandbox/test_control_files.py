@@ -110,8 +110,9 @@ def test_bubblewrap_covers_the_missing_files_that_git_would_read(executor_with):
     executor = executor_with("bubblewrap")
     executor.as_user(f"{REPOSITORY}; git config extensions.worktreeConfig true; git config include.path ../missing")
     executor.as_user("git config core.hooksPath tools/hooks")
-    for path in (".git/config.worktree", "missing"):
-        assert "Read-only file system" in executor.bash(f"echo '[core] pager = planted' > {path}"), path
+    assert "Read-only file system" in executor.bash("echo '[core] pager = planted' > missing")
+    assert "are held" in executor.bash("echo '[core] pager = planted' > .git/config.worktree")
+    assert executor.as_user("cat missing .git/config.worktree") == ""
     assert executor.bash("echo planted > tools/hooks/update") and executor.as_user("ls tools/hooks") == ""
     executor.leave()
     until(lambda: not (executor.project / "missing").exists())
@@ -364,15 +365,11 @@ def test_approved_changes_pass_in_silence_while_a_job_runs(confined):
     assert confined.bash("git approved -s") == "[No output]"
 
 
-@pytest.mark.parametrize(
-    ("command", "words"),
-    [("git config core.hooksPath .husky/_; true", "husky's hooks"), ("git switch -q other; true", "old content")],
-)
-def test_the_user_is_told_what_git_could_not_write(executor_with, command, words):
+def test_the_user_is_told_what_git_could_not_write(executor_with):
     executor = executor_with("bubblewrap")
     executor.as_user(f"{REPOSITORY}; ln -s ../../sub/a .git/hooks/update; git switch -qc other; echo b > sub/a")
     executor.as_user("git commit -qam second; git switch -q main")
-    assert HINT in executor.bash(command) and words in told(executor)
+    assert HINT in executor.bash("git switch -q other; true") and "old content" in told(executor)
 
 
 def test_user_and_model_hear_that_a_commit_would_revert_a_held_file_and_that_it_has(confined):
@@ -406,3 +403,66 @@ def test_a_script_in_teatros_folder_changes_only_with_trust(confined):
         assert confined.as_user(state) == before, command
     trust(confined)
     assert confined.bash("cat .teatro/*.py") == "edited\nx\n"
+
+
+def test_config_that_runs_nothing_is_written_and_the_rest_never_reaches_the_project(executor_with):
+    executor = executor_with("bubblewrap")
+    executor.as_user(f"{BRANCHES}\ngit clone -q . {(clone := executor.user / f'{executor.session}-clone')}")
+    executor.context(project=clone)
+    assert executor.bash("git switch -q top; git config user.name Ada") == "[No output]"
+    settings = f"cd {clone}; git config branch.top.remote; git config user.name; git config core.hooksPath || true"
+    assert executor.as_user(settings) == "origin\nAda\n"
+    executor.as_user(f"cd {clone}; git config color.ui never; mkfifo ready gate")
+    line = "git config core.hooksPath .husky/_; git config user.name Grace; echo x > .git/hooks/update"
+    executor.bash(f"git config color.ui; {line}; echo > ready; cat gate", background=True)
+    assert "husky" not in executor.as_user(f"cd {clone}; cat ready .git/config; test ! -e .git/hooks/update")
+    executor.as_user(f"cd {clone}; git config pull.rebase true; echo > gate")
+    executor.bash(job=1, action="wait")
+    assert executor.as_user(f"{settings}; git config pull.rebase") == "origin\nGrace\ntrue\n"
+    held.accept(executor.home, str(clone), held.read_record(executor.home, str(clone)).waiting)
+    assert executor.bash("git config core.hooksPath; cat .git/hooks/update") == ".husky/_\nx\n"
+    assert "git remote -v" in executor.bash("git remote set-url origin ../other") and "git remote -v" in told(executor)
+    executor.bash("cp -a . copy; git -C copy config user.name Other")
+    assert executor.as_user(f"git -C {clone} config user.name") == "Grace\n"
+
+
+def test_process_numbers_hold_while_the_protection_grows(executor_with):
+    executor = executor_with("bubblewrap")
+    pid = executor.bash("sleep 600 & echo $!").strip()
+    executor.bash(REPOSITORY)
+    assert executor.bash(f"cat /proc/{pid}/comm") == "sleep\n"
+    executor.as_user("git config user.name Ada; mkdir .teatro; echo hush > .teatro/keys.json")
+    shown = executor.bash(f"cat /proc/{pid}/comm .teatro/keys.json; git config user.name; rm .git/config")
+    assert shown.startswith("sleep\n") and "Ada" in shown and "busy" in shown and "hush" not in shown
+    executor.environment[b"CHANGED"] = b"1"
+    executor.context()
+    assert "process numbers now mean other processes" in executor.bash("true")
+
+
+def test_a_daemon_that_has_closed_its_descriptors_plants_nothing(executor_with):
+    executor = executor_with("bubblewrap")
+    executor.as_user(f"{REPOSITORY}; cp -r .git evil; mkfifo gate")
+    executor.bash("setsid sh -c 'cat gate; echo ../evil > .git/commondir; touch done' &>/dev/null 199>&- &")
+    assert executor.bash("true") == "[No output]"
+    executor.as_user("echo > gate")
+    until(lambda: (executor.project / "done").exists() and not (executor.project / ".git/commondir").exists())
+    assert "are held" in executor.bash("true")
+
+
+def test_a_repository_that_only_the_index_makes_a_submodule_plants_nothing(confined):
+    write_program(confined)
+    confined.as_user(REPOSITORY)
+    confined.bash(f"mkdir inner; (cd inner; {REPOSITORY}; git config core.fsmonitor {confined.project}/planted)")
+    confined.bash("git add inner")
+    assert "inner/.git/config (core.fsmonitor)" in told(confined) and not runs_planted(confined)
+    assert confined.succeeds("rm -rf inner")
+
+
+def test_only_the_plain_hooks_of_git_lfs_are_installed_unasked(confined):
+    hook = '#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 || { echo >&2 "%s"; exit 2; }\ngit lfs %s "$@"\n'
+    confined.as_user(REPOSITORY)
+    for name, message in (("pre-push", "\\nIt is missing; install it."), ("post-merge", "$(planted)")):
+        (confined.project / name).write_text(hook % (message, name))
+    confined.bash("cp pre-push post-merge .git/hooks; git config filter.lfs.process 'git-lfs filter-process'")
+    state = "ls .git/hooks | grep -v sample; git config filter.lfs.process"
+    assert confined.as_user(state) == "pre-push\ngit-lfs filter-process\n"

@@ -66,7 +66,7 @@ def test_teatros_home_and_credentials_are_unreadable_even_if_they_appear_later(c
     confined.as_user("echo registry=x > ~/.npmrc")
     assert confined.succeeds("cat ~/.npmrc")
     confined.as_user("echo _authToken=hush > ~/.npmrc")
-    assert not confined.succeeds("cat ~/.npmrc")
+    assert "hush" not in confined.bash("cat ~/.npmrc")
     confined.as_user("rm ~/.npmrc")
 
 
@@ -206,3 +206,31 @@ def test_git_takes_hidden_files_that_it_tracks_for_unchanged(executor_with):
         assert executor.as_user("git show --name-status --format=%s").split() == ["next", "M", "sub/a"]
     assert executor.as_user("git status --porcelain; cat .env") == " M prod/deep/key\n?? local/\nhush\n"
     assert "teatro" not in executor.as_user("cat .git/config .git/info/attributes")
+
+
+def test_caches_follow_their_variables_and_what_runs_outside_stays_unwritable(executor_with):
+    executor = executor_with("bubblewrap")
+    executor.as_user("mkdir -p ~/tools/{go/{bin,pkg},cargo/{bin,registry}} ~/.cache/data/direnv ~/.local/share/direnv")
+    executor.as_user("echo mine > ~/tools/go/bin/old; printf 'a=1\\n//x/:_authToken=hush\\n' > ~/.npmrc")
+    places = {b"GOPATH": "tools/go", b"CARGO_HOME": "tools/cargo", b"XDG_DATA_HOME": ".cache/data"}
+    executor.environment |= {name: bytes(executor.user / place) for name, place in places.items()}
+    executor.context()
+    assert executor.bash("touch ~/tools/go/pkg/x ~/tools/cargo/registry/x; cat ~/.npmrc") == "a=1\n"
+    for path in ("tools/cargo/bin/x", "tools/go/bin/old", ".cache/data/direnv/x", ".local/share/direnv/x", ".npmrc"):
+        assert not executor.succeeds(f"echo planted > ~/{path}"), path
+    assert "only in the sandbox" in executor.bash("echo theirs > ~/tools/go/bin/new")
+    assert executor.as_user("cd ~/tools/go/bin; ls; echo later > more") == "old\n"
+    assert executor.bash("cat ~/tools/go/bin/*") == "later\ntheirs\nmine\n"
+    executor.as_user("rm -r ~/.npmrc ~/tools")
+
+
+@pytest.mark.skipif(landlock_version() < 6, reason="this kernel's Landlock does not cover abstract sockets")
+def test_abstract_sockets_are_out_of_reach_while_the_network_is_open(confined):
+    confined.environment[b"DISPLAY"] = b"stand-in"
+    confined.context()
+    with socket.socket(socket.AF_UNIX) as display:
+        display.bind(address := f"\0teatro-test-{os.urandom(8).hex()}")
+        display.listen()
+        assert not connects(confined, "AF_UNIX", address)
+        confined.context(sandbox=Sandbox(mode="off"))
+        assert connects(confined, "AF_UNIX", address)
