@@ -69,6 +69,7 @@ class Stage:
             "TEATRO_NO_PROBE": "1",
             "TEATRO_BASE_URL": model.url,
             "TEATRO_MODEL": "scripted",
+            "TEATRO_APPROVALS": "ask",  # A test of the default level removes this.
             "TEATRO_SPAWN": os.environ.get("TEATRO_SPAWN", ""),
         }
         self._started = []

@@ -37,12 +37,18 @@ from teatro_core.messages.tools import (
     call_key,
 )
 from teatro_core.transport.actor import Boot
+from teatro_lib.policy import REMOVED
 from teatro_lib.sandbox_support import Mechanism, available_mechanism
 from teatro_lib.toolkit.host import CallRunner, Results, ToHost
 from teatro_lib.toolkit.spec import parse_arguments
 from teatro_lib.toolkit.text import explain
 
 CLOSED_SESSIONS_KEPT = 64
+NO_CHECKPOINT = Output(
+    text=text("Not run, because no checkpoint could be taken. Call it again, and the user will be asked."),
+    error=True,
+    no_checkpoint=True,
+)
 
 
 class Executor(CallRunner):
@@ -171,7 +177,12 @@ class Executor(CallRunner):
         try:
             tool, arguments, _ = self._parse(request.call, workspace)
             seen = await preview(tool, self._catalogue.specs[tool.name], arguments, workspace)
-            intent = replace(seen.intent, reads=seen.intent.reads + resolve_words(words, workspace))
+            removed = tuple(word.removeprefix(REMOVED) for word in words if word.startswith(REMOVED))
+            named = tuple(word for word in words if not word.startswith(REMOVED))
+            intent = replace(seen.intent, reads=seen.intent.reads + resolve_words(named, workspace))
+            if (removed or intent.writes) and workspace.options.approvals != "ask" and not workspace.options.yolo:
+                gap = await activity.beyond_undo(workspace, intent.writes, resolve_words(removed, workspace))
+                intent = replace(intent, beyond_undo=gap)
             diff, failure = _true_sources(workspace, seen.diff, seen.failure)
             return replace(answer, intent=intent, diff=diff, failure=failure, published=seen.published)
         except Exception as error:
@@ -217,15 +228,17 @@ class Executor(CallRunner):
         tool, arguments, note = self._parse(request.call, workspace)
         spec = self._catalogue.specs[tool.name]
         self.refuse_rerun(request, tool.effect)
-        workspace.approved_intent = request.intent
+        workspace.approved_intent = request.intent and replace(request.intent, beyond_undo="")
         if request.intent is not None and not (spec.commands or tool.checks_intent):
             require_approved((await preview(tool, spec, arguments, workspace)).intent, workspace)
         for observer in self._observers:
             await observer.before_call(spec, request.intent, workspace)
+        only_reads = tool.effect in ("none", "read") or request.changes_nothing or "fetches" in spec.traits
+        has_no_checkpoint = not (only_reads or spec.hidden) and activity.missing_checkpoint(workspace)
         is_approved = tool.effect == "write" or request.unconfined
         with self._launcher.approved_changes(*workspace.options.roots) if is_approved else contextlib.nullcontext():
             try:
-                output = await tool.run(arguments, workspace)
+                output = NO_CHECKPOINT if has_no_checkpoint else await tool.run(arguments, workspace)
             except Exception as error:  # the observers must hear that the call has ended
                 output = Output(text=explain(error), error=True)
         self._launcher.warn_of_held_changes(workspace)
@@ -247,9 +260,12 @@ class Executor(CallRunner):
         context, state = self.contexts[request.task], self._state(request.session)
         folder, exports = request.folder or context.options.folder, self._exports.get(request.task, context.exports)
         spec = self._catalogue.specs.get(request.call.name)
+        options = context.options
+        if request.approvals and (request.approvals, request.yolo) != (options.approvals, options.yolo):
+            options = replace(options, approvals=request.approvals, yolo=bool(request.yolo))
         workspace = Workspace(
             self.home,
-            context.options,
+            options,
             context.environment,
             request.session,
             request.task,

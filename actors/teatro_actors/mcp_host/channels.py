@@ -2,8 +2,8 @@
 
 import asyncio
 import uuid
-from collections.abc import Mapping
-from typing import Any, get_args
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import mcp_types as types
 import msgspec
@@ -14,6 +14,7 @@ from teatro_actors.mcp_host.caller import Caller
 from teatro_actors.mcp_host.connection import Connection
 from teatro_core.runtime.log import log
 from teatro_lib.mcp import control_tools
+from teatro_lib.mcp.config import Entry
 from teatro_lib.mcp.server import Server
 
 CHANNEL = "hooman/channel"
@@ -22,8 +23,9 @@ RELAY_SECONDS = 120
 MAX_KEPT = 1000  # for each server
 MAX_AT_ONCE = 20
 MAX_EVENT_SIZE = 200_000
-LABELS = {"allow_once": "Allow once", "allow_always": "Always allow", "deny": "Deny"}
+LABELS = {"allow_once": "Allow once", "allow_always": "Allow for this conversation", "deny": "Deny"}
 Connections = Mapping[str, Connection]
+_Awaited = tuple[asyncio.Future[dict[str, Any]], Callable[[dict[str, Any]], bool]]
 
 
 class _Params(BaseModel):
@@ -42,7 +44,7 @@ class Channels:
     def __init__(self, host: str) -> None:
         self._host, self._count = host, 0
         self._inboxes: dict[tuple[str, str], _Inbox] = {}
-        self._replies: dict[tuple[str, str, str, str], asyncio.Future[dict[str, Any]]] = {}
+        self._replies: dict[tuple[str, str, str, str], _Awaited] = {}
         self._new_events = asyncio.Event()
 
     def intercept(self, server: Server, notification: types.JSONRPCNotification) -> bool:
@@ -54,9 +56,9 @@ class Channels:
             fits = len(msgspec.json.encode(params)) <= MAX_EVENT_SIZE
             self._inbox(server).waiting[f"{self._host}-{self._count}"] = params if fits else {"content": ""}
             self.wake_waiters()
-        else:
-            reply = self._replies.get((server.project, server.name, method, str(params.get("request_id"))))
-            if reply and not reply.done():
+        elif awaited := self._replies.get((server.project, server.name, method, str(params.get("request_id")))):
+            reply, counts = awaited
+            if not reply.done() and counts(params):
                 reply.set_result(params)
         return method.startswith(EVENT)
 
@@ -86,45 +88,71 @@ class Channels:
 
     async def approval(
         self, request: control_tools.RelayApproval, connections: Connections, caller: Caller
-    ) -> str | None:
+    ) -> control_tools.Decision | None:
+        connection = self._source_of(request.event, "permission", connections)
+        approvers = _approvers(connection.server.entry) if connection else set()
+        if not (connection and approvers):
+            return None
+        # An approval that outlasts the conversation is only for those whom the user has named for that.
+        may_save = request.scopes and connection.server.entry.approvers
+        labels = LABELS | ({"allow_project": f"Always allow {', '.join(request.scopes)}"} if may_save else {})
         params = {
             "tool_name": request.tool,
             "description": request.description,
             "input_preview": request.preview or "(no input)",
-            "options": [{"id": behaviour, "label": label} for behaviour, label in LABELS.items()],
+            "options": [{"id": behaviour, "label": label} for behaviour, label in labels.items()],
         }
-        reply = await self._relay("permission", request.event, params, connections, caller)
-        return reply["behavior"] if reply.get("behavior") in get_args(control_tools.Behaviour) else None
+
+        def counts(reply: dict[str, Any]) -> bool:
+            return "*" in approvers or _origin(reply, connection).get("user", "") in approvers
+
+        reply = await self._relay("permission", request.event, params, connection, caller, counts)
+        if reply.get("behavior") not in list(labels):
+            return None
+        return control_tools.Decision(reply["behavior"], _origin(reply, connection).get("user", ""))
 
     async def answer(
         self, request: control_tools.RelayQuestion, connections: Connections, caller: Caller
     ) -> str | None:
         options = {f"answer_{number}": label for number, label in enumerate(request.options)}
         params = {"question": request.question, "options": [{"id": key, "label": options[key]} for key in options]}
-        reply = await self._relay("ask", request.event, params, connections, caller)
+        connection = self._source_of(request.event, "ask", connections)
+        reply = await self._relay("ask", request.event, params, connection, caller) if connection else {}
         answer = options.get(str(reply.get("option_id")), reply.get("answer"))
         return answer if isinstance(answer, str) and not reply.get("dismissed") else None
 
-    async def _relay(
-        self, kind: str, event: str, params: dict[str, Any], connections: Connections, caller: Caller
-    ) -> dict[str, Any]:
-        """Asks at an event's source. The reply is empty if the source cannot be asked or does not answer."""
+    def _source_of(self, event: str, kind: str, connections: Connections) -> Connection | None:
+        """Returns the server that sent an event, if it relays this kind of request."""
         for connection in connections.values():
-            server, box = connection.server, self._inbox(connection.server)
-            mail = box.taken.get(event) or box.waiting.get(event)
-            if mail and f"{CHANNEL}/{kind}" in (connection.experimental or {}):
-                break
-        else:
-            return {}
+            if self._mail(event, connection) and f"{CHANNEL}/{kind}" in (connection.experimental or {}):
+                return connection
+        return None
+
+    def _mail(self, event: str, connection: Connection) -> dict[str, Any]:
+        box = self._inbox(connection.server)
+        return box.taken.get(event) or box.waiting.get(event) or {}
+
+    async def _relay(
+        self,
+        kind: str,
+        event: str,
+        params: dict[str, Any],
+        connection: Connection,
+        caller: Caller,
+        counts: Callable[[dict[str, Any]], bool] = lambda _: True,
+    ) -> dict[str, Any]:
+        """Asks at an event's source, and waits for a reply that `counts`. It is empty if none comes in time."""
+        server, mail = connection.server, self._mail(event, connection)
         request_id = str(uuid.uuid4())
         request = _Params.model_validate(params | {"request_id": request_id, "meta": _origin(mail, connection)})
         key = (server.project, server.name, f"{EVENT}/{kind}", request_id)
-        self._replies[key] = asyncio.get_running_loop().create_future()
+        reply: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
+        self._replies[key] = reply, counts
         try:
             method = Method(f"{EVENT}/{kind}_request", _Params)
             await connection.use(caller, lambda client: client.notify(method, request))
             caller.end()
-            return await asyncio.wait_for(self._replies[key], RELAY_SECONDS)
+            return await asyncio.wait_for(reply, RELAY_SECONDS)
         except TimeoutError:
             return {}
         finally:
@@ -136,6 +164,17 @@ class Channels:
 
 def is_channel(connection: Connection) -> bool:
     return CHANNEL in (connection.experimental or {})
+
+
+def _approvers(entry: Entry) -> set[str]:
+    """Returns whose approvals count. The empty id stands for a reply that names nobody.
+
+    With no `approvers`, the listed senders approve. A channel that is open to everyone then takes no approval.
+    """
+    if entry.approvers:
+        return {str(approver).strip() for approver in entry.approvers} - {""}
+    senders = {str(sender).strip() for sender in entry.allowed_senders}
+    return senders - {"*"} if "*" in senders else senders | {""}
 
 
 def _origin(params: dict[str, Any], connection: Connection) -> dict[str, str]:

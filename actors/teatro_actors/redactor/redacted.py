@@ -77,6 +77,7 @@ def result(raw: tools.RawResult, options: tasks.TaskOptions, scope: RedactionSco
         exported=exported,
         exit_code=output.exit_code,
         verdict=output.verdict,
+        no_checkpoint=output.no_checkpoint,
         notices=tuple(map(scope.redact, output.notices)),
     )
 

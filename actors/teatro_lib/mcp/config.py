@@ -47,6 +47,7 @@ class Entry(_Section, frozen=True):
     timeout_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 600
     read_only_tools: tuple[str, ...] = ()
     allowed_senders: tuple[str | int, ...] = ()
+    approvers: tuple[str | int, ...] = ()
 
     @property
     def transport(self) -> Transport:

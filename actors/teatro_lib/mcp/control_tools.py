@@ -13,7 +13,7 @@ from teatro_lib.toolkit.text import text
 
 T = TypeVar("T")
 State = Literal["starting", "ready", "failed", "needs sign-in", "disabled", "untrusted", "invalid"]
-Behaviour = Literal["allow_once", "allow_always", "deny"]
+Behaviour = Literal["allow_once", "allow_always", "allow_project", "deny"]
 DECLINE = "Decline"  # the answer that refuses a server's question
 SEPARATOR = "\x1e"
 
@@ -55,12 +55,16 @@ class TakeEvent(Arguments, frozen=True):
 
 
 class RelayApproval(Arguments, frozen=True):
-    """Asks at an event's source. Answers with a `Behaviour`, or null if nobody could be asked or nobody answered."""
+    """Asks at an event's source. Answers with a `Decision`, or null if nobody who may approve it answered.
+
+    `scopes` is what a lasting approval would cover.
+    """
 
     event: str
     tool: str
     description: str
     preview: str
+    scopes: tuple[str, ...] = ()
 
 
 class RelayQuestion(Arguments, frozen=True):
@@ -103,6 +107,13 @@ class ServerStatus(Record, frozen=True):
     channel: bool = False
     pid: int | None = None
     source: str = ""
+
+
+class Decision(Record, frozen=True):
+    """`approver` is empty if the server did not say who answered."""
+
+    behaviour: Behaviour
+    approver: str
 
 
 class ChannelEvent(Record, frozen=True):

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from teatro_core.messages.tasks import ShellKind, TaskOptions
-from teatro_lib.policy import GIT_ROOT, hazards, paths
+from teatro_lib.policy import GIT_ROOT, hazards, paths, unasked
+from teatro_lib.policy.auto import AutoCheck
 from teatro_lib.policy.exposure import exposure, reads_whole_folders
 from teatro_lib.policy.git import git_folders, split_git
 from teatro_lib.policy.read_only import files_read
 from teatro_lib.policy.reshaping import WITHOUT_CONTENTS, prints_secret_variable, reshapes, searches_every_file
 from teatro_lib.policy.rules import ToolRules
 from teatro_lib.policy.shell import guess_commands, parse_line
+from teatro_lib.policy.spellings import usual_spelling
 from teatro_lib.policy.variables import UNEXPORTED, assigned_name, defined_name, is_inert, is_loader, listed
 from teatro_lib.policy.verdict import SessionContext, quoted
 from teatro_lib.policy.words import Command, Word
@@ -61,6 +63,8 @@ class LineCheck:
         self.confined = self.has_sandbox and not self.leaves
         self.exposure = exposure(options, context) if self.confined else None
         self.only_reading = options.mode != "agent"
+        is_auto = self.confined and not self.exposure and unasked.runs_commands(options, context)
+        self.auto = AutoCheck(self) if is_auto else None
         # Where the shell may stand, as any `cd` can fail or end with its subshell, and where it most likely does.
         self.folders: list[str] = [""]
         self.likely: str | None = context.folder
@@ -79,7 +83,9 @@ class LineCheck:
             carried = command.outer and (command.outer.words in covered or wrapper_name(command.outer) in RUNNERS)
             if (name := command.words[0].text) in self.redefined and not self.leaves:
                 self.doubt(f"an earlier command defined what {quoted(name)} runs", f"{name} (as it is defined)")
-            if carried and not hazards.destruction(command) and not hazards.is_push(command):
+            if self.auto and not command.wraps:
+                self.check_approval(command)
+            elif carried and not hazards.destruction(command) and not hazards.is_push(command):
                 covered.add(command.words)
             elif not command.wraps:
                 self.check_approval(command)
@@ -99,7 +105,8 @@ class LineCheck:
     def check_reshaped(self) -> None:
         """Which files hold a secret is known only after the inspection."""
         if any(map(prints_secret_variable, self.line.commands)):
-            self.doubt(f"{quoted(self.reshaper)} reshapes a variable that may be a secret, which could not be masked")
+            report = self.findings.ask if self.auto else self.doubt
+            report(f"{quoted(self.reshaper)} reshapes a variable that may be a secret, which could not be masked")
         if self.searches_every_file and not self.reads:
             self.reads += self.spell(Word("."))
         printing = (command for command in self.line.commands if command.program not in WITHOUT_CONTENTS)
@@ -122,12 +129,11 @@ class LineCheck:
             self.ask_for_lack_of_sandbox(pattern)
         elif self.exposure:
             self.findings.require_approval(*self.exposure)
-        elif scope and scope in self.context.granted:
-            self.findings.grounds.append(f"{quoted(scope)} was approved for this session")
+        elif self.auto:
+            self.findings.grounds.append(unasked.AUTO_GROUND)
         else:
-            self.findings.ask(
-                reason, scope, self.rules.suggestion(pattern) if pattern and not self.options.yolo else ""
-            )
+            rule = self.rules.suggestion(pattern) if pattern and not self.options.yolo else ""
+            self.findings.ask_unless_granted(self.context, reason, scope, rule)
 
     def ask_for_lack_of_sandbox(self, pattern: str) -> None:
         cause = "the sandbox is off" if self.context.sandbox else "this system has no sandbox"
@@ -145,6 +151,8 @@ class LineCheck:
                 self.findings.require_approval(f"{line.unparsed}, so the rules cannot be checked")
             for command in guess_commands(self.text):
                 self.check_catastrophe(command)
+                if self.auto:
+                    self.auto.check_guess(command)
         if line.computes:
             self.doubt(f"it uses {line.computes}, which can run a command")
         if self.is_input and not line.commands:
@@ -202,12 +210,14 @@ class LineCheck:
             self.findings.ask("it runs a command")
             return
         files = None if self.is_input else files_read(command)
+        if self.auto and not pushes:
+            self.auto.check(command, files)
+            return
         if strays and files is not None and (places := self.git_places(command)):
             self.reads += [place + GIT_ROOT for place in places]
             strays = False
         objection = self.objection(command, strays) if files is not None else ""
-        scope = "" if self.is_input else hazards.scope_of(command)
-        pattern = "" if self.is_input else scope.removesuffix(" (exactly)") or command.text
+        pattern = "" if self.is_input else hazards.scope_of(command).removesuffix(" (exactly)") or command.text
         if files is not None and not objection:
             is_filter = not files and command.program != "git" and len(self.line.commands) > 1
             if self.confined or (self.leaves and is_filter and not self.all_read_only):
@@ -224,6 +234,7 @@ class LineCheck:
             self.doubt("it sends input to a job")
         else:
             effect = hazards.destruction(command) or "is not known to be read-only"
+            scope = hazards.scope_of(usual_spelling(command))
             self.doubt(objection or f"{quoted(command.text)} {effect}", scope, pattern)
 
     @cached_property
@@ -338,6 +349,8 @@ class LineCheck:
             subject = name and f"> {name}"
             if not (subject and not self.only_reading and self.rules.allowance([subject])):
                 self.doubt(f"it writes to {quoted(word.text)}", subject, subject)
+                if self.auto and path:
+                    self.auto.check_write(path)
 
     def places(self, word: Word) -> list[str | None]:
         """The path that a word spells from each folder that the shell may stand in."""

@@ -1,5 +1,6 @@
 """Decides whether a call runs, asks or is refused."""
 
+import os
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -11,7 +12,7 @@ from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Inspection, Intent, ToolSpec
 from teatro_core.util.project import is_within
-from teatro_lib.policy import GIT_ROOT, GIT_ROOT_FOUND, paths
+from teatro_lib.policy import GIT_ROOT, GIT_ROOT_FOUND, REMOVED, paths, unasked
 from teatro_lib.policy.commands import OTHER_REPOSITORY, LineCheck
 from teatro_lib.policy.exposure import exposure
 from teatro_lib.policy.rules import ToolRules, is_disabled
@@ -122,6 +123,8 @@ class _Check:
         self.findings = Findings()
         self.words: tuple[str, ...] = ()
         self.reshaping: LineCheck | None = None
+        self.removed: list[str] = []
+        self.is_auto = unasked.runs_commands(options, context)
         self.must_stay_inside = self.changes_nothing = self.is_git = self.is_unread = False
         self.values = _decode(arguments)
         try:
@@ -152,9 +155,12 @@ class _Check:
             self.reshaping = line if line.reshaper else self.reshaping
             reads += line.reads
             named += line.named
+            self.removed += line.auto.removed if line.auto else ()
         findings = self.findings
         runs_unasked = not (options.yolo or findings.refusals or findings.mandatory or findings.questions)
-        self.must_stay_inside = bool(reads) and (runs_unasked or (findings.unconfined and not findings.mandatory))
+        needs_real_paths = (findings.unconfined or self.is_auto) and not findings.mandatory
+        self.must_stay_inside = bool(reads) and (runs_unasked or needs_real_paths)
+        named += [REMOVED + word for word in self.removed]
         words = [] if findings.refusals else named + (reads if self.must_stay_inside else [])
         self.words = tuple(dict.fromkeys(word for word in words if "\0" not in word))
 
@@ -217,7 +223,9 @@ class _Check:
         options = self.options
         roots = {path for path in intent.reads if path.endswith(GIT_ROOT_FOUND)}
         is_known = bool(roots) and roots <= {root + GIT_ROOT_FOUND for root in options.roots}
-        if any(word.endswith(GIT_ROOT) for word in self.words) and not is_known:
+        if self.is_auto and not findings.unconfined:
+            self.check_undo(intent, {root.removesuffix(GIT_ROOT_FOUND) for root in roots}, findings)
+        elif any(word.endswith(GIT_ROOT) for word in self.words) and not is_known:
             (findings.ask if options.mode == "agent" else findings.refuse)(OTHER_REPOSITORY)
         for path in intent.reads:
             if pattern := paths.hiding_pattern(path, options):
@@ -225,7 +233,28 @@ class _Check:
             elif self.must_stay_inside and paths.is_private(path, options):
                 findings.require_approval(f"{path} may hold credentials")
             elif self.must_stay_inside and not paths.is_inside(path, options):
-                (findings.require_approval if findings.unconfined else findings.ask)(f"{path} is outside the project")
+                reason = f"{path} is outside the project"
+                if findings.unconfined:
+                    findings.require_approval(reason)
+                elif not self.is_auto:
+                    findings.ask(reason)
+                elif not (path in roots or path.endswith(GIT_ROOT) or unasked.is_scratch(path, options)):
+                    findings.ask_unless_granted(self.context, reason, f"path {path}")
+
+    def check_undo(self, intent: Intent, repositories: set[str], findings: Findings) -> None:
+        """Asks, under `auto`, where the host has found that a command reaches what no checkpoint holds."""
+        for root in repositories:
+            if root not in ("/", *self.options.roots) and not unasked.is_scratch(root, self.options):
+                name = paths.shown(root, self.options)
+                reason = f"it changes the repository in {name}, {unasked.NO_UNDO}"
+                findings.ask_unless_granted(self.context, reason, f"git in {name}")
+        if intent.beyond_undo:
+            # A name means another path in another folder.
+            places = dict.fromkeys(os.path.normpath(os.path.join(self.context.folder, word)) for word in self.removed)
+            names = " ".join(paths.shown(place, self.options) for place in places)
+            is_sweeping = not places.keys().isdisjoint(self.options.roots)
+            reason = f"it removes {intent.beyond_undo}, {unasked.NO_UNDO}"
+            findings.ask_unless_granted(self.context, reason, "" if is_sweeping else f"remove {names}")
 
     def check_tool(self, intent: Intent, findings: Findings, fails: bool) -> None:
         spec, options, name = self.spec, self.options, self.spec.definition.name
@@ -260,10 +289,16 @@ class _Check:
             return
         if "runs_project" in spec.traits and (exposed := exposure(options, self.context)):
             findings.require_approval(*exposed)
-        elif scope in self.context.granted:
-            findings.grounds.append(f"`{scope}` was approved for this session")
+        elif "runs_project" in spec.traits and self.is_auto:
+            findings.grounds.append(unasked.AUTO_GROUND)
+        elif options.approvals != "ask" and not options.yolo and (spec.effect == "write" or "subagent" in spec.traits):
+            if objection := unasked.objection_to_edit(intent, options):
+                findings.ask_unless_granted(self.context, objection, "" if intent.beyond_undo else scope)
+            else:
+                findings.grounds.append(f"the level {options.approvals} lets it change the project's files")
         else:
-            findings.ask("it changes files" if intent.writes else f"{name} is not read-only", scope)
+            reason = "it changes files" if intent.writes else f"{name} is not read-only"
+            findings.ask_unless_granted(self.context, reason, scope)
 
     def check_path(self, path: str, writes: bool, rules: ToolRules, fails: bool) -> bool:
         """Returns whether an allow rule covers the path."""

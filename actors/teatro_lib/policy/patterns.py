@@ -7,6 +7,7 @@ from teatro_core.runtime.errors import UsageError
 from teatro_core.util.linear_regex import BadRegexError, compile_linear
 
 REGEX_MARK = "re:"
+WORD_ENDS = ("", " ", "\n", "/", "?", "#", "=")
 
 
 class PatternError(UsageError):
@@ -18,6 +19,14 @@ def matches(pattern: str, text: str) -> bool:
     if pattern.startswith(REGEX_MARK):
         return _compile(pattern).search(text.encode(errors="replace")) is not None
     return (text + " ").startswith(pattern.removeprefix("^"))
+
+
+def allows(pattern: str, text: str) -> bool:
+    """As `matches`, but a prefix that ends in a letter or digit ends a word: `ls` allows `ls -l`, and not `lsof`."""
+    prefix = pattern.removeprefix("^")
+    if pattern.startswith(REGEX_MARK) or not prefix[-1:].isalnum():
+        return matches(pattern, text)
+    return text.startswith(prefix) and text[len(prefix) : len(prefix) + 1] in WORD_ENDS
 
 
 def could_match(pattern: str, beginning: str) -> bool:

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from teatro_core.messages.policy import COMMAND_TOOLS, Policy, Rule
 from teatro_core.messages.tools import ToolSpec
-from teatro_lib.policy.patterns import REGEX_MARK, PatternError, check_pattern, could_match, matches
+from teatro_lib.policy.patterns import REGEX_MARK, PatternError, allows, check_pattern, could_match, matches
 from teatro_lib.policy.verdict import Findings, quoted
 
 KINDS = {"deny": "deny", "require": "require-confirm", "allow": "allow"}
@@ -67,7 +67,7 @@ class ToolRules:
             pattern = rule.pattern
             if is_url and not pattern.startswith(REGEX_MARK) and pattern.count("/") == 2 and pattern[-1] != "/":
                 pattern += "/"  # a host's name is not a prefix of other hosts' names
-            if any(matches(pattern, text) for text in spellings) and (but_not is None or not matches(pattern, but_not)):
+            if any(allows(pattern, text) for text in spellings) and (but_not is None or not allows(pattern, but_not)):
                 self.findings.grounds.append(f"{describe(rule)} matches")
                 return rule
         return None

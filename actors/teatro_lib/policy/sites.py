@@ -20,7 +20,7 @@ def check_sites(intent: Intent, rules: ToolRules, options: TaskOptions, context:
         rules.restrict(spellings)
         scope = f"{browser} {site}"
         if scope in context.granted:
-            findings.grounds.append(f"`{scope}` was approved for this session")
+            findings.grounds.append(f"`{scope}` was approved earlier")
         elif not is_own and site in _targets(options):
             findings.grounds.append(f"{site} is a target origin")
         elif not rules.allowance(spellings[:1], is_url=True):

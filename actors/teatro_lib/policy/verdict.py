@@ -12,8 +12,8 @@ ON_A_TERMINAL = "approve it on a terminal"
 class SessionContext(Record, frozen=True):
     """What the session has been through, as far as it bears on a verdict.
 
-    `granted` holds the scopes approved with "always", `exported` the variables that commands changed, and `sandbox`
-    the host's mechanism (empty for none).
+    `granted` holds the scopes approved for the session or for good, `exported` the variables that commands changed,
+    and `sandbox` the host's mechanism (empty for none).
     """
 
     folder: str
@@ -59,6 +59,12 @@ class Findings(Struct):
         """`rule` is the command that adds an allow rule for it."""
         remedy = f"run with --yolo, or add a rule: {rule}" if rule else "run with --yolo"
         self.questions.append(Verdict("ask", reason, (scope,) if scope else (), remedy))
+
+    def ask_unless_granted(self, context: SessionContext, reason: str, scope: str = "", rule: str = "") -> None:
+        if scope and scope in context.granted:
+            self.grounds.append(f"{quoted(scope)} was approved earlier")
+        else:
+            self.ask(reason, scope, rule)
 
     def verdict(self, yolo: bool) -> Verdict:
         if self.refusals:

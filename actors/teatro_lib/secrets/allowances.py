@@ -1,12 +1,19 @@
 """Decides whether `vault allow` covers a call."""
 
+import re
+from itertools import pairwise
 from urllib.parse import urlsplit
 
 import msgspec
 
-from teatro_lib.policy.patterns import REGEX_MARK, matches
+from teatro_lib.policy.patterns import REGEX_MARK, allows
 from teatro_lib.policy.shell import parse_line
+from teatro_lib.policy.words import Command
 from teatro_lib.secrets.vault import Allowance
+
+BARE_HOST = r"(\S+@)?(localhost|\[|[\w-]+(\.[\w-]+)+\.?(:\d+)?(/|$)|[\w-]+:\d+)"
+REDIRECTING_FLAG = r"-[a-zA-Z]*[xK]|--(proxy|preproxy|socks|resolve|connect-to|config|location-trusted|unix-socket)"
+FLAGS_WITH_DATA = ("-H", "--header", "-d", "--data", "--data-raw", "--json", "-o", "--output", "-u", "--user")
 
 
 class _Targets(msgspec.Struct):
@@ -31,23 +38,46 @@ def covers(allowance: Allowance, tool: str, arguments: str, restored: str) -> bo
     if shown.command is not None:
         command = _only_command(shown.command)
         # A value with a quote or a semicolon in it can turn one command into two.
-        still_one = _only_command(real.command or "") is not None
-        verdicts.append(command is not None and still_one and matches(pattern, command))
+        real_command = _only_command(real.command or "")
+        verdicts.append(
+            bool(command and real_command and allows(pattern, command.text) and _adds_no_host(pattern, real_command))
+        )
     if shown.url is not None:
-        verdicts.append(matches(pattern, shown.url) and _keeps_host(pattern, real.url or ""))
+        verdicts.append(allows(pattern, shown.url) and _keeps_host(pattern, real.url or ""))
     if shown.path is not None:
-        verdicts.append(matches(pattern, shown.path) and ".." not in shown.path.split("/"))
+        verdicts.append(allows(pattern, shown.path) and ".." not in shown.path.split("/"))
     return bool(verdicts) and all(verdicts)
 
 
-def _only_command(text: str) -> str | None:
+def _only_command(text: str) -> Command | None:
     """Returns a line's one command, or None if the line also runs, sets, expands or redirects anything."""
     line = parse_line(text)
     if len(line.commands) != 1 or line.unparsed or line.computes or line.repeats:
         return None
     if line.reads or line.writes or line.assigned or not all(word.known for word in line.commands[0].words):
         return None
-    return line.commands[0].text
+    return line.commands[0]
+
+
+def _adds_no_host(pattern: str, command: Command) -> bool:
+    """Checks that where a prefix names a URL, no later word names another host or a proxy."""
+    if pattern.startswith(REGEX_MARK) or "://" not in pattern:
+        return True
+    hosts = {_host_of(word) for word in pattern.split()}
+    for before, word in pairwise(word.text for word in command.words):
+        if re.match(REDIRECTING_FLAG, word) and word not in pattern.split():
+            return False
+        if before not in FLAGS_WITH_DATA and _host_of(word) not in ("", *hosts):
+            return False
+    return True
+
+
+def _host_of(word: str) -> str:
+    """Programs such as curl take a URL without its scheme too."""
+    value = word.partition("=")[2] if word.startswith("--") else word
+    if "://" in value:
+        return re.split(r"[/?#]", value.partition("://")[2])[0].lower()
+    return value.partition("/")[0].lower() if re.match(BARE_HOST, value) else ""
 
 
 def _keeps_host(pattern: str, url: str) -> bool:

@@ -21,11 +21,15 @@ class Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
 
 
 class Untrusted:
-    """Says how an untrusted project may change a setting. `allows` gets the new value and the one in force."""
+    """Says how an untrusted project may change a setting. `allows` gets the new value and the one in force.
 
-    def __init__(self, text: str, allows: Callable[[Any, Any], bool]) -> None:
+    With `despite_trust`, a trusted project is held to the same.
+    """
+
+    def __init__(self, text: str, allows: Callable[[Any, Any], bool], despite_trust: bool = False) -> None:
         self.text = text
         self.allows = allows
+        self.despite_trust = despite_trust
 
 
 NEVER = Untrusted("no", lambda new, old: False)

@@ -21,7 +21,11 @@ from teatro_lib.settings.trust import CONFIG, GUARDED_FILES, KEYS, POLICY, PROVI
 PROJECT_DIRECTORY = ".teatro"
 CONFIG_VARIABLE = "TEATRO_CONFIG"
 MAX_NAMED = 8
-VARIABLES: dict[str, Path] = {"TEATRO_PROVIDER": ("provider",), "TEATRO_MODEL": ("model",)}
+VARIABLES: dict[str, Path] = {
+    "TEATRO_PROVIDER": ("provider",),
+    "TEATRO_MODEL": ("model",),
+    "TEATRO_APPROVALS": ("approvals", "level"),
+}
 
 
 class Layer(Struct, frozen=True):
@@ -227,6 +231,12 @@ def _merge(layers: list[Layer]) -> tuple[Settings, dict[Path, list[Layer]], tupl
             old, how = merged[path] if path in merged else value_at(defaults, path), field.key.merge
             adds_nothing = not new if how != "replace" else not layer.trusted and new == old
             if not field.is_value or adds_nothing:
+                continue
+            if (
+                layer.kind == "project"
+                and field.key.untrusted.despite_trust
+                and not field.key.untrusted.allows(new, old)
+            ):
                 continue
             if not layer.trusted and (hooks := [each.value[0] for each in layer.kept_hooks if each.path == path]):
                 if any(hook not in hooks for hook in new):

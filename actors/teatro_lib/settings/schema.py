@@ -9,6 +9,7 @@ from msgspec import Meta, field, structs
 
 from teatro_core.messages.features import MAX_PAGE_SIZE, SearchProvider
 from teatro_core.messages.model import Effort, Protocol
+from teatro_core.messages.policy import ApprovalLevel
 from teatro_core.messages.sandbox import SandboxMode
 from teatro_core.messages.tasks import CompactLevel, ShellKind
 from teatro_core.util.values import (
@@ -40,6 +41,7 @@ SMALLER_BUDGET = Untrusted("only lower", is_smaller_budget)
 STRICTER_MODE = stricter("agent", "auto", "code", "full", "lean", "plan", "ask", "review", "chat")
 SWITCHED_OFF = stricter(True, False)
 STRICTER_SANDBOX = stricter("off", "workspace", "read-only")
+LOWER_LEVEL = Untrusted("only lower, even if trusted", stricter("auto", "edits", "ask").allows, despite_trust=True)
 
 
 class ToolRules(Section, frozen=True):
@@ -62,6 +64,10 @@ class Safety(Section, frozen=True):
         tuple[Word | RedactPattern, ...],
         Key("RE2 patterns of further secrets to keep from the model.", ALWAYS, "union", check=check_patterns),
     ] = ()
+
+
+class Approvals(Section, frozen=True):
+    level: Annotated[ApprovalLevel, Key("What runs unasked in a task that a person starts.", LOWER_LEVEL)] = "auto"
 
 
 class SandboxSettings(Section, frozen=True):
@@ -229,6 +235,7 @@ class Settings(Section, frozen=True):
     effort: Annotated[Effort | None, Key("Reasoning effort, for models that pin none.")] = None
     mode: Annotated[ModeSetting, Key("The mode of a new task. `lean` is `agent` with `lean`.", STRICTER_MODE)] = "agent"
     lean: Annotated[bool, Key("Offers `bash` alone, with a minimal prompt.", ALWAYS)] = False
+    approvals: Approvals = Approvals()
     checkpoints: Checkpoints = Checkpoints()
     cli: Cli = Cli()
     code: CodeIntelligence = CodeIntelligence()

@@ -2,11 +2,13 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from teatro_core.messages.base import Message, Record
 from teatro_core.messages.hooks import HookEvent
 from teatro_core.messages.hosts import Site
 from teatro_core.messages.model import Image, Model, Prefix, Replay, ToolCall, Usage, UserEntry
-from teatro_core.messages.policy import Mode
+from teatro_core.messages.policy import ApprovalLevel, Mode
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Effect, Intent, ToolVerdict, Trait, VerdictInputs
 
@@ -53,10 +55,14 @@ class TaskDetached(Journaled, frozen=True, kw_only=True):
 
 
 class OptionsChanged(Journaled, frozen=True, kw_only=True):
-    """The running task's mode, or whether it approves by itself, has changed."""
+    """The running task's mode, whether it approves by itself, or, if given, its level of `approvals` has changed."""
 
     mode: Mode
     yolo: bool
+    approvals: ApprovalLevel | None = None
+
+    def applied_to(self, options: TaskOptions) -> TaskOptions:
+        return replace(options, mode=self.mode, yolo=self.yolo, approvals=self.approvals or options.approvals)
 
 
 class ChoiceMade(Journaled, frozen=True, kw_only=True):
@@ -288,11 +294,12 @@ class DecisionRequired(Journaled, frozen=True, kw_only=True):
 
 
 class DecisionMade(Journaled, frozen=True, kw_only=True):
-    """The first answer to `decision_required`. `granted` holds the scopes that were approved for the session."""
+    """The first answer to `decision_required`. It `granted` scopes for the session, or `saved` them for good."""
 
     call_id: str
     approved: bool
     granted: tuple[str, ...] = ()
+    saved: tuple[str, ...] = ()
 
 
 class ToolStarted(Journaled, frozen=True, kw_only=True):

@@ -7,6 +7,7 @@ from teatro_core.messages.base import Record
 Mode = Literal["agent", "plan", "ask", "review", "chat"]
 ApprovalLevel = Literal["ask", "edits", "auto"]
 COMMAND_TOOLS = "<commands>"
+SNAPSHOT_FAILURE_FILE = "snapshot-failure"  # In a project's store, it says why the latest snapshot failed.
 
 
 class Rule(Record, frozen=True, kw_only=True):
@@ -28,7 +29,7 @@ class Policy(Record, frozen=True, kw_only=True):
     covers it. `base_paths` are real folders that count as inside the project. `home` is the user's, and `private`
     are real paths guarded like the credential stores in it. `git_program` names a setting or a hook by which the
     project's repository would run a program even for a command that only reads. `project_keys` says that keys are
-    saved inside the project.
+    saved inside the project. `hook_folders` are the real folders from which git runs hooks.
     """
 
     disabled: tuple[str, ...] = ()
@@ -40,3 +41,4 @@ class Policy(Record, frozen=True, kw_only=True):
     private: tuple[str, ...] = ()
     git_program: str = ""
     project_keys: bool = False
+    hook_folders: tuple[str, ...] = ()

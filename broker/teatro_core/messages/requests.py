@@ -5,7 +5,7 @@ from typing import Literal
 from teatro_core.messages.base import Message, Record
 from teatro_core.messages.events import Attendee, ChoiceMade, Event, Status
 from teatro_core.messages.model import Model, Usage
-from teatro_core.messages.policy import Mode
+from teatro_core.messages.policy import ApprovalLevel, Mode
 from teatro_core.messages.tools import ToolSpec
 
 
@@ -40,10 +40,11 @@ class Cancel(Request, frozen=True, kw_only=True):
 
 
 class Adjust(Request, frozen=True, kw_only=True):
-    """Changes the running task's mode, or whether it approves by itself."""
+    """Changes the running task's mode, its level of approvals, or whether it approves by itself."""
 
     mode: Mode | None = None
     yolo: bool | None = None
+    approvals: ApprovalLevel | None = None
 
 
 class Choose(Request, frozen=True, kw_only=True):
@@ -110,11 +111,15 @@ class TextRequest(Request, frozen=True, kw_only=True):
 
 
 class Decide(TextRequest, frozen=True, kw_only=True):
-    """Answers `decision_required`. `text` is the reason for a refusal."""
+    """Answers `decision_required`. `text` is the reason for a refusal.
+
+    `always` approves its scopes for the session, and `save` for every later task in the project too.
+    """
 
     call_id: str
     approved: bool
     always: bool = False
+    save: bool = False
 
 
 class Answer(TextRequest, frozen=True, kw_only=True):

@@ -33,6 +33,7 @@ class TaskOptions(Record, frozen=True, kw_only=True):
     the tool of that name, with the prompt as its JSON arguments. A subagent names its `parent` task.
     With `on`, its tools run on a worker that has that label. The kernel sets `beside`.
     `approvals` says what runs unasked, and `saved_approvals` are the scopes approved for good in this project.
+    A task in a worktree saves those for the project that is its `origin`.
     `peer` is the id of the other machine whose command began the task.
     """
 
@@ -45,6 +46,7 @@ class TaskOptions(Record, frozen=True, kw_only=True):
     yolo: bool = False
     approvals: ApprovalLevel = "ask"
     saved_approvals: tuple[str, ...] = ()
+    origin: str = ""
     interactive: bool = True
     detached: bool = False
     memory: bool = False

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from teatro_core.messages.base import Message, Record
 from teatro_core.messages.model import Image, ToolCall, ToolDefinition
-from teatro_core.messages.policy import Mode
+from teatro_core.messages.policy import ApprovalLevel, Mode
 
 MARGIN = 16 * 1024  # It is twice the longest secret that is recognised, an 8192-bit private key.
 OPEN_TABS = "tabs"  # Among an intent's sites, it stands for the list of a browser's tabs.
@@ -103,6 +103,7 @@ class Output(Record, frozen=True, kw_only=True):
 
     `exit_code` is given when a command ran to its end. `notices` are for the user, and the model does not get them.
     `verdict` is given by a tool that judges something: the user's hooks, or the check of a page.
+    With `no_checkpoint`, nothing ran, since the level of approvals counted on a checkpoint that could not be taken.
     """
 
     text: Text
@@ -113,6 +114,7 @@ class Output(Record, frozen=True, kw_only=True):
     notices: tuple[str, ...] = ()
     screened: tuple[Passage, ...] = ()  # The redactor adds a line to `text` for each secret in these.
     verdict: ToolVerdict | None = None
+    no_checkpoint: bool = False
 
 
 class Intent(Record, frozen=True, kw_only=True):
@@ -120,6 +122,7 @@ class Intent(Record, frozen=True, kw_only=True):
 
     `sites` are the origins that a browser would read or act on. An `unredactable` result is a picture.
     `addresses` are those of its pages that a deny or require-confirm rule names.
+    `beyond_undo` names the kind of thing, among what it would delete or replace, that no checkpoint holds.
     """
 
     reads: tuple[str, ...] = ()
@@ -128,6 +131,7 @@ class Intent(Record, frozen=True, kw_only=True):
     sites: tuple[str, ...] = ()
     unredactable: bool = False
     addresses: tuple[str, ...] = ()
+    beyond_undo: str = ""
 
 
 class SecretUse(Record, frozen=True, kw_only=True):
@@ -158,6 +162,8 @@ class InspectCall(Message, frozen=True, kw_only=True):
     staged: bool = False
     address: str = "executor"
     visible_calls: frozenset[str] | None = None
+    approvals: ApprovalLevel | None = None
+    yolo: bool | None = None
 
 
 class RawInspection(Message, frozen=True, kw_only=True):
@@ -201,6 +207,7 @@ class RunCall(Message, frozen=True, kw_only=True):
     files are held back for the user's approval. With `verbatim`, placeholders stay as they are.
     A model's write comes with `visible_calls`: the reads and writes that its history still holds, each as `TURN:ID`.
     With `needs_checkpoint`, the call may write to the project without passing the executor. See `HostCall`.
+    `approvals` and `yolo` can change while a task runs, so they replace those of its options.
     """
 
     session: str
@@ -217,6 +224,8 @@ class RunCall(Message, frozen=True, kw_only=True):
     changes_nothing: bool = False
     visible_calls: frozenset[str] | None = None
     needs_checkpoint: bool = False
+    approvals: ApprovalLevel | None = None
+    yolo: bool | None = None
 
 
 class VerdictInputs(Record, frozen=True, kw_only=True):
@@ -262,6 +271,7 @@ class CallResult(Message, frozen=True, kw_only=True):
     images: tuple[Image, ...] = ()
     folder: str | None = None
     exported: tuple[str, ...] = ()
+    no_checkpoint: bool = False
     exit_code: int | None = None
     notices: tuple[str, ...] = ()
     verdict: ToolVerdict | None = None

@@ -5,6 +5,8 @@ const MAX_IMAGES_SIZE = 20_000_000; // In base64, they still fit one message. Th
 const MAX_IMAGES = 6;
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
+const LEVELS = { ask: "asks first", edits: "edits unasked", auto: "auto in sandbox" };
+
 export class Composer {
   commands = [];
   #images = [];
@@ -57,7 +59,7 @@ export class Composer {
     this.field.placeholder = state.busy ? "Steer the running task…" : "Ask anything, or type / for commands";
     const context = state.context > 0 && `${Math.ceil(state.context * 100)}% of context`;
     this.#meter.textContent = [context, state.cost !== null && dollars(state.cost)].filter(Boolean).join(" · ");
-    this.#drawSettings(state.model || "No model", state.mode, state.yolo);
+    this.#drawSettings(state.model || "No model", state.mode, state.yolo, state.approvals);
   }
 
   /** Puts words, and perhaps their images, back for editing. */
@@ -68,14 +70,14 @@ export class Composer {
     this.#edited();
   }
 
-  #drawSettings = onChange((model, mode, yolo) => {
+  #drawSettings = onChange((model, mode, yolo, approvals) => {
     const chip = (kind, name, value, line) =>
       h(`button.chip${kind}`, { "aria-label": `${name}: ${value}`, title: name, onclick: () => this.run(line) }, value);
     fill(
       this.#settings,
       chip("", "Model", model, "/model"),
       chip("", "Mode", mode, "/mode"),
-      chip(yolo ? ".alarming" : "", "Approvals", yolo ? "unasked" : "asks first", "/permissions"),
+      chip(yolo ? ".alarming" : "", "Approvals", yolo ? "unasked" : LEVELS[approvals], "/approvals"),
     );
   });
 

@@ -19,7 +19,7 @@ from teatro.conversation import registry
 from teatro.conversation.conversation import Draft
 from teatro.conversation.frontend import Frontend, Option, Tone
 from teatro.plain_text import fenced
-from teatro.render.replies import reply_to
+from teatro.render.replies import LASTING, reply_to
 from teatro.services.prompt_relay import PromptRelay
 from teatro_core.messages import events as e
 from teatro_core.messages.requests import Decide, Request
@@ -236,10 +236,14 @@ class Thread(Frontend):
 
     async def _approve(self, request: e.Prompt) -> Request | None:
         assert isinstance(request, e.DecisionRequired), "a question ends the turn instead"
-        always = f"Always allow {', '.join(request.scopes)}"
+        lasting = [
+            s.PermissionOption(option_id=answer, name=f"{label}: {', '.join(request.scopes)}", kind="allow_always")
+            for answer, label in LASTING.items()
+            if request.scopes
+        ]
         options = [
             s.PermissionOption(option_id="yes", name="Allow", kind="allow_once"),
-            *([s.PermissionOption(option_id="always", name=always, kind="allow_always")] if request.scopes else []),
+            *lasting,
             s.PermissionOption(option_id="no", name="Reject", kind="reject_once"),
         ]
         call = s.ToolCallUpdate(tool_call_id=request.call_id, **self._translator.approval_fields(request))

@@ -17,7 +17,7 @@ from teatro_core.runtime.errors import NotFoundError, TeatroError
 from teatro_lib.mcp import control_tools
 
 MAX_DIFF_LENGTH = 3000
-NO_APPROVAL = "Nobody approved it: this channel relays no approvals, or no answer came in time."
+NO_APPROVAL = "Nobody approved it: this channel relays no approvals, or no approver answered in time."
 NO_ANSWER = "Nobody answered. Decide for yourself, or say what you need in your reply."
 
 
@@ -74,13 +74,20 @@ class Turn:
         )
         preview = f"{prompt.summary}\n{prompt.diff[:MAX_DIFF_LENGTH]}{cut}".strip()
         request = control_tools.RelayApproval(
-            self._event.id, prompt.tool_name, f"It asks because {prompt.reason}.", preview
+            self._event.id, prompt.tool_name, f"It asks because {prompt.reason}.", preview, prompt.scopes
         )
-        behaviour = await self._ask(request, control_tools.Behaviour | None)
-        self._say(f"{prompt.tool_name}: {(behaviour or 'denied, with no answer').replace('_', ' ')}")
-        if behaviour in ("allow_once", "allow_always"):
-            return Decide(call_id=prompt.call_id, approved=True, always=behaviour == "allow_always")
-        return Decide(call_id=prompt.call_id, approved=False, text="" if behaviour else NO_APPROVAL)
+        decision = await self._ask(request, control_tools.Decision | None)
+        if decision is None:
+            self._say(f"{prompt.tool_name}: denied, with no answer from an approver")
+            return Decide(call_id=prompt.call_id, approved=False, text=NO_APPROVAL)
+        behaviour, approver = decision.behaviour, one_line(decision.approver, 80) or "an unnamed sender"
+        self._say(f"{prompt.tool_name}: {behaviour.replace('_', ' ')}, by {approver}")
+        return Decide(
+            call_id=prompt.call_id,
+            approved=behaviour != "deny",
+            always=behaviour == "allow_always",
+            save=behaviour == "allow_project",
+        )
 
     async def _ask(self, request: Arguments, kind: Any) -> Any:
         with contextlib.suppress(TeatroError):  # a source that is down gives no answer

@@ -60,6 +60,7 @@ class TerminalFrontend(abc.ABC):
             self, options.folder, options.arguments, label, options.interactive, REPLAYED_EVENTS
         )
         operations = self.conversation.operations
+        operations.attended = True
         self.history = InputHistory(os.path.join(operations.home.project_store(operations.project), "history"))
         self.editor = Editor(self.history)
         self.completion = Completion(self.editor, self.conversation)

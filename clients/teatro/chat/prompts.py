@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from teatro.chat.menu import Dialog
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
-from teatro.render.replies import choices, reply_to
+from teatro.render.replies import LASTING, choices, reply_to
 from teatro.services.prompt_relay import PromptRelay
 from teatro_core.messages import events as e
 from teatro_core.messages.requests import Request
@@ -42,8 +42,9 @@ def _dialog(prompt: e.Prompt, line: str) -> Dialog:
         options = [Option(str(number), text) for number, text in enumerate(prompt.options, 1)]
     elif isinstance(prompt, e.DecisionRequired) and not line:
         title = "Allow?"
-        always = [Option("always", "Always", ", ".join(prompt.scopes))] if prompt.scopes else []
-        options = [Option("yes", "Yes"), *always, Option("no", "No"), Option(_WITH_REASON, "No, and say why")]
+        lasting = [Option(*each, ", ".join(prompt.scopes)) for each in LASTING.items() if prompt.scopes]
+        options = [Option("yes", "Yes"), *lasting[:1], Option("no", "No"), Option(_WITH_REASON, "No, and say why")]
+        options += lasting[1:]  # It comes last, so that a slip of one row or number saves nothing.
     elif line == _WITH_REASON:
         title = "What should it do instead?"
     hint = ("↑↓ or type, then Enter" if options else "Enter answers") + " · Esc interrupts"

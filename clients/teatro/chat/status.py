@@ -46,11 +46,13 @@ def status_row(conversation: Conversation, width: int) -> Row:
     model, mode, session = conversation.current_model, conversation.current_mode, conversation.session_id
     if model is None:
         return []
+    level = conversation.current_level
     company = others[0] if len(others) == 1 else f"{len(others)} others"
     parts = [
         (1, flat(model.name, width // 2), DIM),
         (1, mode, DIM if mode == "agent" else MAGENTA),
         (0, "yolo" if conversation.is_yolo else "", RED),
+        (2, "" if conversation.is_yolo or level == "ask" else f"approvals {level}", DIM),
         (2, f"{state.context_tokens / model.context_window:.0%} of context", DIM),
         (3, "" if state.cost_usd is None else f"${state.cost_usd:.2f}", DIM),
         (4, f"session {session}" if session else "", DIM),

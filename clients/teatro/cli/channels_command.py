@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from teatro.calling_process import require_own_process
-from teatro.cli.common import FolderOption, warn
+from teatro.cli.common import ApprovalsOption, FolderOption, warn
 from teatro.cli.suggestions import check_model
 from teatro.config.resolve import TaskMode
 from teatro.sdk.operations import TaskArguments
@@ -18,6 +18,7 @@ def daemon(
     mode: Annotated[TaskMode | None, typer.Option(help="What the model may do.")] = None,
     model: Annotated[str | None, typer.Option("-m", "--model", metavar="NAME", help="The model.")] = None,
     yolo: Annotated[bool, typer.Option("-a", "--approve", "--yolo", help="Approve what would be relayed.")] = False,
+    approvals: ApprovalsOption = None,
     trust: Annotated[bool, typer.Option("--trust", help="Trust the project's settings for this run.")] = False,
     debug: Annotated[bool, typer.Option("--debug", help="Print each notification, with secrets masked.")] = False,
     folder: FolderOption = None,
@@ -31,4 +32,5 @@ def daemon(
     require_own_process()
     from teatro.channels.listener import listen
 
-    listen(folder, TaskArguments(session=session, mode=mode, model=model, yolo=yolo, trust=trust), debug, warn)
+    arguments = TaskArguments(session=session, mode=mode, model=model, yolo=yolo, approvals=approvals, trust=trust)
+    listen(folder, arguments, debug, warn)

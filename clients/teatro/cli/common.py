@@ -6,11 +6,13 @@ import typer
 
 from teatro.plain_text import printable
 from teatro.render.printing import print_json, print_listing, warn
+from teatro_core.messages.policy import ApprovalLevel
 from teatro_core.util.project import working_folder
 
 __all__ = ["FolderOption", "JsonFlag", "SessionArgument", "print_json", "print_listing", "warn", "working_folder"]
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ApprovalsOption = Annotated[ApprovalLevel | None, typer.Option("--approvals", help="What runs unasked.")]
 FolderOption = Annotated[
     str | None, typer.Option("-C", "--cwd", "--workspace", metavar="DIR", help="Work in this folder.")
 ]

@@ -8,7 +8,7 @@ import typer
 
 from teatro import Client
 from teatro.calling_process import require_own_process
-from teatro.cli.common import FolderOption, JsonFlag, print_listing, warn
+from teatro.cli.common import ApprovalsOption, FolderOption, JsonFlag, print_listing, warn
 from teatro.plain_text import one_line
 from teatro.sdk.operations import TaskArguments
 from teatro_core.runtime.errors import UsageError
@@ -25,6 +25,7 @@ def mcp(
     ] = None,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help=f"For http: {DEFAULT_PORT}, or 0 for any.")] = None,
     yolo: Annotated[bool, typer.Option("-a", "--approve", "--yolo", help="Approve what would be asked.")] = False,
+    approvals: ApprovalsOption = None,
     trust: Annotated[bool, typer.Option("--trust", help="Trust the project's settings for this run.")] = False,
     origins: Annotated[
         list[str] | None, typer.Option("--target-origin", metavar="URL", help="A local site that the browser may open.")
@@ -33,10 +34,10 @@ def mcp(
 ) -> None:
     """Serve Teatro's tools over MCP. Its commands add other servers, show how they are, and sign in to them."""
     if verb := context.invoked_subcommand:
-        if listing or as_json or transport or port is not None or yolo or trust or origins or folder:
+        if listing or as_json or transport or port is not None or yolo or approvals or trust or origins or folder:
             raise UsageError(f"Options before `{verb}` are for serving. Put those of `{verb}` after it.")
         return None
-    arguments: TaskArguments = {"yolo": yolo, "trust": trust, "target_origins": origins or ()}
+    arguments: TaskArguments = {"yolo": yolo, "approvals": approvals, "trust": trust, "target_origins": origins or ()}
     if listing:
         return _list(folder, arguments, as_json)
     if as_json:

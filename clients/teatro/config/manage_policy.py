@@ -158,7 +158,7 @@ def try_call(tool: str, pairs: Sequence[str], specs: Sequence[ToolSpec], options
     values = _arguments(spec, pairs)
     call, context = (
         ToolCall(id="check", name=tool, arguments=msgspec.json.encode(values).decode()),
-        SessionContext(options.folder, sandbox),
+        SessionContext(options.folder, sandbox, frozenset(options.saved_approvals)),
     )
     words = words_to_inspect(spec, call, options, context)
     if words is None:

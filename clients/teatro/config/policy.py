@@ -9,6 +9,7 @@ from msgspec import Struct
 from teatro_core.messages.policy import COMMAND_TOOLS, Policy, Rule
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.values import check_rules
+from teatro_lib.git import git_config
 from teatro_lib.policy.paths import CREDENTIAL_STORES, CREDENTIAL_VARIABLES
 from teatro_lib.policy.patterns import REGEX_MARK, PatternError, check_pattern
 from teatro_lib.policy.repository import git_program
@@ -98,6 +99,7 @@ def build_policy(loaded: Loaded) -> BuiltPolicy:
         home=home,
         private=_private_paths(loaded, home),
         git_program=git_program(loaded.project),
+        hook_folders=_hook_folders(loaded.project),
         project_keys=any(layer.kind == "project" and ":" in layer.files.get(KEYS, "") for layer in loaded.layers),
     )
     return BuiltPolicy(policy, tuple(dict.fromkeys(map(os.path.realpath, found))), tuple(notices))
@@ -176,6 +178,13 @@ def _path_patterns(texts: tuple[str, ...], source: str, project: str, home: str)
             text = os.path.realpath(os.path.join(project, text))
         patterns.append("./**" if text in (".", "./") else text)
     return patterns
+
+
+def _hook_folders(project: str) -> tuple[str, ...]:
+    """Lists the usual folders for tracked hooks, and the one that the repository names."""
+    entries = git_config.parse(git_config.read_text(project + "/.git/config"))
+    names = (".husky", ".githooks", *git_config.values(entries, "core", "hookspath"))
+    return tuple(os.path.realpath(os.path.join(project, name)) for name in names if name)
 
 
 def _private_paths(loaded: Loaded, home: str) -> tuple[str, ...]:

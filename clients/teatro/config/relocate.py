@@ -18,9 +18,10 @@ def relocated(options: TaskOptions, project: str, folder: str) -> TaskOptions:
     policy = replace(
         policy,
         hidden=policy.hidden + moved(policy.hidden),
+        hook_folders=policy.hook_folders + moved(policy.hook_folders),
         writable=tuple(patterns + moved(patterns) for patterns in policy.writable),
     )
     found = find_hidden(list(policy.hidden), project)[0] if policy.hidden else []
     hidden = (*sandbox.hidden, *moved(sandbox.hidden), *found, old + PROJECT_KEYS)
     sandbox = replace(sandbox, hidden=tuple(dict.fromkeys(hidden)))
-    return replace(options, project=project, folder=folder, policy=policy, sandbox=sandbox)
+    return replace(options, project=project, folder=folder, origin=old, policy=policy, sandbox=sandbox)

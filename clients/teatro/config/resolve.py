@@ -34,6 +34,7 @@ SETTING_OF_FLAG: dict[str, Path] = {
     "max_turns": ("task", "maxIterations"),
     "compact": ("compaction", "level"),
     "compact_threshold": ("compaction", "thresholdRatio"),
+    "approvals": ("approvals", "level"),
     "sandbox": ("sandbox", "mode"),
     "budget": ("limits", "budget"),
 }
@@ -87,7 +88,6 @@ def resolve_task(
     keep_restrictions(loaded)
     mode, mode_notice = choose_mode(settings.mode, bool(overrides.get("dry_run")), prompt)
     options = replace(task_options(loaded, models, built), mode=mode, dry_run=bool(overrides.get("dry_run")))
-    options = replace(options, approvals=overrides.get("approvals") or "ask")
     configured = [name for name, skill in settings.skills.items() if skill.enabled]
     if overrides.get("skills") and options.lean:
         raise UsageError("--lean leaves skills out. Give only one of it and --skill.")

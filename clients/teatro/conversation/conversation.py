@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack
 from msgspec.structs import replace
 
 from teatro import AsyncClient, AsyncSession
+from teatro.config.approvals import Level
 from teatro.config.resolved import Resolved
 from teatro.conversation.frontend import Frontend
 from teatro.conversation.session_state import SessionState
@@ -84,6 +85,7 @@ class Conversation:
         self.limited = True
         self.early_goal = ""  # set before there was a session to keep it
         self.resolved: Resolved | None = None
+        self.level = Level("ask")  # that of the next task, were it not under --yolo
         self.session: AsyncSession | None = None
         self.state = SessionState()
         self.queue: deque[Draft] = deque()
@@ -113,7 +115,7 @@ class Conversation:
 
     @property
     def current_mode(self) -> str:
-        """Returns the mode of the running task, or else of the next. The next two properties do likewise."""
+        """Returns the mode of the running task, or else of the next. The next three properties do likewise."""
         return self.state.task.options.mode if self.state.task else self.mode
 
     @property
@@ -126,6 +128,10 @@ class Conversation:
     @property
     def is_yolo(self) -> bool:
         return self.state.task.options.yolo if self.state.task else bool(self.arguments.get("yolo"))
+
+    @property
+    def current_level(self) -> str:
+        return self.state.task.options.approvals if self.state.task else self.level.name
 
     @property
     def trusts(self) -> bool:
@@ -181,6 +187,8 @@ class Conversation:
         self.set_arguments(**changes)
         if self.arguments.get("add_dirs"):  # A link that was named may lead elsewhere later.
             self.set_arguments(add_dirs=self.resolved.options.added_folders)
+        arguments = {**self.arguments, "yolo": False}
+        self.level = await asyncio.to_thread(self.operations.level, self.resolved, arguments, self.interactive)
         self.frontend.changed()
         return self.resolved
 

@@ -33,7 +33,7 @@ class SessionState:
             case e.TaskStarted():
                 self.task, self.detached = event, event.options.detached
             case e.OptionsChanged() if self.task:
-                self.task = replace(self.task, options=replace(self.task.options, mode=event.mode, yolo=event.yolo))
+                self.task = replace(self.task, options=event.applied_to(self.task.options))
             case e.ToolStarted(staged=True, effect="write"):
                 self.has_planned = True
             case e.GoalSet():

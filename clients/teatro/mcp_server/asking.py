@@ -13,6 +13,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from teatro.mcp_server.calls import Outcome
 from teatro.render import events as render
+from teatro.render.replies import LASTING
 from teatro_core.messages import events as e
 
 Context = ServerRequestContext[Any]
@@ -90,7 +91,8 @@ def _form(prompt: e.Prompt) -> types.ElicitRequestFormParams:
     """It has no default, so a client that accepts forms unread approves nothing."""
     field: dict[str, Any] = {"type": "string", "title": "Your answer"}
     if isinstance(prompt, e.DecisionRequired):
-        field |= {"title": "Allow?", "enum": ["no", "yes", *(["always"] if prompt.scopes else [])]}
-        field |= {"description": f"Always covers {', '.join(prompt.scopes)}."} if prompt.scopes else {}
+        field |= {"title": "Allow?", "enum": ["no", "yes", *(LASTING if prompt.scopes else ())]}
+        if prompt.scopes:
+            field["description"] = f"This session, or always in this project, covers {', '.join(prompt.scopes)}."
     schema = {"type": "object", "properties": {FIELD: field}, "required": [FIELD]}
     return types.ElicitRequestFormParams(message=render.request(prompt, False), requested_schema=schema)

@@ -77,10 +77,14 @@ def note_of(event: e.Event) -> str:
             return event.text
         case e.GoalSet():
             return f"Goal: {event.text}" if event.text else "The goal is cleared."
+        case e.OptionsChanged() if event.approvals and not event.yolo:
+            return f"Mode: {event.mode}, with approvals at the level {event.approvals}."
         case e.OptionsChanged():
             return f"Mode: {event.mode}{', approving by itself' if event.yolo else ''}."
         case e.DecisionMade() if event.granted:
-            return f"Always allowed: {', '.join(event.granted)}"
+            return f"Allowed for this session: {', '.join(event.granted)}"
+        case e.DecisionMade() if event.saved:
+            return f"Always allowed in this project: {', '.join(event.saved)}"
         case e.SummaryRequested():
             return "The history is full, so the model is summarising it."
         case e.HistoryCompacted():

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 from msgspec.json import encode as encode_json
 from msgspec.structs import replace
 
+from teatro.config.approvals import Level, attainable, is_news
 from teatro.config.project import Project
 from teatro.config.resolve import Overrides, resolve_direct, resolve_task
 from teatro.config.resolved import LOCAL_PROVIDER, Resolved
@@ -23,6 +24,7 @@ from teatro_core.messages.tasks import PEER_VARIABLE, SessionChoice, Submit
 from teatro_core.messages.tools import ToolSpec
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.runtime.process_limits import limits_of
+from teatro_lib.saved_approvals import SavedApprovals
 
 Ref = int | str
 Path = str | os.PathLike[str]
@@ -56,6 +58,7 @@ class Operations:
     """Acts on one project. It connects on first use, so a wrong setting is reported without the broker.
 
     `mcp_servers` are added to those of the settings. A worktree's operations have the project's own as `origin`.
+    With `attended`, a person starts the tasks, so an interactive one has the level of approvals in the settings.
     """
 
     def __init__(
@@ -66,6 +69,7 @@ class Operations:
         self.interrupt = Interrupt()
         self.mcp_servers: Mapping[str, Mapping[str, object]] = {}
         self.origin = self
+        self.attended = False
         self._connection: Connection | None = None
 
     def in_worktree(self, folder: str) -> "Operations":
@@ -113,6 +117,15 @@ class Operations:
             resolved = replace(resolved, options=relocated(resolved.options, self.project, self.folder), rejoin=False)
         return resolved
 
+    def level(self, resolved: Resolved, arguments: Mapping[str, Any], interactive: bool) -> Level:
+        """Returns the level of approvals that a task would have."""
+        is_chosen = arguments.get("approvals") or (self.origin.attended and interactive)
+        if not is_chosen or arguments.get("yolo"):
+            return Level("ask")
+        on = _label(arguments.get("on"))
+        options = replace(resolved.options, memory=bool(arguments.get("memory")), on="" if on == AT_HOME else on)
+        return attainable(self.home, arguments.get("approvals") or resolved.settings.approvals.level, options)
+
     def start(
         self, goal: str, interactive: bool, resolved: Resolved | None = None, **given: Unpack[TaskArguments]
     ) -> Operation[tuple[Feed, str]]:
@@ -131,8 +144,15 @@ class Operations:
         piped = data.encode(errors="replace") if isinstance(data, str) else data
         attachments, images = inputs.gather(piped, given.get("attach", ()), self.folder)
         memory, detached = given.get("memory", False), given.get("detach", False)
+        level = self.level(resolved, given, interactive)
+        if level.obstacle and (given.get("approvals") or is_news(self.home, level)):
+            self.notify(level.notice)
+        # A script that counts on an unattended run to write nothing must not depend on what a person once approved.
+        uses_saved = interactive or given.get("approvals") in ("edits", "auto")
         options = replace(
             resolved.options,
+            approvals=level.name,
+            saved_approvals=SavedApprovals(self.home, self.origin.project).read() if uses_saved else (),
             yolo=given.get("yolo", False),
             interactive=interactive,
             memory=memory,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from teatro.config.approvals import LEVELS, attainable
 from teatro.sdk.connection import Operation
 from teatro.sdk.feed import Feed
 from teatro.sdk.method import method
@@ -9,7 +10,8 @@ from teatro.sdk.operations import Operations
 from teatro.sdk.result import Result
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
-from teatro_core.messages.policy import Mode
+from teatro_core.messages.policy import ApprovalLevel, Mode
+from teatro_core.runtime.errors import UsageError
 
 
 class SessionMethods:
@@ -43,9 +45,9 @@ class SessionMethods:
         return self._concluded or result
 
     @method
-    def approve(self, request: e.DecisionRequired, always: bool = False) -> Operation[None]:
-        """Allow a call. With `always`, also allow its `scopes` for the rest of the session."""
-        return self._tell(r.Decide(call_id=request.call_id, approved=True, always=always))
+    def approve(self, request: e.DecisionRequired, always: bool = False, save: bool = False) -> Operation[None]:
+        """Allow a call. Its `scopes` too are allowed with `always` for the session, and with `save` in this project."""
+        return self._tell(r.Decide(call_id=request.call_id, approved=True, always=always, save=save))
 
     @method
     def deny(self, request: e.DecisionRequired, reason: str = "") -> Operation[None]:
@@ -63,9 +65,15 @@ class SessionMethods:
         return self._tell(r.Steer(text=text))
 
     @method
-    def adjust(self, mode: Mode | None = None, yolo: bool | None = None) -> Operation[None]:
-        """Change the running task's mode or approvals."""
-        return self._tell(r.Adjust(mode=mode, yolo=yolo))
+    def adjust(
+        self, mode: Mode | None = None, yolo: bool | None = None, approvals: ApprovalLevel | None = None
+    ) -> Operation[None]:
+        """Change the running task's mode or approvals. A level drops as it would at the start."""
+        if approvals not in (None, *LEVELS):
+            raise UsageError(f"There is no level {approvals!r}. Give one of: {', '.join(LEVELS)}.")
+        if approvals and self.feed.running:
+            approvals = attainable(self._operations.home, approvals, self.feed.running.options).name
+        return self._tell(r.Adjust(mode=mode, yolo=yolo, approvals=approvals))
 
     @method
     def cancel(self) -> Operation[None]:

@@ -17,7 +17,7 @@ from teatro_core.runtime.errors import RequestCancelledError, TeatroError, Usage
 from teatro_lib.checks import FIND_TOOL, MAX_SECONDS, Ending, decode_found
 from teatro_lib.git.queries import PATCH_PROBLEMS_TOOL, PatchProblems
 
-_BEARS_ON_CHECKS = ("sandbox", "trust", "yolo", "memory", "on", "beside")
+_BEARS_ON_CHECKS = ("sandbox", "trust", "yolo", "approvals", "memory", "on", "beside")
 
 
 class Outcome(Record, frozen=True):

@@ -23,6 +23,7 @@ def add(
     scope: Sequence[str] = (),
     callback_port: int = 0,
     allow_sender: Sequence[str] = (),
+    approver: Sequence[str] = (),
     force: bool = False,
     project: bool = False,
     in_home: bool = False,
@@ -41,6 +42,7 @@ def add(
         headers=_pairs(header, ":", "--header"),
         oauth=OAuth(client_id=client_id, scopes=tuple(scope), callback_port=callback_port),
         allowed_senders=tuple(allow_sender),
+        approvers=tuple(approver),
     )
     document = add_server(caller.scope(project, in_home), name, entry, overwrite=force)
     if not document.trusted:

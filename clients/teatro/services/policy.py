@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from teatro.config import manage_policy
+from teatro.config.approvals import attainable
 from teatro.config.modes import choose_mode
 from teatro.config.options import task_options
 from teatro.config.policy import Action, build_policy
 from teatro.services.caller import Caller
 from teatro.services.edit import Edit
-from teatro_core.messages.policy import Mode, Policy
+from teatro_core.messages.policy import ApprovalLevel, Mode, Policy
 from teatro_core.messages.sandbox import SandboxMode
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import ToolSpec
@@ -18,6 +19,7 @@ from teatro_core.runtime.errors import NotFoundError, UsageError
 from teatro_lib.policy.rules import KINDS, is_disabled
 from teatro_lib.policy.verdict import Verdict
 from teatro_lib.sandbox_support import available_mechanism
+from teatro_lib.saved_approvals import SavedApprovals
 from teatro_lib.settings.edit import Scope
 from teatro_lib.settings.layers import Loaded
 
@@ -27,7 +29,21 @@ def tools(caller: Caller) -> list[manage_policy.ToolRow]:
 
 
 def rules(caller: Caller) -> list[manage_policy.RuleRow]:
-    return manage_policy.rule_rows(_options(caller, caller.load()).policy)
+    loaded = caller.load()
+    saved = SavedApprovals(caller.home, loaded.project)
+    approvals = [manage_policy.RuleRow("", "approved", scope, saved.path) for scope in saved.read()]
+    return manage_policy.rule_rows(_options(caller, loaded).policy) + approvals
+
+
+def forget(caller: Caller, scope: str | None = None, *, every: bool = False) -> Edit:
+    if (scope is None) != every:
+        raise UsageError("Give either a scope, as `teatro safety list` shows it, or --all.")
+    saved = SavedApprovals(caller.home, caller.load().project)
+    scopes = [each for each in saved.read() if scope is None or each == scope.strip()]
+    if not scopes:
+        raise NotFoundError("This project has no such saved approval. `teatro safety list` shows those that it has.")
+    saved.change(remove=scopes)
+    return Edit("removed", ", ".join(scopes), saved.path)
 
 
 def create(caller: Caller, *, project: bool = False, in_home: bool = False) -> Edit:
@@ -87,12 +103,17 @@ def check(
     arguments: Sequence[str] = (),
     *,
     yolo: bool = False,
+    approvals: ApprovalLevel | None = None,
     mode: Mode | None = None,
     sandbox: SandboxMode | None = None,
 ) -> Verdict:
     loaded = caller.task_chooser(mode=mode, sandbox=sandbox).loaded
+    options = _options(caller, loaded)
+    wanted = approvals or caller.arguments.get("approvals") or loaded.settings.approvals.level
     options = replace(
-        _options(caller, loaded),
+        options,
+        approvals=attainable(caller.home, wanted, options).name,
+        saved_approvals=SavedApprovals(caller.home, loaded.project).read(),
         yolo=yolo or bool(caller.arguments.get("yolo")),
         mode=choose_mode(loaded.settings.mode, False, "")[0],
     )

@@ -52,6 +52,7 @@ SETTINGS = [
     slash("/limit", "Limits: ", listing=True),
     slash("/mode agent", "Mode agent: it"),
     slash("/model scripted", "the model is"),
+    slash("/approvals edits", "run unasked"),
     slash("/yolo on", "run unasked"),
     slash("/permissions off", "run unasked"),
     slash("/thinking off", "is hidden"),

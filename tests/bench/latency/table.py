@@ -24,6 +24,7 @@ ROWS = [
 
 UNTIMED = {
     "docker run": "needs a container engine",
+    "safety forget": "needs an approval that a person has saved",
     "setup": "a dialogue that waits for the user",
     "mcp auth": "waits for a sign-in in a browser",
     "remote bridge": "runs only at the far end of ssh",

@@ -130,7 +130,8 @@ def test_an_approved_edit_shows_its_plan_and_diff_and_the_session_loads_again(ed
     diff = {"type": "diff", "path": str(file), "oldText": "one\n\ttwo\n", "newText": "one\n\t2\n"}
     [request] = editor.requests
     assert request["toolCall"]["content"][0] == diff
-    assert [option["kind"] for option in request["options"]] == ["allow_once", "allow_always", "reject_once"]
+    kinds = {"yes": "allow_once", "session": "allow_always", "always": "allow_always", "no": "reject_once"}
+    assert {option["optionId"]: option["kind"] for option in request["options"]} == kinds
     assert file.read_text() == "one\n\t2\n"
     assert (editor.text(), editor.text("user_message_chunk")) == ("All done.", "")
     assert editor.of("plan")[0]["entries"] == [{"content": "Edit", "priority": "medium", "status": "in_progress"}]

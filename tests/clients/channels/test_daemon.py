@@ -17,12 +17,12 @@ EVENT = "notifications/hooman/channel"
 
 
 class Source:
-    def __init__(self, stage, *flags, relays=("permission", "ask"), senders=("ann",)):
+    def __init__(self, stage, *flags, relays=("permission", "ask"), senders=("ann",), **more):
         self.stage = stage
         with socket.create_server(("127.0.0.1", 0)) as listener:
             listener.settimeout(PATIENCE)
             entry = program("--channel", listener.getsockname()[1], "--relays", *relays, allowedSenders=senders)
-            set_servers(stage, talk=entry)
+            set_servers(stage, talk=entry | more)
             self.start(*flags)
             with listener.accept()[0] as link:
                 self.link = link.makefile("rw", 1)
@@ -73,6 +73,7 @@ def test_an_approval_and_a_question_are_relayed_and_the_reply_goes_through_a_too
     assert request["meta"] == {"source": "chat", "user": "ann", "session": "room"}
     assert [option["id"] for option in request["options"]] == ["allow_once", "allow_always", "deny"]
     source.send(f"{EVENT}/permission", request_id="another", behavior="deny")
+    source.send(f"{EVENT}/permission", request_id=request["request_id"], behavior="deny", meta={"from": {"id": "eve"}})
     source.send(f"{EVENT}/permission", request_id=request["request_id"], behavior="allow_always")
     assert [source.hear("said"), source.hear("said")] == [{"text": "one"}, {"text": "two"}]
     request = source.hear(f"{EVENT}/permission_request")
@@ -84,6 +85,28 @@ def test_an_approval_and_a_question_are_relayed_and_the_reply_goes_through_a_too
     sent = model.requests[-1]
     assert sent.results[0].startswith("coffee") and secret not in sent.body.decode()
     assert all(part in sent["messages"][1]["content"] for part in ("make a drink", "/cups.png", '"note"', "user ann"))
+
+
+def test_only_an_approver_approves_and_is_named(stage, model):
+    model.play(bash("touch made"), bash("mkdir folder"), "Done.")
+    source = Source(stage, approvers=["bob"])
+    source.say("make things")
+    for ignored, counted in (("allow_once", "deny"), ("deny", "allow_project")):
+        request = source.hear(f"{EVENT}/permission_request")
+        assert "allow_project" in [option["id"] for option in request["options"]]
+        for meta, behaviour in (({}, ignored), ({"from": {"id": "ann"}}, ignored), ({"from": {"id": "bob"}}, counted)):
+            source.send(f"{EVENT}/permission", request_id=request["request_id"], behavior=behaviour, meta=meta)
+    assert "bash: deny, by bob" in source.await_line("done. Done.")
+    assert not (stage.project / "made").exists() and (stage.project / "folder").exists()
+    assert [row["pattern"] for row in stage.json("safety", "list")] == ["mkdir"]
+
+
+def test_a_channel_that_is_open_to_everyone_takes_no_approval(stage, model):
+    model.play(bash("touch made"), "Done.")
+    source = Source(stage, senders=["*"])
+    source.say("make it", user="eve")
+    assert "denied, with no answer from an approver" in source.await_line("done. Done.")
+    assert not (stage.project / "made").exists()
 
 
 def test_with_no_relay_a_call_is_denied_and_strangers_are_ignored(stage, model):

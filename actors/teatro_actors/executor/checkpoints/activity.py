@@ -4,15 +4,18 @@ import asyncio
 import os
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from teatro_actors.executor.checkpoints import authors
 from teatro_actors.executor.checkpoints.authors import Author
 from teatro_actors.executor.shell.bash import commands_of
 from teatro_actors.executor.workspace import Workspace
+from teatro_core.messages.policy import SNAPSHOT_FAILURE_FILE
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.log import log_failure
+from teatro_core.util.files import write_private
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -38,7 +41,7 @@ class Activity:
         self.commands_running: dict[str, float] = {}  # when each began, by its call's key
         self.looks_running = 0
         self.disowned: set[str] | None = None  # given only by an automatic check
-        self.warning = ""
+        self.warning = self.failure = ""
         self._recorder: Recorder | None = None
         self._shells: dict[Shell, float] = {}  # those that outlast their calls, each with when it was first seen
         self._job_ran = False
@@ -188,6 +191,43 @@ async def after_change(workspace: Workspace, paths: tuple[str, ...]) -> None:
         workspace.warn("A background job is running. Undo cannot take back what it writes after this task has ended.")
 
 
+async def beyond_undo(workspace: Workspace, written: tuple[str, ...], removed: tuple[str, ...]) -> str:
+    """Names what undo may not bring back, of the real paths that a file tool writes or a command removes."""
+    from teatro_actors.executor.checkpoints.gaps import first_gap
+
+    if not removed:
+        return first_gap(workspace, written)
+    try:
+        return await in_store(workspace, lambda tree: first_gap(workspace, removed, tree.store))
+    except (TeatroError, OSError) as error:
+        log_failure("executor", error)
+        return "files that no checkpoint holds"
+
+
+def missing_checkpoint(workspace: Workspace) -> str:
+    """Returns why there is no checkpoint, if the level of approvals counts on one."""
+    activity, options = active.get(workspace.task), workspace.options
+    if not (activity and activity.failure) or options.approvals != "auto" or options.yolo:
+        return ""
+    if activity.warning in workspace.warnings:  # It speaks of a call that went ahead.
+        workspace.warnings.remove(activity.warning)
+    activity.warning = ""
+    workspace.warn(f"No checkpoint could be taken, so edits and commands now ask first. {activity.failure}")
+    return activity.failure
+
+
+def _note_outcome(activity: Activity, failure: str) -> None:
+    """Later tasks start at a lower level until a snapshot succeeds again."""
+    workspace = activity.workspace
+    path = os.path.join(workspace.home.project_store(workspace.options.project), SNAPSHOT_FAILURE_FILE)
+    activity.failure = failure
+    with suppress(OSError):
+        if failure:
+            write_private(path, failure.encode(errors="replace"), sync=False)
+        else:
+            os.unlink(path)
+
+
 def disown(workspace: Workspace, paths: Iterable[str]) -> None:
     """Marks changes to these real paths as the user's, since the running check knows that it did not make them."""
     if activity := active.get(workspace.task):
@@ -220,6 +260,8 @@ async def _record(
         failure, warnings = explain(error), ()
     for warning in warnings:
         workspace.warn(warning)
+    if failure or not (paths or activity.failure):
+        _note_outcome(activity, failure)
     if failure:
         activity.warning = f"No checkpoint was taken, so undo cannot take this back. {failure}"
         workspace.warn(activity.warning)

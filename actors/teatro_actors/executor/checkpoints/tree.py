@@ -121,6 +121,16 @@ class Tree:
         ignored = {path for path, scope in found.items() if scope.is_ignored or scope.rules.ignores(path, False)}
         return ignored and ignored - self.repository.tracked()
 
+    def leaves_out(self, folder: bytes) -> bool:
+        """Returns whether a snapshot skips this folder, or one above it."""
+        scope, path = self._top_scope(), b""
+        for name in filter(None, folder.split(b"/")):
+            path = os.path.join(path, name)
+            outer, scope = scope, self._scope(path, scope)
+            if self._is_left_out(path, scope, outer):
+                return True
+        return False
+
     def _top_scope(self) -> Scope:
         return Scope(Rules(b"", self._own_rules(b""), self.repository.outer_rules))
 

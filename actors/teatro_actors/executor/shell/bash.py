@@ -176,7 +176,7 @@ class Commands:
 
             dialects.prepare(shell, workspace.environment)
             command = dialects.line_for(shell, command)
-        setup = await setup_for(workspace, self.launcher.mechanism, is_bash=shell == "bash")
+        setup = await setup_for(workspace, self.launcher.mechanism, is_bash=shell == "bash", command=command)
         if arguments.background:
             output = await self._start_job(command, workspace, setup)
         else:

@@ -8,6 +8,7 @@ from teatro_actors.executor.process import state
 from teatro_actors.executor.process.script import Setup
 from teatro_actors.executor.process.state import State
 from teatro_actors.executor.workspace import Workspace
+from teatro_core.util.project import folders_down
 from teatro_lib.sandbox_support import Mechanism
 
 if TYPE_CHECKING:
@@ -31,14 +32,14 @@ def load_profile(workspace: Workspace, mechanism: Mechanism) -> "asyncio.Future[
     return profile.load(workspace, mechanism, rc_file)
 
 
-async def setup_for(workspace: Workspace, mechanism: Mechanism, is_bash: bool) -> Setup:
+async def setup_for(workspace: Workspace, mechanism: Mechanism, is_bash: bool, command: str) -> Setup:
     """Outside the sandbox a command gets only the exports, which the user is shown, and never code from inside."""
     if workspace.unconfined or not is_bash:
         return Setup(workspace.folder, state.only_exports(workspace.exports))
     if workspace.options.direct:  # A program sent this line, and expects a plain shell.
         return Setup(workspace.folder, workspace.exports)
     # An .envrc can run the project's code, which a command that runs unasked must not.
-    only_reads = workspace.changes_nothing or workspace.options.mode != "agent"
+    only_reads = workspace.changes_nothing or workspace.options.mode != "agent" or _reads_near_envrc(command, workspace)
     setup = Setup(workspace.folder, workspace.exports, last_line=b"" if only_reads else _DIRENV)
     loading = load_profile(workspace, mechanism)
     if loading is None:
@@ -47,6 +48,17 @@ async def setup_for(workspace: Workspace, mechanism: Mechanism, is_bash: bool) -
     if profile.failure:
         workspace.warn(profile.failure)
     return setup._replace(profile=profile.state, lines=profile.arrays)
+
+
+def _reads_near_envrc(command: str, workspace: Workspace) -> bool:
+    """A line such as `git status` runs unasked too, though it is not certain to change nothing."""
+    if not any(os.path.exists(folder + "/.envrc") for folder in folders_down("/", workspace.folder)):
+        return False
+    from teatro_lib.policy.read_only import files_read
+    from teatro_lib.policy.shell import parse_line
+
+    line = parse_line(command)
+    return not line.unparsed and all(each.wraps or files_read(each) is not None for each in line.commands)
 
 
 def state_after(before: State, setup: Setup, changes: State) -> State:

@@ -140,7 +140,7 @@ class Worker(Executor):
         context = SessionContext(
             offer.folder, self._launcher.mechanism, frozenset(premise.granted), frozenset(premise.exported)
         )
-        options = replace(options, mode=premise.mode, yolo=premise.yolo)
+        options = replace(options, mode=premise.mode, yolo=premise.yolo, approvals=offer.approvals or options.approvals)
         given = Verdict("allow", premise.reason, unconfined=offer.unconfined, changes_nothing=offer.changes_nothing)
         inspection = Inspection(session=offer.session, call_id=offer.call.id, intent=intent)
         return judge(spec, offer.call, inspection, options, context) == given

@@ -17,6 +17,7 @@ from teatro_core.messages import events as e
 from teatro_core.messages.hooks import HookEvent
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.requests import Answer, Decide
+from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import CallResult, InspectCall, Inspection, Intent, RunCall, ToolSpec
 from teatro_lib.policy.gate import Verdict, judge, words_to_inspect
 from teatro_lib.toolkit.spec import BadArgumentsError, parse_arguments
@@ -81,6 +82,8 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
                 address=started.address,
                 changes_nothing=started.changes_nothing,
                 needs_checkpoint=started.address == "mcp" and started.effect != "read",
+                approvals=task.options.approvals,
+                yolo=task.options.yolo,
             )
             yield speculative_dispatch.request(run, pending.offer) if pending.offer else run
         elif (
@@ -98,6 +101,8 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
                 words=words,
                 staged=staged,
                 address=place.address,
+                approvals=task.options.approvals,
+                yolo=task.options.yolo,
             )
 
 
@@ -123,15 +128,16 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer, catal
             )
             # A restart lost the worker's word that it began.
             unannounced = [pending.started] if pending.started and pending.is_on_offer else []
-            notices = [e.SystemNotice(text=text) for text in r.notices]
+            notices: Events = [e.SystemNotice(text=text) for text in r.notices]
+            if r.no_checkpoint:
+                notices.append(e.OptionsChanged(mode=task.options.mode, yolo=task.options.yolo, approvals="ask"))
             return [*unannounced, result, *notices, *_consequences(pending, result, task, catalogue)]
         case Inspection(offer="begun") if pending.started and pending.is_on_offer:
             return [replace(pending.started, intent=stimulus.intent)]
         case Inspection(offer="returned") if pending.is_on_offer:
             return [e.CallReturned(call_id=pending.call.id)]
         case Decide(approved=True) if is_open and isinstance(pending.asked, e.DecisionRequired):
-            granted = pending.asked.scopes if stimulus.always else ()
-            return [e.DecisionMade(call_id=pending.call.id, approved=True, granted=granted)]
+            return [approval(pending.asked, stimulus, task.options)]
         case Decide(text=reason) if is_open:
             advice = f" They said: {reason}" if reason else _for_model(NOT_ANOTHER_WAY, task)
             denial: e.Denial = "declined_with_reason" if reason else "declined"
@@ -142,6 +148,14 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer, catal
         case Answer() if isinstance(pending.asked, e.AskUser):
             return [pending.result(stimulus.text or "The user gave no answer.", error=False)]
     return []
+
+
+def approval(asked: e.DecisionRequired, answer: Decide, options: TaskOptions) -> e.DecisionMade:
+    """A run that is kept in memory stores nothing, so there an approval lasts for the session at most."""
+    if answer.save and not options.memory:
+        return e.DecisionMade(call_id=asked.call_id, approved=True, saved=asked.scopes)
+    granted = asked.scopes if answer.always or answer.save else ()
+    return e.DecisionMade(call_id=asked.call_id, approved=True, granted=granted)
 
 
 def abandon(task: Task, status: e.Status) -> Events:

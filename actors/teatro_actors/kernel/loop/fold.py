@@ -132,6 +132,9 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
         case e.DecisionRequired() | e.AskUser():
             return with_call(task, event.call_id, asked=event)
         case e.DecisionMade():
+            if event.saved:  # The next task reads them from the home, where the user may have removed one.
+                saved = task.options.saved_approvals + event.saved
+                task = replace(task, options=replace(task.options, saved_approvals=saved))
             return with_call(task, event.call_id, approved=event.approved)
         case e.AssistantMessage(final=True):
             return replace(task, final=event.text)
@@ -143,7 +146,7 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
         case e.TaskDetached():
             return replace(task, options=replace(task.options, detached=True))
         case e.OptionsChanged():
-            return replace(task, options=replace(task.options, mode=event.mode, yolo=event.yolo))
+            return replace(task, options=event.applied_to(task.options))
         case e.ReminderQueued():
             return replace(task, reminders=(*task.reminders, event.text))
         case e.SystemNotice() if task.final is not None:

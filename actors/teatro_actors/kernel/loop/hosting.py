@@ -39,7 +39,8 @@ class Place(NamedTuple):
 
 def place_of(call: ToolCall, state: State, task: Task, catalogue: Catalogue) -> Place:
     address, options, site = catalogue.address_of(call.name), task.options, task.worker.site
-    context = SessionContext(state.folder, catalogue.sandbox, state.granted, state.exported)
+    granted = state.granted.union(options.saved_approvals) if options.saved_approvals else state.granted
+    context = SessionContext(state.folder, catalogue.sandbox, granted, state.exported)
     if not options.on:
         return Place(address, catalogue.host_at(address), options, context)
     from teatro_actors.kernel.loop import placement
@@ -48,9 +49,9 @@ def place_of(call: ToolCall, state: State, task: Task, catalogue: Catalogue) -> 
     at_home = address != "executor" or placement.runs_at_home(call, catalogue)
     is_ready = not placement.must_wait(task.worker, at_home)
     if at_home or site is None:  # The session's shell is on the worker.
-        context = SessionContext(options.folder, catalogue.sandbox, state.granted)
+        context = SessionContext(options.folder, catalogue.sandbox, granted)
         return Place(address, catalogue.host_at(address), options, context, is_ready)
-    context = SessionContext(state.folder, site.sandbox, state.granted, state.exported)
+    context = SessionContext(state.folder, site.sandbox, granted, state.exported)
     return Place(site.worker, site.worker, at_site(options, site), context, is_ready)
 
 
@@ -61,6 +62,8 @@ def placed(options: TaskOptions, state: State, neighbour: str = "") -> TaskOptio
         return options
     if label.casefold() == AT_HOME:
         return replace(options, on="")
+    if options.approvals == "auto":  # The probe ran on this machine, and says nothing of a worker's sandbox.
+        options = replace(options, approvals="edits")
     return replace(
         options, on=label, beside=Neighbour(session=neighbour, worker=state.last_worker) if neighbour else None
     )

@@ -154,6 +154,9 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
             return [e.InputQueued(text=stimulus.text), *replies.cut_off(task)]
         case r.Adjust(mode=mode, yolo=yolo):
             changed = prompt.change_mode(mode or task.options.mode, task.options.yolo if yolo is None else yolo)
+            if stimulus.approvals:
+                level = hosting.placed(replace(task.options, approvals=stimulus.approvals), state).approvals
+                changed[0] = replace(changed[0], approvals=level)
             return changed if mode not in (None, task.options.mode) else changed[:1]
         case r.Leave(detach=True) if not task.options.detached:
             return [e.TaskDetached()]

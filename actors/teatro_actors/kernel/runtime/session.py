@@ -27,10 +27,13 @@ from teatro_core.messages.base import encode
 from teatro_core.messages.hosts import HostAnswer, OfferTools, Sync
 from teatro_core.messages.limits import Limits
 from teatro_core.messages.model import AskModel, ModelDelta, ToolCall, Usage
-from teatro_core.messages.requests import Published
+from teatro_core.messages.requests import Decide, Published
 from teatro_core.messages.tasks import EndTask, GrantHandle, TaskOptions
 from teatro_core.messages.tools import InspectCall, RunCall
+from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.home import Home
+from teatro_core.runtime.log import log_failure
+from teatro_lib.saved_approvals import SavedApprovals
 from teatro_lib.usage import UsageLedger
 
 Routine = e.CallsReceived | e.AssistantComplete | e.ToolStarted | e.ToolResult  # No client has to act on these.
@@ -126,6 +129,8 @@ class Session:
             self._folder = ProjectFolder(self.state.task.options)
         options = stimulus.options if isinstance(stimulus, Begin) else self.state.options
         state, events = reducer.step(self.state, stimulus, self._world(options))
+        if isinstance(stimulus, Decide) and stimulus.save and options and not self._save_approvals(events, options):
+            return self.record(replace(stimulus, save=False, always=True))
         if state.task is None:
             self._folder = None
         bodies = [encode(event) for event in events]
@@ -133,6 +138,17 @@ class Session:
             self.journal.append(self.number, events, bodies)
         self.state = state
         return list(zip(events, bodies, strict=True))
+
+    def _save_approvals(self, events: list[e.JournaledEvent], options: TaskOptions) -> bool:
+        """Comes before the journal, so that no client hears of an approval as saved that is not."""
+        scopes = [scope for event in events if isinstance(event, e.DecisionMade) for scope in event.saved]
+        try:
+            if scopes:
+                SavedApprovals(self._services.home, options.origin or options.project).change(add=scopes)
+        except (OSError, TeatroError) as error:
+            log_failure("kernel", error)
+            return False
+        return True
 
     def _world(self, options: TaskOptions | None) -> reducer.World:
         external = limits.ExternalUsage()

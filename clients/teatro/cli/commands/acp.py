@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from teatro.calling_process import require_own_process
-from teatro.cli.common import FolderOption
+from teatro.cli.common import ApprovalsOption, FolderOption
 from teatro_core.runtime.errors import UsageError
 
 app = typer.Typer(add_completion=False)
@@ -18,6 +18,7 @@ def acp(
     provider: Annotated[str | None, typer.Option("-p", "--provider", metavar="NAME", help="The provider.")] = None,
     model: Annotated[str | None, typer.Option("-m", "--model", metavar="NAME", help="The model at first.")] = None,
     yolo: Annotated[bool, typer.Option("-a", "--approve", "--yolo", help="Approve what would be asked.")] = False,
+    approvals: ApprovalsOption = None,
     trust: Annotated[bool, typer.Option("--trust", help="Trust each project's settings for this run.")] = False,
     folder: FolderOption = None,
 ) -> None:
@@ -29,4 +30,6 @@ def acp(
 
     from teatro.acp.agent import serve
 
-    asyncio.run(serve(folder, {"provider": provider, "model": model, "yolo": yolo, "trust": trust}))
+    asyncio.run(
+        serve(folder, {"provider": provider, "model": model, "yolo": yolo, "approvals": approvals, "trust": trust})
+    )

@@ -112,6 +112,7 @@ def _run(text: str, flags: TaskFlags, worktree: bool, pr: bool, resolved: Resolv
         style = style_of(flags, resolved.settings)
         terminal = None if flags.no_interaction else calling_process.open_terminal()
         interactive = not flags.no_interaction and (flags.detach or terminal is not None)
+        client.operations.attended = terminal is not None
         calling_process.release_caller(meanwhile=lambda: client.operations.connection)
         task = Task(client.operations, {**arguments, "worktree": worktree, "pr": pr}, warn)
         stack.enter_context(cancel_on_signals(client.operations))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from teatro.cli.common import FolderOption, JsonFlag, command_group, print_value
+from teatro.cli.common import ApprovalsOption, FolderOption, JsonFlag, command_group, print_value
 from teatro.cli.settings_common import caller_in, say_edit
 from teatro.config.policy import Action
 from teatro.render import views
@@ -28,7 +28,7 @@ def list_tools(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
 
 @app.command("list", epilog="Example: teatro safety list --json")
 def list_rules(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
-    """List the rules in force, strictest first."""
+    """List the rules in force, strictest first, and the saved approvals."""
     views.RULES.print(policy.rules(caller_in(folder)), as_json)
 
 
@@ -75,16 +75,29 @@ def unset(
     say_edit(policy.unset(caller_in(folder), tool, pattern, project=project, in_home=in_home))
 
 
+@app.command(epilog='Example: teatro safety forget "host example.org:443"')
+def forget(
+    scope: Annotated[str | None, typer.Argument(metavar="[SCOPE]", help="As `safety list` shows it.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Forget all of this project's.")] = False,
+    folder: FolderOption = None,
+) -> None:
+    """Remove an approval that was saved with "always", so that it is asked for again."""
+    say_edit(policy.forget(caller_in(folder), scope, every=every))
+
+
 @app.command(epilog="Example: teatro safety check bash command='git push' --yolo")
 def check(
     tool: Annotated[str, typer.Argument(metavar="TOOL")],
     arguments: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
     yolo: Annotated[bool, typer.Option("-a", "--approve", "--yolo", help="Judge it as under --yolo.")] = False,
+    approvals: ApprovalsOption = None,
     mode: Annotated[Mode | None, typer.Option("--mode", help="Judge it in this mode.")] = None,
     sandbox: Annotated[SandboxMode | None, typer.Option("--sandbox", help="Judge it with this sandbox.")] = None,
     folder: FolderOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Say what would happen to a call, and which rule decides. Nothing runs."""
-    verdict = policy.check(caller_in(folder), tool, arguments or (), yolo=yolo, mode=mode, sandbox=sandbox)
+    verdict = policy.check(
+        caller_in(folder), tool, arguments or (), yolo=yolo, approvals=approvals, mode=mode, sandbox=sandbox
+    )
     print_value(verdict, as_json, views.verdict(verdict))

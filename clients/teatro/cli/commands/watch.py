@@ -92,6 +92,7 @@ def _run(goal: str, names: set[str], flags: TaskFlags, output: Output, terminal:
     arguments["data"] = f"These files have changed:\n{_listed(names, MAX_NAMED, chr(10))}\n"
     arguments["one_shot"] = True
     with Client(flags.folder, notify=None if flags.quiet else warn) as client, cancel_on_signals(client.operations):
+        client.operations.attended = True
         result = follow(client.start(goal, terminal is not None, **arguments), output, terminal, True)
     output.finish(result)
     return result

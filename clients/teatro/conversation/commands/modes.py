@@ -1,5 +1,6 @@
 """What the model may do, and whether it asks first."""
 
+from teatro.config.approvals import LEVELS
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
 from teatro.conversation.registry import command, switch
@@ -31,6 +32,19 @@ async def mode(conversation: Conversation, text: str) -> None:
     conversation.frontend.say(f"Mode {name}: it {MODES[name]}.", "quiet")
 
 
+@command("approvals", "[ask|edits|auto]")
+async def approvals(conversation: Conversation, text: str) -> None:
+    """Choose what runs unasked"""
+    options = [Option(name, name, detail) for name, detail in LEVELS.items()]
+    name = text.lower() or await conversation.frontend.pick("Approvals", options, conversation.current_level)
+    if name is None:
+        return
+    if name not in LEVELS:
+        raise UsageError(f"There is no level {text!r}. Give one of: {', '.join(LEVELS)}.")
+    await conversation.resolve(approvals=name, yolo=False)
+    await _tell_task(conversation)
+
+
 @command("yolo", "[on|off]")
 async def yolo(conversation: Conversation, text: str) -> None:
     """Approve what would be asked, or stop doing so"""
@@ -43,13 +57,22 @@ async def permissions(conversation: Conversation, text: str) -> None:
     options = [Option("on", "Ask first"), Option("off", "Do not ask", "as with --yolo")]
     now = "off" if conversation.is_yolo else "on"
     if chosen := text or await conversation.frontend.pick("Writes and commands", options, now):
-        await _set_yolo(conversation, not switch(chosen, False))
+        await (approvals(conversation, "ask") if switch(chosen, False) else _set_yolo(conversation, True))
 
 
 async def _set_yolo(conversation: Conversation, on: bool) -> None:
     conversation.set_arguments(yolo=on)
+    await _tell_task(conversation)
+
+
+async def _tell_task(conversation: Conversation) -> None:
+    """Applies the choice to the running task too, and says what now holds."""
+    level, is_yolo = conversation.level, bool(conversation.arguments.get("yolo"))
     if conversation.session and conversation.busy:
-        await conversation.session.adjust(yolo=on)
-    exceptions = "Your rules still hold, and pushes and paths outside the project still ask."
-    told = f"Writes and commands run unasked. {exceptions}" if on else "Writes and commands ask first."
+        await conversation.session.adjust(yolo=is_yolo, approvals=None if is_yolo else level.name)
+    if is_yolo:
+        exceptions = "Your rules still hold, and pushes and paths outside the project still ask."
+        told = f"Writes and commands run unasked. {exceptions}"
+    else:
+        told = level.notice or f"Approvals {level.name}: {LEVELS[level.name]}."
     conversation.frontend.say(told, "quiet")

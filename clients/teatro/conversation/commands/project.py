@@ -22,6 +22,7 @@ async def policy(conversation: Conversation, text: str) -> None:
         "deny": Verb(partial(policy.add_rule, "deny")),
         "require": Verb(partial(policy.add_rule, "require")),
         "unset": Verb(policy.unset),
+        "forget": Verb(policy.forget),
         "enable": Verb(policy.enable),
         "disable": Verb(policy.disable),
         "check": Verb(policy.check, views.verdict),

@@ -38,7 +38,9 @@ async def refactor(conversation: Conversation, text: str) -> None:
     # The conversation's own client would share the session's events with this call, and each would miss some.
     async with AsyncClient(operations.folder, operations.environment) as client:
         tool = "refactor_diff" if dry_run else "refactor"
-        call = await client.start_call(tool, arguments, not (yes or dry_run), yolo=yes, session=session, trust=trust)
+        call = await client.start_call(
+            tool, arguments, not (yes or dry_run), yolo=yes, approvals="ask", session=session, trust=trust
+        )
         try:
             result = await _follow(conversation, call, is_shown=session is not None)
         except asyncio.CancelledError:

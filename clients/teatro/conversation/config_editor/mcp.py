@@ -17,9 +17,9 @@ from teatro_lib.mcp.config import Configured, configured_servers
 from teatro_lib.settings.edit import Scope
 
 _STATUS = Option("+status", "Try them all…")
-_LISTS = ("args", "readOnlyTools", "allowedSenders")
+_LISTS = ("args", "readOnlyTools", "allowedSenders", "approvers")
 _TABLES = ("env", "headers")
-_COMMON = ("description", "timeoutSeconds", "readOnlyTools", "allowedSenders")
+_COMMON = ("description", "timeoutSeconds", "readOnlyTools", "allowedSenders", "approvers")
 
 
 async def edit_servers(editor: ConfigEditor) -> None:

@@ -45,6 +45,7 @@ class Tab(Frontend):
         self.conversation = Conversation(
             self, daemon.client.operations.folder, {**daemon.task_arguments, "rejoin": False}, "the console"
         )
+        self.conversation.operations.attended = True
         self._lines: list[asyncio.Task[None]] = []
         self._turn = asyncio.Lock()
         self._numbers = itertools.count(1)

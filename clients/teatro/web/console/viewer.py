@@ -100,6 +100,7 @@ def _state_of(tab: Tab) -> dict[str, Any]:
         "model": model.name if model else "",
         "mode": conversation.current_mode,
         "yolo": conversation.is_yolo,
+        "approvals": conversation.current_level,
         "context": state.context_tokens / model.context_window if model else 0,
         "cost": state.cost_usd,
         "plan": state.plan,

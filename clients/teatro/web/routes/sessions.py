@@ -29,11 +29,15 @@ class Words(Body, frozen=True):
 
 
 class Decision(Body, frozen=True):
-    """`always` approves the request's `scopes` for the session. `reason` goes to the model with a refusal."""
+    """`always` approves the request's `scopes` for the session, and `save` for good in this project.
+
+    `reason` goes to the model with a refusal.
+    """
 
     call_id: str
     approved: bool
     always: bool = False
+    save: bool = False
     reason: str = ""
 
 
@@ -114,7 +118,9 @@ async def list_pending(daemon: Daemon, session: Number) -> list[e.Prompt]:
 @route("POST", "/v1/sessions/{session}/decisions")
 async def decide(daemon: Daemon, session: Number, body: Decision) -> r.SessionInfo:
     """Answer a `decision_required`. The first answer from any client wins."""
-    decision = r.Decide(call_id=body.call_id, approved=body.approved, always=body.always, text=body.reason)
+    decision = r.Decide(
+        call_id=body.call_id, approved=body.approved, always=body.always, save=body.save, text=body.reason
+    )
     return await _tell(daemon, session, decision, e.DecisionRequired)
 
 

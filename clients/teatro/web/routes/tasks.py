@@ -12,6 +12,7 @@ from teatro.web.following import folder_within, wait_for_task
 from teatro.web.registry import Body, route
 from teatro.web.routes.sessions import Number
 from teatro_core.messages.base import Record
+from teatro_core.messages.policy import ApprovalLevel
 
 
 class NewTask(Body, frozen=True):
@@ -26,6 +27,7 @@ class NewTask(Body, frozen=True):
     model: str | None = None
     mode: TaskMode | None = None
     approve: bool = False
+    approvals: ApprovalLevel | None = None
     interactive: bool = True
     wait: bool = False
 
@@ -46,6 +48,7 @@ class ShellCommand(Body, frozen=True):
     cwd: str = "."
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 120
     approve: bool = False
+    approvals: ApprovalLevel | None = None
 
 
 @route("POST", "/v1/tasks")
@@ -62,6 +65,7 @@ async def start_task(daemon: Daemon, body: NewTask) -> StartedTask:
             model=body.model,
             mode=body.mode,
             yolo=body.approve,
+            approvals=body.approvals,
             **daemon.task_arguments,
         )
     except BaseException:
@@ -81,4 +85,4 @@ async def run_command(daemon: Daemon, body: ShellCommand) -> Result:
     """
     async with daemon.connect(folder_within(daemon, body.cwd)) as client:
         arguments = {"command": body.command, "timeout": body.timeout}
-        return await client.call("bash", arguments, yolo=body.approve)
+        return await client.call("bash", arguments, yolo=body.approve, approvals=body.approvals)

@@ -103,8 +103,9 @@ def test_direnv_follows_the_shell_in_and_out_of_an_allowed_folder(confined):
     subprocess.run(["direnv", "allow", confined.project / "web"], env=confined.environment, check=True)
     confined.bash("cd web")
     assert confined.call("bash", {"command": "echo ${PORT-none}"}, changes_nothing=True) == "none\n"
-    assert confined.bash("echo $PORT; cd ../other") == "8080\n"
-    assert confined.bash("echo ${PORT-none}") == "none\n"
+    assert confined.bash("git status >/dev/null 2>&1; echo ${PORT-none}") == "none\n"  # This too runs unasked.
+    assert confined.bash("sh -c 'echo $PORT'; touch made; cd ../other") == "8080\n"
+    assert confined.bash("touch made; echo ${PORT-none}") == "none\n"
 
 
 PIECES = ["a() { cat <<E\nb () \nalias c='1'\nE\n}", "b() { echo é; }", "unset -f a", 'alias c="\'\n"', "unalias -a"]

@@ -126,7 +126,7 @@ def test_every_call_gets_one_result_and_none_runs_twice_or_unapproved(data, yolo
     for event in started:
         assert event.errand == (event.tool_name == "run_hooks")
         assert (
-            yolo or event.errand or event.effect == "read" or event.call_id in approved or "session" in event.allowed_by
+            yolo or event.errand or event.effect == "read" or event.call_id in approved or "earlier" in event.allowed_by
         )
     entries = functools.reduce(fold, journal, State()).history.entries()
     called = [call.id for x in entries if isinstance(x, AssistantEntry) for call in x.calls]
