@@ -30,6 +30,7 @@ def edit(path, old, new):
 
 # Each reply is a list of groups. The calls of a group could run together, once the group before it has ended.
 REPLIES = {
+    "the project's first checkpoint": [[bash("sed -i 's/rate/fee/' lib/group_3/unit_3.js")]],
     "searches": [
         [
             bash("sleep 0.8 && find . -name 'unit_12*.js' | sort | head -20"),
@@ -38,7 +39,6 @@ REPLIES = {
             bash("sleep 0.3 && grep -rn 'rate = 77;' lib | wc -l"),
         ]
     ],
-    "the project's first checkpoint": [[bash("sed -i 's/rate/fee/' lib/group_3/unit_3.js")]],
     "an edit, a test and a guide": [
         [edit("lib/group_1/unit_1.js", "rate = 1;", "rate = 2;")],
         [bash("sh tests.sh; sleep 1.2")],

@@ -83,6 +83,7 @@ class Shell:
         self.started = asyncio.Event()
         self.finished = asyncio.Event()
         self.gone = False
+        self.waiters = 0  # the calls that wait for it now
         self.dropped = 0  # the bytes that its children printed after its end
         self.when_gone: list[Callable[[], None]] = []
         self.input = None if pipes.input is None else Feed(pipes.input)
@@ -114,11 +115,14 @@ class Shell:
 
     async def wait(self, seconds: float, event: asyncio.Event | None = None) -> bool:
         """Returns whether the shell finishes, or `event` comes, in time."""
+        self.waiters += 1
         try:
             async with asyncio.timeout(seconds):
                 await (event or self.finished).wait()
         except TimeoutError:
             return False
+        finally:
+            self.waiters -= 1
         return True
 
     def session(self) -> int | None:

@@ -9,6 +9,7 @@ from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_actors.kernel.loop.tools.message import is_result
 from teatro_core.messages.tools import ToolSpec
 from teatro_lib.policy.commands import MOVERS
+from teatro_lib.policy.hazards import is_push
 from teatro_lib.policy.read_only import files_read
 from teatro_lib.policy.shell import parse_line
 from teatro_lib.policy.variables import assigned_name, defined_name
@@ -21,6 +22,7 @@ class _ShellCall(msgspec.Struct, frozen=True):
     command: str = ""
     job: int | None = None
     independent: bool = False
+    unsandboxed: bool = False
 
 
 _decode_shell_call = msgspec.json.Decoder(_ShellCall, strict=False).decode
@@ -60,6 +62,9 @@ def _can_share(pending: PendingCall, state: State, task: Task) -> bool:
     try:
         call = _decode_shell_call(pending.call.arguments)
     except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return False
+    # What changes while a command runs outside the sandbox counts as approved, so nothing may run beside it.
+    if call.unsandboxed or any(map(is_push, parse_line(call.command).commands)):
         return False
     return call.independent or (not call.job and task.options.shell == "bash" and _only_reads(call.command, state))
 

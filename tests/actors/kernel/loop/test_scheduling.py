@@ -80,6 +80,16 @@ def test_calls_run_together_only_if_none_can_disturb_another(calls, batches, kin
     assert " ".join(seen) == batches
 
 
+@pytest.mark.parametrize("leaving", [bash("git push", independent=True), bash("ls", unsandboxed=True)])
+def test_a_command_that_leaves_the_sandbox_runs_alone(leaving):
+    loop = Loop()
+    loop.reply(bash("make", independent=True), leaving, bash("ls"))
+    assert [pending.phase for pending in loop.state.task.open_calls] == ["running", "checking", "checking"]
+    loop.finish("0")
+    loop.feed(r.Decide(call_id="1", approved=True))
+    assert loop.running == "1"
+
+
 def test_independent_commands_ask_one_at_a_time():
     loop = Loop(yolo=False)
     loop.reply(bash("make a", independent=True), bash("ninja", independent=True))

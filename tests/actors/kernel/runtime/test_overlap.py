@@ -46,7 +46,9 @@ def test_commands_really_run_side_by_side(stage, model):
     meets = bash("echo met > new; mv new a; until [ -e b ]; do sleep 0.02; done", independent=True, timeout=20)
     moves = bash("touch b; cd /; export MOVED=yes", independent=True)
     model.play(Reply(calls=[waits, meets, moves, bash('echo "$PWD$MOVED"')]), "Done.")
-    stage.run("--yolo", "meet")
+    assert "background job" not in stage.run("--yolo", "meet").stderr
     read, met, moved, place = (result.strip() for result in model.requests[-1].results)
     assert (read, met, place) == ("met", "[No output]", str(stage.project))
     assert "keeps no folder" in moved
+    stage.run("undo")
+    assert not any(stage.project.glob("[ab]"))
