@@ -72,7 +72,7 @@ class Activity:
             author = authors.JOB
         workspace = self.workspace
         for shell in commands_of(workspace).launcher.shells_of(workspace.session) if workspace.commands else ():
-            if shell not in self._shells:
+            if shell not in self._shells and not shell.waiters:  # A command that runs beside another is no job.
                 self._follow(shell)
         self._job_ran = self.has_job
         return author
