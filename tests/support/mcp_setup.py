@@ -17,6 +17,8 @@ def program(*arguments, **keys):
 
 
 def set_servers(stage, trusted=True, **servers):
+    """A server is outside the sandbox unless it says otherwise, since tests signal the process ids that it reports."""
+    servers = {name: {"sandbox": False, **entry} if "command" in entry else entry for name, entry in servers.items()}
     folder = stage.project / ".teatro"
     folder.mkdir(exist_ok=True)
     (folder / "mcp.json").write_text(json.dumps({"mcpServers": servers}))

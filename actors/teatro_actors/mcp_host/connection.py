@@ -61,7 +61,7 @@ class Connection:
         self.sign_in_file = SignInFile(home, server.entry.url)
         self.settled = asyncio.Event()  # set once it has started, failed, or taken too long to wait for
         self._umask, self._changed, self._intercept = umask, changed, intercept
-        self._neutral_folder = home.file(NEUTRAL_FOLDER)
+        self._home = home
         self._loop = asyncio.get_running_loop()
         self._client: Client | None = None
         self._route = HttpTransport(server.entry)
@@ -273,9 +273,9 @@ class Connection:
         """Opens the transport, notices its end, and takes out channel events, which the SDK may reorder or drop."""
         entry, broken = self.server.entry, self._broken
         if entry.command:
-            if entry.cwd == self._neutral_folder:
+            if entry.cwd == self._home.file(NEUTRAL_FOLDER):
                 os.makedirs(entry.cwd, 0o700, exist_ok=True)
-            self.program = Program(entry, self._umask)
+            self.program = Program(self.server, self._home, self._umask)
             transport = self.program.streams()
         else:
             transport = remote_streams(entry, self._route, SavedAuth(entry, self.sign_in_file, self._route))

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
@@ -11,30 +12,40 @@ from typing import Any
 
 import anyio
 import mcp_types as types
+import msgspec
 import psutil
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp.shared.message import SessionMessage
 
 from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.home import Home
 from teatro_core.util.json_lines import PAST_THE_LIMIT, Line, read_lines
-from teatro_lib.mcp.config import Entry
+from teatro_lib.mcp.server import Server
 from teatro_lib.processes import end_processes, signal_group
+from teatro_lib.settings.scripts import change_in
 
 GRACE_SECONDS = 0.5
 EXIT_SECONDS = 1  # for a server to end by itself once its input has closed
 KEPT_ERROR_LINES = 3
+# It is named, and not imported, because no actor imports another. -E and -P keep the project's modules out of it.
+CONFINE = (sys.executable, "-EPm", "teatro_actors.executor.sandbox.program")
+SANDBOX_HINT = 'It ran in the sandbox. If it needs more, give its entry `"sandbox": false`.'
 # Its input is a pipe from this process. So if this process is killed, the server's group is ended all the same.
 _GUARD = 'read -r _; kill -s TERM -- "-$0"; sleep 1; kill -s KILL -- "-$0"'
 
 
 class Program:
-    """Runs one server in a session of its own, outside the sandbox."""
+    """Runs one server in a session of its own."""
 
-    def __init__(self, entry: Entry, umask: int) -> None:
+    def __init__(self, server: Server, home: Home, umask: int) -> None:
+        if change := change_in(server.project, dict(server.scripts)):
+            raise TeatroError(f"It was not started: {change}")
+        entry, self._is_confined = server.entry, server.confinement is not None
+        prefix = (*CONFINE, home.path, msgspec.json.encode(server.confinement).decode()) if self._is_confined else ()
         pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
         try:
             self._process = subprocess.Popen(
-                [entry.command, *entry.args],
+                [*prefix, entry.command, *entry.args],
                 stdin=pipe,
                 stdout=pipe,
                 stderr=pipe,
@@ -57,6 +68,7 @@ class Program:
         """Says how the program ended, with the last whole lines of its stderr."""
         code = self._process.returncode or 0
         ending = f"It was ended by signal {-code}." if code < 0 else f"It exited with code {code}."
+        ending += f" {SANDBOX_HINT}" if self._is_confined and code else ""
         lines = [line for line in self._errors.decode(errors="replace").splitlines() if line.strip()]
         return " ".join([ending, *(["It last wrote:"] if lines else []), "\n".join(lines[-KEPT_ERROR_LINES:])]).strip()
 

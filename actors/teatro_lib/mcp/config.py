@@ -44,6 +44,7 @@ class Entry(_Section, frozen=True):
     oauth: OAuth = OAuth()
     description: str = ""
     disabled: bool = False
+    sandbox: bool | None = None  # By default only a project's own servers are confined.
     timeout_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 600
     read_only_tools: tuple[str, ...] = ()
     allowed_senders: tuple[str | int, ...] = ()

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from teatro_core.messages.tasks import TaskOptions
 from teatro_lib.mcp.config import Entry
 
 ADDRESS = "mcp"
@@ -10,11 +11,17 @@ NEUTRAL_FOLDER = "mcp-work"
 
 
 class Server(msgspec.Struct, frozen=True):
-    """`entry` has its references filled in and its whole environment. Equal servers share one connection."""
+    """`entry` has its references filled in and its whole environment. Equal servers share one connection.
+
+    `scripts` are the project's files that it runs, each with the digest that the user trusts. With `confinement`, it
+    runs in the sandbox that those options describe.
+    """
 
     name: str
     project: str
     entry: Entry
+    scripts: tuple[tuple[str, str], ...] = ()
+    confinement: TaskOptions | None = None
 
 
 def servers_of(settings: bytes) -> tuple[Server, ...]:

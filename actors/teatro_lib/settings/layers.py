@@ -93,6 +93,7 @@ class Loaded(Struct, frozen=True):
     settings: Settings
     sources: dict[Path, list[Layer]]
     waiting: tuple[Waiting, ...]
+    trusts_all: bool = False  # The user gave --trust.
 
     @property
     def paths(self) -> list[str]:
@@ -217,7 +218,7 @@ def load_settings(
         if (text := environment.get(name, "").strip())
     }
     layers += [Layer("environment", values=given), Layer("flags", values=dict(flags or {}))]
-    return Loaded(home, project, folder, environment, tuple(layers), *_merge(layers))
+    return Loaded(home, project, folder, environment, tuple(layers), *_merge(layers), trusts_all=trust)
 
 
 def _merge(layers: list[Layer]) -> tuple[Settings, dict[Path, list[Layer]], tuple[Waiting, ...]]:

@@ -9,12 +9,16 @@ HOOK_TOOL = "run_hooks"
 
 
 class Hook(Record, frozen=True, kw_only=True):
-    """`tools` are the names, which may hold `*`, of the tools whose calls it is for. Empty means all."""
+    """`tools` are the names, which may hold `*`, of the tools whose calls it is for. Empty means all.
+
+    `scripts` are the project's files that it runs, each with the digest that the user trusts.
+    """
 
     event: HookEvent
     command: str
     tools: tuple[str, ...] = ()
     timeout_seconds: float = 30
+    scripts: tuple[tuple[str, str], ...] = ()
 
     def concerns(self, event: HookEvent, tool: str = "") -> bool:
         from fnmatch import fnmatchcase

@@ -9,13 +9,17 @@ import msgspec
 from msgspec.structs import replace
 
 from teatro.config.resolved import Resolved
+from teatro.config.scripts import expected_digests
 from teatro_core.messages.hosts import HostUse
+from teatro_core.messages.policy import Policy
+from teatro_core.messages.tasks import TaskOptions
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.network_variables import NETWORK_VARIABLES
 from teatro_core.util.values import check_header_name, check_header_value, names_secret
 from teatro_lib.mcp.config import FILE, Entry, checked_entry, configured_servers, slug
 from teatro_lib.mcp.server import ADDRESS, NEUTRAL_FOLDER, Server, servers_of
 from teatro_lib.settings.layers import Loaded
+from teatro_lib.settings.scripts import scripts_of
 
 # The rest of a user's environment may hold keys.
 INHERITED = ("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "USER", *NETWORK_VARIABLES)
@@ -31,9 +35,14 @@ def prepare_servers(loaded: Loaded, disabled_too: bool = False) -> tuple[list[Se
                 if each.problem:
                     raise UsageError(each.problem)
                 entry = _filled(each.entry, lambda text: re.sub(REFERENCE, lambda m: _value(m, loaded), text))
-                if not entry.cwd and each.source == loaded.home.file(FILE):
-                    entry = replace(entry, cwd=loaded.home.file(NEUTRAL_FOLDER))
-                servers.append(_server(name, entry, loaded.project, loaded.environment))
+                is_the_users = each.source == loaded.home.file(FILE)
+                if entry.sandbox is None:
+                    entry = replace(entry, sandbox=not is_the_users)
+                if not entry.cwd and is_the_users:  # The sandbox hides the neutral folder, with all of the home.
+                    entry = replace(entry, cwd="/" if entry.sandbox else loaded.home.file(NEUTRAL_FOLDER))
+                server = _server(name, entry, loaded.project, loaded.environment)
+                scripts = scripts_of((server.entry.command, *server.entry.args), server.entry.cwd, loaded.project)
+                servers.append(replace(server, scripts=tuple(expected_digests(loaded, scripts).items())))
             except UsageError as error:
                 problems[name] = str(error)
     return servers, problems
@@ -71,6 +80,7 @@ def with_only(resolved: Resolved, server: Server) -> Resolved:
 def _lend(resolved: Resolved, added: Iterable[Server]) -> Resolved:
     options, grant = resolved.options, resolved.grant
     earlier = servers_of(grant.host_settings.get(ADDRESS, b""))
+    added = [_confined(server, options) for server in added]
     servers = list({server.name: server for server in (*earlier, *added)}.values())
     if not servers or options.lean:
         return resolved
@@ -83,6 +93,15 @@ def _lend(resolved: Resolved, added: Iterable[Server]) -> Resolved:
         host_variables=(*grant.host_variables, *(pair for server in servers for pair in _variables(server.entry))),
     )
     return replace(resolved, options=replace(options, hosts=hosts), grant=grant)
+
+
+def _confined(server: Server, options: TaskOptions) -> Server:
+    """Only what shapes the sandbox is passed on, so that tasks which differ otherwise share the server."""
+    if not (server.entry.command and server.entry.sandbox) or options.sandbox.mode == "off":
+        return server
+    policy, project = Policy(writable=options.policy.writable), server.project
+    shape = TaskOptions(project=project, folder=project, models=(), sandbox=options.sandbox, policy=policy)
+    return replace(server, confinement=shape)
 
 
 def parameters_of(entry: Entry) -> list[tuple[str, str]]:

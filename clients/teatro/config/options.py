@@ -57,7 +57,7 @@ def task_options(loaded: Loaded, models: tuple[Model, ...], built: BuiltPolicy) 
         ),
         compact_summary=settings.compaction.summary,
         omitted_prompts=tuple(name for name in Prompts.__struct_fields__ if not getattr(settings.prompts, name)),
-        hooks=_hooks(settings),
+        hooks=hooks_of(loaded),
         features=_features(settings),
         policy=replace(built.policy, disabled=built.policy.disabled + _switched_off(settings)),
         sandbox=Sandbox(
@@ -88,6 +88,14 @@ def _real_paths(loaded: Loaded, paths: tuple[str, ...]) -> tuple[str, ...]:
 def _switched_off(settings: Settings) -> tuple[str, ...]:
     groups = [names for group, names in TOOL_GROUPS.items() if not getattr(settings.tools, group).enabled]
     return tuple(name for names in groups for name in names) + (() if settings.search.enabled else ("web_search",))
+
+
+def hooks_of(loaded: Loaded) -> tuple[Hook, ...]:
+    if not (hooks := _hooks(loaded.settings)):
+        return ()
+    from teatro.config.scripts import with_scripts
+
+    return tuple(with_scripts(hook, loaded) for hook in hooks)
 
 
 def _hooks(settings: Settings) -> tuple[Hook, ...]:

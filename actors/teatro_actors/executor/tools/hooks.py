@@ -47,6 +47,11 @@ async def run_hooks(arguments: RunHooks, workspace: Workspace) -> Output:
 async def _run(hook: Hook, event: bytes, workspace: Workspace) -> tuple[Outcome, Parts]:
     """The session's exports stay out, since with them a model could choose what a guard runs."""
     name = f"\nThe {hook.event} hook `{hook.command}`"
+    if hook.scripts:
+        from teatro_lib.settings.scripts import change_in
+
+        if change := change_in(workspace.options.project, dict(hook.scripts)):
+            return "error", [f"{name} did not run: {change}"]
     ran = await workspace.run_command(
         hook.command, folder=workspace.options.project, stdin=event, timeout=hook.timeout_seconds, quiet=True
     )

@@ -44,6 +44,8 @@ def trust(
         print_value([], as_json, f"{project} is not trusted now.")
         return
     from teatro.services.schedules.folder import ScheduleFolder
+    from teatro.services.scripts import scripts_to_trust
+    from teatro_lib.settings.scripts import trust_scripts
 
     loaded = caller_in(folder).load()
     layers = [layer for layer in loaded.layers if layer.kind == "project"]
@@ -61,6 +63,10 @@ def trust(
         for change in waiting:
             subjects[git_folder] += [f"held: {change.name(loaded.project)}", *(f"  {x}" for x in change.details())]
         doubted.add(git_folder)
+    scripts, changed = scripts_to_trust(loaded)
+    if changed:
+        subjects[loaded.project] = [f"changed script of a hook or MCP server: {held.printable(x)}" for x in changed]
+        doubted.add(loaded.project)
     accepts = not show and bool(doubted)
     asks = accepts and not (yes or as_json) and sys.stdin.isatty() and any(subjects.values())
     if asks:
@@ -74,6 +80,7 @@ def trust(
     if accepts:
         grant_trust(loaded.home, layers)
         schedules.trust(entries)
+        trust_scripts(loaded.home, loaded.project, scripts)
         for path in held.accept(loaded.home, loaded.project, waiting) if waiting else ():
             typer.echo(f"Your newer version is kept as {held.printable(path)}.", err=True)
     if as_json:

@@ -13,7 +13,9 @@ from teatro.services.schedules.format import SYSTEM_ZONE, Schedule, digest_of, r
 from teatro_core.runtime.errors import NotFoundError, UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.util.files import settings_lock, write_text
+from teatro_lib.policy.rules import names_tool
 from teatro_lib.settings.layers import PROJECT_DIRECTORY
+from teatro_lib.settings.scripts import current_digests, scripts_of_line, trust_scripts, trusted_digests
 from teatro_lib.settings.trust import record_trust, trusted_hash
 from teatro_lib.skills.document import MAX_DOCUMENT_SIZE, parse, read_document, read_file
 
@@ -22,13 +24,18 @@ State = Literal["enabled", "disabled", "untrusted", "broken"]
 
 
 class Entry(Struct, frozen=True):
-    """One file. `trusted` was decided on the very bytes that `schedule` was read from. A broken one has none."""
+    """One file. `trusted` was decided on the very bytes that `schedule` was read from. A broken one has none.
+
+    `scripts` are the project's files that it may run unasked, each with its digest when it was read.
+    """
 
     name: str
     path: str
     schedule: Schedule | None = None
     trusted: bool = False
     fault: str = ""
+    scripts: dict[str, str] = {}
+    changed_scripts: tuple[str, ...] = ()
 
     @property
     def state(self) -> State:
@@ -41,7 +48,8 @@ class Entry(Struct, frozen=True):
         """Says why it cannot run, not even by hand."""
         if self.trusted or self.fault:
             return self.fault
-        return f"The schedule {self.name} is new or changed. `teatro schedule trust` shows it and lets it run."
+        state = f"runs {', '.join(self.changed_scripts)}, which has" if self.changed_scripts else "is new or"
+        return f"The schedule {self.name} {state} changed. `teatro schedule trust` shows it and lets it run."
 
     def runnable(self) -> Schedule:
         if self.schedule is None or not self.trusted:
@@ -56,6 +64,7 @@ class Entry(Struct, frozen=True):
             f"schedules/{self.name}.md: {schedule.timetable.cron}{'' if schedule.enabled else ', disabled'}",
             f"  tools: {', '.join(schedule.tools) or 'all'}",
             *(f"  unasked: {rule.tool} {rule.pattern!r}" for rule in schedule.rules),
+            *(f"  script: {name}{' (changed)' if name in self.changed_scripts else ''}" for name in self.scripts),
             *(f"  > {line}" for line in schedule.duty.split("\n")),
         ]
 
@@ -64,7 +73,8 @@ class ScheduleFolder:
     """`environment` gives the time zone of a file that names none."""
 
     def __init__(self, home: Home, project: str, environment: Mapping[str, str]) -> None:
-        self.home, self.environment = home, environment
+        self.home, self.environment, self._project = home, environment, project
+        self._scripts: set[str] = set()  # These are the paths of all that the files read so far have named.
         self.path = os.path.join(project, PROJECT_DIRECTORY, "schedules")
 
     def entries(self) -> list[Entry]:
@@ -89,7 +99,7 @@ class ScheduleFolder:
     def stamp(self) -> list[object]:
         """Returns a value that changes whenever `entries` may have, without reading any file."""
         stamps: list[object] = []
-        for path in (self.home.file("trust.json"), SYSTEM_ZONE, *self._files()):
+        for path in (self.home.file("trust.json"), SYSTEM_ZONE, *self._files(), *sorted(self._scripts)):
             with contextlib.suppress(OSError):
                 status = os.stat(path)
                 stamps.append((path, status.st_ino, status.st_size, status.st_ctime_ns))
@@ -97,9 +107,10 @@ class ScheduleFolder:
 
     def trust(self, entries: Iterable[Entry]) -> None:
         """Trusts them exactly as they were read."""
-        with settings_lock(self.home):
-            for entry in entries:
-                if entry.schedule:
+        for entry in entries:
+            if entry.schedule:
+                trust_scripts(self.home, self._project, entry.scripts)
+                with settings_lock(self.home):
                     record_trust(self.home, entry.path, entry.schedule.digest)
 
     def add(self, name: str, text: str) -> Entry:
@@ -146,7 +157,14 @@ class ScheduleFolder:
             schedule = read_schedule(name, read_document(path), self.environment)
         except UsageError as error:
             return Entry(name, path, fault=valid_text(str(error) if path in str(error) else f"{path}: {error}"))
-        return Entry(name, path, schedule, trusted_hash(self.home, path) == schedule.digest)
+        lines = (rule.pattern for rule in schedule.rules if names_tool(rule.tool, "bash"))
+        scripts = current_digests(self._project, (x for line in lines for x in scripts_of_line(line, self._project)))
+        self._scripts.update(os.path.join(self._project, script) for script in scripts)
+        if trusted_hash(self.home, path) != schedule.digest:
+            return Entry(name, path, schedule, scripts=scripts)
+        trusted = trusted_digests(self.home, self._project, scripts)
+        changed = tuple(script for script in scripts if scripts[script] != trusted[script])
+        return Entry(name, path, schedule, not changed, scripts=scripts, changed_scripts=changed)
 
 
 def _name(path: str) -> str:
