@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from typing import Any, ClassVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
@@ -22,7 +23,7 @@ from teatro_actors.executor.tool import Tool, ToolError, require_approved, text
 from teatro_actors.executor.workspace import Workspace, workspace_for
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Ready
-from teatro_core.messages.hosts import HostCall, WorkerParcel
+from teatro_core.messages.hosts import HostAnswer, HostCall, WorkerParcel
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import EndTask, Prepare, Prepared, TaskContext
 from teatro_core.messages.tools import (
@@ -43,6 +44,9 @@ from teatro_lib.toolkit.host import CallRunner, Results, ToHost
 from teatro_lib.toolkit.spec import parse_arguments
 from teatro_lib.toolkit.text import explain
 
+if TYPE_CHECKING:
+    from teatro_actors.executor.network.session import SessionNetwork
+
 CLOSED_SESSIONS_KEPT = 64
 NO_CHECKPOINT = Output(
     text=text("Not run, because no checkpoint could be taken. Call it again, and the user will be asked."),
@@ -53,7 +57,7 @@ NO_CHECKPOINT = Output(
 
 class Executor(CallRunner):
     role: ClassVar[Role] = "executor"
-    accepts: ClassVar[dict[Role, Any]] = {"redactor": ToHost | Prepare | WorkerParcel | HostCall}
+    accepts: ClassVar[dict[Role, Any]] = {"redactor": ToHost | Prepare | WorkerParcel | HostCall | HostAnswer}
 
     def __init__(self, boot: Boot, mechanism: Mechanism | None = None) -> None:
         """Commands are confined by the best mechanism that the system has, unless one is given."""
@@ -70,6 +74,7 @@ class Executor(CallRunner):
         self._warned: dict[str, set[str]] = {}  # by task
         self._overviews: dict[str, list[Part]] = {}  # by task, until its session is known
         self._sessions: dict[str, dict[type, Any]] = {}
+        self._networks: dict[str, SessionNetwork] = {}  # by session, from its first call under `auto`
         self._closed: dict[str, dict[type, Any]] = {}
 
     async def open(self) -> None:
@@ -99,6 +104,9 @@ class Executor(CallRunner):
                     as_read.record(overview, replace(workspace, session_state=self._state(message.session)))
                 for observer in self._observers:
                     observer.task_ended(self.home, context, message)
+            case HostAnswer():
+                for network in self._networks.values():
+                    network.approvals.receive(message)
             case WorkerParcel():
                 from teatro_actors.executor.remote import home
 
@@ -122,6 +130,8 @@ class Executor(CallRunner):
         for by_task in (self._exports, self._dotenv_files, self._warned):
             by_task.pop(end.task, None)
         self._launcher.end_task(end.task, end.kill)
+        for network in self._networks.values():
+            network.approvals.task_ended(end.task)
 
     async def _start(self, request: Prepare, context: TaskContext) -> None:
         if request.task not in self.contexts:
@@ -192,7 +202,10 @@ class Executor(CallRunner):
         exports = workspace.exports
         workspace.unconfined, workspace.changes_nothing = request.unconfined, request.changes_nothing
         try:
-            output = await self._perform(request, workspace)
+            if network := self._network(workspace):
+                output = await network.attend(request.call.id, workspace, self._perform(request, workspace))
+            else:
+                output = await self._perform(request, workspace)
         except Exception as error:
             output = Output(text=explain(error), error=True)
         output = self._completed(output, request, workspace)
@@ -204,12 +217,24 @@ class Executor(CallRunner):
             self._exports[request.task] = workspace.exports
         self.deliver(result, results)
 
+    def _network(self, workspace: Workspace) -> "SessionNetwork | None":
+        """A worker has no way to ask, and only bubblewrap gives a namespace. Elsewhere the network stays closed."""
+        session, can_ask = workspace.session, self.role == "executor" and self._launcher.mechanism == "bubblewrap"
+        if can_ask and workspace.options.network_asks and session not in self._networks:
+            from teatro_actors.executor.network.session import SessionNetwork
+
+            send, shells = partial(self.send, "redactor"), partial(self._launcher.shells_of, session)
+            workspace.network = self._networks[session] = SessionNetwork(send, shells)
+        return self._networks.get(session)
+
     def _completed(self, output: Output, request: RunCall, workspace: Workspace) -> Output:
         """Adds what every result carries: ended jobs, changed `.env` files and warnings."""
         shown, diff = _true_sources(workspace, output.text, output.diff)
         spec = self._catalogue.specs.get(request.call.name)
         if spec and not spec.hidden:
             shown = with_notes(shown, self._commands.ended_jobs(request.session))
+            if network := self._networks.get(request.session):
+                shown = with_notes(shown, network.take_notes())
         if dotenv_files := self._dotenv_files.get(request.task):
             folders = (request.folder or workspace.options.folder, workspace.folder)
             named = named_in(request.call.arguments, folders) if spec and spec.commands else quoted_from(shown)
@@ -277,6 +302,7 @@ class Executor(CallRunner):
             commands=self._commands,
             call_key=call_key(request.turn, request.call.id),
             visible_calls=request.visible_calls,
+            network=self._networks.get(request.session),
         )
         as_read.record(self._overviews.pop(request.task, []), workspace)
         return workspace
@@ -288,6 +314,8 @@ class Executor(CallRunner):
 
     def session_closed(self, session: str) -> None:
         self._commands.close_session(session)
+        if network := self._networks.pop(session, None):
+            network.close()
         if session in self._sessions:
             self._closed[session] = self._sessions.pop(session)
             if len(self._closed) > CLOSED_SESSIONS_KEPT:

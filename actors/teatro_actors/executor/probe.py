@@ -14,12 +14,12 @@ import tempfile
 from pathlib import Path
 from typing import cast
 
+from teatro_actors.executor.network.session import SessionNetwork
 from teatro_actors.executor.process.script import Setup
 from teatro_actors.executor.shell.launcher import Launcher
 from teatro_actors.executor.spool import Spools
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace, workspace_for
-from teatro_core.messages.sandbox import Sandbox
 from teatro_core.messages.tasks import TaskContext, TaskOptions
 from teatro_core.runtime.home import Home
 from teatro_lib.sandbox_support import Mechanism
@@ -61,7 +61,7 @@ def find_leaks(mechanism: Mechanism) -> list[str]:
         udp = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         udp.bind(("127.0.0.1", 0))
 
-        options = TaskOptions(project=str(project), folder=str(project), models=(), sandbox=Sandbox(network=False))
+        options = TaskOptions(project=str(project), folder=str(project), models=(), approvals="auto")
         environment = {b"PATH": os.environb.get(b"PATH", b""), b"HOME": bytes(user)}
         environment[b"DOCKER_HOST"] = b"unix://" + bytes(docker_path)
         context = TaskContext(task="probe", options=options, environment=environment)
@@ -84,6 +84,8 @@ def find_leaks(mechanism: Mechanism) -> list[str]:
 
 async def _run(command: str, mechanism: Mechanism, workspace: Workspace) -> str:
     launcher = Launcher(workspace.home, "probe", Spools(workspace.home), mechanism)
+    if mechanism == "bubblewrap":
+        workspace.network = SessionNetwork(send=lambda _: None, shells=list)  # With no task, it refuses unasked.
     try:
         shell = launcher.start(command, workspace, Setup(workspace.folder))
         if not await shell.wait(SECONDS):

@@ -54,6 +54,16 @@ class CommandRunner(Protocol):
     ) -> tuple[list[str], dict[bytes, bytes]]: ...
 
 
+class Network(Protocol):
+    """What a tool needs of the network that its session's commands have under the level `auto`."""
+
+    def own_addresses(self, port: int) -> list[str]: ...
+
+    def seconds_asked(self) -> float: ...
+
+    async def settled(self) -> None: ...
+
+
 class Workspace(Struct):
     """`folder` is where the session's shell stands. File tools start from `options.folder`, which never moves.
 
@@ -80,6 +90,7 @@ class Workspace(Struct):
     visible_calls: frozenset[str] | None = None  # See `RunCall`.
     failed_output: bytes = b""  # The call's command printed this before it failed.
     failed_tests: list[FailedTests] = []
+    network: Network | None = None
 
     def warn(self, text: str) -> None:
         """Tell the user, after this call's result. The same words are shown once in a task."""

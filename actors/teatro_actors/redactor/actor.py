@@ -49,7 +49,8 @@ class Redactor(Actor):
         | tools.RawInspection
         | tools.RawResult
         | hosts.WorkerParcel
-        | hosts.HostCall,
+        | hosts.HostCall
+        | hosts.HostQuestion,
         "worker": tools.RawInspection | tools.RawResult | hosts.WorkerParcel,
         "mcp": FromHost | tools.RawInspection | tools.RawResult,
         "browser": FromHost | tools.RawInspection | tools.RawResult,

@@ -112,7 +112,7 @@ def from_host(sender: str, news: FromHost, scope: RedactionScope) -> Message:
         specs = msgspec.convert(_scrubbed(msgspec.to_builtins(news.tools), scope), tuple[tools.ToolSpec, ...])
         return replace(news, address=sender, note=scope.redact(news.note), tools=specs)
     if isinstance(news, hosts.HostQuestion):
-        news = replace(news, options=tuple(map(scope.redact, news.options)))
+        news = replace(news, options=tuple(map(scope.redact, news.options)), scope=scope.redact(news.scope))
     return replace(news, text=scope.redact(news.text))
 
 

@@ -49,6 +49,8 @@ def words_to_inspect(
         return None if check.findings.refusals else ()
     if check.words or (check.publishes and not check.findings.refusals):
         return check.words
+    if spec.urls and "fetches" in spec.traits and options.network_asks:  # It may be one of the session's servers.
+        return ()
     # The host words the error for bad arguments.
     return () if spec.paths or spec.effect == "write" or check.values is None or has_placeholder(call) else None
 
@@ -289,6 +291,8 @@ class _Check:
             return
         if "runs_project" in spec.traits and (exposed := exposure(options, self.context)):
             findings.require_approval(*exposed)
+        elif intent.is_own_server and "fetches" in spec.traits:
+            findings.grounds.append("it is one of the session's own servers")
         elif "runs_project" in spec.traits and self.is_auto:
             findings.grounds.append(unasked.AUTO_GROUND)
         elif options.approvals != "ask" and not options.yolo and (spec.effect == "write" or "subagent" in spec.traits):

@@ -9,6 +9,7 @@ from teatro_core.messages.hooks import HookEvent
 from teatro_core.messages.hosts import Site
 from teatro_core.messages.model import Image, Model, Prefix, Replay, ToolCall, Usage, UserEntry
 from teatro_core.messages.policy import ApprovalLevel, Mode
+from teatro_core.messages.sandbox import ConnectionAnswer
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Effect, Intent, ToolVerdict, Trait, VerdictInputs
 
@@ -240,17 +241,18 @@ class HostNoted(Journaled, frozen=True, kw_only=True):
 
 
 class HostAsked(Journaled, frozen=True, kw_only=True):
-    """A running call has a question for the user, which `ask_user` then puts."""
+    """A running call has a question for the user, which `ask_user` or `decision_required` then puts."""
 
     call_id: str
     question: str
 
 
 class HostAnswered(Journaled, frozen=True, kw_only=True):
-    """A host's question has its answer, which is null when nobody is there."""
+    """A host's question has its answer, which is null when nobody is there. One on a connection has `connection`."""
 
     call_id: str
     text: str | None
+    connection: ConnectionAnswer | None = None
 
 
 class PictureTaken(Journaled, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """Tool hosts besides the executor. They start when a task names them, and talk only to the redactor."""
 
 from teatro_core.messages.base import Message, Record
+from teatro_core.messages.sandbox import ConnectionAnswer
 from teatro_core.messages.tools import ToolSpec
 
 AT_HOME = "home"  # as a label, it stands for no worker
@@ -51,22 +52,27 @@ class HostCall(Message, frozen=True, kw_only=True):
 
 
 class HostQuestion(Message, frozen=True, kw_only=True):
-    """A running call asks the user. `question` is the host's id for it, and a repeat is asked only once."""
+    """A running call asks the user. `question` is the host's id for it, and a repeat is asked only once.
+
+    With a `scope`, such as `host example.org:443`, it asks whether a command may make a connection.
+    """
 
     task: str
     call_id: str
     question: str
     text: str
     options: tuple[str, ...] = ()
+    scope: str = ""
 
 
 class HostAnswer(Message, frozen=True, kw_only=True):
-    """The user's answer, which is null when nobody is there."""
+    """The user's answer, which is null when nobody is there. A question with a scope gets `connection` instead."""
 
     address: str
     task: str
     question: str
     text: str | None
+    connection: ConnectionAnswer | None = None
 
 
 class Site(Record, frozen=True, kw_only=True):

@@ -5,6 +5,7 @@ from typing import Literal
 from teatro_core.messages.base import Record
 
 SandboxMode = Literal["workspace", "read-only", "off"]
+ConnectionAnswer = Literal["granted", "once", "declined", "unattended"]  # The first holds for the session.
 
 
 class Sandbox(Record, frozen=True, kw_only=True):

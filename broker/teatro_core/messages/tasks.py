@@ -90,6 +90,11 @@ class TaskOptions(Record, frozen=True, kw_only=True):
         """Returns the one of `roots` that a real path lies in, or nothing."""
         return next((root for root in self.roots if f"{path}/".startswith(root.rstrip("/") + "/")), "")
 
+    @property
+    def network_asks(self) -> bool:
+        """Whether a command in the sandbox reaches only the hosts and ports that were approved."""
+        return self.approvals == "auto" and not self.yolo and self.sandbox.network
+
     def shell_of(self, in_bash: bool) -> ShellKind:
         """Names the shell that runs a call of `bash`. Only the model's own lines are written for `shell`."""
         return "bash" if in_bash or self.direct else self.shell

@@ -122,6 +122,7 @@ class Intent(Record, frozen=True, kw_only=True):
 
     `sites` are the origins that a browser would read or act on. An `unredactable` result is a picture.
     `addresses` are those of its pages that a deny or require-confirm rule names.
+    With `is_own_server`, its address leads to a server that the session's commands have started.
     `beyond_undo` names the kind of thing, among what it would delete or replace, that no checkpoint holds.
     """
 
@@ -131,6 +132,7 @@ class Intent(Record, frozen=True, kw_only=True):
     sites: tuple[str, ...] = ()
     unredactable: bool = False
     addresses: tuple[str, ...] = ()
+    is_own_server: bool = False
     beyond_undo: str = ""
 
 

@@ -129,6 +129,8 @@ class Transcript:
                 yield Question(self._questions.pop(event.call_id), "done", answer)
             case e.DecisionRequired():
                 yield self._announce(event, state="waiting", approval=event)
+            case e.DecisionMade() if event.call_id in self.calls and self.calls[event.call_id].started:
+                yield self._change(event.call_id, state="approved")  # It goes on even without the connection.
             case e.DecisionMade() if event.call_id in self.calls:
                 yield self._change(event.call_id, state="approved" if event.approved else "declined")
             case e.ToolStarted() if event.summary or not event.errand:

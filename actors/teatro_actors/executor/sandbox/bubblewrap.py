@@ -10,6 +10,7 @@ import itertools
 import os
 import signal
 from functools import partial
+from typing import TYPE_CHECKING
 
 from teatro_actors.executor.process import processes, script
 from teatro_actors.executor.process.shell import Feed, Pipes, Shell
@@ -21,6 +22,9 @@ from teatro_core.util.files import folder_entries
 from teatro_lib.processes import signal_group
 from teatro_lib.sandbox_support import find_bubblewrap
 
+if TYPE_CHECKING:
+    from teatro_actors.executor.network.namespace import Namespace
+
 PIPES = "/dev/.pipes"
 EXITING = 4  # The kernel gives a process this flag before it closes its files.
 # Root keeps its rights over owners and modes, and loses those that would undo a mount or reach the host.
@@ -30,10 +34,16 @@ _OWN_PIPES = f">{PIPES}/$__number.output 2>&1 {script.COMMAND_PIPE}<{PIPES}/$__n
 
 # As process 1 it cannot be killed from inside, and `kill -1` means the rest of the sandbox and nothing more.
 # It comes in a variable, since `pgrep -f sleep` would otherwise find its words among the arguments of its forks.
+# Given a second argument, it waits at the gate of its `Namespace` until the network is set up.
 LOOP = f"""
 [[ $$ == 1 ]] || exit;
 unset __teatro_loop;
 echo started;
+if [[ $2 ]]; then
+  printf . >&3;
+  TMOUT= read -r <&3 && [[ -z $REPLY ]] || {{ echo "$REPLY" >&2; exit 1; }};
+  exec 3>&-;
+fi;
 exec >/dev/null 2>&1;
 set -m;
 while TMOUT= read -r __verb __number __marker __input; do
@@ -84,8 +94,16 @@ def command_prefix(layout: Layout, environment: dict[bytes, bytes]) -> tuple[lis
 class BwrapSandbox:
     """Keeps one sandbox running. All its processes end with it, and it ends with the executor."""
 
-    def __init__(self, layout: Layout, bash: str, environment: dict[bytes, bytes], folder: str) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        bash: str,
+        environment: dict[bytes, bytes],
+        folder: str,
+        network: "Namespace | None" = None,
+    ) -> None:
         self.alive = True
+        self._network = network
         self._folder = folder
         self._numbers = itertools.count(1)
         self._unused: list[int] = []  # whose pipes exist, and nobody holds
@@ -93,11 +111,14 @@ class BwrapSandbox:
         os.makedirs(folder + "/empty", 0o700, exist_ok=True)
         arguments, outside = command_prefix(layout, environment)
         arguments += ["--as-pid-1", "--ro-bind", folder, PIPES, "--chdir", "/"]
+        arguments += network.first_program if network else []
         arguments += [bash, "--norc", "-p", "-c", 'eval "$__teatro_loop"', "bash", script.STARTUP]
+        arguments += ["gate"] if network else []
         outside[b"__teatro_loop"] = LOOP.encode()
+        gate = {3: network.gate.fileno()} if network else {}
         (orders, ordering), (self._complaints, complaining) = os.pipe(), os.pipe()
         self._started, starting = os.pipe()
-        start = partial(spawn, arguments, outside, {0: orders, 1: starting, 2: complaining})
+        start = partial(spawn, arguments, outside, {0: orders, 1: starting, 2: complaining, **gate})
         if layout.network and has_display(environment):
             from teatro_actors.executor.sandbox.abstract_sockets import start_apart
 
@@ -114,6 +135,9 @@ class BwrapSandbox:
             os.close(orders)
             os.close(starting)
             os.close(complaining)
+            if network:
+                network.gate.close()
+                network.end_sandbox = self._kill
         self._orders = Feed(ordering)
         self.mounts = LiveMounts(self._pid, self._started, mounts_of(layout), folder + "/empty")
         processes.on_exit(self._pid, self._on_exit)
@@ -180,6 +204,8 @@ class BwrapSandbox:
 
     def _on_exit(self, status: int) -> None:
         self.alive = False
+        if self._network:
+            self._network.close()
         self._orders.abandon()
         os.set_blocking(self._complaints, False)
         complaint = b""

@@ -134,9 +134,16 @@ class _Bubblewrapped(_Confined):
         self._folder = workspace.home.file("run", "pipes", marker)
         self._tools = tool_folders(self.layout, workspace, self._folder + "/tools")
         self.layout.stand_ins = _stand_ins(self.layout, workspace, controls, self._folder + "/stand-ins")
+        self._resolver: dict[str, str] = {}
+        namespace = None
+        if workspace.network and workspace.options.network_asks:
+            from teatro_actors.executor.network.session import connect_sandbox
+
+            namespace, self._resolver = connect_sandbox(workspace, environment, self._folder)
+            self.layout.stand_ins |= self._resolver
         self._originals = Stamps(self.layout.stand_ins)
         configs = self._add_copies(controls)
-        self._bwrap = BwrapSandbox(self.layout, self.bash, environment, self._folder)
+        self._bwrap = BwrapSandbox(self.layout, self.bash, environment, self._folder, namespace)
         self._bwrap.mounts.add(configs)  # If the system refuses, git's config is read-only.
 
     def _add_copies(self, controls: Controls) -> Mounts:
@@ -157,7 +164,10 @@ class _Bubblewrapped(_Confined):
         later = copy.copy(self)
         later._lay_out(workspace, controls)
         trial = f"{self._folder}/stand-ins-{os.urandom(4).hex()}"
-        if _stand_ins(later.layout, workspace, controls, trial).keys() != self.layout.stand_ins.keys():
+        if (
+            _stand_ins(later.layout, workspace, controls, trial).keys() | self._resolver.keys()
+            != self.layout.stand_ins.keys()
+        ):
             return None
         later.layout.stand_ins = self.layout.stand_ins
         configs = later._add_copies(controls)
@@ -235,7 +245,7 @@ def confine(mechanism: Mechanism, workspace: Workspace, controls: Controls, mark
 
 def _settings(workspace: Workspace) -> tuple[object, ...]:
     options = workspace.options
-    return options.roots, options.sandbox, options.policy.writable, workspace.environment
+    return options.roots, options.sandbox, options.network_asks, options.policy.writable, workspace.environment
 
 
 def _shape(controls: Controls) -> tuple[object, ...]:

@@ -26,6 +26,10 @@ def confined_command(
 ) -> tuple[list[str], dict[bytes, bytes]]:
     layout = plan(workspace.home, workspace.options, workspace.environment, controls)
     if mechanism == "bubblewrap":
+        if workspace.options.network_asks:
+            from teatro_actors.executor.network.linux import socket_files
+
+            layout.sockets |= {os.path.realpath(os.fsdecode(path)): "hidden" for _, path in socket_files()}
         prefix, outside = bubblewrap.command_prefix(layout, environment)
         return [*prefix, "--", *arguments], outside
     if mechanism != "landlock":

@@ -89,7 +89,7 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
         values = (os.fsdecode(environment.get(variable.encode(), b"")) for variable in variables)
         return [path for value in values if (path := value.removeprefix("unix://").partition(",")[0]).startswith("/")]
 
-    layout = Layout(options.sandbox.network)
+    layout = Layout(options.sandbox.network and not options.network_asks)
     rules, project, user = layout.rules, options.project, user_home(environment)
     may_write = options.sandbox.mode == "workspace"
     rules |= dict.fromkeys(map(os.path.realpath, ("/tmp", "/var/tmp")), "write")

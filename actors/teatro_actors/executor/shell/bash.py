@@ -146,7 +146,7 @@ class Commands:
             if shell.input:
                 await shell.wait(seconds, shell.started)  # only then has it opened its input
                 shell.input.write(stdin, last=True)
-            await shell.wait(seconds)
+            await _wait(shell, seconds, workspace)
         finally:
             status = shell.status
             if status is None:
@@ -193,7 +193,7 @@ class Commands:
     ) -> Output:
         shell = self.launcher.start(command, workspace, setup)
         notes = []
-        failed = not await shell.wait(seconds) or bool(shell.status)
+        failed = not await _wait(shell, seconds, workspace) or bool(shell.status)
         exit_code = shell.status
         if exit_code is None and may_become_job and self._make_room_for_job(workspace):
             job = self._add_job(shell, workspace)
@@ -252,7 +252,7 @@ class Commands:
         elif arguments.action is None and arguments.command.strip():
             raise ToolError("Nothing ran. Give the action input to send this text to the job, or omit job to run it.")
         elif arguments.action == "wait":
-            await job.shell.wait(seconds)
+            await _wait(job.shell, seconds, workspace)
         elif arguments.action == "kill":
             await self.launcher.kill(job.shell)
             return Output(text=self._news(job, workspace).text)
@@ -283,7 +283,8 @@ class Commands:
                 workspace.warn(refusal)
                 notes.append(refusal)
                 is_blocked = True
-        if confined and (is_blocked or looks_blocked(shown, bool(status), workspace.options.sandbox.network)):
+        has_network = bool(workspace.network) if workspace.options.network_asks else workspace.options.sandbox.network
+        if confined and (is_blocked or looks_blocked(shown, bool(status), has_network)):
             notes.append(HINT)
         return notes
 
@@ -291,6 +292,19 @@ class Commands:
 def commands_of(workspace: Workspace) -> Commands:
     assert isinstance(workspace.commands, Commands)
     return workspace.commands
+
+
+async def _wait(shell: Shell, seconds: float, workspace: Workspace) -> bool:
+    """Returns whether the shell finishes in time. The time that the user takes over a connection does not count."""
+    if workspace.network is None:
+        return await shell.wait(seconds)
+    while seconds > 0:
+        before = workspace.network.seconds_asked()
+        if await shell.wait(seconds):
+            return True
+        seconds = workspace.network.seconds_asked() - before
+        await workspace.network.settled()
+    return False
 
 
 def _note_end(job: Job) -> str:

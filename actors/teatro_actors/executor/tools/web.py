@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from teatro_actors.executor.tool import Tool
+from teatro_actors.executor.tool import Preview, Tool
 from teatro_actors.executor.workspace import Workspace
-from teatro_core.messages.tools import Arguments, Output
+from teatro_core.messages.tools import Arguments, Intent, Output
 from teatro_lib.toolkit.spec import UrlArgument
 
 
@@ -31,6 +31,12 @@ async def web_fetch(arguments: WebFetch, workspace: Workspace) -> Output:
     return await fetch(arguments.url, arguments.format == "raw", arguments.offset, workspace)
 
 
+async def preview_fetch(arguments: WebFetch, workspace: Workspace) -> Preview:
+    from teatro_actors.executor.web.fetch import own_addresses
+
+    return Preview(Intent(is_own_server=bool(own_addresses(arguments.url, workspace))))
+
+
 async def web_search(arguments: WebSearch, workspace: Workspace) -> Output:
     from teatro_actors.executor.web.search import search
 
@@ -38,6 +44,6 @@ async def web_search(arguments: WebSearch, workspace: Workspace) -> Output:
 
 
 TOOLS = (
-    Tool("web_fetch", WebFetch, "execute", web_fetch, traits=("at_home", "fetches")),
+    Tool("web_fetch", WebFetch, "execute", web_fetch, preview_fetch, traits=("at_home", "fetches")),
     Tool("web_search", WebSearch, "execute", web_search, traits=("at_home", "fetches"), needs=("search_key",)),
 )

@@ -1,5 +1,6 @@
 """Offers the `web_fetch` tool."""
 
+import asyncio
 from collections.abc import Mapping
 
 from teatro_actors.executor.excerpts import cut_before, excerpt
@@ -10,7 +11,7 @@ from teatro_actors.executor.web.markdown import to_markdown
 from teatro_actors.executor.web.transfer import online, send
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Output, Text
-from teatro_core.util.addresses import AddressError, Guard, Resolver, parse_url, system_resolver
+from teatro_core.util.addresses import AddressError, Guard, Resolver, origin, parse_url, system_resolver
 from teatro_core.util.http import httpx, proxy_for
 from teatro_core.util.images import as_image
 from teatro_lib.policy.rules import names_tool
@@ -25,6 +26,18 @@ class LongPages(dict[tuple[str, bool], bytes]):
     """Keeps a session's long pages, so that the parts of one fit together and it is fetched once."""
 
 
+def own_addresses(address: str, workspace: Workspace) -> list[str]:
+    """Returns the IP addresses to connect to if this is one of the session's own servers, or else none."""
+    try:
+        url = parse_url(address)
+    except AddressError:
+        return []
+    if workspace.network is None:
+        return []
+    own = workspace.network.own_addresses(url.port or (443 if url.scheme == "https" else 80))
+    return [each for each in own if url.host in ("localhost", each)]
+
+
 async def fetch(
     address: str, raw: bool, offset: int, workspace: Workspace, resolve: Resolver = system_resolver
 ) -> Output:
@@ -34,6 +47,8 @@ async def fetch(
         return Output(text=_part(pages[name], offset, limit))
     features = workspace.options.features
     guard = Guard(features.private_origins, resolve)
+    if own := own_addresses(address, workspace):
+        guard = Guard([origin(url)], lambda _: asyncio.sleep(0, own))
     has_rules = any(
         rule.action != "allow" and names_tool(rule.tool, "web_fetch") for rule in workspace.options.policy.rules
     )

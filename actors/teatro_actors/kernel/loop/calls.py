@@ -7,7 +7,16 @@ import msgspec
 from msgspec.structs import replace
 
 from teatro_actors.kernel.history.handles import names_history
-from teatro_actors.kernel.loop import hooks, hosting, progress, prompt, scheduling, speculative_dispatch, subagents
+from teatro_actors.kernel.loop import (
+    connections,
+    hooks,
+    hosting,
+    progress,
+    prompt,
+    scheduling,
+    speculative_dispatch,
+    subagents,
+)
 from teatro_actors.kernel.loop.normalise import normalised
 from teatro_actors.kernel.loop.state import PendingCall, State, Task
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
@@ -136,6 +145,10 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer, catal
             return [replace(pending.started, intent=stimulus.intent)]
         case Inspection(offer="returned") if pending.is_on_offer:
             return [e.CallReturned(call_id=pending.call.id)]
+        case Decide() if pending.phase == "running" and isinstance(pending.asked, e.DecisionRequired):
+            if stimulus.approved:
+                return connections.decided(approval(pending.asked, stimulus, task.options))
+            return connections.decided(e.DecisionMade(call_id=pending.call.id, approved=False), stimulus.text)
         case Decide(approved=True) if is_open and isinstance(pending.asked, e.DecisionRequired):
             return [approval(pending.asked, stimulus, task.options)]
         case Decide(text=reason) if is_open:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from teatro_actors.kernel.loop import connections
 from teatro_actors.kernel.loop.state import State, Task
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
@@ -95,7 +96,7 @@ def release(task: Task) -> list[e.JournaledEvent]:
     return placement.release(task)
 
 
-def react(state: State, task: Task, news: FromHost) -> list[e.JournaledEvent]:
+def react(state: State, task: Task, news: FromHost, catalogue: Catalogue) -> list[e.JournaledEvent]:
     match news:
         case Synced() | WorkerGone():
             from teatro_actors.kernel.loop import placement
@@ -108,6 +109,9 @@ def react(state: State, task: Task, news: FromHost) -> list[e.JournaledEvent]:
         case HostQuestion() if (pending := task.open_call(news.call_id)) and pending.started:
             if pending.question is None or pending.question.question != news.question:
                 asked = e.HostAsked(call_id=news.call_id, question=news.question)
+                if news.scope:
+                    granted = place_of(pending.call, state, task, catalogue).context.granted
+                    return [asked, connections.ask(news, pending.started, task, granted)]
                 if not task.options.interactive:
                     return [asked, e.HostAnswered(call_id=news.call_id, text=None)]
                 return [asked, e.AskUser(call_id=news.call_id, text=news.text, options=news.options)]
@@ -117,7 +121,11 @@ def react(state: State, task: Task, news: FromHost) -> list[e.JournaledEvent]:
 def answers(task: Task) -> list[HostAnswer]:
     return [
         HostAnswer(
-            address=pending.started.address, task=task.id, question=pending.question.question, text=pending.answer.text
+            address=pending.started.address,
+            task=task.id,
+            question=pending.question.question,
+            text=pending.answer.text,
+            connection=pending.answer.connection,
         )
         for pending in task.open_calls
         if pending.started and pending.question and pending.answer

@@ -143,7 +143,7 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
         case Synced() if stimulus.failure:
             return _react(state, Stop("failed", stimulus.failure), world)
         case _ if isinstance(stimulus, hosting.FromHost):
-            return hosting.react(state, task, stimulus)
+            return hosting.react(state, task, stimulus, world.catalogue)
         case ModelNotice():
             return [e.SystemNotice(text=stimulus.text)]
         case ModelFailed() if task.open_reply:  # No other model or shorter history can take over half a reply.

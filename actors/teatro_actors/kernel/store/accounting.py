@@ -39,8 +39,10 @@ class Accounting:
                     self._calls, self._steps = {}, {}
                 self._calls = {call.id: call for call in event.calls} | self._calls  # Some may be normalised by now.
                 self._reply_is_open = isinstance(event, e.CallsReceived)
-            case e.ToolStarted() | e.DecisionMade():
+            case e.ToolStarted():
                 self._steps[event.call_id] = event
+            case e.DecisionMade():  # One on a connection comes after the start, which the audit trail needs.
+                self._steps.setdefault(event.call_id, event)
             case e.CallOffered():
                 self._steps[event.started.call_id] = msgspec.structs.replace(event.started, ts=event.ts)
             case e.CallReturned():

@@ -1,0 +1,1 @@
+"""The network of commands under the level `auto`, which reaches only what the user has approved."""

@@ -1,0 +1,74 @@
+"""A connection's question on its whole way, from a command to a client and back."""
+
+import contextlib
+import socket
+import sys
+import threading
+
+import pytest
+
+from teatro import events
+from teatro_lib.sandbox_support import available_mechanism
+from tests.support.model import bash, call
+
+pytestmark = pytest.mark.skipif(available_mechanism() != "bubblewrap", reason="this needs bubblewrap")
+
+
+@pytest.fixture
+def ports():
+    """Three servers of the user's, each of which greets with its port."""
+
+    def greet(server):
+        with contextlib.suppress(OSError):
+            while True:
+                with server.accept()[0] as connection:
+                    connection.sendall(b"hello from %d\n" % server.getsockname()[1])
+
+    servers = [socket.create_server(("127.0.0.1", 0)) for _ in range(3)]
+    for server in servers:
+        threading.Thread(target=greet, args=[server], daemon=True).start()
+    yield [server.getsockname()[1] for server in servers]
+    for server in servers:
+        server.shutdown(socket.SHUT_RDWR)
+        server.close()
+
+
+def read_from(*ports):
+    return bash("".join(f"cat </dev/tcp/127.0.0.1/{port}; " for port in ports) + "true")
+
+
+def test_the_user_decides_on_each_connection_of_a_running_command(stage, model, ports):
+    once, always, declined = ports
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        own = unused.getsockname()[1]
+    (stage.project / "note.txt").write_text("mine")
+    model.play(
+        read_from(*ports),
+        read_from(always),
+        call("bash", command=f"{sys.executable} -IS -m http.server {own}", background=True),
+        bash(f"until : </dev/tcp/127.0.0.1/{own}; do sleep 0.01; done"),
+        call("web_fetch", url=f"http://localhost:{own}/note.txt"),
+        "Done.",
+    )
+    asked = []
+    with stage.client() as client:
+        session = client.start("look", approvals="auto")
+        for event in session:
+            if isinstance(event, events.DecisionRequired):
+                asked += event.scopes
+                if event.scopes == (f"port {declined}",):
+                    session.deny(event, "that is production")
+                else:
+                    session.approve(event, always=event.scopes == (f"port {always}",))
+        assert session.result().status == "done"
+    assert asked == [f"port {port}" for port in ports]
+    first, second, *_, fetched = model.requests[-1].results
+    assert first.startswith(f"hello from {once}\nhello from {always}\n") and f"hello from {declined}" not in first
+    assert f"The user declined the connection to port {declined}" in first
+    assert "that is production" in str(model.requests[1]["messages"][-1])
+    assert (second, fetched) == (f"hello from {always}\n", "mine")
+    assert [entry["outcome"] for entry in stage.json("audit")] == ["ok"] * 5
+
+    model.play(read_from(once), "Done.")
+    stage.run("-y", "--approvals", "auto", "look again")
+    assert "nobody was there" in model.requests[-1].results[-1] and "hello" not in model.requests[-1].results[-1]
