@@ -45,10 +45,11 @@ def running(command):
 
 def until(condition):
     """Other processes come and go without an event that a test could wait on."""
-    deadline = time.monotonic() + 30
+    start = time.monotonic()
     while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < 30
+        time.sleep(min(0.01 + waited / 4, 0.1))  # Many conditions read every process's command line.
 
 
 class ExecutorProcess:
