@@ -248,7 +248,7 @@ class ResponsesReader(Reader[Event]):
 
 
 def _is_call(item: Json) -> bool:
-    return item.get("type") == "function_call"
+    return item.get("type") in CALL_TYPES
 
 
 def _if_needed(output: list[Json]) -> list[Json] | None:
