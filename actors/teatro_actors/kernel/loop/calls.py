@@ -73,7 +73,7 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
         place = hosting.place_of(call, state, task, catalogue)
         folder = place.context.folder
         if pending.phase == "describing" or pending.has_trait("subagent"):
-            yield subagents.start(pending, state, task)
+            yield subagents.start(pending, state, task, catalogue.specs)
         elif pending.has_trait("recalls") and names_history(call):
             yield RecallHistory(call)
         elif started:

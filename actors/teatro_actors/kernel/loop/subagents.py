@@ -1,6 +1,6 @@
 """Subagents as the loop sees them: a call that is a task of its own, with no more rights than its parent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 from zlib import crc32
 
@@ -16,20 +16,11 @@ from teatro_core.messages.hosts import KEPT_DAYS
 from teatro_core.messages.limits import Limits
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import TaskOptions
-from teatro_core.messages.tools import Arguments
+from teatro_core.messages.tools import Arguments, ToolSpec
 from teatro_lib.toolkit.spec import describe, parse_arguments
 
 MAX_TURNS = 100
 MAX_REPORT_LENGTH = 20_000
-EDITING_SCOPES = (
-    "write_file",
-    "edit_file",
-    "apply_patch",
-    "move_file",
-    "delete_file",
-    "edit_notebook",
-    "scaffold_file",
-)
 
 
 class Research(Arguments, frozen=True):
@@ -92,7 +83,7 @@ def query_of(call: ToolCall) -> str:
     return parse_arguments(call.arguments, Research).query
 
 
-def start(pending: PendingCall, state: State, task: Task) -> StartSubagent:
+def start(pending: PendingCall, state: State, task: Task, specs: Mapping[str, ToolSpec]) -> StartSubagent:
     call, name, checkout = pending.call, _task_id(task, pending), _checkout_of(pending, task)
     options = _options_for(state, task, checkout)
     if pending.picture:
@@ -103,7 +94,9 @@ def start(pending: PendingCall, state: State, task: Task) -> StartSubagent:
         return StartSubagent(call, question, begin)
     query, system = query_of(call), state.prefix.system if state.prefix else ""
     goal = f"You are a subagent: another agent reads only your final answer. {_KINDS[call.name][1]}\n\n{query}"
-    granted = (*state.granted, *(EDITING_SCOPES if checkout else ()))
+    granted = tuple(state.granted)
+    if checkout:  # It edits its own copy freely, since the merge passes the gate.
+        granted += tuple(tool for tool, spec in specs.items() if spec.effect == "write" and not spec.hidden)
     return StartSubagent(call, query, Begin(name, options, goal, system=system, granted=granted))
 
 
