@@ -12,6 +12,7 @@ from teatro_actors.executor.catalogue import Catalogue
 from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.dotenv_files import DotenvFiles, named_in, quoted_from
 from teatro_actors.executor.inspection import preview, resolve_words
+from teatro_actors.executor.observers.scratch_files import leaves_only_for_scratch
 from teatro_actors.executor.overview import as_read
 from teatro_actors.executor.overview.part import Part
 from teatro_actors.executor.process.state import State
@@ -193,6 +194,8 @@ class Executor(CallRunner):
             if (removed or intent.writes) and workspace.options.approvals != "ask" and not workspace.options.yolo:
                 gap = await activity.beyond_undo(workspace, intent.writes, resolve_words(removed, workspace))
                 intent = replace(intent, beyond_undo=gap)
+            if leaves_only_for_scratch(intent, workspace):
+                intent = replace(intent, own_scratch=True)
             diff, failure = _true_sources(workspace, seen.diff, seen.failure)
             return replace(answer, intent=intent, diff=diff, failure=failure, published=seen.published)
         except Exception as error:
@@ -253,7 +256,7 @@ class Executor(CallRunner):
         tool, arguments, note = self._parse(request.call, workspace)
         spec = self._catalogue.specs[tool.name]
         self.refuse_rerun(request, tool.effect)
-        workspace.approved_intent = request.intent and replace(request.intent, beyond_undo="")
+        workspace.approved_intent = request.intent and replace(request.intent, beyond_undo="", own_scratch=False)
         if request.intent is not None and not (spec.commands or tool.checks_intent):
             require_approved((await preview(tool, spec, arguments, workspace)).intent, workspace)
         for observer in self._observers:

@@ -234,7 +234,7 @@ class _Check:
                 findings.refuse(f"{paths.shown(path, options)} is a blocked path ({pattern})")
             elif self.must_stay_inside and paths.is_private(path, options):
                 findings.require_approval(f"{path} may hold credentials")
-            elif self.must_stay_inside and not paths.is_inside(path, options):
+            elif self.must_stay_inside and not (intent.own_scratch or paths.is_inside(path, options)):
                 reason = f"{path} is outside the project"
                 if findings.unconfined:
                     findings.require_approval(reason)
@@ -268,9 +268,7 @@ class _Check:
             marked = spec.paths + spec.urls + spec.commands
             others = _strings(self.values) if spec.effect == "read" or not (marked or real) else self.texts(marked)
             rules.restrict(["", *real, *hosts, *others])
-        allowed = [
-            self.check_path(path, path in intent.writes, rules, fails) for path in {*intent.reads, *intent.writes}
-        ]
+        allowed = [self.check_path(path, intent, rules, fails) for path in {*intent.reads, *intent.writes}]
         if spec.effect == "read" or self.is_git or fails or "applies_plan" in spec.traits:
             return
         if self.is_browser:
@@ -304,9 +302,10 @@ class _Check:
             reason = "it changes files" if intent.writes else f"{name} is not read-only"
             findings.ask_unless_granted(self.context, reason, scope)
 
-    def check_path(self, path: str, writes: bool, rules: ToolRules, fails: bool) -> bool:
+    def check_path(self, path: str, intent: Intent, rules: ToolRules, fails: bool) -> bool:
         """Returns whether an allow rule covers the path."""
         options, findings, name = self.options, rules.findings, paths.shown(path, self.options)
+        writes = path in intent.writes
         allowed = bool(rules.allowances and rules.allowance(_spellings(path, options)))
         if pattern := paths.hiding_pattern(path, options):
             findings.refuse(f"{name} is a blocked path ({pattern})")
@@ -320,7 +319,7 @@ class _Check:
             )
         elif any(is_within(path, hidden) for hidden in options.sandbox.hidden):
             findings.require_approval(f"{name} is hidden by the sandbox's settings")
-        elif not allowed and not paths.is_inside(path, options):
+        elif not (allowed or intent.own_scratch or paths.is_inside(path, options)):
             findings.require_approval(f"{path} is outside the project", f"add a rule: {rules.suggestion(path)}")
         return allowed
 

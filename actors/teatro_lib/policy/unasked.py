@@ -49,7 +49,7 @@ def objection_to_edit(intent: Intent, options: TaskOptions) -> str:
     if intent.beyond_undo:
         return f"it changes {intent.beyond_undo}, {NO_UNDO}"
     for path in intent.writes:
-        if not options.root_of(path):
+        if not options.root_of(path) and (paths.is_inside(path, options) or not intent.own_scratch):
             return f"it changes {path}, {NO_UNDO}"
         if any(is_within(path, folder) for folder in options.policy.hook_folders):
             return f"git runs {paths.shown(path, options)} later, outside the sandbox"

@@ -124,6 +124,7 @@ class Intent(Record, frozen=True, kw_only=True):
     `addresses` are those of its pages that a deny or require-confirm rule names.
     With `is_own_server`, its address leads to a server that the session's commands have started.
     `beyond_undo` names the kind of thing, among what it would delete or replace, that no checkpoint holds.
+    `own_scratch` means that its paths outside the project are all temporary files of the session's own.
     """
 
     reads: tuple[str, ...] = ()
@@ -134,6 +135,7 @@ class Intent(Record, frozen=True, kw_only=True):
     addresses: tuple[str, ...] = ()
     is_own_server: bool = False
     beyond_undo: str = ""
+    own_scratch: bool = False
 
 
 class SecretUse(Record, frozen=True, kw_only=True):

@@ -38,6 +38,7 @@ class ConfigCopy:
         self._agreed = ""  # what both sides last held
         self._stamps = Stamps([path, self._copy])
         self._is_due = True
+        self._remotes: set[str] = set()  # all that the config has had
 
     def sync(self, may_run: Callable[[Entry], bool]) -> Written:
         """Carries over what commands have written, and then gives them the config as it stands."""
@@ -57,7 +58,12 @@ class ConfigCopy:
     def _carry_over(self, theirs: str, may_run: Callable[[Entry], bool]) -> Written:
         before, after = git_config.parse(self._agreed), git_config.parse(theirs)
         added, removed = _without(after, before), _without(before, after)
+        self._remotes |= _remotes(before)
         held = Held(self._path, added=list(filter(may_run, added)), removed=list(filter(may_run, removed)))
+        for entry in added:
+            if _redirects_to_folder(entry, self._remotes, _remotes(after)) and entry not in held.added:
+                held.added.append(entry)
+                held.removed += [old for old in removed if (old.header, old.key) == (entry.header, entry.key)]
         added, removed = _without(added, held.added), _without(removed, held.removed)
         if added or removed or not (held.added or held.removed):
             # It is written in place, since a new file would lose its mount in every sandbox.
@@ -104,6 +110,22 @@ def _text(path: str) -> str | None:
     if file is None or file.mode == LINK or file.is_cut or len(file.content) > git_config.MAX_FILE_SIZE:
         return None
     return os.fsdecode(file.content)
+
+
+def _remotes(entries: list[Entry]) -> set[str]:
+    return {_subsection(entry) for entry in entries if (entry.section, entry.key) == ("remote", "url")}
+
+
+def _subsection(entry: Entry) -> str:
+    return entry.header.partition('"')[2].rpartition('"')[0]
+
+
+def _redirects_to_folder(entry: Entry, earlier_remotes: set[str], remotes: set[str]) -> bool:
+    """A push to a folder runs the hooks there, which a command may have written."""
+    is_folder = entry.value.startswith("file:") or ":" not in entry.value.partition("/")[0]
+    if entry.section == "remote" and entry.key in ("url", "pushurl"):
+        return is_folder and _subsection(entry) in earlier_remotes
+    return is_folder and entry.key in ("remote", "pushremote", "pushdefault") and entry.value not in {".", *remotes}
 
 
 def _programs(text: str, may_run: Callable[[Entry], bool]) -> list[Entry]:

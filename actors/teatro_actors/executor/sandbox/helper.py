@@ -25,6 +25,8 @@ def confined_command(
     controls: Controls,
 ) -> tuple[list[str], dict[bytes, bytes]]:
     layout = plan(workspace.home, workspace.options, workspace.environment, controls)
+    # Nothing follows a helper's writes, and not every control file in git's folder can be covered.
+    layout.rules |= dict.fromkeys(controls.git_folders, "read")
     if mechanism == "bubblewrap":
         if workspace.options.network_asks:
             from teatro_actors.executor.network.linux import socket_files
@@ -34,9 +36,8 @@ def confined_command(
         return [*prefix, "--", *arguments], outside
     if mechanism != "landlock":
         return [*seatbelt.command_prefix(layout), *arguments], environment
-    # Landlock cannot protect hooks and settings inside a writable project, and nothing follows a helper's writes.
-    for path in (*workspace.options.roots, *controls.git_folders):
-        layout.rules[path] = "read"
+    # Landlock cannot protect hooks and settings inside a writable project.
+    layout.rules |= dict.fromkeys(workspace.options.roots, "read")
     # -E and -P keep the project's modules out of a Python that is not confined yet.
     return [sys.executable, "-EPm", __name__, msgspec.json.encode(layout).decode(), *arguments], environment
 

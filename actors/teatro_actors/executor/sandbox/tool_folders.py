@@ -38,7 +38,8 @@ class ToolFolder:
         if not self._own_stamps.changed():
             return ""
         self._own_stamps = Stamps([self._own])
-        names = {entry.name for entry in folder_entries(self._own) if not entry.is_symlink() and entry.name[0] != "."}
+        entries = (entry for entry in folder_entries(self._own) if entry.name[0] != "." and not entry.is_symlink())
+        names = {entry.name for entry in entries if not (entry.is_dir() and entry.name in self._linked)}
         new, self._told = sorted(names - self._told), names
         return INSTALLED.format(", ".join(map(ascii, new)), self._path) if new else ""
 
@@ -47,9 +48,26 @@ class ToolFolder:
         for entry in folder_entries(self._path):
             if entry.name not in self._linked and entry.name[0] != ".":  # A lock file has to be writable.
                 self._linked.add(entry.name)
-                target = os.path.realpath(entry.path) if entry.is_symlink() else ORIGINALS + entry.path
                 with contextlib.suppress(OSError):
-                    os.symlink(target, f"{self._own}/{entry.name}")
+                    self._show(entry)
+
+    def _show(self, entry: os.DirEntry[str]) -> None:
+        """uv passes over a tool whose folder is a link, so a folder gets links to its entries."""
+        own = f"{self._own}/{entry.name}"
+        if not entry.is_dir(follow_symlinks=False):
+            os.symlink(_original(entry), own)
+            return
+        os.mkdir(own)
+        folder = os.open(own, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)  # A command may have swapped it.
+        try:
+            for inner in folder_entries(entry.path):
+                os.symlink(_original(inner), inner.name, dir_fd=folder)
+        finally:
+            os.close(folder)
+
+
+def _original(entry: os.DirEntry[str]) -> str:
+    return os.path.realpath(entry.path) if entry.is_symlink() else ORIGINALS + entry.path
 
 
 def tool_folders(layout: Layout, workspace: Workspace, store: str) -> list[ToolFolder]:

@@ -100,6 +100,8 @@ def variables(user: str, options: TaskOptions, environment: Environment) -> Envi
     cache = _named("XDG_CACHE_HOME", environment) or os.path.join(user, _DEFAULTS["XDG_CACHE_HOME"])
     # Chromium does not start unless it can write crash reports beside the user's profile, which is hidden.
     added = {"CHROME_CONFIG_HOME": cache + "/teatro/chromium"}
+    if sys.platform == "linux":
+        added["UV_LINK_MODE"] = "copy"  # No link leads from one mount to another, and uv would warn of that.
     added |= _pnpm_variables(user, options, environment)
     return {name.encode(): os.fsencode(value) for name, value in added.items() if name.encode() not in environment}
 

@@ -12,7 +12,7 @@ from teatro_actors.executor.excerpts import command_output
 from teatro_actors.executor.process.script import Setup, holding_back_stderr
 from teatro_actors.executor.process.shell import Shell
 from teatro_actors.executor.process.state import State, only_exports
-from teatro_actors.executor.shell.blocked import HINT, git_refusals, looks_blocked
+from teatro_actors.executor.shell.blocked import HINT, blind_spots, git_refusals, looks_blocked
 from teatro_actors.executor.shell.launcher import Launcher
 from teatro_actors.executor.shell.setup import setup_for, state_after
 from teatro_actors.executor.spool import Spools
@@ -52,6 +52,7 @@ class Job(Struct):
     number: int
     shell: Shell
     unconfined: bool
+    command: str
     shown: int = 0
     end_is_known: bool = False
 
@@ -196,7 +197,7 @@ class Commands:
         failed = not await _wait(shell, seconds, workspace) or bool(shell.status)
         exit_code = shell.status
         if exit_code is None and may_become_job and self._make_room_for_job(workspace):
-            job = self._add_job(shell, workspace)
+            job = self._add_job(shell, command, workspace)
             note = f"Not finished after {seconds:g} s, so it goes on as a job. Use the action wait or kill"
             return Output(text=with_notes(self._news(job, workspace).text, [note]), error=True)
         if exit_code is None:
@@ -211,7 +212,8 @@ class Commands:
                 if shell.report.folder != workspace.folder and os.path.isabs(shell.report.folder):
                     workspace.folder = os.path.realpath(shell.report.folder)
         shown = self._shown(shell, workspace)
-        notes += self._sandbox_notes(workspace, shown, shell.status, self.launcher.confines(workspace))
+        notes += self._sandbox_notes(workspace, shown, shell.status, self.launcher.confines(workspace), command)
+        notes += self._blind_spots(command, workspace)
         return Output(
             text=with_notes(shown, notes if shown or notes else ["No output"]), error=failed, exit_code=exit_code
         )
@@ -223,17 +225,17 @@ class Commands:
             del jobs[ended[0].number]
         return len(jobs) < MAX_JOBS
 
-    def _add_job(self, shell: Shell, workspace: Workspace) -> Job:
+    def _add_job(self, shell: Shell, command: str, workspace: Workspace) -> Job:
         numbers = workspace.state(JobNumbers)
         numbers.last += 1
-        job = self._jobs[workspace.session][numbers.last] = Job(numbers.last, shell, workspace.unconfined)
+        job = self._jobs[workspace.session][numbers.last] = Job(numbers.last, shell, workspace.unconfined, command)
         return job
 
     async def _start_job(self, command: str, workspace: Workspace, setup: Setup) -> Output:
         if not self._make_room_for_job(workspace):
             raise ToolError(f"{MAX_JOBS} jobs are running, which is the limit. Kill one first.")
         shell = self.launcher.start(command, workspace, setup, takes_input=True)
-        job = self._add_job(shell, workspace)
+        job = self._add_job(shell, command, workspace)
         await shell.wait(DEFAULT_SECONDS, shell.started)  # only then has it opened its input
         await shell.wait(SETTLE_SECONDS)
         return self._news(job, workspace)
@@ -273,10 +275,20 @@ class Commands:
             notes = [_note_end(job)]
         shown = self._shown(job.shell, workspace, job.shown, end)
         job.shown = end
-        notes += self._sandbox_notes(workspace, shown, status, self.launcher.confines(workspace) and not job.unconfined)
+        confined = self.launcher.confines(workspace) and not job.unconfined
+        notes += self._sandbox_notes(workspace, shown, status, confined, job.command)
         return Output(text=with_notes(shown, notes), error=bool(status), exit_code=status)
 
-    def _sandbox_notes(self, workspace: Workspace, shown: Text, status: int | None, confined: bool) -> list[str]:
+    def _blind_spots(self, command: str, workspace: Workspace) -> list[str]:
+        if not self.launcher.confines(workspace):
+            return []
+        user = os.path.realpath(os.fsdecode(workspace.environment.get(b"HOME", b"/")))
+        has_own_processes = self.launcher.mechanism == "bubblewrap"
+        return blind_spots(command, self.launcher.hidden_paths(workspace), user, has_own_processes)
+
+    def _sandbox_notes(
+        self, workspace: Workspace, shown: Text, status: int | None, confined: bool, command: str = ""
+    ) -> list[str]:
         notes, is_blocked = self.launcher.check_control_files(workspace)
         if confined:
             for refusal in git_refusals(shown):
@@ -284,7 +296,8 @@ class Commands:
                 notes.append(refusal)
                 is_blocked = True
         has_network = bool(workspace.network) if workspace.options.network_asks else workspace.options.sandbox.network
-        if confined and (is_blocked or looks_blocked(shown, bool(status), has_network)):
+        doubted = "" if workspace.changes_nothing else command  # What it prints may be an old log.
+        if confined and (is_blocked or looks_blocked(shown, bool(status), has_network, doubted)):
             notes.append(HINT)
         return notes
 

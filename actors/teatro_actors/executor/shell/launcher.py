@@ -141,7 +141,8 @@ class Launcher:
 
     def hidden_paths(self, workspace: Workspace) -> list[str]:
         session = self._sessions.get(workspace.session)
-        return session.sandbox.hidden_paths() if session and session.sandbox else []
+        hidden = session.sandbox.hidden_paths() if session and session.sandbox else []
+        return [path for path in hidden if not workspace.options.project.startswith(path + "/")]
 
     def warn_of_held_changes(self, workspace: Workspace) -> None:
         """A job may plant a hook at any time, so the user hears of it with whichever call ends next."""

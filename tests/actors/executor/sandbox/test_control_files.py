@@ -421,7 +421,9 @@ def test_config_that_runs_nothing_is_written_and_the_rest_never_reaches_the_proj
     assert executor.as_user(f"{settings}; git config pull.rebase") == "origin\nGrace\ntrue\n"
     held.accept(executor.home, str(clone), held.read_record(executor.home, str(clone)).waiting)
     assert executor.bash("git config core.hooksPath; cat .git/hooks/update") == ".husky/_\nx\n"
-    assert "git remote -v" in executor.bash("git remote set-url origin ../other") and "git remote -v" in told(executor)
+    assert "git remote -v" in executor.bash("git remote add fork ../other") and "git remote -v" in told(executor)
+    assert "are held" in executor.bash("git remote set-url origin ./planted; git config branch.top.remote planted")
+    assert executor.as_user(f"cd {clone}; git remote get-url $(git config branch.top.remote)").startswith("/")
     executor.bash("cp -a . copy; git -C copy config user.name Other")
     assert executor.as_user(f"git -C {clone} config user.name") == "Grace\n"
 

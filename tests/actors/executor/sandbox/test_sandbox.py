@@ -215,7 +215,9 @@ def test_caches_follow_their_variables_and_what_runs_outside_stays_unwritable(ex
     places = {b"GOPATH": "tools/go", b"CARGO_HOME": "tools/cargo", b"XDG_DATA_HOME": ".cache/data"}
     executor.environment |= {name: bytes(executor.user / place) for name, place in places.items()}
     executor.context()
-    assert executor.bash("touch ~/tools/go/pkg/x ~/tools/cargo/registry/x; cat ~/.npmrc") == "a=1\n"
+    assert executor.bash("touch ~/tools/go/pkg/x ~/tools/cargo/registry/x; cat ~/.npmrc").startswith(
+        "a=1\n[The sandbox hides"
+    )
     for path in ("tools/cargo/bin/x", "tools/go/bin/old", ".cache/data/direnv/x", ".local/share/direnv/x", ".npmrc"):
         assert not executor.succeeds(f"echo planted > ~/{path}"), path
     assert "only in the sandbox" in executor.bash("echo theirs > ~/tools/go/bin/new")
@@ -234,3 +236,13 @@ def test_abstract_sockets_are_out_of_reach_while_the_network_is_open(confined):
         assert not connects(confined, "AF_UNIX", address)
         confined.context(sandbox=Sandbox(mode="off"))
         assert connects(confined, "AF_UNIX", address)
+
+
+def test_the_model_is_told_of_the_sandbox_though_the_exit_code_is_0(confined):
+    confined.as_user("mkdir -p ~/.aws; echo hush > ~/.aws/config")
+    assert HINT in confined.bash("touch ~/new 2>&1 | tail -1")
+    assert f"hides {confined.user}/.aws," in confined.bash('cat "$HOME/.aws/config" 2>/dev/null; true')
+    assert ("only this session's processes" in confined.bash("if pgrep -x server; then :; fi")) == (
+        confined.mechanism == "bubblewrap"
+    )
+    assert confined.bash("echo filePermissions ps | cat; ls ~/.awsome 2>/dev/null; true") == "filePermissions ps\n"
