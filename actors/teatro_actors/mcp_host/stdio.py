@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -41,6 +43,9 @@ class Program:
         if change := change_in(server.project, dict(server.scripts)):
             raise TeatroError(f"It was not started: {change}")
         entry, self._is_confined = server.entry, server.confinement is not None
+        program = os.path.join(entry.cwd, entry.command) if "/" in entry.command else entry.command
+        if self._is_confined and not shutil.which(program, path=entry.env.get("PATH")):  # The sandbox is not to blame.
+            raise TeatroError(f"Cannot start it: there is no program {entry.command}.")
         prefix = (*CONFINE, home.path, msgspec.json.encode(server.confinement).decode()) if self._is_confined else ()
         pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
         try:

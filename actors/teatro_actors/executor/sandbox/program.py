@@ -4,7 +4,6 @@ Its arguments are Teatro's home, the task's options as JSON, and then the progra
 """
 
 import os
-import shutil
 import signal
 import sys
 
@@ -23,8 +22,6 @@ from teatro_lib.sandbox_support import available_mechanism
 def _become(home_path: str, encoded_options: str, *arguments: str) -> None:
     home, options = Home(home_path), msgspec.json.decode(encoded_options, type=TaskOptions)
     command, environment = list(arguments), dict(os.environb)
-    if not shutil.which(command[0]):
-        sys.exit(f"Cannot start it: {command[0]}: No such file or directory.")
     if mechanism := available_mechanism(home):
         controls = find_controls(options.project, options.folder, user_home(environment))
         if mechanism == "bubblewrap":
