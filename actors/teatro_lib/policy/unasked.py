@@ -40,7 +40,8 @@ NO_UNDO = "which undo cannot take back"
 
 def runs_commands(options: TaskOptions, context: SessionContext) -> bool:
     """Whether the level lets a command in the sandbox run unasked."""
-    has_sandbox = bool(context.sandbox) and options.sandbox.mode != "off"
+    # An executor that started under Landlock keeps it after bubblewrap is installed and the probe passes.
+    has_sandbox = context.sandbox not in ("", "landlock") and options.sandbox.mode != "off"
     return options.approvals == "auto" and options.mode == "agent" and has_sandbox and not options.yolo
 
 

@@ -72,7 +72,7 @@ def test_auto_lifts_no_rule_mode_or_lack_of_a_sandbox(gate):
     gate.options = replace(gate.options, approvals="auto")
     assert [gate.shell(f"make {goal}").action for goal in ("deploy", "release", "all")] == ["deny", "ask", "allow"]
     assert gate.shell("make", mode="plan").action == "deny"
-    assert gate.shell("make", sandbox="").action == "ask"
+    assert [gate.shell("make", sandbox=weak).action for weak in ("", "landlock")] == ["ask", "ask"]
     assert gate.call("bash", {"command": "make", "unsandboxed": True}).action == "ask"
     assert gate.call("tracker__close", {}).action == "ask"
     assert gate.shell("cat ../neighbour").action == "ask"  # The project lies in a temporary folder here.
