@@ -9,7 +9,7 @@ import pytest
 from teatro_core.runtime.errors import UsageError
 
 PAGE = Path(__file__).parent.parent / "docs" / "limits.md"
-UNITS = {"kB": 10**3, "MB": 10**6, "KiB": 2**10, "MiB": 2**20}
+UNITS = {"kB": 10**3, "MB": 10**6, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 CORE, LIB, EXECUTOR, GATEWAY = "teatro_core", "teatro_lib", "teatro_actors.executor", "teatro_actors.gateway"
 # By the start of a row: a module, and the constants in it that the row's figures are.
 SOURCES = {
@@ -42,6 +42,8 @@ SOURCES = {
     "All kept outputs": f"{EXECUTOR}.spool IN_ALL MAX_FILES",
     "The patches of": f"{EXECUTOR}.git.reading MAX_PATCH_BYTES",
     "A shell line": f"{LIB}.policy.shell MAX_LINE_LENGTH MAX_COMMANDS",
+    "A session's connections": f"{EXECUTOR}.network.session MAX_CONNECTIONS",
+    "Its local ports": f"{EXECUTOR}.network.listeners MAX_LISTENERS {EXECUTOR}.network.names MAX_NAMES",
     "A web page": f"{CORE}.messages.features MAX_PAGE_SIZE",
     "A message of a language": f"{EXECUTOR}.language.rpc MAX_MESSAGE_SIZE",
     "A message of the browser": "teatro_actors.browser.extension MAX_MESSAGE_SIZE",
@@ -56,6 +58,7 @@ SOURCES = {
     "A request's body": "teatro.web.app MAX_BODY_SIZE",
     "A body with no token": "teatro.web.app MAX_PUBLIC_BODY_SIZE",
     "A message between": f"{CORE}.messages.broker MAX_MESSAGE_SIZE",
+    "The broker's memory": "teatro_broker.broker MAX_MEMORY",
     "A frame over ssh": "teatro.remote.transports MAX_FRAME_SIZE",
     "A worker's snapshot": f"{EXECUTOR}.remote.snapshot MAX_PACK_SIZE {EXECUTOR}.worker.copies MAX_PATCH_SIZE",
 }

@@ -98,5 +98,7 @@ async def _run(command: str, mechanism: Mechanism, workspace: Workspace) -> str:
 if __name__ == "__main__":
     try:
         print(", ".join(find_leaks(cast(Mechanism, sys.argv[1]))))
-    except (OSError, ToolError) as error:
+    except ToolError as error:
+        sys.exit(b"".join(part.data for part in error.text).decode(errors="replace"))
+    except OSError as error:
         sys.exit(str(error))

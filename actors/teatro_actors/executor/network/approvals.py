@@ -21,7 +21,7 @@ class Approvals:
 
     def __init__(self, send: Callable[[HostQuestion], None], running: Callable[[], list[Shell]]) -> None:
         self._send, self._running = send, running
-        self.task = ""
+        self._task = ""
         self._calls: list[str] = []
         self._granted: set[str] = set()
         self._passing: dict[str, tuple[ConnectionAnswer, list[Shell]]] = {}
@@ -31,8 +31,8 @@ class Approvals:
         self._asked_for, self._asking_since = 0.0, 0.0
 
     def call_began(self, task: str, call_id: str, saved: tuple[str, ...]) -> None:
-        if task != self.task:
-            self.task, self._granted = task, set(saved)  # The kernel knows what the session was granted.
+        if task != self._task:
+            self._task, self._granted = task, set(saved)  # The kernel knows what the session was granted.
             self._passing = {scope: entry for scope, entry in self._passing.items() if entry[0] == "once"}
         self._calls.append(call_id)
         self._changed.set()
@@ -42,8 +42,8 @@ class Approvals:
         self._changed.set()
 
     def task_ended(self, task: str) -> None:
-        if task == self.task:
-            self.task = ""
+        if task == self._task:
+            self._task = ""
             self._changed.set()
 
     def receive(self, answer: HostAnswer) -> None:
@@ -83,12 +83,12 @@ class Approvals:
         question = os.urandom(6).hex()
         self._answers[question], self._asking_since = None, time.monotonic()
         try:
-            while self.task and not self._answers[question]:
+            while self._task and not self._answers[question]:
                 self._changed.clear()
                 if self._calls:
                     call_id = self._calls[0]
                     self._send(
-                        HostQuestion(task=self.task, call_id=call_id, question=question, text=reason, scope=scope)
+                        HostQuestion(task=self._task, call_id=call_id, question=question, text=reason, scope=scope)
                     )
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._changed.wait(), REPEAT_SECONDS)

@@ -29,12 +29,11 @@ MAX_NOTES = 10
 class SessionNetwork:
     """A local port is the same inside and outside: the machine's are mirrored in, and the session's servers out.
 
-    Nothing announces a new listener, so both sides are looked at before a command, and again while any process runs.
+    Nothing announces a new listener, so both sides are looked at before each call, and on a timer.
     """
 
     def __init__(self, send: Callable[[HostQuestion], None], shells: Callable[[], list[Shell]]) -> None:
         self.approvals = Approvals(send, lambda: [shell for shell in shells() if shell.status is None])
-        self._shells = shells
         self._loop = asyncio.get_running_loop()
         self._names = Names()
         self._namespaces: list[Namespace] = []
@@ -69,8 +68,7 @@ class SessionNetwork:
         if self._timer:
             self._timer.cancel()
         if self._namespaces:
-            is_busy = self.approvals.task or self._servers or self._shells()
-            self._timer = self._loop.call_later(REFRESH_SECONDS * (1 if is_busy else 10), self.refresh)
+            self._timer = self._loop.call_later(REFRESH_SECONDS, self.refresh)
 
     def own_addresses(self, port: int) -> list[str]:
         """Returns the addresses on which this machine's `port` leads to one of the session's servers."""

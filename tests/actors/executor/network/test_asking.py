@@ -2,13 +2,14 @@
 
 import contextlib
 import socket
+import subprocess
 import sys
 import threading
 
 import pytest
 
 from teatro import events
-from teatro_lib.sandbox_support import available_mechanism
+from teatro_lib.sandbox_support import PROBE_PROGRAM, available_mechanism
 from tests.support.model import bash, call
 
 pytestmark = pytest.mark.skipif(available_mechanism() != "bubblewrap", reason="this needs bubblewrap")
@@ -72,3 +73,14 @@ def test_the_user_decides_on_each_connection_of_a_running_command(stage, model, 
     model.play(read_from(once), "Done.")
     stage.run("-y", "--approvals", "auto", "look again")
     assert "nobody was there" in model.requests[-1].results[-1] and "hello" not in model.requests[-1].results[-1]
+
+
+def test_nothing_runs_and_the_probe_says_why_where_the_network_cannot_be_set_up():
+    program = (
+        "import os, runpy; from teatro_actors.executor.network import linux\n"
+        "linux.route_everything_to_loopback = lambda *_: os.close(-1)\n"
+        f"runpy.run_module({PROBE_PROGRAM!r}, run_name='__main__')"
+    )
+    done = subprocess.run([sys.executable, "-c", program, "bubblewrap"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "nothing ran. Its network could not be set up ([Errno 9] Bad file descriptor)" in done.stderr
