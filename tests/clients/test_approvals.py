@@ -98,6 +98,30 @@ def test_a_saved_approval_outlasts_its_session_until_it_is_forgotten(stage, mode
         assert len(asked_in(client, lambda session, event: session.approve(event))) == 2
 
 
+def test_an_approval_that_is_saved_in_a_worktree_is_its_projects(stage, model):
+    start_repository(stage)
+    model.play(bash("mkdir made"), "Done.")
+    with stage.client() as client:
+        assert len(asked_in(client, lambda session, event: session.approve(event, save=True), worktree=True)) == 1
+        assert asked_in(client, None) == []
+
+
+@needs_auto
+def test_a_subagent_works_unasked_in_its_checkout_and_undo_takes_its_merge_back(stage, model):
+    def reply(request):
+        is_subagent = b"You are a subagent" in request.body
+        work = bash("rm a.txt; echo new > b.txt") if is_subagent else call("subagent_general", query="Change it")
+        return "Done." if request.results else work
+
+    start_repository(stage)
+    model.play(reply)
+    with stage.client() as client:
+        assert asked_in(client, None, approvals="auto") == []
+    assert [path.name for path in stage.project.glob("*.txt")] == ["b.txt"]
+    stage.run("undo")
+    assert [path.name for path in stage.project.glob("*.txt")] == ["a.txt"]
+
+
 @needs_auto
 def test_a_fix_in_the_chat_asks_nothing_until_the_level_is_lowered(stage, model):
     start_repository(stage, {"a.txt": "one\n", "Makefile": "test:\n\tgrep two a.txt\n"})

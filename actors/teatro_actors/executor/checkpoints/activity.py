@@ -195,6 +195,8 @@ async def beyond_undo(workspace: Workspace, written: tuple[str, ...], removed: t
     """Names what undo may not bring back, of the real paths that a file tool writes or a command removes."""
     from teatro_actors.executor.checkpoints.gaps import first_gap
 
+    if workspace.options.parent:  # A subagent's checkout is its own, and the merge is judged by itself.
+        return ""
     if not removed:
         return first_gap(workspace, written)
     try:
