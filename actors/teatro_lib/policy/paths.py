@@ -28,6 +28,8 @@ CREDENTIAL_VARIABLES = (
 # These also name registries, which installs need, so the sandbox hides one only if it holds one of the words.
 MIXED_STORES = {".npmrc": ("_auth", "_password"), ".yarnrc.yml": ("npmAuth",), ".m2/settings.xml": ("<password>",)}
 PROJECT_KEYS = "/.teatro/keys.json"
+# Other agents take programs and permissions from these, and some do so without asking.
+OTHER_AGENTS_CONTROLS = (".claude", ".claude.json", ".mcp.json", ".codex")
 
 
 def is_hidden(path: str, options: TaskOptions) -> bool:
@@ -75,9 +77,11 @@ def shown(path: str, options: TaskOptions) -> str:
 
 
 def is_control_file(path: str, options: TaskOptions) -> bool:
-    """Whether a real path is git's or Teatro's own: what is written there may later run outside the sandbox."""
+    """Whether a real path is git's or an agent's own: what is written there may later run outside the sandbox."""
     parts = shown(path, options).lower().split("/")
-    if ".teatro" in parts or parts[-1] == ".gitconfig":
+    if ".teatro" in parts or parts[-1] == ".gitconfig" or parts[-2:] == [".cursor", "mcp.json"]:
+        return True
+    if any(part in OTHER_AGENTS_CONTROLS for part in parts):
         return True
     return ".git" in parts and parts[-3:] != [".git", "info", "exclude"]
 

@@ -20,6 +20,7 @@ PROVIDERS = "providers.json"
 KEYS = "keys.json"
 POLICY = "policy.json"
 GUARDED_FILES = (PROVIDERS, KEYS, "mcp.json", POLICY)
+NEVER_TRUSTED = "never"  # It is recorded in place of a hash, which it cannot equal.
 
 
 def guarded_values(values: Mapping[Path, Any]) -> dict[Path, Any]:

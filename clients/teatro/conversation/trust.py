@@ -2,17 +2,19 @@
 
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
+from teatro.services.trust import other_agents_files, subjects_of, untrusted
 from teatro_core.util.files import settings_lock
+from teatro_lib.git.held import printable
+from teatro_lib.other_agents.trust import decline_files, is_declined, trust_files
 from teatro_lib.settings.edit import grant_trust
 from teatro_lib.settings.layers import load_settings
-from teatro_lib.settings.trust import record_trust, trusted_hash
+from teatro_lib.settings.trust import NEVER_TRUSTED, record_trust, trusted_hash
 
-NEVER = "never"  # recorded in place of a hash, which it cannot equal
 _OPTIONS = (
     Option("", "Not now", "go on without them"),
     Option("session", "For this session"),
     Option("always", "Always", "until one of them changes"),
-    Option(NEVER, "Never", "`teatro trust` takes it back"),
+    Option(NEVER_TRUSTED, "Never", "`teatro trust` takes it back"),
 )
 
 
@@ -20,14 +22,18 @@ async def settle_trust(conversation: Conversation) -> None:
     operations, home = conversation.operations, conversation.operations.home
     if conversation.trusts or not conversation.interactive:
         return
-    layers = load_settings(home, operations.folder, operations.environment).layers
-    waiting = [each for each in layers if each.kind == "project" and each.waits_for_trust]
-    doubted = [each for each in waiting if trusted_hash(home, each.directory) != NEVER]
-    if not doubted:
+    loaded = load_settings(home, operations.folder, operations.environment)
+    waiting = [each for each in loaded.layers if each.kind == "project" and each.waits_for_trust]
+    doubted = [each for each in waiting if trusted_hash(home, each.directory) != NEVER_TRUSTED]
+    files = [file for file in untrusted(loaded, other_agents_files(loaded)) if not is_declined(home, file.path)]
+    if not doubted and not files:
         return
     from teatro.config.report import trust_subjects
 
     subjects = [f"  {line}" for layer in doubted for line in trust_subjects(layer)]
+    for file in files:
+        name = printable(file.path.removeprefix(loaded.project + "/"))
+        subjects += [f"  {name}: {line}" for line in subjects_of(file)]
     if not subjects:
         return
     conversation.frontend.say("\n".join(["This project has settings that apply only if you trust them:", *subjects]))
@@ -36,7 +42,9 @@ async def settle_trust(conversation: Conversation) -> None:
         conversation.set_arguments(trust=True)
     elif answer == "always":
         grant_trust(home, doubted)
-    elif answer == NEVER:
+        trust_files(home, files)
+    elif answer == NEVER_TRUSTED:
+        decline_files(home, files)
         with settings_lock(home):
             for layer in doubted:
-                record_trust(home, layer.directory, NEVER)
+                record_trust(home, layer.directory, NEVER_TRUSTED)

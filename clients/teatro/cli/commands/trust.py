@@ -45,6 +45,8 @@ def trust(
         return
     from teatro.services.schedules.folder import ScheduleFolder
     from teatro.services.scripts import scripts_to_trust
+    from teatro.services.trust import other_agents_files, subjects_of, untrusted
+    from teatro_lib.other_agents.trust import trust_files
     from teatro_lib.settings.scripts import trust_scripts
 
     loaded = caller_in(folder).load()
@@ -57,6 +59,9 @@ def trust(
         subjects[root] += entry.subjects()
     doubted = {layer.directory for layer in layers if layer.waits_for_trust}
     doubted |= {root for entry in entries if not entry.trusted}
+    files = other_agents_files(loaded)
+    subjects |= {file.path: subjects_of(file) for file in files}
+    doubted |= {file.path for file in untrusted(loaded, files)}
     git_folder = os.path.join(loaded.project, ".git")
     if waiting := held.read_record(loaded.home, loaded.project).waiting:
         subjects[git_folder] = []
@@ -72,13 +77,14 @@ def trust(
     if asks:
         require_own_process()
     for directory in () if as_json else subjects:
-        say(f"{directory}{'' if directory in doubted else ' (trusted)'}")
+        say(f"{held.printable(directory)}{'' if directory in doubted else ' (trusted)'}")
         for line in subjects[directory] or ["nothing that needs trust"]:
             say(f"  {line}")
     if asks and not typer.confirm("Trust these?", err=True):
         raise TeatroError("The project stays untrusted.")
     if accepts:
         grant_trust(loaded.home, layers)
+        trust_files(loaded.home, files)
         schedules.trust(entries)
         trust_scripts(loaded.home, loaded.project, scripts)
         for path in held.accept(loaded.home, loaded.project, waiting) if waiting else ():
@@ -86,4 +92,4 @@ def trust(
     if as_json:
         print_json([{"folder": x, "trusted": accepts or x not in doubted, "covers": subjects[x]} for x in subjects])
     elif accepts or not subjects:
-        say("Trusted, until one of these changes." if subjects else f"{loaded.project} has no .teatro/ to trust.")
+        say("Trusted, until one of these changes." if subjects else f"{loaded.project} has nothing to trust.")

@@ -1,0 +1,83 @@
+"""Decides whether the user trusts a file of another agent.
+
+Each file has an entry of its own in trust.json, so trust in a project's `.teatro/` never extends to one.
+"""
+
+import os
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.home import Home
+from teatro_core.util.files import read_text, settings_lock
+from teatro_core.util.project import is_within
+from teatro_lib.settings.layers import Loaded
+from teatro_lib.settings.trust import NEVER_TRUSTED, record_trust, trusted_hash
+
+USER_PLACES = (".claude", ".claude.json", ".codex", ".cursor", ".agents")
+USER_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")
+
+
+class NeedsTrust(Struct, frozen=True):
+    """Describes a file to `teatro trust`. Trust lasts while `content` stays the same, and `subjects` are shown."""
+
+    path: str
+    content: str
+    subjects: tuple[str, ...]
+
+
+def is_trusted(loaded: Loaded, path: str, content: str | None = None) -> bool:
+    """`content` is that of the file's `NeedsTrust`. Without it, the file is read whole."""
+    if loaded.trusts_all or is_users_own(loaded, path):
+        return True
+    if (recorded := trusted_hash(loaded.home, _entry(path))) in (None, NEVER_TRUSTED):
+        return False
+    try:
+        content = read_text(path) if content is None else content
+    except UsageError:
+        return False
+    return content is not None and recorded == _digest(content)
+
+
+def is_users_own(loaded: Loaded, path: str) -> bool:
+    """Whether a file is among the user's own settings. None in the project is, since commands can write there."""
+    if is_within(path, loaded.home.path) and not is_within(loaded.project, loaded.home.path):
+        return True
+    if is_within(path, loaded.project) or is_within(os.path.realpath(path), loaded.project):
+        return False
+    user_home = loaded.environment.get("HOME", "")
+    places = [loaded.home.path, *(loaded.environment.get(name, "") for name in USER_VARIABLES)]
+    places += [os.path.join(user_home, name) for name in USER_PLACES]
+    return any(
+        is_within(path, os.path.normpath(place)) or is_within(path, os.path.realpath(place))
+        for place in filter(os.path.isabs, places)
+    )
+
+
+def is_declined(home: Home, path: str) -> bool:
+    return trusted_hash(home, _entry(path)) == NEVER_TRUSTED
+
+
+def trust_files(home: Home, files: Iterable[NeedsTrust]) -> None:
+    with settings_lock(home):
+        for file in files:
+            record_trust(home, _entry(file.path), _digest(file.content))
+
+
+def decline_files(home: Home, files: Iterable[NeedsTrust]) -> None:
+    """Stops the chat from asking about these files."""
+    with settings_lock(home):
+        for file in files:
+            record_trust(home, _entry(file.path), NEVER_TRUSTED)
+
+
+def _entry(path: str) -> str:
+    """A hook's script is trusted on first sight under its plain path, which must not count here."""
+    return path + "/"
+
+
+def _digest(content: str) -> str:
+    import hashlib
+
+    return hashlib.sha256(content.removeprefix("\ufeff").replace("\r\n", "\n").encode(errors="replace")).hexdigest()

@@ -1,0 +1,19 @@
+"""Finds the files of other agents that `teatro trust` and the chat's question cover."""
+
+from teatro_lib.git.held import printable
+from teatro_lib.other_agents.trust import NeedsTrust, is_trusted, is_users_own
+from teatro_lib.settings.layers import Loaded
+
+
+def other_agents_files(loaded: Loaded) -> list[NeedsTrust]:
+    """Lists each file that loosens a rule or runs a program, whether it is trusted or not."""
+    files: list[NeedsTrust] = []
+    return [file for file in files if file.subjects and not is_users_own(loaded, file.path)]
+
+
+def untrusted(loaded: Loaded, files: list[NeedsTrust]) -> list[NeedsTrust]:
+    return [file for file in files if not is_trusted(loaded, file.path, file.content)]
+
+
+def subjects_of(file: NeedsTrust) -> list[str]:
+    return [printable(subject) for subject in file.subjects]
