@@ -18,6 +18,7 @@ from teatro_actors.kernel.loop import (
     subagents,
 )
 from teatro_actors.kernel.loop.normalise import normalised
+from teatro_actors.kernel.loop.shell_calls import PATCH_TOOL
 from teatro_actors.kernel.loop.state import PendingCall, State, Task
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_actors.kernel.loop.tools import OWN_TOOLS
@@ -238,8 +239,8 @@ def _move(pending: PendingCall, state: State, task: Task, catalogue: Catalogue) 
         try:
             if (own_form := normalised(call, catalogue, place)) != call:
                 return [e.CallNormalised(call=own_form)]
-        except BadArgumentsError as error:
-            return [pending.result(str(error))]
+        except BadArgumentsError as error:  # It was meant as an edit, so the commands after it must not run.
+            return [replace(pending.result(str(error)), tool_name=PATCH_TOOL)]
     if spec is None:
         from teatro_lib.tool_names import own_name_hint
 

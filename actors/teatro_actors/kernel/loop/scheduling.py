@@ -31,6 +31,7 @@ _decode_shell_call = msgspec.json.Decoder(_ShellCall, strict=False).decode
 def eligible(state: State, task: Task, catalogue: Catalogue) -> Iterator[PendingCall]:
     """Reads, read-only commands and independent commands run together. Anything else runs alone, in its turn.
 
+    A read that is not itself independent waits for the earlier commands that may write, since it may want their files.
     An answer comes last, since it stands only if the other calls succeed.
     """
     work = [p for p in task.open_calls if not (catalogue.has_trait(p.call.name, "speaks") and is_result(p.call))]
@@ -39,14 +40,18 @@ def eligible(state: State, task: Task, catalogue: Catalogue) -> Iterator[Pending
     if len(work) == 1:
         yield work[0]
         return
+    follows_writer = False
     for position, pending in enumerate(work[:MAX_AT_ONCE]):
         spec = None if pending.internal else catalogue.specs.get(pending.call.name)
         is_read = spec is not None and spec.effect == "read"
-        shares = is_read or (spec is not None and "shell" in spec.traits and _can_share(pending, state, task))
+        call = _sharable_call(pending) if spec and "shell" in spec.traits else None
+        only_reads = is_read or bool(call and task.options.shell == "bash" and _only_reads(call, state))
+        shares = bool(call and call.independent) or (only_reads and not follows_writer)
+        follows_writer = follows_writer or not only_reads
         if shares or position == 0:
             yield pending
         # Commands start one after another, so that the user gets one question at a time and "always" covers the rest.
-        if not (is_read or (shares and pending.started)):
+        if not (shares and (is_read or pending.started)):
             return
 
 
@@ -58,21 +63,19 @@ def follows_failed_edit(spec: ToolSpec, state: State, catalogue: Catalogue) -> b
     return any(other and other.effect == "write" for other in failed)
 
 
-def _can_share(pending: PendingCall, state: State, task: Task) -> bool:
+def _sharable_call(pending: PendingCall) -> _ShellCall | None:
     try:
         call = _decode_shell_call(pending.call.arguments)
     except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return False
+        return None
     # What changes while a command runs outside the sandbox counts as approved, so nothing may run beside it.
-    if call.unsandboxed or any(map(is_push, parse_line(call.command).commands)):
-        return False
-    return call.independent or (not call.job and task.options.shell == "bash" and _only_reads(call.command, state))
+    return None if call.unsandboxed or any(map(is_push, parse_line(call.command).commands)) else call
 
 
-def _only_reads(text: str, state: State) -> bool:
+def _only_reads(call: _ShellCall, state: State) -> bool:
     """Whether a line leaves the files and the shell's state as they are. This decides only the order of calls."""
-    line = parse_line(text)
-    if line.unparsed or line.computes or line.writes or any(map(assigned_name, line.assigned)):
+    line = parse_line(call.command)
+    if call.job or line.unparsed or line.computes or line.writes or any(map(assigned_name, line.assigned)):
         return False
     redefined = set(map(defined_name, state.exported))
     for command in line.commands:

@@ -40,6 +40,7 @@ SPECS = [
     ToolSpec(
         definition=ToolDefinition(name="write_file", description="", parameters=SCHEMA), effect="write", paths=("path",)
     ),
+    ToolSpec(definition=ToolDefinition(name="apply_patch", description="", parameters=SCHEMA), effect="write"),
     ToolSpec(
         definition=ToolDefinition(name="run_hooks", description="", parameters=SCHEMA), effect="execute", hidden=True
     ),

@@ -6,6 +6,7 @@ import pytest
 
 from teatro_actors.kernel.loop import reducer, replies
 from teatro_actors.kernel.loop.scheduling import AFTER_FAILED_EDIT
+from teatro_actors.kernel.loop.shell_calls import PATCH_ALONE
 from teatro_actors.kernel.loop.state import State
 from teatro_actors.kernel.loop.stimuli import Begin
 from teatro_core.messages import events as e
@@ -67,6 +68,7 @@ class Loop:
             [bash("ls"), bash("cd src && ls"), bash("x=1"), bash("ls > a"), bash("sleep 5"), bash("cat a")],
             "0 1 2 3 4 5",
         ),
+        ([READ, bash("make", independent=True), bash("ls", independent=True), READ, bash("cat log")], "012 34"),
         ([bash("ls"), bash("", job=1, action="wait"), bash("ls")], "0 1 2"),
     ],
 )
@@ -110,6 +112,12 @@ def test_a_failed_edit_holds_back_the_later_commands_of_its_reply_alone():
     loop.reply(bash("make"), bash("make"))
     loop.finish("0", error=True)
     assert loop.running == "1"
+
+
+def test_a_patch_that_the_shell_cannot_run_is_a_failed_edit():
+    loop = Loop()
+    loop.reply(bash("make && apply_patch <<'EOF'\n*** Begin Patch\n*** End Patch\nEOF"), bash("git commit -a"))
+    assert loop.told == [PATCH_ALONE, AFTER_FAILED_EDIT]
 
 
 def test_the_model_is_not_asked_again_until_its_reply_has_ended():
