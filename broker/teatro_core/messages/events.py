@@ -328,7 +328,7 @@ class ToolStarted(Journaled, frozen=True, kw_only=True):
 class ToolResult(Journaled, frozen=True, kw_only=True):
     """A call's one result. `blocked` says what would have allowed a call that nobody was there to approve.
 
-    `exit_code` is given when a command ran to its end, and `verdict` by the user's hooks or the check of a page.
+    `exit_code` is given when a command ran to its end, and `verdict` by hooks and by the checks of pages and syntax.
     `denial` says that the gate refused the call, or that the user declined it. A call is `skipped` after a failed edit.
     """
 

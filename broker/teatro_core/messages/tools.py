@@ -102,7 +102,7 @@ class Output(Record, frozen=True, kw_only=True):
     """A tool's result before redaction. The model gets `text`, joined as it is, and `images`; clients show `diff`.
 
     `exit_code` is given when a command ran to its end. `notices` are for the user, and the model does not get them.
-    `verdict` is given by a tool that judges something: the user's hooks, or the check of a page.
+    `verdict` is given by a tool that judges something: the user's hooks, or the check of a page or of an edit's syntax.
     With `no_checkpoint`, nothing ran, since the level of approvals counted on a checkpoint that could not be taken.
     """
 

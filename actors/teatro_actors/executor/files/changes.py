@@ -79,8 +79,8 @@ def writing_tool(
             else:
                 note = apply_to_disk(planned.changes, workspace)
             _follow(planned, workspace)
-        report = text(planned.summary + note) + broken_syntax(planned.changes, workspace)
-        return Output(text=report, diff=diff_of(planned.changes, workspace))
+        broken, diff = broken_syntax(planned.changes, workspace), diff_of(planned.changes, workspace)
+        return Output(text=text(planned.summary + note) + broken, diff=diff, verdict="fail" if broken else None)
 
     return Tool(
         name,

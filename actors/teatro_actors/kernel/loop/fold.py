@@ -212,6 +212,9 @@ def _fold_result(task: Task, result: e.ToolResult) -> Task:
         failed_tools=failed_tools | {result.tool_name} if result.error else failed_tools,
     )
     if internal := pending.internal:
+        if internal.kind == "afterTool" and result.verdict == "deny":
+            task = replace(task, has_failed_call=True)
         return replace(task, internal_results=task.internal_results | {(internal.kind, internal.subject): result})
     progress = task.progress.after(pending.call, result, task.turn)
-    return replace(task, has_failed_call=task.has_failed_call or result.error, progress=progress)
+    has_failed = result.error or result.verdict == "fail"
+    return replace(task, has_failed_call=task.has_failed_call or has_failed, progress=progress)
