@@ -16,6 +16,8 @@ from teatro_core.messages.tools import Need, Text, ToolSpec
 CompactLevel = Literal["auto", "concise", "standard", "extended", "large", "max"]
 ShellKind = Literal["bash", "zsh", "powershell"]
 PEER_VARIABLE = "TEATRO_PEER"  # A relay sets it for the command that it runs for another machine.
+COMPACT = "/compact"  # No tool can have this name.
+NOTHING_TO_COMPACT = "There is nothing to compact yet."
 SHELL_NAMES = {"bash": "bash", "zsh": "zsh", "powershell": "PowerShell"}
 
 
@@ -31,6 +33,7 @@ class TaskOptions(Record, frozen=True, kw_only=True):
 
     A `one_shot` task stops at its turn limit and budget, where another pauses. A `direct` task asks no model: it calls
     the tool of that name, with the prompt as its JSON arguments. A subagent names its `parent` task.
+    The `direct` task `/compact` calls no tool, and asks the model only for a summary of the session.
     With `on`, its tools run on a worker that has that label. The kernel sets `beside`.
     `approvals` says what runs unasked, and `saved_approvals` are the scopes approved for good in this project.
     A task in a worktree saves those for the project that is its `origin`.

@@ -22,6 +22,7 @@ from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.limits import Limits
 from teatro_core.messages.model import Model
+from teatro_core.messages.tasks import COMPACT
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 
 if TYPE_CHECKING:
@@ -276,12 +277,26 @@ class Conversation:
     async def send(self, draft: Draft, later: bool = False) -> None:
         """Start a task. If one runs, steer it, or with `later` or more than words to send, wait for its end."""
         async with self._starting:
+            later = later or bool(self.state.task and self.state.task.options.direct)  # No model would read it.
             if self.session and self.busy and not (later or draft.attach or draft.arguments or self.data):
                 with self._keeping(draft), contextlib.suppress(NotFoundError):  # it has just ended
                     return await self.session.steer(draft.text)
             self.queue.append(draft)
             self.frontend.changed()
         return await self._advance()
+
+    async def summarise(self, ref: str) -> bool:
+        """Start a task that compacts the session with the model's summary, and return whether that was possible."""
+        async with self._starting:
+            if self.busy or self.state.is_on_worker:  # There a task would wait for its worker.
+                return False
+            resolved = await self.resolve()
+            if not resolved.options.compact_summary:
+                return False
+            resolved = replace(resolved, options=replace(resolved.options, direct=COMPACT, hosts=()))
+            memory = bool(self.arguments.get("memory"))
+            await self.client.complete(self.operations.start("{}", False, resolved, resume=ref, memory=memory))
+        return True
 
     async def interrupt(self) -> None:
         if self.session:

@@ -18,6 +18,7 @@ class SessionState:
         self.steering: list[str] = []
         self.attendees: dict[str, e.Attendee] = {}
         self.answer = self.goal = ""
+        self.is_on_worker = False
         self.context_tokens = 0
         self.cost_usd: float | None = None
         self._counted = 0
@@ -32,6 +33,7 @@ class SessionState:
         match event:
             case e.TaskStarted():
                 self.task, self.detached = event, event.options.detached
+                self.is_on_worker = bool(event.options.on)
             case e.OptionsChanged() if self.task:
                 self.task = replace(self.task, options=event.applied_to(self.task.options))
             case e.ToolStarted(staged=True, effect="write"):
@@ -58,6 +60,7 @@ class SessionState:
                 self.answer = event.text
             case e.AssistantComplete(usage=usage):
                 self.answer = event.text if event.text.strip() else self.answer
-                self.context_tokens = usage.prompt_tokens + usage.completion_tokens
+                # A reply that was cut off has no usage.
+                self.context_tokens = usage.prompt_tokens + usage.completion_tokens or self.context_tokens
         if isinstance(event, _SPENDING) and event.usage.cost_usd is not None and event.seq > self._counted:
             self.cost_usd = (self.cost_usd or 0) + event.usage.cost_usd

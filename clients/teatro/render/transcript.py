@@ -86,7 +86,7 @@ def note_of(event: e.Event) -> str:
         case e.DecisionMade() if event.saved:
             return f"Always allowed in this project: {', '.join(event.saved)}"
         case e.SummaryRequested():
-            return "The history is full, so the model is summarising it."
+            return "The model is summarising the history."
         case e.HistoryCompacted():
             return f"Compacted the history: about {event.tokens_freed:,} tokens freed."
         case e.HistoryMasked():

@@ -260,7 +260,7 @@ def test_a_limit_pauses_and_the_books_can_be_read(own_tmux, model):
         before = terminal.text.count(answer)
         terminal.send(line)
         terminal.await_text(answer, times=before + 1)
-    assert "✗" not in terminal.text
+    assert "✗" not in terminal.text and model.requests[-1].wants_summary
     terminal.send("/limit daily 90%")
     terminal.await_text("no allowance")
 

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from teatro_actors.kernel.history.transcript import Result, Transcript, Turn, first_reply
 from teatro_actors.kernel.loop import digest
 from teatro_actors.kernel.loop.fold import fold
-from teatro_actors.kernel.loop.state import State
+from teatro_actors.kernel.loop.state import State, Task
 from teatro_actors.kernel.loop.tools import unwrap
 from teatro_core.messages import events as e
 from teatro_core.messages.limits import history_budget, request_room
 from teatro_core.messages.model import Model, ModelReplied, ToolCall, UserEntry
-from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tasks import COMPACT, TaskOptions
 
 # Shares of the budget.
 WORTH_MASKING = 0.2  # Each change costs the provider's cache, so it must free this much.
@@ -42,12 +42,22 @@ def budget_for(options: TaskOptions, model: Model) -> int:
     return history_budget(options.compact, options.compact_threshold, model)
 
 
-def compact_now(state: State) -> list[e.JournaledEvent]:
+def compact_now(state: State, summary: str = "") -> list[e.JournaledEvent]:
     """Shrinks the history at the user's request, as far as a digest."""
     step = _next_step(state, by_hand=True)
     if isinstance(step, e.HistoryMasked):
-        return [step, *compact_now(fold(state, step))]
-    return [_digest(state, step)] if step else []
+        return [step, *compact_now(fold(state, step), summary)]
+    return [_digest(state, step, summary)] if step else []
+
+
+def summarise_now(state: State, task: Task, may_spend: bool) -> list[e.JournaledEvent]:
+    """Begins a compaction that the user asked for. Its summary comes first, while the model still has every result."""
+    events = compact_now(state)
+    if not (may_spend and state.prefix and any(isinstance(event, e.HistoryCompacted) for event in events)):
+        return events
+    model = task.options.models[0]  # The task has no key for a model that the user has since left.
+    switch = [] if model == state.model else [e.EpochStarted(model=model, prefix=state.prefix)]
+    return [*switch, e.SummaryRequested(text=SUMMARY_REQUEST)]
 
 
 def due(state: State, now: float) -> e.JournaledEvent | None:
@@ -71,6 +81,8 @@ def after_summary(state: State, reply: ModelReplied | None) -> list[e.JournaledE
     if reply:  # A model that makes calls has gone on with its work instead.
         written = e.SummaryWritten(text="" if reply.calls else reply.text, usage=reply.usage)
     state = fold(state, written)
+    if state.task and state.task.options.direct == COMPACT:
+        return [written, *compact_now(state, written.text)]
     cut = _next_step(state)
     if not isinstance(cut, Cut):
         return [written]

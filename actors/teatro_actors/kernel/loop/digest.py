@@ -9,6 +9,11 @@ from teatro_core.messages.model import AssistantEntry
 from teatro_core.messages.tasks import TaskOptions
 
 MAX_REQUEST_LENGTH, MAX_DECISION_LENGTH, MAX_COMMAND_LENGTH = 2_000, 400, 160
+HOW_TO_RECALL = (
+    "All of it is stored, and the tool `recall` in `toolbox` brings it back: give it a handle such as r12, or the "
+    f"handle {WHOLE_HISTORY!r} and a pattern to search everything."
+)
+NO_RECALL = "You cannot get the rest back, so look again or ask the user."
 GO_ON = "Go on with the user's latest request."
 GO_ON_AFTER_TURNS = "The turns above came after these. Any request below is repeated, not new: go on where you were."
 
@@ -68,11 +73,11 @@ def render(digest: Digest, state: State, is_last: bool) -> str:
         "From tool hosts": tuple(filter(None, state.host_notes.values())),
         "Standing goal": (state.goal,) if state.goal else (),
     }
+    can_recall = state.prefix and any(tools.has_trait(tool.name, "wraps_calls") for tool in state.prefix.tools)
     lines = [
         f"[A digest of {digest.turns} earlier turns. Their messages, reasoning and results are gone from your context, "
         "and so is the text of the files read in them: read a file again before you rely on it. The lists below hold "
-        "only the newest entries. All of it is stored, and the tool `recall` in `toolbox` brings it back: give it a "
-        f"handle such as r12, or the handle {WHOLE_HISTORY!r} and a pattern to search everything. "
+        f"only the newest entries. {HOW_TO_RECALL if can_recall else NO_RECALL} "
         f"{GO_ON_AFTER_TURNS if is_last else GO_ON}]",
         state.context,
     ]

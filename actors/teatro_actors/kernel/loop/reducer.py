@@ -25,6 +25,7 @@ from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.hosts import HostAnswer, Sync, Synced
 from teatro_core.messages.model import ModelCalled, ModelFailed, ModelNotice, ModelReplied, ModelSpent, Prefix, ToolCall
+from teatro_core.messages.tasks import COMPACT, NOTHING_TO_COMPACT
 from teatro_core.messages.tools import CallResult, Inspection
 
 MAX_OVERFLOWS = 3
@@ -177,6 +178,8 @@ def _advance(state: State, task: Task, world: World) -> Events:
             return calls.advance(state, task, world.catalogue)
         case "paused" | "summarising":
             return []
+        case _ if task.options.direct == COMPACT:
+            return _compact(state, task, world)
         case _ if result := task.result_of("direct"):
             status: e.Status = "blocked" if result.blocked else "failed" if result.error else "done"
             reason = result.blocked or (result.content if result.error else "")
@@ -185,6 +188,14 @@ def _advance(state: State, task: Task, world: World) -> Events:
             return _after_answer(state, task, world.now)
         case "thinking":
             return _before_request(state, task, world)
+
+
+def _compact(state: State, task: Task, world: World) -> Events:
+    end = ended(task, "done", world.now)
+    if state.last_input_seq > state.history.task_seq:
+        return [end]
+    may_spend = limits.reached(state, task, world.external) is None
+    return compaction.summarise_now(state, task, may_spend) or [e.SystemNotice(text=NOTHING_TO_COMPACT), end]
 
 
 def _after_answer(state: State, task: Task, now: float) -> Events:
@@ -224,6 +235,8 @@ def _before_request(state: State, task: Task, world: World) -> Events:
 def _begin(state: State, begin: Begin, world: World) -> Events:
     options = begin.options
     events: Events = [e.TaskStarted(task=begin.task, options=options, fresh=begin.fresh, granted=begin.granted)]
+    if options.direct == COMPACT:
+        return events
     if options.direct:
         call = ToolCall(id="", name=options.direct, arguments=begin.goal)
         return [*events, e.ErrandBegun(purpose="direct", kind="direct", call=call, gated=True)]

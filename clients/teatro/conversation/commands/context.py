@@ -3,6 +3,7 @@
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command
 from teatro_core.messages.requests import ContextReport
+from teatro_core.messages.tasks import NOTHING_TO_COMPACT
 from teatro_core.runtime.errors import NotFoundError
 
 BAR_CELLS = 16
@@ -24,9 +25,11 @@ async def context(conversation: Conversation, _: str) -> None:
 @command("compact")
 async def compact(conversation: Conversation, _: str) -> None:
     """Shrink the history now"""
+    if await conversation.summarise(_followed(conversation)):
+        return
     before = await conversation.client.context(_followed(conversation))
     if _used(await conversation.client.compact(_followed(conversation))) >= _used(before):
-        conversation.frontend.say("There is nothing to compact yet.", "quiet")
+        conversation.frontend.say(NOTHING_TO_COMPACT, "quiet")
 
 
 @command("goal", "[TEXT|clear]")

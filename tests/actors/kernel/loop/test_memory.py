@@ -13,10 +13,10 @@ from teatro_actors.kernel.loop.state import State
 from teatro_actors.kernel.loop.stimuli import Begin, Stop
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_core.messages import events as e
-from teatro_core.messages.limits import history_budget
-from teatro_core.messages.model import AssistantEntry, Model, ModelReplied, Prices, Replay, ToolCall
+from teatro_core.messages.limits import Limits, history_budget
+from teatro_core.messages.model import AssistantEntry, Model, ModelReplied, Prices, Replay, ToolCall, Usage
 from teatro_core.messages.requests import Compact
-from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tasks import COMPACT, NOTHING_TO_COMPACT, TaskOptions
 from teatro_core.messages.tools import CallResult, InspectCall, Inspection, Intent
 from tests.actors.gateway import streams
 from tests.actors.gateway.server import Provider
@@ -113,6 +113,44 @@ def test_a_cancelled_summary_is_asked_for_again_and_a_call_is_no_summary(loop):
     assert loop.state.task.phase == "summarising"
     loop.reply("Let me look.", calls=(ToolCall(id="x", name="grep", arguments="{}"),))
     assert (loop.state.task.phase, loop.state.history.digest.summary) == ("thinking", "")
+
+
+def test_a_lean_digest_names_no_tool_that_the_task_lacks(loop):
+    loop.begin(lean=True)
+    while loop.state.task.phase != "summarising":
+        loop.call("bash", command="ls")
+    loop.reply("In short.")
+    assert "are gone" in loop.entries[0].text and "recall" not in loop.entries[0].text
+
+
+def test_compaction_by_hand_summarises_the_whole_history_with_the_present_model(loop):
+    compact = functools.partial(loop.begin, "{}", replace(MODEL, name="other"), direct=COMPACT)
+    loop.begin()
+    for _ in range(6):
+        loop.call()
+    loop.reply("Done.", usage=Usage(completion_tokens=9))
+    whole = loop.entries
+    compact()
+    assert (loop.state.model.name, loop.entries[:-1]) == ("other", whole)
+    loop.feed(Stop("cancelled", ""))
+    assert (loop.entries, loop.state.recap) == (whole, "")
+    compact()
+    loop.reply("The cause is in a.")
+    assert loop.state.last_end.status == "done" and "The cause is in a." in loop.entries[0].text
+    assert len(loop.entries) < len(whole)
+
+
+@pytest.mark.parametrize("calls", [0, 6])
+def test_compaction_by_hand_asks_no_model_past_a_limit(loop, calls):
+    if calls:
+        loop.begin()
+        for _ in range(calls):
+            loop.call()
+        loop.reply("Done.", usage=Usage(completion_tokens=9))
+    loop.begin("{}", direct=COMPACT, limits=Limits(session_tokens=5))
+    assert loop.state.task is None and not loop.of_type(e.SummaryRequested)
+    assert len(loop.of_type(e.HistoryCompacted)) == bool(calls)
+    assert [notice.text for notice in loop.of_type(e.SystemNotice)] == ([] if calls else [NOTHING_TO_COMPACT])
 
 
 def test_the_providers_compaction_is_followed_by_the_rest_unchanged_and_stands_until_a_new_summary(loop):
