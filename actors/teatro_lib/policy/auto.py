@@ -27,6 +27,8 @@ class Place(Protocol):
 
     def spell(self, word: Word) -> list[str]: ...
 
+    def spellings(self, word: Word) -> list[str]: ...
+
 
 class AutoCheck:
     """Adds to a line's findings. Its host is then asked whether undo holds all that the words in `removed` name."""
@@ -50,8 +52,8 @@ class AutoCheck:
             self._check_git(command)
         for word in unasked.removed_by(command):
             if word.known and line.likely is not None:
-                self.removed += line.spell(word)
-                line.reads += line.spell(word)
+                self.removed += line.spellings(word)  # A deletion is judged as if any `cd` could fail.
+                line.reads += line.spellings(word)
             elif command.program != "mv":
                 self._ask(f"what {quoted(command.text)} deletes is only known when it runs, so undo may not cover it")
         for word in command.words[1:]:
@@ -91,7 +93,8 @@ class AutoCheck:
         elif moves is None or line.likely is None or not all(word.known and not word.glob for word in moves):
             self._ask(f"{quoted(command.text)} may change another repository, {NO_UNDO}")
         elif moves or line.folders != [""] or line.context.folder != line.options.project:
-            places = [os.path.join(folder or ".", *(word.text for word in moves)) for folder in line.folders]
+            way = os.path.join(".", *(word.text for word in moves))
+            places = line.spell(Word(way))
             line.reads += [text for place in places for text in (place, place + GIT_ROOT)]
 
     def _ask(self, reason: str, scope: str = "") -> None:

@@ -1,7 +1,7 @@
 """Judges a shell line: every command and redirect in it by itself."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from teatro_core.messages.tasks import ShellKind, TaskOptions
@@ -68,6 +68,7 @@ class LineCheck:
         # Where the shell may stand, as any `cd` can fail or end with its subshell, and where it most likely does.
         self.folders: list[str] = [""]
         self.likely: str | None = context.folder
+        self.stood: set[str | None] = set()  # The likely folders of the commands other than `cd`.
         self.changed = [name for name in map(assigned_name, line.assigned) if name]
 
     def run(self) -> None:
@@ -91,6 +92,8 @@ class LineCheck:
                 self.check_approval(command)
             if command.program in MOVERS:
                 self.move(command)
+            else:
+                self.stood.add(self.likely)
         if self.reshaper:
             self.check_reshaped()
         for word in line.reads:
@@ -190,7 +193,7 @@ class LineCheck:
 
     def check_named(self, word: Word) -> None:
         if self.options.policy.hidden and word.known:
-            self.named += self.spell(word)
+            self.named += self.spellings(word)
         is_guarded = self.confined and not self.exposure
         path = None if is_guarded else hazards.locate(word, self.likely, self.options.policy.home)
         if path and paths.is_private(path, self.options):
@@ -308,13 +311,14 @@ class LineCheck:
         if target is None or target.text.startswith("-") or len(self.folders) > MAX_FOLDERS:
             self.likely = self.options.policy.home if command.text == "cd" else None
             return
+        stays_inside = self.stays_inside(target, [self.likely]) and not target.tilde
         self.likely = hazards.locate(target, self.likely, self.options.policy.home)
         if target.known:
-            spelled = self.spell(target)
+            spelled = self.spellings(target)
             # Bash takes `..` by the name, and the system by where a link leads.
             spelled += [os.path.normpath(text) for text in spelled if ".." in text and text[0] != "~"]
             self.folders = list(dict.fromkeys(spelled if self.leads(command) else self.folders + spelled))
-            self.reads += spelled
+            self.reads += [text for text in spelled if not (stays_inside and self.is_outside(text))]
             self.check_named(target)
 
     def leads(self, command: Command) -> bool:
@@ -324,7 +328,26 @@ class LineCheck:
         is_first = command is self.line.commands[0] and start.startswith("cd ") and set(start).isdisjoint("|<>")
         return is_first and not any(mark in start + rest for mark in (";", "&", "||", "\n"))
 
+    def stays_inside(self, word: Word, folders: Iterable[str | None]) -> bool:
+        """Under `auto`, whether a word leads into the project if each `cd` succeeds.
+
+        If one fails, the sandbox still refuses a write outside, so that is not worth a question.
+        """
+        if not self.auto or self.folders == [""] or self.line.has_subshell or self.line.repeats:
+            return False
+        places = (hazards.locate(word, folder, self.options.policy.home) for folder in folders)
+        return all(place and self.options.root_of(place) for place in places)
+
+    def is_outside(self, text: str) -> bool:
+        return not self.options.root_of(os.path.normpath(os.path.join(self.context.folder, text)))
+
     def spell(self, word: Word) -> list[str]:
+        """Returns a word's `spellings`, without those that lead outside only after a failed `cd`."""
+        if self.stays_inside(word, [self.likely]) and not word.tilde:
+            return [text for text in self.spellings(word) if not self.is_outside(text)]
+        return self.spellings(word)
+
+    def spellings(self, word: Word) -> list[str]:
         """A word as the host should resolve it, from each folder that the shell may have moved to."""
         if word.tilde or word.text.startswith("/"):
             return [word.text]
@@ -338,6 +361,7 @@ class LineCheck:
             self.rules.restrict([subject])
         if word.text.startswith(hazards.DISKS):
             self.findings.require_approval("it would overwrite a disk")
+        stays_inside = self.stays_inside(word, self.stood or [self.likely])
         for path in self.places(word):
             name = paths.shown(path, options) if path else ""
             if path and not self.confined and paths.is_control_file(path, options):
@@ -349,7 +373,7 @@ class LineCheck:
             subject = name and f"> {name}"
             if not (subject and not self.only_reading and self.rules.allowance([subject])):
                 self.doubt(f"it writes to {quoted(word.text)}", subject, subject)
-                if self.auto and path:
+                if self.auto and path and not (stays_inside and self.is_outside(path)):
                     self.auto.check_write(path)
 
     def places(self, word: Word) -> list[str | None]:

@@ -16,7 +16,7 @@ from teatro_lib.policy.words import Command, Line, Word, read_word
 
 UNUSUAL = "it uses unusual shell syntax"
 STRUCTURE = frozenset(
-    """program list pipeline subshell compound_statement negated_command if_statement elif_clause else_clause
+    """program list pipeline compound_statement negated_command if_statement elif_clause else_clause
     do_group case_statement case_item command_name concatenation string simple_expansion process_substitution
     variable_assignments herestring_redirect brace_expression unary_expression binary_expression
     parenthesized_expression variable_name special_variable_name number file_descriptor test_operator raw_string
@@ -106,6 +106,8 @@ class _Reader:
             case "for_statement":
                 line.assigned.append(self.text(node.children[1]) + "=$")
                 line.repeats = True
+            case "subshell":
+                line.has_subshell = True
             case "while_statement":
                 line.repeats = True
             case "word" | "regex" | "extglob_pattern" | "string_content":

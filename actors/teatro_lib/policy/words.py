@@ -49,7 +49,7 @@ class Line(Struct):
     """All that a line holds, at any depth. `reads` and `writes` are redirected files, and `assigned` is `NAME=value`.
 
     `unparsed` says why it may hold more commands than were found. `computes` names a construct, such as arithmetic,
-    in which bash may evaluate data as code. `repeats` is set by a loop.
+    in which bash may evaluate data as code. `repeats` is set by a loop, and `has_subshell` by `( )`.
     """
 
     commands: list[Command] = []
@@ -59,6 +59,7 @@ class Line(Struct):
     unparsed: str = ""
     computes: str = ""
     repeats: bool = False
+    has_subshell: bool = False
 
 
 @lru_cache(maxsize=1024)
