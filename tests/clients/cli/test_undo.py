@@ -53,6 +53,7 @@ def test_any_mix_of_changes_is_undone_exactly_and_git_is_untouched(stage):
         moves = [bash("; ".join(edits[:6])), call("write_file", path=f"made/{seed}", content="x")]
         chance.shuffle(moves)
         work(stage, *moves, bash("; ".join(edits[6:])))
+        eventually(lambda: not (project / ".git/config.sandbox").exists())  # The session closes just after its client.
         after = state_of(project)
         assert len(after.items() ^ before.items()) > 2
         for command, state in (("undo", before), ("redo", after), ("undo", before)):

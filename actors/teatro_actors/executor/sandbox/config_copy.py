@@ -5,11 +5,14 @@ link into a folder beside it, where the copy is mounted.
 """
 
 import contextlib
+import fcntl
 import os
+import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from teatro_actors.executor.sandbox.layout import Mount, Mounts
+from teatro_actors.executor.sandbox.local_remotes import redirects, remote_names
 from teatro_actors.executor.sandbox.stamps import Stamps
 from teatro_actors.executor.sandbox.trees import read_tree
 from teatro_lib.git import git_config
@@ -19,6 +22,7 @@ from teatro_lib.git.held import Held
 
 NAMES = ("config", "config.worktree")
 FOLDER_ENDING = ".sandbox"
+LOCK_TRIES = 20
 
 
 class Written(NamedTuple):
@@ -29,8 +33,10 @@ class Written(NamedTuple):
 
 
 class ConfigCopy:
-    def __init__(self, path: str, folder: str) -> None:
-        self._path, self.folder = path, folder
+    """`is_writable` says whether a command could write the folder at a remote's address."""
+
+    def __init__(self, path: str, folder: str, is_writable: Callable[[str], bool]) -> None:
+        self._path, self.folder, self._is_writable = path, folder, is_writable
         self._copy = f"{folder}/config"
         os.makedirs(folder)
         # The link is relative, so that a copy of the whole repository gets a config of its own.
@@ -39,6 +45,19 @@ class ConfigCopy:
         self._stamps = Stamps([path, self._copy])
         self._is_due = True
         self._remotes: set[str] = set()  # all that the config has had
+        self._lock = _share(os.path.dirname(path))
+
+    def close(self) -> None:
+        """Removes the empty folders beside the config, unless another sandbox, of any home, has a mount on them."""
+        if self._lock is None:
+            return
+        with contextlib.suppress(OSError):
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for name in NAMES:
+                with contextlib.suppress(OSError):
+                    os.rmdir(name + FOLDER_ENDING, dir_fd=self._lock)
+        os.close(self._lock)
+        self._lock = None
 
     def sync(self, may_run: Callable[[Entry], bool]) -> Written:
         """Carries over what commands have written, and then gives them the config as it stands."""
@@ -58,10 +77,10 @@ class ConfigCopy:
     def _carry_over(self, theirs: str, may_run: Callable[[Entry], bool]) -> Written:
         before, after = git_config.parse(self._agreed), git_config.parse(theirs)
         added, removed = _without(after, before), _without(before, after)
-        self._remotes |= _remotes(before)
+        self._remotes |= remote_names(before)
         held = Held(self._path, added=list(filter(may_run, added)), removed=list(filter(may_run, removed)))
-        for entry in added:
-            if _redirects_to_folder(entry, self._remotes, _remotes(after)) and entry not in held.added:
+        for entry in redirects(before, after, self._remotes, self._is_writable):
+            if entry not in held.added:
                 held.added.append(entry)
                 held.removed += [old for old in removed if (old.header, old.key) == (entry.header, entry.key)]
         added, removed = _without(added, held.added), _without(removed, held.removed)
@@ -81,7 +100,7 @@ class ConfigCopy:
 
 
 def config_mounts(copies: dict[str, str]) -> Mounts:
-    """Returns the mounts that show each config's copy. The empty folder that this needs stays, for other sessions."""
+    """Returns the mounts that show each config's copy. `ConfigCopy.close` removes the empty folder that this needs."""
     mounts: Mounts = {}
     for path, folder in copies.items():
         with contextlib.suppress(OSError):
@@ -90,6 +109,21 @@ def config_mounts(copies: dict[str, str]) -> Mounts:
         if os.path.isdir(path + FOLDER_ENDING) and not os.path.islink(path + FOLDER_ENDING):
             mounts |= {path + FOLDER_ENDING: Mount("write", folder), path: Mount("read", folder + ".link")}
     return mounts
+
+
+def _share(folder: str) -> int | None:
+    """Takes a shared lock on git's folder. It never blocks for long, since a command can lock that folder too."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError:
+        return None
+    for _ in range(LOCK_TRIES):
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return descriptor
+        time.sleep(0.001)
+    os.close(descriptor)
+    return None
 
 
 @contextlib.contextmanager
@@ -110,22 +144,6 @@ def _text(path: str) -> str | None:
     if file is None or file.mode == LINK or file.is_cut or len(file.content) > git_config.MAX_FILE_SIZE:
         return None
     return os.fsdecode(file.content)
-
-
-def _remotes(entries: list[Entry]) -> set[str]:
-    return {_subsection(entry) for entry in entries if (entry.section, entry.key) == ("remote", "url")}
-
-
-def _subsection(entry: Entry) -> str:
-    return entry.header.partition('"')[2].rpartition('"')[0]
-
-
-def _redirects_to_folder(entry: Entry, earlier_remotes: set[str], remotes: set[str]) -> bool:
-    """A push to a folder runs the hooks there, which a command may have written."""
-    is_folder = entry.value.startswith("file:") or ":" not in entry.value.partition("/")[0]
-    if entry.section == "remote" and entry.key in ("url", "pushurl"):
-        return is_folder and _subsection(entry) in earlier_remotes
-    return is_folder and entry.key in ("remote", "pushremote", "pushdefault") and entry.value not in {".", *remotes}
 
 
 def _programs(text: str, may_run: Callable[[Entry], bool]) -> list[Entry]:

@@ -4,10 +4,12 @@ import contextlib
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from teatro_actors.executor.sandbox.controls import Controls, Kind, pointer_target
 from teatro_actors.executor.sandbox.history import History, Origin, is_tracked_place
+from teatro_actors.executor.sandbox.local_remotes import may_write, redirects
 from teatro_actors.executor.sandbox.stamps import CLOCK_TICK_NS
 from teatro_actors.executor.sandbox.trees import Tree, read_tree
 from teatro_core.util.project import is_within
@@ -27,8 +29,8 @@ LFS_HOOK = re.compile(
 class Baseline:
     """Keeps a project's control files as the user has them, by root. A root that goes out of sight is remembered."""
 
-    def __init__(self, project: str, since: int) -> None:
-        self._project = project
+    def __init__(self, project: str, since: int, exposes: Callable[[str], bool]) -> None:
+        self._project, self._exposes = project, exposes
         self._since = self._accepted_at = since
         self._files: dict[str, dict[str, File]] = {}
         self._in_sight: set[str] = set()
@@ -90,9 +92,12 @@ class Baseline:
         if kind == "hooks" and old is None and is_lfs_hook(path, new):
             return None
         if kind == "config" and all(file is None or (file.mode != LINK and not file.is_cut) for file in (old, new)):
-            earlier, later = self._programs(path, old), self._programs(path, new)
-            added = [entry for entry in later if entry not in earlier]
-            removed = [entry for entry in earlier if entry not in later]
+            before, after = (git_config.parse(os.fsdecode(file.content)) if file else [] for file in (old, new))
+            local = redirects(before, after, set(), partial(may_write, config=path, exposes=self._exposes))
+            added = [entry for entry in after if entry in local or (self.may_run(path, entry) and entry not in before)]
+            replaced = {(entry.header, entry.key) for entry in local}
+            gone = [entry for entry in before if entry not in after]
+            removed = [entry for entry in gone if self.may_run(path, entry) or (entry.header, entry.key) in replaced]
             if not added and not (removed and path in self._in_sight):
                 return None
             if new:
@@ -104,10 +109,6 @@ class Baseline:
         if new and new.is_cut:
             return Held(path, aside=f"{path}.held-{os.urandom(3).hex()}{INERT}", replaces=stands), old
         return (Held(path, file=new, replaces=stands), old) if old or new else None
-
-    def _programs(self, path: str, file: File | None) -> list[git_config.Entry]:
-        entries = git_config.parse(os.fsdecode(file.content)) if file else []
-        return [entry for entry in entries if self.may_run(path, entry)]
 
     def may_run(self, path: str, entry: git_config.Entry) -> bool:
         return not git_config.is_harmless(entry) and not self._is_own_tree(path, entry)

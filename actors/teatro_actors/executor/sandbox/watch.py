@@ -19,6 +19,7 @@ from teatro_actors.executor.sandbox.controls import Controls, applies_without_tr
 from teatro_actors.executor.sandbox.history import History, Origin, is_tracked_place
 from teatro_actors.executor.sandbox.holding import Baseline, Plan, cover_missing, take_out, untracked_origins
 from teatro_actors.executor.sandbox.layout import user_home
+from teatro_actors.executor.sandbox.local_remotes import may_write
 from teatro_actors.executor.sandbox.mirror import Change, Mirror, Origins
 from teatro_actors.executor.sandbox.stamps import Stamps
 from teatro_actors.executor.sandbox.submodules import Submodules
@@ -66,13 +67,15 @@ class Watch:
         self._home, self._environment, self._copies = workspace.home, workspace.environment, copies
         self._project, self._folder = workspace.options.project, workspace.options.folder
         self.live_shells: dict[Shell, Sandbox] = {}
+        self._latest: Sandbox | None = None
+        self._is_closed = False
         self.controls = Controls()
         self._history: History | None = None
         self._mirrors: dict[str, Mirror] = {}
         self._configs: dict[str, ConfigCopy] = {}
         self._submodules = Submodules(self._environment)
         self._lingering: dict[Sandbox, Shell] = {}  # Each keeps a shell that is gone among the live ones.
-        self._baseline = Baseline(self._project, since=time.time_ns())
+        self._baseline = Baseline(self._project, since=time.time_ns(), exposes=self._could_write)
         self._waiting: list[Held] = []
         self._stale: list[str] = []  # held files that git has, so that the project's are out of date
         self._tracked_roots: list[str] = []
@@ -95,7 +98,7 @@ class Watch:
                 else:
                     del self.live_shells[shell]
 
-        self.live_shells[shell] = sandbox
+        self.live_shells[shell] = self._latest = sandbox
         shell.when_gone.append(release)
         # A check came just before this command. One in the middle of a short command would judge a state half made.
         if self._timer:
@@ -103,6 +106,8 @@ class Watch:
         self._timer = asyncio.get_running_loop().call_later(CHECK_SECONDS, self._check_again)
 
     def check(self) -> None:
+        if self._is_closed:  # The copies are gone, which would look like a command's deleting every hook.
+            return
         ended = [sandbox for sandbox in self._lingering if not sandbox.has_strays()]
         self._sync_configs()
         if self._submodules.changed() or self._stamps.changed():
@@ -140,6 +145,11 @@ class Watch:
             self._approved -= 1
 
     def close(self) -> None:
+        self._is_closed = True
+        if self._timer:
+            self._timer.cancel()
+        for copy in self._configs.values():
+            copy.close()
         for path in self._placeholders:
             with contextlib.suppress(OSError):
                 if os.path.realpath(path) == path and not os.path.getsize(path):
@@ -213,7 +223,8 @@ class Watch:
                 self._mirror(root, tree, untracked_origins)
             elif name in NAMES and os.path.isfile(root) and os.path.isfile(parent + "/HEAD"):
                 if root not in self._configs:
-                    self._configs[root] = ConfigCopy(root, f"{self._copies}/.git/{len(self._configs)}")
+                    is_writable = partial(may_write, config=root, exposes=self._could_write)
+                    self._configs[root] = ConfigCopy(root, f"{self._copies}/.git/{len(self._configs)}", is_writable)
                 self.controls.copies[root] = self._configs[root].folder
         self._sync_configs()
 
@@ -363,6 +374,10 @@ class Watch:
 
     def _is_exposed(self, path: str) -> bool:
         return not self._approved and any(sandbox.exposes(path) for sandbox in self.live_shells.values())
+
+    def _could_write(self, path: str) -> bool:
+        """A config is carried over late if the user's git has the lock, so the latest sandbox counts too."""
+        return any(sandbox and sandbox.exposes(path) for sandbox in (self._latest, *self.live_shells.values()))
 
     def _note(self, wording: str, paths: list[str]) -> None:
         if paths:

@@ -4,8 +4,12 @@ import sys
 
 import pytest
 
+from teatro_actors.executor.sandbox.config_copy import ConfigCopy
 from teatro_lib.git import held
 from tests.actors.executor.driver import until
+from tests.support.model import bash
+from tests.support.repository import start_repository, write
+from tests.support.stage import eventually
 
 REPOSITORY = "git init -q -b main; mkdir sub; echo a > sub/a; git add .; git commit -qm first"
 HINT = "unsandboxed: true"
@@ -426,6 +430,41 @@ def test_config_that_runs_nothing_is_written_and_the_rest_never_reaches_the_proj
     assert executor.as_user(f"cd {clone}; git remote get-url $(git config branch.top.remote)").startswith("/")
     executor.bash("cp -a . copy; git -C copy config user.name Other")
     assert executor.as_user(f"git -C {clone} config user.name") == "Grace\n"
+
+
+def test_a_new_remote_is_held_whole_if_a_command_could_write_its_hooks(confined):
+    confined.as_user(f"{REPOSITORY}; git remote add mine ./mine")
+    for address in ("planted", "/tmp/planted", "file:///tmp/planted", f"../{confined.session}/x", "/proc/self/cwd/x"):
+        assert "are held" in confined.bash(f"git remote add fork {address} && git config branch.main.remote fork")
+        assert "fork" not in confined.as_user("git config --local --list")
+    confined.bash("git remote add far /srv/shop.git; git remote add web https://example.org/shop")
+    assert confined.as_user("git remote") == "far\nmine\nweb\n"
+    confined.bash("git remote rename mine own")
+    assert confined.as_user("git remote get-url own") == "./mine\n"
+
+
+def test_the_folder_beside_the_config_goes_with_its_last_user(executor_with, tmp_path):
+    executor = executor_with("bubblewrap")
+    executor.as_user(REPOSITORY)
+    executor.bash("true")
+    config = executor.project / ".git/config"
+    other = ConfigCopy(str(config), str(tmp_path / "copy"), lambda address: False)  # As another home's would be.
+    other.close()
+    executor.bash("git config user.name Ada")
+    assert executor.as_user("git config user.name") == "Ada\n"
+    executor.leave()
+    eventually(lambda: not config.with_suffix(".sandbox").exists())
+
+
+def test_stopping_during_a_command_holds_none_of_the_users_hooks(own_stage, model):
+    stage = own_stage
+    start_repository(stage, {"a.txt": "one\n"})
+    write(stage.project, {".git/hooks/pre-push": "mine"})
+    model.play(bash("touch began; sleep 600"))
+    stage.start("--yolo", "go")
+    eventually((stage.project / "began").exists)
+    stage.run("daemon", "stop", "--all")
+    assert "pre-push" not in stage.run("trust", "--show").stdout
 
 
 def test_process_numbers_hold_while_the_protection_grows(executor_with):
