@@ -1,6 +1,9 @@
 """What follows a session to its worker."""
 
+import pytest
+
 from teatro.quality import preflight
+from teatro_lib.sandbox_support import available_mechanism
 from tests.support.model import bash
 from tests.support.repository import write
 
@@ -11,6 +14,13 @@ def test_a_session_remembers_its_label_until_it_is_brought_home(stage, model):
         stage.run(*flags, "--yolo", "look around")
     first, second, *at_home = map(str.strip, model.requests[-1].results)
     assert first == second != str(stage.user_home) and at_home == [str(stage.user_home)] * 2
+
+
+@pytest.mark.skipif(available_mechanism() != "bubblewrap", reason="auto needs bubblewrap")
+def test_a_session_that_goes_on_at_its_worker_says_that_its_level_drops(stage, model):
+    model.play("Done.")
+    stage.run("--on", "pair", "look around")
+    assert "level edits, not auto" in stage.run("--continue", "--approvals", "auto", "go on").stderr
 
 
 def test_the_checks_of_a_session_run_in_its_copy(stage, model):

@@ -26,6 +26,10 @@ from teatro_core.messages.tasks import Neighbour, TaskOptions
 from teatro_lib.policy.gate import SessionContext
 
 FromHost = OfferTools | HostNotice | HostQuestion | Synced | WorkerGone
+WORKER_LEVEL = (
+    "Approvals are at the level edits, not auto. This session runs on a worker, whose sandbox has not been probed. "
+    f"Use `--on {AT_HOME}` to be asked less."
+)
 
 
 class Place(NamedTuple):
@@ -54,6 +58,11 @@ def place_of(call: ToolCall, state: State, task: Task, catalogue: Catalogue) -> 
         return Place(address, catalogue.host_at(address), options, context, is_ready)
     context = SessionContext(state.folder, site.sandbox, granted, state.exported)
     return Place(site.worker, site.worker, at_site(options, site), context, is_ready)
+
+
+def level_notices(wanted: TaskOptions, given: TaskOptions) -> tuple[str, ...]:
+    """Says why `placed` has lowered the level, if it has. The client cannot know where the session last ran."""
+    return (WORKER_LEVEL,) if wanted.approvals != given.approvals else ()
 
 
 def placed(options: TaskOptions, state: State, neighbour: str = "") -> TaskOptions:

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Raw
 
 from teatro_actors.kernel.loop import compaction
-from teatro_actors.kernel.loop.hosting import placed
+from teatro_actors.kernel.loop.hosting import level_notices, placed
 from teatro_actors.kernel.loop.state import State
 from teatro_actors.kernel.loop.stimuli import Begin, Stop
 from teatro_actors.kernel.runtime.session import Session
@@ -80,7 +80,7 @@ class RequestHandler:
                     overview=start.overview,
                     images=start.images,
                     restored=self.store.restored_since_last_task(session),
-                    notices=start.notices,
+                    notices=start.notices + level_notices(start.options, options),
                 )
                 recorded += session.record(begin)
         except Exception:
