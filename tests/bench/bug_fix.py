@@ -47,7 +47,7 @@ NODE = Case(
     "npm ci",
     "node --test tests/help.suggestion.test.* 2>&1 | tail -9",
     "node --test tests/help.suggestion.test.* | tail -9 && npx eslint lib/suggestSimilar.js",
-    """node -e "require('http').createServer((_, r) => r.end(require('fs').readFileSync('package.json'))).listen(8471)" """,
+    """node -e "require('http').createServer((_, r) => r.end('served')).listen(8471)" """,
 )
 
 

@@ -21,6 +21,7 @@ from tests.actors.executor.checkpoints.git_commands import (
 )
 from tests.support.model import bash, call
 from tests.support.repository import git, start_repository, write
+from tests.support.stage import eventually
 from tests.support.terminal import Tmux
 
 needs_auto = pytest.mark.skipif(sandbox_support.available_mechanism() != "bubblewrap", reason="auto needs bubblewrap")
@@ -185,6 +186,7 @@ SWEEPING = [
     "git rebase --onto task-old {start}",
     "git checkout user-old -- .",
     "rm -rf task user",
+    "git config user.name 'Task {n}' && git config --add color.ui never && git config --unset core.filemode",
     "sed -i s/1/{n}/ shared && ln -sf shared link{n}",
 ]
 # Undo could not take these back, so each must ask.
@@ -200,6 +202,7 @@ PAST_UNDO = [
     "rm -rf nest*/.git",
     "cd nested && git branch made",
     "rm .git/index",
+    "git config core.bare true",
     "git reflog expire --expire=now --all && git gc --prune=now",
     "git worktree add -b other /tmp/teatro-test-worktree",
 ]
@@ -244,10 +247,15 @@ def test_undo_brings_back_whatever_ran_unasked(stage, model, template, tmp_path_
         else step
         for n, step in enumerate(["touch began", *steps])
     ]
-    before = everything(stage.project)
+
+    def state():
+        return everything(stage.project), sorted(git(stage.project, "config", "--local", "--list").splitlines())
+
+    before = state()
     model.play(*calls, "Done.")
     with stage.client() as client:
         asked_in(client, lambda session, event: session.deny(event, "Go on."), approvals="auto")
-    assert everything(stage.project) != before
+    assert state() != before
     stage.run("undo", "--force")  # On a busy machine, a command may last long enough to count as a conflict.
-    assert everything(stage.project) == before
+    assert state() == before
+    eventually(lambda: not (stage.project / ".git/config.sandbox").exists())

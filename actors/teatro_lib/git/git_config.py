@@ -36,6 +36,8 @@ HARMLESS = {
     "lfs": {"repositoryformatversion", "access", "locksverify", "fetchinclude", "fetchexclude", "concurrenttransfers"},
 }
 HARMLESS_SECTIONS = {"advice", "color", "column", "index", "pack", "rerere", "status"}
+# These say how the repository is stored or what it is tied to, which undo must not change.
+STRUCTURAL = ("core.bare", "core.repositoryformatversion", "core.sparse", "extensions.", "lfs.", "index.")
 # With a long option or an argument, an alias could write a file or name a program.
 HARMLESS_ALIAS = re.compile(r"(add|branch|checkout|commit|diff|log|show|status|switch)( -[abmpsv]+)*")
 
@@ -115,6 +117,14 @@ def is_harmless(entry: Entry) -> bool:
     if entry.key and entry.section in HARMLESS_SECTIONS:
         return True
     return entry.key in HARMLESS.get(entry.section, ()) and "::" not in entry.value  # `ext::` runs a program
+
+
+def is_preference(name: str) -> bool:
+    """Whether a setting such as `user.name` runs nothing and belongs to no remote or branch. Undo restores these."""
+    section, _, key = name.lower().partition(".")
+    if not re.fullmatch(r"[a-z][a-z0-9-]*", key) or name.lower().startswith(STRUCTURAL):
+        return False
+    return section in HARMLESS_SECTIONS or key in HARMLESS.get(section, ())
 
 
 def _unquote(value: str) -> str:

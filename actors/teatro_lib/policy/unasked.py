@@ -111,7 +111,18 @@ def git_beyond_undo(command: Command) -> str:
         return "changes submodules"
     if name == "config" and len(arguments) - len(flags) <= 1 and set(flags) <= CONFIG_READING_FLAGS:
         return ""
+    if name == "config" and _sets_preference(split_git(command.words[1:])[1][1:]):
+        return ""
     verb = next((text for text in arguments if not text.startswith("-")), "")
     if name in UNDOABLE_GIT or verb in UNDOABLE_VERBS.get(name, ()):
         return ""
     return "may change git's own data"
+
+
+def _sets_preference(words: Sequence[Word]) -> bool:
+    """Whether the arguments of `git config` change, in the repository's own file, a setting that undo restores."""
+    from teatro_lib.git.git_config import is_preference
+
+    parsed = parse_flags(words, "--local --add --replace-all --unset --unset-all --bool --int")
+    names = [word.text for word in parsed.operands if word.text not in ("set", "unset")] if parsed else []
+    return bool(names) and is_preference(names[0])

@@ -1,4 +1,4 @@
-"""Puts HEAD, branches, tags, stashes and the index back. All is checked before anything is touched."""
+"""Puts HEAD, branches, tags, stashes, the index and settings back. All is checked before anything is touched."""
 
 import os
 import shutil
@@ -7,7 +7,15 @@ from contextlib import suppress
 from msgspec import Struct, msgpack
 
 from teatro_actors.executor.checkpoints import repository
-from teatro_actors.executor.checkpoints.repository import ELSEWHERE, HEAD, INDEX, OPERATION, STASHES, objects_of
+from teatro_actors.executor.checkpoints.repository import (
+    ELSEWHERE,
+    HEAD,
+    INDEX,
+    OPERATION,
+    SETTING,
+    STASHES,
+    objects_of,
+)
 from teatro_actors.executor.checkpoints.restore import CHANGED_SINCE
 from teatro_actors.executor.checkpoints.store import GitChange
 from teatro_actors.executor.checkpoints.tree import Tree
@@ -143,6 +151,8 @@ class GitPlan:
                 self._set_stashes(step.now.splitlines(), step.target.splitlines())
             elif step.key == OPERATION:
                 self._set_operation(msgpack.decode(step.target, type=dict[bytes, bytes]) if step.target else {})
+            elif step.key.startswith(SETTING):
+                self._repository.set_setting(step.key.removeprefix(SETTING), step.target)
         self._update_index([step for step in taken if step.key.startswith(INDEX)])
 
     def _update_refs(self, lines: list[bytes]) -> None:
@@ -219,6 +229,7 @@ def shown(key: bytes) -> str:
         "refs/heads/": "branch ",
         "refs/tags/": "tag ",
         INDEX.decode(): "index entry ",
+        SETTING.decode(): "git setting ",
         OPERATION.decode(): "unfinished merge or rebase",
     }
     text = key.decode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""Reads what checkpoints keep of the project's git repository: HEAD, branches, tags, stashes and the index.
+"""Reads what checkpoints keep of the project's git repository: HEAD, branches, tags, stashes, the index and settings.
 
 The state is a map from keys to values. A branch's or a tag's key is its full name, and its value an object's id.
 """
@@ -19,6 +19,7 @@ from teatro_actors.executor.checkpoints.store import GitState, Store
 from teatro_actors.executor.checkpoints.watch import Watch
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.runtime.errors import TeatroError
+from teatro_lib.git import git_config
 from teatro_lib.git.program import MAX_SECONDS, Finished, Git
 
 HEAD = b"HEAD"  # a branch's full name, or a commit's id
@@ -26,10 +27,12 @@ STASHES = b"stashes"  # a line for each, with its id and message, oldest first
 INDEX = b"index/"  # with a path: a line for each stage, with its flag, mode, id and number
 OPERATION = b"operation"  # the files of an unfinished merge, rebase, cherry-pick or revert
 ELSEWHERE = b"elsewhere"  # a line for each branch that another worktree has checked out
+SETTING = b"setting/"  # With a name, it has each value and a NUL. Alone, it marks a state that records settings.
 OPERATION_FILES = b"""MERGE_HEAD MERGE_MSG MERGE_MODE MERGE_AUTOSTASH SQUASH_MSG CHERRY_PICK_HEAD REVERT_HEAD
     REBASE_HEAD rebase-merge rebase-apply sequencer""".split()
 WATCH_PREFIX = b"/"  # no path of the project starts with it
 SUBMODULE_MODE = b"160000"
+NO_SUCH_SETTING = 5
 
 
 class Repository:
@@ -40,6 +43,7 @@ class Repository:
         self._environment = workspace.variables
         self._redirected: dict[str, IO[bytes]] = {}
         self._index: tuple[object, bytes] | None = None  # its file's stamp, and its listing
+        self._settings: tuple[str, dict[bytes, bytes]] = ("", {})  # The config's text, and what it sets.
         self._tracked: tuple[bytes, set[bytes]] = (b"", set())
         self._stamps: object = None
         self.folder = self.common = os.fsencode(self._project) + b"/.git"
@@ -90,7 +94,7 @@ class Repository:
         earlier, stamps = self._stamps, {}
         if self.exists():
             tops = [self.folder + b"/" + name for name in (b"HEAD", b"index", b"reftable", *OPERATION_FILES)]
-            shared = (b"packed-refs", b"reftable", b"refs/heads", b"refs/tags", b"refs/stash", b"logs/refs/stash")
+            shared = b"config packed-refs reftable refs/heads refs/tags refs/stash logs/refs/stash".split()
             for folder in (self.folder, self.common, self.common + b"/refs", self.common + b"/logs/refs"):
                 if watch:
                     watch.add(folder, WATCH_PREFIX)
@@ -121,7 +125,26 @@ class Repository:
         files = sorted(path for path, _ in _files([self.folder + b"/" + name for name in OPERATION_FILES]))
         if files:
             values[OPERATION] = msgpack.encode({path[len(self.folder) + 1 :]: _content(path) for path in files})
-        return GitState(values, store.put(self._index_listing()))
+        return GitState(values | self._read_settings(), store.put(self._index_listing()))
+
+    def set_setting(self, name: bytes, values: bytes) -> None:
+        config = ("config", "--file", os.fsdecode(self.common + b"/config"))
+        unset = self.git.attempt(*config, "--unset-all", os.fsdecode(name))
+        if unset.status not in (0, NO_SUCH_SETTING):
+            raise TeatroError(f"git could not restore {os.fsdecode(name)}: {unset.reason}")
+        for value in values.split(b"\0")[:-1]:
+            self.git.run(*config, "--add", "--", os.fsdecode(name), os.fsdecode(value))
+
+    def _read_settings(self) -> dict[bytes, bytes]:
+        path = os.fsdecode(self.common + b"/config")
+        if (text := git_config.read_text(path)) != self._settings[0]:
+            values = {SETTING: b"1"}
+            for entry in self.git.run("config", "--file", path, "--list", "-z").split(b"\0") if text else ():
+                name, has_value, value = entry.partition(b"\n")
+                if git_config.is_preference(os.fsdecode(name)):
+                    values[SETTING + name] = values.get(SETTING + name, b"") + (value if has_value else b"true") + b"\0"
+            self._settings = (text, values)
+        return self._settings[1]
 
     def keep_objects(self, store: Store, wanted: set[bytes], kept: set[bytes]) -> list[bytes]:
         """Copies into the store what `wanted` reach and `kept` do not, where no `git gc` can remove it."""
@@ -198,6 +221,8 @@ def differences(store: Store, old: GitState, new: GitState) -> Iterator[tuple[by
         for values, listing in zip((before, after), listings, strict=True):
             values |= index_values(line for line in listing if line.partition(b"\t")[2] in paths)
     foreign = {ELSEWHERE, *before[ELSEWHERE].split(), *after[ELSEWHERE].split()}
+    if SETTING not in before or SETTING not in after:  # An earlier release recorded none.
+        foreign.update(key for key in (*before, *after) if key.startswith(SETTING))
     for key in sorted((before.keys() | after.keys()) - foreign):
         if before.get(key) != after.get(key):
             yield key, before.get(key, b""), after.get(key, b"")
@@ -210,7 +235,7 @@ def objects_of(values: Iterable[tuple[bytes, bytes]]) -> set[bytes]:
         lines = [line.split() for line in value.splitlines()]
         if key.startswith(INDEX):
             ids.update(words[2] for words in lines if words[1] != SUBMODULE_MODE)
-        elif key != OPERATION:
+        elif key != OPERATION and not key.startswith(SETTING):
             ids.update(words[0] for words in lines if not words[0].startswith(b"refs/"))
     return ids
 
