@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from teatro_core.messages import workers as w
 from teatro_core.messages.hosts import Site, Sync, Synced
-from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tasks import Prompting, TaskOptions
 from teatro_lib.running_task import RunningTask
 
 MAX_TEXT_LENGTH = 4_000  # What a worker says about a round is cut to this.
@@ -126,7 +126,7 @@ class Exchange:
 def _for_worker(options: TaskOptions) -> TaskOptions:
     """A worker needs the size of a model's window, and neither its address nor what runs at home."""
     models = tuple(replace(model, base_url="", options={}) for model in options.models[:1])
-    return replace(options, models=models, hosts=(), hooks=())
+    return replace(options, models=models, hosts=(), hooks=(), prompting=Prompting())
 
 
 def _is_plain_path(path: str) -> bool:

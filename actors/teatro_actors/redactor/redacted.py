@@ -11,7 +11,7 @@ from teatro_actors.redactor.screening import secret_places
 from teatro_core.messages import hosts, tasks, tools
 from teatro_core.messages.base import Message
 from teatro_core.messages.model import AskModel, ModelFailed
-from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.util.project import is_within
 from teatro_lib.secrets.engine import RedactionScope
 
@@ -54,10 +54,21 @@ def start(
         overview=overview,
         instructions=instructions,
         choice=choice,
-        options=replace(submit.options, missing=prepared.missing),
+        options=replace(
+            submit.options, missing=prepared.missing, prompting=_prompting(submit.options.prompting, scope)
+        ),
         images=submit.images,
         notices=tuple(scope.redact(_dropped(given)) for given in submit.attachments if given.skipped),
     )
+
+
+def _prompting(given: tasks.Prompting, scope: RedactionScope) -> tasks.Prompting:
+    if schema := given.output_schema:
+        schema = msgspec.json.encode(_by_value(msgspec.json.decode(schema), scope.redact)).decode()
+        if schema != given.output_schema:  # With a placeholder it would be another schema.
+            raise UsageError("The output schema holds a secret, which the model must not see. Take it out.")
+    system, appended = given.system and scope.redact(given.system), given.appended and scope.redact(given.appended)
+    return replace(given, system=system, appended=appended)
 
 
 def result(raw: tools.RawResult, options: tasks.TaskOptions, scope: RedactionScope) -> tools.CallResult:

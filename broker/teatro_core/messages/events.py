@@ -16,7 +16,7 @@ from teatro_core.messages.tools import Effect, Intent, ToolVerdict, Trait, Verdi
 Status = Literal["done", "failed", "stopped", "blocked", "cancelled", "interrupted"]
 CheckStatus = Literal["passed", "failed", "failed_before", "skipped"]
 Denial = Literal["refused", "declined", "declined_with_reason"]
-ReminderKind = Literal["general", "checks_failed", "worker_replaced"]
+ReminderKind = Literal["general", "checks_failed", "answer_misfit", "worker_replaced"]
 InternalCallKind = Literal[
     "direct",  # It is the one call of a task that asks no model.
     "staged",  # It fetches the changes that plan mode has staged.
@@ -409,7 +409,10 @@ class CheckResult(Record, frozen=True, kw_only=True):
 
 
 class TaskTerminated(Journaled, frozen=True, kw_only=True):
-    """A task's end. `misconfigured` marks a failure that a wrong key, address or model name caused."""
+    """A task's end. `misconfigured` marks a failure that a wrong key, address or model name caused.
+
+    `structured_json` is the answer as JSON text, if it fits the task's output schema.
+    """
 
     task: str
     status: Status
@@ -421,6 +424,7 @@ class TaskTerminated(Journaled, frozen=True, kw_only=True):
     tool_call_count: int = 0
     elapsed_ms: int = 0
     checks: tuple[CheckResult, ...] = ()
+    structured_json: str = ""
 
 
 class WorkerAssigned(Journaled, frozen=True, kw_only=True):

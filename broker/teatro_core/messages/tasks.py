@@ -28,6 +28,17 @@ class Neighbour(Record, frozen=True, kw_only=True):
     worker: str
 
 
+class Prompting(Record, frozen=True, kw_only=True):
+    """What a caller tells the model besides the goal. The redactor masks it before the kernel gets it.
+
+    `system` replaces Teatro's own prompt, and `appended` ends the prompt. `output_schema` is a JSON Schema, as text.
+    """
+
+    system: str | None = None
+    appended: str = ""
+    output_schema: str = ""
+
+
 class TaskOptions(Record, frozen=True, kw_only=True):
     """How one task runs. It is journaled, so it holds no secret. `models` are the choice and then its fallbacks.
 
@@ -60,6 +71,7 @@ class TaskOptions(Record, frozen=True, kw_only=True):
     beside: Neighbour | None = None
     lean: bool = False
     omitted_prompts: tuple[str, ...] = ()
+    prompting: Prompting = Prompting()
     skills: tuple[str, ...] = ()
     hooks: tuple[Hook, ...] = ()
     pinned_tools: tuple[str, ...] = ()

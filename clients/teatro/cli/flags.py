@@ -65,6 +65,10 @@ class TaskFlags(msgspec.Struct, frozen=True):
     dry_run: Annotated[bool, _flag("--dry-run", does="Show the changes as diffs, and apply none.")] = False
     skills: Annotated[list[str] | None, _value("--skill", of="NAME", does="Put a skill in the prompt.")] = None
     lean: Annotated[bool, _flag("--lean", does="A tiny prompt and bash alone, for small models.")] = False
+    system_prompt: Annotated[str | None, _value("--system-prompt", of="TEXT", does="Replace Teatro's prompt.")] = None
+    append_system_prompt: Annotated[
+        list[str] | None, _value("--append-system-prompt", of="TEXT", does="Add to the prompt.")
+    ] = None
     enable: Annotated[list[str] | None, _value("--enable", of="FEATURE", does="browser-control or browser.")] = None
     target_origins: Annotated[
         list[str] | None, _value("--target-origin", of="ORIGIN", does="A local app that the isolated browser may use.")
@@ -76,6 +80,8 @@ class TaskFlags(msgspec.Struct, frozen=True):
     ] = False
     yolo: Annotated[bool, _flag("-a", "--approve", "--yolo", does="Approve what would be asked.")] = False
     approvals: Annotated[ApprovalLevel | None, _value("--approvals", does="What runs unasked.")] = None
+    allow: Annotated[list[str] | None, _value("--allow", of="'TOOL PATTERN'", does="Run such calls unasked.")] = None
+    deny: Annotated[list[str] | None, _value("--deny", of="'TOOL PATTERN'", does="Refuse such calls.")] = None
     sandbox: Annotated[SandboxMode | None, _value("--sandbox", does="Where commands may write.")] = None
     on: Annotated[
         str | None, _value("--on", of="LABEL", does="Run this session's tools on such a worker, or: home.")
@@ -100,6 +106,9 @@ class TaskFlags(msgspec.Struct, frozen=True):
     as_json: Annotated[bool, _flag("--json", does="Print one JSON object at the end.")] = False
     as_jsonl: Annotated[bool, _flag("--jsonl", does="Print one event a line.")] = False
     format: Annotated[Format | None, _value("--format", does="The same, by name.")] = None
+    output_schema: Annotated[
+        str | None, _value("--output-schema", of="FILE", does="The answer is JSON that fits this JSON Schema.")
+    ] = None
     quiet: Annotated[bool, _flag("-q", "--quiet", does="Show no progress.")] = False
     verbose: Annotated[bool, _flag("-v", "--verbose", does="Show each call's whole input and output.")] = False
     show_tokens: Annotated[bool, _flag("--show-tokens", does="End with the tokens used and their cost.")] = False
@@ -118,10 +127,15 @@ class TaskFlags(msgspec.Struct, frozen=True):
         arguments = {name: getattr(self, name) for name in same} | {
             "rejoin": self.rejoin if self.new or self.rejoin else None,
             "lean": self.lean or None,
+            "append_system_prompt": "\n\n".join(self.append_system_prompt or ()) or None,
             "text_tools": self.text_tools or (self.tool_call_mode and self.tool_call_mode == "xml"),
             "attach": [_as_typed(path, self.folder) for path in self.attach or ()],
             "add_dirs": [_as_typed(path, self.folder) for path in self.add_dirs or ()],
         }
+        if self.output_schema is not None:
+            from teatro.config.output_schema import read_schema
+
+            arguments["output_schema"] = read_schema(_as_typed(self.output_schema, self.folder), self.folder)
         return cast(TaskArguments, arguments)
 
     def session_flags(self) -> dict[str, object]:

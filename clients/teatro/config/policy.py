@@ -1,8 +1,8 @@
 """Builds a task's policy from its settings and from each layer's policy.json. This runs in the client."""
 
 import os
-from collections.abc import Iterator
-from typing import Annotated, Literal
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
@@ -48,11 +48,15 @@ class BuiltPolicy(Struct, frozen=True):
     notices: tuple[str, ...] = ()
 
 
-def build_policy(loaded: Loaded) -> BuiltPolicy:
-    """Raises `UsageError` if a policy.json or a path pattern is wrong."""
+def build_policy(loaded: Loaded, overrides: Mapping[str, Any] | None = None) -> BuiltPolicy:
+    """Raises `UsageError` if a policy.json, a path pattern or a rule among a task's `overrides` is wrong."""
     tools = loaded.settings.tools
     home = os.path.realpath(loaded.environment.get("HOME") or os.path.expanduser("~"))
     rules = list(_configured_rules(loaded))
+    if overrides and (overrides.get("allow") or overrides.get("deny")):
+        from teatro.config.run_rules import run_rules
+
+        rules += run_rules(overrides)
     hidden = _path_patterns(tools.blocked_paths, loaded.source_of(("tools", "blockedPaths")), loaded.project, home)
     writable = []
     for layer in loaded.layers:

@@ -16,7 +16,7 @@ from teatro.config.resolved import Resolved
 from teatro_core.messages.model import Effort, Model, Protocol
 from teatro_core.messages.policy import ApprovalLevel
 from teatro_core.messages.sandbox import SandboxMode
-from teatro_core.messages.tasks import CompactLevel, Grant, TaskOptions
+from teatro_core.messages.tasks import CompactLevel, Grant, Prompting, TaskOptions
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
 from teatro_lib.settings.fields import Path, checked, find_field
@@ -24,6 +24,7 @@ from teatro_lib.settings.layers import Loaded, keep_restrictions, load_settings
 from teatro_lib.settings.providers import BARE_ADDRESS
 from teatro_lib.settings.schema import ModelEntry, ProviderEntry, Settings
 
+MAX_PROMPT_SIZE = 1_000_000
 TaskMode = Literal["agent", "code", "plan", "ask", "review", "chat", "auto"]
 SETTING_OF_FLAG: dict[str, Path] = {
     "provider": ("provider",),
@@ -55,6 +56,11 @@ class Overrides(TypedDict, total=False):
     mode: TaskMode | None
     dry_run: bool
     skills: Sequence[str] | None
+    system_prompt: str | None
+    append_system_prompt: str | None
+    output_schema: Any  # It is a JSON Schema as a mapping, or a type.
+    allow: Sequence[str] | None
+    deny: Sequence[str] | None
     max_turns: int | None
     budget: str | None
     compact: CompactLevel | None
@@ -84,10 +90,11 @@ def resolve_task(
         except UsageError as error:
             notices.append(f"The fallback {ref} is left out. {error}")
     models = tuple(build_model(loaded, choice, overrides, first=choice is first) for choice in chain.values())
-    built = build_policy(loaded)
+    built = build_policy(loaded, overrides)
     keep_restrictions(loaded)
     mode, mode_notice = choose_mode(settings.mode, bool(overrides.get("dry_run")), prompt)
     options = replace(task_options(loaded, models, built), mode=mode, dry_run=bool(overrides.get("dry_run")))
+    options = replace(options, prompting=_prompting(overrides))
     configured = [name for name, skill in settings.skills.items() if skill.enabled]
     if overrides.get("skills") and options.lean:
         raise UsageError("--lean leaves skills out. Give only one of it and --skill.")
@@ -112,7 +119,7 @@ def resolve_direct(
     loaded = chooser.loaded
     # A mode that changes nothing holds here too. No answer follows that could bring a plan up for approval.
     mode = choose_mode(loaded.settings.mode, bool(overrides.get("dry_run")), "")[0]
-    options = task_options(loaded, (), build_policy(loaded))
+    options = task_options(loaded, (), build_policy(loaded, overrides))
     keep_restrictions(loaded)
     options = replace(options, direct=tool, lean=False, mode="agent" if mode == "agent" else "ask")
     resolved = Resolved(options, build_grant((), chooser.keyring), settings=loaded.settings, layers=loaded.layers)
@@ -140,6 +147,21 @@ def resolve_grant(home: Home, options: TaskOptions, environment: Mapping[str, st
 
         grant = with_bridge_settings(grant, chooser.loaded.settings.tools.browser)
     return _with_mcp_servers(Resolved(options, grant), chooser.loaded).grant
+
+
+def _prompting(overrides: Mapping[str, Any]) -> Prompting:
+    system, appended, schema = overrides.get("system_prompt"), overrides.get("append_system_prompt") or "", ""
+    try:
+        size = len(f"{system or ''}{appended}".encode())
+    except UnicodeError:
+        raise UsageError("The system prompt holds bytes that are not UTF-8. Convert it to UTF-8.") from None
+    if size > MAX_PROMPT_SIZE:
+        raise UsageError(f"The system prompt is over {MAX_PROMPT_SIZE:,} bytes. Attach the rest as a file.")
+    if overrides.get("output_schema") is not None:
+        from teatro.config.output_schema import schema_text
+
+        schema = schema_text(overrides["output_schema"])
+    return Prompting(system=system, appended=appended, output_schema=schema)
 
 
 def _with_mcp_servers(resolved: Resolved, loaded: Loaded) -> Resolved:

@@ -21,6 +21,7 @@ SILENCE_SECONDS = 4
 RELAY_START_SECONDS = 30
 RELAY_RETURN_SECONDS = 5
 STDIN_AHEAD = 2**20
+FILE_FLAGS = ("--attach", "--output-schema")
 _INTERRUPTS = {
     signal.SIGINT: m.Interrupt("SIGINT"),
     signal.SIGTERM: m.Interrupt("SIGTERM"),
@@ -217,18 +218,17 @@ def _signal_pipe() -> int:
 
 
 def _carry_attachments(arguments: list[str]) -> tuple[list[str], list[m.FilePiece]]:
-    """A file named by `--attach` crosses if it is on this machine, and is otherwise looked for on the other."""
+    """A file that `FILE_FLAGS` name crosses if it is on this machine, and is otherwise looked for on the other."""
     end = arguments.index("--") if "--" in arguments else len(arguments)
-    words = [
-        part for word in arguments[:end] for part in (word.split("=", 1) if word.startswith("--attach=") else [word])
-    ]
-    if "--attach" not in words:
+    joined = tuple(f"{flag}=" for flag in FILE_FLAGS)
+    words = [part for word in arguments[:end] for part in (word.split("=", 1) if word.startswith(joined) else [word])]
+    if not set(FILE_FLAGS) & set(words):
         return arguments, []
     from teatro.sdk.inputs import MAX_INPUT_SIZE, TOO_LARGE
 
     pieces, room = [], MAX_INPUT_SIZE
     for position, word in enumerate(words[1:], 1):
-        if words[position - 1] == "--attach" and os.path.exists(path := os.path.expanduser(word)):
+        if words[position - 1] in FILE_FLAGS and os.path.exists(path := os.path.expanduser(word)):
             try:
                 with open(path, "rb") as file:
                     data = file.read(room + 1)

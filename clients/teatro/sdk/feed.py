@@ -32,6 +32,7 @@ class Feed:
         self.pending: dict[str, e.Prompt] = {}
         self.boot = boot  # the supervisor under which the running task was first seen
         self.grants: dict[str, Grant] = {}  # of the task that this client started
+        self.output_schemas: dict[str, object] = {}  # by task, as this client gave them
         self.skipped = page.after
         self._attempt = ""
         self._lengths: dict[type, int] = {}

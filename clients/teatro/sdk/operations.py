@@ -132,6 +132,11 @@ class Operations:
         """Starts a task, and returns the session's feed and the task's id."""
         goal = (inputs.checked_arguments if resolved and resolved.options.direct else inputs.checked_goal)(goal)
         resolved = resolved or self.resolve(goal, given)
+        if given.get("allow") or given.get("deny"):
+            from teatro.config.run_rules import check_tools
+
+            yield from self.connection.await_current_broker()
+            check_tools(given, [spec.definition.name for spec in (yield from self.tools())])
         report = yield from self._joined_session(resolved, given)
         if not resolved.options.direct and (kept := self._kept_choice(report, given)):
             resolved = self.resolve(goal, {**given, **kept})
@@ -175,6 +180,7 @@ class Operations:
         )
         feed = self._feed((yield from self.submit(submission, resolved)), follow=not detached)
         feed.grants[task], feed.boot = resolved.grant, self.connection.boot
+        feed.output_schemas[task] = given.get("output_schema")
         return feed, task
 
     def kept_arguments(self, resolved: Resolved, given: TaskArguments) -> Operation[dict[str, Any]]:
@@ -293,7 +299,7 @@ class Operations:
         for _ in range(next((count for count, event in enumerate(feed.queue, 1) if event is end), 0)):
             feed.queue.popleft()
         self.interrupt.awaited.discard(end.task)
-        return result_of(end, feed.info.id)
+        return result_of(end, feed.info.id, feed.output_schemas.get(end.task))
 
     def reply(self, feed: Feed, prompt: e.Prompt, request: r.Request) -> Operation[None]:
         """Answer a prompt, unless it has closed. A later prompt of its call has the same id, and must not get this."""

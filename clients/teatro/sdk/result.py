@@ -1,6 +1,9 @@
 """How a task ended."""
 
+from typing import Any
+
 from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from teatro_core.messages.base import Record
 from teatro_core.messages.events import CheckResult, TaskTerminated
@@ -35,13 +38,23 @@ class Result(Record, frozen=True):
     error: str | None = None
     exit_code: int = 0
     checks: tuple[CheckResult, ...] = ()
+    structured: Any = None  # It is the answer that fits the task's output schema.
     worktree: KeptWorktree | UnsetType = UNSET  # It is set if the task's worktree holds work.
 
 
-def result_of(end: TaskTerminated, session_id: int | None) -> Result:
+def result_of(end: TaskTerminated, session_id: int | None, output_schema: object = None) -> Result:
     status, used = "failed" if end.status == "interrupted" else end.status, end.usage
     total = used.prompt_tokens + used.completion_tokens
     usage = TotalUsage(used.prompt_tokens, used.completion_tokens, total, used.cached_tokens, used.cost_usd)
     code = UsageError.exit_code if end.misconfigured else EXIT_CODES[status]
     counts = (end.iteration_count, end.tool_call_count, end.elapsed_ms)
-    return Result(status, end.final, session_id, usage, *counts, end.error or None, code, end.checks)
+    result = Result(status, end.final, session_id, usage, *counts, end.error or None, code, end.checks)
+    if not end.structured_json:
+        return result
+    from teatro.config.output_schema import parse_answer
+
+    try:
+        return replace(result, structured=parse_answer(end.structured_json, output_schema))
+    except ValueError as error:
+        reason = f"The answer fits the type's JSON Schema, but the type refuses it: {error}"
+        return replace(result, status="failed", error=reason, exit_code=EXIT_CODES["failed"])

@@ -102,6 +102,7 @@ def test_json_describes_the_run(stage, model):
         "toolCallCount": 1,
         "error": None,
         "exitCode": 0,
+        "structured": None,
     }
 
 

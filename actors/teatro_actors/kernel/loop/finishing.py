@@ -1,9 +1,9 @@
-"""What stands between the model's answer and the task's end: staged changes, the checks, then the user's hooks.
+"""What stands between the model's answer and the task's end: its schema, staged changes, the checks, then the hooks.
 
 Each step yields the next events, or nothing once it is satisfied. A reminder sends the task back to the model.
 """
 
-from teatro_actors.kernel.loop import checks, hooks
+from teatro_actors.kernel.loop import checks, hooks, output_schema
 from teatro_actors.kernel.loop.internal_calls import internal_call
 from teatro_actors.kernel.loop.state import Task
 from teatro_core.messages import events as e
@@ -13,15 +13,15 @@ MAX_SENT_BACK = 3
 
 
 def advance(task: Task) -> list[e.JournaledEvent]:
-    return _settle_staged_changes(task) or checks.advance(task) or _run_end_hooks(task)
+    return output_schema.advance(task) or _settle_staged_changes(task) or checks.advance(task) or _run_end_hooks(task)
 
 
 def final_text(task: Task) -> str:
     """After a dry run, the answer ends with all that would have changed."""
-    staged = task.result_of("staged")
+    answer, staged = output_schema.fitting_json(task) or task.final or "", task.result_of("staged")
     if task.options.dry_run and staged and staged.diff:
-        return f"{task.final}\n\nDry run, so none of this was applied:\n\n````diff\n{staged.diff.rstrip()}\n````"
-    return task.final or ""
+        return f"{answer}\n\nDry run, so none of this was applied:\n\n````diff\n{staged.diff.rstrip()}\n````"
+    return answer
 
 
 def _settle_staged_changes(task: Task) -> list[e.JournaledEvent]:
@@ -53,4 +53,6 @@ def unmet(task: Task) -> str:
     """Says why a task that cannot be sent back again is not done."""
     result = task.result_of("taskEnd")
     decision, words = hooks.decision_of(result) if result else ("pass", "")
-    return f"A taskEnd hook still refuses: {words}" if decision == "deny" else checks.unmet(task)
+    if decision == "deny":
+        return f"A taskEnd hook still refuses: {words}"
+    return checks.unmet(task) or output_schema.unmet(task)

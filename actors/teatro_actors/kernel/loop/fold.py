@@ -153,6 +153,8 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
             return replace(task, notices=(*task.notices, event.text))
         case e.SystemReminder(kind="checks_failed"):
             return replace(task, final=None, repairs=(*task.repairs, task.call_count))
+        case e.SystemReminder(kind="answer_misfit"):
+            return replace(task, final=None, misfits=task.misfits + 1)
         case e.SystemReminder():
             sent_back = task.sent_back + (task.final is not None)
             return replace(task, reminders=(), final=None, cut_short=False, sent_back=sent_back)

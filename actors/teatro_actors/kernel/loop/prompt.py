@@ -39,7 +39,10 @@ MODES: dict[Mode, str] = {
 def system_prompt(options: TaskOptions, instructions: str) -> str:
     guidance = [lines for name, lines in GUIDANCE.items() if name not in options.omitted_prompts]
     system = LEAN if options.lean else "\n".join([IDENTITY, *guidance, PLACEHOLDERS])
-    return f"{system}\n\nFollow these instructions:\n\n{instructions}" if instructions else system
+    if options.prompting.system is not None:
+        system = options.prompting.system
+    parts = (system, instructions and f"Follow these instructions:\n\n{instructions}", options.prompting.appended)
+    return "\n\n".join(filter(None, parts))
 
 
 def context_for(options: TaskOptions, date: str, platform: str, goal: str) -> str:

@@ -12,6 +12,7 @@ from teatro_actors.kernel.loop import (
     hosting,
     limits,
     output_limit,
+    output_schema,
     prompt,
     recap,
     replies,
@@ -203,7 +204,10 @@ def _after_answer(state: State, task: Task, now: float) -> Events:
         return [e.UserMessage(text=task.queued[0])]
     if task.cut_short:
         return output_limit.ask_again(task) or [ended(task, "stopped", now, output_limit.reason_to_stop(state))]
-    return finishing.advance(task) or [replace(_concluded(task, now), checks=checks.results(task))]
+    if events := finishing.advance(task):
+        return events
+    end = _concluded(task, now)
+    return [replace(end, checks=checks.results(task), structured_json=output_schema.fitting_json(task))]
 
 
 def _before_request(state: State, task: Task, world: World) -> Events:
@@ -259,7 +263,7 @@ def _begin(state: State, begin: Begin, world: World) -> Events:
         attached=begin.attached,
         overview={key: text for key, text in begin.overview.items() if known.get(key) != text},
     )
-    return [*events, message, *hooks.hook_call(options, "taskStart", text=begin.goal)]
+    return [*events, message, *output_schema.announce(options), *hooks.hook_call(options, "taskStart", text=begin.goal)]
 
 
 def _after_failure(state: State, task: Task, failure: ModelFailed, now: float) -> Events:
@@ -282,10 +286,10 @@ def _refused(state: State, task: Task, reason: str, now: float) -> Events:
 
 
 def _concluded(task: Task, now: float) -> e.TaskTerminated:
+    unmet = finishing.unmet(task)
     task = replace(task, final=finishing.final_text(task))
     if task.blocked:
         return ended(task, "blocked", now, "\n".join(dict.fromkeys(task.blocked)))
-    unmet = finishing.unmet(task)
     return ended(task, "failed" if unmet else "done", now, unmet)
 
 

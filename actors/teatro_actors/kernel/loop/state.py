@@ -126,6 +126,7 @@ class Task(Struct, frozen=True):
     summarising: bool = False
     failed_tools: frozenset[str] = frozenset()  # Their latest calls failed, and nothing was edited since.
     sent_back: int = 0  # It counts the answers that were not accepted.
+    misfits: int = 0  # It counts those that went back because they did not fit the output schema.
     deferred_reminders: tuple[str, ...] = ()  # These wait for the next reply, so that no request is cancelled.
     repairs: tuple[int, ...] = ()  # It holds `call_count` at each answer that the checks sent back.
     notices: tuple[str, ...] = ()  # The user was told these after the answer.

@@ -68,5 +68,6 @@ def _piped() -> bytes | None:
 def _check(flags: TaskFlags) -> None:
     unfit = {"--mode": flags.mode not in (None, "review"), **flags.session_flags()}
     unfit |= {"--attach": flags.attach, "--jsonl": flags.chosen_format() == "jsonl"}
+    unfit["--output-schema"] = flags.output_schema
     if given := [flag for flag, is_given in unfit.items() if is_given]:
         raise UsageError(f"A review is a read-only task of its own with one report, so it takes no {given[0]}.")

@@ -71,6 +71,7 @@ def _check(flags: TaskFlags, objective: str) -> None:
         "--enable": flags.enable,
         **flags.session_flags(),
         "--memory": flags.memory,
+        "--output-schema": flags.output_schema,
     }
     if given := [flag for flag, is_given in unfit.items() if is_given]:
         raise UsageError(f"A QA run is a task of its own that keeps a report, so it takes no {given[0]}.")
