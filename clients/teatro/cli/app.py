@@ -10,9 +10,13 @@ from typing import Any
 
 import typer
 
+from teatro.calling_process import require_own_process
 from teatro.cli.command_names import names
+from teatro.cli.habits.matching import check_line
+from teatro.cli.habits.table import HABITS
 from teatro.cli.outcome import asks_for_json, before_dashes, exit_code_of
 from teatro.cli.typer_patch import convert_plainly
+from teatro.render.printing import warn
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.project import working_folder
 
@@ -37,7 +41,7 @@ def prepare() -> None:
 def plan(arguments: list[str]) -> Callable[[], int] | None:
     """Returns a function that runs the line, if that is one plain task. This changes nothing, and explains no error."""
     name, rest = _choose(arguments)
-    if name != DEFAULT or _host(arguments) is not None:
+    if name != DEFAULT or _host(arguments) is not None or _check_habits(name, rest, rest is arguments):
         return None
     details = {"guess": rest is arguments and "--" not in arguments, "only_plans": True}
     with load(name).make_context(name, rest, help_option_names=[], obj=details) as context:
@@ -64,6 +68,9 @@ def _parse_and_run(name: str, arguments: list[str], implied: bool, task: Callabl
     options = {"help_option_names": HELP, "obj": {"guess": implied and "--" not in arguments}, "max_content_width": 110}
     if implied and set(HELP) & set(before_dashes(arguments)):
         load(name).epilog = _overview()
+    for notice in () if task else _check_habits(name, arguments, implied):
+        require_own_process()  # A chat reads its line again there, and would repeat the notice.
+        warn(notice)
     try:
         code = task() if task else load(name).main(arguments, program, standalone_mode=False, **options)
     except typer.TyperException as error:
@@ -76,6 +83,15 @@ def _parse_and_run(name: str, arguments: list[str], implied: bool, task: Callabl
     except typer.Abort:
         raise KeyboardInterrupt from None
     return code if isinstance(code, int) else 0
+
+
+def _check_habits(name: str, arguments: list[str], implied: bool) -> list[str]:
+    if name not in HABITS or set(HELP) & set(before_dashes(arguments)):
+        return []
+    commands = (load(name), *getattr(load(name), "commands", {}).values())
+    options = (option for command in commands for option in command.params if option.param_type_name == "option")
+    valued = {flag for option in options if not option.is_flag for flag in option.opts}
+    return check_line("" if implied else name, arguments, valued)
 
 
 def _host(arguments: list[str]) -> int | None:
@@ -91,8 +107,6 @@ def _has_host_option(command: Any) -> bool:
 
 
 def _run_on_host(arguments: list[str], at: int) -> int:
-    from teatro.calling_process import require_own_process
-
     require_own_process()
     from teatro.cli.host_flag import run_on_host
 

@@ -6,6 +6,7 @@ import typer
 
 from teatro.cli.commands.exec import WorktreeFlag, start
 from teatro.cli.flags import TaskFlags, with_task_flags
+from teatro.cli.suggestions import check_loose_pattern
 
 app = typer.Typer(add_completion=False)
 
@@ -19,4 +20,5 @@ def chat(
     flags: TaskFlags,
 ) -> int:
     """Chat in the terminal. `teatro` alone does the same."""
+    check_loose_pattern(flags, goal or [])
     return start(" ".join(goal or ()), flags, chat=True, worktree=worktree)

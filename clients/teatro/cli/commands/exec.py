@@ -16,7 +16,7 @@ from teatro.cli.follow import follow
 from teatro.cli.outcome import CANCELLED
 from teatro.cli.output import Output, Style, style_of
 from teatro.cli.piped import read_piped
-from teatro.cli.suggestions import check_habits, check_near_miss
+from teatro.cli.suggestions import check_flags, check_loose_pattern, check_near_miss
 from teatro.config.resolved import Resolved
 from teatro.sdk.operations import Follow, Operations
 from teatro.sdk.result import Result
@@ -46,6 +46,7 @@ def run_task(
     """Run one task, and print its answer."""
     if context.obj["guess"] and not chat:
         check_near_miss(goal or [], command_names.names())
+    check_loose_pattern(flags, goal or [])
     if context.obj.get("only_plans"):
         return None if chat or worktree or pr else _planned(" ".join(goal or ()), flags)
     is_bare = context.obj["guess"] and not goal and not flags.chosen_format() and not flags.no_interaction
@@ -62,7 +63,7 @@ def _planned(text: str, flags: TaskFlags) -> Callable[[], int] | None:
 def start(
     text: str, flags: TaskFlags, chat: bool, worktree: bool = False, pr: bool = False, resolved: Resolved | None = None
 ) -> int:
-    check_habits(flags)
+    check_flags(flags, text)
     if flags.sessions:
         from teatro.cli.commands.sessions import list_sessions
 
@@ -83,6 +84,8 @@ def start(
 def _chat(text: str, flags: TaskFlags, worktree: bool) -> int:
     if flags.detach or flags.chosen_format() not in (None, "text"):
         raise UsageError('--detach, --json and --jsonl are for one task. Give its goal: teatro --json "goal"')
+    if flags.output_schema is not None:
+        raise UsageError('--output-schema is for one task. Give its goal: teatro --output-schema FILE "goal"')
     calling_process.require_own_process()
     from teatro.chat.launch import open_chat
     from teatro.chat.options import ChatOptions
