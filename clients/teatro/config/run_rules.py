@@ -36,6 +36,10 @@ def _rule(action: Literal["deny", "allow"], entry: str) -> Rule:
     tool, pattern = [*entry.split(maxsplit=1), "", ""][:2]
     if not tool or any(mark in tool for mark in "(,"):
         raise UsageError(f"--{action} cannot read {entry[:80]!r}. {_form(action)}")
+    if tool.startswith("mcp__"):
+        raise UsageError(
+            f"--{action} {entry[:80]!r}: an MCP tool's name is SERVER__TOOL here, with no mcp__ before it."
+        )
     if "*" in pattern and not pattern.startswith("re:"):
         raise UsageError(f"--{action} {entry[:80]!r}: a pattern has no wildcards. Write a prefix, or a regex after re:")
     try:

@@ -102,6 +102,7 @@ def test_rules_hold_for_one_run(stage, model):
         ("Bash(git *)", "Give one tool"),
         ("bash,grep", "Give one tool"),
         ("Bash git", "tool for that is bash"),
+        ("mcp__github__merge", "SERVER__TOOL"),
         ("bash git *", "no wildcards"),
         ("bash re:(", "not a valid RE2"),
         ("bash git\u200b push", "invisible"),

@@ -59,11 +59,11 @@ def check_line(command: str, arguments: list[str], valued: Collection[str]) -> l
     if not any(part.habit and part.habit.kind == "refusal" for part in found):
         return [_advice(part) for part in found if part.habit and part.habit.kind == "notice"]
     lines = ["Nothing was run, since this line is written for another agent.", *(f"  {_advice(x)}" for x in found)]
+    if command in TASK_LINES and not any(word.startswith("-") for word in arguments):
+        lines.append(f"To send this as a goal: {_shown(['teatro', '--', *arguments])}")
     if command in TASK_LINES and all(part.own is not None and part.own[:1] != ["teatro"] for part in parts):
         words = [word for part in parts for word in part.own or ()] + arguments[len(head) :]
         lines.append(f"Run: {_shown(['teatro', *filter(None, [command]), *words])}")
-    if command in TASK_LINES and not any(word.startswith("-") for word in arguments):
-        lines.append(f"To send this as a goal: {_shown(['teatro', '--', *arguments])}")
     raise UsageError("\n".join(lines))
 
 
@@ -86,7 +86,7 @@ def _parts(habits: tuple[Habit, ...], words: list[str], valued: Collection[str])
             part = Found(None, value, value)
         yield part
         at += len(part.typed)
-        expects_command = expects_command and is_flag
+        expects_command = expects_command and (is_flag or part.own == [])
 
 
 def _match(habit: Habit, words: list[str], at: int) -> Found | None:
