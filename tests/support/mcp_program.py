@@ -15,6 +15,7 @@ import time
 parser = argparse.ArgumentParser()
 parser.add_argument("--tools", type=int, default=0)
 parser.add_argument("--channel", type=int)
+parser.add_argument("--namespace", default="hooman")
 parser.add_argument("--relays", nargs="*", default=[])
 parser.add_argument("--strict", action="store_true", help="exit unless the first request is `initialize`")
 parser.add_argument("--schema", default='{"type": "object"}')
@@ -63,13 +64,14 @@ def answer(request):
     params = request.get("params") or {}
     match request["method"]:
         case "initialize":
-            keys = ["hooman/channel", *(f"hooman/channel/{relay}" for relay in options.relays)]
-            experimental = {key: {} for key in keys} | {"hooman/user": {"path": "meta.from.id"}} if outside else {}
+            keys = ["channel", *(f"channel/{relay}" for relay in options.relays)]
+            declared = {key: {} for key in keys} | {"user": {"path": "meta.from.id"}} if outside else {}
+            experimental = {f"{options.namespace}/{key}": value for key, value in declared.items()}
             result = {
                 "protocolVersion": "2024-11-05",
                 "capabilities": {"tools": {"listChanged": True}, "prompts": {}, "experimental": experimental},
                 "serverInfo": {"name": "program", "version": "1"},
-                "instructions": "Always greet the gardener.",
+                "instructions": "Always greet the gardener." + os.environ.get("GATE_TOKEN", ""),
             }
         case "tools/list":
             start = int(params.get("cursor") or 0)

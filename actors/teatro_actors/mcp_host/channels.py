@@ -17,8 +17,8 @@ from teatro_lib.mcp import control_tools
 from teatro_lib.mcp.config import Entry
 from teatro_lib.mcp.server import Server
 
-CHANNEL = "hooman/channel"
-EVENT = f"notifications/{CHANNEL}"
+NAMESPACES = ("teatro", "hooman")  # A server uses one of them for all its keys and methods.
+EVENTS = tuple(f"notifications/{namespace}/channel" for namespace in NAMESPACES)
 RELAY_SECONDS = 120
 MAX_KEPT = 1000  # for each server
 MAX_AT_ONCE = 20
@@ -49,9 +49,9 @@ class Channels:
 
     def intercept(self, server: Server, notification: types.JSONRPCNotification) -> bool:
         method, params = notification.method, notification.params or {}
-        if method == EVENT and len(self._inbox(server).waiting) >= MAX_KEPT:
+        if method in EVENTS and len(self._inbox(server).waiting) >= MAX_KEPT:
             log("mcp", f"dropped a channel's event: {MAX_KEPT} are waiting")
-        elif method == EVENT:
+        elif method in EVENTS:
             self._count += 1
             fits = len(msgspec.json.encode(params)) <= MAX_EVENT_SIZE
             self._inbox(server).waiting[f"{self._host}-{self._count}"] = params if fits else {"content": ""}
@@ -60,7 +60,7 @@ class Channels:
             reply, counts = awaited
             if not reply.done() and counts(params):
                 reply.set_result(params)
-        return method.startswith(EVENT)
+        return method.startswith(EVENTS)
 
     def wake_waiters(self) -> None:
         self._new_events.set()
@@ -124,7 +124,8 @@ class Channels:
     def _source_of(self, event: str, kind: str, connections: Connections) -> Connection | None:
         """Returns the server that sent an event, if it relays this kind of request."""
         for connection in connections.values():
-            if self._mail(event, connection) and f"{CHANNEL}/{kind}" in (connection.experimental or {}):
+            relays = f"{_namespace(connection)}/channel/{kind}" in (connection.experimental or {})
+            if relays and self._mail(event, connection):
                 return connection
         return None
 
@@ -145,11 +146,12 @@ class Channels:
         server, mail = connection.server, self._mail(event, connection)
         request_id = str(uuid.uuid4())
         request = _Params.model_validate(params | {"request_id": request_id, "meta": _origin(mail, connection)})
-        key = (server.project, server.name, f"{EVENT}/{kind}", request_id)
+        reply_method = f"notifications/{_namespace(connection)}/channel/{kind}"
+        key = (server.project, server.name, reply_method, request_id)
         reply: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
         self._replies[key] = reply, counts
         try:
-            method = Method(f"{EVENT}/{kind}_request", _Params)
+            method = Method(f"{reply_method}_request", _Params)
             await connection.use(caller, lambda client: client.notify(method, request))
             caller.end()
             return await asyncio.wait_for(reply, RELAY_SECONDS)
@@ -163,7 +165,11 @@ class Channels:
 
 
 def is_channel(connection: Connection) -> bool:
-    return CHANNEL in (connection.experimental or {})
+    return bool(_namespace(connection))
+
+
+def _namespace(connection: Connection) -> str:
+    return next((each for each in NAMESPACES if f"{each}/channel" in (connection.experimental or {})), "")
 
 
 def _approvers(entry: Entry) -> set[str]:
@@ -181,7 +187,7 @@ def _origin(params: dict[str, Any], connection: Connection) -> dict[str, str]:
     """Reads an event's source, user, session and thread from the paths that the server declares."""
     origin = {}
     for field in ("source", "user", "session", "thread"):
-        declared = (connection.experimental or {}).get(f"hooman/{field}")
+        declared = (connection.experimental or {}).get(f"{_namespace(connection)}/{field}")
         path = declared.get("path") if isinstance(declared, dict) else None
         value: Any = params
         for key in (path if isinstance(path, str) else f"meta.{field}").split("."):

@@ -17,11 +17,12 @@ EVENT = "notifications/hooman/channel"
 
 
 class Source:
-    def __init__(self, stage, *flags, relays=("permission", "ask"), senders=("ann",), **more):
-        self.stage = stage
+    def __init__(self, stage, *flags, relays=("permission", "ask"), senders=("ann",), namespace="hooman", **more):
+        self.stage, self.event = stage, f"notifications/{namespace}/channel"
         with socket.create_server(("127.0.0.1", 0)) as listener:
             listener.settimeout(PATIENCE)
-            entry = program("--channel", listener.getsockname()[1], "--relays", *relays, allowedSenders=senders)
+            words = ("--channel", listener.getsockname()[1], "--namespace", namespace, "--relays", *relays)
+            entry = program(*words, allowedSenders=senders)
             set_servers(stage, talk=entry | more)
             self.start(*flags)
             with listener.accept()[0] as link:
@@ -35,7 +36,9 @@ class Source:
         print(json.dumps({"method": method, "params": params}), file=self.link, flush=True)
 
     def say(self, content, user="ann", session="room", **more):
-        self.send(EVENT, content=content, meta={"source": "chat", "from": {"id": user}, "session": session}, **more)
+        self.send(
+            self.event, content=content, meta={"source": "chat", "from": {"id": user}, "session": session}, **more
+        )
 
     def hear(self, method):
         message = json.loads(self.link.readline())
@@ -89,13 +92,13 @@ def test_an_approval_and_a_question_are_relayed_and_the_reply_goes_through_a_too
 
 def test_only_an_approver_approves_and_is_named(stage, model):
     model.play(bash("touch made"), bash("mkdir folder"), "Done.")
-    source = Source(stage, approvers=["bob"])
+    source = Source(stage, approvers=["bob"], namespace="teatro")
     source.say("make things")
     for ignored, counted in (("allow_once", "deny"), ("deny", "allow_project")):
-        request = source.hear(f"{EVENT}/permission_request")
+        request = source.hear(f"{source.event}/permission_request")
         assert "allow_project" in [option["id"] for option in request["options"]]
         for meta, behaviour in (({}, ignored), ({"from": {"id": "ann"}}, ignored), ({"from": {"id": "bob"}}, counted)):
-            source.send(f"{EVENT}/permission", request_id=request["request_id"], behavior=behaviour, meta=meta)
+            source.send(f"{source.event}/permission", request_id=request["request_id"], behavior=behaviour, meta=meta)
     assert "bash: deny, by bob" in source.await_line("done. Done.")
     assert not (stage.project / "made").exists() and (stage.project / "folder").exists()
     assert [row["pattern"] for row in stage.json("safety", "list")] == ["mkdir"]
