@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -24,7 +25,7 @@ from teatro_core.runtime.errors import UsageError
 from teatro_core.transport.actor import Boot
 from teatro_core.util.files import write_text
 from teatro_lib.mcp import control_tools
-from teatro_lib.mcp.server import Server, servers_of
+from teatro_lib.mcp.server import Server, instructions_file, instructions_note, servers_of
 from teatro_lib.toolkit.host import ToHost, ToolHost
 from teatro_lib.toolkit.spec import describe, parse_arguments
 from teatro_lib.toolkit.text import ToolError
@@ -48,7 +49,7 @@ class McpHost(ToolHost):
         self._callers: set[Caller] = set()
         self._offers: dict[str, OfferTools] = {}
         self._reported_failures: dict[str, set[str]] = {}  # by task, the servers of whose failure its user has heard
-        self._cached_prompts: dict[str, tuple[control_tools.Prompt, ...]] = {}
+        self._cached: dict[str, str] = {}
 
     def close(self, deliberate: bool) -> None:
         super().close(deliberate)
@@ -133,7 +134,10 @@ class McpHost(ToolHost):
             case control_tools.RelayQuestion():
                 return await self._channels.answer(request, connections, caller)
             case control_tools.Status():
-                await asyncio.gather(*(connection.settled.wait() for connection in connections.values()))
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(request.seconds):
+                        for name in request.servers or connections:
+                            await self._connection(caller.task, name).settled.wait()
                 return [_status(connection) for connection in connections.values()]
         return None
 
@@ -146,11 +150,17 @@ class McpHost(ToolHost):
         for task in connection.tasks & self.contexts.keys():
             self._offer(self.contexts[task])
         self._channels.wake_waiters()
-        path = control_tools.prompts_file(self.home, connection.server.project, connection.server.name)
-        if connection.state == "ready" and self._cached_prompts.get(path) != connection.prompts:
-            self._cached_prompts[path] = connection.prompts
-            with contextlib.suppress(UsageError):  # a full disk costs only the slash commands
-                write_text(path, msgspec.json.encode(connection.prompts).decode(), private=True)
+        if connection.state == "ready":
+            server = connection.server
+            prompts = msgspec.json.encode(connection.prompts).decode()
+            self._cache(control_tools.prompts_file(self.home, server.project, server.name), prompts)
+            self._cache(instructions_file(self.home, server), connection.instructions)
+
+    def _cache(self, path: str, text: str) -> None:
+        if self._cached.get(path) != text or not os.path.exists(path):
+            self._cached[path] = text
+            with contextlib.suppress(UsageError):  # A full disk costs only what is offered before a server is ready.
+                write_text(path, text, private=True)
 
     def _offer(self, context: TaskContext) -> None:
         connections, direct = self._pool.of(context.task).values(), context.options.direct
@@ -159,8 +169,9 @@ class McpHost(ToolHost):
         for connection in connections:
             name, told = connection.server.name, self._reported_failures.setdefault(context.task, set())
             tools += [] if direct in REQUESTS else [offered.spec for offered in connection.tools.values()]
-            if connection.instructions:
-                notes.append(f"The MCP server {name} says of its tools:\n{connection.instructions}")
+            instructions = instructions_note(connection.server, connection.instructions)
+            if connection.instructions and not any(instructions in use.note for use in context.options.hosts):
+                notes.append(instructions)
             if connection.state == "starting" and connection.settled.is_set():
                 notes.append(f"The MCP server {name} is still starting. Its tools come when it is ready.")
             if connection.problem and not connection.tools:

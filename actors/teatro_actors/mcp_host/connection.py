@@ -331,7 +331,7 @@ class Connection:
 
     def _how_to_sign_in(self) -> str:
         if any(header.lower() == "authorization" for header in self.server.entry.headers):
-            return "It does not accept the Authorization header that mcp.json gives it."
+            return "It does not accept the Authorization header that its entry gives it."
         return f"It needs a sign-in: run `teatro mcp auth {self.server.name}`."
 
 

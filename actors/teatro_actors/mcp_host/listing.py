@@ -68,7 +68,7 @@ async def list_tools(server: Server, client: Client) -> dict[str, OfferedTool]:
 
     capabilities, offered, size = client.server_capabilities, {}, 0
     tools = await all_pages(client.list_tools, "tools") if capabilities.tools is not None else []
-    for tool in tools:
+    for tool in filter(lambda each: _is_enabled(each.name, server), tools):
         name, schema = tool_name(server.name, tool.name), json.dumps(tool.input_schema)
         if (size := size + len(schema) + len(tool.description or "")) > MAX_LIST_SIZE:
             raise TeatroError(f"Its list of tools is past the limit of {MAX_LIST_SIZE >> 20} MB.")
@@ -85,6 +85,11 @@ async def list_tools(server: Server, client: Client) -> dict[str, OfferedTool]:
         offered.setdefault(listing.definition.name, OfferedTool(listing, "list_resources"))
         offered.setdefault(reading.definition.name, OfferedTool(reading, "read_resource"))
     return offered
+
+
+def _is_enabled(tool: str, server: Server) -> bool:
+    wanted, unwanted = server.entry.enabled_tools, server.entry.disabled_tools
+    return any(fnmatchcase(tool, each) for each in wanted) and not any(fnmatchcase(tool, each) for each in unwanted)
 
 
 async def list_prompts(client: Client) -> tuple[Prompt, ...]:

@@ -1,7 +1,7 @@
 """Reads and checks the servers that each layer's mcp.json names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -46,6 +46,8 @@ class Entry(_Section, frozen=True):
     disabled: bool = False
     sandbox: bool | None = None  # By default only a project's own servers are confined.
     timeout_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 600
+    enabled_tools: tuple[str, ...] = ("*",)
+    disabled_tools: tuple[str, ...] = ()
     read_only_tools: tuple[str, ...] = ()
     allowed_senders: tuple[str | int, ...] = ()
     approvers: tuple[str | int, ...] = ()
@@ -60,13 +62,17 @@ class Entry(_Section, frozen=True):
 
 
 class Configured(Struct, frozen=True):
-    """Holds a server's name and entry, or the `problem` that keeps it from starting."""
+    """Holds a server's name and entry, or the `problem` that keeps it from starting.
+
+    An entry that `is_foreign` came in another agent's form, and has its variables filled in already.
+    """
 
     name: str
     source: str
     entry: Entry = Entry()
     problem: str = ""
     trusted: bool = True
+    is_foreign: bool = False
 
 
 def slug(name: str) -> str:
@@ -80,6 +86,8 @@ def checked_entry(written: object) -> Entry:
     except msgspec.ValidationError as error:
         keys = f" The keys are: {', '.join(Entry.__struct_encode_fields__)}." if "unknown field" in str(error) else ""
         raise UsageError(f"{str(error).replace('$.', '')}.{keys}") from None
+    if entry == Entry(disabled=True):  # This turns off a server that another file sets up.
+        return entry
     if bool(entry.command) == bool(entry.url):
         raise UsageError("Give it either a command or a url.")
     if (entry.transport == "stdio") != bool(entry.command):
@@ -108,8 +116,7 @@ def configured_servers(layers: Iterable[Layer]) -> dict[str, Configured]:
     return found
 
 
-def find_server(layers: Iterable[Layer], name: str) -> Configured:
-    servers = configured_servers(layers)
+def find_server(servers: Mapping[str, Configured], name: str) -> Configured:
     if slug(name) not in servers:
         known = ", ".join(each.name for each in servers.values())
         raise NotFoundError(f"There is no MCP server named {name!r}. {f'There are: {known}.' if known else ''}".strip())

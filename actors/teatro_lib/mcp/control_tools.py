@@ -19,7 +19,13 @@ SEPARATOR = "\x1e"
 
 
 class Status(Arguments, frozen=True):
-    """Answers with a `ServerStatus` for each of the task's servers, once none is starting or patience has run out."""
+    """Answers with a `ServerStatus` for each of the task's servers, once none is starting or patience has run out.
+
+    With `servers` it waits only for those, and with `seconds` no longer than that.
+    """
+
+    servers: tuple[str, ...] = ()
+    seconds: float | None = None
 
 
 class SignIn(Arguments, frozen=True):

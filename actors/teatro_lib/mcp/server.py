@@ -1,8 +1,11 @@
 """An MCP server that is ready to start, as a client describes it to the MCP host."""
 
+import hashlib
+
 import msgspec
 
 from teatro_core.messages.tasks import TaskOptions
+from teatro_core.runtime.home import Home
 from teatro_lib.mcp.config import Entry
 
 ADDRESS = "mcp"
@@ -27,3 +30,14 @@ class Server(msgspec.Struct, frozen=True):
 def servers_of(settings: bytes) -> tuple[Server, ...]:
     """Decodes the servers from the settings that a client sent for this host."""
     return msgspec.msgpack.decode(settings, type=tuple[Server, ...]) if settings else ()
+
+
+def instructions_file(home: Home, server: Server) -> str:
+    """Names the file that caches a server's instructions, so that a task can give them without waiting for it."""
+    entry = server.entry
+    identity = msgspec.msgpack.encode((server.project, server.name, entry.command, entry.args, entry.url))
+    return home.file("cache", "mcp-instructions", hashlib.blake2b(identity, digest_size=16).hexdigest())
+
+
+def instructions_note(server: Server, instructions: str) -> str:
+    return f"The MCP server {server.name} says of its tools:\n{instructions}"

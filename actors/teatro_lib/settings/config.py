@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from teatro_core.runtime.errors import NotFoundError, UsageError
+from teatro_core.util.values import names_secret
 from teatro_lib.settings.edit import Scope, editing
 from teatro_lib.settings.fields import Field, Path, Section, choices, dotted, find_field, flatten, value_at
 from teatro_lib.settings.layers import Loaded
@@ -118,3 +119,10 @@ def shadow_notice(loaded: Loaded, scope: Scope, path: Path) -> str | None:
     if layers and all(layer.directory != scope.directory for layer in layers):
         return f"Here {dotted(path)} is still decided by {loaded.source_of(path)}."
     return None
+
+
+def without_secrets(value: Any, name: str = "") -> Any:
+    """A reference to a variable stays in sight, since it tells what the project would get."""
+    if isinstance(value, dict):
+        return {inner: without_secrets(part, inner) for inner, part in value.items()}
+    return MASK if isinstance(value, str) and names_secret(name) and "$" not in value else value

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
@@ -16,8 +17,9 @@ from teatro_core.messages.tasks import TaskOptions
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.network_variables import NETWORK_VARIABLES
 from teatro_core.util.values import check_header_name, check_header_value, names_secret
-from teatro_lib.mcp.config import FILE, Entry, checked_entry, configured_servers, slug
+from teatro_lib.mcp.config import FILE, Configured, Entry, checked_entry, slug
 from teatro_lib.mcp.server import ADDRESS, NEUTRAL_FOLDER, Server, servers_of
+from teatro_lib.other_agents.servers import GIVEN, all_servers, given_servers
 from teatro_lib.settings.layers import Loaded
 from teatro_lib.settings.scripts import scripts_of
 
@@ -26,31 +28,58 @@ INHERITED = ("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "USER", *NETW
 REFERENCE = r"\$\{(?:(env|vault|input):)?([\w.-]+)(?::-([^}]*))?\}"
 
 
-def prepare_servers(loaded: Loaded, disabled_too: bool = False) -> tuple[list[Server], dict[str, str]]:
+def servers_for(loaded: Loaded, mcp_config: Any = None) -> dict[str, Configured]:
+    """Returns every server that is set up, by slug. Those of `mcp_config` rank highest."""
+    if not mcp_config:
+        return all_servers(loaded)
+    from teatro.config.mcp_config import read_mcp_config
+
+    return all_servers(loaded) | given_servers(loaded, read_mcp_config(mcp_config, loaded.folder))
+
+
+def prepare_servers(
+    loaded: Loaded, disabled_too: bool = False, mcp_config: Any = None
+) -> tuple[list[Server], dict[str, str]]:
     """Returns the trusted servers that are switched on, and by name why some of them cannot start."""
+    return _prepared(loaded, servers_for(loaded, mcp_config), disabled_too)
+
+
+def _prepared(
+    loaded: Loaded, configured: Mapping[str, Configured], disabled_too: bool
+) -> tuple[list[Server], dict[str, str]]:
     servers, problems = [], {}
-    for name, each in configured_servers(loaded.layers).items():
+    for name, each in configured.items():
         if each.trusted and (disabled_too or not each.entry.disabled):
             try:
                 if each.problem:
                     raise UsageError(each.problem)
-                entry = _filled(each.entry, lambda text: re.sub(REFERENCE, lambda m: _value(m, loaded), text))
-                is_the_users = each.source == loaded.home.file(FILE)
+                entry, is_the_users = each.entry, each.is_foreign or each.source == loaded.home.file(FILE)
+                if not each.is_foreign:
+                    entry = _filled(entry, lambda text: re.sub(REFERENCE, lambda m: _value(m, loaded), text))
                 if entry.sandbox is None:
                     entry = replace(entry, sandbox=not is_the_users)
                 if not entry.cwd and is_the_users:  # The sandbox hides the neutral folder, with all of the home.
                     entry = replace(entry, cwd="/" if entry.sandbox else loaded.home.file(NEUTRAL_FOLDER))
                 server = _server(name, entry, loaded.project, loaded.environment)
                 scripts = scripts_of((server.entry.command, *server.entry.args), server.entry.cwd, loaded.project)
-                servers.append(replace(server, scripts=tuple(expected_digests(loaded, scripts).items())))
+                # `teatro trust` knows nothing of one run's servers, so it could not accept a change to their scripts.
+                digests = {} if each.source == GIVEN else expected_digests(loaded, scripts)
+                servers.append(replace(server, scripts=tuple(digests.items())))
             except UsageError as error:
                 problems[name] = str(error)
     return servers, problems
 
 
-def with_configured_servers(resolved: Resolved, loaded: Loaded) -> Resolved:
-    servers, problems = prepare_servers(loaded)
-    notices = (f"The MCP server {name} is left out. {problem}" for name, problem in problems.items())
+def with_configured_servers(resolved: Resolved, loaded: Loaded, mcp_config: Any = None) -> Resolved:
+    configured = servers_for(loaded, mcp_config)
+    servers, problems = _prepared(loaded, configured, disabled_too=False)
+    notices = [f"The MCP server {name} is left out. {problem}" for name, problem in problems.items()]
+    waiting = dict.fromkeys(each.source for each in configured.values() if each.is_foreign and not each.trusted)
+    for path in waiting:
+        name = os.path.relpath(path, loaded.project)
+        notices.append(
+            f"{name} is not trusted, so its MCP servers did not start. `teatro trust` shows and accepts them."
+        )
     return _lend(replace(resolved, notices=(*resolved.notices, *notices)), servers)
 
 

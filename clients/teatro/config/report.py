@@ -12,8 +12,7 @@ from teatro.config.resolve import build_model
 from teatro_core.messages.limits import history_budget
 from teatro_core.messages.model import Prices
 from teatro_core.runtime.errors import UsageError
-from teatro_core.util.values import names_secret
-from teatro_lib.settings.config import MASK, SettingRow, as_text, masked, setting_rows
+from teatro_lib.settings.config import MASK, SettingRow, as_text, masked, setting_rows, without_secrets
 from teatro_lib.settings.fields import dotted, find_field
 from teatro_lib.settings.layers import Layer
 from teatro_lib.settings.providers import Provider
@@ -222,13 +221,6 @@ def trust_subjects(layer: Layer) -> list[str]:
     lines += [f"{KEYS}: a key named {name!r}" for name in layer.document(KEYS)]
     for file in GUARDED_FILES:
         if file not in (PROVIDERS, KEYS):
-            parts = _without_secrets(layer.document(file))
+            parts = without_secrets(layer.document(file))
             lines += [f"{file}: {name!r} = {as_text(part)}" for name, part in parts.items()]
     return lines + [f"{each.file}: no longer {each.describe()}" for each in layer.removed]
-
-
-def _without_secrets(value: Any, name: str = "") -> Any:
-    """A reference to a variable stays in sight, since it tells what the project would get."""
-    if isinstance(value, dict):
-        return {inner: _without_secrets(part, inner) for inner, part in value.items()}
-    return MASK if isinstance(value, str) and names_secret(name) and "$" not in value else value

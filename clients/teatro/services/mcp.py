@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from teatro.config.mcp_servers import prepare_servers, with_only
+from teatro.config.mcp_servers import prepare_servers, servers_for, with_only
 from teatro.sdk.connection import Operation
 from teatro.sdk.operations import Operations
 from teatro.services.hidden_tools import passing_notices
@@ -15,7 +15,7 @@ from teatro_core.messages.base import Record
 from teatro_core.messages.tools import Arguments
 from teatro_core.runtime.errors import RequestCancelledError, TeatroError, UsageError
 from teatro_lib.mcp import control_tools
-from teatro_lib.mcp.config import configured_servers, find_server, slug
+from teatro_lib.mcp.config import find_server, slug
 from teatro_lib.mcp.server import Server
 from teatro_lib.mcp.sign_ins import SignInFile
 from teatro_lib.settings.layers import Loaded, load_settings
@@ -42,8 +42,8 @@ class SignedOut(Record, frozen=True):
 class Servers:
     """The servers of one folder. A client's `complete` drives the methods that return an `Operation`."""
 
-    def __init__(self, operations: Operations, trust: bool = False) -> None:
-        self._operations, self._trust = operations, trust
+    def __init__(self, operations: Operations, trust: bool = False, mcp_config: Any = None) -> None:
+        self._operations, self._trust, self._mcp_config = operations, trust, mcp_config
 
     def load(self) -> Loaded:
         operations = self._operations
@@ -54,7 +54,8 @@ class Servers:
     ) -> Operation[Any]:
         """Calls a hidden tool, and returns its answer as `kind`. With `only`, no other server is started."""
         operations, arguments = self._operations, msgspec.to_builtins(request)
-        resolved = operations.resolve("", {"trust": self._trust}, control_tools.TOOL_NAMES[type(request)])
+        given = {"trust": self._trust}
+        resolved = operations.resolve("", given, control_tools.TOOL_NAMES[type(request)])
         if only:
             resolved = with_only(resolved, only)
         goal = msgspec.json.encode(arguments).decode()
@@ -68,18 +69,19 @@ class Servers:
     def status(self) -> Operation[list[control_tools.ServerStatus]]:
         """Reports on every configured server, and starts those that may start."""
         loaded = self.load()
-        servers, problems = prepare_servers(loaded)
+        servers, problems = prepare_servers(loaded, mcp_config=self._mcp_config)
         live = (yield from self.ask(control_tools.Status(), list[control_tools.ServerStatus])) if servers else []
         by_name = dict(zip((server.name for server in servers), live, strict=False))
         rows = []
-        for name, each in configured_servers(loaded.layers).items():
+        for name, each in servers_for(loaded, self._mcp_config).items():
             if not each.trusted:
                 row = control_tools.ServerStatus(name, "untrusted", problem="`teatro trust` shows and accepts it.")
             elif name in problems:
                 row = control_tools.ServerStatus(name, "invalid", problem=problems[name])
             else:
                 row = by_name.get(name) or control_tools.ServerStatus(name, "disabled")
-            rows.append(replace(row, source=each.source, transport="" if each.problem else each.entry.transport))
+            transport = each.entry.transport if each.entry.command or each.entry.url else ""
+            rows.append(replace(row, source=each.source, transport=transport))
         return rows
 
     def sign_in(self, name: str, show: Callable[[str], None]) -> Operation[None]:
@@ -102,7 +104,7 @@ class Servers:
 
     def sign_ins(self) -> list[SignInStatus]:
         rows = []
-        for server in prepare_servers(self.load(), disabled_too=True)[0]:
+        for server in prepare_servers(self.load(), disabled_too=True, mcp_config=self._mcp_config)[0]:
             if saved := server.entry.url and SignInFile(self._operations.home, server.entry.url).read():
                 renews, scopes = bool(saved.tokens.get("refresh_token")), saved.tokens.get("scopes") or ()
                 expires_at = saved.tokens.get("expires_at")
@@ -114,9 +116,9 @@ class Servers:
 
     def _remote(self, name: str) -> Server:
         loaded = self.load()
-        if not find_server(loaded.layers, name).trusted:
+        if not find_server(servers_for(loaded, self._mcp_config), name).trusted:
             raise UsageError(f"{name} belongs to a project that is not trusted. `teatro trust` shows and accepts it.")
-        servers, problems = prepare_servers(loaded, disabled_too=True)
+        servers, problems = prepare_servers(loaded, disabled_too=True, mcp_config=self._mcp_config)
         if slug(name) in problems:
             raise UsageError(problems[slug(name)])
         server = next(server for server in servers if server.name == slug(name))

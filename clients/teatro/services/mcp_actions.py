@@ -72,7 +72,7 @@ def sign_ins(caller: Caller, *, trust: bool = False) -> list[SignInStatus]:
 
 
 def _servers(caller: Caller, trust: bool) -> Servers:
-    return Servers(caller.operations, trust or caller.trust)
+    return Servers(caller.operations, trust or caller.trust, caller.arguments.get("mcp_config"))
 
 
 def _pairs(words: Sequence[str], separator: str, flag: str) -> dict[str, str]:

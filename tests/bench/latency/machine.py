@@ -97,6 +97,7 @@ class Machine(contextlib.ExitStack):
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in stage.env.items())
         write(stage.user_home, {".teatro/config.json": json.dumps(settings), ".profile": exports, ".zprofile": exports})
         write(self.folder, {"skill/SKILL.md": "---\nname: tidy\ndescription: Tidies up.\n---\nTidy up.\n"})
+        write(self.folder, {"tidy/commands/tidy.md": "Tidy up.\n"})
         (self.project / "build/bench").mkdir()
         os.link(self.inputs.file, self.project / self.facts["file"])
         git(self.project, "config", "gc.auto", "0")

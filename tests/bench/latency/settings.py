@@ -13,6 +13,7 @@ entry = "vault add ENTRY --value made-up-value-$n-for-the-vault"
 rule = "safety deny bash 'rm $n' --global"
 duty = once(serving, "schedule add nightly 'Look around' --cron '0 3 1 1 *'")
 skill = "skills install $outside/skill --force"
+plugin = "plugins install $outside/tidy --yes"
 remote = ["remote add far$n $invitation"]
 invitation = noting("invitation", "invite client --name guest$n", lambda made: made["ticket"])
 code = noting("code", "daemon pair", lambda made: made["code"])
@@ -120,6 +121,9 @@ EXTENSIONS = [
     command(skill, "tidy"),
     command("skills refresh", "tidy", before=[skill]),
     command("skills remove tidy", "tidy", before=[skill]),
+    command("plugins list", "(?i)plugin|NAME"),
+    command(plugin, "Installed tidy", after=["plugins remove tidy"]),
+    command("plugins remove tidy", "Removed tidy", before=[plugin]),
     command(f"mcp add s$n --global -- {SERVER}", "Added s$n", after=["mcp remove s$n --global"]),
     command("mcp remove s$n --global", "Removed s$n", before=[f"mcp add s$n --global -- {SERVER}"]),
     *listing("mcp status", r"local\b.*\bready", chat="/mcp", before=[once(f"mcp add local --global -- {SERVER}")]),

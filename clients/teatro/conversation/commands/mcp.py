@@ -16,6 +16,7 @@ from teatro_core.runtime.errors import UsageError
 from teatro_core.util.files import read_text
 
 if TYPE_CHECKING:
+    from teatro.services.mcp import Servers
     from teatro_lib.mcp.control_tools import Prompt
 
 VERBS = ("status", "add", "remove", "auth", "logout", "auth-status")
@@ -28,15 +29,13 @@ async def mcp(conversation: Conversation, text: str) -> None:
     if verb not in VERBS:
         raise UsageError(f"Use one of: {', '.join(VERBS)}.")
     if verb == "auth" and len(words) == 1:  # its address must be shown while it still runs
-        from teatro.services.mcp import Servers, open_last_word
+        from teatro.services.mcp import open_last_word
 
         def show(line: str) -> None:
             conversation.frontend.say(line)
             open_last_word(line)
 
-        await conversation.client.complete(
-            Servers(conversation.operations, conversation.trusts).sign_in(words[0], show)
-        )
+        await conversation.client.complete(_servers(conversation).sign_in(words[0], show))
         conversation.frontend.say(f"Signed in to {words[0]}.")
     elif verb == "auth":
         raise UsageError("Use it like this: /mcp auth NAME")
@@ -56,29 +55,32 @@ async def mcp(conversation: Conversation, text: str) -> None:
 @source
 def prompts(conversation: Conversation) -> Iterator[Command]:
     """Those that each server had when it last ran."""
-    layers = [layer for layer in conversation.resolved.layers if layer.trusted] if conversation.resolved else []
-    if not any("mcp.json" in layer.files for layer in layers):
+    if not (conversation.resolved and (settings := conversation.resolved.grant.host_settings.get("mcp"))):
         return
-    from teatro_lib.mcp.config import configured_servers
     from teatro_lib.mcp.control_tools import Prompt, prompts_file
+    from teatro_lib.mcp.server import servers_of
 
-    for server, configured in configured_servers(layers).items():
+    for server in (each.name for each in servers_of(settings)):
         path, found = prompts_file(conversation.operations.home, conversation.operations.project, server), []
         with contextlib.suppress(UsageError, msgspec.DecodeError):
-            found = [] if configured.entry.disabled else msgspec.json.decode(read_text(path) or "", type=list[Prompt])
+            found = msgspec.json.decode(read_text(path) or "", type=list[Prompt])
         for prompt in found:
             name = f"{server}:{re.sub('[^A-Za-z0-9_-]+', '-', prompt.name)}"
             usage = " ".join(a.upper() if a in prompt.required else f"[{a.upper()}]" for a in prompt.arguments)
             yield Command(name, prompt.description, functools.partial(_send, name, server, prompt), usage)
 
 
-async def _send(name: str, server: str, prompt: "Prompt", conversation: Conversation, text: str) -> None:
+def _servers(conversation: Conversation) -> "Servers":
     from teatro.services.mcp import Servers
+
+    return Servers(conversation.operations, conversation.trusts, conversation.arguments.get("mcp_config"))
+
+
+async def _send(name: str, server: str, prompt: "Prompt", conversation: Conversation, text: str) -> None:
     from teatro_lib.mcp.control_tools import GetPrompt
 
-    servers = Servers(conversation.operations, conversation.trusts)
     words = await conversation.client.complete(
-        servers.ask(GetPrompt(server, prompt.name, _arguments(prompt, text)), str)
+        _servers(conversation).ask(GetPrompt(server, prompt.name, _arguments(prompt, text)), str)
     )
     await conversation.send(Draft(words, line=f"/{name} {text}"), later=True)
 

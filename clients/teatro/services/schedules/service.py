@@ -63,13 +63,13 @@ class ScheduleService:
 
     def check_tools(self, names: Sequence[str]) -> Operation[None]:
         """Raises `UsageError` for one that matches no tool. Of an MCP tool, only the server is known beforehand."""
-        from teatro_lib.mcp.config import configured_servers
+        from teatro_lib.other_agents.servers import all_servers
         from teatro_lib.settings.layers import load_settings
         from teatro_lib.tool_names import require_tool
 
         operations = self.operations
         built_in = [spec.definition.name for spec in (yield from operations.tools()) if not spec.hidden]
-        servers = configured_servers(load_settings(operations.home, operations.project, operations.environment).layers)
+        servers = all_servers(load_settings(operations.home, operations.project, operations.environment))
         for name in names:
             server, mark, _ = name.partition("__")
             could_be_served = (mark or "*" in name) and any(fnmatchcase(each, server) for each in servers)

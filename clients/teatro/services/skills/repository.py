@@ -93,7 +93,7 @@ class Repository:
                 process.wait()
 
     def _too_much(self, what: str) -> TeatroError:
-        return TeatroError(f"{self._url} {what}. Clone it yourself, and install the skill from its folder.")
+        return TeatroError(f"{self._url} {what}. Clone it yourself, and install from its folder.")
 
 
 def _size_of(folder: str) -> int:

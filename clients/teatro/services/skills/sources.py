@@ -1,4 +1,4 @@
-"""Turns what the user names (a path, a git URL, a catalogue entry) into skills held in memory."""
+"""Turns what the user names (a path, a git URL, a catalogue entry) into the files of skills or plugins."""
 
 import os
 import re
@@ -51,7 +51,7 @@ class Package(Struct, frozen=True):
 def parse_source(text: str, folder: str) -> tuple[Source, str]:
     """Returns the source, and the skill that `owner/repo@skill` names."""
     if not text.strip() or not text.isprintable():
-        raise UsageError("Give a path, a git URL or owner/repo@skill.")
+        raise UsageError("Give a path, a git URL or owner/repo@name.")
     if os.path.exists(path := os.path.join(folder, os.path.expanduser(text))):
         path = os.path.realpath(path)
         return Source(os.path.dirname(path) if _is_main(path) else path), ""
@@ -65,8 +65,8 @@ def parse_source(text: str, folder: str) -> tuple[Source, str]:
     if entry := re.fullmatch(CATALOGUE_ENTRY, address):
         return Source(f"https://github.com/{entry[1]}", ref), entry[2] or ""
     if "://" in text or "::" in text:
-        raise UsageError("Skills are fetched only over https://, ssh:// and file://.")
-    raise NotFoundError(f"There is no file or folder {text}. Give a path, a git URL or owner/repo@skill.")
+        raise UsageError("A repository is fetched only over https://, ssh:// and file://.")
+    raise NotFoundError(f"There is no file or folder {text}. Give a path, a git URL or owner/repo@name.")
 
 
 def slug(name: str) -> str:
@@ -75,13 +75,16 @@ def slug(name: str) -> str:
 
 
 @contextmanager
-def opened(source: Source, variables: Mapping[str, str]) -> Iterator["Tree"]:
+def opened(source: Source, variables: Mapping[str, str], clutter: Sequence[str] = CLUTTER) -> Iterator["Tree"]:
+    """In a local folder, the names in `clutter` are passed over."""
     if not source.address.startswith("/"):
         with tempfile.TemporaryDirectory(prefix="teatro-skill-") as scratch:
             repository = Repository(source.address, source.ref, scratch, variables)
             yield Tree(source, repository.files(), repository.contents)
     else:
-        yield Tree(source, _local_files(source.address), lambda paths: [read_file(p, MAX_SKILL_SIZE) for p in paths])
+        yield Tree(
+            source, _local_files(source.address, clutter), lambda paths: [read_file(p, MAX_SKILL_SIZE) for p in paths]
+        )
 
 
 class Tree:
@@ -90,33 +93,33 @@ class Tree:
     def __init__(
         self, source: Source, files: dict[str, tuple[int, int, str]], contents: Callable[[Sequence[str]], list[bytes]]
     ) -> None:
-        self._source, self._files, self._contents = source, files, contents
+        self.source, self.files, self.contents = source, files, contents
 
     def skills(self, inside: str) -> dict[str, str]:
         """Finds each skill's main file at or below a path, by name. Of two with one name, the shallower wins."""
-        regular = {path: size for path, (mode, size, _) in self._files.items() if stat.S_ISREG(mode)}
-        if inside in regular or (len(regular) == 1 and os.path.isfile(self._source.address)):
+        regular = {path: size for path, (mode, size, _) in self.files.items() if stat.S_ISREG(mode)}
+        if inside in regular or (len(regular) == 1 and os.path.isfile(self.source.address)):
             mains = [path for path in ([inside] if inside else regular) if path.lower().endswith(".md")]
         else:
             below = (path for path in regular if not inside or path.startswith(inside + "/"))
             mains = sorted((path for path in below if _is_main(path)), key=lambda path: (path.count("/"), path))
         if len(mains) > MAX_ENTRIES:
-            raise UsageError(f"{self._source} holds more than {MAX_ENTRIES:,} skills. Name the folder of one.")
+            raise UsageError(f"{self.source} holds more than {MAX_ENTRIES:,} skills. Name the folder of one.")
         small = [path for path in mains if regular[path] <= MAX_DOCUMENT_SIZE]
-        texts = dict(zip(small, self._contents([self._files[path][2] for path in small]), strict=True))
+        texts = dict(zip(small, self.contents([self.files[path][2] for path in small]), strict=True))
         found: dict[str, str] = {}
         for path in mains:
             found.setdefault(self._name(path, texts.get(path, b"")), path)
         return found
 
     def package(self, name: str, main: str) -> Package:
-        if not stat.S_ISREG(self._files.get(main, (0,))[0]):
-            raise NotFoundError(f"{self._source} no longer has {main}. Install {name} again, or remove it.")
-        if self._files[main][1] > MAX_DOCUMENT_SIZE:
-            raise UsageError(f"{main} in {self._source} is larger than the limit of {MAX_DOCUMENT_SIZE:,} bytes.")
-        kept, left_out = {MAIN_FILE: self._files[main]}, []
+        if not stat.S_ISREG(self.files.get(main, (0,))[0]):
+            raise NotFoundError(f"{self.source} no longer has {main}. Install {name} again, or remove it.")
+        if self.files[main][1] > MAX_DOCUMENT_SIZE:
+            raise UsageError(f"{main} in {self.source} is larger than the limit of {MAX_DOCUMENT_SIZE:,} bytes.")
+        kept, left_out = {MAIN_FILE: self.files[main]}, []
         prefix = main[: main.rfind("/") + 1]
-        for path, facts in self._files.items() if _is_main(main) else ():
+        for path, facts in self.files.items() if _is_main(main) else ():
             if not path.startswith(prefix) or path == main:
                 continue
             relative = path.removeprefix(prefix)
@@ -130,25 +133,33 @@ class Tree:
                 f"The skill {name} is past the limit of {MAX_FILES:,} files or {MAX_SKILL_SIZE // 10**6} MB. "
                 "Copy the files that it needs to a folder, and install that."
             )
-        contents = self._contents([key for _, _, key in kept.values()])
+        contents = self.contents([key for _, _, key in kept.values()])
         files = {path: File(data, bool(kept[path][0] & 0o100)) for path, data in zip(kept, contents, strict=True)}
-        parse(files[MAIN_FILE].data, f"{main} in {self._source}")
-        return Package(name, Source(self._source.address, self._source.ref, main), files, left_out)
+        parse(files[MAIN_FILE].data, f"{main} in {self.source}")
+        return Package(name, Source(self.source.address, self.source.ref, main), files, left_out)
 
     def _name(self, main: str, text: bytes) -> str:
         """The catalogue knows a skill by the name in its front matter."""
         declared = parse(text.decode(errors="ignore").replace("\0", "").encode(), main).field("name")
-        address = self._source.address
+        address = self.source.address
         whole = address if os.path.isfile(address) else f"{address.rstrip('/').removesuffix('.git')}/{main}"
         *_, folder, file = whole.split("/")
         return slug(declared) or slug(folder if _is_main(file) else file[:-3]) or "skill"
+
+
+def write_files(files: Mapping[str, File], folder: str) -> None:
+    for relative, (data, executable) in files.items():
+        path = os.path.join(folder, relative)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666), "wb") as file:
+            file.write(data)
 
 
 def _is_main(path: str) -> bool:
     return bool(main_file([os.path.basename(path)]))
 
 
-def _local_files(address: str) -> dict[str, tuple[int, int, str]]:
+def _local_files(address: str, clutter: Sequence[str]) -> dict[str, tuple[int, int, str]]:
     """No link is followed."""
     found = {}
     try:
@@ -159,13 +170,13 @@ def _local_files(address: str) -> dict[str, tuple[int, int, str]]:
         while waiting:
             prefix = waiting.pop()
             for entry in list(os.scandir(os.path.join(address, prefix))):
-                if entry.name not in CLUTTER and entry.is_dir(follow_symlinks=False):
+                if entry.name not in clutter and entry.is_dir(follow_symlinks=False):
                     waiting.append(f"{prefix}{entry.name}/")
-                elif entry.name not in CLUTTER:
+                elif entry.name not in clutter:
                     status = entry.stat(follow_symlinks=False)
                     found[prefix + entry.name] = status.st_mode, status.st_size, entry.path
             if len(found) > MAX_SEARCHED:
-                raise UsageError(f"{address} holds more than {MAX_SEARCHED:,} files. Name the skill's own folder.")
+                raise UsageError(f"{address} holds more than {MAX_SEARCHED:,} files. Name a folder inside it.")
     except OSError as error:
         raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
     return found
