@@ -12,19 +12,51 @@ if TYPE_CHECKING:
     from teatro.api.aio import AsyncClient
     from teatro.api.sync import Client, run
     from teatro.sdk.aio import AsyncSession
-    from teatro.sdk.result import Result
+    from teatro.sdk.result import KeptWorktree, Result, TotalUsage
     from teatro.sdk.sync import Session
+    from teatro.services.checks import CheckReport, Outcome
+    from teatro.services.findings import Finding, ReviewReport
+    from teatro.services.schedules.service import ScheduleInfo
+    from teatro.services.workers.fanout import ItemResult
     from teatro_core.messages import events
+    from teatro_core.messages.broker import Process
+    from teatro_core.messages.checkpoints import CheckpointInfo, PathAction, Restoration
+    from teatro_core.messages.model import Model, Prices, ToolDefinition, Usage
+    from teatro_core.messages.requests import ContextReport, SessionInfo
+    from teatro_core.messages.schedules import Run
+    from teatro_core.messages.tools import ToolSpec
     from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+    from teatro_lib.usage import Spending
 
 __all__ = [
     "AsyncClient",
     "AsyncSession",
+    "CheckReport",
+    "CheckpointInfo",
     "Client",
+    "ContextReport",
+    "Finding",
+    "ItemResult",
+    "KeptWorktree",
+    "Model",
     "NotFoundError",
+    "Outcome",
+    "PathAction",
+    "Prices",
+    "Process",
+    "Restoration",
     "Result",
+    "ReviewReport",
+    "Run",
+    "ScheduleInfo",
     "Session",
+    "SessionInfo",
+    "Spending",
     "TeatroError",
+    "ToolDefinition",
+    "ToolSpec",
+    "TotalUsage",
+    "Usage",
     "UsageError",
     "events",
     "run",
@@ -34,10 +66,21 @@ _MODULES = {
     "teatro.api.aio": ("AsyncClient",),
     "teatro.api.sync": ("Client", "run"),
     "teatro.sdk.aio": ("AsyncSession",),
-    "teatro.sdk.result": ("Result",),
+    "teatro.sdk.result": ("KeptWorktree", "Result", "TotalUsage"),
     "teatro.sdk.sync": ("Session",),
-    "teatro_core.runtime.errors": ("NotFoundError", "TeatroError", "UsageError"),
+    "teatro.services.checks": ("CheckReport", "Outcome"),
+    "teatro.services.findings": ("Finding", "ReviewReport"),
+    "teatro.services.schedules.service": ("ScheduleInfo",),
+    "teatro.services.workers.fanout": ("ItemResult",),
     "teatro_core.messages": ("events",),
+    "teatro_core.messages.broker": ("Process",),
+    "teatro_core.messages.checkpoints": ("CheckpointInfo", "PathAction", "Restoration"),
+    "teatro_core.messages.model": ("Model", "Prices", "ToolDefinition", "Usage"),
+    "teatro_core.messages.requests": ("ContextReport", "SessionInfo"),
+    "teatro_core.messages.schedules": ("Run",),
+    "teatro_core.messages.tools": ("ToolSpec",),
+    "teatro_core.runtime.errors": ("NotFoundError", "TeatroError", "UsageError"),
+    "teatro_lib.usage": ("Spending",),
 }
 
 if not TYPE_CHECKING:

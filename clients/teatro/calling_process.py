@@ -15,6 +15,7 @@ TAKEN, RUN_IT_YOURSELF, AWAIT_FOREGROUND, STAND_BY, EXIT = b"T", b"R", b"F", b"S
 connection: _socket.socket | None = None
 shared_terminal: int | None = None
 is_released = False
+is_command = False  # It is true while the `teatro` command runs, and false in a program on the SDK.
 
 
 def stop_while_behind(terminal: int) -> int:

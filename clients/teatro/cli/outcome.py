@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 
+from teatro import calling_process
 from teatro.render.printing import print_json, warn
 from teatro_core.runtime.errors import TeatroError
 
@@ -12,6 +13,7 @@ CANCELLED, BROKEN_PIPE = 130, 141
 
 def exit_code_of(command: Callable[[], int], wants_json: Callable[[], bool]) -> int:
     """Runs a command. `wants_json` says whether a failure is also to be printed as a task's result."""
+    calling_process.is_command = True
     try:
         code = command()
         sys.stdout.flush()
@@ -32,6 +34,8 @@ def exit_code_of(command: Callable[[], int], wants_json: Callable[[], bool]) -> 
             sys.excepthook(type(error), error, error.__traceback__)
         fault = f"A fault in Teatro itself: {type(error).__name__}. Run again with TEATRO_DEBUG=1 to see where."
         failure = TeatroError(fault)
+    finally:
+        calling_process.is_command = False
     warn(str(failure))
     return _ended(str(failure), failure.exit_code, wants_json())
 

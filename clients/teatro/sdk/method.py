@@ -4,7 +4,10 @@ import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
+from teatro import calling_process
+from teatro.sdk.argument_names import with_argument_names
 from teatro.sdk.connection import Operation
+from teatro_core.runtime.errors import UsageError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,7 +35,12 @@ def method(operation: Callable[Concatenate[Any, P], Operation[T]]) -> Method[P, 
     @functools.wraps(operation)
     def call(self: Any, *arguments: Any, **keywords: Any) -> Any:
         def steps() -> Operation[T]:  # A coroutine must do nothing until it is awaited.
-            return (yield from operation(self, *arguments, **keywords))
+            try:
+                return (yield from operation(self, *arguments, **keywords))
+            except UsageError as error:
+                if not calling_process.is_command:
+                    error.args = (with_argument_names(str(error)),)
+                raise
 
         return self.complete(steps())
 
