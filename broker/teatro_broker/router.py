@@ -17,6 +17,7 @@ from teatro_core.transport.actor import ON_DEMAND, Boot
 from teatro_core.transport.link import QUEUE_LENGTH, seal
 
 _NO_WAIT, _MORE, READABLE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE), int(zmq.POLLIN)
+FOLLOW_CLIENTS = ("kernel", "redactor")  # These are told when a client is gone.
 
 
 class Router:
@@ -66,7 +67,7 @@ class Router:
                 log("broker", f"a {role} may not address the {peer.hello.role}")
             elif name in ON_DEMAND and name in allowed:  # its hello brings a `Ready`, and with that a repeat of this
                 os.write(self.boot.start_requests, bytes([ON_DEMAND.index(name)]))
-            elif (role == "kernel" and name.startswith("client:")) or (role == "remote" and allowed):
+            elif (role in FOLLOW_CLIENTS and name.startswith("client:")) or (role == "remote" and allowed):
                 self._tell(sender, m.Left(name))
 
     def add(self, peer: Peer) -> None:
@@ -84,8 +85,9 @@ class Router:
         if self.by_name.get(peer.hello.name) is not peer:
             return
         del self.by_name[peer.hello.name], self._routes(peer)[peer.route]
-        if peer.hello.role == "client" and (kernel := self.by_name.get("kernel")):
-            self._tell(kernel, m.Left(peer.hello.name))
+        if peer.hello.role == "client":
+            for follower in filter(None, map(self.by_name.get, FOLLOW_CLIENTS)):
+                self._tell(follower, m.Left(peer.hello.name))
         elif peer.hello.role == "worker":
             self._report_workers()
 

@@ -3,17 +3,18 @@
 import os
 import sqlite3
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from msgspec.structs import replace
 
 from teatro_actors.dispatcher.interface import Dispatcher
 from teatro_actors.redactor import paths, redacted, worker_secrets
+from teatro_actors.redactor.callers import Callers
 from teatro_actors.redactor.grants import GrantStore
 from teatro_actors.redactor.redacted import FromHost, Inspected
 from teatro_core.messages import hosts, tasks, tools
 from teatro_core.messages.base import Message, Role
-from teatro_core.messages.broker import Ready, Workers
+from teatro_core.messages.broker import Left, Ready, Workers
 from teatro_core.messages.model import AskModel, AssistantEntry, Credentials, ModelFailed, ModelNotice
 from teatro_core.messages.requests import AnyTextRequest, Failed, Relayed, TextRequest
 from teatro_core.runtime.errors import TeatroError
@@ -32,7 +33,7 @@ Exports = dict[bytes, bytes | None]
 class Redactor(Actor):
     role = "redactor"
     accepts: ClassVar[Mapping[Role, Any]] = {
-        "client": tasks.Submit | tasks.Adopt | AnyTextRequest,
+        "client": tasks.Submit | tasks.Adopt | AnyTextRequest | hosts.CallerReady | tools.RawResult,
         "kernel": AskModel
         | tools.InspectCall
         | tools.RunCall
@@ -50,6 +51,7 @@ class Redactor(Actor):
         | tools.RawResult
         | hosts.WorkerParcel
         | hosts.HostCall
+        | hosts.HostNotice
         | hosts.HostQuestion,
         "worker": tools.RawInspection | tools.RawResult | hosts.WorkerParcel,
         "mcp": FromHost | tools.RawInspection | tools.RawResult,
@@ -70,6 +72,7 @@ class Redactor(Actor):
         self._host_calls: dict[str, tools.RunCall | tools.RawResult] = {}  # By task, each waits for a `HostCall`.
         self._exports: dict[str, Exports] = {}  # By session, its next task inherits these.
         self._dispatcher = Dispatcher(self._tasks, self.send, self._send_home, self._redact)
+        self._callers = Callers(self.send)
 
     @classmethod
     def warm_up(cls) -> None:
@@ -82,13 +85,18 @@ class Redactor(Actor):
             if answer is None:
                 return
             message = worker_secrets.marked(answer, sender)
+        elif sender.startswith(hosts.CALLER) and isinstance(message, tools.RawResult):
+            message = self._callers.admit(sender, message)
         try:
             self._route(sender, message)
         except Exception as error:
             self._refuse(sender, message, error)
 
     def tick(self) -> float | None:
-        return self._dispatcher.tick()
+        for result in self._callers.overdue():
+            self.handle(self.role, result)
+        waits = (self._dispatcher.tick(), self._callers.seconds_left())
+        return min((seconds for seconds in waits if seconds is not None), default=None)
 
     def close(self, deliberate: bool) -> None:
         self._engine.close()
@@ -141,6 +149,10 @@ class Redactor(Actor):
                 if isinstance(message, hosts.OfferTools):
                     self._hosts.add(sender)
                 self.send("kernel", redacted.from_host(sender, message, self._scope(message.task)))
+            case hosts.CallerReady():
+                self._callers.returned(sender)
+            case Left():
+                self._callers.left(message.client)
             case TextRequest():
                 self._relay(sender, message)
             case tools.Announce(host=host, tools=specs, sandbox=sandbox):
@@ -170,7 +182,7 @@ class Redactor(Actor):
         if isinstance(held, tools.RunCall) and not answer.has_ended:
             self.handle("kernel", held)
         elif isinstance(held, tools.RawResult) and answer.has_ended:
-            self.handle("mcp", self._host_calls.pop(answer.task))
+            self.handle(self.role, self._host_calls.pop(answer.task))
 
     def _send_home(self, task: str, message: hosts.WorkerParcel | hosts.HostCall) -> None:
         self._ensure_context("executor", task)
@@ -184,6 +196,9 @@ class Redactor(Actor):
         self.send("gateway", replace(ask, entries=tuple(entries), prefix=prefix, credentials=credentials))
 
     def _send_call(self, message: tools.RunCall | tools.InspectCall, scope: RedactionScope) -> None:
+        if message.address.startswith(hosts.CALLER):
+            self._send_to_caller(message, scope)
+            return
         running = self._tasks[message.task]
         if not message.address.startswith(WORKER):  # The client's environment and the keys never go to a worker.
             if inherited := self._exports.pop(message.session, None):
@@ -214,6 +229,16 @@ class Redactor(Actor):
             values = paths.values_in([asked.folder, *names], scope)
             self._inspected.setdefault(message.task, {})[call.id] = Inspected(uses, values, is_shell)
 
+    def _send_to_caller(self, message: tools.RunCall | tools.InspectCall, scope: RedactionScope) -> None:
+        """A function names no paths, so its program is not asked to inspect a call."""
+        call = message.call
+        restored = scope.restore(call.arguments)
+        if isinstance(message, tools.RunCall):
+            self._callers.send_call(replace(message, call=replace(call, arguments=restored)))
+        else:
+            uses = scope.uses(call.arguments, call.name)
+            self.send("kernel", tools.Inspection(session=message.session, call_id=call.id, secrets=uses))
+
     def _redacted(
         self, sender: str, raw: tools.RawResult | tools.RawInspection | ModelNotice | ModelFailed, scope: RedactionScope
     ) -> Message:
@@ -231,6 +256,11 @@ class Redactor(Actor):
 
     def _start(self, prepared: tasks.Prepared, client: str, submit: tasks.Submit) -> None:
         handle = self._hold(submit, submit.options.project)
+        uses = tuple(
+            replace(use, tools=self._callers_offer(submit.task, use).tools) if use.is_caller else use
+            for use in submit.options.hosts
+        )
+        submit = replace(submit, options=replace(submit.options, hosts=uses))
         self.send("kernel", redacted.start(prepared, client, submit, handle, self._scope(submit.task)))
         self._tell_hosts(submit.task)
 
@@ -255,6 +285,7 @@ class Redactor(Actor):
             self._ensure_context("executor", end.task)
         self._grants.drop(end.task)
         self._dispatcher.handle("kernel", end)
+        self._callers.end_task(end.task)
         self._inspected.pop(end.task, None)
         self._host_calls.pop(end.task, None)
         self._has_context.pop(end.task, None)
@@ -288,7 +319,15 @@ class Redactor(Actor):
     def _tell_hosts(self, task: str) -> None:
         """The hosts answer at once, so the kernel must know of the task already."""
         for use in self._tasks[task].options.hosts:
-            self._send_context(use.address, task, self._tasks[task], {})
+            if use.is_caller:
+                self.send("kernel", self._callers_offer(task, use))
+            else:
+                self._send_context(use.address, task, self._tasks[task], {})
+
+    def _callers_offer(self, task: str, use: hosts.HostUse) -> hosts.OfferTools:
+        """A program's functions are known beforehand, and no call must wait for the word of one that has ended."""
+        offer = hosts.OfferTools(task=task, host=use.address, tools=use.tools)
+        return cast(hosts.OfferTools, redacted.from_host(use.address, offer, self._scope(task)))
 
     def _redact(self, task: str, text: str) -> str:
         return self._scope(task).redact(text)

@@ -89,6 +89,6 @@ def _simplify(schema: dict[str, Any], components: dict[str, Any]) -> dict[str, A
     if "properties" in schema:
         schema["properties"] = {name: _simplify(part, components) for name, part in schema["properties"].items()}
     if "enum" in schema:
-        schema.setdefault("type", "string")
+        schema.setdefault("type", "integer" if all(type(value) is int for value in schema["enum"]) else "string")
     noise = {"title", "additionalProperties"} | {key for key in ("default", "required") if not schema.get(key)}
     return {key: value for key, value in schema.items() if key not in noise}

@@ -80,7 +80,7 @@ class Revoked(Message, frozen=True):
 
 
 class Left(Message, frozen=True):
-    """Tells the kernel that a client's connection has ended, or a remote command that its relay is not there."""
+    """Tells the kernel and the redactor that a client is gone, or a remote command that its relay is not there."""
 
     client: str
 

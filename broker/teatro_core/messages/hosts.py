@@ -5,6 +5,7 @@ from teatro_core.messages.sandbox import ConnectionAnswer
 from teatro_core.messages.tools import ToolSpec
 
 AT_HOME = "home"  # as a label, it stands for no worker
+CALLER = "client:"  # A host whose address begins so is a program that offers its own functions.
 KEPT_DAYS = 30  # How long work that was not merged stays on disk, once the user has been told of it.
 
 
@@ -14,6 +15,10 @@ class HostUse(Record, frozen=True, kw_only=True):
     address: str
     note: str = ""
     tools: tuple[ToolSpec, ...] = ()
+
+    @property
+    def is_caller(self) -> bool:
+        return self.address.startswith(CALLER)
 
 
 class OfferTools(Message, frozen=True, kw_only=True):
@@ -28,6 +33,10 @@ class OfferTools(Message, frozen=True, kw_only=True):
     settled: bool = True
     note: str = ""
     address: str = ""
+
+
+class CallerReady(Message, frozen=True):
+    """A program that offers functions sends this after each `Ready`. The redactor then repeats its open calls."""
 
 
 class HostNotice(Message, frozen=True, kw_only=True):

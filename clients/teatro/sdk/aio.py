@@ -24,6 +24,7 @@ class AsyncDriver(Awaited):
         notify: Callable[[str], None] | None = None,
     ) -> None:
         self.operations = Operations(folder, environment, notify)
+        self.operations.is_async = True
         self._waiters: list[asyncio.Future[None]] = []
         self._timer: asyncio.TimerHandle | None = None
         self._seen = 0
@@ -36,6 +37,7 @@ class AsyncDriver(Awaited):
         self.close()
 
     def close(self) -> None:
+        """A task that no other client follows is cancelled five seconds later, unless it is detached."""
         withdrawing, self._withdrawing = self._withdrawing, None
         if withdrawing:
             withdrawing.cancel()

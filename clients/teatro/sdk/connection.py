@@ -4,7 +4,7 @@ import itertools
 import sys
 import time
 from collections.abc import Callable, Generator, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -22,6 +22,9 @@ from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.runtime.process_limits import limits_of
 from teatro_core.transport.link import Link, decoders
+
+if TYPE_CHECKING:
+    from teatro.sdk.function_host import FunctionHost
 
 T = TypeVar("T")
 Operation = Generator[None, None, T]
@@ -68,6 +71,7 @@ class Connection:
         self.received = 0
         self.attendee = Attendee()  # how this client shows to the others on a session
         self.withdrawn: set[int] = set()  # submissions whose caller gave up before the kernel answered
+        self.function_host: FunctionHost | None = None  # The first task with `tools` makes it.
         self._stale = False
         self._refusal = ""
         self._numbers = itertools.count(1)
@@ -77,6 +81,13 @@ class Connection:
         self._fingerprint = startup.fingerprint()
         startup.ensure_running(home)
         self.link = Link(home.broker_socket, "client", startup.read_token(home), self._fingerprint, _ACCEPTS)
+
+    def close(self) -> None:
+        for project, ref in self.feeds:
+            self.link.send("kernel", r.Leave(project=project, session=ref))
+        self.link.close()
+        if self.function_host:
+            self.function_host.close()
 
     def request(self, to: str, message: Any) -> Operation[Any]:
         """The reply. The request is sent again after each `Ready`, until one comes."""

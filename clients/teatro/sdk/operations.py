@@ -36,6 +36,7 @@ class TaskArguments(Overrides, total=False):
 
     A `one_shot` task stops at its turn limit and budget, where an interactive one would pause. One in the
     `background` does not make its session the active one. One `beside` a session runs its tools where that does.
+    `tools` are typed functions that the model may call, and that run in this process.
     """
 
     session: Ref | None
@@ -52,6 +53,7 @@ class TaskArguments(Overrides, total=False):
     data: bytes | str
     attach: Iterable[Path]
     add_dirs: Sequence[Path]
+    tools: Sequence[Callable[..., Any]]
 
 
 class Operations:
@@ -70,6 +72,7 @@ class Operations:
         self.mcp_servers: Mapping[str, Mapping[str, object]] = {}
         self.origin = self
         self.attended = False
+        self.is_async = False
         self._connection: Connection | None = None
 
     def in_worktree(self, folder: str) -> "Operations":
@@ -90,9 +93,7 @@ class Operations:
 
     def close(self) -> None:
         if connection := self.open_connection:
-            for project, ref in connection.feeds:
-                connection.link.send("kernel", r.Leave(project=project, session=ref))
-            connection.link.close()
+            connection.close()
         self.origin._connection = None
 
     def resolve(self, goal: str, arguments: Mapping[str, Any], tool: str = "") -> Resolved:
@@ -178,6 +179,10 @@ class Operations:
             attachments=attachments,
             images=images,
         )
+        if functions := given.get("tools"):
+            from teatro.sdk.function_tools import with_functions
+
+            submission = yield from with_functions(submission, functions, self.connection, self.origin.is_async)
         feed = self._feed((yield from self.submit(submission, resolved)), follow=not detached)
         feed.grants[task], feed.boot = resolved.grant, self.connection.boot
         feed.output_schemas[task] = given.get("output_schema")

@@ -25,6 +25,7 @@ from teatro_actors.kernel.loop.tools import OWN_TOOLS
 from teatro_actors.kernel.loop.tools.own import Context
 from teatro_core.messages import events as e
 from teatro_core.messages.hooks import HookEvent
+from teatro_core.messages.hosts import CALLER
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.requests import Answer, Decide
 from teatro_core.messages.tasks import TaskOptions
@@ -91,7 +92,7 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
                 verbatim="verbatim" in started.traits or started.effect == "none",  # The gate never saw their secrets.
                 address=started.address,
                 changes_nothing=started.changes_nothing,
-                needs_checkpoint=started.address == "mcp" and started.effect != "read",
+                needs_checkpoint=started.address.startswith(("mcp", CALLER)) and started.effect != "read",
                 approvals=task.options.approvals,
                 yolo=task.options.yolo,
             )

@@ -13,6 +13,7 @@ from teatro_actors.kernel.loop import shell_calls
 from teatro_actors.kernel.loop.hosting import Place
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_actors.kernel.loop.tools import unwrap
+from teatro_core.messages.hosts import CALLER
 from teatro_core.messages.model import ToolCall
 from teatro_lib import aliases
 
@@ -26,7 +27,8 @@ def normalised(call: ToolCall, catalogue: Catalogue, place: Place) -> ToolCall:
         given = _object(call.arguments)
         name, values = _named(call.name, given, catalogue)
         spec = catalogue.find(name, place.options)
-        if spec is None or catalogue.address_of(name) == "mcp":  # Only its server knows what its names mean.
+        address = catalogue.address_of(name)
+        if spec is None or address == "mcp" or address.startswith(CALLER):  # Only its author knows what its names mean.
             return call
         schema = spec.definition.parameters
         if values is None and "patch" in schema.get("required", ()) and call.arguments.lstrip().startswith("*** "):
