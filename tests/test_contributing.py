@@ -30,7 +30,7 @@ def test_a_tool_a_provider_a_client_and_a_slash_command_take_one_file_each(own_s
     for path, source in examples:
         (copy / path).write_text(source)
     declarations = copy / "broker/teatro_core/messages/model.py"
-    declarations.write_text(declarations.read_text().replace("Protocol = Literal[", 'Protocol = Literal["tenant", '))
+    declarations.write_text(declarations.read_text().replace("PROTOCOLS = (", 'PROTOCOLS = ("tenant", '))
     (own_stage.project / "note.txt").write_text("seven b")
     model.play(call("file_size", path="note.txt"), lambda request: f"It has {request.results[-1]}.")
 

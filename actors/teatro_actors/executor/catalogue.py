@@ -6,11 +6,13 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from teatro_actors.executor import discovery, tools
 from teatro_actors.executor.tool import Tool, ToolError
 from teatro_core.messages.tools import ToolSpec
 from teatro_core.runtime.home import Home
+from teatro_lib import packages
 
 FILE_TOOLS = (
     *("read_file", "write_file", "edit_file", "grep", "glob", "apply_patch", "read_multiple_files", "move_file"),
@@ -22,17 +24,44 @@ Entries = list[tuple[str, ToolSpec]]  # each with its module
 
 
 class Catalogue:
+    """`problems` name the tools of installed packages that cannot be used."""
+
     def __init__(self, home: Home, fingerprint: str) -> None:
         entries = _cached_entries(home.file("run", "tools"), fingerprint)
         self.specs = {spec.definition.name: spec for _, spec in entries}
         self._modules = {spec.definition.name: module for module, spec in entries}
         self._loaded: dict[str, Tool[Any]] = {}
+        self._added: dict[str, packages.Entry] = {}
+        self._stamp: list[int] | None = None
+        self.problems: list[str] = []
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """Looks for packages' tools if anything was installed or removed. Returns whether the tools have changed."""
+        if (stamp := packages.stamp()) == self._stamp:
+            return False
+        before, self._stamp, self._added, self.problems = self.specs, stamp, {}, []
+        self.specs = {name: before[name] for name in self._modules}
+        self._loaded = {name: tool for name, tool in self._loaded.items() if name in self._modules}
+        if entries := packages.entries("tools"):
+            from teatro_lib.package_check import check
+
+            for entry, spec, problem in map(msgspec.structs.astuple, check(entries)):
+                if spec is None or entry.name in self.specs:
+                    self.problems.append(problem or entry.problem("another tool has that name"))
+                else:  # A worker may not have the package.
+                    self.specs[entry.name], self._added[entry.name] = replace(spec, traits=("at_home",)), entry
+        return self.specs != before
 
     def tool(self, name: str) -> Tool[Any]:
         if name not in self.specs:
             offered = (name for name, spec in self.specs.items() if not spec.hidden)
             raise ToolError(f"There is no tool {name}. These exist: {', '.join(offered)}.")
-        if name not in self._loaded:
+        if name not in self._loaded and name in self._added:
+            from teatro_actors.executor.package_tools import load
+
+            self._loaded[name] = load(self._added[name], self.specs[name])
+        elif name not in self._loaded:
             self._loaded |= {tool.name: tool for tool in _tools_of(self._modules[name])}
         return self._loaded[name]
 

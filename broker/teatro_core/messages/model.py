@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from teatro_core.messages.base import Message, Record
 
-Protocol = Literal["openai", "responses", "anthropic", "gemini", "bedrock", "azure", "ollama"]
+BUILT_IN_PROTOCOLS = ("openai", "responses", "anthropic", "gemini", "bedrock", "azure", "ollama")
+Protocol = str  # It is one of those, or the name of one that an installed package adds.
 EditTool = Literal["edit_file", "apply_patch"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 

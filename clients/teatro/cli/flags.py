@@ -14,12 +14,13 @@ from teatro.cli.common import FolderOption
 from teatro.config.resolve import Overrides, TaskMode
 from teatro.sdk.operations import TaskArguments
 from teatro_core import VERSION
-from teatro_core.messages.model import Effort, Protocol
+from teatro_core.messages.model import BUILT_IN_PROTOCOLS, Effort, Protocol
 from teatro_core.messages.policy import ApprovalLevel
 from teatro_core.messages.sandbox import SandboxMode
 from teatro_core.messages.tasks import CompactLevel
 from teatro_core.runtime.errors import UsageError
 
+PROTOCOLS = f"Its protocol: {', '.join(BUILT_IN_PROTOCOLS)}, or a package's."
 Format = Literal["text", "json", "jsonl"]
 
 
@@ -56,7 +57,7 @@ class TaskFlags(msgspec.Struct, frozen=True):
     model: Annotated[str | None, _value("-m", "--model", of="NAME", does="The model, or `auto`.")] = None
     base_url: Annotated[str | None, _value("--base-url", of="URL", does="The model server's address.")] = None
     api_key: Annotated[str | None, _value("--api-key", of="KEY", does="Its key, which is never saved.")] = None
-    protocol: Annotated[Protocol | None, _value("--protocol", does="Its protocol.")] = None
+    protocol: Annotated[Protocol | None, _value("--protocol", of="NAME", does=PROTOCOLS)] = None
     context_window: Annotated[int | None, _value("--context-window", of="TOKENS", does="Its window.", min=1024)] = None
     effort: Annotated[Effort | None, _value("--effort", does="How hard the model reasons.")] = None
     text_tools: Annotated[bool, _flag("--text-tools", does="Tool calls in text, for models without them.")] = False

@@ -6,6 +6,7 @@ from teatro.config.keys import GENERAL_VARIABLE, ApiKey, Keyring, clean_key
 from teatro_core.messages.model import Protocol
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.values import checked_origin, origin_of
+from teatro_lib.packages import require_protocol
 from teatro_lib.settings.layers import Layer, Loaded
 from teatro_lib.settings.providers import BARE_ADDRESS, Provider, Registry, key_variables
 from teatro_lib.settings.schema import Tier
@@ -64,6 +65,7 @@ class Chooser:
         self._address_variable = _checked_address(loaded.environment.get("TEATRO_BASE_URL"), "TEATRO_BASE_URL")
         self.environment_origin = origin_of(self._address_variable) if self._address_variable else None
         self._key_flag = clean_key(api_key or "", "--api-key")
+        require_protocol(protocol)
         self._protocol = protocol
 
     def choose(self, prompt: str = "") -> Choice:

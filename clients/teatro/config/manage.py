@@ -8,6 +8,7 @@ from teatro.config.choice import AUTO, Chooser
 from teatro.config.keys import clean_key
 from teatro_core.runtime.errors import NotFoundError, UsageError
 from teatro_core.util.values import names_secret, origin_of
+from teatro_lib.packages import require_protocol
 from teatro_lib.settings.edit import Document, Scope, editing, home_scope
 from teatro_lib.settings.fields import Path, suggest
 from teatro_lib.settings.presets import PRESETS
@@ -24,6 +25,7 @@ def save_provider(registry: Registry, scope: Scope, name: str, changes: Changes)
     preset = changes.get(("preset",))
     if preset and preset not in PRESETS:
         raise UsageError(f"There is no preset {preset!r}. {suggest(preset, PRESETS)}")
+    require_protocol(changes.get(("protocol",)))
     if name not in registry.names and not preset and ("baseUrl",) not in changes:
         raise UsageError(f"{name} is not a preset, so it needs --base-url. {suggest(name, PRESETS)}")
     if scope.is_project:

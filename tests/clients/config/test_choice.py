@@ -277,7 +277,7 @@ def test_a_models_options_lie_over_its_providers_and_the_presets(folders):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"protocol": "anthropik"}, "--protocol must be one of .* Did you mean anthropic?"),
+        ({"protocol": "anthropik"}, "has the protocol 'anthropik'. Did you mean anthropic?"),
         ({"max_turns": 0}, "--max-turns must be a whole number above 0"),
         ({"context_window": -1}, "--context-window must be"),
         ({"compact_threshold": 40}, "--compact-threshold must be a number above 0, up to 1"),
