@@ -26,7 +26,7 @@ SAMPLES = {
     "SOURCE": "npm:tools",
     "IMAGE": "shot.png",
     "TRANSCRIPT": "old.jsonl",
-    "VERB": "list",
+    "VERB": "install",
     "COMMAND": "undo",
     "FOLDER": "/usr",
     "FILE": __file__,
@@ -83,7 +83,7 @@ def test_every_habit_gets_its_own_advice_and_teatro_takes_that(command):
                 parse(shlex.split(run[1]))
             elif habit.own and not habit.own.startswith("teatro") and habit.kind == "refusal":
                 assert command not in ("", "exec", "chat"), words
-                parse([command, habit.own] if command == "skills" else [command, "add", habit.own])
+                parse([command, "add", habit.own] if habit.own.startswith("-") else [command, habit.own])
 
 
 @pytest.mark.parametrize(

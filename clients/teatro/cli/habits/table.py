@@ -28,7 +28,7 @@ SETTINGS = "Teatro has no such flag for settings. See `teatro config show` and `
 ELSEWHERE = "Teatro has no hosted service. `teatro remote add NAME TICKET` enrols a machine of yours for --host."
 FORK = "Copy the session with `teatro sessions fork ID`, and go on with --continue."
 PICK = "`teatro sessions list` shows the numbers for --resume ID, and --continue rejoins the active session."
-PLUGINS = "Teatro's extensions are plugins, skills and MCP servers. `teatro --help` lists their commands."
+PLUGINS = "`teatro plugins install SOURCE` takes a plugin in Claude Code's layout, from a folder or a git URL."
 ALWAYS_LOADED = (
     "It cannot be left out for one run. --lean sends no instructions or skills, and `teatro info` lists them."
 )
@@ -151,7 +151,8 @@ FLAGS = (
     Habit("--strict-mcp-config|--allowed-mcp-server-names", None, "--deny 'SERVER__*' refuses a server's tools."),
     Habit("--agent|--agents", None, "A subagent is a file in .teatro/agents/. --system-prompt sets the main prompt."),
     Habit("--prompt-template", None, "A template is a slash command's file in .teatro/commands/."),
-    Habit("--plugin-dir|--plugin-url|-e|--extension|--extensions|-l|--list-extensions", None, PLUGINS),
+    Habit("--plugin-dir|--plugin-url|-e|--extension|--extensions", None, PLUGINS),
+    Habit("-l|--list-extensions", "teatro plugins list"),
     # Other ways to run.
     Habit("--acp|--experimental-acp|--experimental-zed-integration", "teatro acp"),
     Habit("--ide|--desktop", "teatro ide", "It opens the console. An editor starts `teatro acp`."),
@@ -199,6 +200,8 @@ COMMANDS = (
     Habit("update|upgrade|install > END|latest|stable|self", None, "Update Teatro with the tool that installed it."),
     Habit("install|uninstall|remove|update > SOURCE", None, PLUGINS),
     Habit("uninstall|remove > END", None, PLUGINS),
+    Habit("plugin|extensions list", "teatro plugins list"),
+    Habit("plugin|extensions uninstall|remove", "teatro plugins remove NAME"),
     Habit("plugin|extensions > END|VERB", None, PLUGINS),
     Habit("mcp-server > END", "teatro mcp"),
     Habit("app-server|exec-server > END|WORD", None, PROGRAMS),
@@ -239,6 +242,7 @@ HABITS: dict[str, tuple[Habit, ...]] = {
         Habit("--with-api-key|--with-access-token|--device-auth", "teatro login PROVIDER"),
     ),
     "logs": (Habit("ID", "teatro sessions show ID"),),
+    "plugins": (Habit("uninstall", "remove"), Habit("marketplace", None, PLUGINS)),
     "skills": (
         Habit("uninstall", "remove"),
         Habit("link", "install", "It makes a copy."),
