@@ -6,6 +6,7 @@ from typing import Any, Literal
 from teatro_core.messages.policy import Rule
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.values import check_rules
+from teatro_lib import packages
 from teatro_lib.policy.patterns import check_pattern
 
 ACTIONS: tuple[Literal["deny", "allow"], ...] = ("deny", "allow")
@@ -24,10 +25,13 @@ def check_tools(arguments: Mapping[str, Any], known: Collection[str]) -> None:
     """A deny rule with a mistyped tool would protect nothing, so the task does not start."""
     from teatro_lib.tool_names import require_tool
 
+    given = arguments.get("tools") or ()
+    functions = [getattr(function, "__name__", "") for function in ([given] if callable(given) else given)]
     for rule in run_rules(arguments):
-        if "__" not in rule.tool and not rule.tool.startswith(LATE_PREFIXES):
+        if "__" not in rule.tool and not rule.tool.startswith(LATE_PREFIXES) and rule.tool not in known:
+            added = [entry.name for entry in packages.entries("tools")]  # `known` lacks one that was just installed.
             try:
-                require_tool(rule.tool, known, rule.source, wildcards=True)
+                require_tool(rule.tool, [*known, *functions, *added], rule.source, wildcards=True)
             except UsageError as error:
                 raise UsageError(f"{error} {_form(rule.action)}") from None
 

@@ -61,6 +61,8 @@ def test_functions_run_here_behind_the_gate_and_the_redactor(stage, model):
     with stage.client() as client:
         blocked = client.run("sign it", tools=[token, sign])
         assert (blocked.status, signed) == ("blocked", [])
+        client.run("sign it", tools=[token, sign], yolo=True, deny=["sign"])
+        assert signed == [] and "deny rule" in model.requests[-1].results[1]
         session = client.start("sign it", tools=[token, sign])
         asked = next(event for event in session if isinstance(event, events.DecisionRequired))
         assert asked.tool_name == "sign" and "uses the secret" in asked.reason
@@ -131,7 +133,7 @@ def test_a_call_runs_once_and_has_one_result_though_every_actor_restarts(own_sta
 
     killer = threading.Thread(target=kill_each)
     with own_stage.client() as client:
-        session = client.start("charge them", tools=[charge], yolo=True)
+        session = client.start("charge them", tools=[charge], allow=["charge"])
         killer.start()
         results = results_of(session)
         assert session.result().status == "done"
