@@ -171,12 +171,15 @@ class Locator:
 
 
 def _definition_pattern(words: str) -> str:
-    """Matches a name after a keyword, one that is given a value, and a function that has only a type before it."""
+    """Matches a name after a keyword, one that is given a value, and a function that has only a type before it.
+
+    In C that type may stand in a macro, as in `API(char *) name(void)`.
+    """
     name = f"(?:{words})"
     return (
         rf"{_KEYWORD}\s+(?:\([^)]*\)\s*)?(?:self\.)?{name}\b"
         rf"|^(?:[\w.]+\.|\s*(?:(?:export|pub|static|final|public|private|const|let|var)\s+)+(?:\w+ )?)?{name}\s*[:=]"
         rf"|^\s*{name}\s*[:=]\s*(?:async |function\b|\(.*=>)"
-        rf"|^[\w\s:<>,*&~?\[\]]*\b{name}\s*(?:<[^>]*>)?\((?:[^;]*\{{|[^;]*,|[^;=]*\)[\w\s]*|)\s*$"
+        rf"|^(?:\w+\([\w\s*]*\))?[\w\s:<>,*&~?\[\]]*\b{name}\s*(?:<[^>]*>)?\((?:[^;]*\{{|[^;]*,|[^;=]*\)[\w\s]*|)\s*$"
         rf"|^[\w\s:<>,*&~?\[\]]*\b{name}\s*\(.*\{{.*\}}\s*$"
     )

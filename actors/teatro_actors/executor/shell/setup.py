@@ -38,9 +38,7 @@ async def setup_for(workspace: Workspace, mechanism: Mechanism, is_bash: bool, c
         return Setup(workspace.folder, state.only_exports(workspace.exports))
     if workspace.options.direct:  # A program sent this line, and expects a plain shell.
         return Setup(workspace.folder, workspace.exports)
-    # An .envrc can run the project's code, which a command that runs unasked must not.
-    only_reads = workspace.changes_nothing or workspace.options.mode != "agent" or _reads_near_envrc(command, workspace)
-    setup = Setup(workspace.folder, workspace.exports, last_line=b"" if only_reads else _DIRENV)
+    setup = Setup(workspace.folder, workspace.exports, last_line=_DIRENV if _needs_direnv(command, workspace) else b"")
     loading = load_profile(workspace, mechanism)
     if loading is None:
         return setup
@@ -50,10 +48,17 @@ async def setup_for(workspace: Workspace, mechanism: Mechanism, is_bash: bool, c
     return setup._replace(profile=profile.state, lines=profile.arrays)
 
 
-def _reads_near_envrc(command: str, workspace: Workspace) -> bool:
-    """A line such as `git status` runs unasked too, though it is not certain to change nothing."""
-    if not any(os.path.exists(folder + "/.envrc") for folder in folders_down("/", workspace.folder)):
+def _needs_direnv(command: str, workspace: Workspace) -> bool:
+    """direnv takes longer than most commands, so it runs only where it has something to load or to unload."""
+    if workspace.changes_nothing or workspace.options.mode != "agent":
         return False
+    is_loaded = workspace.exports.get(b"DIRENV_DIR", workspace.environment.get(b"DIRENV_DIR"))
+    files = (f"{folder}/{name}" for folder in folders_down("/", workspace.folder) for name in (".envrc", ".env"))
+    return bool(is_loaded or any(map(os.path.exists, files))) and not _only_reads(command)
+
+
+def _only_reads(command: str) -> bool:
+    """An .envrc can run the project's code, which a line that runs unasked, such as `git status`, must not."""
     from teatro_lib.policy.read_only import files_read
     from teatro_lib.policy.shell import parse_line
 
