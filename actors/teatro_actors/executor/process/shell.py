@@ -104,11 +104,19 @@ class Shell:
 
     def is_waiting(self) -> bool:
         """Returns False if something killed the shell before it got a command."""
+        return not self._report_state() & select.POLLHUP
+
+    def is_running(self) -> bool:
+        """Whether its process is known to exist. One that was only just asked for has yet to report."""
+        state = self._report_state()
+        return not state & select.POLLHUP and (self.started.is_set() or bool(state & select.POLLIN))
+
+    def _report_state(self) -> int:
         if self._report_pipe < 0:
-            return False
+            return select.POLLHUP
         poll = select.poll()
-        poll.register(self._report_pipe, select.POLLHUP)
-        return not poll.poll(0)
+        poll.register(self._report_pipe, select.POLLIN)
+        return sum(events for _, events in poll.poll(0))
 
     def dismiss(self) -> None:
         self._send(script.DISMISSAL)

@@ -5,6 +5,7 @@ alias's is `alias NAME`. Under `UNEXPORTED` stand the names of the variables tha
 """
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,7 +25,10 @@ _KEPT_BY_BASH = (
     rb"(?:BASH(?!_ENV)\w*|__teatro_\w*|_|PWD|OLDPWD|SHLVL|SHELLOPTS|DIRSTACK|FUNCNAME|GROUPS|HISTCMD|LINENO|OPTIND"
     rb"|PIPESTATUS|S?RANDOM|SECONDS|EPOCH\w+|COMP_WORDBREAKS)"
 )
-_DECLARATION = rb"""(?ms)^declare -(\S+) (\w+)(?:="((?:[^"\\]|\\.)*+)"|=\$'((?:[^'\\]|\\.)*+)'|=(\(.*?\)))?$"""
+_DECLARATION = (
+    rb"(?ms)^(declare -\S+ (?:%b|(\w+))" % _KEPT_BY_BASH
+    + rb"""(?:="(?:[^"\\]++|\\.)*+"|=\$'(?:[^'\\]++|\\.)*+'|=\(.*?\))?)$"""
+)
 _ALIAS = rb"(?m)^alias (?:-- )?([^=\s]+)=(?:'[^']*+'|\\')*+$"
 # Defining one of these would change what other names run, which the gate could not follow.
 _NEVER_DEFINED = KEYWORDS | {"builtin", "command_not_found_handle"}
@@ -88,14 +92,18 @@ def setup_lines(state: State) -> list[bytes]:
 
 def read_state(listings: Listings) -> State:
     """Arrays and a variable's attributes are left out: an integer's or a reference's value can run a command."""
-    return _variables(listings.variables) | _definitions(*listings[1:])
+    declared = _declarations(listings.variables)
+    return _variables(declared, declared) | _definitions(*listings[1:])
 
 
 def changes(start: Listings, given: State, end: Listings) -> State:
     """Returns how the state at the `end` differs from the one at the `start`, with `given` laid over that."""
-    if not given and start[1:] == end[1:] and _has_same_variables(start.variables, end.variables):
-        return {}
-    old, new = read_state(start), read_state(end)
+    before, after = _declarations(start.variables), _declarations(end.variables)
+    # Most commands change nothing, so only what differs is read.
+    names = {name for name, _ in before.items() ^ after.items()}.union(given, unexported(given))
+    old, new = _variables(before, names), _variables(after, names)
+    if given or start[1:] != end[1:]:
+        old, new = old | _definitions(*start[1:]), new | _definitions(*end[1:])
     was_unexported, is_unexported = {*unexported(old), *unexported(given)}, set(unexported(new))
     old |= given
     keys = [
@@ -109,31 +117,25 @@ def changes(start: Listings, given: State, end: Listings) -> State:
 
 def arrays(listings: Listings) -> dict[bytes, bytes]:
     """Returns the line that declares each array, by its name."""
-    return {match[2]: match[0] for match in _declarations(listings.variables) if match[5]}
+    return {name: line for name, line in _declarations(listings.variables).items() if line.endswith(b")")}
 
 
-def _has_same_variables(before: bytes, after: bytes) -> bool:
-    """Most commands change none, and this is quicker than reading them all."""
-    differing = set(before.split(b"\n")) ^ set(after.split(b"\n"))
-    return all(re.match(rb"declare \S+ %b(?:=|$)" % _KEPT_BY_BASH, line) for line in differing)
+def _declarations(listing: bytes) -> dict[bytes, bytes]:
+    """Returns each variable's line by its name, but for those that bash keeps by itself."""
+    return {name: line for line, name in re.findall(_DECLARATION, listing) if name}
 
 
-def _declarations(listing: bytes) -> list[re.Match[bytes]]:
-    is_kept = re.compile(_KEPT_BY_BASH).fullmatch
-    return [match for match in re.finditer(_DECLARATION, listing) if not is_kept(match[2])]
-
-
-def _variables(listing: bytes) -> State:
+def _variables(declarations: dict[bytes, bytes], names: Iterable[bytes]) -> State:
     variables: State = {}
     own = []
-    for match in _declarations(listing):
-        attributes, name, quoted, escaped, _ = match.groups()
-        if quoted is not None:
-            variables[name] = re.sub(rb'\\([\\"$`])', rb"\1", quoted) if b"\\" in quoted else quoted
-        elif escaped is not None:
-            escaped = re.sub(rb"\\(.)", lambda pair: b"\x1b" if pair[1] == b"E" else pair[0], escaped)
+    for name in sorted(declarations.keys() & names):
+        heading, _, value = declarations[name].partition(b"=")
+        if value.startswith(b'"'):
+            variables[name] = re.sub(rb'\\([\\"$`])', rb"\1", value[1:-1])
+        elif value.startswith(b"$'"):
+            escaped = re.sub(rb"\\(.)", lambda pair: b"\x1b" if pair[1] == b"E" else pair[0], value[2:-1])
             variables[name] = escaped.decode("unicode_escape").encode("latin-1", "replace").replace(b"\0", b"")
-        if name in variables and b"x" not in attributes:
+        if name in variables and b"x" not in heading.split()[1]:
             own.append(name)
     return variables | {_UNEXPORTED: b" ".join(own)}
 

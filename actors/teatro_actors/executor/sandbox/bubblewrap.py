@@ -139,8 +139,26 @@ class BwrapSandbox:
                 network.gate.close()
                 network.end_sandbox = self._kill
         self._orders = Feed(ordering)
+        self._held_orders: list[str] | None = None
         self.mounts = LiveMounts(self._pid, self._started, mounts_of(layout), folder + "/empty")
         processes.on_exit(self._pid, self._on_exit)
+
+    def mount_first(self, mounts: Mounts) -> None:
+        """Adds mounts that bubblewrap cannot make itself. No shell starts until that is over."""
+
+        def release() -> None:
+            held, self._held_orders = self._held_orders or [], None
+            for order in held:
+                self._order(order)
+
+        self._held_orders = []
+        self.mounts.add_soon(mounts, release)
+
+    def _order(self, line: str) -> None:
+        if self._held_orders is None:
+            self._orders.write(f"{line}\n".encode())
+        else:
+            self._held_orders.append(line)
 
     def start(self, marker: str, output: Spool, takes_input: bool) -> Shell:
         number = self._unused.pop() if self._unused else next(self._numbers)
@@ -160,7 +178,7 @@ class BwrapSandbox:
                 os.close(end)
             raise
         stdin = f"{PIPES}/{number}.input" if takes_input else os.devnull
-        self._orders.write(f"start {number} {marker} {stdin}\n".encode())
+        self._order(f"start {number} {marker} {stdin}")
         shell = Shell(Pipes(*ends), marker, output)
         self._shells[shell] = number
 
@@ -174,7 +192,7 @@ class BwrapSandbox:
     def change_mounts(self, wanted: Mounts) -> bool:
         """Returns False if that takes a new sandbox."""
         try:
-            return self.alive and self.mounts.change_to(wanted, _children(self._pid)[0])
+            return self.alive and self._held_orders is None and self.mounts.change_to(wanted, _children(self._pid)[0])
         except (OSError, IndexError):
             return False
 
@@ -184,15 +202,15 @@ class BwrapSandbox:
             children = _children(_children(self._pid)[0]) if self.alive else []
         except (OSError, IndexError):
             return False
-        shells = sum(shell.is_waiting() for shell in self._shells)  # Each has one parent there.
+        shells = sum(shell.is_running() for shell in self._shells)  # Each has one parent there.
         return len(children) > shells and sum(map(_is_running, children)) > shells
 
     def kill_group(self, shell: Shell) -> None:
         if shell in self._shells:
-            self._orders.write(f"kill {self._shells[shell]}\n".encode())
+            self._order(f"kill {self._shells[shell]}")
 
     def end_if_idle(self) -> None:
-        self._orders.write(b"retire\n")
+        self._order("retire")
 
     def close(self) -> None:
         self._orders.write(b"", last=True)

@@ -110,6 +110,8 @@ class _Confined(Sandbox):
         self.layout: Layout = plan(workspace.home, workspace.options, workspace.environment, controls)
         mixed_stores = [os.path.join(user_home(workspace.environment), name) for name in MIXED_STORES]
         self._stamps = Stamps([*self.layout.all_rules(), *mixed_stores], folder_times=False)
+        hidden = (path for path, access in (self.layout.rules | self.layout.within).items() if access == "hidden")
+        self._hidden = [path for path in hidden if not workspace.options.project.startswith(path + "/")]
         self._protected = {path for path in self.layout.within if os.path.exists(path) and not os.path.islink(path)}
 
     def is_current(self, workspace: Workspace, controls: Controls) -> bool:
@@ -118,7 +120,7 @@ class _Confined(Sandbox):
         return is_same and not self._stamps.changed()
 
     def hidden_paths(self) -> list[str]:
-        return [path for path, access in (self.layout.rules | self.layout.within).items() if access == "hidden"]
+        return self._hidden
 
     def exposes(self, path: str) -> bool:
         is_protected = any(is_within(path, protected) for protected in self._protected)
@@ -144,7 +146,7 @@ class _Bubblewrapped(_Confined):
         self._originals = Stamps(self.layout.stand_ins)
         configs = self._add_copies(controls)
         self._bwrap = BwrapSandbox(self.layout, self.bash, environment, self._folder, namespace)
-        self._bwrap.mounts.add(configs)  # If the system refuses, git's config is read-only.
+        self._bwrap.mount_first(configs)  # If the system refuses, git's config is read-only.
 
     def _add_copies(self, controls: Controls) -> Mounts:
         """Returns the mounts for git's configs, which bubblewrap cannot make itself."""

@@ -1,6 +1,7 @@
 """Says what a confined command may read and write, whichever mechanism enforces it."""
 
 import contextlib
+import functools
 import os
 import pwd
 import sys
@@ -65,16 +66,16 @@ class Layout(Struct):
 
 
 def access_to(path: str, rules: Rules) -> Access:
-    while path not in rules and path != "/":
-        path = os.path.dirname(path)
-    return rules.get(path, "read")
+    while path and path not in rules:
+        path = path.rpartition("/")[0]
+    return rules.get(path or "/", "read")
 
 
 def anchors(rules: Rules) -> list[str]:
     """Returns the writable folders above a rule. Were one renamed, something else could take the rule's path."""
     found = set()
     for path in rules:
-        while (path := os.path.dirname(path)) != "/":
+        while (path := path.rpartition("/")[0]) and path not in found:
             if path not in rules and access_to(path, rules) == "write":
                 found.add(path)
     return sorted(found)
@@ -89,10 +90,17 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
         values = (os.fsdecode(environment.get(variable.encode(), b"")) for variable in variables)
         return [path for value in values if (path := value.removeprefix("unix://").partition(",")[0]).startswith("/")]
 
+    @functools.cache  # The paths are many, and lie in few folders.
+    def real_path(path: str) -> str:
+        folder, _, name = path.rpartition("/")
+        if not folder or name in ("", ".", "..") or os.path.islink(path):
+            return os.path.realpath(path)
+        return f"{real_path(folder).rstrip('/')}/{name}"
+
     layout = Layout(options.sandbox.network and not options.network_asks)
     rules, project, user = layout.rules, options.project, user_home(environment)
     may_write = options.sandbox.mode == "workspace"
-    rules |= dict.fromkeys(map(os.path.realpath, ("/tmp", "/var/tmp")), "write")
+    rules |= dict.fromkeys(map(real_path, ("/tmp", "/var/tmp")), "write")
     rules.setdefault(user, "read")  # it may lie in a temporary folder
     rules |= dict.fromkeys([*options.roots, *controls.git_folders], "write" if may_write else "read")
     if may_write and (closed := [root for root in options.roots if not is_writable(root, options)]):
@@ -101,24 +109,24 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
     caches = toolchains.folders(toolchains.CACHES, user, project, environment) if may_write else []
     for path in [*named("TMPDIR"), *_mac_scratch(named("TMPDIR")), *caches]:
         # Where a command can already write, it could have put a link that leads elsewhere.
-        real = os.path.realpath(path)
+        real = real_path(path)
         if access_to(os.path.normpath(path), rules) != "write" and not is_within(user, real):
             rules.setdefault(real, "write")
     if may_write:
         rules |= dict.fromkeys(options.sandbox.writable, "write")
-    for path in map(os.path.realpath, toolchains.folders(toolchains.TRUST_RECORDS, user, project, environment)):
+    for path in map(real_path, toolchains.folders(toolchains.TRUST_RECORDS, user, project, environment)):
         if access_to(path, rules) == "write":
             rules.setdefault(path, "read")
 
     stores = [home.path, home.sockets, "/run/secrets", *_credential_stores(user), *named(*CREDENTIAL_VARIABLES)]
-    rules |= {real: "hidden" for real in map(os.path.realpath, stores) if real not in (project, user, os.devnull)}
+    rules |= {real: "hidden" for real in map(real_path, stores) if real not in (project, user, os.devnull)}
     for path, kind in controls.paths.items():
-        if os.path.realpath(path) != path:
+        if real_path(path) != path:
             continue  # its target has an entry of its own
         if path not in controls.loose and access_to(path, rules) == "write":
             layout.within[path] = "read"
         if kind == "settings":
-            layout.within[os.path.realpath(path + "/keys.json")] = "hidden"
+            layout.within[real_path(path + "/keys.json")] = "hidden"
     for path in options.sandbox.hidden:
         (layout.within if options.root_of(path) else rules)[path] = "hidden"
 
@@ -126,7 +134,7 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
     sockets = [*SOCKETS, f"/run/user/{uid}", f"/tmp/tmux-{uid}", *named(*SOCKET_VARIABLES)]
     with contextlib.suppress(OSError):
         sockets += ["/tmp/" + name for name in os.listdir("/tmp") if name.startswith("ssh-")]
-    layout.sockets = {real: "hidden" for real in map(os.path.realpath, sockets) if real not in rules and real != "/"}
+    layout.sockets = {real: "hidden" for real in map(real_path, sockets) if real not in rules and real != "/"}
     return layout
 
 

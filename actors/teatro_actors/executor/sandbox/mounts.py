@@ -4,7 +4,9 @@ import contextlib
 import os
 import re
 import sys
+from collections.abc import Callable
 
+from teatro_actors.executor.process import processes
 from teatro_actors.executor.sandbox.layout import Layout, Mount, Mounts, Rules, access_to, anchors
 from teatro_core.runtime.system import spawn
 from teatro_core.util.project import is_within
@@ -40,6 +42,26 @@ class LiveMounts:
         """Returns whether the system allowed it. It blocks for as long as Python takes to start."""
         if not mounts:
             return True
+        mounter = self._start_mounter(mounts)
+        if mounter is None or os.waitpid(mounter, 0)[1]:
+            return False
+        self._mounts = self._mounts | mounts
+        return True
+
+    def add_soon(self, mounts: Mounts, then: Callable[[], None]) -> None:
+        """Does the same without holding up other sessions, and calls `then` whether or not the system allowed it."""
+
+        def ended(status: int) -> None:
+            if not status:
+                self._mounts = self._mounts | mounts
+            then()
+
+        if mounts and (mounter := self._start_mounter(mounts)):
+            processes.on_exit(mounter, ended)
+        else:
+            then()
+
+    def _start_mounter(self, mounts: Mounts) -> int | None:
         arguments = [sys.executable, "-IS", MOUNTER, str(self._bubblewrap)]
         for path, (access, source) in sorted(mounts.items()):
             above = (self._mounts | mounts).get(os.path.dirname(path), Mount("read"))
@@ -50,13 +72,9 @@ class LiveMounts:
             arguments += [access, blank if access == "hidden" else source, path]
         try:
             with open(os.devnull, "wb") as nowhere:
-                mounter = spawn(arguments, {}, {0: self._started, 1: nowhere.fileno(), 2: nowhere.fileno()})
+                return spawn(arguments, {}, {0: self._started, 1: nowhere.fileno(), 2: nowhere.fileno()})
         except OSError:
-            return False
-        if os.waitpid(mounter, 0)[1]:
-            return False
-        self._mounts = self._mounts | mounts
-        return True
+            return None
 
     def change_to(self, wanted: Mounts, first_process: int) -> bool:
         """Returns False if that takes a new sandbox. A mount is never removed here, and nothing is opened up."""

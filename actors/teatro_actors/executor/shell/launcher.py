@@ -96,7 +96,7 @@ class Launcher:
         task.shells[shell] = sandbox
         if watch:
             watch.follow(shell, sandbox)
-        self._start_ahead(task, workspace)
+        shell.when_gone.insert(0, lambda: self._start_ahead(task, workspace))  # The first is called last.
         return shell
 
     def shells_of(self, session: str) -> list[Shell]:
@@ -117,7 +117,7 @@ class Launcher:
         return confined_command(self.mechanism, arguments, environment, workspace, controls)
 
     def _start_ahead(self, task: _Task, workspace: Workspace) -> None:
-        """The next command's shell starts while this one runs, so that it is ready however soon that comes."""
+        """The next command's shell starts while the model thinks. Any sooner, it would slow this command down."""
         if task.sandbox and not task.spare:
             with contextlib.suppress(OSError, ToolError):  # the next command meets the error itself
                 task.spare = self._spawn(task, task.sandbox, workspace, takes_input=False)
@@ -141,8 +141,7 @@ class Launcher:
 
     def hidden_paths(self, workspace: Workspace) -> list[str]:
         session = self._sessions.get(workspace.session)
-        hidden = session.sandbox.hidden_paths() if session and session.sandbox else []
-        return [path for path in hidden if not workspace.options.project.startswith(path + "/")]
+        return session.sandbox.hidden_paths() if session and session.sandbox else []
 
     def warn_of_held_changes(self, workspace: Workspace) -> None:
         """A job may plant a hook at any time, so the user hears of it with whichever call ends next."""
