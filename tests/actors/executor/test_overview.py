@@ -88,6 +88,7 @@ def test_nothing_of_the_repository_is_run(project):
         ("a.js", "class A {\n  netPrice(x) {\n    return x;\n  }\n}\n", "netPrice"),
         ("A.java", "class A {\n  static List<X> total(int a)\n  {\n    return null;\n  }\n}\n", "total()"),
         ("a.c", "static int *\nnet_price(int a,\n  int b)\n{\n  return 0;\n}\n", "net_price"),
+        ("a.c", "API(char *) net_price(const char *const a)\n{\n  return 0;\n}\n", "net_price"),
         ("a.rb", "def self.total\n  1\nend\n", "`total`"),
     ],
 )
@@ -145,6 +146,13 @@ def test_secret_paths_and_files_outside_stay_out(project):
 def test_no_code_is_shown_past_a_rule_or_a_hook_on_reading(project, options):
     put(project, {"cart.py": CART})
     assert "class Cart" not in overview(project, "fix cart.py", **options)
+
+
+def test_a_small_class_of_tests_is_shown_to_its_end(project):
+    tests = "class CartTests:\n    def test_one(self):\n        Cart()\n\n    def test_last(self):\n        pass\n"
+    put(project, {"cart.py": CART, "tests/test_cart.py": FILLER + tests + FILLER})
+    first = overview(project, "fix the class `Cart`")
+    assert "def test_last" in first and "filler_" not in first
 
 
 def test_when_there_is_none():

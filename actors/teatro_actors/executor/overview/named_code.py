@@ -59,7 +59,10 @@ def _show_tests(tests: dict[str, list[int]], locator: Locator, page: "_Page", wo
         return
     around = dict.fromkeys(each for each in map(source.enclosing, lines) if each and each.kind in ROUTINES)
     for test in list(around)[:MAX_TESTS_SHOWN]:
-        page.take(source, test.first_line, test.last_line, SMALL_FILE_SIZE // 2)
+        # A new test goes into the same class, so a small one is shown to its end.
+        outer = next(each for each in source.definitions if each.first_line <= test.line <= each.last_line)
+        if not page.take(source, outer.first_line, outer.last_line, SMALL_FILE_SIZE // 2):
+            page.take(source, test.first_line, test.last_line, SMALL_FILE_SIZE // 2)
 
 
 class _Page:

@@ -12,7 +12,8 @@ GUIDANCE = {
 - Fix the cause with the smallest whole change. Leave other code, and the user's uncommitted work, alone.""",
     "execution": """\
 - Verify: run the tests concerned. The project's checks follow your answer. Never weaken one.
-- Put every call you can foresee in one reply, such as edits, their test and message(result).
+- Put every call you can foresee in one reply. Don't wait to see a test pass: send message(result) with the last \
+edits and their test, unpiped. It is delivered only if all succeed.
 - Plan only long work. Go on until the goal is met.""",
     "guardrails": """\
 - Commit, push or destroy data only when asked. Never work around a refused call.
