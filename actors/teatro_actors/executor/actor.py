@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
-from teatro_actors.executor import discovery, observers, prepare
+from teatro_actors.executor import discovery, instruction_text, observers, prepare
 from teatro_actors.executor.catalogue import Catalogue
 from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.dotenv_files import DotenvFiles, named_in, quoted_from
@@ -39,6 +39,7 @@ from teatro_core.messages.tools import (
     call_key,
 )
 from teatro_core.transport.actor import Boot
+from teatro_lib.other_agents.instructions import Instructions
 from teatro_lib.policy import REMOVED
 from teatro_lib.sandbox_support import Mechanism, available_mechanism
 from teatro_lib.toolkit.host import CallRunner, Results, ToHost
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from teatro_actors.executor.network.session import SessionNetwork
 
 CLOSED_SESSIONS_KEPT = 64
+MAX_WARNINGS = 5
 NO_CHECKPOINT = Output(
     text=text("Not run, because no checkpoint could be taken. Call it again, and the user will be asked."),
     error=True,
@@ -73,6 +75,7 @@ class Executor(CallRunner):
         self._dotenv_files: dict[str, DotenvFiles] = {}
         self._exports: dict[str, State] = {}  # by task, once a command changed them; a context's may be older
         self._warned: dict[str, set[str]] = {}  # by task
+        self._instructions: dict[str, Instructions | None] = {}  # by task
         self._overviews: dict[str, list[Part]] = {}  # by task, until its session is known
         self._sessions: dict[str, dict[type, Any]] = {}
         self._networks: dict[str, SessionNetwork] = {}  # by session, from its first call under `auto`
@@ -128,7 +131,7 @@ class Executor(CallRunner):
         self._dotenv_files[context.task] = DotenvFiles(context.options)
 
     def task_ended(self, end: EndTask) -> None:
-        for by_task in (self._exports, self._dotenv_files, self._warned):
+        for by_task in (self._exports, self._dotenv_files, self._warned, self._instructions):
             by_task.pop(end.task, None)
         self._launcher.end_task(end.task, end.kill)
         for network in self._networks.values():
@@ -138,6 +141,7 @@ class Executor(CallRunner):
         if request.task not in self.contexts:
             return
         prepared = self._prepare(request)
+        files = self._instructions.get(request.task)
         if prepare.wants_overview(context.options) and not prepared.failure:
             from teatro_actors.executor.overview.gather import gather
 
@@ -149,20 +153,25 @@ class Executor(CallRunner):
                 self._overviews[request.task] = quoting
                 nested = self._dotenv_files[request.task].changes()  # The code may hold a value of theirs.
                 prepared = replace(prepared, known_secrets=prepared.known_secrets + nested)
+                if files:  # The model may edit what the overview quotes, without reading it first.
+                    paths = [part.quote.path for part in quoting if part.quote]
+                    prepared = replace(prepared, for_quoted=instruction_text.for_files(paths, files, context.options))
+        if files:
+            prepared = replace(prepared, notices=tuple(dict.fromkeys(files.warnings))[:MAX_WARNINGS])
         self.send("redactor", prepared)
         load_profile(workspace_for(self.home, context), self._launcher.mechanism)
         for observer in self._observers:
             observer.task_prepared(self.home, context)
 
     def _prepare(self, request: Prepare) -> Prepared:
-        options = self.contexts[request.task].options
+        context = self.contexts[request.task]
         try:
-            attachments = prepare.attachments(self._spools, options, request.attachments)
-            instructions = prepare.instructions(self.home, options)
+            files = instruction_text.read(self.home, context.options, context.environment)
+            self._instructions[request.task] = files
             return Prepared(
                 task=request.task,
-                instructions=instructions,
-                attachments=attachments,
+                instructions=prepare.system_instructions(self.home, context.options, files) if files else (),
+                attachments=prepare.attachments(self._spools, context.options, request.attachments),
                 known_secrets=self._dotenv_files[request.task].at_start(),
             )
         except Exception as error:
@@ -211,6 +220,8 @@ class Executor(CallRunner):
                 output = await self._perform(request, workspace)
         except Exception as error:
             output = Output(text=explain(error), error=True)
+        with contextlib.suppress(OSError, ValueError):  # The call must get its result.
+            output = self._with_instructions(output, request, workspace)
         output = self._completed(output, request, workspace)
         result = RawResult(session=request.session, task=request.task, call_id=request.call.id, output=output)
         if workspace.folder != (request.folder or workspace.options.folder):
@@ -229,6 +240,25 @@ class Executor(CallRunner):
             send, shells = partial(self.send, "redactor"), partial(self._launcher.shells_of, session)
             workspace.network = self._networks[session] = SessionNetwork(send, shells)
         return self._networks.get(session)
+
+    def _with_instructions(self, output: Output, request: RunCall, workspace: Workspace) -> Output:
+        """Adds the instructions that hold for the call's files, unless the model has them."""
+        spec, known, task = self._catalogue.specs.get(request.call.name), request.known_instructions, request.task
+        if known is None or spec is None or task not in self.contexts:
+            return output
+        folders = {request.folder or workspace.options.folder, workspace.folder}
+        if not (paths := instruction_text.touched_by(request, spec, folders)):
+            return output
+        if task not in self._instructions:  # It is a subagent's, or this process is new or a worker.
+            self._instructions[task] = instruction_text.read(
+                self.home, workspace.options, workspace.environment, at_home=self.role == "executor"
+            )
+        if not (files := self._instructions[task]):
+            return output
+        warned = len(files.warnings)
+        found = instruction_text.for_files(paths, files, workspace.options, known)
+        workspace.warnings += files.warnings[warned:][:MAX_WARNINGS]
+        return replace(output, instructions=found)
 
     def _completed(self, output: Output, request: RunCall, workspace: Workspace) -> Output:
         """Adds what every result carries: ended jobs, changed `.env` files and warnings."""

@@ -12,10 +12,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from teatro_actors.executor.prepare import read_as_utf8
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Excerpt, Text
-from teatro_core.util.files import is_settled
+from teatro_core.util.files import is_settled, read_as_utf8
 from teatro_lib.policy.paths import is_hidden
 from teatro_lib.secrets.file_names import is_dotenv
 

@@ -91,3 +91,12 @@ def _old_frames(spool: Spool, start: int, end: int) -> list[tuple[int, int]]:
     if b"\r" not in data:
         return []
     return [(start + match.start(), start + match.end()) for match in re.finditer(OLD_FRAMES, data)]
+
+
+def shares(sizes: list[int], limit: int) -> list[int]:
+    """Divide `limit` evenly, and pass on what the small ones leave."""
+    shares = [0] * len(sizes)
+    for done, index in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
+        shares[index] = min(sizes[index], limit // (len(sizes) - done))
+        limit -= shares[index]
+    return shares

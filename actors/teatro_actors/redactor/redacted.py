@@ -35,7 +35,7 @@ def start(
     # A secret that one of the quoted files gives away must be masked in all of the overview.
     scope.render(tuple(excerpt for text in prepared.overview.values() for excerpt in text if excerpt.source))
     overview = {key: scope.render(text).rstrip("\n") for key, text in prepared.overview.items()}
-    instructions = scope.render(prepared.instructions)
+    instructions = scope.render_many(prepared.instructions)
     attached = "".join(
         f"{f'File {scope.redact(given.name)}' if given.name else 'Piped input'}:\n{scope.render(text)}\n---\n"
         for given, text in zip(submit.attachments, prepared.attachments, strict=True)
@@ -52,13 +52,14 @@ def start(
         prompt=prompt,
         attached=attached,
         overview=overview,
+        for_quoted={key: scope.render(text) for key, text in prepared.for_quoted.items()},
         instructions=instructions,
         choice=choice,
         options=replace(
             submit.options, missing=prepared.missing, prompting=_prompting(submit.options.prompting, scope)
         ),
         images=submit.images,
-        notices=tuple(scope.redact(_dropped(given)) for given in submit.attachments if given.skipped),
+        notices=tuple(map(scope.redact, (*prepared.notices, *(_dropped(x) for x in submit.attachments if x.skipped)))),
     )
 
 
@@ -89,6 +90,7 @@ def result(raw: tools.RawResult, options: tasks.TaskOptions, scope: RedactionSco
         exit_code=output.exit_code,
         verdict=output.verdict,
         no_checkpoint=output.no_checkpoint,
+        instructions={scope.scrub(key): scope.render(text) for key, text in output.instructions.items()},
         notices=tuple(map(scope.redact, output.notices)),
     )
 

@@ -40,6 +40,11 @@ def is_trusted(loaded: Loaded, path: str, content: str | None = None) -> bool:
     return content is not None and recorded == _digest(content)
 
 
+def is_recorded(home: Home, path: str, content: str) -> bool:
+    """Whether `trust_files` has accepted this very content, for an actor that has no settings to ask."""
+    return trusted_hash(home, _entry(path)) == _digest(content)
+
+
 def is_users_own(loaded: Loaded, path: str) -> bool:
     """Whether a file is among the user's own settings. None in the project is, since commands can write there."""
     if is_within(path, loaded.home.path) and not is_within(loaded.project, loaded.home.path):

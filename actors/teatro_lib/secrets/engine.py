@@ -75,6 +75,14 @@ class RedactionScope:
                 own += [self._mask(excerpt, finding) for finding in found]
         return "".join(show(excerpt, sorted(own)) for excerpt, own in zip(text, masks, strict=True))
 
+    def render_many(self, text: Text) -> str:
+        """Does what `render` does, for many short excerpts. They seldom hold a secret, which one search shows."""
+        whole = Excerpt(data=b"\n".join(excerpt.data for excerpt in text))
+        needs_each = self._patterns or any(is_dotenv(excerpt.source) for excerpt in text if excerpt.source)
+        if needs_each or OPENING.encode() in whole.data or self.find((whole,)) != [[]]:
+            return self.render(text)
+        return "".join(show(excerpt, []) for excerpt in text)
+
     def redact(self, text: str) -> str:
         return self.render((Excerpt(data=_encode(text)),))
 

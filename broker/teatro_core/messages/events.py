@@ -102,6 +102,7 @@ class UserMessage(Journaled, frozen=True, kw_only=True):
     context: str = ""
     attached: str = ""
     overview: dict[str, str] = {}
+    instructions: dict[str, str] = {}  # These hold for the files that the overview quotes.
 
 
 class InputQueued(Journaled, frozen=True, kw_only=True):
@@ -346,6 +347,7 @@ class ToolResult(Journaled, frozen=True, kw_only=True):
     verdict: ToolVerdict | None = None
     denial: Denial | None = None
     skipped: bool = False
+    instructions: dict[str, str] = {}  # These hold for the call's files, and follow the results as a message.
 
 
 class HistoryMasked(Journaled, frozen=True, kw_only=True):

@@ -61,6 +61,7 @@ class TaskOptions(Record, frozen=True, kw_only=True):
     approvals: ApprovalLevel = "ask"
     saved_approvals: tuple[str, ...] = ()
     origin: str = ""
+    trusts_all: bool = False  # The user gave --trust.
     interactive: bool = True
     detached: bool = False
     memory: bool = False
@@ -225,6 +226,8 @@ class Prepared(Message, frozen=True, kw_only=True):
     known_secrets: Text = ()
     missing: tuple[Need, ...] = ()
     overview: dict[str, Text] = {}
+    for_quoted: dict[str, Text] = {}  # These are the instructions for the files that the overview quotes.
+    notices: tuple[str, ...] = ()
 
 
 class GrantHandle(Record, frozen=True, kw_only=True):
@@ -252,6 +255,7 @@ class StartTask(Message, frozen=True, kw_only=True):
     images: tuple[Image, ...] = ()
     notices: tuple[str, ...] = ()
     overview: dict[str, str] = {}
+    for_quoted: dict[str, str] = {}
 
 
 class Granted(Message, frozen=True):

@@ -115,6 +115,7 @@ class Output(Record, frozen=True, kw_only=True):
     screened: tuple[Passage, ...] = ()  # The redactor adds a line to `text` for each secret in these.
     verdict: ToolVerdict | None = None
     no_checkpoint: bool = False
+    instructions: dict[str, Text] = {}  # These hold for the files that the call touched. See `RunCall`.
 
 
 class Intent(Record, frozen=True, kw_only=True):
@@ -211,6 +212,7 @@ class RunCall(Message, frozen=True, kw_only=True):
     files are held back for the user's approval. With `verbatim`, placeholders stay as they are.
     A model's write comes with `visible_calls`: the reads and writes that its history still holds, each as `TURN:ID`.
     With `needs_checkpoint`, the call may write to the project without passing the executor. See `HostCall`.
+    A model's call comes with `known_instructions`, the keys of those in its history. The result brings any others.
     `approvals` and `yolo` can change while a task runs, so they replace those of its options.
     """
 
@@ -228,6 +230,7 @@ class RunCall(Message, frozen=True, kw_only=True):
     changes_nothing: bool = False
     visible_calls: frozenset[str] | None = None
     needs_checkpoint: bool = False
+    known_instructions: frozenset[str] | None = None
     approvals: ApprovalLevel | None = None
     yolo: bool | None = None
 
@@ -279,6 +282,7 @@ class CallResult(Message, frozen=True, kw_only=True):
     exit_code: int | None = None
     notices: tuple[str, ...] = ()
     verdict: ToolVerdict | None = None
+    instructions: dict[str, str] = {}
 
 
 class Announce(Message, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """Reads files without blocking on a pipe, replaces them in one step, and locks the settings."""
 
+import codecs
 import os
 import stat
 from collections.abc import Iterator
@@ -40,6 +41,14 @@ def read_start(path: str | bytes, limit: int) -> bytes:
             with open(path, "rb") as file:
                 return file.read(limit)
     return b""
+
+
+def read_as_utf8(path: str, limit: int) -> bytes:
+    """Returns the start of a regular file in UTF-8, or nothing."""
+    data = read_start(path, limit)
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = data.decode("utf-16", "replace").encode()
+    return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
 
 
 def folder_entries(folder: str) -> list[os.DirEntry[str]]:

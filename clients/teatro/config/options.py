@@ -37,6 +37,7 @@ def task_options(loaded: Loaded, models: tuple[Model, ...], built: BuiltPolicy) 
         project=loaded.project,
         folder=loaded.folder,
         models=models,
+        trusts_all=loaded.trusts_all,
         lean=is_lean(loaded),
         pinned_tools=settings.tools.pinned,
         max_turns=settings.task.max_iterations,

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from teatro.config.choice import Choice, Chooser
 from teatro.config.facts import model_facts, trained_edit_tool
 from teatro.config.grant import build_grant
+from teatro.config.misplaced import misplaced_settings
 from teatro.config.modes import choose_mode
 from teatro.config.options import task_options
 from teatro.config.policy import build_policy
@@ -104,7 +105,7 @@ def resolve_task(
         skills, skill_notices = enabled_skills(home, loaded.project, overrides.get("skills") or (), configured)
         options = replace(options, skills=tuple(skills))
         notices += skill_notices
-    notices.append(mode_notice)
+    notices += [mode_notice, *misplaced_settings(loaded)]
     notices += [*built.notices, *_unpriced(options)]
     grant = build_grant(chain.values(), chooser.keyring)
     resolved = Resolved(options, grant, settings.sessions.rejoin, tuple(filter(None, notices)), settings, loaded.layers)

@@ -1,9 +1,11 @@
 """Tells what a task would take from the files of other coding agents."""
 
+from teatro.services.instruction_files import instruction_readings
 from teatro_lib.other_agents.reading import Reading
 from teatro_lib.settings.layers import Loaded
 
 
 def readings(loaded: Loaded) -> list[Reading]:
     found: list[Reading] = []
+    found += instruction_readings(loaded)
     return found

@@ -147,8 +147,8 @@ def test_instructions_come_from_the_home_and_from_the_root_down_each_once(execut
     executor.context(lean=True)
     lean = instructions(executor)
     own.unlink()
-    names = ["instructions.md", ".teatro/instructions.md", "AGENTS.md", "sub/TEATRO.md"]
-    assert (found, lean) == (list(zip(names, ["mine", "team", "root", "inner"], strict=True)), "")
+    names = ["instructions.md", "AGENTS.md", ".teatro/instructions.md", "sub/TEATRO.md"]
+    assert (found, lean) == (list(zip(names, ["mine", "root", "team", "inner"], strict=True)), "")
 
 
 def test_a_huge_instruction_file_is_cut_and_leaves_room_for_the_others(executor):

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from teatro_actors.executor.git import screening
 from teatro_actors.executor.git.reading import repository_of, warnings_of
-from teatro_actors.executor.prepare import INSTRUCTION_FILES
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.model import ToolCall
@@ -19,6 +18,7 @@ from teatro_lib.git import calls, patch
 from teatro_lib.git.changes import Patches, status
 from teatro_lib.git.program import Git, find_program, launch_directly
 from teatro_lib.git.queries import BranchState, DescribeBranch, DiffNotes, PatchProblems, ReviewDiff
+from teatro_lib.other_agents.instruction_places import IN_FOLDER
 from teatro_lib.policy.gate import SessionContext, judge
 from teatro_lib.policy.paths import is_hidden
 from teatro_lib.toolkit.spec import describe
@@ -56,7 +56,7 @@ def _review_diff(query: ReviewDiff, workspace: Workspace) -> Output:
 
 def _steering(names: Sequence[str]) -> tuple[str, ...]:
     """Warns of a diff that changes an instruction file, since the reviewing model obeys those."""
-    changed = [each for each in INSTRUCTION_FILES if any(f"/{name}".endswith(f"/{each}") for name in names)]
+    changed = [each for each in IN_FOLDER if any(f"/{each}/" in f"/{name}/" for name in names)]
     return tuple(f"The diff changes {name}, whose instructions can steer this review." for name in changed)
 
 

@@ -28,20 +28,12 @@ from teatro_core.util.files import folder_entries, write_text
 from teatro_core.util.project import is_within
 from teatro_lib.git.git_config import read_text
 from teatro_lib.git.program import Git
-from teatro_lib.policy.paths import CREDENTIAL_STORES, MIXED_STORES
-from teatro_lib.secrets.file_names import is_dotenv
+from teatro_lib.policy.paths import MIXED_STORES
+from teatro_lib.secret_files import is_secret
 
 MAX_PACK_SIZE = 100_000_000
 STORE_SECONDS = 7 * 86_400  # then it is begun anew, which bounds what old snapshots take up
 MAX_TREES = 8
-SECRET_ENDINGS = (
-    *(".pem", ".key", ".p12", ".pfx", ".jks", ".keystore", ".kdbx", ".tfstate", ".tfstate.backup"),
-    ".ticket",
-)
-SECRET_NAMES = ("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "credentials.json")
-# The credential stores of a user's folder, at any depth. In a project, three of their names hold ordinary files too.
-_STORES = {*CREDENTIAL_STORES, *MIXED_STORES, ".docker/config.json"} - {".teatro", ".docker", ".yarnrc.yml"}
-SECRET_PLACES = tuple(f"/{store.lower()}/" for store in _STORES)
 
 
 class Taken(NamedTuple):
@@ -124,15 +116,6 @@ def _digest(path: str) -> bytes | None:
             with open(path, "rb") as file:
                 return hashlib.file_digest(file, "sha256").digest()
     return None
-
-
-def is_secret(name: str) -> bool:
-    """Judges a file by its path in the project. Teatro's settings count, since they may hold keys."""
-    *folders, last = name.lower().split("/")
-    whole = f"/{name.lower()}/"
-    if is_dotenv(last) or any(place in whole for place in SECRET_PLACES):
-        return True
-    return (folders[-1:] == [".teatro"] and ".json" in last) or last in SECRET_NAMES or last.endswith(SECRET_ENDINGS)
 
 
 def withhold_ignored(workspace: Workspace, origin: str, ruled: Collection[str]) -> None:

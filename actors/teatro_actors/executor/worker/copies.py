@@ -17,10 +17,11 @@ from teatro_actors.executor.git.merging import EXECUTABLE, LINK, PLAIN
 from teatro_actors.executor.leftovers import DAY
 from teatro_actors.executor.remote.masking import STAND_IN
 from teatro_actors.executor.remote.objects import Objects, create_store, lay_out, terminated
-from teatro_actors.executor.remote.snapshot import STORE_SECONDS, is_secret
+from teatro_actors.executor.remote.snapshot import STORE_SECONDS
 from teatro_core.messages.hosts import KEPT_DAYS
 from teatro_core.messages.workers import FileChange, FileVersion
 from teatro_core.runtime.home import Home
+from teatro_lib.secret_files import is_secret
 
 MAX_PATCH_SIZE = 100_000_000
 MAX_TREES = 4

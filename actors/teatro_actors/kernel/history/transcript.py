@@ -43,6 +43,7 @@ class Turn(Struct, frozen=True):
     results: tuple[Result, ...] = ()
     is_recap: bool = False  # Teatro tells of the past in it, so a refused request does not remove it.
     overview: dict[str, str] = {}  # The message holds these parts of the project's overview.
+    instructions: tuple[str, ...] = ()  # It holds the instruction files that have these keys.
     thought: str = ""  # It is the end of the reasoning of a reply that has no text.
 
     @property
@@ -67,6 +68,7 @@ class Transcript(Struct, frozen=True):
     correction: float = 1.0
     ceiling: int | None = None  # An overflow has shown that the size must stay below this.
     compact_before: int = 0  # While a summary is due, the provider may compact this many entries itself.
+    instructions: frozenset[str] = frozenset()  # These are the keys of all the turns' instructions.
     started: dict[str, e.ToolStarted] = {}  # These two wait until every call of the last turn has its result.
     finished: dict[str, e.ToolResult] = {}
 
@@ -164,9 +166,18 @@ def _compacted(history: Transcript, event: e.HistoryCompacted) -> tuple[Turn, ..
 
 def _add_message(history: Transcript, message: e.UserMessage) -> Transcript:
     overview = [OVERVIEW_START, *message.overview.values(), OVERVIEW_END] if message.overview else []
-    parts = (message.context, *overview, message.attached, message.text)
+    keys, instructions = _new_instructions(history, message.instructions)
+    parts = (message.context, *overview, instructions, message.attached, message.text)
     entry = UserEntry(text="\n".join(filter(None, parts)), images=message.images)
-    return _append(history, Turn(message.seq, entry, _tokens_of(entry), message.text, overview=message.overview))
+    turn = Turn(message.seq, entry, _tokens_of(entry), message.text, overview=message.overview, instructions=keys)
+    return _append(history, turn)
+
+
+def _new_instructions(history: Transcript, given: dict[str, str]) -> tuple[tuple[str, ...], str]:
+    """Returns the keys and the text of those that the history lacks."""
+    keys = tuple(key for key in given if key not in history.instructions)
+    text = "\n".join(given[key] for key in keys)
+    return keys, text and f"[Follow these too.\n{text}]"
 
 
 def _add_turn(history: Transcript, seq: int, entry: UserEntry, is_recap: bool = False) -> Transcript:
@@ -174,6 +185,8 @@ def _add_turn(history: Transcript, seq: int, entry: UserEntry, is_recap: bool = 
 
 
 def _append(history: Transcript, turn: Turn) -> Transcript:
+    if turn.instructions:
+        history = replace(history, instructions=history.instructions.union(turn.instructions))
     return replace(history, turns=(*history.turns, turn), tokens=history.tokens + turn.tokens)
 
 
@@ -202,9 +215,15 @@ def _add_results(history: Transcript) -> Transcript:
         entry = ToolEntry(call_id=call.id, name=call.name, text=done.content, error=done.error, images=done.images)
         results.append(Result(done.seq, entry, _tokens_of(entry), call.arguments, started, denial=done.denial))
     turns = (*history.turns[:-1], replace(turn, results=tuple(results)))
-    return replace(
+    history = replace(
         history, turns=turns, tokens=history.tokens + sum(r.tokens for r in results), started={}, finished={}
     )
+    given = {key: text for done in finished.values() for key, text in done.instructions.items()}
+    keys, text = _new_instructions(history, given)
+    if not keys:
+        return history
+    message = UserEntry(text=text)
+    return _append(history, Turn(max(r.seq for r in results), message, _tokens_of(message), instructions=keys))
 
 
 def _mask(turns: Iterable[Turn], seqs: set[int]) -> Iterator[Turn]:
@@ -237,7 +256,8 @@ def _with_text(result: Result, text: str) -> Result:
 
 def _new_epoch(history: Transcript, epoch: int, turns: Iterable[Turn]) -> Transcript:
     kept = tuple(turns)
-    return replace(history, epoch=epoch, turns=kept, tokens=sum(turn.all_tokens for turn in kept))
+    tokens, instructions = sum(turn.all_tokens for turn in kept), frozenset(x for t in kept for x in t.instructions)
+    return replace(history, epoch=epoch, turns=kept, tokens=tokens, instructions=instructions)
 
 
 def tokens_in(text: str) -> int:

@@ -92,6 +92,7 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
                 verbatim="verbatim" in started.traits or started.effect == "none",  # The gate never saw their secrets.
                 address=started.address,
                 changes_nothing=started.changes_nothing,
+                known_instructions=None if pending.internal else state.history.instructions,
                 needs_checkpoint=started.address.startswith(("mcp", CALLER)) and started.effect != "read",
                 approvals=task.options.approvals,
                 yolo=task.options.yolo,
@@ -134,6 +135,7 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer, catal
                 images=r.images,
                 folder=r.folder,
                 exported=r.exported,
+                instructions=r.instructions,
                 exit_code=r.exit_code,
                 verdict=r.verdict,
             )

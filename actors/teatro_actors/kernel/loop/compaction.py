@@ -89,7 +89,9 @@ def after_summary(state: State, reply: ModelReplied | None) -> list[e.JournaledE
     if not (reply and reply.compacted):
         return [written, _digest(state, cut, written.text)]
     transcript = state.history
-    requests = (turn for turn in transcript.turns if _is_request(turn, transcript))
+    requests = (
+        x for x in transcript.turns if _is_request(x, transcript) or (_is_instructions(x) and x.seq in cut.kept)
+    )
     cut = replace(cut, kept={turn.seq for turn in (*requests, *_tail(transcript, cut.kept))})
     return [written, _digest(state, cut, opening=UserEntry(text=reply.text or NO_SUMMARY, compaction=reply.replay))]
 
@@ -192,6 +194,10 @@ def _is_request(turn: Turn, transcript: Transcript) -> bool:
     return bool(turn.user_text) and turn.seq > transcript.task_seq
 
 
+def _is_instructions(turn: Turn) -> bool:
+    return bool(turn.instructions) and not turn.user_text
+
+
 def _latest_reads(turns: Sequence[Turn]) -> set[int]:
     """Returns the reads that no later one has replaced, either by the same call or by reading the whole file."""
     latest, later = set(), set[object]()
@@ -239,7 +245,11 @@ def _turns_to_keep(transcript: Transcript, reads: set[int], recent: float, files
     turns = [turn for turn in transcript.turns if turn.seq != transcript.digest_seq]
     last = next((turn.seq for turn in reversed(turns) if turn.results), turns[-1].seq if turns else 0)
     kept = set()
-    for turn in reversed(turns):
+    for turn in filter(_is_instructions, reversed(turns)):  # One that does not fit comes again with its next file.
+        if turn.tokens <= files:
+            kept.add(turn.seq)
+            files -= turn.tokens
+    for turn in [turn for turn in reversed(turns) if turn.seq not in kept]:
         recent -= turn.all_tokens
         if recent >= 0 or turn.seq >= last or _is_request(turn, transcript):
             kept.add(turn.seq)

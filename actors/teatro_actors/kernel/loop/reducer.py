@@ -261,6 +261,7 @@ def _begin(state: State, begin: Begin, world: World) -> Events:
         images=begin.images,
         context="" if context == state.context else context,
         attached=begin.attached,
+        instructions=begin.for_quoted,
         overview={key: text for key, text in begin.overview.items() if known.get(key) != text},
     )
     return [*events, message, *output_schema.announce(options), *hooks.hook_call(options, "taskStart", text=begin.goal)]

@@ -23,6 +23,7 @@ class Begin(Struct, frozen=True):
     images: tuple[Image, ...] = ()
     system: str = ""
     granted: tuple[str, ...] = ()
+    for_quoted: dict[str, str] = {}
     restored: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
 

@@ -78,6 +78,7 @@ class RequestHandler:
                     instructions=start.instructions,
                     attached=start.attached,
                     overview=start.overview,
+                    for_quoted=start.for_quoted,
                     images=start.images,
                     restored=self.store.restored_since_last_task(session),
                     notices=start.notices + level_notices(start.options, options),

@@ -8,10 +8,11 @@ import typer
 from teatro.cli.common import FolderOption, JsonFlag, print_json, say
 from teatro.cli.settings_common import caller_in
 from teatro.config.choice import Chooser
+from teatro.config.misplaced import misplaced_settings
 from teatro.config.report import overview
 from teatro.plain_text import one_line
 from teatro.render import views
-from teatro.render.printing import fields_text
+from teatro.render.printing import fields_text, warn
 from teatro.services.other_agents import readings
 from teatro_core.util.project import is_within
 from teatro_lib.other_agents.reading import Reading
@@ -24,6 +25,8 @@ app = typer.Typer(add_completion=False)
 def info(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     """Show what a task here would run with, and which layer set it."""
     loaded = caller_in(folder).warn_if_untrusted()
+    for notice in misplaced_settings(loaded):
+        warn(notice)
     found, read = overview(Chooser(loaded)), readings(loaded)
     if as_json:
         print_json(msgspec.to_builtins(found) | {"agentFiles": read})
@@ -49,4 +52,4 @@ def _lines(reading: Reading, project: str) -> list[str]:
     counts = {"in use": reading.honoured, "waiting for `teatro trust`": reading.waiting}
     state = ", ".join(f"{count} {label}" for label, count in counts.items() if count) or "not used"
     skipped = [f"    not honoured: {one_line(each.entry, 100)}: {each.reason}" for each in reading.skipped]
-    return [f"  {path} ({reading.kind}): {state}", *skipped]
+    return [f"  {path} ({reading.kind}): {state}{reading.when and f', {reading.when}'}", *skipped]

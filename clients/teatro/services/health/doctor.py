@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from teatro.config.choice import Choice, Chooser
+from teatro.config.misplaced import misplaced_settings
 from teatro.config.policy import build_policy
 from teatro.config.resolve import chooser_for
 from teatro.config.resolved import LOCAL_PROVIDER
@@ -75,6 +76,8 @@ def _settings(operations: Operations, arguments: Mapping[str, Any]) -> tuple[Che
         return Check("settings", "fault", str(error), "Correct that, and run `teatro doctor` again."), None
     if notice := loaded.trust_notice():
         return Check("settings", "warning", notice, "Run `teatro trust`, if you trust its authors."), chooser
+    if misplaced := misplaced_settings(loaded):
+        return Check("settings", "warning", " ".join(misplaced), "Move the settings there."), chooser
     files = loaded.paths
     return Check("settings", "ok", ", ".join(files) or "No files, so the defaults apply."), chooser
 

@@ -1,0 +1,70 @@
+"""Words the instruction files for the model: those of a task's start, and those that come with a file."""
+
+import os
+import re
+from collections.abc import Container, Iterable
+from zlib import crc32
+
+import msgspec
+
+from teatro_actors.executor.excerpts import shares
+from teatro_actors.executor.tool import clip, text
+from teatro_core.messages.tasks import TaskOptions
+from teatro_core.messages.tools import RunCall, Text, ToolSpec
+from teatro_core.runtime.home import Home
+from teatro_lib.other_agents.instruction_places import HOME_VARIABLES
+from teatro_lib.other_agents.instructions import MAX_SIZE, Instruction, Instructions
+
+MAX_DESCRIPTION_SIZE = 1024
+MAX_TOUCHED_PATHS = 100
+MAX_SEARCHED_LENGTH = 1000  # A longer command is mostly a file's content.
+
+
+def read(
+    home: Home, options: TaskOptions, environment: dict[bytes, bytes], at_home: bool = True
+) -> Instructions | None:
+    if options.lean or options.direct:
+        return None
+    variables = {name: os.fsdecode(environment.get(name.encode(), b"")) for name in HOME_VARIABLES}
+    return Instructions(home, options, variables, beyond_project=at_home)
+
+
+def at_start(files: Instructions, options: TaskOptions) -> Text:
+    sections = map(_section, files.at_start, _instruction_shares(files.at_start, options))
+    return tuple(part for section in sections for part in (*text("\n"), *section))[1:]
+
+
+def for_files(
+    paths: Iterable[str], files: Instructions, options: TaskOptions, known: Container[str] = ()
+) -> dict[str, Text]:
+    """Returns what the model must know to work on some files. Each key stands for a content, so copies share one."""
+    keyed = {f"{crc32(each.content):08x}{len(each.content):x}": each for each in files.for_files(paths)}
+    new = {key: each for key, each in keyed.items() if key not in known}
+    sizes = _instruction_shares(list(new.values()), options)
+    return {key: _section(each, size) for (key, each), size in zip(new.items(), sizes, strict=True)}
+
+
+def touched_by(request: RunCall, spec: ToolSpec, folders: set[str]) -> list[str]:
+    """Lists a call's real paths. The gate does not resolve every command's, so a word that names a file counts too."""
+    paths = [*request.intent.writes, *request.intent.reads] if request.intent else []
+    for name in spec.commands:
+        line = str(msgspec.json.decode(request.call.arguments).get(name))[:MAX_SEARCHED_LENGTH]
+        words = [word for word in dict.fromkeys(re.findall(r"[\w./@+-]+", line)) if "." in word or "/" in word]
+        named = (os.path.join(folder, word) for word in words for folder in folders)
+        paths += map(os.path.realpath, filter(os.path.isfile, named))
+    return paths[:MAX_TOUCHED_PATHS]
+
+
+def _instruction_shares(found: list[Instruction], options: TaskOptions) -> list[int]:
+    limit = min([MAX_SIZE, *(model.context_window for model in options.models[:1])])
+    return shares([len(each.description.encode()[:MAX_DESCRIPTION_SIZE] or each.text) for each in found], limit)
+
+
+def _section(instruction: Instruction, share: int) -> Text:
+    name, data = instruction.name, instruction.description.encode() or instruction.text
+    quoted = clip(data, 0, share, instruction.path)
+    if instruction.description:
+        return text(f"Read {name} first if this fits the task: ", quoted, "\n")
+    places = " in ".join(filter(None, (", ".join(instruction.globs), instruction.scope and f"{instruction.scope}/")))
+    cut = f"\n[Cut after {share} bytes. Read the file for the rest.]" if share < len(data) else ""
+    return text(f"Instructions from {name}{places and f', for {places}'}:\n", quoted, f"{cut}\n")
