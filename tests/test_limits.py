@@ -21,6 +21,8 @@ SOURCES = {
     "Input to `vault test`": "teatro.cli.commands.vault MAX_TEST_SIZE",
     "A list for `fanout`": "teatro.cli.commands.fanout MAX_LIST_SIZE teatro.services.workers.fanout MAX_ITEMS",
     "The arguments of a call": "teatro.sdk.inputs MAX_ARGUMENTS_LENGTH",
+    "The result of a function": f"{LIB}.toolkit.functions MAX_RESULT_SIZE",
+    "Loading one package": f"{LIB}.package_check MAX_SECONDS",
     "A settings file": f"{CORE}.util.files MAX_FILE_SIZE MAX_DEPTH",
     "`vault.json`": f"{LIB}.secrets.vault MAX_FILE_SIZE",
     "A `.env` file": f"{EXECUTOR}.dotenv_files MAX_FILE_SIZE",

@@ -28,6 +28,9 @@ class Entry(Struct, frozen=True):
     name: str
     target: str
 
+    def __str__(self) -> str:
+        return f"the {self.group.removesuffix('s')} {self.name} of the package {self.package}"
+
     def load(self) -> Any:
         import pkgutil
 
@@ -35,8 +38,7 @@ class Entry(Struct, frozen=True):
         return pkgutil.resolve_name("".join(self.target.partition("[")[0].split()))
 
     def problem(self, cause: str) -> str:
-        kind = self.group.removesuffix("s")
-        return f"The {kind} {self.name} of the package {self.package} is left out: {cause.rstrip('.')}. {RESTART}"
+        return f"Teatro cannot use {self}: {cause.rstrip('.')}. {RESTART}"
 
 
 def stamp() -> list[int]:

@@ -116,10 +116,13 @@ class Executor(CallRunner):
 
                 home.take(self, message, self.contexts)
             case Ready():
-                specs = tuple(self._catalogue.specs.values())
-                self.send("redactor", Announce(host=self.host, tools=specs, sandbox=self._launcher.mechanism))
+                self._announce()
             case _:
                 super().handle(sender, message)
+
+    def _announce(self) -> None:
+        specs = tuple(self._catalogue.specs.values())
+        self.send("redactor", Announce(host=self.host, tools=specs, sandbox=self._launcher.mechanism))
 
     def start_inspection(self, request: InspectCall) -> None:
         self.begin(request.task, self._inspect(request, self._workspace(request)))
@@ -140,6 +143,8 @@ class Executor(CallRunner):
     async def _start(self, request: Prepare, context: TaskContext) -> None:
         if request.task not in self.contexts:
             return
+        if self._catalogue.refresh():
+            self._announce()
         prepared = self._prepare(request)
         files = self._instructions.get(request.task)
         if prepare.wants_overview(context.options) and not prepared.failure:
@@ -158,6 +163,8 @@ class Executor(CallRunner):
                     prepared = replace(prepared, for_quoted=instruction_text.for_files(paths, files, context.options))
         if files:
             prepared = replace(prepared, notices=tuple(dict.fromkeys(files.warnings))[:MAX_WARNINGS])
+        if not context.options.direct:
+            prepared = replace(prepared, notices=(*prepared.notices, *self._catalogue.problems))
         self.send("redactor", prepared)
         load_profile(workspace_for(self.home, context), self._launcher.mechanism)
         for observer in self._observers:

@@ -51,7 +51,6 @@ class Redactor(Actor):
         | tools.RawResult
         | hosts.WorkerParcel
         | hosts.HostCall
-        | hosts.HostNotice
         | hosts.HostQuestion,
         "worker": tools.RawInspection | tools.RawResult | hosts.WorkerParcel,
         "mcp": FromHost | tools.RawInspection | tools.RawResult,

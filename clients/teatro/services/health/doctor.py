@@ -19,7 +19,7 @@ from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.util.http import client as http_client
 from teatro_core.util.http import httpx
-from teatro_lib import sandbox_support
+from teatro_lib import package_check, packages, sandbox_support
 from teatro_lib.secrets.vault import Vault
 
 CONNECT_SECONDS = 10
@@ -54,6 +54,7 @@ def examine_with(client: Driver, arguments: Mapping[str, Any]) -> Iterator[Check
     yield _sandbox(home, is_off=chooser is not None and chooser.loaded.settings.sandbox.mode == "off")
     yield _program("git", "git", environment, "fault", "Searching and the git tools need it.")
     yield _program("ripgrep", "rg", environment, "warning", "Searches are slower without it.")
+    yield from _packages()
     yield (broker := _broker(home))
     model, choice = _model(chooser) if chooser else (_skipped("model", "settings"), None)
     yield model
@@ -103,6 +104,16 @@ def _program(
     installer = "brew" if sys.platform == "darwin" else "apt"
     remedy = f"Install it with your package manager, such as `{installer} install {package}`."
     return Check(package, status, f"{command} is not on the PATH. {loss}", remedy)
+
+
+def _packages() -> Iterator[Check]:
+    """Says nothing if no package adds anything."""
+    checked = package_check.check([*packages.entries("tools"), *packages.entries("protocols")])
+    if loaded := [str(each.entry) for each in checked if not each.problem]:
+        yield Check("packages", "ok", ", ".join(loaded))
+    for each in checked:
+        if each.problem:
+            yield Check("packages", "warning", each.problem, f"Mend or uninstall {each.entry.package}.")
 
 
 def _broker(home: Home) -> Check:
