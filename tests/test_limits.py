@@ -14,6 +14,8 @@ CORE, LIB, EXECUTOR, GATEWAY = "teatro_core", "teatro_lib", "teatro_actors.execu
 # By the start of a row: a module, and the constants in it that the row's figures are.
 SOURCES = {
     "A goal": "teatro.sdk.inputs MAX_GOAL_LENGTH",
+    "`--system-prompt`": "teatro.config.resolve MAX_PROMPT_SIZE",
+    "An output schema": f"teatro.config.output_schema MAX_SCHEMA_SIZE {LIB}.json_schema MAX_DEPTH",
     "Piped input": "teatro.sdk.inputs MAX_INPUT_SIZE",
     "What the model first sees": f"{EXECUTOR}.prepare MAX_ATTACHMENTS_SIZE",
     "An image": f"{CORE}.util.images MAX_IMAGE_SIZE MAX_SIDE_PIXELS",
