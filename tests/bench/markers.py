@@ -58,7 +58,7 @@ def sent_by_claude(program, user_home):
             "ANTHROPIC_API_KEY": "none",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
-        subprocess.run([program, "-p", "look"], cwd=project, env=environment, input=b"", check=True, timeout=120)
+        subprocess.run([program, "-p", "look around"], cwd=project, env=environment, input=b"", check=True, timeout=120)
         server.shutdown()
         return Counter(markers_in(max(server.bodies, key=len)))
 
@@ -68,7 +68,7 @@ def sent_by_teatro(user_home):
     stage = Stage(user_home, plant(user_home), model)
     model.play(call("read_file", path=TOUCHED), "Done.")
     try:
-        stage.run("look")
+        stage.run("look around")
     finally:
         stage.stop()
     return Counter(markers_in(model.requests[-1].body.decode()))
