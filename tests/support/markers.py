@@ -35,6 +35,8 @@ AT_START |= {
         "AGENTS.local.md": "MARK-agents-local",
         "GEMINI.md": "MARK-gemini",
         ".claude/CLAUDE.md": "MARK-dot-claude",
+        ".claude/AGENTS.md": "MARK-dot-claude-agents",
+        "docs/go.md": "MARK-import-of-path-rule",
         ".claude/rules/deep/plain.md": "MARK-rule",
         ".cursorrules": "MARK-cursorrules",
         ".cursor/rules/always.mdc": "---\nglobs: *.go\nalwaysApply: true\n---\nMARK-cursor-always",
@@ -68,7 +70,7 @@ NEVER = {
     "work/super/app/docs/never.md": "NEVER-in-code",
     "work/super/app/other/CLAUDE.md": "NEVER-untouched-folder",
     "work/super/app/shop/cart/AGENTS.md": "NEVER-overridden",
-    "work/super/app/.claude/rules/go.md": "---\npaths: ['**/*.go']\n---\nNEVER-other-paths",
+    "work/super/app/.claude/rules/go.md": "---\npaths: ['**/*.go']\n---\nNEVER-other-paths @../../docs/go.md",
     "work/super/app/.cursor/rules/manual.mdc": "---\nalwaysApply: false\n---\nNEVER-manual",
 }
 

@@ -14,6 +14,7 @@ IN_FOLDER: dict[str, Format] = {
     ".github/instructions": "copilot_rule",
     OVERRIDE: "plain",
     OVERRIDDEN: "plain",
+    ".claude/AGENTS.md": "plain",
     "GEMINI.md": "plain",
     "CLAUDE.md": "claude",
     ".claude/CLAUDE.md": "claude",
@@ -49,6 +50,8 @@ def user_places(user_home: str, environment: Mapping[str, str]) -> Iterator[Plac
         *(Place(folder, {"CLAUDE.md": "claude"}) for folder in MANAGED_FOLDERS),
         Place(codex_home, {OVERRIDE: "plain", OVERRIDDEN: "plain"}),
         Place(os.path.join(user_home, ".gemini"), {"GEMINI.md": "plain"}),
-        Place(claude_home(user_home, environment), {"CLAUDE.md": "claude", "rules": "claude_rule"}),
+        Place(
+            claude_home(user_home, environment), {"AGENTS.md": "plain", "CLAUDE.md": "claude", "rules": "claude_rule"}
+        ),
     )
     return (place for place in places if os.path.isabs(place.folder))

@@ -192,7 +192,8 @@ class Instructions:
         if root and is_within(holder, root) and not is_within(target, root):
             if target in self._loaded:  # The model has it already, as with a superproject's AGENTS.md.
                 return ""
-            outside = Outside(os.path.relpath(holder, self._options.project), target)
+            project, origin = self._options.project, self._options.origin or self._options.project
+            outside = Outside(os.path.relpath(holder, project if root == project else origin), target)
             if not self.outside.setdefault(outside, self._is_trusted(outside)):
                 self._note(listed, waiting=1)
                 remedy = f"`teatro trust` in {source.scope}/" if source.scope else "`teatro trust`"
@@ -218,7 +219,8 @@ class Instructions:
             self._note(listed, honoured=1, when=_when(instruction))
             yield instruction
         if not instruction.description:
-            source = source._replace(globs=instruction.globs)
+            if source.format != "claude_rule":  # Claude Code loads a rule's imports whatever the rule's paths.
+                source = source._replace(globs=instruction.globs)
             for target in self._imports(listed, instruction, source, hops):
                 if target not in seen:
                     seen.add(target)
