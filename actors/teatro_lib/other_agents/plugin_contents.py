@@ -10,7 +10,7 @@ from msgspec import Struct
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.util.files import MAX_FILE_SIZE, read_start
-from teatro_core.util.json_document import parse_document
+from teatro_lib.other_agents.plugin_hooks import entries_in
 from teatro_lib.other_agents.plugins import MANIFEST, Plugin, installed
 from teatro_lib.other_agents.reading import Reading, Skipped
 from teatro_lib.other_agents.servers import described, plugin_servers
@@ -86,17 +86,7 @@ def _servers(plugin: Plugin) -> Iterator[str]:
 
 
 def _hooks(plugin: Plugin) -> Iterator[str]:
-    for path, source in plugin.documents("hooks"):
-        document = parse_document(source, path) if isinstance(source, str) else source
-        events = document.get("hooks", document)
-        for event, groups in events.items() if isinstance(events, dict) else ():
-            for group in _objects(groups):
-                for hook in _objects(group.get("hooks")):
-                    yield f"hook {event}: {hook.get('command')}"
-
-
-def _objects(value: object) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+    return (f"hook {entry.event}: {entry.program}" for entry in entries_in(plugin))
 
 
 def _rights_of(path: str) -> list[str]:

@@ -12,6 +12,7 @@ from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.util.files import read_text, settings_lock
 from teatro_core.util.project import is_within
+from teatro_lib.settings.kept import KeptRules, Restriction
 from teatro_lib.settings.layers import Loaded
 from teatro_lib.settings.trust import NEVER_TRUSTED, record_trust, trusted_hash
 
@@ -20,11 +21,16 @@ USER_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")
 
 
 class NeedsTrust(Struct, frozen=True):
-    """Describes a file to `teatro trust`. Trust lasts while `content` stays the same, and `subjects` are shown."""
+    """Describes a file to `teatro trust`. Trust lasts while `content` stays the same, and `subjects` are shown.
+
+    With trust, the home keeps `restrictions` in place of those it had. `has_removals` says that it had others.
+    """
 
     path: str
     content: str
     subjects: tuple[str, ...]
+    restrictions: tuple[Restriction, ...] | None = None
+    has_removals: bool = False
 
 
 def is_trusted(loaded: Loaded, path: str, content: str | None = None) -> bool:
@@ -60,6 +66,11 @@ def is_users_own(loaded: Loaded, path: str) -> bool:
     )
 
 
+def has_record(home: Home, path: str) -> bool:
+    """Whether the user has trusted this file, as it is now or as it once was."""
+    return trusted_hash(home, _entry(path)) not in (None, NEVER_TRUSTED)
+
+
 def is_declined(home: Home, path: str) -> bool:
     return trusted_hash(home, _entry(path)) == NEVER_TRUSTED
 
@@ -68,6 +79,8 @@ def trust_files(home: Home, files: Iterable[NeedsTrust]) -> None:
     with settings_lock(home):
         for file in files:
             record_trust(home, _entry(file.path), _digest(file.content))
+            if file.restrictions is not None:
+                KeptRules(home).save(file.path, file.restrictions)
 
 
 def decline_files(home: Home, files: Iterable[NeedsTrust]) -> None:

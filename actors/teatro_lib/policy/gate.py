@@ -12,7 +12,7 @@ from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Inspection, Intent, ToolSpec
 from teatro_core.util.project import is_within
-from teatro_lib.policy import GIT_ROOT, GIT_ROOT_FOUND, REMOVED, paths, unasked
+from teatro_lib.policy import GIT_ROOT, GIT_ROOT_FOUND, REMOVED, path_rules, paths, unasked
 from teatro_lib.policy.commands import OTHER_REPOSITORY, LineCheck
 from teatro_lib.policy.exposure import exposure
 from teatro_lib.policy.rules import ToolRules, is_disabled
@@ -150,7 +150,11 @@ class _Check:
         dialect = options.shell_of(shell.in_bash or not self.is_shell)
         for text in self.texts(spec.commands):
             line = LineCheck(text, rules, options, context, shell.unsandboxed, bool(shell.job), dialect)
+            if line.leaves and (shell.unsandboxed or len(line.line.commands) > 1):
+                rules.allowances = [rule for rule in rules.allowances if not rule.confined]
             line.run()
+            if options.policy.rules:
+                path_rules.check_line(line)
             self.publishes |= line.pushes
             self.is_unread = dialect != "bash" and bool(line.line.unparsed)
             self.changes_nothing = self.is_shell and not shell.job and line.changes_nothing
@@ -307,6 +311,7 @@ class _Check:
         options, findings, name = self.options, rules.findings, paths.shown(path, self.options)
         writes = path in intent.writes
         allowed = bool(rules.allowances and rules.allowance(_spellings(path, options)))
+        allowed |= path_rules.check_path(path, writes, options, findings)
         if pattern := paths.hiding_pattern(path, options):
             findings.refuse(f"{name} is a blocked path ({pattern})")
         elif writes and not paths.is_writable(path, options):

@@ -25,7 +25,10 @@ UNRESTRICTED_MODES = ("agent", "auto", "code", "full", "lean")
 
 
 class Restriction(Struct, frozen=True):
-    """Holds one setting of config.json or policy.json, as JSON. A merged list has one for each item."""
+    """Holds one setting of config.json or policy.json, as JSON. A merged list has one for each item.
+
+    For Claude Code's settings it holds one rule or hook, and is kept under that file's path.
+    """
 
     file: str
     path: Path
@@ -33,7 +36,7 @@ class Restriction(Struct, frozen=True):
 
     @property
     def is_hook(self) -> bool:
-        return self.file == CONFIG and self.path[0] == "hooks"
+        return self.file != POLICY and self.path[0] == "hooks"
 
     @property
     def value(self) -> Any:

@@ -143,6 +143,8 @@ class Hooks(Section, frozen=True):
     before_tool: Annotated[HookList, Key("Commands run before a call.", NEVER, "union")] = ()
     after_tool: Annotated[HookList, Key("Commands run after a call.", NEVER, "union")] = ()
     task_end: Annotated[HookList, Key("Commands run when the model gives its answer.", NEVER, "union")] = ()
+    approval_awaited: Annotated[HookList, Key("Commands run when a call waits for you.", NEVER, "union")] = ()
+    before_compaction: Annotated[HookList, Key("Commands run before older turns are dropped.", NEVER, "union")] = ()
 
 
 class Checkpoints(Section, frozen=True):

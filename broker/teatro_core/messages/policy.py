@@ -7,19 +7,23 @@ from teatro_core.messages.base import Record
 Mode = Literal["agent", "plan", "ask", "review", "chat"]
 ApprovalLevel = Literal["ask", "edits", "auto"]
 COMMAND_TOOLS = "<commands>"
+READ_PATHS, EDIT_PATHS = "<reads>", "<edits>"
 SNAPSHOT_FAILURE_FILE = "snapshot-failure"  # In a project's store, it says why the latest snapshot failed.
 
 
 class Rule(Record, frozen=True, kw_only=True):
     """`pattern` is a literal prefix, or a regex after `re:`. `source` names where the rule is written.
 
-    `tool` may hold `*`, and `COMMAND_TOOLS` stands for every tool that runs commands.
+    `tool` may hold `*`, and `COMMAND_TOOLS` stands for every tool that runs commands. With `READ_PATHS` or
+    `EDIT_PATHS` the pattern is of paths, and binds every tool that reads or changes those.
+    A `confined` allow rule lets nothing but a push leave the sandbox.
     """
 
     tool: str
     action: Literal["deny", "require", "allow"]
     pattern: str
     source: str = ""
+    confined: bool = False
 
 
 class Policy(Record, frozen=True, kw_only=True):

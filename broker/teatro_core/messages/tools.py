@@ -41,7 +41,7 @@ Trait = Literal[
 ]
 Need = Literal["repository", "gh", "language_server", "search_key"]
 OfferAnswer = Literal["begun", "returned"]
-ToolVerdict = Literal["deny", "error", "ask", "allow", "pass", "fail", "undecided"]
+ToolVerdict = Literal["stop", "deny", "error", "ask", "allow", "pass", "fail", "undecided"]
 
 
 def call_key(turn: int, call_id: str) -> str:

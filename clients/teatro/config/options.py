@@ -1,9 +1,11 @@
 """Turns merged settings into the options that a task carries."""
 
 import os
+from typing import get_args
 
 from msgspec.structs import astuple, replace
 
+from teatro.config.claude_settings import claude_hooks
 from teatro.config.policy import BuiltPolicy, expand_home
 from teatro_core.messages.features import Features
 from teatro_core.messages.hooks import Hook, HookEvent
@@ -26,7 +28,6 @@ TOOL_GROUPS = {
     "sleep": ("sleep",),
     "subagents": ("subagent_*",),
 }
-HOOK_EVENTS: tuple[HookEvent, ...] = ("taskStart", "beforeTool", "afterTool", "taskEnd")
 
 
 def task_options(loaded: Loaded, models: tuple[Model, ...], built: BuiltPolicy) -> TaskOptions:
@@ -92,7 +93,7 @@ def _switched_off(settings: Settings) -> tuple[str, ...]:
 
 
 def hooks_of(loaded: Loaded) -> tuple[Hook, ...]:
-    if not (hooks := _hooks(loaded.settings)):
+    if not (hooks := (*_hooks(loaded.settings), *claude_hooks(loaded))):
         return ()
     from teatro.config.scripts import with_scripts
 
@@ -104,7 +105,7 @@ def _hooks(settings: Settings) -> tuple[Hook, ...]:
         Hook(event=event, command=entry)
         if isinstance(entry, str)
         else Hook(event=event, command=entry.command, tools=entry.tools, timeout_seconds=entry.timeout_ms / 1000)
-        for event, entries in zip(HOOK_EVENTS, astuple(settings.hooks), strict=True)
+        for event, entries in zip(get_args(HookEvent), astuple(settings.hooks), strict=True)
         for entry in entries
     )
 

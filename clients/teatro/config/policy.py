@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
+from teatro.config.claude_settings import claude_settings, keep_claude_restrictions
 from teatro_core.messages.policy import COMMAND_TOOLS, Policy, Rule
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.values import check_rules
@@ -80,6 +81,14 @@ def build_policy(loaded: Loaded, overrides: Mapping[str, Any] | None = None) -> 
         from teatro_lib.tool_names import own_name_hint
 
         notices += [f"The rules for {name} bind no tool. {hint}" for name in named if (hint := own_name_hint(name))]
+    disabled = [name for name, entry in loaded.settings.safety.tool_rules.items() if entry.disabled]
+    others = claude_settings(loaded)
+    keep_claude_restrictions(loaded, others)
+    for file in others.values():
+        rules += file.policy.rules
+        disabled += file.policy.disabled
+        hidden += file.policy.hidden
+        notices += file.notices
     found: list[str] = []
     if hidden:
         from teatro_lib.policy.search import find_hidden
@@ -93,7 +102,7 @@ def build_policy(loaded: Loaded, overrides: Mapping[str, Any] | None = None) -> 
                 "Give their folders in the patterns, as in config/prod.env."
             )
     policy = Policy(
-        disabled=tuple(name for name, entry in loaded.settings.safety.tool_rules.items() if entry.disabled),
+        disabled=tuple(dict.fromkeys(disabled)),
         rules=tuple(dict.fromkeys(rules)),
         hidden=tuple(dict.fromkeys(hidden)),
         writable=tuple(writable),

@@ -1,5 +1,7 @@
 """Finds the project's scripts that a task's hooks and MCP servers run, with the digest that each must have."""
 
+import os
+import re
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -17,4 +19,8 @@ def expected_digests(loaded: Loaded, names: Iterable[str]) -> dict[str, str]:
 
 
 def with_scripts(hook: Hook, loaded: Loaded) -> Hook:
-    return replace(hook, scripts=tuple(expected_digests(loaded, scripts_of_line(hook.command, loaded.project)).items()))
+    line, folder = hook.command, hook.claude.folder if hook.claude else ""
+    if hook.claude:
+        line = re.sub(r"\$CLAUDE_PROJECT_DIR\b|\$\{CLAUDE_PROJECT_DIR(?::?-[^}]*)?\}", ".", line)
+    names = [os.path.join(folder, name) for name in scripts_of_line(line, os.path.join(loaded.project, folder))]
+    return replace(hook, scripts=tuple(expected_digests(loaded, names).items()))

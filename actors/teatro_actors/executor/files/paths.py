@@ -5,6 +5,7 @@ import os
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.util.project import is_within
+from teatro_lib.policy.path_rules import is_unreadable
 from teatro_lib.policy.paths import is_hidden
 
 
@@ -37,4 +38,4 @@ def is_left_out(path: str, workspace: Workspace) -> bool:
     home, project = workspace.home.path, workspace.options.project
     if is_within(path, home) and not (project != home and is_within(project, home) and is_within(path, project)):
         return True
-    return is_hidden(path, workspace.options)
+    return is_hidden(path, workspace.options) or is_unreadable(path, workspace.options)

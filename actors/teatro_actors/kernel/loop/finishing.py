@@ -42,7 +42,7 @@ def _settle_staged_changes(task: Task) -> list[e.JournaledEvent]:
 def _run_end_hooks(task: Task) -> list[e.JournaledEvent]:
     result = task.result_of("taskEnd")
     if result is None:
-        return hooks.hook_call(task.options, "taskEnd", text=task.final or "")
+        return hooks.hook_call(task.options, "taskEnd", text=task.final or "", case="again" if task.sent_back else "")
     decision, words = hooks.decision_of(result)
     if decision == "deny" and task.sent_back < MAX_SENT_BACK:
         return [e.SystemReminder(text=f"The user's hook does not accept the task as finished: {words}")]

@@ -11,6 +11,7 @@ import msgspec
 from teatro_actors.kernel.loop.hosting import Place
 from teatro_core.messages import events as e
 from teatro_core.messages.model import ToolCall
+from teatro_core.messages.policy import EDIT_PATHS, READ_PATHS
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Inspection, Intent, OfferCall, RunCall, ToolSpec, VerdictInputs
 from teatro_lib.policy import GIT_ROOT, GIT_ROOT_FOUND
@@ -23,7 +24,9 @@ def predicted(spec: ToolSpec, call: ToolCall, words: tuple[str, ...], place: Pla
 
     It returns None for a call with a secret, and for an edit under rules, where a worker could claim any path.
     """
-    if has_placeholder(call) or (spec.effect == "write" and rules_of(spec, place.options.policy)):
+    policy = place.options.policy
+    has_rules = rules_of(spec, policy) or any(rule.tool in (READ_PATHS, EDIT_PATHS) for rule in policy.rules)
+    if has_placeholder(call) or (spec.effect == "write" and has_rules):
         return None
     options, arguments = place.options, msgspec.json.decode(call.arguments)
 

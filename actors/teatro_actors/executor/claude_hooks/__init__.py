@@ -1,0 +1,1 @@
+"""Runs hooks that were written for Claude Code, with its input and its rules for an answer."""
