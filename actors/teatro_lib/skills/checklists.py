@@ -17,6 +17,12 @@ def roles(home: Home, project: str) -> dict[str, str]:
     return _built_in() | _checklists(user_entries(home, project, "roles"))
 
 
+def custom_roles(home: Home, project: str) -> list[str]:
+    """Names the roles that the `plan` tool's own description does not."""
+    entries = user_entries(home, project, "roles")
+    return [name for name, entry in entries.items() if not entry.problem and name not in built_in_entries("roles")]
+
+
 @functools.cache
 def _built_in() -> dict[str, str]:
     return _checklists(built_in_entries("roles"))

@@ -3,7 +3,9 @@
 import os
 import re
 import stat
+from contextlib import suppress
 
+import msgspec
 from msgspec import Struct
 
 from teatro_core.runtime.errors import UsageError
@@ -26,6 +28,12 @@ class Document(Struct, frozen=True):
         elif value.startswith(('"', "'")) and len(value) <= MAX_QUOTED_LENGTH:
             value = _unquoted(value)
         return " ".join(value.split())
+
+    def items(self, key: str) -> list[str]:
+        """Reads a list in either of YAML's forms, or words between commas or spaces. `Bash(git add)` is one item."""
+        value = re.sub(r"(?m)(^|\s)#.*", "", self.fields.get(key, ""))
+        found = re.findall(r"""[^\s,\[\]"'()]+(?:\([^)]*\))?""", value)
+        return [item for item in found if item.strip("-|>")]
 
     def is_set(self, key: str) -> bool:
         return self.field(key).partition(" #")[0].lower() in ("true", "yes", "on")
@@ -92,6 +100,10 @@ def _unquoted(value: str) -> str:
     """Removes YAML quoting. A value that only starts with a quotation is returned as it is."""
     if value[0] == value[-1] and value.count(value[0]) == 2 and "\\" not in value:
         return value[1:-1]  # spares loading YAML, which takes longer than a whole task
+    with suppress(msgspec.DecodeError):  # JSON has YAML's usual escapes
+        return msgspec.json.decode(value, type=str)
+    if re.fullmatch("'(?:[^']|'')*'", value):
+        return value[1:-1].replace("''", "'")
     import yaml
 
     try:

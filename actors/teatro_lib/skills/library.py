@@ -1,7 +1,7 @@
 """Finds the skills that a project can use, and those that a task has enabled."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
@@ -13,9 +13,11 @@ SETTINGS_MARK = "<!-- table settings -->"
 ACTIVE_NOTICE = "Active skills: "
 
 
-def find_skills(home: Home, project: str) -> dict[str, Entry]:
-    """Returns every skill by name, without opening any file."""
-    return built_in_entries("skills") | user_entries(home, project, "skills")
+def find_skills(home: Home, project: str, others: Mapping[str, Entry] = {}) -> dict[str, Entry]:
+    """Returns every skill by name, without opening any file. `others` are those of other agents."""
+    own = user_entries(home, project, "skills")
+    paths = {skill.path for skill in own.values()}
+    return built_in_entries("skills") | {name: each for name, each in others.items() if each.path not in paths} | own
 
 
 def read_skill(skill: Entry) -> Document:
@@ -29,7 +31,7 @@ def read_skill(skill: Entry) -> Document:
 
 
 def enabled_skills(
-    home: Home, project: str, flagged: Iterable[str], configured: Iterable[str]
+    home: Home, project: str, flagged: Iterable[str], configured: Iterable[str], others: Mapping[str, Entry] = {}
 ) -> tuple[tuple[str, ...], list[str]]:
     """Returns the names for `TaskOptions.skills`, and notices for the user.
 
@@ -39,7 +41,7 @@ def enabled_skills(
     required = {name.strip().lower(): False for name in configured} | {name.strip().lower(): True for name in flagged}
     if not required:
         return (), []
-    skills = find_skills(home, project)
+    skills = find_skills(home, project, others)
     active, notices = [], []
     for name in sorted(required):
         try:

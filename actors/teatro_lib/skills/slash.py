@@ -35,7 +35,7 @@ def expand(command: CustomCommand, arguments: str) -> str:
         raise UsageError(command.problem)
     arguments = arguments.strip()
     words = list(re.finditer(_WORD, arguments))
-    values = {str(number): word[word.lastindex or 0] for number, word in enumerate(words[:9], 1)}
+    values = {str(number): word for number, word in enumerate(words_in(arguments)[:9], 1)}
     values["ARGUMENTS"] = arguments
     template = _with_code_escaped(command.template, len(words))
     used = [key for escaped, key in re.findall(_PLACEHOLDER, template) if not escaped]
@@ -47,6 +47,11 @@ def expand(command: CustomCommand, arguments: str) -> str:
     if "ARGUMENTS" in taken or not rest:
         return prompt
     return f"{prompt}\n\n{' '.join(rest) if taken else arguments}"
+
+
+def words_in(arguments: str) -> list[str]:
+    """Splits arguments into words and quoted phrases."""
+    return [word[word.lastindex or 0] for word in re.finditer(_WORD, arguments)]
 
 
 def _with_code_escaped(template: str, given: int) -> str:

@@ -8,9 +8,9 @@ from msgspec import Meta
 from teatro.services.caller import Caller
 from teatro.services.skills.manage import Change, Row, SkillStore
 from teatro_core.runtime.errors import TeatroError, UsageError
+from teatro_lib.other_agents.skill_files import all_skills, places_in
 from teatro_lib.settings.config import unset_setting
 from teatro_lib.settings.edit import Scope
-from teatro_lib.skills.library import find_skills
 
 if TYPE_CHECKING:
     from teatro.services.skills.catalogue import Listing
@@ -60,7 +60,7 @@ def remove(caller: Caller, name: str, *, project: bool = False, in_home: bool = 
 def _turn_off(caller: Caller, name: str) -> None:
     """A setting that turns on a skill which is gone would warn at every task."""
     loaded = caller.load()
-    if name not in find_skills(loaded.home, loaded.project):
+    if name not in all_skills(places_in(loaded.home, loaded.project, loaded.folder, loaded.environment)):
         for layer in loaded.layers:
             if layer.directory and layer.values.get(("skills", name, "enabled")):
                 unset_setting(Scope(loaded.home, layer.directory), f"skills.{name}.enabled")

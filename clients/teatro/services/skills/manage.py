@@ -17,7 +17,8 @@ from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.util.files import read_text, settings_lock, write_text
 from teatro_core.util.project import is_within
-from teatro_lib.skills.library import find_skills, no_such_skill
+from teatro_lib.other_agents.skill_files import all_skills, places_in
+from teatro_lib.skills.library import no_such_skill
 from teatro_lib.skills.places import Entry, Origin, built_in_entries, entries_in, user_entries, user_folders
 
 # Sources are kept in the home, so that a cloned project cannot choose what a refresh fetches or copies.
@@ -60,8 +61,8 @@ class SkillStore:
 
     def rows(self, enabled: Collection[str]) -> list[Row]:
         records, active = self._records(), {name.lower() for name in enabled}
-        rows = []
-        for name, skill in sorted(find_skills(self._home, self._project).items()):
+        rows, places = [], places_in(self._home, self._project, self._project, self._variables)
+        for name, skill in sorted(all_skills(places).items()):
             description, problem = _examined(skill)
             source = str(records[skill.location].source) if skill.location in records else ""
             is_active = name in active and not problem
@@ -187,6 +188,9 @@ class SkillStore:
         skills = [skill for each in folders for skill in self._entries(each)]
         if found := next((skill for skill in skills if skill.name == name), None):
             return found
+        other = all_skills(places_in(self._home, self._project, self._project, self._variables)).get(name)
+        if other and other.foreign:
+            raise UsageError(f"{other.location} belongs to another agent or a plugin, so Teatro does not change it.")
         if name in built_in_entries("skills"):
             raise UsageError(f"{name} is built in. A skill of your own with that name takes its place.")
         raise NotFoundError(no_such_skill(name, (skill.name for skill in skills), folders.values()))
