@@ -11,6 +11,7 @@ from teatro_actors.redactor.screening import secret_places
 from teatro_core.messages import hosts, tasks, tools
 from teatro_core.messages.base import Message
 from teatro_core.messages.model import AskModel, ModelFailed
+from teatro_core.messages.subagents import Subagent
 from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.util.project import is_within
 from teatro_lib.secrets.engine import RedactionScope
@@ -40,10 +41,7 @@ def start(
         f"{f'File {scope.redact(given.name)}' if given.name else 'Piped input'}:\n{scope.render(text)}\n---\n"
         for given, text in zip(submit.attachments, prepared.attachments, strict=True)
     ).removesuffix("\n")
-    if submit.options.direct:
-        prompt = msgspec.json.encode(_by_value(msgspec.json.decode(submit.prompt), scope.redact)).decode()
-    else:
-        prompt = scope.redact(submit.prompt)
+    prompt = _redacted_json(submit.prompt, scope) if submit.options.direct else scope.redact(submit.prompt)
     choice = replace(submit.choice, ref=scope.scrub(submit.choice.ref), title=scope.redact(submit.choice.title))
     return tasks.StartTask(
         client=client,
@@ -56,9 +54,13 @@ def start(
         instructions=instructions,
         choice=choice,
         options=replace(
-            submit.options, missing=prepared.missing, prompting=_prompting(submit.options.prompting, scope)
+            submit.options,
+            missing=prepared.missing,
+            subagents=_described(submit.options.subagents, scope),
+            prompting=_prompting(submit.options.prompting, scope),
         ),
         images=submit.images,
+        opening_calls=tuple(replace(x, arguments=_redacted_json(x.arguments, scope)) for x in submit.opening_calls),
         notices=tuple(map(scope.redact, (*prepared.notices, *(_dropped(x) for x in submit.attachments if x.skipped)))),
     )
 
@@ -146,6 +148,18 @@ def failure(message: Any, text: str) -> Message | None:
             text = f"The call ran, but its result cannot be shown. {text}"
             return tools.CallResult(session=message.session, call_id=message.call_id, text=text, error=True)
     return None
+
+
+def _redacted_json(text: str, scope: RedactionScope) -> str:
+    return msgspec.json.encode(_by_value(msgspec.json.decode(text), scope.redact)).decode()
+
+
+def _described(subagents: tuple[Subagent, ...], scope: RedactionScope) -> tuple[Subagent, ...]:
+    """Most descriptions hold no secret, which one pass shows."""
+    text = "\n".join(each.description for each in subagents)
+    if not subagents or scope.redact(text) == text:
+        return subagents
+    return tuple(replace(each, description=scope.redact(each.description)) for each in subagents)
 
 
 def _scrubbed(value: Any, scope: RedactionScope) -> Any:

@@ -47,6 +47,8 @@ def hiding_pattern(path: str, options: TaskOptions) -> str:
 
 def is_private(path: str, options: TaskOptions) -> bool:
     """Whether a real path is in Teatro's home or a credential store, or is a project's key file."""
+    if is_skill_file(path, options):
+        return False
     path = path.lower()
     roots = _private_roots(options.policy.home, options.policy.private)
     if path.endswith(PROJECT_KEYS):
@@ -58,6 +60,11 @@ def is_private(path: str, options: TaskOptions) -> bool:
     return not is_within(path, project) or any(
         is_within(path, root[:-1]) and is_within(root[:-1], project) for root in roots
     )
+
+
+def is_skill_file(path: str, options: TaskOptions) -> bool:
+    """Whether a real path belongs to one of the user's skills. A hidden file does not, since it may hold keys."""
+    return any(is_within(path, folder) and "/." not in path[len(folder) :] for folder in options.skill_folders)
 
 
 def is_inside(path: str, options: TaskOptions) -> bool:

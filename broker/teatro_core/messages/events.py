@@ -16,7 +16,9 @@ from teatro_core.messages.tools import Effect, Intent, ToolVerdict, Trait, Verdi
 Status = Literal["done", "failed", "stopped", "blocked", "cancelled", "interrupted"]
 CheckStatus = Literal["passed", "failed", "failed_before", "skipped"]
 Denial = Literal["refused", "declined", "declined_with_reason"]
-ReminderKind = Literal["general", "checks_failed", "answer_misfit", "worker_replaced"]
+ReminderKind = Literal[
+    "general", "checks_failed", "answer_misfit", "worker_replaced", "subagent_report", "opening_results"
+]
 InternalCallKind = Literal[
     "direct",  # It is the one call of a task that asks no model.
     "staged",  # It fetches the changes that plan mode has staged.
@@ -26,6 +28,8 @@ InternalCallKind = Literal[
     "check",  # It runs one of them.
     "baseline",  # It runs a failed check on the project as it was before the task.
     "role",  # It fetches the checklist for a phase of the plan.
+    "opening",  # It runs a slash command's shell line, or reads a file that the command names.
+    "prompt",  # It reads a custom subagent's prompt.
     "checkout",  # It opens a subagent's checkout.
     "merge",  # It merges that checkout into the project.
     HookEvent,  # It runs the user's hooks for that event.
@@ -42,13 +46,14 @@ class Journaled(Message, frozen=True, kw_only=True):
 class TaskStarted(Journaled, frozen=True, kw_only=True):
     """With `fresh`, the session had been closed: its shell starts anew and earlier "always" approvals are over.
 
-    `granted` holds the scopes that a subagent starts with.
+    `granted` holds the scopes that a subagent starts with. `opening_calls` run before the model is asked.
     """
 
     task: str
     options: TaskOptions
     fresh: bool = True
     granted: tuple[str, ...] = ()
+    opening_calls: tuple[ToolCall, ...] = ()
 
 
 class TaskDetached(Journaled, frozen=True, kw_only=True):
@@ -273,13 +278,30 @@ class SubagentStarted(Journaled, frozen=True, kw_only=True):
 
 
 class SubagentFinished(Journaled, frozen=True, kw_only=True):
-    """A subagent's report. Its usage counts towards this task's."""
+    """A subagent's report. Its usage counts towards this task's. One in the background names its task."""
 
     call_id: str
     text: str
     error: bool = False
     blocked: str = ""
     usage: Usage = Usage()
+    background_task: str = ""
+
+
+class SubagentDetached(Journaled, frozen=True, kw_only=True):
+    """A call's subagent goes on in the background as `task`, and the call gets its result now."""
+
+    call_id: str
+    task: str
+    checkout: str = ""
+
+
+class SubagentRejoined(Journaled, frozen=True, kw_only=True):
+    """The model now gets the report of a subagent that ran in the background."""
+
+    task: str
+    tool_name: str
+    blocked: str = ""
 
 
 class DecisionRequired(Journaled, frozen=True, kw_only=True):
@@ -536,6 +558,8 @@ JournaledEvent = (
     | PictureTaken
     | SubagentStarted
     | SubagentFinished
+    | SubagentDetached
+    | SubagentRejoined
     | HistoryMasked
     | HistoryCompacted
     | ContextOverflowed

@@ -7,10 +7,11 @@ from teatro_core.messages.features import Features
 from teatro_core.messages.hooks import Hook
 from teatro_core.messages.hosts import HostUse
 from teatro_core.messages.limits import Limits
-from teatro_core.messages.model import Credentials, Image, Model
+from teatro_core.messages.model import Credentials, Image, Model, ToolCall
 from teatro_core.messages.policy import ApprovalLevel, Mode, Policy
 from teatro_core.messages.process_limits import ProcessLimits
 from teatro_core.messages.sandbox import Sandbox
+from teatro_core.messages.subagents import Subagent
 from teatro_core.messages.tools import Need, Text, ToolSpec
 
 CompactLevel = Literal["auto", "concise", "standard", "extended", "large", "max"]
@@ -74,6 +75,8 @@ class TaskOptions(Record, frozen=True, kw_only=True):
     omitted_prompts: tuple[str, ...] = ()
     prompting: Prompting = Prompting()
     skills: tuple[str, ...] = ()
+    skill_folders: tuple[str, ...] = ()  # These real paths hold the user's skills, which may be read and run.
+    subagents: tuple[Subagent, ...] = ()
     hooks: tuple[Hook, ...] = ()
     pinned_tools: tuple[str, ...] = ()
     only_tools: tuple[str, ...] = ()
@@ -176,6 +179,7 @@ class Submit(Message, frozen=True, kw_only=True):
     grant: Grant
     attachments: tuple[Attachment, ...] = ()
     images: tuple[Image, ...] = ()
+    opening_calls: tuple[ToolCall, ...] = ()
 
 
 class Adopt(Message, frozen=True, kw_only=True):
@@ -255,6 +259,7 @@ class StartTask(Message, frozen=True, kw_only=True):
     images: tuple[Image, ...] = ()
     notices: tuple[str, ...] = ()
     overview: dict[str, str] = {}
+    opening_calls: tuple[ToolCall, ...] = ()
     for_quoted: dict[str, str] = {}
 
 

@@ -21,6 +21,7 @@ from teatro.conversation.conversation import Draft
 from teatro.conversation.frontend import Option
 from teatro.conversation.trust import settle_trust
 from teatro.palette import DIM
+from teatro.services.mentions import mentioned_files
 from teatro.wizard.first_model import MISSING, set_up_model
 from teatro_core.runtime.errors import TeatroError, UsageError
 
@@ -154,7 +155,7 @@ class Chat(TerminalFrontend):
         self.changed(0)
 
     async def _send(self, text: str, seen: str, later: bool) -> None:
-        files = mentions.mentioned_files(seen, self.conversation.operations.folder)
+        files = mentioned_files(seen, self.conversation.operations.folder)
         images = [
             self._images[name] for name in dict.fromkeys(re.findall(r"\[Image \d+\]", seen)) if name in self._images
         ]

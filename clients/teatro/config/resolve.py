@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, TypedDict
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from teatro.config.modes import choose_mode
 from teatro.config.options import task_options
 from teatro.config.policy import build_policy
 from teatro.config.resolved import Resolved
+from teatro.config.skill_folders import may_have_subagents, skill_folders
 from teatro_core.messages.model import Effort, Model, Protocol
 from teatro_core.messages.policy import ApprovalLevel
 from teatro_core.messages.sandbox import SandboxMode
@@ -100,11 +102,22 @@ def resolve_task(
     if overrides.get("skills") and options.lean:
         raise UsageError("--lean leaves skills out. Give only one of it and --skill.")
     if (overrides.get("skills") or configured) and not options.lean:
+        from teatro_lib.other_agents.skill_files import other_skills, places_of
         from teatro_lib.skills.library import enabled_skills
 
-        skills, skill_notices = enabled_skills(home, loaded.project, overrides.get("skills") or (), configured)
+        flagged, others = overrides.get("skills") or (), other_skills(places_of(home, options))
+        skills, skill_notices = enabled_skills(home, loaded.project, flagged, configured, others)
         options = replace(options, skills=tuple(skills))
         notices += skill_notices
+    options = replace(options, skill_folders=skill_folders(loaded, options.policy.home))
+    if not options.lean and may_have_subagents(loaded, options.policy.home):
+        from teatro.config.subagents import custom_subagents
+
+        subagents, choices, told = custom_subagents(
+            chooser, first, partial(build_model, loaded, overrides={}, first=False)
+        )
+        options, notices = replace(options, subagents=subagents), notices + told
+        chain = {**chain, **{choice.ref: choice for choice in choices}}
     notices += [mode_notice, *misplaced_settings(loaded)]
     notices += [*built.notices, *_unpriced(options)]
     grant = build_grant(chain.values(), chooser.keyring)
@@ -135,7 +148,7 @@ def resolve_grant(home: Home, options: TaskOptions, environment: Mapping[str, st
     with suppress(UsageError):
         own = chooser.selection()[0]
     choices = []
-    for model in filter(None, (*options.models, options.features.vision)):
+    for model in filter(None, (*options.models, options.features.vision, *(each.model for each in options.subagents))):
         name = model.provider if model.provider in chooser.registry.names else None
         provider = chooser.registry.at(model.base_url, name, model.protocol)
         if model.protocol == "bedrock" and not (name and chooser.registry.get(name).origin == provider.origin):
@@ -264,6 +277,6 @@ def _unpriced(options: TaskOptions) -> list[str]:
     return [
         f"No price is known for {model.provider}/{model.name}, so dollar limits count only what its server reports. "
         "Pin one with `teatro model add --input-price --output-price`, or set a limit in tokens."
-        for model in options.models
+        for model in (*options.models, *(each.model for each in options.subagents if each.model))
         if model.prices is None
     ]

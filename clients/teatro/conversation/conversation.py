@@ -21,7 +21,7 @@ from teatro.sdk.operations import Ref, TaskArguments
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.limits import Limits
-from teatro_core.messages.model import Model
+from teatro_core.messages.model import Model, ToolCall
 from teatro_core.messages.tasks import COMPACT
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 
@@ -37,7 +37,7 @@ _CHOOSES_SESSION = ("session", "resume", "rejoin", "title")
 class Draft(NamedTuple):
     """A message. `arguments` hold for its task alone, and `line` is the command that stood for it.
 
-    One that is not `typed` here came from another session.
+    One that is not `typed` here came from another session. `calls` run before the model is asked.
     """
 
     text: str
@@ -45,6 +45,7 @@ class Draft(NamedTuple):
     arguments: Mapping[str, Any] = {}
     typed: bool = True
     line: str = ""
+    calls: tuple[ToolCall, ...] = ()
 
 
 class Guide(NamedTuple):
@@ -366,7 +367,7 @@ class Conversation:
         }
         self.operations.connection.attendee = self._attendee
         try:
-            starting = self.operations.start(draft.text, self.interactive, resolved, **arguments)
+            starting = self.operations.start(draft.text, self.interactive, resolved, draft.calls, **arguments)
             feed, task = await self.client.complete(starting)
         except TeatroError:
             if not self.busy:

@@ -1,30 +1,22 @@
-"""`@path`: completing it, and finding the files that a message names."""
+"""`@path`: writing and completing it."""
 
 import asyncio
 import contextlib
 import heapq
 import os
-import re
 import shlex
 import subprocess
 
+from teatro.services.mentions import located
+from teatro.services.mentions import mentioned_files as mentioned_files
+
 MAX_FILES = 50_000
 MAX_SUGGESTIONS = 50
-_MENTION = r'(?<!\S)@(?:"([^"\n]+)"|(\S+))'
 _IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 def mention(path: str) -> str:
     return f'@"{path}"' if " " in path else f"@{path}"
-
-
-def mentioned_files(text: str, folder: str) -> tuple[str, ...]:
-    """A word that names no file, such as a decorator or a handle, is only text."""
-    found = []
-    for quoted, bare in re.findall(_MENTION, text):
-        readings = [quoted] if quoted else [bare, bare.rstrip(".,;:!?)'\"")]
-        found += [path for path in readings if os.path.isfile(_located(path, folder))][:1]
-    return tuple(dict.fromkeys(found))
 
 
 def dropped_image(pasted: str, folder: str) -> str | None:
@@ -33,7 +25,7 @@ def dropped_image(pasted: str, folder: str) -> str | None:
         with contextlib.suppress(ValueError):
             readings = (pasted.strip(), *shlex.split(pasted)[:1])
             is_whole = len(shlex.split(pasted)) == 1
-            return next((p for p in readings[: 1 + is_whole] if os.path.isfile(_located(p, folder))), None)
+            return next((p for p in readings[: 1 + is_whole] if os.path.isfile(located(p, folder))), None)
     return None
 
 
@@ -53,13 +45,9 @@ def suggestions(typed: str, folder: str, files: list[str]) -> list[str]:
     """Lists the entries that begin with `typed`, then the project's files that hold it anywhere."""
     directory, start = os.path.split(typed)
     near, wanted = [], typed.lower()
-    with contextlib.suppress(OSError, ValueError), os.scandir(_located(directory, folder)) as entries:
+    with contextlib.suppress(OSError, ValueError), os.scandir(located(directory, folder)) as entries:
         for entry in entries:
             if entry.name.lower().startswith(start.lower()) and (start or not entry.name.startswith(".")):
                 near.append(os.path.join(directory, entry.name) + ("/" if entry.is_dir() else ""))
     far = heapq.nsmallest(MAX_SUGGESTIONS, (path for path in files if wanted and wanted in path.lower()), key=len)
     return list(dict.fromkeys([*sorted(near)[:MAX_SUGGESTIONS], *far]))
-
-
-def _located(path: str, folder: str) -> str:
-    return os.path.join(folder, os.path.expanduser(path) if "\0" not in path else "")

@@ -85,6 +85,8 @@ def note_of(event: e.Event) -> str:
             return f"Allowed for this session: {', '.join(event.granted)}"
         case e.DecisionMade() if event.saved:
             return f"Always allowed in this project: {', '.join(event.saved)}"
+        case e.SubagentRejoined():
+            return f"{event.tool_name} has reported from the background."
         case e.SummaryRequested():
             return "The model is summarising the history."
         case e.HistoryCompacted():

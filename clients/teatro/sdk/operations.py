@@ -20,6 +20,7 @@ from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.broker import ListProcesses, ListWorkers, Process, WorkerList
 from teatro_core.messages.hosts import AT_HOME
+from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import PEER_VARIABLE, SessionChoice, Submit
 from teatro_core.messages.tools import ToolSpec
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
@@ -128,9 +129,14 @@ class Operations:
         return attainable(self.home, arguments.get("approvals") or resolved.settings.approvals.level, options)
 
     def start(
-        self, goal: str, interactive: bool, resolved: Resolved | None = None, **given: Unpack[TaskArguments]
+        self,
+        goal: str,
+        interactive: bool,
+        resolved: Resolved | None = None,
+        calls: tuple[ToolCall, ...] = (),
+        **given: Unpack[TaskArguments],
     ) -> Operation[tuple[Feed, str]]:
-        """Starts a task, and returns the session's feed and the task's id."""
+        """Starts a task, which makes `calls` first. Returns the session's feed and the task's id."""
         goal = (inputs.checked_arguments if resolved and resolved.options.direct else inputs.checked_goal)(goal)
         resolved = resolved or self.resolve(goal, given)
         if given.get("allow") or given.get("deny"):
@@ -178,6 +184,7 @@ class Operations:
             grant=resolved.grant,
             attachments=attachments,
             images=images,
+            opening_calls=calls,
         )
         if functions := given.get("tools"):
             from teatro.sdk.function_tools import with_functions

@@ -1,6 +1,8 @@
 """Tells what a task would take from the files of other coding agents."""
 
+from teatro.config import subagents
 from teatro.services.instruction_files import instruction_readings
+from teatro_lib.other_agents import skill_readings
 from teatro_lib.other_agents.reading import Reading
 from teatro_lib.settings.layers import Loaded
 
@@ -8,4 +10,5 @@ from teatro_lib.settings.layers import Loaded
 def readings(loaded: Loaded) -> list[Reading]:
     found: list[Reading] = []
     found += instruction_readings(loaded)
+    found += [*skill_readings.readings(loaded), *subagents.readings(loaded)]
     return found

@@ -1,7 +1,9 @@
 """Finds the files of other agents that `teatro trust` and the chat's question cover."""
 
+from teatro.config import subagents
 from teatro.services.instruction_files import outside_instructions
 from teatro_lib.git.held import printable
+from teatro_lib.other_agents import skill_readings
 from teatro_lib.other_agents.trust import NeedsTrust, is_trusted, is_users_own
 from teatro_lib.settings.layers import Loaded
 
@@ -10,6 +12,7 @@ def other_agents_files(loaded: Loaded) -> list[NeedsTrust]:
     """Lists each file that loosens a rule or runs a program, whether it is trusted or not."""
     files: list[NeedsTrust] = []
     files += outside_instructions(loaded)
+    files += [*skill_readings.needing_trust(loaded), *subagents.needing_trust(loaded)]
     return [file for file in files if file.subjects and not is_users_own(loaded, file.path)]
 
 

@@ -120,6 +120,11 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
 
     stores = [home.path, home.sockets, "/run/secrets", *_credential_stores(user), *named(*CREDENTIAL_VARIABLES)]
     rules |= {real: "hidden" for real in map(real_path, stores) if real not in (project, user, os.devnull)}
+    for folder in options.skill_folders:
+        is_users_choice = any(is_within(folder, hidden) for hidden in options.sandbox.hidden)
+        if access_to(folder, rules) == "hidden" and folder not in rules and not is_users_choice:
+            rules[folder] = "read"
+            rules |= dict.fromkeys(_hidden_files(folder), "hidden")
     for path, kind in controls.paths.items():
         if real_path(path) != path:
             continue  # its target has an entry of its own
@@ -136,6 +141,16 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
         sockets += ["/tmp/" + name for name in os.listdir("/tmp") if name.startswith("ssh-")]
     layout.sockets = {real: "hidden" for real in map(real_path, sockets) if real not in rules and real != "/"}
     return layout
+
+
+def _hidden_files(skills: str) -> list[str]:
+    """Lists what may hold the skills' keys. Their installed packages hold none, and are many."""
+    found = []
+    for folder, folders, files in os.walk(skills):
+        folders[:] = [name for name in folders if name not in ("node_modules", ".venv")]
+        found += [os.path.join(folder, name) for name in (*folders, *files) if name.startswith(".")]
+        folders[:] = [name for name in folders if not name.startswith(".")]
+    return found
 
 
 def _writable_parts(options: TaskOptions) -> list[str]:

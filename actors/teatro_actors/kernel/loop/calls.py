@@ -75,7 +75,7 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
         place = hosting.place_of(call, state, task, catalogue)
         folder = place.context.folder
         if pending.phase == "describing" or pending.has_trait("subagent"):
-            yield subagents.start(pending, state, task, catalogue.specs)
+            yield subagents.start(subagents.delegation(pending, task), state, task, catalogue.specs)
         elif pending.has_trait("recalls") and names_history(call):
             yield RecallHistory(call)
         elif started:
@@ -182,7 +182,8 @@ def abandon(task: Task, status: e.Status) -> Events:
         pending.result(ran if pending.started else f"The task ended as {status} before this call ran.")
         for pending in task.open_calls
     ]
-    return [*results, *(notice for pending in task.open_calls for notice in subagents.unmerged(pending, task))]
+    delegated = (subagents.delegation(pending, task) for pending in task.open_calls)
+    return [*results, *(notice for work in delegated for notice in subagents.unmerged(work, task))]
 
 
 def summarise(spec: ToolSpec, call: ToolCall, intent: Intent | None = None, project: str = "") -> str:
@@ -191,7 +192,7 @@ def summarise(spec: ToolSpec, call: ToolCall, intent: Intent | None = None, proj
         return f"{' and '.join(intent.sites)} {call.arguments}"
     arguments = _decode_object(call.arguments)
     named = [arguments.get(name) for name in (*spec.commands, *spec.urls, *spec.paths)]
-    if spec.effect == "read":
+    if spec.effect == "read" or "subagent" in spec.traits:
         named[:0] = arguments.get("pattern"), arguments.get("query")
     words = [str(word) for value in named if value for word in (value if isinstance(value, list) else [value])]
     written = [path.removeprefix(project + "/") if project else path for path in intent.writes] if intent else []
@@ -266,7 +267,7 @@ def _move(pending: PendingCall, state: State, task: Task, catalogue: Catalogue) 
             events = own.run(parse_arguments(call.arguments, own.arguments), context)
             return [replace(x, errand=bool(pending.internal)) if isinstance(x, e.ToolResult) else x for x in events]
         if "subagent" in spec.traits:
-            subagents.query_of(call)
+            subagents.arguments_of(call)
     except BadArgumentsError as error:
         return [pending.result(str(error))]
     except (msgspec.DecodeError, RecursionError) as error:

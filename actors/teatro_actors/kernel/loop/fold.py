@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from teatro_actors.kernel.history.transcript import fold_history
 from teatro_actors.kernel.loop import output_limit, recap
 from teatro_actors.kernel.loop.progress import Progress
-from teatro_actors.kernel.loop.state import OpenReply, PendingCall, State, Task, add_usage, with_call
+from teatro_actors.kernel.loop.state import Delegation, OpenReply, PendingCall, State, Task, add_usage, with_call
 from teatro_actors.kernel.loop.tools import unwrap
 from teatro_core.messages import events as e
 from teatro_core.messages.model import ToolCall
@@ -48,7 +48,8 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
             if not event.options.direct:
                 state = replace(state, unread=(), recap="", task_began_at=event.ts)
             state = _with_mode(state, event.options, event.options.mode)
-            return replace(state, task=Task(event.task, event.options, event.ts), options=event.options)
+            task = Task(event.task, event.options, event.ts, opening_calls=event.opening_calls)
+            return replace(state, task=task, options=event.options)
         case e.TaskTerminated():
             ending = state.task
             # A note that the model never got is given again in the next task.
@@ -57,6 +58,8 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
                 state = replace(state, recap=recap.after_cancelling(ending.reply_count))
             elif ending and ending.cut_short:
                 state = replace(state, recap=output_limit.CUT_TEXT)
+            if ending and ending.background:
+                state = replace(state, recap=f"{state.recap} {recap.SUBAGENTS_GONE}".lstrip())
             unread = state.unread + (ending.queued if ending else ())
             return replace(state, task=None, last_end=event, host_notes=notes, unread=unread)
         case e.InputRefused():  # The date, the mode and the hosts' notes may have gone with it.
@@ -119,6 +122,7 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
                 has_failed_call=task.has_failed_call or event.broke_off,  # An answer may rest on calls that are lost.
                 reminders=task.reminders + task.deferred_reminders,
                 deferred_reminders=(),
+                background=tuple(replace(each, is_due=bool(each.report)) for each in task.background),
             )
         case e.CallNormalised():
             return with_call(task, event.call.id, call=event.call, is_normalised=True)
@@ -155,6 +159,8 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
             return replace(task, final=None, repairs=(*task.repairs, task.call_count))
         case e.SystemReminder(kind="answer_misfit"):
             return replace(task, final=None, misfits=task.misfits + 1)
+        case e.SystemReminder(kind="subagent_report" | "opening_results"):
+            return replace(task, final=None, opening_calls=())
         case e.SystemReminder():
             sent_back = task.sent_back + (task.final is not None)
             return replace(task, reminders=(), final=None, cut_short=False, sent_back=sent_back)
@@ -174,6 +180,19 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
             return with_call(task, event.call_id, picture=event)
         case e.SubagentStarted():
             return with_call(task, event.call_id, subagent=event.session)
+        case e.SubagentDetached() if pending := task.open_call(event.call_id):
+            work = Delegation(call=pending.call, task=event.task, checkout=event.checkout, is_started=True)
+            return replace(task, background=(*task.background, work))
+        case e.SubagentFinished() if event.background_task:
+            is_due = task.phase not in ("thinking", "summarising")
+            background = tuple(
+                replace(each, report=event, is_due=is_due) if each.task == event.background_task else each
+                for each in task.background
+            )
+            return replace(task, background=background, usage=add_usage(task.usage, event.usage))
+        case e.SubagentRejoined():
+            background = tuple(each for each in task.background if each.task != event.task)
+            return replace(task, background=background, blocked=(*task.blocked, *filter(None, [event.blocked])))
         case e.SubagentFinished():
             return with_call(replace(task, usage=add_usage(task.usage, event.usage)), event.call_id, report=event)
         case e.UsageAdded():

@@ -14,6 +14,7 @@ STOPPED = (
     "The task above was cancelled before it was finished, so the rest of that request is withdrawn. "
     "Go on with it only if the user's next message asks for that."
 )
+SUBAGENTS_GONE = "The subagents that were still in the background ended with that task, and will not report."
 LEFT_OUT = "A message or a result was refused here, and is left out of this conversation."
 
 

@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from teatro_actors.kernel.loop import (
+    background,
     calls,
     checks,
     compaction,
@@ -11,6 +12,7 @@ from teatro_actors.kernel.loop import (
     hooks,
     hosting,
     limits,
+    opening_calls,
     output_limit,
     output_schema,
     prompt,
@@ -80,6 +82,8 @@ def step(state: State, stimulus: Stimulus, world: World) -> tuple[State, Events]
             if isinstance(event, e.TaskTerminated) and state.task:
                 for text in state.task.queued:
                     state = record(recap.unread_notice(text))
+                for notice in background.abandon(state.task) if state.task else ():
+                    state = record(notice)
             state = record(event)
         events = _advance(state, state.task, world) if state.task else []
         if not events:
@@ -95,6 +99,7 @@ def pending_effects(state: State, session: str, catalogue: Catalogue) -> list[Ef
         return [*subagents.effects_after_end(state)]
     # An exchange of files comes first, so that a worker looks at its files between two calls.
     effects: list[Effect] = [*hosting.exchanges(state, task, session)]
+    effects += background.pending_effects(state, task, catalogue.specs)
     if request := request_id(state):
         effects.append(NextReply(request))
     return [*effects, *calls.pending_effects(state, task, session, catalogue), *hosting.answers(task)]
@@ -105,7 +110,7 @@ def request_id(state: State) -> str:
     task = state.task
     if task and task.open_reply:
         return task.open_reply.request
-    is_due = task and task.phase not in ("calling", "paused") and not hosting.waits_for_worker(task)
+    is_due = task and task.phase not in ("calling", "paused", "waiting") and not hosting.waits_for_worker(task)
     return f"{task.id}:{state.last_input_seq}" if task and is_due else ""
 
 
@@ -185,7 +190,9 @@ def _advance(state: State, task: Task, world: World) -> Events:
             status: e.Status = "blocked" if result.blocked else "failed" if result.error else "done"
             reason = result.blocked or (result.content if result.error else "")
             return [ended(replace(task, final="" if result.error else result.content), status, world.now, reason)]
-        case "answered":
+        case "waiting" if not task.queued:
+            return background.deliver(task) or background.wait(task)
+        case "answered" | "waiting":
             return _after_answer(state, task, world.now)
         case "thinking":
             return _before_request(state, task, world)
@@ -217,8 +224,12 @@ def _before_request(state: State, task: Task, world: World) -> Events:
         decision, words = hooks.decision_of(result)
         if decision in ("deny", "error"):
             return [e.InputRefused(), ended(task, "failed", now, f"A taskStart hook stopped the task: {words}")]
+    if task.opening_calls:
+        return opening_calls.advance(task)
     if task.queued:
         return [e.UserMessage(text=task.queued[0])]
+    if reports := background.deliver(task):
+        return reports
     if task.empty_replies > task.options.empty_retries:
         sent = "an empty reply" if task.empty_replies == 1 else f"{task.empty_replies} empty replies"
         return [ended(task, "failed", now, f"The model sent {sent}. Try another model.")]
@@ -238,7 +249,8 @@ def _before_request(state: State, task: Task, world: World) -> Events:
 
 def _begin(state: State, begin: Begin, world: World) -> Events:
     options = begin.options
-    events: Events = [e.TaskStarted(task=begin.task, options=options, fresh=begin.fresh, granted=begin.granted)]
+    started = e.TaskStarted(task=begin.task, options=options, fresh=begin.fresh, granted=begin.granted)
+    events: Events = [replace(started, opening_calls=begin.opening_calls)]
     if options.direct == COMPACT:
         return events
     if options.direct:

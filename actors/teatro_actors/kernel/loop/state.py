@@ -21,6 +21,7 @@ TaskPhase = Literal[
     "summarising",  # The model is writing a summary for compaction.
     "calling",  # Some calls have no result yet, or the reply that made them still streams.
     "paused",  # A limit was reached, and the user decides whether to go on.
+    "waiting",  # The model has answered, and a subagent in the background will wake it.
     "answered",  # The model has finished. Staged changes, checks and hooks may still send it back.
     "ending",  # The task is over once its worker's last changes have come home.
 ]
@@ -72,6 +73,19 @@ class PendingCall(Struct, frozen=True):
         return e.ToolResult(
             call_id=call.id, tool_name=call.name, content=text, error=error, errand=is_internal, denial=denial
         )
+
+
+class Delegation(Struct, frozen=True, kw_only=True):
+    """A call that a subagent carries out as `task`. In the background, it outlasts the call's result."""
+
+    call: ToolCall
+    task: str
+    checkout: str = ""
+    prompt: str = ""
+    picture: e.PictureTaken | None = None
+    is_started: bool = False
+    report: e.SubagentFinished | None = None
+    is_due: bool = False  # The report can reach the model without cutting off a request.
 
 
 class OpenReply(Struct, frozen=True):
@@ -133,6 +147,8 @@ class Task(Struct, frozen=True):
     has_failed_call: bool = False  # One of the latest reply's calls failed.
     not_started: tuple[str, ...] = ()  # These calls since that reply were refused or declined.
     worker: WorkerState = WorkerState()
+    background: tuple[Delegation, ...] = ()
+    opening_calls: tuple[ToolCall, ...] = ()  # The model has yet to get their results.
 
     @property
     def phase(self) -> TaskPhase:
@@ -144,6 +160,8 @@ class Task(Struct, frozen=True):
             return "paused"
         if self.summarising:
             return "summarising"
+        if self.background and self.final is not None and not self.cut_short:
+            return "waiting"
         return "answered" if self.cut_short or self.final is not None else "thinking"
 
     def result_of(self, kind: e.InternalCallKind, subject: str = "") -> e.ToolResult | None:

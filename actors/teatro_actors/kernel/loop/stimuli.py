@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from teatro_core.messages import events as e
-from teatro_core.messages.model import Image
+from teatro_core.messages.model import Image, ToolCall
 from teatro_core.messages.tasks import TaskOptions
 
 
@@ -26,6 +26,7 @@ class Begin(Struct, frozen=True):
     for_quoted: dict[str, str] = {}
     restored: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
+    opening_calls: tuple[ToolCall, ...] = ()
 
 
 class Stop(Struct, frozen=True):

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
+from teatro_actors.kernel.loop import custom_subagents
 from teatro_actors.kernel.loop.subagents import SUBAGENT_SPECS
 from teatro_actors.kernel.loop.tools import OWN_TOOLS
 from teatro_actors.kernel.loop.tools.message import SayUnattended
@@ -35,7 +36,7 @@ class Catalogue:
         self._addresses: dict[str, str] = {}
 
     def joined(self, options: TaskOptions, offers: Mapping[str, OfferTools]) -> "Catalogue":
-        """Adds the tools of a task's other hosts, none of which takes the place of a built-in one.
+        """Adds the tools of a task's other hosts, none of which takes the place of a built-in one, and its subagents.
 
         A trait can loosen the gate, so a tool that a host offers has none. No client can leave the browser's out.
         """
@@ -49,6 +50,8 @@ class Catalogue:
             for spec in (*known, *(replace(spec, traits=()) for spec in offered)):
                 if (name := spec.definition.name) not in self.specs:
                     joined.specs[name], joined._addresses[name] = spec, use.address
+        if options.subagents:
+            joined.specs |= custom_subagents.specs_for(options, joined.specs, SUBAGENT_SPECS["subagent_research"])
         return joined
 
     def has_trait(self, tool: str, trait: Trait) -> bool:
@@ -108,7 +111,9 @@ class Catalogue:
         if "message" in definitions and not options.interactive:
             definitions["message"] = _UNATTENDED_MESSAGE
         if toolbox := definitions.get("toolbox"):
-            behind = " ".join(name for name in usable if name not in shown)
+            custom = {each.tool: each for each in options.subagents if each.tool in usable}
+            behind = " ".join(name for name in usable if name not in shown and name not in custom)
+            behind += custom_subagents.index([*custom.values()]) if custom else ""
             definitions["toolbox"] = replace(toolbox, description=f"{toolbox.description} Has: {behind}")
         return tuple(definitions.values())
 

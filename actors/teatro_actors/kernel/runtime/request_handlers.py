@@ -80,6 +80,7 @@ class RequestHandler:
                     overview=start.overview,
                     for_quoted=start.for_quoted,
                     images=start.images,
+                    opening_calls=start.opening_calls,
                     restored=self.store.restored_since_last_task(session),
                     notices=start.notices + level_notices(start.options, options),
                 )

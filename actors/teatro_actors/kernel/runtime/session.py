@@ -92,7 +92,7 @@ class Session:
         self.fresh = True
         self._client_was_suspended = False
         self._offers: dict[str, OfferTools] = {}
-        self._joined: tuple[Catalogue, Catalogue] | None = None  # These are the shared catalogue and this task's.
+        self._joined: tuple[Catalogue, str, Catalogue] | None = None  # The shared one and a mode make this task's.
         self._services, self._send = services, services.send
         self._accounting = Accounting(services.home, services.ledger, project, ref, self.state.model)
         self._asked: set[tuple[type, str]] = set()
@@ -108,13 +108,18 @@ class Session:
         """Whether it is one of the user's own sessions, and neither a subagent's nor kept in memory."""
         return self.ref.isdigit() and not (self.state.options and (self.state.options.parent or not self.state.model))
 
+    @property
+    def _options(self) -> TaskOptions | None:
+        """A running task's own options follow a change of its mode."""
+        return self.state.task.options if self.state.task else self.state.options
+
     def catalogue(self, options: TaskOptions | None) -> Catalogue:
         shared = self._services.catalogue
-        if not (options and options.hosts):
+        if not (options and (options.hosts or options.subagents)):
             return shared
-        if self._joined is None or self._joined[0] is not shared:
-            self._joined = (shared, shared.joined(options, self._offers))
-        return self._joined[1]
+        if self._joined is None or self._joined[0] is not shared or self._joined[1] != options.mode:
+            self._joined = (shared, options.mode, shared.joined(options, self._offers))
+        return self._joined[2]
 
     def feed(self, stimulus: reducer.Stimulus) -> None:
         self.perform(self.record(stimulus))
@@ -127,7 +132,7 @@ class Session:
             self._offers, self._joined, self._folder = {}, None, ProjectFolder(stimulus.options)
         if self.state.task and not self._folder:
             self._folder = ProjectFolder(self.state.task.options)
-        options = stimulus.options if isinstance(stimulus, Begin) else self.state.options
+        options = stimulus.options if isinstance(stimulus, Begin) else self._options
         state, events = reducer.step(self.state, stimulus, self._world(options))
         if isinstance(stimulus, Decide) and stimulus.save and options and not self._save_approvals(events, options):
             return self.record(replace(stimulus, save=False, always=True))
@@ -172,7 +177,7 @@ class Session:
         if self.partial.request and self.partial.request != reducer.request_id(self.state):
             self.partial = PartialReply()
         for event, _ in recorded:  # This comes first, since a client may read the accounts on hearing of an event.
-            self._accounting.record(event, self.catalogue(self.state.options))
+            self._accounting.record(event, self.catalogue(self._options))
         self.publish(tuple(Raw(body) for _, body in recorded), all(isinstance(x, Routine) for x, _ in recorded))
         if recorded and isinstance(end := recorded[-1][0], e.TaskTerminated):
             kill = end.status in ("cancelled", "interrupted")
@@ -246,7 +251,7 @@ class Session:
 
     def _ask(self) -> None:
         asked, self._asked = self._asked, set()
-        for effect in reducer.pending_effects(self.state, self.key, self.catalogue(self.state.options)):
+        for effect in reducer.pending_effects(self.state, self.key, self.catalogue(self._options)):
             name = (type(effect), _identity(effect))
             self._asked.add(name)
             if name in asked:
@@ -262,7 +267,7 @@ class Session:
                     self._send("redactor", effect)
 
     def _is_models_write(self, call: ToolCall) -> bool:
-        spec = self.catalogue(self.state.options).specs.get(call.name)
+        spec = self.catalogue(self._options).specs.get(call.name)
         pending = self.state.task.open_call(call.id) if self.state.task else None
         return bool(spec and spec.effect == "write" and pending and not pending.internal)
 
@@ -297,6 +302,8 @@ def _identity(effect: reducer.Effect) -> str:
             return effect.question
         case reducer.NextReply():
             return effect.request
+        case StartSubagent():
+            return effect.begin.task
         case ReportToParent() | CancelSubagents():
             return effect.parent
     return effect.call.id

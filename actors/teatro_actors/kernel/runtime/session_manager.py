@@ -84,7 +84,8 @@ class SessionManager:
             child = self.store.open_child(parent, name, start.title)
             child.fresh = False
             self.feed(child, start.begin)
-        self.feed(parent, SubagentOpened(start.call.id, child.ref))
+        if start.call_id:
+            self.feed(parent, SubagentOpened(start.call_id, child.ref))
         if (task := child.state.task) is None:
             child.forget_requests()
             self.feed(child, Resume())

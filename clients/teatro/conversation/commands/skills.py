@@ -9,7 +9,10 @@ from teatro.conversation.registry import Command, command, source
 from teatro.conversation.verbs import Verb, run_verb, words_of
 from teatro.render import views
 from teatro_core.runtime.errors import UsageError
-from teatro_lib.skills.library import find_skills
+from teatro_lib.other_agents.commands import is_model_only
+from teatro_lib.other_agents.skill_files import all_skills, places_in
+from teatro_lib.skills.document import Document
+from teatro_lib.skills.places import Entry
 from teatro_lib.skills.slash import CustomCommand, custom_commands, expand
 
 
@@ -30,18 +33,31 @@ async def skills(conversation: Conversation, text: str) -> None:
 
 @source
 def own_commands(conversation: Conversation) -> Iterator[Command]:
-    home, project = conversation.operations.home, conversation.operations.project
+    operations = conversation.operations
+    home, project = operations.home, operations.project
     for custom in custom_commands(home, project).values():
         yield Command(custom.name, custom.description, functools.partial(_run, custom), f"[{custom.hint or 'TEXT'}]")
-    for name, skill in find_skills(home, project).items():
-        purpose = "cannot be read"
+    for name, skill in all_skills(places_in(home, project, operations.folder, operations.environment)).items():
+        document = Document({}, "cannot be read")
         with contextlib.suppress(UsageError):
-            purpose = skill.read().description
-        yield Command(name, f"Skill: {purpose}", functools.partial(_use, name), "[TASK]")
+            document = skill.read()
+        purpose = f"Skill: {document.description}" if skill.folder or not skill.foreign else document.description
+        if not skill.foreign:
+            yield Command(name, purpose, functools.partial(_use, name), "[TASK]")
+        elif not is_model_only(document):
+            hint = document.field("argument-hint") or "TEXT"
+            yield Command(name, purpose, functools.partial(_run_foreign, skill), f"[{hint}]")
 
 
 async def _run(custom: CustomCommand, conversation: Conversation, text: str) -> None:
     await conversation.send(Draft(expand(custom, text), line=f"/{custom.name} {text}"), later=True)
+
+
+async def _run_foreign(entry: Entry, conversation: Conversation, text: str) -> None:
+    from teatro.services.custom_commands import expanded
+
+    prompt = expanded(entry, text, conversation.operations, conversation.trusts)
+    await conversation.send(Draft(prompt.text, line=f"/{entry.name} {text}", calls=prompt.calls), later=True)
 
 
 async def _use(name: str, conversation: Conversation, task: str) -> None:

@@ -1,0 +1,106 @@
+"""Reads custom subagents. Teatro's own have Claude Code's format, and may name the tools of either."""
+
+import re
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from teatro_core.messages.subagents import Subagent
+from teatro_core.runtime.errors import UsageError
+from teatro_lib.other_agents.reading import Skipped
+from teatro_lib.other_agents.skill_files import Places, entries, entries_at
+from teatro_lib.other_agents.tool_names import MCP, SUBAGENT, own_tools, split_rule
+from teatro_lib.skills.document import Document
+from teatro_lib.skills.places import Entry, user_folders
+
+MAX_SUBAGENTS = 100
+MAX_NAME_LENGTH = 64  # Providers refuse a longer name for a tool.
+MAX_DESCRIPTION_LENGTH = 300
+KNOWN_KEYS = (
+    *("name", "description", "tools", "disallowedtools", "model", "permissionmode", "maxturns", "skills"),
+    *("background", "isolation", "color"),
+)
+
+
+class SubagentFile(NamedTuple):
+    """`subagent` is None if the file is of no use. `skipped` then says why."""
+
+    entry: Entry
+    document: Document
+    subagent: Subagent | None
+    skipped: tuple[Skipped, ...]
+
+
+def subagent_files(places: Places) -> list[SubagentFile]:
+    """Reads every file, by rank. The first with a name has it."""
+    own = [
+        replace(entry, foreign=False)
+        for origin, folder in user_folders(places.home, places.project, "agents").items()
+        for entry in entries_at(folder, "agents", origin, places.project)
+    ]
+    files, owners = [], dict[str, str]()
+    for entry in [*own, *entries(places, "agents")]:
+        try:
+            file = _read(entry)
+            assert file.subagent
+            if owner := owners.get(file.subagent.tool):
+                raise UsageError(f"{owner} has the same name, and ranks higher.")
+            if len(owners) == MAX_SUBAGENTS:
+                raise UsageError(f"There are more than {MAX_SUBAGENTS} subagents. Remove some.")
+            owners[file.subagent.tool] = entry.location
+        except UsageError as error:
+            file = SubagentFile(entry, Document({}, ""), None, (Skipped(entry.name, str(error)),))
+        files.append(file)
+    return files
+
+
+def _read(entry: Entry) -> SubagentFile:
+    document = entry.read()
+    if entry.foreign and not document.field("description"):
+        raise UsageError("It has no description in its front matter, so it is no subagent.")
+    if not (document.body or document.fields):
+        raise UsageError(f"{entry.location} holds no prompt. Write one in it.")
+    skipped = [Skipped(key, "Teatro does not use this key.") for key in document.fields if key not in KNOWN_KEYS]
+    mode, turns = document.field("permissionmode"), document.field("maxturns")
+    if mode not in ("", "default", "plan", "dontAsk"):
+        skipped.append(Skipped(f"permissionMode: {mode}", "A subagent has no more rights than its parent."))
+    listed = document.items("tools")
+    subagent = Subagent(
+        tool=_tool_name(entry, document),
+        description=shortened(document.description, MAX_DESCRIPTION_LENGTH),
+        tools=_tools(listed, skipped) if listed or document.field("tools") else None,
+        denied_tools=_tools(document.items("disallowedtools"), skipped),
+        read_only=mode == "plan",
+        background=document.is_set("background"),
+        max_turns=int(turns) if re.fullmatch("[0-9]{1,6}", turns) else 0,
+    )
+    return SubagentFile(entry, document, subagent, tuple(skipped))
+
+
+def shortened(text: str, length: int) -> str:
+    """Cuts at the end of a word, since half of a token would get past the redactor."""
+    return text if len(text) <= length else text[: length + 1].rpartition(" ")[0] + "…"
+
+
+def _tool_name(entry: Entry, document: Document) -> str:
+    """Claude Code's instructions and rules know a subagent by its `name`, whatever its file is called."""
+    name = entry.name
+    if entry.foreign and (given := document.field("name")):
+        name = f"{name.rpartition(':')[0]}:{given}"
+    if not (name := re.sub("[^a-z0-9-]+", "_", name.lower()).strip("_")):
+        raise UsageError("Its name has no ASCII letter or digit, so it cannot name a tool. Rename it.")
+    return (SUBAGENT + name)[:MAX_NAME_LENGTH]
+
+
+def _tools(listed: list[str], skipped: list[Skipped]) -> tuple[str, ...]:
+    found: list[str] = []
+    for item in listed:
+        name, specifier = split_rule(item)
+        is_own = name.islower() and not name.startswith(MCP)
+        tools = (name,) if is_own else own_tools(name)
+        if not tools:
+            skipped.append(Skipped(item, "Teatro has no such tool."))
+        elif specifier:
+            skipped.append(Skipped(item, "It counts as the whole tool, whose calls pass the gate."))
+        found += tools
+    return tuple(dict.fromkeys(found))

@@ -1,0 +1,68 @@
+"""Custom subagents, other agents' commands and a skill's scripts, through the real command."""
+
+import os
+import signal
+import subprocess
+import threading
+
+from tests.actors.kernel.runtime.subagent_script import play
+from tests.support.model import Reply, call
+from tests.support.stage import eventually
+
+SECRET = "ghp_" + "a1B2c3D4e5F6" * 3
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def test_a_custom_subagent_edits_in_the_background_and_outlives_a_crash(own_stage, model):
+    stage, gate = own_stage, threading.Event()
+    subprocess.run(["git", "init", "-q"], cwd=stage.project, check=True)
+    front = f"description: Writes notes {SECRET}\ntools: write_file\nmodel: small\nskills: style"
+    write(stage.project / ".teatro/agents/scribe.md", f"---\n{front}\n---\nWrite plainly. {SECRET}")
+    write(stage.project / ".claude/skills/style/SKILL.md", "---\ndescription: House style\n---\nNo adverbs.")
+    write(stage.project / ".teatro/roles/auditing.md", "Check twice.")
+    parent = [call("subagent_scribe", query="note it", background=True), "Waiting.", "It is written."]
+    play(model, parent, [call("write_file", path="note.txt", content="x"), Reply("Wrote it.", pieces=2, gate=gate)])
+    process = stage.start("--approvals", "edits", "take a note")
+    model.await_requests(4)
+    next(line for line in process.stderr if "Waiting for the subagents" in line)
+    pid = stage.pids()["kernel"]
+    os.kill(pid, signal.SIGKILL)
+    eventually(lambda: stage.pids()["kernel"] != pid)
+    assert process.poll() is None and not (stage.project / "note.txt").exists()
+    gate.set()
+    assert stage.finish(process).stdout == "It is written.\n"
+    assert (stage.project / "note.txt").read_text() == "x"
+    first, last = model.requests[0], model.requests[-1]
+    child = next(request for request in model.requests if request["model"] == "small")
+    assert "subagent_scribe: Writes notes" in str(first["tools"]) and "auditing" in first["messages"][0]["content"]
+    assert all(text in child["messages"][0]["content"] for text in ("Write plainly.", "No adverbs."))
+    assert {tool["function"]["name"] for tool in child["tools"]} == {"write_file", "message", "toolbox"}
+    assert str(last["messages"]).count("Wrote it.") == 1
+    assert SECRET not in str(model.requests) + str(stage.events(1)) + str(stage.events(2))
+
+
+def test_a_commands_shell_lines_wait_for_trust_and_pass_the_gate(stage, model, tmp_path):
+    write(tmp_path / "outside.txt", "far text")
+    write(stage.project / "notes.txt", "near text")
+    body = f"Fix $0. !`echo one$0` !`touch made` See @notes.txt and @{tmp_path}/outside.txt"
+    command = stage.project / ".claude/commands/bug/fix.md"
+    write(command, f"---\ndescription: Fixes bugs\nallowed-tools: Bash(touch:*)\n---\n{body}")
+
+    def sent(*flags, expect=0):
+        stage.run(*flags, "/bug:fix 42", expect=expect)
+        return "".join(message["content"] for message in model.requests[-1]["messages"])
+
+    before = sent("--yolo")
+    assert all(text in before for text in ("- bug:fix: Fixes bugs", "Fix 42.", "near text", "have not run"))
+    assert "\none42\n" not in before and not (stage.project / "made").exists()
+    (reading,) = (each for each in stage.json("info")["agentFiles"] if each["kind"] == "command")
+    assert (reading["waiting"], reading["skipped"][0]["entry"]) == (2, "allowed-tools")
+    assert "touch made" in stage.run("trust", "--yes").stdout
+    after = sent("-y", expect=5)
+    assert "\none42\n" in after and "far text" not in before + after and not (stage.project / "made").exists()
+    write(command, "!`touch other`")
+    assert "have not run" in sent("--yolo") and not (stage.project / "other").exists()
