@@ -55,9 +55,15 @@ class _Task(Struct):
 
 
 class _Session(Struct):
-    """`sandbox` is where confined commands start now; those `retired` still hold processes of earlier ones."""
+    """`sandbox` is where confined commands start now; those `retired` still hold processes of earlier ones.
 
+    While a check runs in a copy of the `project`, the project's own sandbox is `parked`, with its jobs.
+    """
+
+    project: str
+    is_in_copy: bool = False
     sandbox: "Sandbox | None" = None
+    parked: "Sandbox | None" = None
     retired: "list[Sandbox]" = []
     watch: "Watches | None" = None
     notes: list[str] = []
@@ -218,7 +224,7 @@ class Launcher:
                 copies = f"{self._pipes}/{self._new_marker(self._marker)}" if self.mechanism == "bubblewrap" else ""
                 self._watches[place] = Watch(there, copies)
         watches = Watches({place: self._watches[place] for place in places})
-        self._sessions.setdefault(workspace.session, _Session()).watch = watches
+        self._sessions.setdefault(workspace.session, _Session(workspace.options.project)).watch = watches
         return watches
 
     def _sandbox(self, task: _Task, workspace: Workspace, watch: "Watches | None") -> "Sandbox":
@@ -230,12 +236,15 @@ class Launcher:
             task.sandbox = task.sandbox or Sandbox(workspace)
             return task.sandbox
         session = self._sessions[workspace.session]
+        if (is_in_copy := workspace.options.project != session.project) != session.is_in_copy:
+            task.dismiss_spare()
+            session.sandbox, session.parked, session.is_in_copy = session.parked, session.sandbox, is_in_copy
         if session.sandbox is None or not session.sandbox.is_current(workspace, watch.controls):
             task.dismiss_spare()
             earlier, task.sandbox = session.sandbox, None
             session.sandbox = earlier.updated(workspace, watch.controls) if earlier else None
             if session.sandbox is None:
-                if earlier and earlier.keeps_its_processes and self.shells_of(workspace.session):
+                if earlier and earlier.keeps_its_processes and not is_in_copy and self.shells_of(workspace.session):
                     session.notes.append(REPLACED)
                 old = [*session.retired, *([earlier] if earlier else [])]
                 session.retired = [sandbox for sandbox in old if sandbox.retire()]
@@ -255,7 +264,7 @@ class Launcher:
         if any(task.session == name for task in self._tasks.values()) or name not in self._sessions:
             return
         session = self._sessions.pop(name)
-        for sandbox in (session.sandbox, *session.retired):
+        for sandbox in (session.sandbox, session.parked, *session.retired):
             if sandbox:
                 sandbox.close()
         used = [place for other in self._sessions.values() if other.watch for place in other.watch.by_place]

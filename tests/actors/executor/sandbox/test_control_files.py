@@ -475,6 +475,12 @@ def test_process_numbers_hold_while_the_protection_grows(executor_with):
     executor.as_user("git config user.name Ada; mkdir .teatro; echo hush > .teatro/keys.json")
     shown = executor.bash(f"cat /proc/{pid}/comm .teatro/keys.json; git config user.name; rm .git/config")
     assert shown.startswith("sleep\n") and "Ada" in shown and "busy" in shown and "hush" not in shown
+    for name in ("copy", "other"):  # A failed check is tried on a copy of the project.
+        (copy := executor.user / f"{executor.session}-{name}").mkdir()
+        executor.context(project=copy)
+        assert executor.bash("true") == "[No output]"
+    executor.context()
+    assert executor.bash(f"cat /proc/{pid}/comm") == "sleep\n"
     executor.environment[b"CHANGED"] = b"1"
     executor.context()
     assert "process numbers now mean other processes" in executor.bash("true")
