@@ -1,6 +1,7 @@
 """What the levels `edits` and `auto` let run unasked: what the sandbox confines and undo can take back."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from teatro_core.messages.tasks import TaskOptions
@@ -35,6 +36,11 @@ UNDOABLE_VERBS = {
     "worktree": ("list",),
 }
 CONFIG_READING_FLAGS = {"--global", "--local", "--system", "--get", "--list", "-l", "--show-origin"}
+# It matches the arguments of a `find` that deletes only Python's bytecode and caches, which come back by themselves.
+CACHE_SWEEP = (
+    r"[\w./][\w./-]*( -type [df])? -name (__pycache__|\*\.pyc|\.(pytest|mypy|ruff)_cache)( -type [df])?( -prune)?"
+    r" (-delete|-exec rm( -[rf]+)? \{\} [+;])"
+)
 NO_UNDO = "which undo cannot take back"
 
 
@@ -79,6 +85,9 @@ def removed_by(command: Command) -> Sequence[Word]:
     """Returns the words that name what a command deletes or moves away."""
     name, words = command.program, command.words[1:]
     operands = [word for word in words if not word.text.startswith("-")]
+    find = command.outer or command
+    if find.program == "find" and re.fullmatch(CACHE_SWEEP, " ".join(find.arguments)):
+        return ()
     if name in DELETERS:
         return operands
     if name == "mv":
