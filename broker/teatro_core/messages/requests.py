@@ -110,22 +110,26 @@ class TextRequest(Request, frozen=True, kw_only=True):
     text: str = ""
 
 
-class Decide(TextRequest, frozen=True, kw_only=True):
+class PromptReply(TextRequest, frozen=True, kw_only=True):
+    """A call can ask several times, so `seq` names the event that was shown. A reply to any other is dropped."""
+
+    call_id: str
+    seq: int = 0
+
+
+class Decide(PromptReply, frozen=True, kw_only=True):
     """Answers `decision_required`. `text` is the reason for a refusal.
 
     `always` approves its scopes for the session, and `save` for every later task in the project too.
     """
 
-    call_id: str
     approved: bool
     always: bool = False
     save: bool = False
 
 
-class Answer(TextRequest, frozen=True, kw_only=True):
+class Answer(PromptReply, frozen=True, kw_only=True):
     """Answers `ask_user`."""
-
-    call_id: str
 
 
 class Steer(TextRequest, frozen=True, kw_only=True):

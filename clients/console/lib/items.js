@@ -1,4 +1,4 @@
-// One item of a transcript as an element. `actions` has `unfold(id)`, `respond(callId, line)` and the set `open`.
+// One item of a transcript as an element. `actions` has `unfold(id)`, `respond(seq, line)` and the set `open`.
 import { enter, form } from "./dialogs.js";
 import { diffOf } from "./diff.js";
 import { copy, h, icon, iconButton, sanitised } from "./dom.js";
@@ -42,13 +42,13 @@ function thought(item, actions) {
 }
 
 function approval(item, actions) {
-  const { callId, reason, always } = item.prompt;
+  const { seq, reason, always } = item.prompt;
   // The second half of a double click may land on the next approval, which nobody has read.
   const button = (kind, label, line) =>
-    h(`button${kind}`, { onclick: ({ detail }) => detail < 2 && actions.respond(callId, line) }, label);
+    h(`button${kind}`, { onclick: ({ detail }) => detail < 2 && actions.respond(seq, line) }, label);
   const explain = async () => {
     const why = await enter("What should it do instead?", { action: "Deny" }).answer;
-    if (why !== null) actions.respond(callId, `no ${why}`);
+    if (why !== null) actions.respond(seq, `no ${why}`);
   };
   return h(
     "section.prompt",
@@ -84,7 +84,7 @@ function call(item, actions) {
 
 function question(item, actions) {
   if (!item.prompt) return h("", {}, h("p.asked", {}, item.text), item.output && h("p.reply", {}, item.output));
-  const respond = (line) => actions.respond(item.prompt.callId, line);
+  const respond = (line) => actions.respond(item.prompt.seq, line);
   const field = h("input", { "aria-label": "Your answer", placeholder: "Your own answer", required: true });
   const toggle = (option) => {
     option.setAttribute("aria-pressed", option.classList.toggle("primary"));

@@ -16,7 +16,7 @@ export async function askToNotify() {
 /** `current` is the session on screen, which needs no notification while it is being looked at. */
 export async function notifyOf(sessions, current) {
   const open = sessions.flatMap((session) =>
-    session.waiting.map(({ callId, text }) => ({ session, text, tag: `${session.id}:${callId}` })),
+    session.waiting.map(({ seq, text }) => ({ session, text, tag: `${session.id}:${seq}` })),
   );
   const fresh = open.filter(({ tag, session }) => !told.has(tag) && !(session.id === current && document.hasFocus()));
   told = new Set(open.map(({ tag }) => tag));

@@ -18,7 +18,7 @@ export class Transcript {
     this.actions = {
       open: new Set(),
       unfold: (item) => send({ type: "unfold", item }),
-      respond: (callId, line) => send({ type: "respond", callId, line }),
+      respond: (seq, line) => send({ type: "respond", seq, line }),
     };
     this.jump = h("button.jump", { hidden: true, onclick: () => this.toEnd() }, icon("down"), "Latest");
     const region = { tabindex: 0, role: "region", "aria-label": "Transcript", onscroll: () => this.#scrolled() };

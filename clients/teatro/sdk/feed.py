@@ -30,6 +30,7 @@ class Feed:
         self.running: e.TaskStarted | None = None
         self.ends: dict[str, e.TaskTerminated] = {}
         self.pending: dict[str, e.Prompt] = {}
+        self.first_approvals: dict[str, int] = {}  # By open call, the `seq` of its first `decision_required`.
         self.boot = boot  # the supervisor under which the running task was first seen
         self.grants: dict[str, Grant] = {}  # of the task that this client started
         self.output_schemas: dict[str, object] = {}  # by task, as this client gave them
@@ -68,8 +69,12 @@ class Feed:
         match event:
             case e.ToolResult() | e.DecisionMade() | e.PauseEnded() | e.HostAnswered():
                 self.pending.pop(event.call_id, None)
+                if isinstance(event, e.ToolResult):
+                    self.first_approvals.pop(event.call_id, None)
             case e.DecisionRequired() | e.AskUser():
                 self.pending[event.call_id] = event
+                if isinstance(event, e.DecisionRequired):
+                    self.first_approvals.setdefault(event.call_id, event.seq)
             case e.TaskStarted():
                 self.running = event
             case e.TaskTerminated():

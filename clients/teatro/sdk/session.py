@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from teatro.config.approvals import LEVELS, attainable
 from teatro.sdk.connection import Operation
 from teatro.sdk.feed import Feed
@@ -47,17 +49,17 @@ class SessionMethods:
     @method
     def approve(self, request: e.DecisionRequired, always: bool = False, save: bool = False) -> Operation[None]:
         """Allow a call. Its `scopes` too are allowed with `always` for the session, and with `save` in this project."""
-        return self._tell(r.Decide(call_id=request.call_id, approved=True, always=always, save=save))
+        return self._tell(r.Decide(call_id=request.call_id, seq=request.seq, approved=True, always=always, save=save))
 
     @method
     def deny(self, request: e.DecisionRequired, reason: str = "") -> Operation[None]:
         """Refuse a call. The model gets the reason."""
-        return self._tell(r.Decide(call_id=request.call_id, approved=False, text=reason))
+        return self._tell(r.Decide(call_id=request.call_id, seq=request.seq, approved=False, text=reason))
 
     @method
     def answer(self, question: e.AskUser, text: str) -> Operation[None]:
         """Answer the model's question."""
-        return self._tell(r.Answer(call_id=question.call_id, text=text))
+        return self._tell(r.Answer(call_id=question.call_id, seq=question.seq, text=text))
 
     @method
     def steer(self, text: str) -> Operation[None]:
@@ -88,6 +90,8 @@ class SessionMethods:
     @method
     def reply(self, prompt: e.Prompt, request: r.Request) -> Operation[None]:
         """Answer a prompt, unless it has closed meanwhile."""
+        if isinstance(request, r.PromptReply):
+            request = replace(request, seq=prompt.seq)
         return self._operations.reply(self.feed, prompt, request)
 
     def _tell(self, request: r.Request) -> Operation[None]:

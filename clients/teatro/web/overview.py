@@ -18,6 +18,7 @@ class Waiting(Record, frozen=True):
     """An open approval or question, in a few words."""
 
     call_id: str
+    seq: int
     text: str
 
 
@@ -62,4 +63,4 @@ class Overview:
 
 def _waiting(prompt: e.Prompt) -> Waiting:
     text = prompt.text if isinstance(prompt, e.AskUser) else f"{prompt.tool_name} {prompt.summary}"
-    return Waiting(prompt.call_id, text[:200])
+    return Waiting(prompt.call_id, prompt.seq, text[:200])

@@ -121,7 +121,7 @@ def pending_effects(state: State, task: Task, session: str, catalogue: Catalogue
 def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer, catalogue: Catalogue) -> Events:
     """A repeated or late answer finds its call gone or already answered, so the first one wins."""
     pending = task.open_call(stimulus.call_id)
-    if pending is None:
+    if pending is None or (isinstance(stimulus, Decide | Answer) and connections.is_late(stimulus, pending)):
         return []
     is_open = pending.phase == "asking" and isinstance(pending.asked, e.DecisionRequired)
     match stimulus:

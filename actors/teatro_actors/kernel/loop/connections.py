@@ -1,8 +1,9 @@
 """Decides on a connection that a running command is making. The command waits, and goes on whatever the answer."""
 
-from teatro_actors.kernel.loop.state import Task
+from teatro_actors.kernel.loop.state import PendingCall, Task
 from teatro_core.messages import events as e
 from teatro_core.messages.hosts import HostQuestion
+from teatro_core.messages.requests import PromptReply
 from teatro_core.messages.sandbox import ConnectionAnswer
 
 
@@ -21,6 +22,13 @@ def ask(question: HostQuestion, started: e.ToolStarted, task: Task, granted: fro
         scopes=(question.scope,),
         mode=task.options.mode,
     )
+
+
+def is_late(reply: PromptReply, pending: PendingCall) -> bool:
+    """Whether a reply may be meant for an earlier question of the call. One on a connection must name its own."""
+    if reply.seq:
+        return pending.asked is None or pending.asked.seq != reply.seq
+    return pending.phase == "running" and isinstance(pending.asked, e.DecisionRequired)
 
 
 def decided(decision: e.DecisionMade, reason: str = "") -> list[e.JournaledEvent]:

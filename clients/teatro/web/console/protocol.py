@@ -24,7 +24,7 @@ class Interrupt(Message, frozen=True):
 class Respond(Message, frozen=True):
     """Answers an approval or a question with a line as the terminal takes it: yes, session, always, no, or words."""
 
-    call_id: str
+    seq: int
     line: str
 
 

@@ -92,7 +92,8 @@ class Tab(Frontend):
 
     def respond(self, response: Respond) -> None:
         session = self.conversation.session
-        prompt = session.feed.pending.get(response.call_id) if session else None
+        pending = session.feed.pending.values() if session else ()
+        prompt = next((each for each in pending if each.seq == response.seq), None)
         if session and prompt and (reply := reply_to(prompt, response.line)):
             self.conversation.spawn(session.reply(prompt, reply))
 

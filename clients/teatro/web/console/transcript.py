@@ -122,8 +122,8 @@ def view(item: Entry, whole: bool = False) -> dict[str, Any]:
         "more": not whole and bool(item.output or item.images or not shows_diff),
     }
     match item.prompt:
-        case e.AskUser(call_id=call_id, options=options, multiple=multiple):
-            shown["prompt"] = {"callId": call_id, "options": list(map(printable, options)), "multiple": multiple}
-        case e.DecisionRequired(call_id=call_id, reason=reason, scopes=scopes):
-            shown["prompt"] = {"callId": call_id, "reason": printable(reason), "always": printable(", ".join(scopes))}
+        case e.AskUser(seq=seq, options=options, multiple=multiple):
+            shown["prompt"] = {"seq": seq, "options": list(map(printable, options)), "multiple": multiple}
+        case e.DecisionRequired(seq=seq, reason=reason, scopes=scopes):
+            shown["prompt"] = {"seq": seq, "reason": printable(reason), "always": printable(", ".join(scopes))}
     return shown

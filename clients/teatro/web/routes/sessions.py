@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 from starlette.websockets import WebSocket
 
 from teatro.sdk.inputs import checked_goal
@@ -31,7 +32,7 @@ class Words(Body, frozen=True):
 class Decision(Body, frozen=True):
     """`always` approves the request's `scopes` for the session, and `save` for good in this project.
 
-    `reason` goes to the model with a refusal.
+    `reason` goes to the model with a refusal. `seq` is the request's, and keeps a late answer from reaching the next.
     """
 
     call_id: str
@@ -39,11 +40,13 @@ class Decision(Body, frozen=True):
     always: bool = False
     save: bool = False
     reason: str = ""
+    seq: Seq = 0
 
 
 class Reply(Body, frozen=True):
     call_id: str
     text: str
+    seq: Seq = 0
 
 
 class EventPage(Record, frozen=True):
@@ -119,15 +122,15 @@ async def list_pending(daemon: Daemon, session: Number) -> list[e.Prompt]:
 async def decide(daemon: Daemon, session: Number, body: Decision) -> r.SessionInfo:
     """Answer a `decision_required`. The first answer from any client wins."""
     decision = r.Decide(
-        call_id=body.call_id, approved=body.approved, always=body.always, save=body.save, text=body.reason
+        call_id=body.call_id, seq=body.seq, approved=body.approved, always=body.always, save=body.save, text=body.reason
     )
-    return await _tell(daemon, session, decision, e.DecisionRequired)
+    return await _reply(daemon, session, decision, e.DecisionRequired)
 
 
 @route("POST", "/v1/sessions/{session}/answers")
 async def answer(daemon: Daemon, session: Number, body: Reply) -> r.SessionInfo:
     """Answer an `ask_user`. The first answer from any client wins."""
-    return await _tell(daemon, session, r.Answer(call_id=body.call_id, text=body.text), e.AskUser)
+    return await _reply(daemon, session, r.Answer(call_id=body.call_id, seq=body.seq, text=body.text), e.AskUser)
 
 
 @route("POST", "/v1/sessions/{session}/steer")
@@ -136,9 +139,19 @@ async def steer(daemon: Daemon, session: Number, body: Words) -> r.SessionInfo:
     return await _tell(daemon, session, r.Steer(text=checked_goal(body.text)))
 
 
-async def _tell(daemon: Daemon, session: int, request: r.TextRequest, answers: type | None = None) -> r.SessionInfo:
+async def _reply(daemon: Daemon, session: int, reply: r.PromptReply, kind: type[e.Prompt]) -> r.SessionInfo:
+    """A decision without a `seq` is taken for one on its call's first request, to which it may be a late answer."""
     feed = await daemon.service(Overview).feed(session)
-    if answers and not isinstance(feed.pending.get(getattr(request, "call_id", "")), answers):
+    prompt = feed.pending.get(reply.call_id)
+    if not isinstance(prompt, kind):
         raise NotFoundError("That call waits for no such answer. Another client may have given it.")
+    implied = feed.first_approvals[reply.call_id] if isinstance(prompt, e.DecisionRequired) else prompt.seq
+    if (reply.seq or implied) != prompt.seq:
+        raise NotFoundError("That call has since asked something else. Read /pending, and answer with that `seq`.")
+    return await _tell(daemon, session, replace(reply, seq=prompt.seq))
+
+
+async def _tell(daemon: Daemon, session: int, request: r.TextRequest) -> r.SessionInfo:
+    feed = await daemon.service(Overview).feed(session)
     await daemon.client.complete(daemon.client.operations.tell(feed, request))
     return feed.info

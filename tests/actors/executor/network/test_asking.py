@@ -7,9 +7,11 @@ import sys
 import threading
 
 import pytest
+from msgspec.structs import replace
 
 from teatro import events
 from teatro_lib.sandbox_support import PROBE_PROGRAM, available_mechanism
+from tests.support.daemon import Served, messages_until
 from tests.support.model import bash, call
 
 pytestmark = pytest.mark.skipif(available_mechanism() != "bubblewrap", reason="this needs bubblewrap")
@@ -51,12 +53,16 @@ def test_the_user_decides_on_each_connection_of_a_running_command(stage, model, 
         call("web_fetch", url=f"http://localhost:{own}/note.txt"),
         "Done.",
     )
-    asked = []
+    asked, earlier = [], None
     with stage.client() as client:
         session = client.start("look", approvals="auto")
         for event in session:
             if isinstance(event, events.DecisionRequired):
                 asked += event.scopes
+                if earlier and earlier.call_id == event.call_id:  # Late answers, as a second client could send.
+                    session.approve(earlier, always=True)
+                    session.approve(replace(earlier, seq=0), always=True)
+                earlier = event
                 if event.scopes == (f"port {declined}",):
                     session.deny(event, "that is production")
                 else:
@@ -84,3 +90,22 @@ def test_nothing_runs_and_the_probe_says_why_where_the_network_cannot_be_set_up(
     done = subprocess.run([sys.executable, "-c", program, "bubblewrap"], capture_output=True, text=True)
     assert done.returncode == 1
     assert "nothing ran. Its network could not be set up ([Errno 9] Bad file descriptor)" in done.stderr
+
+
+def test_a_late_answer_over_http_approves_no_later_connection(own_stage, model, ports):
+    model.play(read_from(*ports[:2]), "Done.")
+    served = Served(own_stage, "--port", "0")
+    try:
+        path = f"/v1/sessions/{served.post('/v1/tasks', goal='look', approvals='auto')['sessionId']}"
+        with served.socket(f"{path}/stream") as stream:
+            first = messages_until(stream, "decision_required")[-1]
+            answer = {"callId": first["callId"], "approved": True}
+            served.post(f"{path}/decisions", **answer)
+            second = messages_until(stream, "decision_required")[-1]
+            for late in (answer, answer | {"seq": first["seq"]}):
+                assert "something else" in served.post(f"{path}/decisions", expect=404, **late)["error"]
+            served.post(f"{path}/decisions", callId=second["callId"], seq=second["seq"], approved=False)
+            messages_until(stream, "task_terminated")
+    finally:
+        served.stop()
+    assert model.requests[-1].results[0].count("hello from") == 1
