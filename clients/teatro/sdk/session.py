@@ -35,6 +35,7 @@ class SessionMethods:
         return [] if self.feed.behind else list(self.feed.pending.values())
 
     def ends(self, event: e.Event) -> bool:
+        """Whether `event` is the end of the task that this client started."""
         return isinstance(event, e.TaskTerminated) and event.task == self.task
 
     @method
@@ -95,6 +96,7 @@ class SessionMethods:
         return self._operations.reply(self.feed, prompt, request)
 
     def _tell(self, request: r.Request) -> Operation[None]:
+        """Send the session one of the protocol's requests."""
         return self._operations.tell(self.feed, request)
 
     tell = method(_tell)
