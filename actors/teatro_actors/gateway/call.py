@@ -308,14 +308,21 @@ class Call:
             raise transient("closed the stream before the reply was whole")
         self._flush(last=True)
         self._warn_of_assumed_window(body)
+        text = "".join(reply.text.shown)
+        has_calls_in_text = transcript.model.text_tools and bool(reply.partial_calls)
+        if not reply.partial_calls and text.lstrip().startswith("{"):
+            from teatro_actors.gateway.text_tools import bare_calls
+
+            # Taken for an answer, such a reply would end the task as done with nothing run.
+            for call in bare_calls(text, transcript.names):
+                reply.add_arguments(reply.open_call(name=call["name"]), call["arguments"])
+                has_calls_in_text = True
         self._warn_of_ignored_tools(transcript)
-        replay = (
-            None if transcript.model.text_tools and reply.partial_calls else reader.replay()
-        )  # it would hold markup
+        replay = None if has_calls_in_text else reader.replay()  # It would hold the markup.
         return ModelReplied(
             session=self._session,
             request=self.request,
-            text="".join(reply.text.shown),
+            text=text,
             calls=reply.calls(transcript.names),
             reasoning="".join(reply.reasoning.shown),
             usage=self._usage(body),

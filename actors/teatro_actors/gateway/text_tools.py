@@ -147,6 +147,23 @@ class CallFilter:
         self._reply.add_arguments(self._reply.open_call(name=str(name)), arguments)
 
 
+def bare_calls(text: str, tools: Collection[str]) -> list[dict[str, Any]]:
+    """Returns the calls of a reply that holds nothing but their JSON, as a small model's may even with native tools."""
+    calls: list[dict[str, Any]] = []
+    rest = text.strip()
+    while rest and len(calls) < MAX_CALLS:
+        try:
+            call, end = json.JSONDecoder(strict=False).raw_decode(rest)
+        except (ValueError, RecursionError):
+            return []
+        is_shaped = isinstance(call, dict) and call.keys() == {"name", "arguments"}
+        if not (is_shaped and str(call["name"]) in tools and isinstance(call["arguments"], dict)):
+            return []
+        calls.append(call)
+        rest = rest[end:].lstrip()
+    return [] if rest else calls
+
+
 def _parse(text: str) -> Any:
     """Parses JSON with the single quotes, bare keys and trailing commas that small models write, or gives None."""
     import pyjson5

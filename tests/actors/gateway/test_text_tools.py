@@ -159,3 +159,12 @@ def test_only_llama_cpp_is_asked_whether_tools_work_and_only_once(talk, provider
         for request in provider.requests
     ]
     assert kinds == asked
+
+
+def test_a_native_reply_that_is_only_the_json_of_calls_makes_them(talk):
+    chat = talk()
+    reply = chat.ask("Go", gets=[say(f"{CALL}\n\n{CALL}\n")])
+    assert [(call.name, json.loads(call.arguments)) for call in reply.calls] == [("bash", {"command": "ls"})] * 2
+    for answer in (f"{CALL} would list them.", CALL.replace("bash", "other"), '{"name": "bash"}', CALL[:-1]):
+        reply = talk().ask("Go", gets=[say(answer)])
+        assert (reply.text, reply.calls) == (answer, ())
