@@ -24,7 +24,7 @@ from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_actors.kernel.loop.tools import OWN_TOOLS
 from teatro_actors.kernel.loop.tools.own import Context
 from teatro_core.messages import events as e
-from teatro_core.messages.hooks import HookEvent
+from teatro_core.messages.hooks import HookCase, HookEvent
 from teatro_core.messages.hosts import CALLER
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.requests import Answer, Decide
@@ -226,9 +226,10 @@ def _consequences(pending: PendingCall, result: e.JournaledEvent, task: Task, ca
         after = task.progress.after(pending.call, result, task.turn)
         if after != task.progress and after.repeats == progress.WARN_AT:
             events.append(e.ReminderQueued(text=progress.WARNING.format(count=after.repeats)))
-    return events + (
-        hooks.hook_call(task.options, "afterTool", pending.call, result.content) if pending.started else []
-    )
+    if not pending.started:
+        return events
+    case: HookCase = "failed" if result.error or result.exit_code else "succeeded"
+    return events + hooks.hook_call(task.options, "afterTool", pending.call, result.content, case)
 
 
 def _move(pending: PendingCall, state: State, task: Task, catalogue: Catalogue) -> Events:
@@ -292,7 +293,8 @@ def _pass_gate(pending: PendingCall, spec: ToolSpec, task: Task, place: hosting.
     if failure and intent == Intent():
         return [pending.result(failure)]
     verdict = judged = judge(spec, call, inspection, options, context)
-    if verdict.action != "deny" and (hook := hooks.hook_call(options, "beforeTool", call)):
+    case: HookCase = "asks" if verdict.action == "ask" else ""
+    if verdict.action != "deny" and (hook := hooks.hook_call(options, "beforeTool", call, case=case)):
         answer = task.result_of("beforeTool", call.id)
         if answer is None:
             return hook

@@ -180,8 +180,10 @@ def _advance(state: State, task: Task, world: World) -> Events:
             return hosting.release(task)
         case _ if world.folder_lost:
             return _react(state, Stop("failed", world.folder_lost), world)
+        case _ if reason := hooks.reason_to_stop(task):
+            return _react(state, Stop("stopped", reason), world)
         case "calling":
-            return calls.advance(state, task, world.catalogue)
+            return hooks.on_question(task) or calls.advance(state, task, world.catalogue)
         case "paused" | "summarising":
             return []
         case _ if task.options.direct == COMPACT:
@@ -203,7 +205,9 @@ def _compact(state: State, task: Task, world: World) -> Events:
     if state.last_input_seq > state.history.task_seq:
         return [end]
     may_spend = limits.reached(state, task, world.external) is None
-    return compaction.summarise_now(state, task, may_spend) or [e.SystemNotice(text=NOTHING_TO_COMPACT), end]
+    if events := compaction.summarise_now(state, task, may_spend):
+        return hooks.before_compaction(task, "manual") or events
+    return [e.SystemNotice(text=NOTHING_TO_COMPACT), end]
 
 
 def _after_answer(state: State, task: Task, now: float) -> Events:
@@ -243,7 +247,8 @@ def _before_request(state: State, task: Task, world: World) -> Events:
     if hosting.waits_for_worker(task):
         return []
     if shrinking := compaction.due(state, now):
-        return [shrinking]
+        hook = [] if isinstance(shrinking, e.HistoryMasked) else hooks.before_compaction(task, "auto")
+        return hook or [shrinking]
     return _refused(state, task, task.overflow, now) if task.overflow else []
 
 
@@ -276,7 +281,12 @@ def _begin(state: State, begin: Begin, world: World) -> Events:
         instructions=begin.for_quoted,
         overview={key: text for key, text in begin.overview.items() if known.get(key) != text},
     )
-    return [*events, message, *output_schema.announce(options), *hooks.hook_call(options, "taskStart", text=begin.goal)]
+    return [
+        *events,
+        message,
+        *output_schema.announce(options),
+        *hooks.at_start(state, options, begin.goal, begin.fresh),
+    ]
 
 
 def _after_failure(state: State, task: Task, failure: ModelFailed, now: float) -> Events:
