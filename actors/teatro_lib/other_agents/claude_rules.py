@@ -19,6 +19,7 @@ MAX_RULE_LENGTH = 2000
 READERS, WRITERS = ("Read", "Grep", "Glob"), ("Edit", "Write", "NotebookEdit")
 CHECK_TOOLS = ("run_tests", "run_lint", "run_typecheck")
 SHELL_PARAMETER = r"(command|description|timeout|run_in_background|dangerouslyDisableSandbox)\s*:"
+AGENT_PARAMETER = r"(model|isolation|subagent_type|run_in_background|description|prompt|name|mode)\s*:"
 # Teatro has nothing like these, so a rule that denies one holds already.
 ABSENT_TOOLS = (
     r"Cd|Cron\w+|Enter\w+|ExitWorktree|Artifact|Monitor|PushNotification|RemoteTrigger|ScheduleWakeup|SendMessage"
@@ -72,7 +73,7 @@ def translate(text: str, action: Action, anchors: Anchors, source: str) -> Trans
 
     if action == "allow" and name in READERS + WRITERS and specifier in ("", "*"):
         return rules((READ_PATHS if name in READERS else EDIT_PATHS,), ["./**"])
-    if specifier in ("", "*") or (name == "Agent" and ":" not in specifier):
+    if specifier in ("", "*") or (name == "Agent" and not re.match(AGENT_PARAMETER, specifier)):
         tools = _whole_tools(name, specifier, action)
         if action != "deny":
             return rules(tools, [""])

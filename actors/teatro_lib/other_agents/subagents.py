@@ -9,12 +9,11 @@ from teatro_core.messages.subagents import Subagent
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.other_agents.reading import Skipped
 from teatro_lib.other_agents.skill_files import Places, entries, entries_at
-from teatro_lib.other_agents.tool_names import MCP, SUBAGENT, own_tools, split_rule
+from teatro_lib.other_agents.tool_names import MCP, SUBAGENT, own_tools, split_rule, subagent_tool
 from teatro_lib.skills.document import Document
 from teatro_lib.skills.places import Entry, user_folders
 
 MAX_SUBAGENTS = 100
-MAX_NAME_LENGTH = 64  # Providers refuse a longer name for a tool.
 MAX_DESCRIPTION_LENGTH = 300
 KNOWN_KEYS = (
     *("name", "description", "tools", "disallowedtools", "model", "permissionmode", "maxturns", "skills"),
@@ -87,9 +86,9 @@ def _tool_name(entry: Entry, document: Document) -> str:
     name = entry.name
     if entry.foreign and (given := document.field("name")):
         name = f"{name.rpartition(':')[0]}:{given}"
-    if not (name := re.sub("[^a-z0-9-]+", "_", name.lower()).strip("_")):
+    if (tool := subagent_tool(name)) == SUBAGENT:
         raise UsageError("Its name has no ASCII letter or digit, so it cannot name a tool. Rename it.")
-    return (SUBAGENT + name)[:MAX_NAME_LENGTH]
+    return tool
 
 
 def _tools(listed: list[str], skipped: list[Skipped]) -> tuple[str, ...]:

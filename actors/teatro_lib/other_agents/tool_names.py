@@ -7,6 +7,7 @@ from teatro_lib.mcp.config import slug
 
 MCP = "mcp__"
 SUBAGENT = "subagent_"
+MAX_NAME_LENGTH = 64  # Providers refuse a longer name for a tool.
 TOOLS: dict[str, tuple[str, ...]] = {
     "Bash": ("bash",),
     "Read": ("read_file", "read_multiple_files", "outline"),
@@ -54,7 +55,11 @@ def own_tools(name: str) -> tuple[str, ...]:
 
 
 def own_subagent(agent: str) -> str:
-    return SUBAGENT + BUILT_IN_AGENTS.get(agent, agent)
+    return subagent_tool(BUILT_IN_AGENTS.get(agent, agent))
+
+
+def subagent_tool(name: str) -> str:
+    return (SUBAGENT + re.sub("[^a-z0-9-]+", "_", name.lower()).strip("_"))[:MAX_NAME_LENGTH]
 
 
 def claude_name(tool: str) -> str:

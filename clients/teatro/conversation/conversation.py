@@ -24,6 +24,7 @@ from teatro_core.messages.limits import Limits
 from teatro_core.messages.model import Model, ToolCall
 from teatro_core.messages.tasks import COMPACT
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_lib.settings.layers import load_settings
 
 if TYPE_CHECKING:
     from teatro.services.worktree import Worktree
@@ -87,6 +88,7 @@ class Conversation:
         self.limited = True
         self.early_goal = ""  # set before there was a session to keep it
         self.resolved: Resolved | None = None
+        self.accepted_settings: set[tuple[str, str]] | None = None  # The user trusts these for this session.
         self.level = Level("ask")  # that of the next task, were it not under --yolo
         self.session: AsyncSession | None = None
         self.state = SessionState()
@@ -185,6 +187,8 @@ class Conversation:
     async def resolve(self, goal: str = "", **changes: Any) -> Resolved:
         """Read the settings anew, with `changes` to the arguments, which stay only if they are valid."""
         self._drop_lost_folders()
+        if self.accepted_settings is not None:
+            await self._end_outgrown_trust(self.accepted_settings)
         self.resolved = await asyncio.to_thread(self.operations.resolve, goal, {**self.arguments, **changes})
         self.set_arguments(**changes)
         if self.arguments.get("add_dirs"):  # A link that was named may lead elsewhere later.
@@ -200,6 +204,19 @@ class Conversation:
         report = await self.client.context(self.session.feed.ref) if self.session else None
         resolved = await asyncio.to_thread(self.operations.resolve, "", self.arguments, "git_status")
         return self.operations.with_folders_of(report, resolved).options.added_folders
+
+    async def _end_outgrown_trust(self, accepted: set[tuple[str, str]]) -> None:
+        """Commands can write other agents' files, so trust for the session covers only what the user was shown."""
+        from teatro.services.trust import awaiting_trust
+
+        home, environment = self.operations.home, self.operations.environment
+        waiting = await asyncio.to_thread(
+            lambda: awaiting_trust(load_settings(home, self.settings_folder, environment))
+        )
+        if not waiting <= accepted:
+            self.accepted_settings = None
+            self.set_arguments(trust=False)
+            self._notify("This project's settings have changed, so your trust for this session has ended.")
 
     def _drop_lost_folders(self) -> None:
         """A folder that was deleted since it was added would otherwise stop every later message."""

@@ -2,7 +2,7 @@
 
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
-from teatro.services.trust import other_agents_files, subjects_of, untrusted
+from teatro.services.trust import awaiting_trust, other_agents_files, subjects_of, untrusted
 from teatro_core.util.files import settings_lock
 from teatro_lib.git.held import printable
 from teatro_lib.other_agents.trust import decline_files, is_declined, trust_files
@@ -36,10 +36,12 @@ async def settle_trust(conversation: Conversation) -> None:
         subjects += [f"  {name}: {line}" for line in subjects_of(file)]
     if not subjects:
         return
+    accepted = awaiting_trust(loaded)
     conversation.frontend.say("\n".join(["This project has settings that apply only if you trust them:", *subjects]))
     answer = await conversation.frontend.pick("Trust them?", _OPTIONS)
     if answer == "session":
         conversation.set_arguments(trust=True)
+        conversation.accepted_settings = accepted
     elif answer == "always":
         grant_trust(home, doubted)
         trust_files(home, files)

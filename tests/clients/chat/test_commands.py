@@ -129,6 +129,17 @@ def test_the_trust_prompt_remembers_always_and_never(tmux, stage):
     config.write_text('{"safety": {"toolRules": {"bash": {"allow": ["make", "rm"]}}}}')
     assert [opened("4"), opened("")] == [False, False]
 
+    # Trust for the session ends when another agent's file gains an entry, which a command could have written.
+    (settings := stage.project / ".claude/settings.json").parent.mkdir()
+    settings.write_text('{"permissions": {"allow": ["Bash(make)"]}}')
+    terminal = tmux.open("teatro")
+    assert ".claude/settings.json: allow: Bash(make)" in terminal.await_text("Trust them?")
+    terminal.send("2")
+    terminal.await_text("of context")
+    settings.write_text('{"permissions": {"allow": ["Bash"]}}')
+    terminal.send("hello")
+    terminal.await_text("your trust for this session has ended")
+
 
 def test_config_edits_on_the_whole_screen_and_gives_the_chat_back(own_tmux, own_stage):
     key = "key-" + "x9" * 12

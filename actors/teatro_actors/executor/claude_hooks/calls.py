@@ -1,6 +1,7 @@
 """Writes a call as the calls that Claude Code would have made, and matches those against a hook's `if`."""
 
 import os
+import re
 import shlex
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_lib.git.calls import ACTING
 from teatro_lib.other_agents import claude_rules
-from teatro_lib.other_agents.tool_names import SAME_AS, claude_agent, claude_name, own_tools, split_rule
+from teatro_lib.other_agents.tool_names import SAME_AS, claude_agent, claude_name, own_subagent, own_tools, split_rule
 from teatro_lib.policy.gate import url_spellings
 from teatro_lib.policy.paths import path_matches
 from teatro_lib.policy.patterns import matches
@@ -103,8 +104,8 @@ def meets(condition: str, tool: str, call: ClaudeCall, folder: str, workspace: W
             return _runs(specifier, str(call.input.get("command", "")))
         if name == "WebFetch":
             return matches(claude_rules.domain_pattern(specifier), url_spellings(str(call.input.get("url")))[0])
-        if name == "Agent" and ":" not in specifier:
-            return specifier == call.input.get("subagent_type")
+        if name == "Agent" and not re.match(claude_rules.AGENT_PARAMETER, specifier):
+            return own_subagent(specifier) == tool
     if name in claude_rules.READERS + claude_rules.WRITERS and call.path:
         project, user_home = workspace.options.project, os.path.realpath(workspace.options.policy.home or "/")
         anchors = claude_rules.Anchors(project=project, user_home=user_home, settings=folder, current=folder)
