@@ -238,6 +238,8 @@ class _Check:
                 findings.refuse(f"{paths.shown(path, options)} is a blocked path ({pattern})")
             elif self.must_stay_inside and paths.is_private(path, options):
                 findings.require_approval(f"{path} may hold credentials")
+            elif paths.is_skill_file(path, options) and (self.changes_nothing or not findings.unconfined):
+                continue  # The sandbox keeps it from being changed.
             elif self.must_stay_inside and not (intent.own_scratch or paths.is_inside(path, options)):
                 reason = f"{path} is outside the project"
                 if findings.unconfined:
@@ -310,6 +312,7 @@ class _Check:
         """Returns whether an allow rule covers the path."""
         options, findings, name = self.options, rules.findings, paths.shown(path, self.options)
         writes = path in intent.writes
+        reads_skill = self.spec.effect == "read" and paths.is_skill_file(path, options)
         allowed = bool(rules.allowances and rules.allowance(_spellings(path, options)))
         allowed |= path_rules.check_path(path, writes, options, findings)
         if pattern := paths.hiding_pattern(path, options):
@@ -324,7 +327,7 @@ class _Check:
             )
         elif any(is_within(path, hidden) for hidden in options.sandbox.hidden):
             findings.require_approval(f"{name} is hidden by the sandbox's settings")
-        elif not (allowed or intent.own_scratch or paths.is_inside(path, options)):
+        elif not (allowed or intent.own_scratch or paths.is_inside(path, options) or reads_skill):
             findings.require_approval(f"{path} is outside the project", f"add a rule: {rules.suggestion(path)}")
         return allowed
 

@@ -75,7 +75,7 @@ def is_scratch(path: str, options: TaskOptions) -> bool:
 
 def is_users_data(path: str, options: TaskOptions) -> bool:
     """Whether a word that spells this path names the user's files outside the project, and no program or URL path."""
-    if paths.is_inside(path, options) or is_scratch(path, options):
+    if paths.is_inside(path, options) or is_scratch(path, options) or paths.is_skill_file(path, options):
         return False
     folders = (*DATA_FOLDERS, options.policy.home, os.path.dirname(options.project))
     return any(is_within(path, folder) for folder in folders if folder.strip("/"))

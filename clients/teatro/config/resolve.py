@@ -109,7 +109,7 @@ def resolve_task(
         skills, skill_notices = enabled_skills(home, loaded.project, flagged, configured, others)
         options = replace(options, skills=tuple(skills))
         notices += skill_notices
-    options = replace(options, skill_folders=skill_folders(loaded, options.policy.home))
+    options = replace(options, skill_folders=skill_folders(loaded, options.policy))
     if not options.lean and may_have_subagents(loaded, options.policy.home):
         from teatro.config.subagents import custom_subagents
 

@@ -8,7 +8,6 @@ import shlex
 import subprocess
 
 from teatro.services.mentions import located
-from teatro.services.mentions import mentioned_files as mentioned_files
 
 MAX_FILES = 50_000
 MAX_SUGGESTIONS = 50

@@ -5,8 +5,11 @@ import signal
 import subprocess
 import threading
 
+import pytest
+
+from teatro_lib import sandbox_support
 from tests.actors.kernel.runtime.subagent_script import play
-from tests.support.model import Reply, call
+from tests.support.model import Reply, bash, call
 from tests.support.stage import eventually
 
 SECRET = "ghp_" + "a1B2c3D4e5F6" * 3
@@ -66,3 +69,25 @@ def test_a_commands_shell_lines_wait_for_trust_and_pass_the_gate(stage, model, t
     assert "\none42\n" in after and "far text" not in before + after and not (stage.project / "made").exists()
     write(command, "!`touch other`")
     assert "have not run" in sent("--yolo") and not (stage.project / "other").exists()
+
+
+@pytest.mark.skipif(sandbox_support.available_mechanism() != "bubblewrap", reason="auto needs bubblewrap")
+def test_a_skills_scripts_run_wherever_it_is_installed(own_stage, model):
+    stage = own_stage
+    own, other = stage.home / "skills/pdf", stage.user_home / ".claude/skills/zip"
+    for folder in (own, other):
+        write(folder / "SKILL.md", "Run run.sh")
+        write(folder / "run.sh", f"echo ran {folder.name}")
+    write(own / ".key", "opens the door")
+    write(stage.user_home / ".ssh/id", "opens the door")
+    (stage.user_home / ".agents").mkdir()
+    (stage.user_home / ".agents/skills").symlink_to(stage.user_home / ".ssh")
+    line = f"cd {own} && cat .k* ~/.ssh/id; cat ../../run/token; echo x > SKILL.md"
+    write(stage.project / "try.sh", line)
+    reads = [call("read_file", path=f"{own}/run.sh"), bash(f"cat {other}/run.sh")]
+    model.play(bash(f"sh {own}/run.sh && sh {other}/run.sh"), *reads, bash("sh try.sh"), "Done.")
+    stage.run("--approvals", "auto", "use them")
+    ran, read, shown, tried = model.requests[-1].results
+    assert ran == "ran pdf\nran zip\n" and "echo ran pdf" in read and "echo ran zip" in shown
+    assert "opens the door" not in tried and "token: No such file" in tried
+    assert (own / "SKILL.md").read_text() == "Run run.sh"

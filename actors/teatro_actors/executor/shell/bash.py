@@ -284,7 +284,8 @@ class Commands:
             return []
         user = os.path.realpath(os.fsdecode(workspace.environment.get(b"HOME", b"/")))
         has_own_processes = self.launcher.mechanism == "bubblewrap"
-        return blind_spots(command, self.launcher.hidden_paths(workspace), user, has_own_processes)
+        hidden = self.launcher.hidden_paths(workspace)
+        return blind_spots(command, hidden, user, has_own_processes, workspace.options.skill_folders)
 
     def _sandbox_notes(
         self, workspace: Workspace, shown: Text, status: int | None, confined: bool, command: str = ""

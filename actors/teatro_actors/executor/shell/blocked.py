@@ -66,11 +66,15 @@ def looks_blocked(shown: Text, failed: bool, network: bool, command: str = "") -
     return any(sign in printed and re.search(rb"\b%b\b" % re.escape(sign), printed) for sign in signs)
 
 
-def blind_spots(command: str, hidden: list[str], user: str, own_processes: bool) -> list[str]:
+def blind_spots(
+    command: str, hidden: list[str], user: str, own_processes: bool, visible: tuple[str, ...] = ()
+) -> list[str]:
     """Returns notes for a command that asks about what the sandbox hides, and so gets a false answer with no error."""
     notes = [PROCESSES] if own_processes and ASKS_FOR_PROCESSES.search(command) else []
     if "/" in command or "." in command:
         spelled = re.sub(r"""~(?=/)|\$HOME\b["']?|\$\{HOME\}["']?""", lambda _: user, command)
+        for folder in visible:  # These lie in a hidden folder, and are shown all the same.
+            spelled = spelled.replace(folder, "")
         named = (path for path in hidden if path in spelled and re.search(re.escape(path) + r"(?![\w.-])", spelled))
         notes += [HIDDEN.format(path) for path in named if os.path.lexists(path)]
     return notes

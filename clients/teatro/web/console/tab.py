@@ -9,10 +9,10 @@ from typing import Any
 from teatro.conversation import registry
 from teatro.conversation.conversation import Conversation, Draft
 from teatro.conversation.frontend import Frontend, Option, Tone
-from teatro.conversation.mentions import mentioned_files
 from teatro.conversation.trust import settle_trust
 from teatro.plain_text import fenced, printable
 from teatro.render.replies import reply_to
+from teatro.services.mentions import mentioned_files
 from teatro.web.console.protocol import Line, Respond, Upload
 from teatro.web.console.transcript import Kind, PageTranscript
 from teatro.web.daemon import Daemon
