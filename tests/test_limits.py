@@ -30,6 +30,9 @@ SOURCES = {
     "A `.env` file": f"{EXECUTOR}.dotenv_files MAX_FILE_SIZE",
     "Instruction files": f"{LIB}.other_agents.instructions MAX_SIZE",
     "Instructions read": f"{LIB}.other_agents.instructions MAX_FILES MAX_BYTES_READ",
+    "A list of Claude Code's": f"{LIB}.other_agents.claude_settings MAX_RULES "
+    f"{LIB}.other_agents.claude_rules MAX_RULE_LENGTH",
+    "Hooks in one": f"{LIB}.other_agents.claude_hooks MAX_HOOKS MAX_SECONDS",
     "A skill, role": f"{LIB}.skills.document MAX_DOCUMENT_SIZE",
     "A skill's supporting": f"{EXECUTOR}.skills MAX_SUPPORTING_FILE_SIZE",
     "A skill to install": "teatro.services.skills.sources MAX_SKILL_SIZE MAX_FILES",

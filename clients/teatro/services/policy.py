@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from teatro.config import manage_policy
 from teatro.config.approvals import attainable
+from teatro.config.claude_settings import claude_settings
 from teatro.config.modes import choose_mode
 from teatro.config.options import task_options
 from teatro.config.policy import Action, build_policy
@@ -64,6 +65,9 @@ def enable(caller: Caller, tool: str, *, project: bool = False, in_home: bool = 
     for name in build_policy(loaded).policy.disabled:
         if is_disabled(tool, Policy(disabled=(name,))):
             path = (*manage_policy.RULES, name, "disabled")
+            others = [file for file, found in claude_settings(loaded).items() if name in found.policy.disabled]
+            if others and path not in loaded.sources:
+                raise UsageError(f"{tool} is still disabled, by a deny rule in {others[0]}. Remove that rule.")
             is_kept = any(layer.kind == "kept" for layer in loaded.sources.get(path, ()))
             remedy = "Run `teatro trust`." if is_kept else "Enable that one there."
             raise UsageError(f"{tool} is still disabled, by the entry {name} in {loaded.source_of(path)}. {remedy}")

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from teatro.config.options import hooks_of
 from teatro.config.relocate import relocated
 from teatro.services.other_agents import readings
 from teatro.services.trust import other_agents_files, untrusted
@@ -267,3 +268,25 @@ def test_any_rule_is_refused_or_gives_patterns_that_parse(tool, specifier, actio
         check_pattern(rule.pattern)
     for pattern in found.hidden:
         assert not path_matches(pattern, "/usr/bin/bash", "/u/p")
+
+
+def test_hooks_come_from_the_user_the_project_and_plugins_unless_a_trusted_file_disables_them(gate):
+    def write(path, command, **more):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps({"hooks": {"Stop": [{"hooks": [{"command": command}]}]}, **more}))
+
+    def commands():
+        return [(hook.command, dict(hook.claude.variables).get("CLAUDE_PLUGIN_ROOT")) for hook in hooks_of(load(gate))]
+
+    write(gate.user / ".claude/settings.json", "both")
+    write(gate.home / "plugins/kit/hooks/hooks.json", "kit")
+    write(gate.project / ".claude/settings.json", "both")
+    write(local := gate.project / ".claude/settings.local.json", "local", disableAllHooks=True)
+    plugin = ("kit", str(gate.home / "plugins/kit"))
+    assert commands() == [("both", None), plugin]
+    trust(gate)
+    assert commands() == []
+    write(local, "new")
+    assert commands() == [("both", None), ("local", None), plugin]
+    revoke_trust(Home(str(gate.home)), str(gate.project))
+    assert commands() == [("both", None), plugin]

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import uuid
 from typing import Any
 
 import msgspec
@@ -29,7 +30,8 @@ async def run_claude_hook(hook: Hook, claude: ClaudeHook, given: HookInput, work
     """The task's end would kill an asynchronous hook, so at that event it is waited for like any other."""
     folder = os.path.normpath(os.path.join(workspace.options.project, claude.folder))
     common = {
-        "session_id": workspace.session.rpartition("#")[2],
+        # Hooks name temporary files after it, so it must differ between projects.
+        "session_id": str(uuid.uuid5(uuid.NAMESPACE_URL, workspace.session)),
         "transcript_path": os.devnull,
         "cwd": workspace.folder,
         "permission_mode": _mode(workspace.options),

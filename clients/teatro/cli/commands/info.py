@@ -28,6 +28,8 @@ def info(folder: FolderOption = None, as_json: JsonFlag = False) -> None:
     for notice in misplaced_settings(loaded):
         warn(notice)
     found, read = overview(Chooser(loaded)), readings(loaded)
+    if any(reading.waiting for reading in read):
+        found = msgspec.structs.replace(found, trust="waiting")
     if as_json:
         print_json(msgspec.to_builtins(found) | {"agentFiles": read})
         return
