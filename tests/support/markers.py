@@ -61,6 +61,7 @@ ON_TOUCH = {
     "work/super/app/shop/CLAUDE.local.md": "MARK-subfolder-local",
     "work/super/app/shop/.claude/CLAUDE.md": "MARK-subfolder-dot-claude",
     "work/super/app/shop/.claude/rules/near.md": "---\npaths:\n  - cart/**\n---\nMARK-subfolder-rule",
+    "work/super/app/shop/.claude/skills/near/SKILL.md": _described("near", "MARK-subfolder-skill"),
     "work/super/app/shop/cart/AGENTS.override.md": "MARK-override",
     "work/super/app/.claude/rules/shop.md": '---\npaths:\n  - "shop/**/*.{py,pyi}"\n---\nMARK-path-rule',
     "work/super/app/.cursor/rules/python.mdc": "---\nglobs: *.go, *.py\nalwaysApply: false\n---\nMARK-cursor-glob",

@@ -61,7 +61,8 @@ def start(
         ),
         images=submit.images,
         opening_calls=tuple(replace(x, arguments=_redacted_json(x.arguments, scope)) for x in submit.opening_calls),
-        notices=tuple(map(scope.redact, (*prepared.notices, *(_dropped(x) for x in submit.attachments if x.skipped)))),
+        notices=tuple(scope.redact(_dropped(given)) for given in submit.attachments if given.skipped),
+        left_out=tuple(map(scope.redact, prepared.notices)),
     )
 
 

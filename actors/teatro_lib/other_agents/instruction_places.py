@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
-Format = Literal["plain", "claude", "claude_rule", "cursor_rule", "copilot_rule"]
+Format = Literal["plain", "claude", "claude_rule", "cursor_rule", "copilot_rule", "skill"]
 
 OVERRIDE, OVERRIDDEN = "AGENTS.override.md", "AGENTS.md"
 IN_FOLDER: dict[str, Format] = {
@@ -24,10 +24,13 @@ IN_FOLDER: dict[str, Format] = {
     ".teatro/instructions.md": "plain",
     "TEATRO.md": "plain",
 }
+# The skills tool has the skills of the folders where a task starts. Those of another folder are offered as files.
+IN_SUBFOLDER: dict[str, Format] = IN_FOLDER | {".agents/skills": "skill", ".claude/skills": "skill"}
 RULE_ENDINGS: dict[Format, tuple[str, ...]] = {
     "claude_rule": (".md",),
     "cursor_rule": (".mdc", ".md"),
     "copilot_rule": (".instructions.md",),
+    "skill": ("SKILL.md",),
 }
 HOME_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")
 MANAGED_FOLDERS = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")

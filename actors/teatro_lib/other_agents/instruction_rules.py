@@ -9,6 +9,7 @@ from teatro_core.util.globs import glob_regex
 from teatro_core.util.linear_regex import BadRegexError, compile_linear
 from teatro_lib.other_agents.instruction_places import Format
 from teatro_lib.skills.document import parse
+from teatro_lib.skills.library import USER_ONLY
 
 GLOB_KEYS: dict[Format, str] = {"claude_rule": "paths", "cursor_rule": "globs", "copilot_rule": "applyto"}
 MAX_GLOBS_LENGTH = 8_000
@@ -25,6 +26,10 @@ class Rule(NamedTuple):
 def parse_rule(data: bytes, format: Format) -> Rule:
     """Raises `UsageError` with the reason if the rule never applies by itself."""
     document = parse(data.decode(errors="replace").encode(), "it")
+    if format == "skill":
+        if document.is_set(USER_ONLY):
+            raise UsageError("a subfolder's skill that only you may start is found only from that folder")
+        return Rule(document.body, description=document.description)
     if format == "cursor_rule" and document.is_set("alwaysapply"):
         return Rule(document.body)
     if globs := globs_in(document.fields.get(GLOB_KEYS[format], "")):

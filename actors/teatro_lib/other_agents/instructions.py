@@ -13,7 +13,7 @@ from teatro_core.util.project import folders_down, is_within
 from teatro_lib.other_agents import instruction_access as access
 from teatro_lib.other_agents import instruction_places as places
 from teatro_lib.other_agents.instruction_markdown import mentions, without_comments
-from teatro_lib.other_agents.instruction_places import IN_FOLDER, RULE_ENDINGS, Format, Place
+from teatro_lib.other_agents.instruction_places import IN_FOLDER, IN_SUBFOLDER, RULE_ENDINGS, Format, Place
 from teatro_lib.other_agents.instruction_rules import compiled, covers, parse_rule
 from teatro_lib.other_agents.reading import Reading, Skipped
 
@@ -109,7 +109,7 @@ class Instructions:
 
     def survey(self) -> None:
         """Reads the subfolders' files too, the nearest first, to report on them."""
-        folders, first_names = [self._options.project], {name.partition("/")[0] for name in IN_FOLDER}
+        folders, first_names = [self._options.project], {name.partition("/")[0] for name in IN_SUBFOLDER}
         for folder in folders:
             entries = sorted(folder_entries(folder), key=lambda entry: entry.name)
             if any(entry.name in first_names for entry in entries):
@@ -142,7 +142,8 @@ class Instructions:
     def _in_folder(self, folder: str) -> list[Instruction]:
         if folder not in self._by_folder:
             scope = "" if folder in self._start_folders else os.path.relpath(folder, self._options.project)
-            self._by_folder[folder] = [*self._in_place(Place(folder, IN_FOLDER), self._options.project, folder, scope)]
+            place = Place(folder, IN_SUBFOLDER if scope else IN_FOLDER)
+            self._by_folder[folder] = [*self._in_place(place, self._options.project, folder, scope)]
         return self._by_folder[folder]
 
     def _in_place(self, place: Place, root: str, base: str, scope: str = "") -> Iterator[Instruction]:

@@ -231,7 +231,7 @@ class Prepared(Message, frozen=True, kw_only=True):
     missing: tuple[Need, ...] = ()
     overview: dict[str, Text] = {}
     for_quoted: dict[str, Text] = {}  # These are the instructions for the files that the overview quotes.
-    notices: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()  # These tell the user of what was left out, such as instructions or tools.
 
 
 class GrantHandle(Record, frozen=True, kw_only=True):
@@ -261,6 +261,7 @@ class StartTask(Message, frozen=True, kw_only=True):
     overview: dict[str, str] = {}
     opening_calls: tuple[ToolCall, ...] = ()
     for_quoted: dict[str, str] = {}
+    left_out: tuple[str, ...] = ()  # These notices are not repeated while the session stays open.
 
 
 class Granted(Message, frozen=True):

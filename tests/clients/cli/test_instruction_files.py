@@ -16,7 +16,7 @@ def sent(request):
 def test_each_marker_is_sent_once_and_when_it_is_due(own_stage, model):
     stage = own_stage
     stage.project = markers.plant(stage.user_home)
-    at_start = expected(markers.AT_START)
+    at_start = expected(markers.AT_START, markers.DESCRIBED)
     everything = sorted(at_start + expected(markers.ON_TOUCH))
     both = Reply(calls=[("read_file", {"path": TOUCHED}), ("bash", {"command": f"cat {TOUCHED}"})])
     model.play(both, call("read_file", path=TOUCHED), "Done.")

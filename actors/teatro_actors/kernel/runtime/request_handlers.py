@@ -70,6 +70,7 @@ class RequestHandler:
                 after = session.state.seq
                 session.fresh |= start.choice.afresh
                 options = options if start.choice.beside else placed(options, session.state)
+                left_out = start.left_out if session.fresh else ()
                 begin = Begin(
                     task=start.grant.task,
                     options=options,
@@ -82,7 +83,7 @@ class RequestHandler:
                     images=start.images,
                     opening_calls=start.opening_calls,
                     restored=self.store.restored_since_last_task(session),
-                    notices=start.notices + level_notices(start.options, options),
+                    notices=start.notices + left_out + level_notices(start.options, options),
                 )
                 recorded += session.record(begin)
         except Exception:
