@@ -1,7 +1,6 @@
 """Tells what a plugin holds and what it would run, without running any of it."""
 
 import os
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,11 +8,12 @@ from msgspec import Struct
 
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
-from teatro_core.util.files import MAX_FILE_SIZE, read_start
+from teatro_lib.other_agents.commands import shell_lines
 from teatro_lib.other_agents.plugin_hooks import entries_in
 from teatro_lib.other_agents.plugins import MANIFEST, Plugin, installed
 from teatro_lib.other_agents.reading import Reading, Skipped
 from teatro_lib.other_agents.servers import described, plugin_servers
+from teatro_lib.skills.document import read_document
 
 # Each part has a key in the manifest, a usual place, or both.
 UNSUPPORTED = {
@@ -31,7 +31,7 @@ UNSUPPORTED = {
 
 
 class Contents(Struct, frozen=True):
-    """`runs` has a line for each hook, MCP server and shell line, and for each grant of tools."""
+    """`runs` has a line for each hook, MCP server and shell line."""
 
     version: str
     description: str
@@ -58,7 +58,7 @@ def contents_of(plugin: Plugin) -> Contents:
     skills = {os.path.dirname(path): path for path in _texts(plugin.places("skills")) if _is_skill(path)}
     commands = {os.path.dirname(path) if _is_skill(path) else path: path for path in _texts(plugin.places("commands"))}
     for place, path in (skills | commands).items():
-        runs += [f"{_name(place)}, when it is used: {line}" for line in _rights_of(path)]
+        runs += [f"{_name(place)}, when it is used: {line}" for line in _shell_lines(path)]
     for part, (key, place) in UNSUPPORTED.items():
         if manifest.get(key) or (place and os.path.exists(os.path.join(plugin.root, place))):
             skipped.append(Skipped(part, "Teatro does not take these from a plugin."))
@@ -89,8 +89,11 @@ def _hooks(plugin: Plugin) -> Iterator[str]:
     return (f"hook {entry.event}: {entry.program}" for entry in entries_in(plugin))
 
 
-def _rights_of(path: str) -> list[str]:
-    return re.findall(r"!`([^`\n]+)`", read_start(path, MAX_FILE_SIZE).decode(errors="replace"))
+def _shell_lines(path: str) -> list[str]:
+    try:
+        return shell_lines(read_document(path).body)
+    except UsageError:  # Such a file cannot be used, so it runs nothing.
+        return []
 
 
 def _texts(places: list[str]) -> Iterator[str]:

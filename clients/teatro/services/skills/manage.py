@@ -12,7 +12,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from teatro.services.skills.sources import Package, Source, Tree, opened, parse_source, slug
+from teatro.services.skills.sources import Package, Source, Tree, opened, parse_source, slug, write_files
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.util.files import read_text, settings_lock, write_text
@@ -135,7 +135,7 @@ class SkillStore:
         name, target = package.name, os.path.join(self._folders[origin], package.name)
         with self._changing(origin) as (records, scratch):
             draft = os.path.join(scratch, "new")
-            _write(package, draft)
+            write_files(package.files, draft)
             fresh = _Record(package.source, _digest(draft))
             others = {skill.location for skill in self._entries(origin) if skill.name == name}
             present = sorted(others | ({target} if os.path.lexists(target) else set()))
@@ -231,14 +231,6 @@ def _conflict(record: _Record | None, digest: str | None) -> str:
     if record is None:
         return "exists already, and was not added by `teatro skills install`"
     return f"came from {record.source}" if record.digest == digest else "has changes of yours"
-
-
-def _write(package: Package, folder: str) -> None:
-    for relative, (data, executable) in package.files.items():
-        path = os.path.join(folder, relative)
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666), "wb") as file:
-            file.write(data)
 
 
 def _digest(location: str) -> str | None:
