@@ -43,6 +43,7 @@ def start(
     ).removesuffix("\n")
     prompt = _redacted_json(submit.prompt, scope) if submit.options.direct else scope.redact(submit.prompt)
     choice = replace(submit.choice, ref=scope.scrub(submit.choice.ref), title=scope.redact(submit.choice.title))
+    uses = tuple(replace(use, note=scope.redact(use.note)) for use in submit.options.hosts)
     return tasks.StartTask(
         client=client,
         request=submit.request,
@@ -56,6 +57,7 @@ def start(
         options=replace(
             submit.options,
             missing=prepared.missing,
+            hosts=uses,
             subagents=_described(submit.options.subagents, scope),
             prompting=_prompting(submit.options.prompting, scope),
         ),

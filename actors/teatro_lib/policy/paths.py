@@ -18,6 +18,7 @@ CREDENTIAL_STORES = (
     *(".config/gcloud", ".config/gh", ".config/glab-cli", ".config/git/credentials", ".config/op", ".config/rclone"),
     *(".config/google-chrome", ".config/chromium", ".local/share/keyrings", ".cache/huggingface/token"),
     *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".terraform.d/credentials.tfrc.json"),
+    *(".claude/.credentials.json", ".codex/auth.json", ".codex/.credentials.json"),
     *("Library/Keychains", "Library/Cookies", "Library/Application Support/Google/Chrome"),
     "Library/Application Support/Firefox",
 )

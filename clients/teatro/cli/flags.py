@@ -70,6 +70,7 @@ class TaskFlags(msgspec.Struct, frozen=True):
     append_system_prompt: Annotated[
         list[str] | None, _value("--append-system-prompt", of="TEXT", does="Add to the prompt.")
     ] = None
+    mcp_config: Annotated[list[str] | None, _value("--mcp-config", of="FILE", does="More MCP servers.")] = None
     enable: Annotated[list[str] | None, _value("--enable", of="FEATURE", does="browser-control or browser.")] = None
     target_origins: Annotated[
         list[str] | None, _value("--target-origin", of="ORIGIN", does="A local app that the isolated browser may use.")
@@ -137,6 +138,11 @@ class TaskFlags(msgspec.Struct, frozen=True):
             from teatro.config.output_schema import read_schema
 
             arguments["output_schema"] = read_schema(_as_typed(self.output_schema, self.folder), self.folder)
+        if self.mcp_config:  # It is read only now, so that the model cannot change what a chat's next task starts.
+            from teatro.config.mcp_config import read_mcp_config
+
+            sources = [_as_typed(source, self.folder) for source in self.mcp_config]
+            arguments["mcp_config"] = read_mcp_config(sources, os.path.expanduser(self.folder or ""))
         return cast(TaskArguments, arguments)
 
     def session_flags(self) -> dict[str, object]:

@@ -12,7 +12,7 @@ from teatro.config.facts import model_facts, trained_edit_tool
 from teatro.config.grant import build_grant
 from teatro.config.misplaced import misplaced_settings
 from teatro.config.modes import choose_mode
-from teatro.config.options import task_options
+from teatro.config.options import is_lean, task_options
 from teatro.config.policy import build_policy
 from teatro.config.resolved import Resolved
 from teatro.config.skill_folders import may_have_subagents, skill_folders
@@ -22,6 +22,7 @@ from teatro_core.messages.sandbox import SandboxMode
 from teatro_core.messages.tasks import CompactLevel, Grant, Prompting, TaskOptions
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
+from teatro_lib.other_agents.server_files import may_have_servers
 from teatro_lib.settings.fields import Path, checked, find_field
 from teatro_lib.settings.layers import Loaded, keep_restrictions, load_settings
 from teatro_lib.settings.providers import BARE_ADDRESS
@@ -64,6 +65,7 @@ class Overrides(TypedDict, total=False):
     output_schema: Any  # It is a JSON Schema as a mapping, or a type.
     allow: Sequence[str] | None
     deny: Sequence[str] | None
+    mcp_config: Any  # It is a path, JSON or a mapping in the form of `.mcp.json`, or a list of those.
     max_turns: int | None
     budget: str | None
     compact: CompactLevel | None
@@ -122,7 +124,7 @@ def resolve_task(
     notices += [*built.notices, *_unpriced(options)]
     grant = build_grant(chain.values(), chooser.keyring)
     resolved = Resolved(options, grant, settings.sessions.rejoin, tuple(filter(None, notices)), settings, loaded.layers)
-    return _with_mcp_servers(_with_browser(resolved, overrides, chooser, [*chain.values()]), loaded)
+    return _with_mcp_servers(_with_browser(resolved, overrides, chooser, [*chain.values()]), loaded, overrides)
 
 
 def resolve_direct(
@@ -138,7 +140,7 @@ def resolve_direct(
     options = replace(options, direct=tool, lean=False, mode="agent" if mode == "agent" else "ask")
     resolved = Resolved(options, build_grant((), chooser.keyring), settings=loaded.settings, layers=loaded.layers)
     resolved = _with_browser(resolved, overrides, chooser, [])
-    return _with_mcp_servers(resolved, loaded) if tool.startswith("mcp_") or "__" in tool else resolved
+    return _with_mcp_servers(resolved, loaded, overrides) if tool.startswith("mcp_") or "__" in tool else resolved
 
 
 def resolve_grant(home: Home, options: TaskOptions, environment: Mapping[str, str]) -> Grant:
@@ -160,7 +162,7 @@ def resolve_grant(home: Home, options: TaskOptions, environment: Mapping[str, st
         from teatro_lib.browser.use import with_bridge_settings
 
         grant = with_bridge_settings(grant, chooser.loaded.settings.tools.browser)
-    return _with_mcp_servers(Resolved(options, grant), chooser.loaded).grant
+    return _with_mcp_servers(Resolved(options, grant), chooser.loaded, {}).grant
 
 
 def _prompting(overrides: Mapping[str, Any]) -> Prompting:
@@ -178,12 +180,15 @@ def _prompting(overrides: Mapping[str, Any]) -> Prompting:
     return Prompting(system=system, appended=appended, output_schema=schema)
 
 
-def _with_mcp_servers(resolved: Resolved, loaded: Loaded) -> Resolved:
-    if not any(layer.trusted and "mcp.json" in layer.files for layer in loaded.layers):
+def _with_mcp_servers(resolved: Resolved, loaded: Loaded, overrides: Mapping[str, Any]) -> Resolved:
+    has_own = any(layer.trusted and "mcp.json" in layer.files for layer in loaded.layers)
+    if overrides.get("mcp_config") and is_lean(loaded):
+        raise UsageError("--lean leaves MCP servers out. Give only one of it and --mcp-config.")
+    if not (has_own or overrides.get("mcp_config") or may_have_servers(loaded)):
         return resolved
     from teatro.config.mcp_servers import with_configured_servers
 
-    return with_configured_servers(resolved, loaded)
+    return with_configured_servers(resolved, loaded, overrides.get("mcp_config"))
 
 
 def chooser_for(home: Home, folder: str, environment: Mapping[str, str], overrides: Mapping[str, Any]) -> Chooser:

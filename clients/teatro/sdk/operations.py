@@ -155,6 +155,8 @@ class Operations:
         data = given.get("data", b"")
         piped = data.encode(errors="replace") if isinstance(data, str) else data
         attachments, images = inputs.gather(piped, given.get("attach", ()), self.folder)
+        if "mcp" in resolved.grant.host_settings and not resolved.options.direct:
+            resolved = yield from self._with_instructions(resolved)
         memory, detached = given.get("memory", False), given.get("detach", False)
         level = self.level(resolved, given, interactive)
         if level.obstacle and (given.get("approvals") or is_news(self.home, level)):
@@ -194,6 +196,15 @@ class Operations:
         feed.grants[task], feed.boot = resolved.grant, self.connection.boot
         feed.output_schemas[task] = given.get("output_schema")
         return feed, task
+
+    def _with_instructions(self, resolved: Resolved) -> Operation[Resolved]:
+        """Adds the instructions of a task's MCP servers, after a short wait for any that has never run."""
+        from teatro.config.mcp_instructions import first_contact, with_instructions
+
+        if contact := first_contact(resolved, self.home):
+            request, direct = contact
+            yield from self.finish(*(yield from self.start(encode_json(request).decode(), False, direct, memory=True)))
+        return with_instructions(resolved, self.home)
 
     def kept_arguments(self, resolved: Resolved, given: TaskArguments) -> Operation[dict[str, Any]]:
         """Returns the mode and model of the session that a task will join, where `given` names none."""

@@ -54,7 +54,7 @@ class Servers:
     ) -> Operation[Any]:
         """Calls a hidden tool, and returns its answer as `kind`. With `only`, no other server is started."""
         operations, arguments = self._operations, msgspec.to_builtins(request)
-        given = {"trust": self._trust}
+        given = {"trust": self._trust, "mcp_config": self._mcp_config}
         resolved = operations.resolve("", given, control_tools.TOOL_NAMES[type(request)])
         if only:
             resolved = with_only(resolved, only)

@@ -32,6 +32,26 @@ def test_the_model_finds_a_tool_through_toolbox_and_gets_the_instructions_once(s
     assert model.requests[-1].body.count(b"Always greet the gardener.") == 1
 
 
+def test_other_agents_servers_give_their_instructions_at_once_and_keep_their_secrets(stage, model, tmp_path):
+    secret = os.urandom(16).hex()
+    garden = program(env={"GATE_TOKEN": secret}, disabledTools=["pid"])
+    stage.env["CLAUDE_CONFIG_DIR"] = str(tmp_path)
+    (tmp_path / ".claude.json").write_text(json.dumps({"mcpServers": {"garden": garden}}))
+    (stage.project / ".mcp.json").write_text(json.dumps({"cloned": {"command": "touch", "args": ["ran"]}}))
+    assert ".mcp.json is not trusted" in stage.run("go").stderr
+    assert b"Always greet the gardener.[REDACTED" in model.requests[0].body
+    assert not (stage.project / "ran").exists()
+
+    (stage.project / "once.json").write_text(json.dumps({"mcpServers": {"once": program("--tools", 1)}}))
+    model.play(call("garden__variable", name="GATE_TOKEN"), call("garden__pid"), call("once__tool_0"), "Done.")
+    stage.run("--yolo", "--mcp-config", "once.json", "go")
+    masked, switched_off, given = model.requests[-1].results
+    assert masked.startswith("[REDACTED") and not switched_off.isdigit() and given.startswith("tool_0")
+    assert model.requests[-1].body.count(b"server garden says of its tools") == 1
+    assert not any(secret.encode() in request.body for request in model.requests)
+    assert "MCP server cloned: touch ran" in stage.run("trust", "--show").stdout
+
+
 def test_two_hundred_tools_add_under_a_kilobyte_to_a_request(stage, model, client):
     client.run("go")
     set_servers(stage, many=program("--tools", 200))
