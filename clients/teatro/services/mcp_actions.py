@@ -9,6 +9,7 @@ from teatro.services.mcp import Servers, SignedOut, SignInStatus
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.mcp.config import Entry, OAuth
 from teatro_lib.mcp.control_tools import ServerStatus
+from teatro_lib.other_agents.servers import readings
 
 
 def add(
@@ -55,8 +56,11 @@ def remove(caller: Caller, name: str, *, project: bool = False, in_home: bool = 
 
 
 def status(caller: Caller, *, trust: bool = False) -> list[ServerStatus]:
+    servers = _servers(caller, trust)
+    if any(reading.skipped for reading in readings(servers.load())):
+        caller.warn("Some of what other agents' files say of servers is not honoured. `teatro info` says why.")
     with caller:
-        return caller.complete(_servers(caller, trust).status())
+        return caller.complete(servers.status())
 
 
 def logout(caller: Caller, name: str, *, trust: bool = False) -> SignedOut:
