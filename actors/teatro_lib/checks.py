@@ -13,6 +13,7 @@ Ending = Literal["passed", "failed", "skipped"]
 
 FIND_TOOL = "find_checks"
 BASELINE_TOOL = "check_baseline"
+COMMAND_NOT_FOUND = 127
 MAX_SECONDS = 900
 
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import re
+import shutil
 import stat
 from typing import NamedTuple
 
@@ -17,7 +19,8 @@ from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tasks import FIRST
 from teatro_core.messages.tools import Output
-from teatro_lib.checks import Check
+from teatro_core.util.project import folders_outside
+from teatro_lib.checks import COMMAND_NOT_FOUND, Check
 
 MAX_NAMED = 20
 MAX_NAME_LENGTH = 300
@@ -36,6 +39,8 @@ async def date(check: Check, workspace: Workspace) -> Output:
     try:
         if check not in failed:
             raise ToolError("Teatro restarted after the check")
+        if failed[check].ran.status == COMMAND_NOT_FOUND and _machine_lacks_program(check, workspace):
+            return Output(text=text("Its program is not installed."), exit_code=0)
         new, passed_before = await compare(check, failed[check], workspace)
     except ToolError as error:
         return Output(
@@ -46,6 +51,13 @@ async def date(check: Check, workspace: Workspace) -> Output:
     if new:
         return Output(text=text(_describe(new)), exit_code=1)
     return Output(text=text("It fails as it did before this task."), exit_code=0)
+
+
+def _machine_lacks_program(check: Check, workspace: Workspace) -> bool:
+    """A task cannot have removed a program that is looked for only outside the project, so this needs no copy."""
+    program, path = check.command.partition(" ")[0], os.fsdecode(workspace.environment.get(b"PATH", b""))
+    is_outside = folders_outside(path, workspace.options.project) == path.split(":")
+    return is_outside and re.fullmatch(r"[\w.-]+", program) is not None and not shutil.which(program, path=path)
 
 
 async def compare(check: Check, now: Attempt, workspace: Workspace) -> Comparison:

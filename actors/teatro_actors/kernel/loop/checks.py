@@ -10,11 +10,10 @@ import msgspec
 from teatro_actors.kernel.loop.internal_calls import internal_call
 from teatro_actors.kernel.loop.state import Task
 from teatro_core.messages import events as e
-from teatro_lib.checks import BASELINE_TOOL, FIND_TOOL, MAX_SECONDS, Check, Found, decode_found
+from teatro_lib.checks import BASELINE_TOOL, COMMAND_NOT_FOUND, FIND_TOOL, MAX_SECONDS, Check, Found, decode_found
 
 MAX_IDLE_ANSWERS = 3
 MAX_QUOTE_LENGTH = 6_000
-COMMAND_NOT_FOUND = 127
 
 
 class Outcome(NamedTuple):
