@@ -223,7 +223,7 @@ def test_a_result_sent_with_calls_that_succeed_ends_the_task(stage, model):
 
 def test_a_program_that_the_machine_lacks_fails_no_task_that_installed_packages(stage, model):
     put(stage.project, {".gitignore": "node_modules\n", "node_modules/tool/run": "true", "package.json": "{}"})
-    put(stage.project, {".teatro/config.json": '{"checks": {"lint": "no-such-linter --all"}}'})
+    put(stage.project, {".teatro/config.json": '{"quality": {"lint": "no-such-linter --all"}}'})
     model.play(bash("echo new > node_modules/tool/more; touch a.js"), "Done.")
     result = stage.json("--yolo", "--trust", "--json", "install it")
     assert (result["status"], [check["status"] for check in result["checks"]]) == ("done", ["skipped"])
