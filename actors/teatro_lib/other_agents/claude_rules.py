@@ -94,8 +94,28 @@ def translate(text: str, action: Action, anchors: Anchors, source: str) -> Trans
     patterns = path_patterns(specifier, action, anchors)
     if name in WRITERS or action != "deny":
         return rules((EDIT_PATHS if name in WRITERS else READ_PATHS,), patterns)
-    hidden = [] if re.search(BUILD_FILES, specifier) else [each for each in patterns if _can_hide(each, anchors)]
+    # The project or the home folder may itself lie in a folder such as /tmp or /build.
+    below = specifier.removeprefix(f"/{anchors.project}/").removeprefix(f"/{anchors.user_home}/")
+    hidden = [] if re.search(BUILD_FILES, below) else [each for each in patterns if _can_hide(each, anchors)]
     return Translation(rules((READ_PATHS,), [each for each in patterns if each not in hidden]).rules, hidden=hidden)
+
+
+def hiding_rule(path: object, anchors: Anchors) -> str:
+    """Returns the deny rule for a path in `sandbox.filesystem.denyRead`, or nothing if the sandbox cannot hide it."""
+    if not isinstance(path, str) or not path.strip() or path.startswith("!"):
+        return ""
+    # Here `/path` is absolute, and a relative path starts at the folder of the settings.
+    if path.startswith("/"):
+        rule = f"Read(//{path.lstrip('/')})"
+    elif path == "~" or path.startswith("~/"):
+        rule = f"Read({path})"
+    else:
+        rule = f"Read(/{path.removeprefix('./')})"
+    with suppress(NotHonouredError):
+        found = translate(rule, "deny", anchors, "")
+        if found.hidden and not found.rules:
+            return rule
+    return ""
 
 
 def _whole_tools(name: str, specifier: str, action: Action) -> tuple[str, ...]:

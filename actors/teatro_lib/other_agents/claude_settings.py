@@ -16,7 +16,7 @@ from teatro_core.util.files import MAX_DEPTH, read_text
 from teatro_core.util.json_document import parse_document
 from teatro_core.util.project import is_within
 from teatro_lib.other_agents.claude_hooks import Entry, entries_of, parse_entries
-from teatro_lib.other_agents.claude_rules import Action, Anchors, NotHonouredError, Translation, translate
+from teatro_lib.other_agents.claude_rules import Action, Anchors, NotHonouredError, Translation, hiding_rule, translate
 from teatro_lib.other_agents.reading import Reading, Skipped
 from teatro_lib.other_agents.trust import NeedsTrust, has_record, is_declined, is_trusted, is_users_own
 from teatro_lib.settings.kept import Restriction
@@ -31,10 +31,11 @@ READ_KEYS = (
     *("$schema", "deny", "ask", "permissions", "hooks", "disableAllHooks"),
     *("claudeMdExcludes", "disabledMcpjsonServers"),
 )
-SANDBOX_DENIALS = (("filesystem", "denyRead"), ("filesystem", "denyWrite"), ("network", "deniedDomains"))
+SANDBOX_DENIALS = (("filesystem", "denyWrite"), ("network", "deniedDomains"))
 REASONS = {
     "permissions.defaultMode": "only Teatro's own settings and flags choose the level of approvals",
     "permissions.additionalDirectories": "give --add-dir for that",
+    "sandbox": "Teatro's sandbox has its own settings, and takes only filesystem.denyRead",
 }
 
 
@@ -73,6 +74,7 @@ class _Reader:
             self._skip("permissions", "it is not an object", is_lost=True)
         self.permissions: dict[str, Any] = permissions if isinstance(permissions, dict) else {}
         self.rules = {key: self._rule_texts(key) for key in ACTIONS}
+        self.rules["deny"] = list(dict.fromkeys(self.rules["deny"] + self._hiding_rules()))
         self.entries = list(entries_of(self.document.get("hooks")))
 
     def read(self) -> SettingsFile:
@@ -119,6 +121,26 @@ class _Reader:
             self._skip(f"{key}: {len(texts) - MAX_RULES} rules", f"a list can have {MAX_RULES:,}", key != "allow")
         return texts[:MAX_RULES]
 
+    def _hiding_rules(self) -> list[str]:
+        """Teatro's rules have no exceptions, so with `allowRead` they would hide what was meant to stay open."""
+        filesystem = self._sandbox("filesystem")
+        written = filesystem.get("denyRead") or []
+        rules = []
+        for number, path in enumerate(written if isinstance(written, list) else [written]):
+            entry = f"sandbox.filesystem.denyRead: {path}"
+            if filesystem.get("allowRead"):
+                self._skip(entry, "Teatro cannot make the exceptions in allowRead", is_lost=True)
+            elif number < MAX_RULES and (rule := hiding_rule(path, self.anchors)):
+                rules.append(rule)
+            else:
+                self._skip(entry, "Teatro's sandbox does not hide this", is_lost=True)
+        return rules
+
+    def _sandbox(self, section: str) -> dict[str, Any]:
+        sandbox = self.document.get("sandbox")
+        part = sandbox.get(section) if isinstance(sandbox, dict) else None
+        return part if isinstance(part, dict) else {}
+
     def _translated(self, key: str, text: str) -> Translation | None:
         if (key, text) not in self.translations:
             try:
@@ -153,9 +175,8 @@ class _Reader:
         for key in ("deny", "ask"):
             if self.document.get(key):
                 self._skip(f"{key}: {self.document[key]}", "it belongs inside permissions", is_lost=True)
-        sandbox = self.document.get("sandbox")
         for section, key in SANDBOX_DENIALS:
-            if isinstance(sandbox, dict) and isinstance(part := sandbox.get(section), dict) and part.get(key):
+            if self._sandbox(section).get(key):
                 self._skip(f"sandbox.{section}.{key}", "Teatro's sandbox has its own settings", is_lost=True)
 
     def _read_hooks(self, removed: list[Restriction], trusted: bool) -> None:

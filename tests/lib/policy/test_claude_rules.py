@@ -123,6 +123,26 @@ def test_the_sandbox_hides_what_may_not_be_read_unless_commands_need_it(gate):
     assert set(gate.built.hidden) == {str(gate.project / "src/.env"), str(gate.user / "diary")}
 
 
+def test_the_sandboxs_denied_paths_are_hidden_before_trust_and_after_they_are_removed(gate):
+    for name in ("ledger", "src/ledger", "src/a.cert", "../diary", "../letters"):
+        (gate.project / name).touch()
+    paths = ["ledger", "./**/*.cert", "~/diary", str(gate.user / "letters")]
+    hidden = {gate.project / "ledger", gate.project / "src/a.cert", gate.user / "diary", gate.user / "letters"}
+    path = settings(gate)
+    for document, notices in (({"sandbox": {"filesystem": {"denyRead": paths}}}, 0), ({}, 1)):
+        path.write_text(json.dumps(document))
+        gate.load(trust=False)
+        assert set(gate.built.hidden) == set(map(str, hidden)) and len(gate.built.notices) == notices
+
+
+@pytest.mark.parametrize("path", ["~/", "~", "/", ".", "..", "../project", "/usr", "node_modules", "!a", "", 1])
+def test_a_denied_path_that_commands_need_is_said_and_stays_open(gate, path):
+    settings(gate).write_text(json.dumps({"sandbox": {"filesystem": {"denyRead": [path]}}}))
+    gate.load(trust=False)
+    assert (gate.options.policy.hidden, gate.options.policy.rules) == ((), ())
+    assert "does not hide this" in gate.built.notices[0]
+
+
 def test_the_users_file_needs_no_trust_and_anchors_a_slash_at_its_own_folder(gate):
     path = settings(gate, False, ".claude/settings.json", deny=["Read(/a)", "Read(b)"], allow=["Bash(make)"])
     assert gate.shell("make").action == "allow"
@@ -215,6 +235,7 @@ def test_a_link_out_of_the_project_is_followed_only_with_trust(gate):
         ('{"permissions": ["Bash"]}', "not an object"),
         ('{"deny": ["Bash"]}', "inside permissions"),
         ('{"sandbox": {"network": {"deniedDomains": ["a.example"]}}}', "deniedDomains"),
+        ('{"sandbox": {"filesystem": {"denyRead": ["data"], "allowRead": ["data/a"]}}}', "exceptions in allowRead"),
         ('{"hooks": {"PreToolUse": [{"hooks": [{"type": "prompt"}]}]}}', "only hooks that are bash commands"),
         ("[]", "the whole file"),
         ('{"permissions": {"deny": ["\\ud800"]}}', "the whole file"),
