@@ -56,6 +56,10 @@ class Dispatcher:
         """Sends or queues a call of a task that `locate` has just found."""
         self._open_pool().send_call(request)
 
+    def has_session(self, worker: str, session: str) -> bool:
+        """Whether a worker is there, and has been given work of the session."""
+        return bool(self._pool and self._pool.has_session(worker, session))
+
     def admit(self, sender: str, answer: RawResult | RawInspection) -> RawResult | RawInspection | None:
         """Returns the answer, not yet redacted, if its call waits for this very worker."""
         return self._pool.admit(sender, answer) if self._pool else None

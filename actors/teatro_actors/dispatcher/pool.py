@@ -164,6 +164,9 @@ class Pool:
         if key not in worker.running:
             self._catch_up(self._placements[request.task])
 
+    def has_session(self, worker: str, session: str) -> bool:
+        return worker in self._workers and session in self._workers[worker].sessions
+
     def admit(self, sender: str, answer: RawResult | RawInspection) -> RawResult | RawInspection | None:
         worker, key = self._workers.get(sender), (answer.task, answer.call_id)
         if worker is None:

@@ -25,6 +25,7 @@ from teatro_actors.executor.workspace import Workspace, workspace_for
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Ready
 from teatro_core.messages.hosts import HostAnswer, HostCall, WorkerParcel
+from teatro_core.messages.live import KillJob, ReleaseCall, ToCommand
 from teatro_core.messages.model import ToolCall
 from teatro_core.messages.tasks import EndTask, Prepare, Prepared, TaskContext
 from teatro_core.messages.tools import (
@@ -60,7 +61,9 @@ NO_CHECKPOINT = Output(
 
 class Executor(CallRunner):
     role: ClassVar[Role] = "executor"
-    accepts: ClassVar[dict[Role, Any]] = {"redactor": ToHost | Prepare | WorkerParcel | HostCall | HostAnswer}
+    accepts: ClassVar[dict[Role, Any]] = {
+        "redactor": ToHost | Prepare | WorkerParcel | HostCall | HostAnswer | ToCommand
+    }
 
     def __init__(self, boot: Boot, mechanism: Mechanism | None = None) -> None:
         """Commands are confined by the best mechanism that the system has, unless one is given."""
@@ -69,7 +72,7 @@ class Executor(CallRunner):
         self._launcher = Launcher(
             self.home, self.host, self._spools, available_mechanism(self.home) if mechanism is None else mechanism
         )
-        self._commands = Commands(self._launcher, self._spools)
+        self._commands = Commands(self._launcher, self._spools, partial(self.send, "redactor"))
         self._catalogue = Catalogue(self.home, boot.fingerprint)
         self._observers: list[observers.Observer] = [module.OBSERVER for module in discovery.modules(observers)]
         self._dotenv_files: dict[str, DotenvFiles] = {}
@@ -115,8 +118,13 @@ class Executor(CallRunner):
                 from teatro_actors.executor.remote import home
 
                 home.take(self, message, self.contexts)
+            case ReleaseCall():
+                self._commands.release(message.session, message.call)
+            case KillJob():
+                self.begin("", self._commands.stop_job(message.session, message.job))
             case Ready():
                 self._announce()
+                self._commands.jobs.report_all()
             case _:
                 super().handle(sender, message)
 
@@ -136,6 +144,8 @@ class Executor(CallRunner):
     def task_ended(self, end: EndTask) -> None:
         for by_task in (self._exports, self._dotenv_files, self._warned, self._instructions):
             by_task.pop(end.task, None)
+        if end.kill:
+            self._commands.jobs.task_cancelled(end.task)
         self._launcher.end_task(end.task, end.kill)
         for network in self._networks.values():
             network.approvals.task_ended(end.task)
@@ -343,6 +353,8 @@ class Executor(CallRunner):
             call_key=call_key(request.turn, request.call.id),
             visible_calls=request.visible_calls,
             network=self._networks.get(request.session),
+            dotenv_files=self._dotenv_files.get(request.task),
+            shows_output=bool(spec and ("shell" in spec.traits or "runs_project" in spec.traits)),
         )
         as_read.record(self._overviews.pop(request.task, []), workspace)
         return workspace

@@ -37,6 +37,12 @@ class DotenvFiles:
         self._nested: list[str] | None = None
         self._sent: dict[str, tuple[int, int, int]] = {}
 
+    def copy(self) -> "DotenvFiles":
+        """Returns one for messages that may be lost. What it sends does not count as sent here."""
+        other = DotenvFiles(self._options)
+        other._nested, other._sent = self._nested, dict(self._sent)
+        return other
+
     def at_start(self) -> Text:
         return self._changed(path for folder in self._folders for path in self._paths(folder))
 

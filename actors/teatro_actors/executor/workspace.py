@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 from msgspec import Struct
 from msgspec.structs import replace
 
+from teatro_actors.executor.dotenv_files import DotenvFiles
 from teatro_core.messages.tasks import TaskContext, TaskOptions
 from teatro_core.messages.tools import Intent, Text
 from teatro_core.runtime.home import Home
@@ -91,6 +92,10 @@ class Workspace(Struct):
     failed_output: bytes = b""  # The call's command printed this before it failed.
     failed_tests: list[FailedTests] = []
     network: Network | None = None
+    dotenv_files: DotenvFiles | None = None
+    shows_output: bool = False  # Clients see its commands' lines as they come. Most tools only parse theirs.
+    may_release: bool = False  # The command that it waits for can go on in the background.
+    is_released: bool = False  # The user has asked for that.
 
     def warn(self, text: str) -> None:
         """Tell the user, after this call's result. The same words are shown once in a task."""

@@ -16,6 +16,7 @@ from teatro_actors.kernel.runtime.unjournaled_failures import UnjournaledFailure
 from teatro_core.messages import requests as r
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Left, Revoked
+from teatro_core.messages.live import HostedJobs, LiveOutput
 from teatro_core.messages.model import (
     HistoryNeeded,
     ModelCalled,
@@ -45,7 +46,9 @@ class Kernel(Actor):
         | CallResult
         | ModelNotice
         | ModelFailed
-        | FromHost,
+        | FromHost
+        | LiveOutput
+        | HostedJobs,
     }
 
     def __init__(self, boot: Boot) -> None:
@@ -70,6 +73,8 @@ class Kernel(Actor):
                 self._resume_all(message)
             case _ if not self.services.catalogue.host:  # Only the startup snapshot says which tasks run.
                 self._early.append((sender, message))
+            case LiveOutput() | HostedJobs() if session := self.store.live.get(message.session):
+                session.show_work(message)
             case StartTask():
                 self._requests.serve(message.client, message)
             case r.Relayed():
@@ -117,6 +122,9 @@ class Kernel(Actor):
             log_failure("kernel", error)
 
     def _resume_all(self, snapshot: StartupSnapshot) -> None:
+        if snapshot.host != self.services.catalogue.host:  # An executor's jobs end with it.
+            for session in self.store.live.values():
+                session.show_work(HostedJobs(session=session.key, jobs=(), address="executor"))
         self.services.catalogue = Catalogue(snapshot.tools, snapshot.host, snapshot.sandbox)
         early, self._early = self._early, []
         # The journal does not know these tasks yet, so they would pass for ones that are over.

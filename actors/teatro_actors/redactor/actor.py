@@ -11,8 +11,9 @@ from teatro_actors.dispatcher.interface import Dispatcher
 from teatro_actors.redactor import paths, redacted, worker_secrets
 from teatro_actors.redactor.callers import Callers
 from teatro_actors.redactor.grants import GrantStore
+from teatro_actors.redactor.live import LiveRedactor
 from teatro_actors.redactor.redacted import FromHost, Inspected
-from teatro_core.messages import hosts, tasks, tools
+from teatro_core.messages import hosts, live, tasks, tools
 from teatro_core.messages.base import Message, Role
 from teatro_core.messages.broker import Left, Ready, Workers
 from teatro_core.messages.model import AskModel, AssistantEntry, Credentials, ModelFailed, ModelNotice
@@ -28,6 +29,7 @@ from teatro_lib.secrets.placeholders import OPENING, PlaceholderError
 WORKER = "worker:"
 SHELL_SYNTAX = ";&|$`<>()\\'"
 Exports = dict[bytes, bytes | None]
+FromCommands = live.RawOutput | live.HostedJobs
 
 
 class Redactor(Actor):
@@ -43,7 +45,8 @@ class Redactor(Actor):
         | tasks.LiveTasks
         | tasks.Delegate
         | hosts.HostAnswer
-        | hosts.Sync,
+        | hosts.Sync
+        | live.ToCommand,
         "gateway": ModelNotice | ModelFailed,
         "executor": tools.Announce
         | tasks.Prepared
@@ -51,8 +54,9 @@ class Redactor(Actor):
         | tools.RawResult
         | hosts.WorkerParcel
         | hosts.HostCall
-        | hosts.HostQuestion,
-        "worker": tools.RawInspection | tools.RawResult | hosts.WorkerParcel,
+        | hosts.HostQuestion
+        | FromCommands,
+        "worker": tools.RawInspection | tools.RawResult | hosts.WorkerParcel | FromCommands,
         "mcp": FromHost | tools.RawInspection | tools.RawResult,
         "browser": FromHost | tools.RawInspection | tools.RawResult,
     }
@@ -72,6 +76,7 @@ class Redactor(Actor):
         self._exports: dict[str, Exports] = {}  # By session, its next task inherits these.
         self._dispatcher = Dispatcher(self._tasks, self.send, self._send_home, self._redact)
         self._callers = Callers(self.send)
+        self._live = LiveRedactor()
 
     @classmethod
     def warm_up(cls) -> None:
@@ -79,7 +84,12 @@ class Redactor(Actor):
         detect(b"://a:")  # This builds the first search, which every text passes.
 
     def handle(self, sender: str, message: Any) -> None:
-        if sender.startswith(WORKER) and not isinstance(message, hosts.WorkerParcel):
+        if sender.startswith(WORKER) and isinstance(message, FromCommands):
+            if not self._dispatcher.has_session(sender, message.session):
+                return
+            if isinstance(message, live.RawOutput):
+                message = worker_secrets.marked(message, sender)
+        elif sender.startswith(WORKER) and not isinstance(message, hosts.WorkerParcel):
             answer = self._dispatcher.admit(sender, message)
             if answer is None:
                 return
@@ -131,12 +141,15 @@ class Redactor(Actor):
                 self._end(message)
             case tasks.CloseSession():
                 self._exports.pop(message.session, None)
+                self._live.close_session(message.session)
                 self.send(("gateway", "executor", *self._hosts), message)
                 self._dispatcher.handle(sender, message)
             case tasks.LiveTasks(sessions=sessions):
                 self._exports = {name: exports for name, exports in self._exports.items() if name in sessions}
-                live = replace(message, tasks=frozenset((*self._tasks, *self._preparing)))
-                self.send(("gateway", "executor", *self._hosts), live)
+                for closed in self._live.scopes.keys() - sessions:
+                    self._live.close_session(closed)
+                roster = replace(message, tasks=frozenset((*self._tasks, *self._preparing)))
+                self.send(("gateway", "executor", *self._hosts), roster)
             case tasks.Adopt() if message.task not in self._tasks:
                 self._adopt(message, message.options.project)
             case tasks.Delegate() if parent := self._tasks.get(message.parent):
@@ -148,6 +161,15 @@ class Redactor(Actor):
                 if isinstance(message, hosts.OfferTools):
                     self._hosts.add(sender)
                 self.send("kernel", redacted.from_host(sender, message, self._scope(message.task)))
+            case live.RawOutput() if output := self._live.redact(message):
+                self.send("kernel", output)
+            case live.HostedJobs():
+                self.send("kernel", replace(message, address=sender))
+            case live.ReleaseCall(session=session, address=address) | live.KillJob(session=session, address=address):
+                if address == "executor" or self._dispatcher.has_session(address, session):
+                    self.send(address, message)
+                else:  # The worker is gone, and its jobs with it.
+                    self.send("kernel", live.HostedJobs(session=session, jobs=(), address=address))
             case hosts.CallerReady():
                 self._callers.returned(sender)
             case Left():
@@ -198,7 +220,7 @@ class Redactor(Actor):
         if message.address.startswith(hosts.CALLER):
             self._send_to_caller(message, scope)
             return
-        running = self._tasks[message.task]
+        running, self._live.scopes[message.session] = self._tasks[message.task], scope
         if not message.address.startswith(WORKER):  # The client's environment and the keys never go to a worker.
             if inherited := self._exports.pop(message.session, None):
                 self._grants.put(replace(running, exports=inherited))

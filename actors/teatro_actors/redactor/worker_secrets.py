@@ -2,14 +2,17 @@
 
 from msgspec.structs import replace
 
+from teatro_core.messages.live import RawOutput
 from teatro_core.messages.tools import InspectCall, RawInspection, RawResult, RunCall, SecretUse, Text
 from teatro_core.util.project import is_within
 
 
-def marked(answer: RawResult | RawInspection, worker: str) -> RawResult | RawInspection:
+def marked(answer: RawResult | RawInspection | RawOutput, worker: str) -> RawResult | RawInspection | RawOutput:
     def mark(text: Text) -> Text:
         return tuple(replace(part, source=worker + part.source) if part.source else part for part in text)
 
+    if isinstance(answer, RawOutput):
+        return replace(answer, lines=replace(answer.lines, source=""), known_secrets=mark(answer.known_secrets))
     if isinstance(answer, RawInspection):
         return replace(answer, diff=mark(answer.diff), failure=mark(answer.failure))
     return replace(answer, output=replace(answer.output, text=mark(answer.output.text), diff=mark(answer.output.diff)))

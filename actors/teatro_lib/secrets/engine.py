@@ -18,10 +18,10 @@ from teatro_lib.secrets.detect import detect
 from teatro_lib.secrets.excerpts import Mask, show
 from teatro_lib.secrets.file_names import is_dotenv
 from teatro_lib.secrets.finding import Finding
-from teatro_lib.secrets.learned import LearnedSecrets, Origin
+from teatro_lib.secrets.learned import MAX_REMEMBERED, LearnedSecrets, Origin
 from teatro_lib.secrets.overlaps import disjoint
 from teatro_lib.secrets.placeholder_store import PlaceholderStore
-from teatro_lib.secrets.placeholders import ESCAPE, OPENING, PlaceholderError, placeholder
+from teatro_lib.secrets.placeholders import ESCAPE, OPENING, UNLABELLED, PlaceholderError, placeholder
 from teatro_lib.secrets.regex import Regex
 from teatro_lib.secrets.vault import Vault
 
@@ -61,6 +61,7 @@ class RedactionScope:
         self._project = project
         self._store = store
         self.secret_files: set[str] = set()  # those in which this task has masked something
+        self._previewed: set[bytes] = set()
 
     def render(self, text: Text) -> str:
         """Redacts the excerpts and joins them. A secret that is found in one is masked in all."""
@@ -82,6 +83,23 @@ class RedactionScope:
         if needs_each or OPENING.encode() in whole.data or self.find((whole,)) != [[]]:
             return self.render(text)
         return "".join(show(excerpt, []) for excerpt in text)
+
+    def preview(self, lines: Excerpt, known: Text = ()) -> str:
+        """Masks lines of a command that still runs, with all that may yet turn out to be a secret.
+
+        No model reads them, so they get no labels, and nothing is stored. `known` only teaches secrets.
+        """
+        from teatro_lib.secrets.unfinished import suspects
+
+        self.find(known)
+        learns = len(self._previewed) < MAX_REMEMBERED  # A server may print new tokens for days.
+        (found,) = self.find((lines,), learns=learns)
+        self._previewed.update(each.secret for each in found if learns)
+        data, learned = lines.data, self._secrets
+        doubted = suspects(data, lines.start, len(data) if lines.end is None else lines.end, learned.multi_line)
+        found += [each for each in doubted if not learned.is_forgotten(each.secret, each.secret)]
+        masks = [Mask(each.start, each.end, UNLABELLED) for each in disjoint(data, found, learned.origin, [])]
+        return show(lines, masks)
 
     def redact(self, text: str) -> str:
         return self.render((Excerpt(data=_encode(text)),))
@@ -120,7 +138,7 @@ class RedactionScope:
         """Takes note of the variables that a command exported."""
         self._secrets.learn_variables(((name, value) for name, value in variables.items() if value), self._project)
 
-    def find(self, text: Text, *, redacted: bool = False) -> list[list[Finding]]:
+    def find(self, text: Text, *, redacted: bool = False, learns: bool = True) -> list[list[Finding]]:
         """Returns, for each excerpt, the ranges to mask, in order."""
         learned = self._secrets
         learned.refresh()
@@ -132,7 +150,8 @@ class RedactionScope:
             if redacted and found:
                 found = disjoint(excerpt.data, found, learned.origin, _placeholder_spans(excerpt.data))
                 found = [finding for finding in found if finding.end - finding.start == len(finding.secret)]
-            learned.learn_findings(found, self._project)
+            if learns:
+                learned.learn_findings(found, self._project)
             detected.append(found)
         stretches = []
         for excerpt, found in zip(text, detected, strict=True):

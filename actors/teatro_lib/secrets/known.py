@@ -36,6 +36,7 @@ class KnownValues:
 
     def __init__(self) -> None:
         self.forms: dict[bytes, list[bytes]] = {}  # to the values that have this form
+        self.multi_line: list[bytes] = []
         self._values: set[bytes] = set()
         self._places: dict[bytes, set[tuple[int, int, bool]]] = {}  # offset, the form's length, whether it may wrap
         self._pieces: dict[bytes, dict[bytes, tuple[bytes, int]]] = {}  # by anchor and value: its line and offset
@@ -47,6 +48,8 @@ class KnownValues:
         if value in self._values:
             return
         self._values.add(value)
+        if len(value.splitlines()) > 1:
+            self.multi_line.append(value)
         for form in _spellings(value):
             offset = _rare_offset(form, (len(form) - LONG_ANCHOR) // 3, len(form) - LONG_ANCHOR)
             self._index(form, value, offset, LONG_ANCHOR, wraps=False)

@@ -78,6 +78,10 @@ class LearnedSecrets:
             self._known.add(value)
         self._vault_stamp = stamp
 
+    @property
+    def multi_line(self) -> list[bytes]:
+        return self._known.multi_line
+
     def origin(self, secret: bytes) -> Origin:
         return max(self._origins.get(secret, Origin.TEXT), Origin.VAULT if secret in self.vault_names else Origin.TEXT)
 

@@ -3,6 +3,7 @@
 from teatro_core.runtime.errors import TeatroError
 
 OPENING = "[REDACTED:"
+UNLABELLED = "[REDACTED]"  # It is only ever shown, so nothing restores it.
 ESCAPE = "text:"
 LABEL = "[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 PATTERN = rf"\[REDACTED:((?:{ESCAPE})*{LABEL})\]"

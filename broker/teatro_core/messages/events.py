@@ -506,6 +506,43 @@ class AssistantThinkingDelta(Message, frozen=True, kw_only=True):
     text: str
 
 
+class CommandOutput(Message, frozen=True, kw_only=True):
+    """More lines from a command that still runs, redacted. `job` is its number once it is in the background.
+
+    `stream` names the command. The piece stands for its bytes from `start` to `end`, so a gap shows what was skipped.
+    """
+
+    call_id: str
+    job: int = 0
+    stream: str
+    start: int
+    end: int
+    text: str = ""
+
+
+class Job(Record, frozen=True, kw_only=True):
+    """A command in the background, which runs until it has an `exit_code`. One that `is_stopped` was killed."""
+
+    number: int
+    call_id: str
+    command: str
+    began: float
+    exit_code: int | None = None
+    is_stopped: bool = False
+
+
+class Jobs(Message, frozen=True, kw_only=True):
+    """The session's jobs, whole, with those that ended lately."""
+
+    jobs: tuple[Job, ...]
+
+
+class JobEnded(Message, frozen=True, kw_only=True):
+    """A job has just ended."""
+
+    job: Job
+
+
 class Attendee(Record, frozen=True, kw_only=True):
     """A client that follows a session. One that `takes_work` starts the tasks that other sessions hand over."""
 
@@ -520,11 +557,15 @@ class Presence(Message, frozen=True):
 
 
 class WorkOffered(Message, frozen=True, kw_only=True):
-    """Another session hands over a task, or with `question` asks something. One attendee gets this."""
+    """Another session hands over a task, or with `question` asks something. One attendee gets this.
+
+    With no `sender`, jobs have ended while the model was idle. The task then opens with `calls`, for their output.
+    """
 
     text: str
     sender: str
     question: bool = False
+    calls: tuple[ToolCall, ...] = ()
 
 
 Prompt = DecisionRequired | AskUser
@@ -577,4 +618,4 @@ JournaledEvent = (
     | EndDeferred
     | UsageAdded
 )
-Event = JournaledEvent | Delta | Presence | WorkOffered
+Event = JournaledEvent | Delta | CommandOutput | Jobs | JobEnded | Presence | WorkOffered

@@ -39,6 +39,16 @@ class Cancel(Request, frozen=True, kw_only=True):
     """Stops the session's task."""
 
 
+class MoveToBackground(Request, frozen=True, kw_only=True):
+    """Turns the commands that the model waits for into jobs, so that it goes on."""
+
+
+class StopJob(Request, frozen=True, kw_only=True):
+    """Ends one of the session's jobs."""
+
+    job: int
+
+
 class Adjust(Request, frozen=True, kw_only=True):
     """Changes the running task's mode, its level of approvals, or whether it approves by itself."""
 
@@ -154,7 +164,7 @@ class RenameSession(TextRequest, frozen=True, kw_only=True):
 AnyTextRequest = Decide | Answer | Steer | SetGoal | HandOver | RenameSession
 PlainRequest = (
     Attach | Leave | Cancel | ListSessions | FindSession | SwitchSession | ForkSession | DeleteSession | MoveSessions
-) | (ListTools | ListLive | Adjust | Choose | Compact | DescribeContext | PrepareDeletion)
+) | (ListTools | ListLive | Adjust | Choose | Compact | DescribeContext | PrepareDeletion | MoveToBackground | StopJob)
 
 
 class Relayed(Message, frozen=True, kw_only=True):

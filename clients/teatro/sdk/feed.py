@@ -10,6 +10,9 @@ from teatro_core.messages.requests import Page
 from teatro_core.messages.tasks import Grant
 
 MAX_QUEUE_LENGTH = 5_000
+MAX_QUEUED_FOR_OUTPUT = 500  # A reader who is further behind does without the live output of commands.
+KEPT_STREAMS = 256
+_ONCE = (e.Presence, e.WorkOffered, e.JobEnded)  # No catching up would bring these again.
 
 
 class Feed:
@@ -35,6 +38,8 @@ class Feed:
         self.grants: dict[str, Grant] = {}  # of the task that this client started
         self.output_schemas: dict[str, object] = {}  # by task, as this client gave them
         self.skipped = page.after
+        self.jobs: tuple[e.Job, ...] = ()
+        self._streams: dict[str, int] = {}  # Each command's output has come up to this byte.
         self._attempt = ""
         self._lengths: dict[type, int] = {}
 
@@ -42,18 +47,22 @@ class Feed:
         self.info, self.behind = page.info, page.after > self.seq
         self._take(() if self.behind else page.events)
         self.behind = self.behind or page.more
+        if self.jobs and not (self.behind or any(isinstance(event, e.Jobs) for event in page.events)):
+            self._take([e.Jobs(jobs=())])  # They went while this client was away.
 
     def take_live(self, events: Iterable[e.Event]) -> None:
         if len(self.queue) > MAX_QUEUE_LENGTH:
             self.behind = True
-        # No catching up would bring these again.
-        self._take([x for x in events if isinstance(x, e.Presence | e.WorkOffered)] if self.behind else events)
+        self._take([x for x in events if isinstance(x, _ONCE)] if self.behind else events)
 
     def _take(self, events: Iterable[e.Event]) -> None:
         for event in events:
             if isinstance(event, e.Delta):
                 self._take_delta(event)
+            elif isinstance(event, e.CommandOutput):
+                self._take_output(event)
             elif not isinstance(event, e.Journaled):
+                self.jobs = event.jobs if isinstance(event, e.Jobs) else self.jobs
                 self.queue.append(event)
             elif event.seq > self.seq + 1:
                 self.behind = True
@@ -81,6 +90,14 @@ class Feed:
                 self.running, self.ends[event.task] = None, event
                 self.pending.clear()
                 self.grants.pop(event.task, None)
+
+    def _take_output(self, piece: e.CommandOutput) -> None:
+        if piece.end > self._streams.get(piece.stream, 0) and len(self.queue) < MAX_QUEUED_FOR_OUTPUT:
+            self._streams.pop(piece.stream, None)
+            self._streams[piece.stream] = piece.end
+            if len(self._streams) > KEPT_STREAMS:
+                del self._streams[next(iter(self._streams))]
+            self.queue.append(piece)
 
     def _take_delta(self, delta: e.Delta) -> None:
         if delta.attempt != self._attempt:

@@ -34,6 +34,11 @@ class SessionMethods:
         """The approvals and questions that nobody has answered yet."""
         return [] if self.feed.behind else list(self.feed.pending.values())
 
+    @property
+    def jobs(self) -> list[e.Job]:
+        """The commands in the background, with those that ended lately."""
+        return list(self.feed.jobs)
+
     def ends(self, event: e.Event) -> bool:
         """Whether `event` is the end of the task that this client started."""
         return isinstance(event, e.TaskTerminated) and event.task == self.task
@@ -77,6 +82,16 @@ class SessionMethods:
         if approvals and self.feed.running:
             approvals = attainable(self._operations.home, approvals, self.feed.running.options).name
         return self._tell(r.Adjust(mode=mode, yolo=yolo, approvals=approvals))
+
+    @method
+    def move_to_background(self) -> Operation[None]:
+        """Turn the commands that the model waits for into jobs, so that it goes on."""
+        return self._tell(r.MoveToBackground())
+
+    @method
+    def stop_job(self, number: int) -> Operation[None]:
+        """End a job. `job_ended` follows, unless it had ended already."""
+        return self._tell(r.StopJob(job=number))
 
     @method
     def cancel(self) -> Operation[None]:

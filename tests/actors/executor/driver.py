@@ -15,6 +15,7 @@ import psutil
 import zmq
 
 from teatro_core.messages.broker import Ready
+from teatro_core.messages.live import HostedJobs, RawOutput
 from teatro_core.messages.model import Model, ToolCall
 from teatro_core.messages.tasks import CloseSession, EndTask, Prepared, TaskContext, TaskOptions
 from teatro_core.messages.tools import Announce, RawInspection, RawResult, RunCall
@@ -27,7 +28,8 @@ from teatro_actors.executor.actor import Executor
 from teatro_core.transport.actor import Boot
 Executor(Boot("boot", sys.argv[1], "token", "fingerprint", 0), sys.argv[2]).run()
 """
-decode = msgspec.msgpack.Decoder(Announce | Prepared | RawInspection | RawResult).decode
+ForClients = RawOutput | HostedJobs  # These come unasked, between the answers.
+decode = msgspec.msgpack.Decoder(Announce | Prepared | RawInspection | RawResult | ForClients).decode
 
 
 def shown(text):
@@ -117,8 +119,8 @@ class ExecutorProcess:
     def receive(self):
         while True:
             envelope = decode_envelope(self._socket.recv_multipart()[1])
-            if envelope.peers == ("redactor",):
-                return decode(envelope.body)
+            if envelope.peers == ("redactor",) and not isinstance(message := decode(envelope.body), ForClients):
+                return message
 
     def ask(self, message, sender="redactor"):
         self.send(message, sender)

@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from teatro_actors.executor.excerpts import command_output
@@ -13,7 +12,9 @@ from teatro_actors.executor.process.script import Setup, holding_back_stderr
 from teatro_actors.executor.process.shell import Shell
 from teatro_actors.executor.process.state import State, only_exports
 from teatro_actors.executor.shell.blocked import HINT, blind_spots, git_refusals, looks_blocked
+from teatro_actors.executor.shell.jobs import MAX_JOBS, Job, Jobs
 from teatro_actors.executor.shell.launcher import Launcher
+from teatro_actors.executor.shell.live import TICK_SECONDS, LiveStream, Send
 from teatro_actors.executor.shell.setup import setup_for, state_after
 from teatro_actors.executor.spool import Spools
 from teatro_actors.executor.tool import ToolError, text
@@ -25,8 +26,8 @@ from teatro_lib.toolkit.spec import UNLISTED, CommandArgument, UnlistedFlag
 DEFAULT_SECONDS = 120
 MAX_SECONDS = 3600
 SETTLE_SECONDS = 0.25  # for a job to fail at once, or to answer its input
-MAX_JOBS = 16
 MAX_WAITING_INPUT = 2**20
+RELEASED = "The user sent it to the background. Go on, or answer: you will be told when it ends"
 STATE_NOT_KEPT = "The shell keeps no folder or variable from an independent command"
 
 
@@ -46,38 +47,37 @@ class Bash(Arguments, frozen=True):
     check: Annotated[Check | None, UNLISTED] = None
 
 
-class Job(Struct):
-    """`shown` is how much of the output the model has had, and `end_is_known` whether it has heard of the end."""
-
-    number: int
-    shell: Shell
-    unconfined: bool
-    command: str
-    shown: int = 0
-    end_is_known: bool = False
-
-
-class JobNumbers:
-    """Session state, so that a number never names two jobs."""
-
-    last = 0
-
-
 class Commands:
-    def __init__(self, launcher: Launcher, spools: Spools) -> None:
+    def __init__(self, launcher: Launcher, spools: Spools, send: Send) -> None:
         self.launcher = launcher
         self.spools = spools
-        self._jobs: dict[str, dict[int, Job]] = {}
+        self.jobs = Jobs(send)
+        self._send = send
+        self._waiting: dict[tuple[str, str], Workspace] = {}  # by session and call
         self._ended: dict[str, list[Shell]] = {}  # by session, those whose children may still print
 
     def close_session(self, session: str) -> None:
-        self._jobs.pop(session, None)
+        self.jobs.close_session(session)
         self._ended.pop(session, None)
         self.launcher.close_session(session)
 
+    def release(self, session: str, call: str) -> None:
+        """Ends a call's wait, if its command can go on as a job."""
+        workspace = self._waiting.get((session, call))
+        if workspace and workspace.may_release:
+            if self.jobs.make_room(session):
+                workspace.is_released = True
+            else:
+                workspace.warn(f"The command stayed in the foreground, because {MAX_JOBS} jobs were running.")
+
+    async def stop_job(self, session: str, number: int) -> None:
+        if (job := self.jobs.of(session).get(number)) and job.shell.status is None:
+            job.stopped_by = "user"
+            await self.launcher.kill(job.shell)
+
     async def sleep(self, seconds: float, workspace: Workspace) -> Output:
         """Wait, but no longer than until one of the session's jobs ends."""
-        jobs = [job for job in self._jobs.get(workspace.session, {}).values() if not job.end_is_known]
+        jobs = [job for job in self.jobs.of(workspace.session).values() if not job.end_is_known]
         timer = asyncio.ensure_future(asyncio.sleep(seconds))
         endings = [asyncio.ensure_future(job.shell.finished.wait()) for job in jobs]
         try:
@@ -94,10 +94,10 @@ class Commands:
     def ended_jobs(self, session: str) -> list[str]:
         """A note on each job whose end the model has not heard of. None is given twice."""
         notes = []
-        for job in self._jobs.get(session, {}).values():
+        for job in self.jobs.of(session).values():
             if job.shell.status is not None and not job.end_is_known:
                 unread = job.shell.output.size - job.shown
-                notes.append(_note_end(job) + (f", and has {unread} bytes of new output" if unread else ""))
+                notes.append(self.jobs.note_end(job) + (f", and has {unread} bytes of new output" if unread else ""))
         return notes
 
     def warn_of_late_output(self, workspace: Workspace) -> None:
@@ -147,7 +147,10 @@ class Commands:
             if shell.input:
                 await shell.wait(seconds, shell.started)  # only then has it opened its input
                 shell.input.write(stdin, last=True)
-            await _wait(shell, seconds, workspace)
+            if workspace.shows_output:
+                await self._wait_live(shell, line, seconds, workspace)
+            else:
+                await _wait(shell, seconds, workspace)
         finally:
             status = shell.status
             if status is None:
@@ -182,7 +185,7 @@ class Commands:
             output = await self._start_job(command, workspace, setup)
         else:
             is_the_models = not (arguments.in_bash or workspace.options.direct)  # Nobody else would ask after a job.
-            before = workspace.folder, workspace.exports
+            before, workspace.may_release = (workspace.folder, workspace.exports), is_the_models
             output = await self._run(command, workspace, setup, seconds, may_become_job=is_the_models and not timeout)
             if arguments.independent and (workspace.folder, workspace.exports) != before:
                 workspace.folder, workspace.exports = before  # The calls beside it were judged by this state.
@@ -194,12 +197,16 @@ class Commands:
     ) -> Output:
         shell = self.launcher.start(command, workspace, setup)
         notes = []
-        failed = not await _wait(shell, seconds, workspace) or bool(shell.status)
-        exit_code = shell.status
-        if exit_code is None and may_become_job and self._make_room_for_job(workspace):
-            job = self._add_job(shell, command, workspace)
+        stream = await self._wait_live(shell, command, seconds, workspace)
+        workspace.may_release = False  # A later command of this call is Teatro's own, such as a second run of tests.
+        exit_code, failed = shell.status, shell.status != 0
+        goes_on = exit_code is None and (workspace.is_released or may_become_job)
+        if stream and goes_on and (workspace.is_released or self.jobs.make_room(workspace.session)):
+            job = self.jobs.add(shell, command, workspace, stream)
             note = f"Not finished after {seconds:g} s, so it goes on as a job. Use the action wait or kill"
+            note = RELEASED if workspace.is_released else note
             return Output(text=with_notes(self._news(job, workspace).text, [note]), error=True)
+        workspace.is_released = False
         if exit_code is None:
             await self.launcher.kill(shell)
             notes.append(f"Killed after {seconds:g} s. Give a longer timeout, or run it with background.")
@@ -218,30 +225,43 @@ class Commands:
             text=with_notes(shown, notes if shown or notes else ["No output"]), error=failed, exit_code=exit_code
         )
 
-    def _make_room_for_job(self, workspace: Workspace) -> bool:
-        """Forgets an ended job if the session has too many. Returns whether another can start."""
-        jobs = self._jobs.setdefault(workspace.session, {})
-        if len(jobs) >= MAX_JOBS and (ended := [job for job in jobs.values() if job.shell.status is not None]):
-            del jobs[ended[0].number]
-        return len(jobs) < MAX_JOBS
+    async def _wait_live(self, shell: Shell, command: str, seconds: float, workspace: Workspace) -> LiveStream | None:
+        """Waits, and shows the output meanwhile. A quick command is over before there is a stream to return."""
+        if await shell.wait(min(seconds, TICK_SECONDS)):
+            return None
+        stream = LiveStream(shell, command, workspace, self._send)
+        await self._wait_in_ticks(shell, seconds - TICK_SECONDS, workspace, stream if workspace.shows_output else None)
+        return stream
 
-    def _add_job(self, shell: Shell, command: str, workspace: Workspace) -> Job:
-        numbers = workspace.state(JobNumbers)
-        numbers.last += 1
-        job = self._jobs[workspace.session][numbers.last] = Job(numbers.last, shell, workspace.unconfined, command)
-        return job
+    async def _wait_in_ticks(
+        self, shell: Shell, seconds: float, workspace: Workspace, stream: LiveStream | None = None
+    ) -> None:
+        """Waits until the shell ends, the time is up or the user releases the call."""
+        key = (workspace.session, workspace.call_key)
+        self._waiting[key] = workspace
+        try:
+            while seconds > 0 and not workspace.is_released:
+                if await _wait(shell, min(seconds, TICK_SECONDS), workspace):
+                    break
+                seconds -= TICK_SECONDS
+                if stream:
+                    stream.tick()
+        finally:
+            self._waiting.pop(key, None)
+        if stream and shell.status is not None:
+            stream.finish()
 
     async def _start_job(self, command: str, workspace: Workspace, setup: Setup) -> Output:
-        if not self._make_room_for_job(workspace):
+        if not self.jobs.make_room(workspace.session):
             raise ToolError(f"{MAX_JOBS} jobs are running, which is the limit. Kill one first.")
         shell = self.launcher.start(command, workspace, setup, takes_input=True)
-        job = self._add_job(shell, command, workspace)
+        job = self.jobs.add(shell, command, workspace, LiveStream(shell, command, workspace, self._send))
         await shell.wait(DEFAULT_SECONDS, shell.started)  # only then has it opened its input
         await shell.wait(SETTLE_SECONDS)
         return self._news(job, workspace)
 
     async def _control(self, arguments: Bash, workspace: Workspace, seconds: float) -> Output:
-        jobs = self._jobs.get(workspace.session, {})
+        jobs = self.jobs.of(workspace.session)
         job = jobs.get(arguments.job or 0)
         if job is None:
             known = ", ".join(map(str, jobs)) or "none"
@@ -254,8 +274,13 @@ class Commands:
         elif arguments.action is None and arguments.command.strip():
             raise ToolError("Nothing ran. Give the action input to send this text to the job, or omit job to run it.")
         elif arguments.action == "wait":
-            await _wait(job.shell, seconds, workspace)
+            workspace.may_release = True
+            await self._wait_in_ticks(job.shell, seconds, workspace)
+            if workspace.is_released and job.shell.status is None:
+                return Output(text=with_notes(self._news(job, workspace).text, [RELEASED]), error=True)
         elif arguments.action == "kill":
+            if job.shell.status is None:
+                job.stopped_by = "model"
             await self.launcher.kill(job.shell)
             return Output(text=self._news(job, workspace).text)
         return self._news(job, workspace)
@@ -272,7 +297,7 @@ class Commands:
                 end -= len(word)
                 notes.append(f"{len(word)} bytes of an unfinished word follow")
         else:
-            notes = [_note_end(job)]
+            notes = [self.jobs.note_end(job)]
         shown = self._shown(job.shell, workspace, job.shown, end)
         job.shown = end
         confined = self.launcher.confines(workspace) and not job.unconfined
@@ -319,11 +344,6 @@ async def _wait(shell: Shell, seconds: float, workspace: Workspace) -> bool:
         seconds = workspace.network.seconds_asked() - before
         await workspace.network.settled()
     return False
-
-
-def _note_end(job: Job) -> str:
-    job.end_is_known = True
-    return f"Job {job.number} ended with exit code {job.shell.status}"
 
 
 def _send_input(job: Job, line: str, workspace: Workspace) -> None:

@@ -21,6 +21,7 @@ from teatro_core.messages import workers as w
 from teatro_core.messages.base import Role
 from teatro_core.messages.broker import Ready, Refused
 from teatro_core.messages.hosts import KEPT_DAYS, Site, WorkerParcel, short_name
+from teatro_core.messages.live import KillJob, ReleaseCall, ToCommand
 from teatro_core.messages.tasks import CloseSession, EndTask, TaskContext, TaskOptions
 from teatro_core.messages.tools import InspectCall, Inspection, Intent, OfferCall, Output, RunCall
 from teatro_core.runtime.errors import TeatroError
@@ -49,7 +50,7 @@ class Worker(Executor):
     """`private` are the paths on this machine that hold credentials, besides the usual ones."""
 
     accepts: ClassVar[dict[Role, Any]] = {
-        "redactor": WorkerParcel | InspectCall | RunCall | OfferCall | EndTask | CloseSession
+        "redactor": WorkerParcel | InspectCall | RunCall | OfferCall | EndTask | CloseSession | ToCommand
     }
 
     def __init__(
@@ -93,6 +94,7 @@ class Worker(Executor):
                 self._open_parcel(w.from_parcel(message))
             case Ready():
                 log("worker", f"{short_name(self.host)} is connected")
+                self._commands.jobs.report_all()
             case Refused():
                 self.refusal = message.reason
                 self.end(True)
@@ -113,7 +115,7 @@ class Worker(Executor):
                 self._copies.release(message.session)
             case OfferCall() if (message.turn, message.call.id) in self._returned.get(message.task, ()):
                 self.begin(message.task, self._return_again(message, self._workspace(message)))
-            case RunCall() | InspectCall():
+            case RunCall() | InspectCall() | ReleaseCall() | KillJob():
                 super().handle(sender, message)
 
     async def _run(self, request: RunCall, workspace: Workspace, results: Results) -> None:

@@ -146,6 +146,11 @@ class RequestHandler:
             case r.Compact() | r.Choose():
                 self._manager.feed(session, request)
                 return _context_report(request.request, session.state)
+            case r.MoveToBackground() | r.StopJob():
+                work, task = session.work, session.state.task
+                for order in [work.kill(request.job)] if isinstance(request, r.StopJob) else work.releases(task):
+                    self.send("redactor", order)
+                return r.Done(request=request.request)
             case r.Leave():
                 session.dismiss(client)
             case r.HandOver() if session.offer(
@@ -170,7 +175,7 @@ class RequestHandler:
         events: list[Any] = [Raw(body) for body in bodies]
         if follow:
             session.admit(client, attendee)  # It counts as there while it catches up, and drops what does not join on.
-            events += () if more else session.partial.so_far()
+            events += () if more else [*session.partial.so_far(), *session.work.so_far(session.state.task)]
             if attendee and attendee.label:  # It has no feed yet for what `admit` announced.
                 events.append(Presence(session.watchers))
         info = self.store.describe(session)

@@ -4,7 +4,7 @@ import contextlib
 import sys
 import time
 from collections import deque
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from msgspec import Raw
@@ -19,6 +19,7 @@ from teatro_actors.kernel.loop.subagents import CancelSubagents, ReportToParent,
 from teatro_actors.kernel.loop.tool_catalogue import Catalogue
 from teatro_actors.kernel.runtime.outbox import Outbox
 from teatro_actors.kernel.runtime.project_folder import ProjectFolder
+from teatro_actors.kernel.runtime.running_work import RunningWork
 from teatro_actors.kernel.store import snapshot
 from teatro_actors.kernel.store.accounting import Accounting
 from teatro_actors.kernel.store.journal import Journal
@@ -26,6 +27,7 @@ from teatro_core.messages import events as e
 from teatro_core.messages.base import encode
 from teatro_core.messages.hosts import HostAnswer, OfferTools, Sync
 from teatro_core.messages.limits import Limits
+from teatro_core.messages.live import HostedJobs, LiveOutput
 from teatro_core.messages.model import AskModel, ModelDelta, ToolCall, Usage
 from teatro_core.messages.requests import Decide, Published
 from teatro_core.messages.tasks import EndTask, GrantHandle, TaskOptions
@@ -87,6 +89,7 @@ class Session:
         self.state = snapshot.load(journal, number, services.fingerprint)
         self._snapshot_seq = self.state.seq
         self.partial = PartialReply()
+        self.work = RunningWork(self.key, partial(journal.events, number))
         self.watchers: dict[str, e.Attendee] = {}
         self.grant: GrantHandle | None = None
         self.fresh = True
@@ -183,6 +186,20 @@ class Session:
             kill = end.status in ("cancelled", "interrupted")
             self.release(kill, None if kill else end.ts)  # What is being killed may still write.
             self._keep_snapshot()
+            self._wake_model(is_welcome=end.status == "done")
+
+    def show_work(self, news: LiveOutput | HostedJobs) -> None:
+        if isinstance(news, LiveOutput):
+            self.publish(tuple(self.work.take_output(news, self.state.task)))
+        else:
+            self.publish(tuple(self.work.take_jobs(news)))
+            if self.state.task is None:
+                self._wake_model()
+
+    def _wake_model(self, is_welcome: bool = True) -> None:
+        """Only a client can start a task. After one that was interrupted or failed, the next word is the user's."""
+        if (work := self.work.wake_up()) and is_welcome:
+            self.offer(work)
 
     def _keep_snapshot(self) -> None:
         if self.state.task is None and self.state.seq >= self._snapshot_seq + snapshot.EVERY:

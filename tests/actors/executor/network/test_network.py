@@ -13,23 +13,24 @@ from teatro_core.messages.hosts import HostAnswer, HostQuestion
 from teatro_core.messages.tools import Announce, InspectCall, RawInspection, RawResult
 from teatro_core.transport.link import decode_envelope
 from teatro_lib.sandbox_support import available_mechanism, landlock_version
-from tests.actors.executor.driver import ExecutorProcess, shown, until
+from tests.actors.executor.driver import ExecutorProcess, ForClients, shown, until
 from tests.actors.executor.network import world
 from tests.actors.executor.network.world import DATABASE, OFFICE, OTHER, OWN, PROXY, RESOLVER, SITE
 
 PYTHON = f"{sys.executable} -IS"
 OLD_LINUX = "import teatro_lib.sandbox_support as support; support.landlock_version = lambda: 3\n"
 CURL = "curl -sS"
-decode = msgspec.msgpack.Decoder(Announce | RawInspection | RawResult | HostQuestion).decode
+decode = msgspec.msgpack.Decoder(Announce | RawInspection | RawResult | HostQuestion | ForClients).decode
 
 
 class Machine(ExecutorProcess):
     """Answers each question from `answers`, as unattended if they leave it out, and lists the scopes in `asked`."""
 
     def next_message(self):
-        while (envelope := decode_envelope(self._socket.recv_multipart()[1])).peers != ("redactor",):
-            pass
-        return decode(envelope.body)
+        while True:
+            envelope = decode_envelope(self._socket.recv_multipart()[1])
+            if envelope.peers == ("redactor",) and not isinstance(message := decode(envelope.body), ForClients):
+                return message
 
     def receive(self):
         while isinstance(message := self.next_message(), HostQuestion):

@@ -22,7 +22,7 @@ def in_workspace(any_executor):
             spools = Spools(home)
             launcher = Launcher(home, "host", spools, any_executor.mechanism)
             workspace = Workspace(home, context.options, context.environment, "s", "t", context.options.folder, {})
-            workspace.commands = Commands(launcher, spools)
+            workspace.commands = Commands(launcher, spools, lambda _: None)
             try:
                 await body(workspace)
             finally:
