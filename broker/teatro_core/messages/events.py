@@ -530,6 +530,10 @@ class Job(Record, frozen=True, kw_only=True):
     exit_code: int | None = None
     is_stopped: bool = False
 
+    def came_from(self, call: ToolStarted) -> bool:
+        """Some providers use the same ids in every reply, so the id alone does not tell."""
+        return (self.call_id, self.command) == (call.call_id, call.summary) and self.exit_code is None
+
 
 class Jobs(Message, frozen=True, kw_only=True):
     """The session's jobs, whole, with those that ended lately."""

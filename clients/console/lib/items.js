@@ -77,6 +77,7 @@ function call(item, actions) {
     "",
     {},
     foldable(item, actions, summary, output, pictures(item)),
+    item.live !== "" && h("pre.output.live", { "aria-label": "Latest output" }, item.live),
     item.subagent !== "" && h("a.aside", { href: `#/session/${item.subagent}` }, "Open the subagent's session"),
     item.diff && diffOf(item.diff),
   );

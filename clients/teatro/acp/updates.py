@@ -10,7 +10,7 @@ from acp import schema as s
 from teatro.plain_text import fenced, one_line, printable
 from teatro.render import events as render
 from teatro.render.hunks import read_diff
-from teatro.render.transcript import Call, Chunk, Item, Note, Question, Transcript
+from teatro.render.transcript import Call, Chunk, Item, LatestLines, Note, Question, Transcript
 from teatro_core.messages import events as e
 from teatro_core.messages.model import Image
 from teatro_core.messages.tools import Effect
@@ -71,6 +71,8 @@ class Translator:
             case e.PlanUpdated():
                 steps = [s.PlanEntry(content=x.title, priority="medium", status=_STATES[x.state]) for x in item.phases]
                 yield s.AgentPlanUpdate(entries=steps)
+            case LatestLines():
+                yield s.ToolCallProgress(tool_call_id=item.call_id, content=_text("\n".join(item.lines)))
             case Call(is_first=True):
                 self._in_text = False
                 named: dict[str, Any] = {"title": item.tool_name, "name": item.tool_name}

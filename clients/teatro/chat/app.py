@@ -10,11 +10,11 @@ from collections.abc import Coroutine
 from typing import Any
 
 from teatro.chat import clipboard, programs
+from teatro.chat.follower import Follower
 from teatro.chat.frontend import TerminalFrontend, usual_signals
 from teatro.chat.keyboard import Stroke, name_of
 from teatro.chat.menu import Dialog
 from teatro.chat.options import ChatOptions
-from teatro.chat.pager import Pager
 from teatro.chat.screen import Screen
 from teatro.conversation import mentions, registry
 from teatro.conversation.conversation import Draft
@@ -34,7 +34,8 @@ Tab        Queue a follow-up to a running task
 Ctrl+J     New line (or Alt+Enter, or \\ Enter)
 Esc        Interrupt
 ↑ ↓        Earlier messages; Ctrl+R searches
-Ctrl+O     Tool calls in full
+Ctrl+O     Follow a command; tool calls in full
+Ctrl+B     Send a command to the background
 Ctrl+G     Write in $EDITOR
 Ctrl+V     Paste an image
 Ctrl+Z     Suspend
@@ -176,8 +177,9 @@ class Chat(TerminalFrontend):
             self.suspend()
         elif self.pager:
             self.pager = self.pager if self.pager.press(key) else None
-        elif key == "c-o" and self.printer.calls:
-            self.pager = Pager(self.printer.calls)
+        elif key == "c-o":
+            follower = Follower(self.printer.calls, self.conversation.state.work)
+            self.pager = None if follower.is_empty else follower
         elif self.dialogs:
             self._press_in_dialog(self.dialogs[-1], key, stroke)
         else:
@@ -246,6 +248,8 @@ class Chat(TerminalFrontend):
                 self.leave()
             case "?" if not text:
                 self.say(KEYS)
+            case "c-b" if conversation.session and conversation.state.work.awaited_command:
+                conversation.spawn(conversation.session.move_to_background())
             case "c-l":
                 self.clear()
             case "c-r":

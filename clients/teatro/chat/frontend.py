@@ -11,11 +11,11 @@ from collections.abc import Iterator, Sequence
 from teatro.chat import clipboard, programs
 from teatro.chat.completion import Completion
 from teatro.chat.editor import Editor
+from teatro.chat.follower import Follower
 from teatro.chat.history import InputHistory
 from teatro.chat.keyboard import Keyboard, Stroke
 from teatro.chat.menu import Dialog
 from teatro.chat.options import ChatOptions
-from teatro.chat.pager import Pager
 from teatro.chat.printer import Printer
 from teatro.chat.prompts import Prompts
 from teatro.chat.screen import Screen
@@ -66,7 +66,7 @@ class TerminalFrontend(abc.ABC):
         self.completion = Completion(self.editor, self.conversation)
         self.keyboard = Keyboard(self.press, self.leave)
         self.dialogs: list[Dialog] = []
-        self.pager: Pager | None = None
+        self.pager: Follower | None = None
         self.job = self.hint = ""
         self.typed_at = 0.0
         self.left = asyncio.Event()

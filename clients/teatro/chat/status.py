@@ -1,5 +1,6 @@
 """The live rows around the input: what the task is doing above it, and the status line below."""
 
+import os
 import time
 
 from teatro.chat.printer import summary_of
@@ -12,6 +13,8 @@ from teatro.render.transcript import Transcript
 SPINS_A_SECOND = 8
 MAX_LISTED = 3
 MAX_PHASES = 6
+LATEST_LINES = 5
+KEYS_AFTER_SECONDS = 1  # A quick command's keys would only flash by.
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
@@ -22,10 +25,14 @@ def activity_rows(
     state, now = conversation.state, time.time()
     spinner = (_SPINNER[int(now * SPINS_A_SECOND) % len(_SPINNER)] + " ", CYAN)
     running = [call for call in transcript.calls.values() if call.started]
-    rows: list[Row] = [
-        [("○ ", DIM), (flat(call.tool_name, width), BOLD), (" " + flat(summary_of(call), width), "")]
-        for call in running[-MAX_LISTED:]
-    ]
+    rows: list[Row] = []
+    for call in (listed := running[-MAX_LISTED:]):
+        rows.append([("○ ", DIM), (flat(call.tool_name, width), BOLD), (" " + flat(summary_of(call), width), "")])
+        if log := state.work.commands.get(call.id):
+            rows += [[("  │ ", DIM), (line[:width], DIM)] for line in log.latest(LATEST_LINES // len(listed))]
+    if (command := state.work.awaited_command) and now - command.ts > KEYS_AFTER_SECONDS:
+        twice = " twice" if "TMUX" in os.environ else ""  # It is tmux's own prefix.
+        rows.append([(f"  Ctrl+O follows it · Ctrl+B{twice} sends it to the background", DIM)])
     if job:
         rows.append([spinner, (flat(job, width - 16), ""), (" · Esc stops", DIM)])
     elif state.task:
@@ -55,6 +62,7 @@ def status_row(conversation: Conversation, width: int) -> Row:
         (2, "" if conversation.is_yolo or level == "ask" else f"approvals {level}", DIM),
         (2, f"{state.context_tokens / model.context_window:.0%} of context", DIM),
         (3, "" if state.cost_usd is None else f"${state.cost_usd:.2f}", DIM),
+        *((1, count, CYAN) for count in state.work.counts()),
         (4, f"session {session}" if session else "", DIM),
         (1, flat(f"with {company}", width // 2) if others else "", CYAN),
     ]

@@ -10,13 +10,14 @@ from teatro.cli.common import print_json, warn
 from teatro.cli.flags import Format, TaskFlags
 from teatro.plain_text import paint, printable, wants_colour
 from teatro.render import events as render
-from teatro.render.transcript import Call, Chunk, Item, Note, ReplyDropped, Transcript
+from teatro.render.transcript import Call, Chunk, Item, LatestLines, Note, ReplyDropped, Transcript
 from teatro.sdk.result import Result
 from teatro_core.messages import events as e
 from teatro_lib.settings.schema import Settings
 
 if TYPE_CHECKING:
     from teatro.render.live import LiveAnswer
+    from teatro.render.live_tail import LiveTail
 
 
 class Style(msgspec.Struct, frozen=True):
@@ -47,6 +48,8 @@ class Output:
         self._streams = self._on_terminal and not style.quiet
         self._markdown = self._on_terminal and style.markdown and os.environ.get("TERM") != "dumb"
         self._live: LiveAnswer | None = None
+        self._can_redraw = not style.quiet and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._tail: LiveTail | None = None
         self._transcript = Transcript()
         self._line_is_open = False
         self._last_shown = ""
@@ -54,12 +57,17 @@ class Output:
     def show(self, event: e.Event) -> None:
         if self._style.format == "jsonl":
             print_json(event)
-        elif isinstance(event, e.Journaled) or (self._streams and isinstance(event, e.AssistantContentDelta)):
+        elif not isinstance(event, e.Delta) or (self._streams and isinstance(event, e.AssistantContentDelta)):
             for item in self._transcript.take(event):
                 self._draw(item)
 
     def pause(self, discard: bool = False) -> None:
         """End the streamed text, so that something else can be written."""
+        if self._tail:
+            self._tail.erase()
+        self._end_text(discard)
+
+    def _end_text(self, discard: bool = False) -> None:
         if self._live and discard:
             self._live.discard()
         elif self._live:
@@ -87,6 +95,8 @@ class Output:
                     self._write(item.text)
             case Chunk() if self._style.verbose:
                 self._say(paint(printable(item.text).strip(), "dim", self._colour) + "\n")
+            case LatestLines():
+                self._show_tail(item.lines)
             case ReplyDropped():
                 self.pause(discard=item.retried)
             case e.AssistantComplete() if self._streams:
@@ -117,6 +127,15 @@ class Output:
                 return render.result_lines(item.result, item.started, colour, width, verbose)
         return ""
 
+    def _show_tail(self, lines: tuple[str, ...]) -> None:
+        """An open question has the terminal to itself."""
+        if self._can_redraw and not self._transcript.is_asking:
+            from teatro.render.live_tail import LiveTail
+
+            self._end_text()
+            self._tail = self._tail or LiveTail(sys.stderr, self._colour)
+            self._tail.draw(lines)
+
     def _print_answer(self, text: str) -> None:
         self._last_shown = text
         if self._on_terminal:
@@ -133,6 +152,8 @@ class Output:
     def _write(self, text: str) -> None:
         if not text:
             return
+        if self._tail:
+            self._tail.erase()
         if not self._markdown:
             self._line_is_open = text[-1] != "\n"
             print(printable(text), end="", flush=True)

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from teatro.conversation.running_work import RunningWork
 from teatro_core.messages import events as e
 from teatro_core.messages.model import Model
 from teatro_core.messages.requests import ContextReport
@@ -15,6 +16,7 @@ class SessionState:
         self.detached = self.has_planned = False
         self.model: Model | None = None
         self.plan: e.PlanUpdated | None = None
+        self.work = RunningWork()
         self.steering: list[str] = []
         self.attendees: dict[str, e.Attendee] = {}
         self.answer = self.goal = ""
@@ -30,6 +32,7 @@ class SessionState:
         self.context_tokens = sum(report.parts.values())
 
     def add(self, event: e.Event) -> None:
+        self.work.add(event)
         match event:
             case e.TaskStarted():
                 self.task, self.detached = event, event.options.detached

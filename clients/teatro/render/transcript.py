@@ -6,8 +6,11 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from teatro.plain_text import one_line
+from teatro.render.output_log import OutputLog
 from teatro_core.messages import events as e
 
+LATEST_LINES = 12
 TextKind = Literal["thought", "answer"]
 
 
@@ -44,6 +47,14 @@ class Call(Struct, frozen=True, kw_only=True):
     started: e.ToolStarted | None = None
     result: e.ToolResult | None = None
     subagent_session: str = ""
+    job: int = 0
+
+
+class LatestLines(Struct, frozen=True):
+    """The end of what a running call's command has printed, safe to show. Each replaces the one before."""
+
+    call_id: str
+    lines: tuple[str, ...]
 
 
 class Question(Struct, frozen=True):
@@ -61,6 +72,7 @@ Item = (
     | ReplyDropped
     | Note
     | Call
+    | LatestLines
     | Question
     | e.UserMessage
     | e.AssistantComplete
@@ -87,6 +99,9 @@ def note_of(event: e.Event) -> str:
             return f"Always allowed in this project: {', '.join(event.saved)}"
         case e.SubagentRejoined():
             return f"{event.tool_name} has reported from the background."
+        case e.JobEnded(job=job):
+            end = "was stopped" if job.is_stopped else f"ended with exit code {job.exit_code}"
+            return f"Job {job.number} {end}: {one_line(job.command, 100)}"
         case e.SummaryRequested():
             return "The model is summarising the history."
         case e.HistoryCompacted():
@@ -102,9 +117,15 @@ class Transcript:
     def __init__(self) -> None:
         self.calls: dict[str, Call] = {}
         self._questions: dict[str, e.AskUser] = {}
+        self._outputs: dict[str, OutputLog] = {}
+        self._jobs: set[int] = set()
         self._attempt = ""
         self._streamed: dict[TextKind, list[str]] = {}
         self._completed: dict[TextKind, int] = {}  # So many characters of the open reply came before its calls.
+
+    @property
+    def is_asking(self) -> bool:
+        return bool(self._questions) or any(call.state == "waiting" for call in self.calls.values())
 
     def take(self, event: e.Event) -> Iterator[Item]:
         """Yields what the event adds or changes. Events come from a `Feed`, so deltas have no gap and no repeat."""
@@ -139,6 +160,12 @@ class Transcript:
                 yield self._announce(event, state="running", started=event, is_internal=event.errand)
             case e.SubagentStarted() if event.call_id in self.calls and event.session.isdigit():  # it is stored
                 yield self._change(event.call_id, state="delegated", subagent_session=event.session)
+            case e.CommandOutput(job=0) if event.call_id in self.calls:
+                log = self._outputs.setdefault(event.call_id, OutputLog(LATEST_LINES))
+                log.add(event)
+                yield LatestLines(event.call_id, tuple(log.latest(LATEST_LINES)))
+            case e.Jobs():
+                self._note_new_jobs(event.jobs)
             case e.ToolResult():
                 yield from self._finish_call(event)
             case e.TaskTerminated():
@@ -194,13 +221,27 @@ class Transcript:
         self.calls[call_id] = replace(self.calls[call_id], is_first=False, **fields)
         return self.calls[call_id]
 
+    def _note_new_jobs(self, jobs: tuple[e.Job, ...]) -> None:
+        for job in jobs:
+            call = self.calls.get(job.call_id)
+            if job.number not in self._jobs and call and call.started and job.came_from(call.started):
+                self.calls[call.id] = replace(call, job=job.number)
+        self._jobs = {job.number for job in jobs}
+
     def _finish_call(self, result: e.ToolResult) -> Iterator[Item]:
         """A call that was never announced, such as one of Teatro's own, is shown only if it fails."""
+        self._outputs.pop(result.call_id, None)
+        call = self.calls.pop(result.call_id, None)
+        job = call.job if call and result.exit_code is None else 0
+        if job:  # Only the model is to take an unfinished command for a failure.
+            result = replace(result, error=False)
         state: Literal["done", "failed"] = "failed" if result.error else "done"
         if question := self._questions.pop(result.call_id, None):
             yield Question(question, state, result.content)
-        if call := self.calls.pop(result.call_id, None):
+        if call:
             yield replace(call, state=state, is_first=False, is_internal=result.errand, result=result)
+            if job:
+                yield Note(f"It runs in the background, as job {job}.")
         elif result.error and not question:
             yield Call(
                 id=result.call_id, tool_name=result.tool_name, state=state, is_internal=result.errand, result=result
@@ -210,5 +251,5 @@ class Transcript:
         yield from self._drop_reply(retried=False)
         yield from (Question(question, "failed") for question in self._questions.values())
         yield from (replace(call, state="failed", is_first=False) for call in self.calls.values())
-        self.calls, self._questions, self._completed = {}, {}, {}
+        self.calls, self._questions, self._completed, self._outputs = {}, {}, {}, {}
         yield end

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import itertools
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from teatro_core.runtime.home import Home
 from teatro_core.util.json_lines import MAX_MESSAGE_SIZE
 from tests.support.model import Refusal, Reply, bash, call
 from tests.support.repository import start_repository, write
+from tests.support.samples import github_token
 from tests.support.stage import PATIENCE, TEATRO, Stage
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
@@ -408,3 +410,17 @@ def test_doctor_checks_the_threads_own_model(editor, model):
     editor.say("/doctor")
     assert "/other" in editor.text()
     assert [request["model"] for request in model.requests] == ["other"]
+
+
+def test_a_running_commands_lines_show_in_its_call_and_a_split_secret_does_not(editor, stage, model):
+    token, step = github_token(), stage.project / "step"
+    os.mkfifo(step)
+    (stage.project / "build").write_text(f"echo one; printf {token[:20]}; cat step; echo {token[20:]} used; cat step\n")
+    model.play(bash("sh build"), "Built.")
+    answer = editor.begin("session/prompt", sessionId=editor.session, prompt=[{"type": "text", "text": "go"}])
+    for shown in ("```\none\n```", "```\none\n[REDACTED] used\n```"):
+        editor.read_until(lambda message, shown=shown: json.dumps(shown) in json.dumps(message))
+        assert "status" not in editor.updates[-1]
+        step.write_text("")
+    assert answer()["result"] == {"stopReason": "end_turn"}
+    assert token[:8] not in json.dumps(editor.updates)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from msgspec import json
+from msgspec.structs import replace
 
 from teatro_actors.kernel.loop.state import Task
 from teatro_core.messages import events as e
@@ -74,7 +75,9 @@ class RunningWork:
         """Returns what a client that attaches now needs, after the journal."""
         self._drop_finished_tails(task)
         listed = [e.Jobs(jobs=tuple(job.shown for job in self._jobs.values()))] if self._jobs else []
-        return [*listed, *(piece for tail in self._tails.values() for piece in tail)]
+        numbers = {job.hosted.call: number for number, job in self._jobs.items()}
+        pieces = (replace(piece, job=numbers.get(call, 0)) for call, tail in self._tails.items() for piece in tail)
+        return [*listed, *pieces]
 
     def wake_up(self) -> e.WorkOffered | None:
         """Returns, once, the task that tells the model of the jobs whose end it has missed."""

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from teatro.plain_text import printable
-from teatro.render.transcript import Call, Chunk, Item, Note, Question, ReplyDropped, Transcript
+from teatro.render.transcript import Call, Chunk, Item, LatestLines, Note, Question, ReplyDropped, Transcript
 from teatro.web.console.markup import as_html, side_by_side
 from teatro_core.messages import events as e
 from teatro_core.messages.model import Image
@@ -29,6 +29,7 @@ class Entry(Struct):
     images: tuple[Image, ...] = ()
     prompt: e.Prompt | None = None
     subagent: str = ""
+    live: str = ""  # The latest lines of a command that still runs.
 
 
 class PageTranscript:
@@ -72,6 +73,8 @@ class PageTranscript:
                 entry = self._entry("question", item.prompt.call_id, closes=item.state != "waiting")
                 entry.text, entry.state, entry.output = item.prompt.text, item.state, item.answer
                 entry.prompt = item.prompt if item.state == "waiting" else None
+            case LatestLines():
+                self._entry("call", item.call_id).live = "\n".join(item.lines)
             case Call():
                 self._draw_call(item)
             case e.TaskTerminated(status="done"):
@@ -92,6 +95,7 @@ class PageTranscript:
         entry.title, entry.text, entry.subagent = call.tool_name, call.summary, call.subagent_session
         entry.state = _PAGE_STATES.get(call.state, call.state)
         entry.prompt = call.approval if call.state == "waiting" else None
+        entry.live = "" if call.state in ("done", "failed") else entry.live
         if call.result:
             entry.output, entry.diff, entry.images = call.result.content, call.result.diff, call.result.images
         elif call.approval:
@@ -116,6 +120,7 @@ def view(item: Entry, whole: bool = False) -> dict[str, Any]:
     shown |= {
         "text": printable(item.text),
         "subagent": item.subagent,
+        "live": item.live,
         "images": item.images if whole else [None] * len(item.images),
         "output": printable(item.output) if whole else "",
         "diff": side_by_side(item.diff) if item.diff and shows_diff else None,
