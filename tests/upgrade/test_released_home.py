@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from teatro.services.daemons.lifecycle import stop_everything
+from teatro_core.runtime.home import Home
 from tests.support.model import Reply, bash, call
 from tests.support.repository import IDENTITY, git
 from tests.support.stage import Stage
@@ -26,7 +28,8 @@ def old(model):
     git(stage.project, "init", "-qb", "main")
     stage.printed = printed
     yield stage
-    stage.stop()
+    stage.end_commands()
+    stop_everything(Home(str(stage.home)))  # A daemon that was left running would start the processes again.
     shutil.rmtree(root.parent)
 
 
