@@ -13,9 +13,13 @@ import pytest
 
 from teatro_actors.executor.catalogue import Catalogue
 from teatro_actors.gateway.protocols import wire_for
+from teatro_actors.kernel.loop import tool_catalogue
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
-from teatro_lib import packages
+from teatro_lib import package_check, packages
+from teatro_lib.browser.tools import ISOLATED_TOOLS, OWN_TOOLS
+from teatro_lib.settings.layers import load_settings
+from teatro_lib.settings.providers import Registry
 from tests.support.model import Reply
 
 ROOT = Path(__file__).parent.parent
@@ -54,7 +58,7 @@ def test_a_package_adds_a_tool_and_a_protocol_while_teatro_runs(own_stage, model
     teatro("say hi")
     modules = dict(BLOCKS)
     install(folder, "office", tomllib.loads(modules.pop("pyproject.toml"))["project"]["entry-points"], modules)
-    mixed = {"stamp": "stamps:stamp", "grep": "stamps:stamp", "lost": "no_such_module:lost"}
+    mixed = {"stamp": "stamps:stamp", "grep": "stamps:stamp", "plan": "stamps:stamp", "lost": "no_such_module:lost"}
     install(folder, "mixed", {"teatro.tools": mixed, "teatro.protocols": {"gone": "gone:Wire"}}, {"stamps.py": STAMP})
     install(folder, "crashing", {"teatro.tools": {"boom": "boom:boom"}}, {"boom.py": "import os; os._exit(7)"})
     (own_stage.project / "note.txt").write_text("one two three")
@@ -70,6 +74,7 @@ def test_a_package_adds_a_tool_and_a_protocol_while_teatro_runs(own_stage, model
     assert "boom of the package crashing: the package ended the process" in said
     assert "lost of the package mixed: ModuleNotFoundError" in said
     assert "grep of the package mixed: another tool has that name" in said
+    assert "plan of the package mixed: Teatro keeps that name" in said
 
     model.play("Done.")
     report = json.loads(teatro("doctor", "--json").stdout)
@@ -111,3 +116,16 @@ def test_entry_points_are_read_in_any_layout_and_only_after_an_installation(tmp_
     catalogue.refresh()
     assert read == ["tools"]
     assert [(entry.name, entry.target) for entry in entries("tools")] == [("a", "b : c [extra]"), ("half", "")]
+
+
+def test_no_package_takes_the_name_of_another_hosts_tool():
+    for name in (*tool_catalogue.Catalogue().specs, *ISOLATED_TOOLS, *OWN_TOOLS):
+        assert name in package_check.TAKEN_NAMES or name.startswith(package_check.TAKEN_PREFIXES)
+
+
+def test_a_mistyped_protocol_is_named_before_its_provider_is_used(tmp_path):
+    (tmp_path / "project").mkdir()
+    providers = {"mine": {"baseUrl": "http://localhost:1", "protocol": "antropic"}}
+    (tmp_path / "providers.json").write_text(json.dumps({"providers": providers}))
+    with pytest.raises(UsageError, match=r"providers\.json: providers\.mine\.protocol .*Did you mean anthropic"):
+        Registry(load_settings(Home(str(tmp_path)), str(tmp_path / "project"), {}))

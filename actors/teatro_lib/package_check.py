@@ -13,6 +13,9 @@ from teatro_core.runtime.errors import UsageError
 from teatro_lib.packages import Entry
 
 MAX_SECONDS = 20
+# The executor knows its own tools. These are the kernel's and the other hosts'.
+TAKEN_NAMES = ("plan", "message", "enter_plan_mode", "toolbox", "browser")
+TAKEN_PREFIXES = ("subagent_", "mcp_", "browser_", "qa_")
 
 
 class Checked(msgspec.Struct, frozen=True):
@@ -52,6 +55,8 @@ def _checked(entry: Entry) -> Checked:
     try:
         loaded = entry.load()
         if entry.group == "tools":
+            if entry.name in TAKEN_NAMES or entry.name.startswith(TAKEN_PREFIXES):
+                raise UsageError("Teatro keeps that name for a tool of its own")
             return Checked(entry, FunctionTool(loaded, entry.name).spec)
         if entry.name in BUILT_IN_PROTOCOLS:
             raise UsageError("a built-in protocol has that name")

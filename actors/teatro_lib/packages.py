@@ -68,10 +68,12 @@ def protocol_entry(name: str) -> Entry:
     added = entries("protocols")
     if entry := next((entry for entry in added if entry.name == name), None):
         return entry
-    from teatro_lib.settings.fields import suggest
+    from difflib import get_close_matches
 
     known = (*BUILT_IN_PROTOCOLS, *(entry.name for entry in added))
-    raise UsageError(f"Neither Teatro nor an installed package has the protocol {name[:60]!r}. {suggest(name, known)}")
+    close = get_close_matches(name[:60].lower(), known, 1)
+    hint = f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
+    raise UsageError(f"Neither Teatro nor an installed package has the protocol {name[:60]!r}. {hint}")
 
 
 def require_protocol(name: str | None) -> None:

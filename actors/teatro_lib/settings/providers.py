@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from teatro_core.messages.model import Protocol
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.values import check_host_label, origin_of
+from teatro_lib.packages import require_protocol
 from teatro_lib.settings.fields import suggest, with_values
 from teatro_lib.settings.layers import Layer, Loaded
 from teatro_lib.settings.presets import CUSTOM, PRESETS, Preset
@@ -88,6 +89,10 @@ class Registry:
             if entry.preset and entry.preset not in PRESETS:
                 hint = suggest(entry.preset, PRESETS)
                 raise UsageError(f"{layer.path(PROVIDERS)}: providers.{name}.preset is not a preset. {hint}")
+            try:
+                require_protocol(entry.protocol)
+            except UsageError as error:
+                raise UsageError(f"{layer.path(PROVIDERS)}: providers.{name}.protocol is wrong. {error}") from None
             if "/" in name:
                 raise UsageError(f"{layer.path(PROVIDERS)}: {name!r} cannot name a provider. Use a word with no slash.")
             self._layers[name] = layer
