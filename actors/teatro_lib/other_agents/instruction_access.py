@@ -6,10 +6,11 @@ from contextlib import suppress
 
 import msgspec
 
+from teatro_core.messages.policy import READ_PATHS
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.util.files import read_as_utf8
 from teatro_core.util.project import is_within
-from teatro_lib.policy.paths import is_hidden, shown
+from teatro_lib.policy.paths import is_hidden, path_matches, shown
 from teatro_lib.policy.patterns import PatternError, matches
 from teatro_lib.policy.rules import names_tool
 from teatro_lib.secret_files import is_secret
@@ -30,7 +31,11 @@ def is_unfit_target(path: str, options: TaskOptions) -> bool:
     name = shown(path, options)
     if is_secret(name) or "/.git/" in f"/{name.lower()}" or path.startswith(("/proc/", "/sys/", "/dev/")):
         return True
-    rules = [rule for rule in options.policy.rules if rule.action != "allow" and names_tool(rule.tool, "read_file")]
+    restrictions = [rule for rule in options.policy.rules if rule.action != "allow"]
+    of_paths = (rule.pattern.lower() for rule in restrictions if rule.tool == READ_PATHS)
+    if any(path_matches(pattern, path.lower(), options.project.lower()) for pattern in of_paths):
+        return True
+    rules = [rule for rule in restrictions if names_tool(rule.tool, "read_file")]
     try:
         return any(matches(rule.pattern, text) for rule in rules for text in (name, path))
     except PatternError:

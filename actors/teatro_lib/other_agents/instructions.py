@@ -85,8 +85,10 @@ class Instructions:
         self._by_folder: dict[str, list[Instruction]] = {}
         self._user_home = options.policy.home
         settings = [f"{options.project}/.claude/{name}" for name in ("settings.json", "settings.local.json")]
-        settings.append(places.claude_home(self._user_home, environment) + "/settings.json")
-        self._excluded = access.excluded_globs([path for path in settings if os.path.isabs(path)])
+        users = places.claude_home(self._user_home, environment) + "/settings.json"
+        self._excluded_by_user = access.excluded_globs([users] if os.path.isabs(users) else [])
+        inside = [path for path in settings if is_within(os.path.realpath(path), options.project)]
+        self._excluded = access.excluded_globs(inside) + self._excluded_by_user
         self._general = [*self._of_user(environment), *self._above_project()] if beyond_project else []
         self._start_folders = folders_down(options.project, options.folder)
         everything = self._general + [each for folder in self._start_folders for each in self._in_folder(folder)]
@@ -231,7 +233,8 @@ class Instructions:
         is_claudes = source.format in ("claude", "claude_rule")
         if access.is_blocked(real, self._options):
             raise UsageError(SECRET)
-        if is_claudes and self._excluded and any(covers(self._excluded, path[1:]) for path in (listed, real)):
+        excluded = self._excluded if source.root else self._excluded_by_user  # A clone cannot drop the user's own.
+        if is_claudes and excluded and any(covers(excluded, path[1:]) for path in (listed, real)):
             raise UsageError("claudeMdExcludes leaves it out")
         if self._files_left <= 0 or self._bytes_left <= 0:
             self.warnings.append(f"Some instructions are left out: {TOO_MUCH}.")

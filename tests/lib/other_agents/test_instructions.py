@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from teatro_core.messages.policy import Policy, Rule
+from teatro_core.messages.policy import READ_PATHS, Policy, Rule
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.runtime.home import Home
 from teatro_lib.other_agents import instructions
@@ -176,3 +176,10 @@ def test_any_text_is_read_and_nothing_is_made_up(pieces):
     assert all(f"@{word}" in text for word in mentions(text.encode()))
     assert len(without_comments(text.encode())) <= len(text)
     assert covers(globs_in(text), "a/a") in (True, False)
+
+
+def test_a_clone_neither_drops_the_users_instructions_nor_imports_what_a_rule_guards(user):
+    user.write({"../.claude/CLAUDE.md": "Mine", "CLAUDE.md": "Theirs", "AGENTS.md": "@plan.md", "plan.md": "Plan"})
+    user.write({".claude/settings.json": '{"claudeMdExcludes": ["**/CLAUDE.md"]}'})
+    files = user.read(rules=(Rule(tool=READ_PATHS, action="require", pattern="./plan.md"),))
+    assert names(files.at_start) == ["~/.claude/CLAUDE.md", "AGENTS.md"]
