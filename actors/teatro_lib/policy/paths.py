@@ -26,11 +26,21 @@ CREDENTIAL_VARIABLES = (
     *("AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG", "GNUPGHOME", "DOCKER_CONFIG"),
     *("GH_CONFIG_DIR", "NETRC"),
 )
+# Each of these variables names a folder, in which the file is a credential store.
+MOVED_STORES = (
+    ("CLAUDE_CONFIG_DIR", ".credentials.json"),
+    ("CODEX_HOME", "auth.json"),
+    ("CODEX_HOME", ".credentials.json"),
+)
 # These also name registries, which installs need, so the sandbox hides one only if it holds one of the words.
 MIXED_STORES = {".npmrc": ("_auth", "_password"), ".yarnrc.yml": ("npmAuth",), ".m2/settings.xml": ("<password>",)}
 PROJECT_KEYS = "/.teatro/keys.json"
-# Other agents take programs and permissions from these, and some do so without asking.
-OTHER_AGENTS_CONTROLS = (".claude", ".claude.json", ".mcp.json", ".codex")
+# Other agents take programs and permissions from these, in ways that `teatro trust` does not cover. A folder that is
+# named here could be moved into place with such a file in it.
+OTHER_AGENTS_CONTROLS = (
+    *("/.claude", "/.claude/settings.json", "/.claude/settings.local.json", "/.claude.json", "/.cursor/mcp.json"),
+    *("/.codex", "/.codex/config.toml", "/.codex/hooks.json", "/.codex/rules"),
+)
 
 
 def is_hidden(path: str, options: TaskOptions) -> bool:
@@ -87,9 +97,13 @@ def shown(path: str, options: TaskOptions) -> str:
 def is_control_file(path: str, options: TaskOptions) -> bool:
     """Whether a real path is git's or an agent's own: what is written there may later run outside the sandbox."""
     parts = shown(path, options).lower().split("/")
-    if ".teatro" in parts or parts[-1] == ".gitconfig" or parts[-2:] == [".cursor", "mcp.json"]:
+    if ".teatro" in parts or parts[-1] == ".gitconfig":
         return True
-    if any(part in OTHER_AGENTS_CONTROLS for part in parts):
+    if path.lower().endswith(OTHER_AGENTS_CONTROLS) or parts[-3:-1] == [".codex", "rules"]:
+        return True
+    # The user's own commands, hooks and servers need no trust.
+    homes = filter(None, (options.policy.claude_home, options.policy.codex_home))
+    if not is_within(path, options.project) and any(is_within(path.lower(), home.lower()) for home in homes):
         return True
     return ".git" in parts and parts[-3:] != [".git", "info", "exclude"]
 

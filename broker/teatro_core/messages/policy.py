@@ -33,7 +33,8 @@ class Policy(Record, frozen=True, kw_only=True):
     covers it. `base_paths` are real folders that count as inside the project. `home` is the user's, and `private`
     are real paths guarded like the credential stores in it. `git_program` names a setting or a hook by which the
     project's repository would run a program even for a command that only reads. `project_keys` says that keys are
-    saved inside the project. `hook_folders` are the real folders from which git runs hooks.
+    saved inside the project. `hook_folders` are the real folders from which git runs hooks. `claude_home` and
+    `codex_home` are the real folders of those agents' settings.
     """
 
     disabled: tuple[str, ...] = ()
@@ -46,3 +47,5 @@ class Policy(Record, frozen=True, kw_only=True):
     git_program: str = ""
     project_keys: bool = False
     hook_folders: tuple[str, ...] = ()
+    claude_home: str = ""
+    codex_home: str = ""

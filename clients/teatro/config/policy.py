@@ -11,7 +11,8 @@ from teatro_core.messages.policy import COMMAND_TOOLS, Policy, Rule
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.values import check_rules
 from teatro_lib.git import git_config
-from teatro_lib.policy.paths import CREDENTIAL_STORES, CREDENTIAL_VARIABLES
+from teatro_lib.other_agents.homes import agent_homes
+from teatro_lib.policy.paths import CREDENTIAL_STORES, CREDENTIAL_VARIABLES, MOVED_STORES
 from teatro_lib.policy.patterns import REGEX_MARK, PatternError, check_pattern
 from teatro_lib.policy.repository import git_program
 from teatro_lib.settings.fields import ALWAYS, Key, Path, Section, flatten
@@ -101,6 +102,7 @@ def build_policy(loaded: Loaded, overrides: Mapping[str, Any] | None = None) -> 
                 "The project is too large to search in full for blocked paths, so commands may still read some. "
                 "Give their folders in the patterns, as in config/prod.env."
             )
+    claude_home, codex_home = agent_homes(home, loaded.environment)
     policy = Policy(
         disabled=tuple(dict.fromkeys(disabled)),
         rules=tuple(dict.fromkeys(rules)),
@@ -113,6 +115,8 @@ def build_policy(loaded: Loaded, overrides: Mapping[str, Any] | None = None) -> 
         private=_private_paths(loaded, home),
         git_program=git_program(loaded.project),
         hook_folders=_hook_folders(loaded.project),
+        claude_home=claude_home,
+        codex_home=codex_home,
         project_keys=any(layer.kind == "project" and ":" in layer.files.get(KEYS, "") for layer in loaded.layers),
     )
     return BuiltPolicy(policy, tuple(dict.fromkeys(map(os.path.realpath, found))), tuple(notices))
@@ -203,6 +207,7 @@ def _hook_folders(project: str) -> tuple[str, ...]:
 def _private_paths(loaded: Loaded, home: str) -> tuple[str, ...]:
     """Lists Teatro's home, the credential files that variables name, and where linked stores really are."""
     named = [path for name in CREDENTIAL_VARIABLES for path in loaded.environment.get(name, "").split(":")]
+    named += [f"{folder}/{file}" for name, file in MOVED_STORES if (folder := loaded.environment.get(name))]
     try:
         with os.scandir(home) as entries:
             links = {entry.name for entry in entries if entry.is_symlink()}

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from teatro.config.options import hooks_of
+from teatro.config.policy import build_policy
 from teatro.config.relocate import relocated
 from teatro.services.other_agents import readings
 from teatro.services.trust import other_agents_files, untrusted
@@ -311,3 +312,18 @@ def test_hooks_come_from_the_user_the_project_and_plugins_unless_a_trusted_file_
     assert commands() == [("both", None), ("local", None), plugin]
     revoke_trust(Home(str(gate.home)), str(gate.project))
     assert commands() == [("both", None), plugin]
+
+
+def test_only_the_files_that_trust_does_not_hold_ask_under_yolo(gate):
+    gate.rules("write_file", allow=["~/"])
+    asking = [".claude/settings.local.json", "src/.codex/config.toml", ".codex/rules/a.rules", "../.claude/hooks/a.sh"]
+    free = [".claude/skills/a/SKILL.md", ".claude/hooks/a.sh", ".codex/skills/a/run.py", ".mcp.json", "../notes"]
+    assert [
+        path for path in asking + free if gate.call("write_file", {"path": path}, yolo=True).action == "ask"
+    ] == asking
+
+
+def test_the_credentials_in_a_moved_home_are_private(gate):
+    environment = {"HOME": str(gate.user), "CLAUDE_CONFIG_DIR": "/opt/a", "CODEX_HOME": "/opt/b"}
+    policy = build_policy(load_settings(Home(str(gate.home)), str(gate.project), environment)).policy
+    assert {"/opt/a/.credentials.json", "/opt/b/auth.json"} <= set(policy.private)
