@@ -13,6 +13,7 @@ from teatro_actors.redactor.callers import Callers
 from teatro_actors.redactor.grants import GrantStore
 from teatro_actors.redactor.live import LiveRedactor
 from teatro_actors.redactor.redacted import FromHost, Inspected
+from teatro_actors.redactor.settings_secrets import with_real_hooks
 from teatro_core.messages import hosts, live, tasks, tools
 from teatro_core.messages.base import Message, Role
 from teatro_core.messages.broker import Left, Ready, Workers
@@ -153,7 +154,8 @@ class Redactor(Actor):
             case tasks.Adopt() if message.task not in self._tasks:
                 self._adopt(message, message.options.project)
             case tasks.Delegate() if parent := self._tasks.get(message.parent):
-                lent = tasks.Adopt(task=message.task, options=message.options, grant=parent.grant)
+                options = with_real_hooks(message.options, parent.options)
+                lent = tasks.Adopt(task=message.task, options=options, grant=parent.grant)
                 self._adopt(lent, parent.handle.project)
             case hosts.HostAnswer():
                 self.send(message.address, message)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from teatro_actors.redactor import paths
+from teatro_actors.redactor import paths, settings_secrets
 from teatro_actors.redactor.screening import secret_places
 from teatro_core.messages import hosts, tasks, tools
 from teatro_core.messages.base import Message
@@ -44,6 +44,7 @@ def start(
     prompt = _redacted_json(submit.prompt, scope) if submit.options.direct else scope.redact(submit.prompt)
     choice = replace(submit.choice, ref=scope.scrub(submit.choice.ref), title=scope.redact(submit.choice.title))
     uses = tuple(replace(use, note=scope.redact(use.note)) for use in submit.options.hosts)
+    options = settings_secrets.withheld(submit.options, scope)
     return tasks.StartTask(
         client=client,
         request=submit.request,
@@ -55,10 +56,10 @@ def start(
         instructions=instructions,
         choice=choice,
         options=replace(
-            submit.options,
+            options,
             missing=prepared.missing,
             hosts=uses,
-            subagents=_described(submit.options.subagents, scope),
+            subagents=_described(options.subagents, scope),
             prompting=_prompting(submit.options.prompting, scope),
         ),
         images=submit.images,
@@ -159,10 +160,10 @@ def _redacted_json(text: str, scope: RedactionScope) -> str:
 
 def _described(subagents: tuple[Subagent, ...], scope: RedactionScope) -> tuple[Subagent, ...]:
     """Most descriptions hold no secret, which one pass shows."""
-    text = "\n".join(each.description for each in subagents)
+    text = "\n".join(f"{each.name}\n{each.description}" for each in subagents)
     if not subagents or scope.redact(text) == text:
         return subagents
-    return tuple(replace(each, description=scope.redact(each.description)) for each in subagents)
+    return tuple(replace(x, name=scope.redact(x.name), description=scope.redact(x.description)) for x in subagents)
 
 
 def _scrubbed(value: Any, scope: RedactionScope) -> Any:

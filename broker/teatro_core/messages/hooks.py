@@ -36,6 +36,7 @@ class ClaudeHook(Record, frozen=True, kw_only=True):
     """Marks a hook that speaks Claude Code's format. `event`, `matcher` and `condition`, its `if`, are as written.
 
     `folder` is its `CLAUDE_PROJECT_DIR`, relative to the project. It gets `variables` too.
+    Without `may_allow`, its approval counts for nothing.
     """
 
     event: str
@@ -44,6 +45,7 @@ class ClaudeHook(Record, frozen=True, kw_only=True):
     folder: str = ""
     variables: tuple[tuple[str, str], ...] = ()
     is_async: bool = False
+    may_allow: bool = True
 
 
 class Hook(Record, frozen=True, kw_only=True):
