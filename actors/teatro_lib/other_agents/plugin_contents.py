@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
+from teatro_lib.other_agents.allowed_tools import written_items
 from teatro_lib.other_agents.commands import shell_lines
 from teatro_lib.other_agents.plugin_hooks import entries_in
 from teatro_lib.other_agents.plugins import MANIFEST, Plugin, installed
@@ -31,7 +32,7 @@ UNSUPPORTED = {
 
 
 class Contents(Struct, frozen=True):
-    """`runs` has a line for each hook, MCP server and shell line."""
+    """`runs` has a line for each hook, MCP server and shell line, and for the tools that a command allows."""
 
     version: str
     description: str
@@ -58,7 +59,7 @@ def contents_of(plugin: Plugin) -> Contents:
     skills = {os.path.dirname(path): path for path in _texts(plugin.places("skills")) if _is_skill(path)}
     commands = {os.path.dirname(path) if _is_skill(path) else path: path for path in _texts(plugin.places("commands"))}
     for place, path in (skills | commands).items():
-        runs += [f"{_name(place)}, when it is used: {line}" for line in _shell_lines(path)]
+        runs += [f"{_name(place)}, when it is used: {line}" for line in _when_used(path)]
     for part, (key, place) in UNSUPPORTED.items():
         if manifest.get(key) or (place and os.path.exists(os.path.join(plugin.root, place))):
             skipped.append(Skipped(part, "Teatro does not take these from a plugin."))
@@ -89,11 +90,13 @@ def _hooks(plugin: Plugin) -> Iterator[str]:
     return (f"hook {entry.event}: {entry.program}" for entry in entries_in(plugin))
 
 
-def _shell_lines(path: str) -> list[str]:
+def _when_used(path: str) -> list[str]:
     try:
-        return shell_lines(read_document(path).body)
+        document = read_document(path)
     except UsageError:  # Such a file cannot be used, so it runs nothing.
         return []
+    allowed = written_items(document)
+    return shell_lines(document.body) + ([f"allows {', '.join(allowed)}"] if allowed else [])
 
 
 def _texts(places: list[str]) -> Iterator[str]:

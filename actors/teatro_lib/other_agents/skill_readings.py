@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from teatro_core.runtime.errors import UsageError
+from teatro_lib.other_agents.allowed_tools import allowed_tools, trust_content
 from teatro_lib.other_agents.commands import shell_lines
 from teatro_lib.other_agents.reading import Reading, Skipped
-from teatro_lib.other_agents.skill_files import all_skills, entries, places_in
+from teatro_lib.other_agents.skill_files import Places, all_skills, entries, places_in
 from teatro_lib.other_agents.trust import NeedsTrust, is_trusted
 from teatro_lib.settings.layers import Loaded
 from teatro_lib.skills.places import Entry
@@ -15,9 +16,9 @@ from teatro_lib.skills.places import Entry
 KNOWN_KEYS = (
     *("name", "description", "when_to_use", "argument-hint", "arguments", "disable-model-invocation"),
     *("user-invocable", "license", "metadata", "compatibility", "version", "author", "tags", "category"),
+    "allowed-tools",
 )
 REASONS = {
-    "allowed-tools": "It grants no permission, so the calls pass the gate as usual.",
     "model": "It runs with the task's model.",
     "context": "It runs in the task itself.",
     "paths": "It is offered for every path.",
@@ -31,7 +32,7 @@ def readings(loaded: Loaded) -> Iterator[Reading]:
     for entry in (*entries(places, "skills"), *entries(places, "commands")):
         winner = in_use.get(entry.name)
         if winner == entry:
-            yield _reading(entry, loaded)
+            yield _reading(entry, loaded, places)
         elif winner and entry.path not in paths:  # Otherwise it is a link to a file that is listed.
             yield _unused(entry, f"{winner.location} has the same name, and ranks higher.")
 
@@ -40,26 +41,33 @@ def needing_trust(loaded: Loaded) -> Iterator[NeedsTrust]:
     places = places_in(loaded.home, loaded.project, loaded.folder, loaded.environment)
     for entry in all_skills(places).values():
         with suppress(UsageError):
-            if entry.foreign and entry.origin == "project" and (lines := shell_lines(body := entry.read().body)):
-                yield NeedsTrust(entry.location, body, tuple(f"/{entry.name} runs: {line}" for line in lines))
+            if entry.foreign and entry.origin == "project":
+                document = entry.read()
+                subjects = [f"/{entry.name} runs: {line}" for line in shell_lines(document.body)]
+                if items := allowed_tools(entry, document, places).items:
+                    subjects.append(f"/{entry.name} allows: {', '.join(items)}")
+                if subjects:
+                    yield NeedsTrust(entry.location, trust_content(document), tuple(subjects))
 
 
-def _reading(entry: Entry, loaded: Loaded) -> Reading:
+def _reading(entry: Entry, loaded: Loaded, places: Places) -> Reading:
     try:
         document = entry.read()
     except UsageError as error:
         return _unused(entry, str(error))
     unused = (key for key in document.fields if key not in KNOWN_KEYS)
-    lines = len(shell_lines(document.body))
-    waiting = (
-        lines if lines and entry.origin == "project" and not is_trusted(loaded, entry.location, document.body) else 0
-    )
+    allowed = allowed_tools(entry, document, places)
+    loosening = len(shell_lines(document.body)) + len(allowed.items)
+    waits = loosening and entry.origin == "project" and not is_trusted(loaded, entry.location, trust_content(document))
     return Reading(
         path=entry.location,
         kind="skill" if entry.folder else "command",
-        honoured=1 + lines - waiting,
-        waiting=waiting,
-        skipped=tuple(Skipped(key, REASONS.get(key, "Teatro does not use this key.")) for key in unused),
+        honoured=1 if waits else 1 + loosening,
+        waiting=loosening if waits else 0,
+        skipped=(
+            *allowed.skipped,
+            *(Skipped(key, REASONS.get(key, "Teatro does not use this key.")) for key in unused),
+        ),
     )
 
 

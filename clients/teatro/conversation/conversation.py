@@ -22,6 +22,7 @@ from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.limits import Limits
 from teatro_core.messages.model import Model, ToolCall
+from teatro_core.messages.policy import Rule
 from teatro_core.messages.tasks import COMPACT
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_lib.settings.layers import load_settings
@@ -38,7 +39,8 @@ _CHOOSES_SESSION = ("session", "resume", "rejoin", "title")
 class Draft(NamedTuple):
     """A message. `arguments` hold for its task alone, and `line` is the command that stood for it.
 
-    One that is not `typed` here came from another session. `calls` run before the model is asked.
+    One that is not `typed` here came from another session. `calls` run before the model is asked,
+    and `rules` hold for its task alone.
     """
 
     text: str
@@ -47,6 +49,7 @@ class Draft(NamedTuple):
     typed: bool = True
     line: str = ""
     calls: tuple[ToolCall, ...] = ()
+    rules: tuple[Rule, ...] = ()
 
 
 class Guide(NamedTuple):
@@ -384,7 +387,9 @@ class Conversation:
         }
         self.operations.connection.attendee = self._attendee
         try:
-            starting = self.operations.start(draft.text, self.interactive, resolved, draft.calls, **arguments)
+            starting = self.operations.start(
+                draft.text, self.interactive, resolved, draft.calls, draft.rules, **arguments
+            )
             feed, task = await self.client.complete(starting)
         except TeatroError:
             if not self.busy:

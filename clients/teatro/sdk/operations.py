@@ -21,6 +21,7 @@ from teatro_core.messages import requests as r
 from teatro_core.messages.broker import ListProcesses, ListWorkers, Process, WorkerList
 from teatro_core.messages.hosts import AT_HOME
 from teatro_core.messages.model import ToolCall
+from teatro_core.messages.policy import Rule
 from teatro_core.messages.tasks import PEER_VARIABLE, SessionChoice, Submit
 from teatro_core.messages.tools import ToolSpec
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
@@ -134,9 +135,10 @@ class Operations:
         interactive: bool,
         resolved: Resolved | None = None,
         calls: tuple[ToolCall, ...] = (),
+        rules: tuple[Rule, ...] = (),
         **given: Unpack[TaskArguments],
     ) -> Operation[tuple[Feed, str]]:
-        """Starts a task, which makes `calls` first. Returns the session's feed and the task's id."""
+        """Starts a task, which makes `calls` first and also has `rules`. Returns its feed and its id."""
         goal = (inputs.checked_arguments if resolved and resolved.options.direct else inputs.checked_goal)(goal)
         resolved = resolved or self.resolve(goal, given)
         if given.get("allow") or given.get("deny"):
@@ -165,6 +167,7 @@ class Operations:
         uses_saved = interactive or given.get("approvals") in ("edits", "auto")
         options = replace(
             resolved.options,
+            policy=replace(resolved.options.policy, rules=resolved.options.policy.rules + rules),
             approvals=level.name,
             saved_approvals=SavedApprovals(self.home, self.origin.project).read() if uses_saved else (),
             yolo=given.get("yolo", False),

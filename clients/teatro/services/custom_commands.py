@@ -8,9 +8,11 @@ import msgspec
 from teatro.sdk.operations import Operations
 from teatro.services.mentions import mentioned_files
 from teatro_core.messages.model import ToolCall
+from teatro_core.messages.policy import Rule
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.project import is_within
 from teatro_lib.other_agents import commands
+from teatro_lib.other_agents.allowed_tools import allowed_tools, trust_content
 from teatro_lib.other_agents.skill_files import Places, all_skills, places_in
 from teatro_lib.other_agents.trust import is_trusted
 from teatro_lib.settings.layers import load_settings
@@ -21,10 +23,11 @@ MAX_CALLS = 50
 
 
 class Prompt(NamedTuple):
-    """`calls` pass the gate and run before the model is asked."""
+    """`calls` pass the gate and run before the model is asked. `rules` hold for this task alone."""
 
     text: str
     calls: tuple[ToolCall, ...] = ()
+    rules: tuple[Rule, ...] = ()
 
 
 def for_goal(goal: str, operations: Operations, trusts: bool) -> Prompt:
@@ -48,12 +51,15 @@ def expanded(entry: Entry, arguments: str, operations: Operations, trusts: bool)
     loaded = load_settings(places.home, operations.origin.folder, operations.environment, trust=trusts)
     # In a worktree, a file has the trust of the same text in the project.
     original = loaded.project + entry.location.removeprefix(places.project)
-    trusted = entry.origin != "project" or is_trusted(loaded, original, document.body)
+    trusted = entry.origin != "project" or is_trusted(loaded, original, trust_content(document))
+    rules = allowed_tools(entry, document, places).rules
     if lines and not trusted:
         operations.notify(
             f"The shell lines of /{entry.name} were not run. To allow them, read it and run `teatro trust`."
         )
         text, lines = f"{text}\n\n[The commands above that are marked with ! have not run.]", ()
+    elif rules and not trusted:
+        operations.notify(f"The allowed-tools of /{entry.name} wait for `teatro trust`.")
     typed = mentioned_files(arguments, places.folder)
     calls = [_call("bash", command=line, in_bash=True) for line in dict.fromkeys(lines)]
     for folder in dict.fromkeys((places.folder, places.project)):
@@ -63,9 +69,9 @@ def expanded(entry: Entry, arguments: str, operations: Operations, trusts: bool)
                 calls.append(_call("read_file", path=path))
     if len(set(calls)) > MAX_CALLS:
         raise UsageError(f"/{entry.name} has more than {MAX_CALLS} shell lines and files. Split it.")
-    return Prompt(
-        f"{text}\n\nThis skill's folder is {entry.folder}." if entry.folder else text, (*dict.fromkeys(calls),)
-    )
+    if entry.folder:
+        text += f"\n\nThis skill's folder is {entry.folder}."
+    return Prompt(text, (*dict.fromkeys(calls),), rules if trusted else ())
 
 
 def _places(operations: Operations) -> Places:

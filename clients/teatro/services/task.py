@@ -12,6 +12,7 @@ from teatro.sdk.feed import Feed
 from teatro.sdk.operations import Follow, Operations, TaskArguments
 from teatro.sdk.result import KeptWorktree, Result
 from teatro_core.messages.model import ToolCall
+from teatro_core.messages.policy import Rule
 from teatro_core.messages.requests import Leave
 from teatro_core.runtime.errors import TeatroError, UsageError
 
@@ -58,17 +59,19 @@ class Task:
                 self._enter_worktree()
                 resolved = None
             calls: tuple[ToolCall, ...] = ()
+            rules: tuple[Rule, ...] = ()
             if goal.startswith("/"):
                 from teatro.services.custom_commands import for_goal
 
-                goal, calls = for_goal(goal, self._operations, bool(self._arguments.get("trust")))
+                goal, calls, rules = for_goal(goal, self._operations, bool(self._arguments.get("trust")))
             if self._wants_pr:
                 from teatro.services import pull_request
 
                 resolved = resolved or self._operations.resolve(goal, self._arguments)
                 self._request = yield from pull_request.prepare(self._operations, resolved.options, self._arguments)
                 goal += pull_request.INSTRUCTION
-            self._feed, task = yield from self._operations.start(goal, interactive, resolved, calls, **self._arguments)
+            starting = self._operations.start(goal, interactive, resolved, calls, rules, **self._arguments)
+            self._feed, task = yield from starting
         if self._arguments.get("detach"):
             self._finish_worktree(in_use=True)
         return self._feed, task

@@ -51,24 +51,28 @@ def test_a_custom_subagent_edits_in_the_background_and_outlives_a_crash(own_stag
 def test_a_commands_shell_lines_wait_for_trust_and_pass_the_gate(stage, model, tmp_path):
     write(tmp_path / "outside.txt", "far text")
     write(stage.project / "notes.txt", "near text")
-    body = f"Fix $0. !`echo one$0` !`touch made` See @notes.txt and @{tmp_path}/outside.txt"
+    body = f"Fix $0. !`echo one$0` !`touch made` !`mkdir unlisted` See @notes.txt and @{tmp_path}/outside.txt"
     command = stage.project / ".claude/commands/bug/fix.md"
     write(command, f"---\ndescription: Fixes bugs\nallowed-tools: Bash(touch:*)\n---\n{body}")
 
     def sent(*flags, expect=0):
         stage.run(*flags, "/bug:fix 42", expect=expect)
-        return "".join(message["content"] for message in model.requests[-1]["messages"])
+        return "".join(message["content"] or "" for message in model.requests[-1]["messages"])
 
     before = sent("--yolo")
     assert all(text in before for text in ("- bug:fix: Fixes bugs", "Fix 42.", "near text", "have not run"))
     assert "\none42\n" not in before and not (stage.project / "made").exists()
     (reading,) = (each for each in stage.json("info")["agentFiles"] if each["kind"] == "command")
-    assert (reading["waiting"], reading["skipped"][0]["entry"]) == (2, "allowed-tools")
-    assert "touch made" in stage.run("trust", "--yes").stdout
+    assert reading["waiting"] == 4
+    shown = stage.run("trust", "--yes").stdout
+    assert "runs: touch made" in shown and "allows: Bash(touch:*)" in shown
     after = sent("-y", expect=5)
-    assert "\none42\n" in after and "far text" not in before + after and not (stage.project / "made").exists()
-    write(command, "!`touch other`")
-    assert "have not run" in sent("--yolo") and not (stage.project / "other").exists()
+    assert "\none42\n" in after and "far text" not in before + after
+    assert (stage.project / "made").exists() and not (stage.project / "unlisted").exists()
+    model.play(bash("touch other"), "Done.")
+    stage.run("--continue", "-y", "and again", expect=5)
+    command.write_text(command.read_text().replace("touch:*", "*"))
+    assert "have not run" in sent("-y", expect=5) and not (stage.project / "other").exists()
 
 
 @pytest.mark.skipif(sandbox_support.available_mechanism() != "bubblewrap", reason="auto needs bubblewrap")

@@ -57,7 +57,8 @@ async def _run_foreign(entry: Entry, conversation: Conversation, text: str) -> N
     from teatro.services.custom_commands import expanded
 
     prompt = expanded(entry, text, conversation.operations, conversation.trusts)
-    await conversation.send(Draft(prompt.text, line=f"/{entry.name} {text}", calls=prompt.calls), later=True)
+    draft = Draft(prompt.text, line=f"/{entry.name} {text}", calls=prompt.calls, rules=prompt.rules)
+    await conversation.send(draft, later=True)
 
 
 async def _use(name: str, conversation: Conversation, task: str) -> None:
