@@ -428,7 +428,7 @@ def test_config_that_runs_nothing_is_written_and_the_rest_never_reaches_the_proj
     assert "git remote -v" in executor.bash("git remote add fork ../other") and "git remote -v" in told(executor)
     assert "are held" in executor.bash("git remote set-url origin ./planted; git config branch.top.remote planted")
     assert executor.as_user(f"cd {clone}; git remote get-url $(git config branch.top.remote)").startswith("/")
-    executor.bash("cp -a . copy; git -C copy config user.name Other")
+    assert executor.bash("mkdir copy && cp -a .git copy && git -C copy config user.name Other") == "[No output]"
     assert executor.as_user(f"git -C {clone} config user.name") == "Grace\n"
 
 
