@@ -47,6 +47,7 @@ class TaskStarted(Journaled, frozen=True, kw_only=True):
     """With `fresh`, the session had been closed: its shell starts anew and earlier "always" approvals are over.
 
     `granted` holds the scopes that a subagent starts with. `opening_calls` run before the model is asked.
+    `focus` is what the user wants a compaction's summary to keep.
     """
 
     task: str
@@ -54,6 +55,7 @@ class TaskStarted(Journaled, frozen=True, kw_only=True):
     fresh: bool = True
     granted: tuple[str, ...] = ()
     opening_calls: tuple[ToolCall, ...] = ()
+    focus: str = ""
 
 
 class TaskDetached(Journaled, frozen=True, kw_only=True):

@@ -22,6 +22,12 @@ NOTHING_TO_COMPACT = "There is nothing to compact yet."
 SHELL_NAMES = {"bash": "bash", "zsh": "zsh", "powershell": "PowerShell"}
 
 
+class CompactRequest(Record, frozen=True, kw_only=True):
+    """The arguments of a direct task that compacts. `focus` is what the user wants the summary to keep."""
+
+    focus: str = ""
+
+
 class Neighbour(Record, frozen=True, kw_only=True):
     """A session on a worker, whose copy of the project another task may use."""
 

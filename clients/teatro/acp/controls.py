@@ -14,7 +14,7 @@ from teatro.conversation.conversation import Conversation
 from teatro_core.runtime.errors import UsageError
 
 # An editor has its own way to do these, and takes a thread for one session.
-LEFT_TO_THE_EDITOR = ("clear", "copy", "detach", "exit", "fork", "new", "sessions", "thinking")
+LEFT_TO_THE_EDITOR = ("clear", "copy", "detach", "exit", "fork", "new", "resume", "rewind", "sessions", "thinking")
 
 
 def modes_of(conversation: Conversation) -> s.SessionModeState:

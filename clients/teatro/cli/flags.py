@@ -11,6 +11,7 @@ import typer
 from typer import Option
 
 from teatro.cli.common import FolderOption
+from teatro.cli.outcome import before_dashes
 from teatro.config.resolve import Overrides, TaskMode
 from teatro.sdk.operations import TaskArguments
 from teatro_core import VERSION
@@ -47,7 +48,7 @@ class TaskFlags(msgspec.Struct, frozen=True):
     session: Annotated[str | None, _value("--session", of="ID|NAME", does="Use a session; a new name makes one.")] = (
         None
     )
-    resume: Annotated[str | None, _value("--resume", of="ID", does="Rejoin a session that exists.")] = None
+    resume: Annotated[str | None, _value("--resume", of="[ID]", does="Rejoin a session. Alone, pick one.")] = None
     title: Annotated[str, _value("--title", of="TEXT", does="The session's title.")] = ""
     sessions: Annotated[bool, _flag("--sessions", does="List the project's sessions.")] = False
     memory: Annotated[bool, _flag("--memory", does="Store nothing of this run.")] = False
@@ -160,6 +161,16 @@ class TaskFlags(msgspec.Struct, frozen=True):
         if len(chosen - {None}) > 1:
             raise UsageError("Give only one of --json, --jsonl and --format.")
         return next(iter(chosen - {None}), None)
+
+
+class ChatCommand(typer.core.TyperCommand):
+    """Takes a bare `--resume` as an empty one, since typer has no flags whose value may be left out."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for at, word in enumerate(before_dashes(args)):
+            if word == "--resume" and (at + 1 == len(args) or args[at + 1].startswith("-")):
+                args = [*args[:at], "--resume=", *args[at + 1 :]]
+        return super().parse_args(ctx, args)
 
 
 def _as_typed(path: str, folder: str | None) -> str:

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack
 
+from msgspec.json import encode as encode_json
 from msgspec.structs import replace
 
 from teatro import AsyncClient, AsyncSession
@@ -23,7 +24,7 @@ from teatro_core.messages import requests as r
 from teatro_core.messages.limits import Limits
 from teatro_core.messages.model import Model, ToolCall
 from teatro_core.messages.policy import Rule
-from teatro_core.messages.tasks import COMPACT
+from teatro_core.messages.tasks import COMPACT, CompactRequest
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_lib.settings.layers import load_settings
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 SHUTDOWN_SECONDS = 2
+SHOWN_POLL_SECONDS = 0.02
 _CHOOSES_SESSION = ("session", "resume", "rejoin", "title")
 
 
@@ -274,6 +276,13 @@ class Conversation:
                 self.frontend.say(f"These are the latest tasks. For all of them: {line}", "copyable")
         self._follow(session)
 
+    async def await_shown(self) -> None:
+        """Wait until the session's stored events are shown, so that what is said next comes after them."""
+        while self.session and self._pump and not self._pump.done():
+            if not (self.session.feed.behind or self.session.feed.queue):
+                return
+            await asyncio.sleep(SHOWN_POLL_SECONDS)
+
     async def leave_session(self, detach: bool = False) -> None:
         """Stop following. A task that nobody would be left to watch is cancelled, unless it is detached."""
         session, self.session = self.session, None
@@ -306,7 +315,7 @@ class Conversation:
             self.frontend.changed()
         return await self._advance()
 
-    async def summarise(self, ref: str) -> bool:
+    async def summarise(self, ref: str, focus: str = "") -> bool:
         """Start a task that compacts the session with the model's summary, and return whether that was possible."""
         async with self._starting:
             if self.busy or self.state.is_on_worker:  # There a task would wait for its worker.
@@ -316,7 +325,8 @@ class Conversation:
                 return False
             resolved = replace(resolved, options=replace(resolved.options, direct=COMPACT, hosts=()))
             memory = bool(self.arguments.get("memory"))
-            await self.client.complete(self.operations.start("{}", False, resolved, resume=ref, memory=memory))
+            given = encode_json(CompactRequest(focus=focus)).decode()
+            await self.client.complete(self.operations.start(given, False, resolved, resume=ref, memory=memory))
         return True
 
     async def interrupt(self) -> None:

@@ -1,10 +1,10 @@
 """Puts checkpoints, and the outcome of an undo or a redo, into words."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from teatro.plain_text import one_line, printable
-from teatro_core.messages.checkpoints import CheckpointInfo, Restoration
+from teatro_core.messages.checkpoints import CheckpointInfo, PathAction, Restoration
 from teatro_core.runtime.errors import TeatroError, UsageError
 
 PATHS_AFTER_APPLYING = 20
@@ -46,6 +46,41 @@ def report(restoration: Restoration, redo: bool = False) -> str:
     return "\n".join(map(printable, _lines(restoration, redo)))
 
 
+def conflicts(restoration: Restoration) -> str:
+    return _listed([each for each in restoration.paths if each.action == "conflict"], restoration.counts["conflict"])
+
+
+def rewound(undone: Sequence[Restoration]) -> str:
+    """Sums up the undoing of several tasks, the newest first. The oldest decides a path, unless any left it alone."""
+    every = [each for restoration in undone for each in restoration.paths]
+    by_path = {each.path: each for each in sorted(every, key=lambda each: each.action == "keep")}
+    paths = sorted(by_path.values(), key=lambda each: not each.reason)
+    unlisted = sum(sum(each.counts.values()) - len(each.paths) for each in undone)
+    lines = ["Took these changes back:", _listed(paths, len(paths) + unlisted)] if paths else ["No file had to change."]
+    lines += dict.fromkeys(line for each in undone for line in _caveats(each.checkpoint))
+    if paths and (count := sum(each.applied for each in undone)):
+        lines.append("/redo brings them back" + ("." if count == 1 else f", one of {count} tasks at a time."))
+    return printable("\n".join(lines))
+
+
+def _listed(paths: Sequence[PathAction], total: int) -> str:
+    lines = [_path_line(each) for each in paths[:PATHS_AFTER_APPLYING]]
+    return "\n".join(lines + ([f"  and {total - len(lines)} more"] if total > len(lines) else []))
+
+
+def _path_line(each: PathAction) -> str:
+    return f"  {each.action:<8}  {one_line(each.path, 1000)}" + (f" ({each.reason})" if each.reason else "")
+
+
+def _caveats(checkpoint: CheckpointInfo) -> Iterator[str]:
+    if checkpoint.state == "unfinished":
+        yield "This task's last snapshot is missing, so its changes cannot be told from later ones."
+    if checkpoint.failure:
+        yield f"What the task's commands changed may not be covered. {checkpoint.failure}"
+    if checkpoint.left_a_job:
+        yield "A background job was running when the task ended. What it has written since is not covered."
+
+
 def _lines(restoration: Restoration, redo: bool) -> Iterator[str]:
     checkpoint, total = restoration.checkpoint, sum(restoration.counts.values())
     will, did = ("Redoing", "Redid") if redo else ("Undoing", "Undid")
@@ -60,16 +95,10 @@ def _lines(restoration: Restoration, redo: bool) -> Iterator[str]:
         yield f"{did} {subject}:" if restoration.applied else f"{will} {subject} would do this:"
     remarked = sum(bool(each.reason) for each in restoration.paths)
     shown = restoration.paths[: remarked + PATHS_AFTER_APPLYING] if restoration.applied else restoration.paths
-    for each in shown:
-        yield f"  {each.action:<8}  {one_line(each.path, 1000)}" + (f" ({each.reason})" if each.reason else "")
+    yield from map(_path_line, shown)
     if total > len(shown):
         yield f"  and {total - len(shown)} more"
-    if checkpoint.state == "unfinished":
-        yield "This task's last snapshot is missing, so its changes cannot be told from later ones."
-    if checkpoint.failure:
-        yield f"What the task's commands changed may not be covered. {checkpoint.failure}"
-    if checkpoint.left_a_job:
-        yield "A background job was running when the task ended. What it has written since is not covered."
+    yield from _caveats(checkpoint)
     if any(each.action == "create" and not each.git for each in restoration.paths):
         yield "A file that is created anew does not get its old times, hard links, owner or extended attributes."
     if restoration.undo_id:

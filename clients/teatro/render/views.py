@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from teatro.services.mcp import SignedOut, SignInStatus
     from teatro.services.schedules.service import ScheduleInfo
     from teatro.services.skills import catalogue, manage
+    from teatro.services.usage import Remainder
     from teatro.services.workers.listing import WorkerRow
     from teatro_core.messages.broker import WorkerList
     from teatro_core.messages.model import Prices
@@ -251,6 +252,13 @@ def fired(run: "Run") -> str:
 
 def cost(rows: "Mapping[str, Spending]") -> str:
     return COST.text(list(rows.values()))
+
+
+def left_today(rows: "Sequence[Remainder]") -> str:
+    return " and ".join(
+        f"${row.left:,.2f} of ${row.limit:,.2f}" if row.is_dollars else f"{row.left:,.0f} of {row.limit:,.0f} tokens"
+        for row in rows
+    )
 
 
 def prices(row: "ModelRow") -> str:

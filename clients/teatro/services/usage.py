@@ -2,19 +2,40 @@
 
 import time
 from contextlib import closing
-from typing import Annotated, get_args
+from typing import Annotated, NamedTuple, get_args
 
 from msgspec import Meta
 from msgspec.structs import replace
 
 from teatro.sdk.connection import Operation
 from teatro.sdk.operations import Operations, Ref
+from teatro_core.messages.limits import Limits
 from teatro_core.messages.requests import FindSession
 from teatro_core.runtime.errors import NotFoundError, UsageError
+from teatro_core.runtime.home import Home
 from teatro_lib.audit import AuditEntry, latest
 from teatro_lib.usage import Grouping, Spending, UsageLedger, day_of
 
 MAX_DAYS = 36_500
+
+
+class Remainder(NamedTuple):
+    left: float
+    limit: float
+    is_dollars: bool
+
+
+def left_today(home: Home, limits: Limits) -> list[Remainder]:
+    """Returns what is left of each daily limit that is set."""
+    if not (limits.daily_tokens or limits.daily_usd):
+        return []
+    with closing(UsageLedger(home)) as ledger:
+        spent = ledger.total(since=_first_of(1))
+    rows = (
+        (limits.daily_tokens, spent.prompt_tokens + spent.completion_tokens, False),
+        (limits.daily_usd, spent.cost_usd or 0, True),
+    )
+    return [Remainder(max(0, limit - used), limit, is_dollars) for limit, used, is_dollars in rows if limit]
 
 
 def cost(operations: Operations, session: Ref = "") -> Operation[dict[str, Spending]]:

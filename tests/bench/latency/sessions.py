@@ -120,6 +120,7 @@ SESSIONS = [
         http="GET /v1/sessions",
         acp=lambda agent: agent.ask("session/list", cwd=str(agent.machine.project)),
     ),
+    slash("/status", "Context: ", listing=True),
     slash("/sessions", r"Sessions[\s\S]*done, ", listing=True, stays=True),
     *listing("sessions list --search 'login fixed'", OLDEST, http="GET /v1/sessions?q=login+fixed"),
     *listing(

@@ -32,6 +32,12 @@ UNTIMED = {
     "tool exit_plan_mode": "waits for the user's approval, which no flag gives",
     "/worktree": "does what `--worktree` does, which is timed",
     "/add-dir": "only reads the settings again, as `/mode` does",
+    "/effort": "only reads the settings again, as `/mode` does",
+    "/plan": "does what `/mode plan` does",
+    "/resume": "does what `/sessions` does, which is timed",
+    "/export": "does what `sessions export` does, which is timed",
+    "/rewind": "a dialogue that waits for the user",
+    "/memory": "a dialogue that waits for the user",
     "/detach": "ends the chat",
     "/exit": "ends the chat",
 }

@@ -57,7 +57,8 @@ def summarise_now(state: State, task: Task, may_spend: bool) -> list[e.Journaled
         return events
     model = task.options.models[0]  # The task has no key for a model that the user has since left.
     switch = [] if model == state.model else [e.EpochStarted(model=model, prefix=state.prefix)]
-    return [*switch, e.SummaryRequested(text=SUMMARY_REQUEST)]
+    focus = f" The user asks you to focus on: {task.focus}" if task.focus else ""
+    return [*switch, e.SummaryRequested(text=SUMMARY_REQUEST + focus)]
 
 
 def due(state: State, now: float) -> e.JournaledEvent | None:

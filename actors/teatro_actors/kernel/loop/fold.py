@@ -48,7 +48,7 @@ def _fold_session(state: State, event: e.JournaledEvent) -> State:
             if not event.options.direct:
                 state = replace(state, unread=(), recap="", task_began_at=event.ts)
             state = _with_mode(state, event.options, event.options.mode)
-            task = Task(event.task, event.options, event.ts, opening_calls=event.opening_calls)
+            task = Task(event.task, event.options, event.ts, opening_calls=event.opening_calls, focus=event.focus)
             return replace(state, task=task, options=event.options)
         case e.TaskTerminated():
             ending = state.task

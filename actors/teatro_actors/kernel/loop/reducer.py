@@ -1,6 +1,7 @@
 """The agent loop, as pure functions. `step` says what happens; `pending_effects` says what must be asked of others."""
 
 from msgspec import Struct
+from msgspec.json import decode as decode_json
 from msgspec.structs import replace
 
 from teatro_actors.kernel.loop import (
@@ -28,7 +29,7 @@ from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.messages.hosts import HostAnswer, Sync, Synced
 from teatro_core.messages.model import ModelCalled, ModelFailed, ModelNotice, ModelReplied, ModelSpent, Prefix, ToolCall
-from teatro_core.messages.tasks import COMPACT, NOTHING_TO_COMPACT
+from teatro_core.messages.tasks import COMPACT, NOTHING_TO_COMPACT, CompactRequest
 from teatro_core.messages.tools import CallResult, Inspection
 
 MAX_OVERFLOWS = 3
@@ -257,7 +258,7 @@ def _begin(state: State, begin: Begin, world: World) -> Events:
     started = e.TaskStarted(task=begin.task, options=options, fresh=begin.fresh, granted=begin.granted)
     events: Events = [replace(started, opening_calls=begin.opening_calls)]
     if options.direct == COMPACT:
-        return events
+        return [replace(started, focus=decode_json(begin.goal, type=CompactRequest).focus)]
     if options.direct:
         call = ToolCall(id="", name=options.direct, arguments=begin.goal)
         return [*events, e.ErrandBegun(purpose="direct", kind="direct", call=call, gated=True)]

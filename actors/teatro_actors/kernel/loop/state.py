@@ -138,6 +138,7 @@ class Task(Struct, frozen=True):
     overflow: str = ""  # The provider said this of a request that was too long.
     overflows: int = 0
     summarising: bool = False
+    focus: str = ""  # The user wants the summary to keep this.
     failed_tools: frozenset[str] = frozenset()  # Their latest calls failed, and nothing was edited since.
     sent_back: int = 0  # It counts the answers that were not accepted.
     misfits: int = 0  # It counts those that went back because they did not fit the output schema.

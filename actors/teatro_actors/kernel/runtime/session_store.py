@@ -159,10 +159,9 @@ class SessionStore:
             case r.ForkSession(before_task=""):
                 number = journal.fork(info, time.time())
             case r.ForkSession(before_task=task):
-                place = journal.find_task(task)
-                if not place or place[0] != number:
+                if (start := journal.start_of(number, task)) is None:
                     raise NotFoundError(f"Session {number} does not hold that task.")
-                number = journal.fork(info, time.time(), place[1])
+                number = journal.fork(info, time.time(), start)
             case r.DeleteSession():
                 from teatro_actors.kernel.store.erasure import erase
 

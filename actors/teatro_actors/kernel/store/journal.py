@@ -170,12 +170,18 @@ class Journal:
         ).fetchone()
         return row
 
+    def start_of(self, session: int, task: str) -> int | None:
+        """Returns the number of the task's first event. Unlike `find_task`, this finds a fork's copy of a task too."""
+        select = "SELECT body FROM events WHERE session = ? AND instr(body, ?) ORDER BY seq"
+        events = (_decode(body) for (body,) in self._db.execute(select, (session, task.encode())).fetchall())
+        return next((each.seq for each in events if isinstance(each, e.TaskStarted) and each.task == task), None)
+
     def fork(self, source: SessionInfo, now: float, end: int = 2**62) -> int:
         """Copies the events before `end` to a new session, without a task that is still open."""
         if source.status == "running" and end == 2**62:
             (end,) = self._db.execute("SELECT max(seq) FROM tasks WHERE session = ?", (source.id,)).fetchone()
         with self.transaction():
-            copy = self.create("", f"{source.title} (fork)", now)
+            copy = self.create("", source.title.removesuffix(" (fork)") + " (fork)", now)
             for table, columns in (("events", "body"), ("said", "words"), ("snapshots", "code, body")):
                 select = f"SELECT ?, seq, {columns} FROM {table} WHERE session = ? AND seq < ?"
                 self._db.execute(f"INSERT INTO {table} {select}", (copy, source.id, end))

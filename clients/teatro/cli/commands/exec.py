@@ -11,7 +11,7 @@ import typer
 from teatro import Client, Session, calling_process
 from teatro.cli import command_names
 from teatro.cli.common import print_detached, print_json, warn
-from teatro.cli.flags import TaskFlags, with_task_flags
+from teatro.cli.flags import ChatCommand, TaskFlags, with_task_flags
 from teatro.cli.follow import follow
 from teatro.cli.outcome import CANCELLED
 from teatro.cli.output import Output, Style, style_of
@@ -32,7 +32,7 @@ app = typer.Typer(add_completion=False)
 WorktreeFlag = Annotated[bool, typer.Option("-w", "--worktree", help="Work in a new git worktree.")]
 
 
-@app.command(epilog='Example: git diff | teatro "review this change"')
+@app.command(cls=ChatCommand, epilog='Example: git diff | teatro "review this change"')
 @with_task_flags
 def run_task(
     context: typer.Context,
@@ -73,6 +73,8 @@ def start(
         raise UsageError('--pr is for one task. Give its goal: teatro --pr "goal"')
     if chat:
         return _chat(text, flags, worktree)
+    if flags.resume == "":
+        raise UsageError("--resume needs a session here, since only the chat can ask. See `teatro sessions list`.")
     try:
         return _run(text, flags, worktree, pr, resolved)
     except KeyboardInterrupt:  # before the task began, or a second one

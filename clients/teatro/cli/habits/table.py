@@ -27,7 +27,7 @@ NEW_SESSION = "-n starts a new session here, so a word after it is the goal."
 SETTINGS = "Teatro has no such flag for settings. See `teatro config show` and `teatro config set KEY VALUE`."
 ELSEWHERE = "Teatro has no hosted service. `teatro remote add NAME TICKET` enrols a machine of yours for --host."
 FORK = "Copy the session with `teatro sessions fork ID`, and go on with --continue."
-PICK = "`teatro sessions list` shows the numbers for --resume ID, and --continue rejoins the active session."
+PICK = "--resume alone lets you pick a session, and --continue rejoins the active one."
 PLUGINS = "`teatro plugins install SOURCE` takes a plugin in Claude Code's layout, from a folder or a git URL."
 ALWAYS_LOADED = (
     "It cannot be left out for one run. --lean sends no instructions or skills, and `teatro info` lists them."
@@ -53,7 +53,7 @@ FLAGS = (
     Habit("-w|--worktree WORD > END", "--worktree", NO_NAME, "notice"),
     Habit("--add-dir VALUE FOLDER > END|SENTENCE|FOLDER", "--add-dir VALUE --add-dir FOLDER"),
     Habit("-r|--resume latest", "--continue"),
-    Habit("-r|--resume > END", None, PICK),
+    Habit("-r > END", "--resume"),
     Habit("--session TRANSCRIPT", None, f"Teatro opens only its own sessions. {PICK}"),
     Habit("--system-prompt|--append-system-prompt FILE", None, 'It takes text. Write "$(cat FILE)".'),
     Habit("--mode json", "--jsonl", EVENTS),
@@ -167,7 +167,7 @@ FLAGS = (
 TASK_COMMANDS = (
     Habit("- > END", "", "Piped input is the goal when there is no other."),
     Habit("resume --last", "--continue"),
-    Habit("resume > END", None, PICK),
+    Habit("resume > END", "--resume"),
     Habit("resume WORD > END|SENTENCE", "--resume WORD"),
     Habit("fork > END|ID", None, FORK),
     Habit("fork WORD > END|SENTENCE", None, FORK),
@@ -189,7 +189,7 @@ COMMANDS = (
     Habit("purge > END|FOLDER", None, "`teatro sessions delete ID` removes a session and all that is stored for it."),
     Habit("archive|unarchive|respawn > END|ID", None, NOTHING_LIKE_IT),
     Habit("queue > END|ID", None, "`teatro attach ID` joins a session, where you can type while it works."),
-    Habit("rewind > END", "teatro undo"),
+    Habit("rewind > END", "teatro undo", "In the chat, Esc twice goes back to an earlier message."),
     Habit("ultrareview > END|WORD", "teatro review"),
     Habit("setup-token > END", "teatro auth login"),
     Habit("settings|features > END|list|enable|disable", "teatro config show"),

@@ -4,7 +4,7 @@ from teatro.conversation.conversation import Conversation
 from teatro.conversation.registry import command
 from teatro_core.messages.requests import ContextReport
 from teatro_core.messages.tasks import NOTHING_TO_COMPACT
-from teatro_core.runtime.errors import NotFoundError
+from teatro_core.runtime.errors import NotFoundError, UsageError
 
 BAR_CELLS = 16
 
@@ -22,11 +22,15 @@ async def context(conversation: Conversation, _: str) -> None:
     conversation.frontend.say("\n".join(lines))
 
 
-@command("compact")
-async def compact(conversation: Conversation, _: str) -> None:
-    """Shrink the history now"""
-    if await conversation.summarise(_followed(conversation)):
+@command("compact", "[FOCUS]")
+async def compact(conversation: Conversation, focus: str) -> None:
+    """Shrink the history now, keeping most of what you name"""
+    if await conversation.summarise(_followed(conversation), focus):
         return
+    if focus:
+        conversation.require_idle()
+        why = "a session on a worker gets none" if conversation.state.is_on_worker else "compaction.summary is off"
+        raise UsageError(f"A focus guides the model's summary, and {why}. /compact alone works.")
     before = await conversation.client.context(_followed(conversation))
     if _used(await conversation.client.compact(_followed(conversation))) >= _used(before):
         conversation.frontend.say(NOTHING_TO_COMPACT, "quiet")

@@ -1,7 +1,7 @@
 """The model of this chat."""
 
 import asyncio
-from typing import Any
+from typing import Any, get_args
 
 from teatro.config.choice import AUTO, Chooser
 from teatro.config.resolve import chooser_for
@@ -9,8 +9,11 @@ from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
 from teatro.conversation.registry import command
 from teatro.sdk.choices import OF_ONE_PROVIDER
+from teatro_core.messages.model import Effort
+from teatro_core.runtime.errors import UsageError
 
 _ANOTHER = ""
+_DEFAULT = "default"
 
 
 @command("model", "[NAME]")
@@ -34,6 +37,21 @@ async def model(conversation: Conversation, name: str) -> None:
     now = (await conversation.choose(**changes)).options.models[0]
     described = "picked for each message" if name == AUTO else f"{now.name} at {now.base_url}"
     frontend.say(f"From the next task on, the model is {described}.", "quiet")
+
+
+@command("effort", "[LEVEL]")
+async def effort(conversation: Conversation, text: str) -> None:
+    """Choose how hard the model reasons"""
+    options = [Option(_DEFAULT, _DEFAULT, "as the settings say"), *(Option(name, name) for name in get_args(Effort))]
+    current = conversation.arguments.get("effort") or _DEFAULT
+    level = text.lower() or await conversation.frontend.pick("Reasoning effort", options, current)
+    if level is None:
+        return
+    if level not in (names := [option.value for option in options]):
+        raise UsageError(f"There is no effort {text!r}. Give one of: {', '.join(names)}.")
+    resolved = await conversation.resolve(effort=None if level == _DEFAULT else level)
+    now = resolved.options.models[0].effort or "the model's default"
+    conversation.frontend.say(f"From the next task on, the effort is {now}.", "quiet")
 
 
 def model_options(chooser: Chooser) -> tuple[list[Option], str]:

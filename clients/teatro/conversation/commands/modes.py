@@ -1,7 +1,7 @@
 """What the model may do, and whether it asks first."""
 
 from teatro.config.approvals import LEVELS
-from teatro.conversation.conversation import Conversation
+from teatro.conversation.conversation import Conversation, Draft
 from teatro.conversation.frontend import Option
 from teatro.conversation.registry import command, switch
 from teatro_core.runtime.errors import UsageError
@@ -30,6 +30,16 @@ async def mode(conversation: Conversation, text: str) -> None:
     if conversation.session and conversation.busy and name != "auto":
         await conversation.session.adjust(mode=resolved.options.mode)
     conversation.frontend.say(f"Mode {name}: it {MODES[name]}.", "quiet")
+
+
+@command("plan", "[TASK]")
+async def plan(conversation: Conversation, task: str) -> None:
+    """Go to plan mode, where changes wait for your approval"""
+    from teatro.services.mentions import mentioned_files
+
+    await mode(conversation, "plan")
+    if task:
+        await conversation.send(Draft(task, tuple(mentioned_files(task, conversation.operations.folder))))
 
 
 @command("approvals", "[ask|edits|auto]")

@@ -34,22 +34,40 @@ async def clear(conversation: Conversation, _: str) -> None:
 @command("sessions", "[ID|NAME]")
 async def sessions(conversation: Conversation, ref: str) -> None:
     """Go to another session of this project"""
+    _require_switchable(conversation)
+    await _switch(conversation, ref or await pick_session(conversation))
+
+
+@command("resume", "[ID|NAME|WORDS]")
+async def resume(conversation: Conversation, text: str) -> None:
+    """Go back to an earlier session, or search for one"""
+    _require_switchable(conversation)
+    is_ref = text.isdecimal() or (text and any(each.name == text for each in await conversation.client.sessions()))
+    await _switch(conversation, text if is_ref else await pick_session(conversation, text))
+
+
+async def pick_session(conversation: Conversation, search: str = "") -> str:
+    """Returns nothing if the user goes back. `search` looks at all that was said, and the picker at the titles."""
+    options = [
+        Option(
+            str(each.id),
+            each.name or each.title,
+            f"session {each.id}, {each.status}, {time.strftime('%b %d %H:%M', time.localtime(each.updated))}",
+        )
+        for each in await conversation.client.sessions(search)
+    ]
+    if not options:
+        raise NotFoundError(f"No session here holds {search!r}." if search else "This project has no sessions yet.")
+    return await conversation.frontend.pick("Sessions", options, str(conversation.session_id or "")) or ""
+
+
+def _require_switchable(conversation: Conversation) -> None:
     _require_free(conversation)
     if conversation.arguments.get("memory"):
         raise UsageError("This chat stores nothing, so it cannot join a stored session. Start one without --memory.")
-    if not ref:
-        options = [
-            Option(
-                str(each.id),
-                f"{each.id} {each.name or each.title}",
-                f"{each.status}, {time.strftime('%b %d %H:%M', time.localtime(each.updated))}",
-            )
-            for each in await conversation.client.sessions()
-        ]
-        if not options:
-            raise NotFoundError("This project has no sessions yet.")
-        current = str(conversation.session.id) if conversation.session else ""
-        ref = await conversation.frontend.pick("Sessions", options, current) or ""
+
+
+async def _switch(conversation: Conversation, ref: str) -> None:
     if ref:
         info = await conversation.client.switch(ref)
         conversation.frontend.say(f"Session {info.id}: {info.title}", "quiet")

@@ -6,6 +6,7 @@ from teatro.conversation.registry import command
 from teatro.conversation.verbs import Verb, words_of
 from teatro.render import views
 from teatro.services import usage as spending
+from teatro_core.messages.limits import Limits
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.values import parse_budget
 from teatro_lib.settings.config import as_text, get_setting, set_setting
@@ -85,3 +86,6 @@ def _show_limits(conversation: Conversation) -> None:
     listed = ", ".join(f"{name} {as_text(value)}" for name, value in limits.items() if value is not None)
     lifted = "" if conversation.limited else " They are lifted for this chat's next tasks, until /limit on."
     conversation.frontend.say(f"Limits: {listed or 'none'}.{lifted}")
+    daily = Limits(daily_tokens=loaded.settings.limits.daily_tokens, daily_usd=loaded.settings.limits.daily_usd)
+    if left := spending.left_today(operations.home, daily):
+        conversation.frontend.say(f"Left today: {views.left_today(left)}.")

@@ -98,8 +98,7 @@ class Tab(Frontend):
             self.conversation.spawn(session.reply(prompt, reply))
 
     async def _tell_when_shown(self, text: str) -> None:
-        while (session := self.conversation.session) and (session.feed.behind or session.feed.queue):
-            await asyncio.sleep(0.02)
+        await self.conversation.await_shown()
         self.say(text, "error")
 
     async def _carry_out(self, line: Line) -> None:
