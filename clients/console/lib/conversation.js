@@ -106,7 +106,7 @@ export class Conversation {
     this.#drawPlan(state.plan);
     this.#drawQueue(state.queued);
     this.transcript.update(message);
-    this.#drawActivity(state.busy, Boolean(this.element.querySelector(".prompt")), state.others);
+    this.#drawActivity(state.busy, Boolean(this.element.querySelector(".prompt")), state.others, state.awaitsCommand, state.jobs, state.subagents);
     this.#showDialog(state.dialog);
     for (const { action, text } of message.pageActions) {
       if (action === "copy") copy(text);
@@ -169,10 +169,14 @@ export class Conversation {
 
   #drawQueue = onChange((queued) => fill(this.#queued, queued.map((text) => h("li", {}, icon("clock"), h("span", {}, text)))));
 
-  #drawActivity = onChange((busy, waiting, others) => {
+  #drawActivity = onChange((busy, waiting, others, awaitsCommand, jobs, subagents) => {
+    const action = (label, line) => h("button.bare.work", { onclick: () => this.#submit(line) }, label);
+    const counter = (count, noun, line) => count > 0 && action(`${count} ${noun}${count > 1 ? "s" : ""}`, line);
+    const toBackground = awaitsCommand && !waiting && action("Run in the background", "/jobs background");
+    const work = [toBackground, counter(jobs, "job", "/jobs"), counter(subagents, "subagent", "/agents")];
     const company = others.length > 0 && h("span.company", {}, `Also here: ${[...new Set(others)].join(", ")}`);
     const show = h("button.bare", { onclick: () => this.transcript.focusPrompt() }, icon("shield"), "Waiting for you");
-    fill(this.#activity, busy && (waiting ? show : [icon("spinner"), "Working…"]), busy && company);
+    fill(this.#activity, busy && (waiting ? show : [icon("spinner"), "Working…"]), work, busy && company);
     if (waiting) this.shell.refresh();
   });
 

@@ -60,7 +60,7 @@ class TerminalFrontend(abc.ABC):
             self, options.folder, options.arguments, label, options.interactive, REPLAYED_EVENTS
         )
         operations = self.conversation.operations
-        operations.attended = True
+        operations.attended = self.conversation.ends_on_exit = True
         self.history = InputHistory(os.path.join(operations.home.project_store(operations.project), "history"))
         self.editor = Editor(self.history)
         self.completion = Completion(self.editor, self.conversation)

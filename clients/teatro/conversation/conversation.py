@@ -35,6 +35,7 @@ T = TypeVar("T")
 
 SHUTDOWN_SECONDS = 2
 SHOWN_POLL_SECONDS = 0.02
+MAX_WAKE_UPS = 10  # in a row, or a model that restarts a failing job would never rest
 _CHOOSES_SESSION = ("session", "resume", "rejoin", "title")
 
 
@@ -91,6 +92,7 @@ class Conversation:
         self.interactive = interactive
         self.shows_reasoning = False
         self.limited = True
+        self.ends_on_exit = False  # The console and editors go on after /exit.
         self.early_goal = ""  # set before there was a session to keep it
         self.resolved: Resolved | None = None
         self.accepted_settings: set[tuple[str, str]] | None = None  # The user trusts these for this session.
@@ -105,6 +107,7 @@ class Conversation:
         self._attendee = e.Attendee(label=label, takes_work=True)
         self._own_tasks: dict[str, Draft] = {}
         self._preamble = ""
+        self._wake_ups = 0
         self._choice = e.ChoiceMade()  # the session's, as of the event `_choice_seq`
         self._choice_seq = 0
         self._told: set[str] = set()
@@ -161,6 +164,12 @@ class Conversation:
         attendees = self.state.attendees
         own = self.operations.connection.link.name if attendees else ""
         return [attendee.label or "a command" for name, attendee in attendees.items() if name != own]
+
+    def stopped_by_leaving(self, detach: bool = False) -> str:
+        """Names the work that would end if this client left the session now."""
+        if self.session is None or self.others or (self.busy and (detach or self.state.detached)):
+            return ""
+        return self.state.work.names(with_task=self.busy)
 
     def require_idle(self) -> None:
         if self.busy:
@@ -285,6 +294,8 @@ class Conversation:
 
     async def leave_session(self, detach: bool = False) -> None:
         """Stop following. A task that nobody would be left to watch is cancelled, unless it is detached."""
+        if self.state.work.running_jobs and (stopped := self.stopped_by_leaving(detach)):
+            self.frontend.say(f"Leaving the session stops {stopped}.", "quiet")
         session, self.session = self.session, None
         if self._pump:
             self._pump.cancel()
@@ -409,6 +420,7 @@ class Conversation:
         self.set_arguments(attach=[], title="")
         if draft.typed:
             self.data.clear()
+            self._wake_ups = 0
         if self.session is None or self.session.feed is not feed:
             earlier, feed.behind = self.session, True  # catching up tells the session who this client is
             self._follow(AsyncSession(self.client, feed))
@@ -481,6 +493,11 @@ class Conversation:
             case e.OptionsChanged() if draft and not draft.arguments and self.mode not in (event.mode, "auto"):
                 self.set_arguments(mode=event.mode)  # a plan that began or was approved outlasts its task
                 self.spawn(self.choose())
+            case e.WorkOffered(sender="") if self._wake_ups >= MAX_WAKE_UPS:
+                self.frontend.say(f"Jobs woke the model {MAX_WAKE_UPS} times in a row, so it waits for you.", "quiet")
+            case e.WorkOffered(sender=""):
+                self._wake_ups += 1
+                self.spawn(self.send(Draft(event.text, typed=False, calls=event.calls), later=True))
             case e.WorkOffered():
                 text = heading_of(event.sender, event.question) + event.text
                 only_reads = event.question and self.mode != "chat"

@@ -56,6 +56,8 @@ SETTINGS = [
     slash("/approvals edits", "run unasked"),
     slash("/yolo on", "run unasked"),
     slash("/permissions off", "run unasked"),
+    slash("/jobs", "has no jobs"),
+    slash("/agents", "The model can call"),
     slash("/thinking off", "is hidden"),
 ]
 

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from tests.support.console import CHROMIUM, DESKTOP, PHONE, chromium, say, sign_in
 from tests.support.daemon import Served
 from tests.support.model import Reply, call
+from tests.support.samples import github_token
 from tests.support.stage import PATIENCE, eventually
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
@@ -351,3 +352,26 @@ def test_a_new_tab_and_one_beside_it_get_the_sessions_mode(served):
             assert await_state(second, lambda _: True)["mode"] == "ask"
             second.send(json.dumps({"type": "line", "id": "2", "text": "/mode plan"}))
             await_state(first, lambda state: state["mode"] == "plan")
+
+
+def test_a_command_shows_its_lines_goes_to_the_background_and_wakes_the_model(page, served):
+    token, step = github_token(), served.stage.project / "step"
+    os.mkfifo(step)
+    script = f"echo '{MARKUP}'; printf {token[:20]}; cat step; echo {token[20:]} used; cat step\n"
+    (served.stage.project / "build").write_text(script)
+    served.stage.model.play(call("bash", command="sh build"), "Meanwhile.")
+    sign_in(page, served)
+    say(page, "build it")
+    button(page, "Approve").click()
+    expect(page.get_by_label("Latest output")).to_have_text(MARKUP)
+    step.write_text("")
+    expect(page.get_by_label("Latest output")).to_have_text(f"{MARKUP}\n[REDACTED] used")
+    button(page, "Run in the background").click()
+    page.get_by_text("Meanwhile.").wait_for()
+    button(page, "1 job").click()
+    page.get_by_text("│ [REDACTED] used").wait_for()
+    served.stage.model.play("It is built.")
+    step.write_text("")
+    page.get_by_text("It is built.").wait_for()
+    expect(button(page, "1 job")).to_have_count(0)
+    assert token[:8] not in page.content()

@@ -186,12 +186,20 @@ class Session:
             kill = end.status in ("cancelled", "interrupted")
             self.release(kill, None if kill else end.ts)  # What is being killed may still write.
             self._keep_snapshot()
+            self._wake_model(is_welcome=end.status == "done")
 
     def show_work(self, news: LiveOutput | HostedJobs) -> None:
         if isinstance(news, LiveOutput):
             self.publish(tuple(self.work.take_output(news, self.state.task)))
         else:
             self.publish(tuple(self.work.take_jobs(news)))
+            if self.state.task is None:
+                self._wake_model()
+
+    def _wake_model(self, is_welcome: bool = True) -> None:
+        """Only a client can start a task. After one that was interrupted or failed, the next word is the user's."""
+        if (work := self.work.wake_up()) and is_welcome:
+            self.offer(work)
 
     def _keep_snapshot(self) -> None:
         if self.state.task is None and self.state.seq >= self._snapshot_seq + snapshot.EVERY:

@@ -3,6 +3,7 @@
 import re
 
 from teatro.conversation.conversation import Conversation
+from teatro.conversation.leaving import may_leave
 from teatro.conversation.registry import available, command, switch
 from teatro_core.runtime.errors import NotFoundError, UsageError
 
@@ -54,4 +55,5 @@ async def detach(conversation: Conversation, _: str) -> None:
 @command("exit")
 async def leave(conversation: Conversation, _: str) -> None:
     """Leave"""
-    conversation.frontend.leave()
+    if not conversation.ends_on_exit or await may_leave(conversation, "/exit"):
+        conversation.frontend.leave()

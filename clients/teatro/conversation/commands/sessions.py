@@ -4,6 +4,7 @@ import time
 
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
+from teatro.conversation.leaving import may_leave
 from teatro.conversation.registry import command
 from teatro_core.runtime.errors import NotFoundError, UsageError
 
@@ -26,9 +27,9 @@ async def new(conversation: Conversation, title: str) -> None:
 @command("clear")
 async def clear(conversation: Conversation, _: str) -> None:
     """Clear the screen and start a new session"""
-    _require_free(conversation)
-    await conversation.new_session()
-    conversation.frontend.clear()
+    if await may_leave(conversation, "/clear"):
+        await conversation.new_session()
+        conversation.frontend.clear()
 
 
 @command("sessions", "[ID|NAME]")
