@@ -1,4 +1,4 @@
-"""Times the chat on a pseudo-terminal: `.venv/bin/python -m tests.bench.chat [launch] [echo] [render] [crowd]`.
+"""Times the chat on a pseudo-terminal: `.venv/bin/python -m tests.bench.chat [launch] [echo] [render] [paths] [crowd]`.
 
 `--beside TEXT COMMAND` also times another program until it shows TEXT. That runs under `unshare --net`.
 """
@@ -23,6 +23,7 @@ from pathlib import Path
 import psutil
 
 import teatro
+from teatro.conversation.path_search import PathIndex, PathSearch
 from tests.support.model import ModelServer, Reply
 from tests.support.stage import PATIENCE, TEATRO, Stage
 
@@ -101,6 +102,7 @@ def time_launch(name, command, prompt, env, folder, before=lambda: None):
 
 
 def launch(stage, options):
+    time_launch("teatro's editor, behind the first prompt", [TEATRO], "Ask anything", stage.env, stage.project)
     time_launch("teatro, broker down", [TEATRO], PROMPT, stage.env, stage.project, stage.stop)
     stage.run("warm up")
     time_launch("teatro, broker up", [TEATRO], PROMPT, stage.env, stage.project)
@@ -144,6 +146,22 @@ def render(stage, _):
         print(f"the chat's CPU time for {name}: {', '.join(figures)}")
 
 
+def paths(*_):
+    """A key waits for one slice of a search at most."""
+    words = ["api", "cart", "client", "components", "core", "order", "render", "server", "shared", "user"]
+    files = ["/".join(words[int(digit)] for digit in f"{number:05}") + f"_{number}.py" for number in range(100_000)]
+    began = time.perf_counter()
+    index = PathIndex.of(files)
+    print(f"indexing 100,000 files: {1000 * (time.perf_counter() - began):.0f} ms")
+    for query in ("cart", "e", "usrordcart", "_99999", "zzz"):
+        search, slices = PathSearch(index, query), []
+        while not search.is_done:
+            began = time.perf_counter()
+            search.advance()
+            slices.append(1000 * (time.perf_counter() - began))
+        print(f"@{query}: {sum(slices):.0f} ms in all, the longest slice {max(slices):.1f} ms")
+
+
 def listen(stage, session, ready, delays):
     with stage.client() as client:
         followed, mine = client.attach(session), []
@@ -178,7 +196,7 @@ def crowd(stage, _):
 
 
 def main():
-    parts = {part.__name__: part for part in (launch, echo, render, crowd)}
+    parts = {part.__name__: part for part in (launch, echo, render, paths, crowd)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--beside", nargs=2, action="append", default=[], metavar=("TEXT", "COMMAND"))

@@ -32,9 +32,12 @@ def attachments(spools: Spools, options: TaskOptions, given: tuple[Attachment, .
     if not given:
         return ()
     limit = min(MAX_ATTACHMENTS_SIZE, 2 * options.models[0].context_window)
-    return tuple(
-        (Excerpt(data=attachment.data),)
-        if len(attachment.data) <= share
-        else head_and_tail(spools, Spool.holding(spools, options.project, attachment.data, attachment.skipped), share)
-        for attachment, share in zip(given, shares([len(each.data) for each in given], limit), strict=True)
-    )
+    sizes = [len(each.data[each.start : each.end]) for each in given]
+    texts = []
+    for each, size, share in zip(given, sizes, shares(sizes, limit), strict=True):
+        if size <= share:
+            texts.append(text(Excerpt(data=each.data, start=each.start, end=each.end)))
+        else:
+            spool = Spool.holding(spools, options.project, each.data, each.skipped)
+            texts.append(head_and_tail(spools, spool, share, each.start, each.end))
+    return tuple(texts)

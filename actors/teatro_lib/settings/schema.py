@@ -211,6 +211,7 @@ class Sessions(Section, frozen=True):
 class Cli(Section, frozen=True):
     format: Annotated[Literal["text", "json", "jsonl"], Key("How a run prints its result.", ALWAYS)] = "text"
     verbose: Annotated[bool, Key("Shows each tool call's input and output.", ALWAYS)] = False
+    vim: Annotated[bool, Key("The chat edits a message with Vi's keys.", ALWAYS)] = False
 
 
 class DaemonSettings(Section, frozen=True):

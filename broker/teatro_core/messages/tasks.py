@@ -167,11 +167,14 @@ class Attachment(Record, frozen=True, kw_only=True):
     """Text that comes with a prompt. `name` is empty for piped input.
 
     Of a longer text than the executor keeps, only the two ends are sent, and `skipped` counts the bytes between them.
+    Only `data[start:end]` is shown. The rest is a margin, in which the redactor finds secrets that cross a cut.
     """
 
     name: str
     data: bytes
     skipped: int = 0
+    start: int = 0
+    end: int | None = None
 
 
 class Submit(Message, frozen=True, kw_only=True):

@@ -6,32 +6,39 @@ import re
 import signal
 import tempfile
 import time
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from prompt_toolkit.key_binding import KeyPress
+from prompt_toolkit.keys import Keys
+
 from teatro.chat import clipboard, programs
+from teatro.chat.early_input import EarlyInput
 from teatro.chat.follower import Follower
 from teatro.chat.frontend import TerminalFrontend, usual_signals
-from teatro.chat.keyboard import Stroke, name_of
+from teatro.chat.key_decoder import Stroke
+from teatro.chat.keyboard import name_of
 from teatro.chat.menu import Dialog
 from teatro.chat.options import ChatOptions
 from teatro.chat.screen import Screen
 from teatro.conversation import mentions, registry
+from teatro.conversation.approval_cycle import ApprovalCycle
 from teatro.conversation.conversation import Draft
 from teatro.conversation.frontend import Option
 from teatro.conversation.trust import settle_trust
 from teatro.palette import DIM
-from teatro.services.mentions import mentioned_files
+from teatro.services.mentions import mentions_in
 from teatro.wizard.first_model import MISSING, set_up_model
 from teatro_core.runtime.errors import TeatroError, UsageError
 
 TWICE_SECONDS = 2
-UNSEEN_SECONDS = 0.25  # an Enter this soon after a question opened was meant for something else
+HABIT_SECONDS = 1  # an Enter this soon after a digit that answered belongs to that digit
 SLOW_SECONDS = 0.2  # before a job shows as one
 KEYS = """\
 Enter      Send, or steer a running task
 Tab        Queue a follow-up to a running task
-Ctrl+J     New line (or Alt+Enter, or \\ Enter)
+Shift+Tab  Ask first, edits, auto, plan mode
+Ctrl+J     New line (or Shift+Enter, Alt+Enter, \\ Enter)
 Esc        Interrupt
 ↑ ↓        Earlier messages; Ctrl+R searches
 Ctrl+O     Follow a command; tool calls in full
@@ -41,7 +48,7 @@ Ctrl+V     Paste an image
 Ctrl+Z     Suspend
 Ctrl+D     Leave (or Ctrl+C twice)
 /          Commands
-@path      Attach a file or an image
+@path      Attach a file, a folder, an image or path#L10-20
 !command   Run it in your own shell"""
 
 
@@ -49,16 +56,17 @@ class Chat(TerminalFrontend):
     def __init__(self, screen: Screen, options: ChatOptions, colour: bool) -> None:
         super().__init__(screen, options, colour)
         self._options = options
-        self._lines: asyncio.Queue[tuple[str, str, bool]] = asyncio.Queue()
+        self._work: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
+        self._cycle = ApprovalCycle(self.conversation)
         self._job: asyncio.Task[None] | None = None
-        self._leaves_until = 0.0
+        self._leaves_until = self._drops_enter_until = 0.0
         self._images: dict[str, str] = {}  # paths, by the placeholder that names each in a message
         self._fault: BaseException | None = None
         self.conversation.shows_reasoning = options.verbose
         if options.data.strip():
             self.conversation.data.append(options.data.decode("utf-8-sig", "replace"))
 
-    async def run(self) -> None:
+    async def run(self, early: EarlyInput) -> None:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(lambda _, context: self._fail(context.get("exception")))
         for number in (signal.SIGTERM, signal.SIGHUP):
@@ -69,6 +77,7 @@ class Chat(TerminalFrontend):
         loop.add_signal_handler(signal.SIGCONT, self._resume)
         loop.add_signal_handler(signal.SIGWINCH, self.changed, 0)
         self.editor.set("")
+        self.keyboard.feed(early.finish())
         self.keyboard.listen()
         self.changed(0)
         serving = self.conversation.spawn(self._serve())
@@ -101,14 +110,23 @@ class Chat(TerminalFrontend):
         if self._options.goal:
             await self._do("Starting", self._send(self._options.goal, self._options.goal, later=True))
         while True:
-            line, seen, later = await self._lines.get()
-            if seen.startswith("!") and line[1:].strip():
-                await self._do(line, self._run_shell(line))
-            elif registry.is_command(seen):
-                self.printer.show_typed(seen, DIM)
-                await self._do(line, registry.run(self.conversation, line))
-            else:
-                await self._do("Sending", self._send(line.strip(), seen, later))
+            work = await self._work.get()
+            await work()
+
+    def _enqueue(self, line: str, seen: str, later: bool = False) -> None:
+        self._work.put_nowait(lambda: self._carry_out(line, seen, later))
+
+    async def _carry_out(self, line: str, seen: str, later: bool) -> None:
+        if seen.startswith("!") and line[1:].strip():
+            await self._do(line, self._run_shell(line))
+        elif registry.is_command(seen):
+            self.printer.show_typed(seen, DIM)
+            await self._do(line, registry.run(self.conversation, line))
+        else:
+            await self._do("Sending", self._send(line.strip(), seen, later))
+
+    async def _advance_cycle(self, cycle: ApprovalCycle) -> None:
+        self.hint = await cycle.advance()
 
     async def _open(self) -> None:
         conversation = self.conversation
@@ -156,11 +174,13 @@ class Chat(TerminalFrontend):
         self.changed(0)
 
     async def _send(self, text: str, seen: str, later: bool) -> None:
-        files = mentioned_files(seen, self.conversation.operations.folder)
+        mentioned = mentions_in(seen, self.conversation.operations.folder)
+        if mentioned.missing:
+            self.say(mentioned.notice, "quiet")
         images = [
             self._images[name] for name in dict.fromkeys(re.findall(r"\[Image \d+\]", seen)) if name in self._images
         ]
-        await self.conversation.send(Draft(text, (*files, *images)), later)
+        await self.conversation.send(Draft(text, (*mentioned.found, *images)), later)
 
     async def _run_shell(self, line: str) -> None:
         def show(lines: list[str]) -> None:
@@ -168,11 +188,17 @@ class Chat(TerminalFrontend):
             self.changed()
 
         self.printer.show_typed(line)
-        self.conversation.data.append(await programs.run_shell(line[1:], self.conversation.operations.folder, show))
+        folder = self.conversation.operations.folder
+        self.conversation.data.append(await programs.run_shell(line[1:], folder, show, self.lent))
         self.hint = "The output goes with your next message."
 
     def press(self, stroke: Stroke) -> None:
         key, self.hint = name_of(stroke), ""
+        drops_enter, self._drops_enter_until = time.monotonic() < self._drops_enter_until, 0
+        if key != "s-tab":
+            self._cycle = ApprovalCycle(self.conversation)
+        if key == "enter" and drops_enter:
+            return
         if key == "c-z":
             self.suspend()
         elif self.pager:
@@ -184,13 +210,29 @@ class Chat(TerminalFrontend):
             self._press_in_dialog(self.dialogs[-1], key, stroke)
         else:
             self.typed_at = time.monotonic()
-            if not (self._press_in_menu(key) or self._act(key)):
+            resolved = self.conversation.resolved
+            self.editor.use_vi(bool(resolved and resolved.settings.cli.vim))
+            if self._is_for_vi(key) or not (self._press_in_menu(key) or self._act(key)):
                 self._edit(key, stroke)
-            if key in ("up", "down") and not self.completion.menu.options:
+            if self.editor.vi_mode not in ("", "insert"):
+                self.completion.skip()
+                self.completion.close()
+            elif key in ("up", "down") and not self.completion.menu.options:
                 self.completion.skip()  # or a recalled command would open the palette, which takes these keys
             else:
                 self.completion.update()
         self.changed(0)
+
+    def _is_for_vi(self, key: str) -> bool:
+        """Escape leaves the mode first. On an empty line it also does what it does without Vi's keys."""
+        editor = self.editor
+        if key != "escape" or not editor.vi_mode or self.completion.menu.options:
+            return False
+        if editor.text:
+            return editor.vi_mode != "normal" or editor.awaits_key
+        if not (self.conversation.busy or self._job):
+            editor.press([KeyPress(Keys.Escape)])
+        return False
 
     def _press_in_dialog(self, dialog: Dialog, key: str, stroke: Stroke) -> None:
         if key in ("escape", "c-c"):
@@ -198,13 +240,14 @@ class Chat(TerminalFrontend):
         elif key == "c-d" and not dialog.editor.text:
             self.leave()
         elif key == "enter" and dialog.takes_commands and registry.is_built_in(dialog.editor.text):
-            self._lines.put_nowait((dialog.editor.whole_text.rstrip(), dialog.editor.text, False))
+            self._enqueue(dialog.editor.whole_text.rstrip(), dialog.editor.text)
             dialog.editor.set("")
             dialog.narrow()
             dialog.opened, dialog.touched = time.monotonic(), False
         elif key == "enter":
-            if dialog.touched or time.monotonic() - dialog.opened > UNSEEN_SECONDS:
-                dialog.accept()
+            dialog.press_enter()
+        elif dialog.press_digit(key):
+            self._drops_enter_until = time.monotonic() + HABIT_SECONDS if dialog.answer.done() else 0
         else:
             dialog.touched = True
             if key == "paste":
@@ -215,6 +258,8 @@ class Chat(TerminalFrontend):
 
     def _press_in_menu(self, key: str) -> bool:
         completion = self.completion
+        if key in ("tab", "enter"):
+            completion.finish()
         if not completion.menu.options or (key == "enter" and not completion.takes_enter):
             return False
         if key == "escape":
@@ -240,6 +285,9 @@ class Chat(TerminalFrontend):
             case "tab":
                 if conversation.busy:
                     self._submit(later=True)
+            case "s-tab":
+                cycle = self._cycle
+                self._work.put_nowait(lambda: self._do("Changing approvals", self._advance_cycle(cycle)))
             case "escape":
                 self._interrupt()
             case "c-c":
@@ -277,7 +325,7 @@ class Chat(TerminalFrontend):
         text = self.editor.whole_text.rstrip()
         if text:
             # What hides behind a long paste's stand-in is only text: it runs nothing and attaches nothing.
-            self._lines.put_nowait((text, self.editor.text, later))
+            self._enqueue(text, self.editor.text, later)
             self.editor.buffer.append_to_history()
         self.editor.set("")
 

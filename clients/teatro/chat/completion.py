@@ -1,5 +1,7 @@
 """Completes commands after `/`, and paths after `@`."""
 
+import asyncio
+import os
 import re
 
 from teatro.chat.editor import Editor
@@ -7,6 +9,8 @@ from teatro.chat.menu import Menu, matching
 from teatro.conversation import mentions, registry
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
+from teatro.conversation.path_search import PathIndex, PathSearch
+from teatro.services.mentions import located
 
 
 class Completion:
@@ -17,7 +21,9 @@ class Completion:
         self._editor, self._conversation = editor, conversation
         self._word = ""
         self._commands: dict[str, registry.Command] = {}
-        self._files: list[str] = []
+        self._index = PathIndex.of(())
+        self._near: list[str] = []  # These begin with the word, and come before what the search finds.
+        self._search: PathSearch | None = None
 
     def update(self) -> None:
         word = self._typed_word()
@@ -32,10 +38,17 @@ class Completion:
 
     def skip(self) -> None:
         """Offer nothing for the word as it stands."""
-        self._word = self._typed_word()
+        self._word, self._search = self._typed_word(), None
 
     def close(self) -> None:
-        self.menu = Menu(())
+        self.menu, self._search = Menu(()), None
+
+    def finish(self) -> None:
+        """Ends the search at once, so that a key that chooses gets the best match however soon it comes."""
+        if search := self._search:
+            while not search.is_done:
+                search.advance()
+            self._offer_paths(search)
 
     def accept(self) -> bool:
         """Put the chosen option in. Returns whether the text is now a command that Enter may run."""
@@ -64,7 +77,13 @@ class Completion:
             return False
         if self._word.startswith("/"):
             return self.menu.has_moved or self.menu.chosen.value.startswith(self._word[1:].lower())
-        return self._word != f"@{self.menu.chosen.value}"
+        return self.menu.has_moved or not self._is_whole
+
+    @property
+    def _is_whole(self) -> bool:
+        """Says whether the word names a file, or a folder with its slash."""
+        path = located(self._word[1:], self._conversation.operations.folder)
+        return os.path.isfile(path) or (self._word.endswith("/") and os.path.isdir(path))
 
     def _typed_word(self) -> str:
         before = self._editor.buffer.document.text_before_cursor
@@ -72,16 +91,32 @@ class Completion:
         return found[0] if found else ""
 
     async def _find_files(self) -> None:
-        self._files = await mentions.project_files(self._conversation.operations.folder)
-        if self._word.startswith("@"):
+        self._index = await mentions.project_index(self._conversation.operations.folder)
+        if self._search and not self.menu.has_moved:
             self._fill()
 
     def _fill(self) -> None:
-        query, options = self._word[1:], []
+        query = self._word[1:]
+        self.close()
         if self._word.startswith("/"):
             every = [Option(c.name, f"/{c.name}", c.purpose) for c in self._commands.values()]
-            options = matching(every, query)
+            self.menu = Menu(matching(every, query))
         elif self._word:
-            paths = mentions.suggestions(query, self._conversation.operations.folder, self._files)
-            options = [Option(path, path) for path in paths]
-        self.menu = Menu(options)
+            self._near = mentions.entries_from(query, self._conversation.operations.folder)
+            search = self._search = PathSearch(self._index, query)
+            search.advance()
+            self._offer_paths(search)
+            if not search.is_done:
+                self._conversation.spawn(self._search_on(search))
+
+    async def _search_on(self, search: PathSearch) -> None:
+        while search is self._search and not search.is_done:
+            search.advance()
+            self._offer_paths(search)
+            self._conversation.frontend.changed()
+            await asyncio.sleep(0)
+
+    def _offer_paths(self, search: PathSearch) -> None:
+        if not self.menu.has_moved:
+            paths = dict.fromkeys([*self._near, *search.found])
+            self.menu = Menu([Option(path, path) for path in paths if path != self._word[1:] or path[-1] != "/"])

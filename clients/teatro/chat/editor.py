@@ -6,13 +6,18 @@ from prompt_toolkit.application import Application
 from prompt_toolkit.application.current import set_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
+from prompt_toolkit.enums import EditingMode
+from prompt_toolkit.filters import emacs_mode
 from prompt_toolkit.history import History
 from prompt_toolkit.input import DummyInput
+from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.key_binding.vi_state import InputMode
+from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import BufferControl, Layout, Window
 from prompt_toolkit.output import DummyOutput
 from rich.cells import cell_len
 
-from teatro.chat.keyboard import Stroke
+from teatro.chat.key_decoder import Stroke
 from teatro.chat.screen import Place
 from teatro.plain_text import printable
 
@@ -21,13 +26,37 @@ _STAND_IN = r"\[Paste \d+: [\d,]+ \w+\]"
 
 
 class Editor:
-    """The application is never run: it only holds the Emacs key bindings and what they act on."""
+    """The application is never run: it only holds the Emacs and Vi key bindings and what they act on."""
 
     def __init__(self, history: History | None = None, text: str = "") -> None:
         self.buffer = Buffer(history=history, multiline=True, document=Document(text))
         layout = Layout(Window(BufferControl(self.buffer)))
-        self._application: Application[None] = Application(layout, input=DummyInput(), output=DummyOutput())
+        bindings = KeyBindings()
+        bindings.add(Keys.Escape, Keys.Any, filter=emacs_mode)(lambda _: None)  # An unused Alt key types nothing.
+        self._application: Application[None] = Application(
+            layout, key_bindings=bindings, input=DummyInput(), output=DummyOutput()
+        )
+        # A half typed command waits for good, since the timer would run outside the application.
+        self._application.timeoutlen = None  # type: ignore[assignment]
         self._pastes: dict[str, str] = {}
+
+    def use_vi(self, wanted: bool) -> None:
+        self._application.editing_mode = EditingMode.VI if wanted else EditingMode.EMACS
+
+    @property
+    def vi_mode(self) -> str:
+        """Returns `insert`, `normal`, `visual` or `replace`, and nothing with Emacs keys."""
+        if self._application.editing_mode != EditingMode.VI:
+            return ""
+        if self.buffer.selection_state:
+            return "visual"
+        names = {InputMode.NAVIGATION: "normal", InputMode.REPLACE: "replace", InputMode.REPLACE_SINGLE: "replace"}
+        return names.get(self._application.vi_state.input_mode, "insert")
+
+    @property
+    def awaits_key(self) -> bool:
+        """Says whether a command such as Vi's `d` or `f` is half typed."""
+        return bool(self._application.key_processor.key_buffer or self._application.vi_state.operator_func)
 
     @property
     def text(self) -> str:
@@ -41,11 +70,15 @@ class Editor:
     def set(self, text: str) -> None:
         """Start afresh, at the newest end of the history."""
         self.buffer.reset(Document(text))
+        self._application.vi_state.reset()
+        self._application.key_processor.reset()
         with set_app(self._application):
             self.buffer.load_history_if_not_yet_loaded()
 
     def press(self, stroke: Stroke) -> None:
         with set_app(self._application):
+            if self.vi_mode and stroke[0].key == Keys.Escape:  # It gives up a half typed command.
+                self._application.key_processor.reset()
             self._application.key_processor.feed_multiple(stroke)
             self._application.key_processor.process_keys()
 

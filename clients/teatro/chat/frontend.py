@@ -13,7 +13,8 @@ from teatro.chat.completion import Completion
 from teatro.chat.editor import Editor
 from teatro.chat.follower import Follower
 from teatro.chat.history import InputHistory
-from teatro.chat.keyboard import Keyboard, Stroke
+from teatro.chat.key_decoder import Stroke
+from teatro.chat.keyboard import Keyboard
 from teatro.chat.menu import Dialog
 from teatro.chat.options import ChatOptions
 from teatro.chat.printer import Printer
@@ -140,18 +141,24 @@ class TerminalFrontend(abc.ABC):
 
     async def lend(self, command: Sequence[str]) -> int:
         """Give the terminal to a program. Events wait, and Ctrl+C is the program's."""
-        operations = self.conversation.operations
+        with self.lent():
+            program = await asyncio.create_subprocess_exec(*command, cwd=self.conversation.operations.folder)
+            try:
+                return await program.wait()
+            except asyncio.CancelledError:
+                program.terminate()
+                await program.wait()
+                raise
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
         self.keyboard.pause()
         try:
             with self.screen.lent():
-                program = await asyncio.create_subprocess_exec(*command, cwd=operations.folder)
-                try:
-                    return await program.wait()
-                except asyncio.CancelledError:
-                    program.terminate()
-                    await program.wait()
-                    raise
+                yield
         finally:
+            for unseen in self.dialogs:
+                unseen.opened = time.monotonic()
             self.keyboard.listen()
             self.changed(0)
 
@@ -210,10 +217,16 @@ class TerminalFrontend(abc.ABC):
             frame.add_painted(self.printer.preview())
             frame.add([])
             if self.dialogs:
-                frame.add_dialog(self.dialogs[-1])
+                self._add_dialog(frame, self.dialogs[-1])
             else:
                 self._add_composer(frame)
         frame.draw()
+
+    def _add_dialog(self, frame: Frame, dialog: Dialog) -> None:
+        wait = dialog.digit_wait if dialog.takes_digit else 0
+        frame.add_dialog(dialog, " · A number answers at once" if dialog.takes_digit and not wait else "")
+        if wait:
+            self.changed(wait)
 
     def _add_composer(self, frame: Frame) -> None:
         running = self.conversation.state.task is not None
@@ -224,7 +237,8 @@ class TerminalFrontend(abc.ABC):
         if self.completion.menu.options:
             frame.add_menu(self.completion.menu)
         else:
-            frame.add([])
+            mode = self.editor.vi_mode
+            frame.add([(f"  -- {mode.upper()} --", DIM)] if mode not in ("", "insert") else [])
             if hint := self.hint or flat(self.completion.usage, frame.width):
                 frame.add_hint(hint)
             else:

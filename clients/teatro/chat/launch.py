@@ -5,6 +5,7 @@ import functools
 import os
 import sys
 
+from teatro.chat.early_input import EarlyInput
 from teatro.chat.options import ChatOptions
 from teatro.chat.screen import PROMPT, Screen
 from teatro.plain_text import paint, printable, wants_colour
@@ -18,7 +19,7 @@ def has_terminal() -> bool:
 
 
 @functools.cache
-def greet(folder: str | None) -> Screen:
+def greet(folder: str | None) -> tuple[Screen, EarlyInput]:
     """Take the terminal and draw the prompt, once. The entry point may do so before it loads anything else."""
     shown, user_home = working_folder(folder), os.path.expanduser("~")
     shown = "~" + shown[len(user_home) :] if f"{shown}/".startswith(f"{user_home}/") else shown
@@ -26,8 +27,9 @@ def greet(folder: str | None) -> Screen:
     atexit.register(screen.release)
     screen.take()
     screen.print(f"{paint('Teatro', 'bold', colour)} {paint(printable(f'{VERSION} · {shown}'), 'dim', colour)}\n")
-    screen.draw(["", paint(PROMPT, "cyan", colour), "", ""], (1, 2))
-    return screen
+    early = EarlyInput(screen, paint(PROMPT, "cyan", colour))
+    atexit.register(early.finish)
+    return screen, early
 
 
 def open_chat(opening: ChatOptions) -> int:
@@ -36,13 +38,14 @@ def open_chat(opening: ChatOptions) -> int:
     require_own_process()
     if not has_terminal():
         raise UsageError('The chat needs a terminal that can move its cursor. For one task, run: teatro "goal"')
-    screen = greet(opening.folder)
+    screen, early = greet(opening.folder)
     try:
         import asyncio
 
         from teatro.chat.app import Chat
 
-        asyncio.run(Chat(screen, opening, wants_colour(sys.stdout)).run())
+        asyncio.run(Chat(screen, opening, wants_colour(sys.stdout)).run(early))
     finally:
+        early.finish()
         screen.release()
     return 0

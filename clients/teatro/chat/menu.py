@@ -13,6 +13,8 @@ from teatro.palette import BOLD, CYAN, DIM
 from teatro.render.rows import Row
 
 SEARCHED_FROM = 8  # options; a shorter list is numbered instead
+UNSEEN_SECONDS = 0.25  # an Enter this soon after a question opened was meant for something else
+DIGIT_SECONDS = 0.4  # the same for a digit, which needs no Enter
 
 
 def matching(options: Sequence[Option], query: str) -> list[Option]:
@@ -62,7 +64,10 @@ class Menu:
 
 
 class Dialog:
-    """With `free`, typed text is the answer. Otherwise it narrows the options, or gives the number of one."""
+    """With `free`, typed text is the answer. Otherwise it narrows the options, or gives the number of one.
+
+    With `takes_digit`, a number needs no Enter.
+    """
 
     def __init__(
         self,
@@ -75,8 +80,10 @@ class Dialog:
         secret: bool = False,
         hint: str = "",
         takes_commands: bool = False,
+        takes_digit: bool = False,
     ) -> None:
         self.title, self.free, self.secret, self.takes_commands = title, free, secret, takes_commands
+        self.takes_digit = takes_digit
         self.editor = Editor(text=text)
         self.menu = Menu(options, current, numbered=free or len(options) < SEARCHED_FROM)
         choosing = "↑↓ or a number" if self.menu.numbered else "Type to search"
@@ -85,6 +92,27 @@ class Dialog:
         self.opened, self.touched = time.monotonic(), False
         self._options, self._query = options, ""
         self._by_number = {str(n): option for n, option in enumerate(options, 1)} if self.menu.numbered else {}
+
+    @property
+    def digit_wait(self) -> float:
+        """Returns the seconds that are left until a digit counts as an answer."""
+        return max(0, self.opened + DIGIT_SECONDS - time.monotonic())
+
+    def press_digit(self, key: str) -> bool:
+        """Returns whether the key is an option's number. One that comes too soon only marks that option."""
+        if not (self.takes_digit and key in self._by_number and self._query in ("", *self._by_number)):
+            return False
+        if self.digit_wait:  # The wait begins again, so that neither a long number nor a held key gets through.
+            self.opened, self.touched = time.monotonic(), False
+            self.editor.set(key)
+            self.narrow()
+        else:
+            self.close(self._by_number[key].value)
+        return True
+
+    def press_enter(self) -> None:
+        if self.touched or time.monotonic() - self.opened > UNSEEN_SECONDS:
+            self.accept()
 
     def narrow(self) -> None:
         query = self.editor.text.strip()

@@ -48,4 +48,6 @@ def _dialog(prompt: e.Prompt, line: str) -> Dialog:
     elif line == _WITH_REASON:
         title = "What should it do instead?"
     hint = ("↑↓ or type, then Enter" if options else "Enter answers") + " · Esc interrupts"
-    return Dialog(title, options, free=True, text=line, hint=hint, takes_commands=True)
+    # The answer to a question may be words that begin with a digit.
+    takes_digit = bool(options) and isinstance(prompt, e.DecisionRequired)
+    return Dialog(title, options, free=True, text=line, hint=hint, takes_commands=True, takes_digit=takes_digit)

@@ -9,6 +9,8 @@ from teatro.render.terminal import ERASE, WRAP_OFF, WRAP_ON, terminal_size
 
 PROMPT = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT} "
 _PASTE_ON, _PASTE_OFF = "\x1b[?2004h", "\x1b[?2004l"
+# These ask for keys such as Shift+Enter to be told apart: by the kitty protocol, and by xterm's modifyOtherKeys.
+_KEYS_ON, _KEYS_OFF = "\x1b[>5u\x1b[>4;1m", "\x1b[<u\x1b[>4m"
 _HIDE_CURSOR, _SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
 _BEGIN_FRAME, _END_FRAME = "\x1b[?2026h", "\x1b[?2026l"
 _OTHER_SCREEN, _OWN_SCREEN = "\x1b[?1049h\x1b[H", "\x1b[?1049l"
@@ -45,14 +47,14 @@ class Screen:
             mode[_LOCAL_FLAGS] &= ~(termios.ECHO | termios.ICANON | termios.IEXTEN | termios.ISIG)
             mode[_CHARACTERS][termios.VMIN], mode[_CHARACTERS][termios.VTIME] = 1, 0
             termios.tcsetattr(0, termios.TCSANOW, mode)
-        self.is_taken = True
-        self.write(_PASTE_ON)
+        was_taken, self.is_taken = self.is_taken, True
+        self.write((_KEYS_OFF if was_taken else "") + _KEYS_ON + _PASTE_ON)
 
     def release(self) -> None:
         """Leave the terminal as it was found, with all finished text."""
         if self.is_taken:
             self.draw([])
-            self.write(_PASTE_OFF + _SHOW_CURSOR)
+            self.write(_KEYS_OFF + _PASTE_OFF + _SHOW_CURSOR)
             self.is_taken = False
             with contextlib.suppress(termios.error):
                 termios.tcsetattr(0, termios.TCSANOW, self._cooked)

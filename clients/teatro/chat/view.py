@@ -50,13 +50,13 @@ class Frame:
             hint = [] if editor.text else clipped([(placeholder, DIM)], self.width - 3)
             self._rows.append(mark + text + painted(hint, self._colour))
 
-    def add_dialog(self, dialog: Dialog) -> None:
+    def add_dialog(self, dialog: Dialog, more_hint: str = "") -> None:
         self.add(*paragraph(dialog.title, BOLD, self.width))
         if dialog.editor.text or not dialog.menu.options or not dialog.menu.numbered:
             self.add_input(dialog.editor, secret=dialog.secret)
         self.add_menu(dialog.menu)
         self.add([])
-        self.add_hint(dialog.hint)
+        self.add_hint(dialog.hint + more_hint)
 
     def draw(self) -> None:
         cut = max(0, len(self._rows) - max(1, self.height - (not self._whole)))

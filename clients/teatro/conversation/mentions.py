@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
-import heapq
+import itertools
 import os
 import shlex
 import subprocess
 
+from teatro.conversation.path_search import PathIndex
 from teatro.services.mentions import located
 
-MAX_FILES = 50_000
+MAX_FILES = 500_000
 MAX_SUGGESTIONS = 50
+MAX_ENTRIES_READ = 2_000  # of one folder, at each key
 _IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
@@ -28,25 +30,25 @@ def dropped_image(pasted: str, folder: str) -> str | None:
     return None
 
 
-async def project_files(folder: str) -> list[str]:
-    """Lists the files that git does not ignore, and none outside a repository."""
+async def project_index(folder: str) -> PathIndex:
+    """Indexes the files that git does not ignore, and none outside a repository."""
     command = ("git", "-c", "core.fsmonitor=", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     try:
         git = await asyncio.create_subprocess_exec(
             *command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
     except FileNotFoundError:
-        return []
-    return (await git.communicate())[0].decode(errors="replace").split("\0")[:-1][:MAX_FILES]
+        return PathIndex.of(())
+    listed = (await git.communicate())[0]
+    return await asyncio.to_thread(lambda: PathIndex.of(listed.decode(errors="replace").split("\0")[:-1][:MAX_FILES]))
 
 
-def suggestions(typed: str, folder: str, files: list[str]) -> list[str]:
-    """Lists the entries that begin with `typed`, then the project's files that hold it anywhere."""
+def entries_from(typed: str, folder: str) -> list[str]:
+    """Lists the entries that begin with `typed`, also those outside the project and those that git ignores."""
     directory, start = os.path.split(typed)
-    near, wanted = [], typed.lower()
+    found = []
     with contextlib.suppress(OSError, ValueError), os.scandir(located(directory, folder)) as entries:
-        for entry in entries:
+        for entry in itertools.islice(entries, MAX_ENTRIES_READ):
             if entry.name.lower().startswith(start.lower()) and (start or not entry.name.startswith(".")):
-                near.append(os.path.join(directory, entry.name) + ("/" if entry.is_dir() else ""))
-    far = heapq.nsmallest(MAX_SUGGESTIONS, (path for path in files if wanted and wanted in path.lower()), key=len)
-    return list(dict.fromkeys([*sorted(near)[:MAX_SUGGESTIONS], *far]))
+                found.append(os.path.join(directory, entry.name) + ("/" if entry.is_dir() else ""))
+    return sorted(found)[:MAX_SUGGESTIONS]

@@ -2,17 +2,20 @@
 
 import codecs
 import os
+import re
 import stat
 from collections.abc import Iterable, Mapping
 
 from teatro_core.messages.model import Image
 from teatro_core.messages.tasks import FIRST, LAST, Attachment
+from teatro_core.messages.tools import MARGIN
 from teatro_core.runtime.errors import NotFoundError, UsageError
 from teatro_core.util.images import as_image
 
 MAX_GOAL_LENGTH = 1_000_000
 MAX_ARGUMENTS_LENGTH = 4_000_000  # as for a model's reply
 MAX_INPUT_SIZE = 100 * 2**20
+MAX_FOLDER_ENTRIES = 1_000
 BINARY_WITHIN = 8_000  # bytes, as git judges it
 TOO_LARGE = f"The input is past the limit of {MAX_INPUT_SIZE >> 20} MB. Leave it in a file, and name that in the goal."
 
@@ -51,16 +54,43 @@ def gather(
 ) -> tuple[tuple[Attachment, ...], tuple[Image, ...]]:
     given = [Attachment(name="", data=piped)] if piped and not piped.isspace() else []
     room = MAX_INPUT_SIZE - len(piped)
-    for path in (os.fspath(each) for each in paths):
-        given.append(
-            Attachment(name=valid_text(path), data=_read(os.path.join(folder, os.path.expanduser(path)), path, room))
-        )
+    ranges: list[tuple[int, int] | None] = [None] * len(given)
+    for name in (os.fspath(each) for each in paths):
+        path, lines = split_range(os.path.join(folder, os.path.expanduser(name)))
+        given.append(Attachment(name=valid_text(name), data=_read(path, name, room)))
+        ranges.append(lines)
         room -= len(given[-1].data)
     if room < 0:
         raise UsageError(TOO_LARGE)
-    images = [as_image(each.name or "The piped input", each.data) for each in given]
-    texts = tuple(_ends_of(_as_text(each)) for each, image in zip(given, images, strict=True) if image is None)
-    return texts, tuple(image for image in images if image)
+    texts, images = [], []
+    for each, lines in zip(given, ranges, strict=True):
+        if image := as_image(each.name or "The piped input", each.data):
+            images.append(image)
+        else:
+            texts.append(_lines_of(_as_text(each), *lines) if lines else _ends_of(_as_text(each)))
+    return tuple(texts), tuple(images)
+
+
+def split_range(path: str) -> tuple[str, tuple[int, int] | None]:
+    """Splits `#L10-20` or `#L10` from a path, unless a file has that very name."""
+    found = re.fullmatch(r"(?s)(.+)#L?(\d{1,9})(?:-L?(\d{1,9}))?", path)
+    if found is None or os.path.lexists(path):
+        return path, None
+    return found[1], (int(found[2]), int(found[3] or found[2]))
+
+
+def _lines_of(given: Attachment, first: int, last: int) -> Attachment:
+    """The lines keep their margins, since a secret such as a private key may begin before them."""
+    data = given.data
+    count = data.count(b"\n") + (data[-1:] not in (b"", b"\n"))
+    if not 1 <= first <= min(last, count):
+        raise UsageError(f"Cannot attach {given.name}: give lines from 1 to {count:,}, the lower number first.")
+    start = len(data) - len(data.split(b"\n", first - 1)[-1])
+    end = len(data) - len(data.split(b"\n", last)[-1]) if last < count else len(data)
+    if end - start > FIRST:
+        raise UsageError(f"Cannot attach {given.name}: those lines are over {FIRST >> 20} MB. Give fewer.")
+    low = max(0, start - MARGIN)
+    return Attachment(name=given.name, data=data[low : end + MARGIN], start=start - low, end=end - low)
 
 
 def _as_text(given: Attachment) -> Attachment:
@@ -81,9 +111,19 @@ def _ends_of(given: Attachment) -> Attachment:
     )
 
 
+def _listing(path: str) -> bytes:
+    with os.scandir(path) as entries:
+        names = sorted(entry.name + ("/" if entry.is_dir() else "") for entry in entries)
+    more = [f"[and {len(names) - MAX_FOLDER_ENTRIES:,} more]"] if len(names) > MAX_FOLDER_ENTRIES else []
+    heading = "This is a folder, which holds:" if names else "This is an empty folder."
+    return "\n".join([heading, *names[:MAX_FOLDER_ENTRIES], *more]).encode(errors="replace")
+
+
 def _read(path: str, name: str, room: int) -> bytes:
     try:
         info = os.stat(path)
+        if stat.S_ISDIR(info.st_mode):
+            return _listing(path)
         if room < 0 or (stat.S_ISREG(info.st_mode) and info.st_size > room):
             raise UsageError(TOO_LARGE)
         with open(path, "rb") as file:

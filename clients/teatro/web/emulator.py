@@ -1,6 +1,7 @@
 """Turns a terminal's output into styled rows, for a client that has no emulator of its own."""
 
 import itertools
+import re
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from pyte import modes
 from teatro_core.messages.base import Message
 
 MAX_SCROLLED = 2000
+_KEY_MODES = rb"\x1b\[[<=>][\d;]*[mu]"  # pyte would take these for text or for styles.
 _ALTERNATE_SCREENS = {47, 1047, 1049}
 _APPLICATION_KEYS, _BRACKETED_PASTE = 1 << 5, 2004 << 5  # pyte shifts private modes
 
@@ -39,7 +41,7 @@ class Emulator(pyte.Screen):
         self._stream = pyte.ByteStream(self)
 
     def feed(self, data: bytes) -> None:
-        for piece in data.replace(b"\x1b", b"\0\x1b").split(b"\0"):
+        for piece in re.sub(_KEY_MODES, b"", data).replace(b"\x1b", b"\0\x1b").split(b"\0"):
             try:
                 self._stream.feed(piece)
             except (TypeError, ValueError, IndexError, UnboundLocalError):

@@ -62,9 +62,9 @@ def test_from_chat_a_form_is_filled_in_behind_the_users_login(user, chrome, site
     with Tmux(user) as tmux:
         terminal = tmux.open("teatro --chat --enable=browser-control update my profile", columns=140)
         terminal.await_text(f"works on {site.origin} in your browser")
-        choose(terminal, "Allow?", "2")
+        choose(terminal, "Allow?", "s")
         terminal.await_text(f"uses the secret club on {site.origin}")
-        choose(terminal, "Allow?", "1")
+        choose(terminal, "Allow?", "y")
         terminal.await_text("The profile is saved.")
     assert site.posts == [{"name": "Ada", "country": "Chile", "password": PASSWORD, "cookie": COOKIE}]
     assert not any(PASSWORD.encode() in request.body for request in user.model.requests)

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import shutil
 
 import pytest
@@ -18,5 +19,7 @@ def test_a_shell_line_has_the_users_aliases_and_survives_a_broken_rc_file(
     monkeypatch.setenv("SHELL", shutil.which(shell))
     programs._definitions_of.cache_clear()
     shown = []
-    asyncio.run(programs.run_shell("{ one; two; } 2>/dev/null; echo ran", str(tmp_path), shown.extend))
+    asyncio.run(
+        programs.run_shell("{ one; two; } 2>/dev/null; echo ran", str(tmp_path), shown.extend, contextlib.nullcontext)
+    )
     assert shown == [*expected, "ran"]

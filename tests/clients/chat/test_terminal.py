@@ -25,9 +25,11 @@ def test_approvals_show_what_they_allow_and_take_yes_no_and_always(chat, stage, 
     model.play(*writes, call("message", type="ask", text="Which?", options=["red", "blue"]), several, "All done.")
     terminal = chat("teatro chat write them")
     terminal.await_text("+in a.txt")
-    choose(terminal, "Allow?", "1")
+    terminal.await_text("A number answers")
+    terminal.press("1")
     terminal.await_text("+in b.txt")
-    choose(terminal, "Allow?", "4")
+    terminal.await_text("A number answers")
+    terminal.send("4")  # The Enter, typed from habit, must not answer what follows.
     choose(terminal, "instead?", "skip that one")
     terminal.await_text("+in c.txt")
     terminal.await_text("Allow?")

@@ -62,7 +62,7 @@ def main() -> None:
         _run_elsewhere(arguments)
     # The chat would only be handed back, so it does not wait for the supervisor.
     chats = arguments[:1] in _OPENS_CHAT and os.isatty(0) and os.isatty(1)
-    if chats and not arguments:
+    if chats and len(arguments) < 2:
         from teatro.chat import launch
 
         if launch.has_terminal():
