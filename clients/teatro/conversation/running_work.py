@@ -52,8 +52,9 @@ class RunningWork:
     def add(self, event: e.Event) -> None:
         match event:
             case e.CommandOutput():
-                if log := self.job_outputs.get(event.job) if event.job else self.commands.get(event.call_id):
-                    log.add(event)
+                for log in (self.job_outputs.get(event.job), self.commands.get(event.call_id)):
+                    if log:
+                        log.add(event)
             case e.ToolStarted():
                 self._calls[event.call_id] = event
                 if "shell" in event.traits or "runs_project" in event.traits:

@@ -160,7 +160,7 @@ class Transcript:
                 yield self._announce(event, state="running", started=event, is_internal=event.errand)
             case e.SubagentStarted() if event.call_id in self.calls and event.session.isdigit():  # it is stored
                 yield self._change(event.call_id, state="delegated", subagent_session=event.session)
-            case e.CommandOutput(job=0) if event.call_id in self.calls:
+            case e.CommandOutput() if event.call_id in self.calls:
                 log = self._outputs.setdefault(event.call_id, OutputLog(LATEST_LINES))
                 log.add(event)
                 yield LatestLines(event.call_id, tuple(log.latest(LATEST_LINES)))

@@ -3,6 +3,7 @@
 import pytest
 
 from teatro.quality import preflight
+from teatro_core.messages.events import CommandOutput, JobEnded
 from teatro_lib.sandbox_support import available_mechanism
 from tests.support.model import bash
 from tests.support.repository import write
@@ -32,6 +33,19 @@ def test_the_checks_of_a_session_run_in_its_copy(stage, model):
         there, here = (preflight(client, {"yolo": True, "beside": beside}) for beside in (session.id, None))
     assert [(check.label, check.ending) for check in there.checks] == [("`make test` in part", "passed")]
     assert [check.ending for check in here.checks] == ["failed"]
+
+
+def test_a_command_on_a_worker_shows_live_and_is_stopped_as_a_job(stage, model):
+    model.play(bash("echo started; sleep 600"), "Done.")
+    with stage.client() as client:
+        session = client.start("serve", on="pair", yolo=True)
+        events = session.events(forever=True)
+        assert next(event for event in events if isinstance(event, CommandOutput)).text == "started\n"
+        session.move_to_background()
+        session.result()
+        assert [job.command for job in session.jobs] == ["echo started; sleep 600"]
+        session.stop_job(1)
+        assert next(event for event in events if isinstance(event, JobEnded)).job.is_stopped
 
 
 def test_no_worker_can_take_the_label_that_means_none(stage, fleet):

@@ -59,6 +59,31 @@ def test_output_is_live_redacted_and_unjournaled_and_goes_on_in_the_background(s
         assert '"tool_result"' in journal and '"command_output"' not in journal and token[:15] not in journal
 
 
+def test_a_job_shows_in_the_call_that_waits_for_it_and_a_check_in_its_own(stage, model):
+    os.mkfifo(step := stage.project / "step")
+    (stage.project / "Makefile").write_text("test:\n\t@echo checking; cat step\n")
+    model.play(
+        call("bash", command="while cat step; do printf 'one\\nhalf '; done", background=True),
+        call("bash", command="", job=1, action="wait"),
+        call("write_file", path="a.c", content="int a;\n"),
+        "Done.",
+    )
+    with stage.client() as client:
+        session = client.start("go", yolo=True)
+        events = session.events(forever=True)
+        waiting = until(events, e.ToolStarted, lambda started: started.summary == "job 1: wait")[-1]
+        piece = None
+        while not (piece and piece.call_id):  # The call reaches the executor a moment after its event.
+            step.write_text("")
+            piece = until(events, e.CommandOutput)[-1]
+        assert (piece.call_id, piece.job) == (waiting.call_id, 1)
+        session.move_to_background()
+        assert "one\n[Job 1 is running]\n[The user sent it" in until(events, e.ToolResult)[-1].content
+        until(events, e.CommandOutput, lambda piece: piece.text == "checking\n" and piece.call_id.startswith("errand"))
+        session.cancel()
+        assert until(events, e.JobEnded)[-1].job.is_stopped
+
+
 def test_a_job_is_stopped_and_goes_with_its_executor(stage, model):
     start = ("bash", {"command": "sleep 600", "background": True})
     model.play(Reply(calls=[start, start]), "Started.")

@@ -274,8 +274,11 @@ class Commands:
         elif arguments.action is None and arguments.command.strip():
             raise ToolError("Nothing ran. Give the action input to send this text to the job, or omit job to run it.")
         elif arguments.action == "wait":
-            workspace.may_release = True
-            await self._wait_in_ticks(job.shell, seconds, workspace)
+            workspace.may_release, job.stream.awaited_by = True, workspace.call_key
+            try:
+                await self._wait_in_ticks(job.shell, seconds, workspace)
+            finally:
+                job.stream.awaited_by = ""
             if workspace.is_released and job.shell.status is None:
                 return Output(text=with_notes(self._news(job, workspace).text, [RELEASED]), error=True)
         elif arguments.action == "kill":
@@ -293,7 +296,9 @@ class Commands:
             notes = [f"Job {job.number} is running"]
             last = output.read(max(job.shown, end - 4096), end)
             word = b"" if last[-1:].isspace() else b"".join(last.split()[-1:])
-            if len(word) >= 8:  # it may be the first half of a secret, which the redactor would not know
+            if workspace.is_released:  # The user's key can come in the middle of any line.
+                end -= len(last.rpartition(b"\n")[2])
+            elif len(word) >= 8:  # it may be the first half of a secret, which the redactor would not know
                 end -= len(word)
                 notes.append(f"{len(word)} bytes of an unfinished word follow")
         else:

@@ -24,7 +24,7 @@ class Job(Struct, kw_only=True):
     session: str
     task: str
     call: str
-    began: float
+    stream: LiveStream
     shown: int = 0
     end_is_known: bool = False
     stopped_by: str = ""
@@ -55,6 +55,7 @@ class Jobs:
     def add(self, shell: Shell, command: str, workspace: Workspace, stream: LiveStream) -> Job:
         numbers = workspace.state(JobNumbers)
         stream.job = numbers.last = numbers.last + 1
+        stream.awaited_by = ""
         job = Job(
             number=stream.job,
             shell=shell,
@@ -63,11 +64,11 @@ class Jobs:
             session=workspace.session,
             task=workspace.task,
             call=workspace.call_key,
-            began=stream.began,
+            stream=stream,
         )
         self._by_session.setdefault(job.session, {})[job.number] = job
         self._report(job.session)
-        follower = asyncio.create_task(self._follow(job, stream))
+        follower = asyncio.create_task(self._follow(job))
         self._followers.add(follower)
         follower.add_done_callback(self._followers.discard)
         return job
@@ -96,7 +97,7 @@ class Jobs:
         for session in self._by_session:
             self._report(session)
 
-    async def _follow(self, job: Job, stream: LiveStream) -> None:
+    async def _follow(self, job: Job) -> None:
         while job.shell.status is None:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(JOB_TICK_SECONDS):
@@ -104,8 +105,8 @@ class Jobs:
             if self.of(job.session).get(job.number) is not job:
                 return
             if job.shell.status is None:
-                stream.tick()
-        stream.finish()
+                job.stream.tick()
+        job.stream.finish()
         self._report(job.session)
 
     def _report(self, session: str) -> None:
@@ -113,7 +114,7 @@ class Jobs:
             HostedJob(
                 number=job.number,
                 call=job.call,
-                began=job.began,
+                began=job.stream.began,
                 exit_code=job.shell.status,
                 is_stopped=bool(job.stopped_by),
                 is_reported=job.end_is_known,

@@ -31,6 +31,7 @@ class LiveStream:
 
     def __init__(self, shell: Shell, command: str, workspace: Workspace, send: Send) -> None:
         self.job, self.began = 0, time.time()
+        self.awaited_by = workspace.call_key  # It is empty while no call waits for a job.
         self._shell, self._send = shell, send
         self._session, self._call, self._name = workspace.session, workspace.call_key, os.urandom(4).hex()
         self._dotenv_files = workspace.dotenv_files and workspace.dotenv_files.copy()
@@ -66,11 +67,12 @@ class LiveStream:
             end = cut_before(output, start + MAX_PIECE, start)
         if start >= end:
             return
-        call_id = self._call.partition(":")[2]
         raw = RawOutput(
             session=self._session,
             call=self._call,
-            piece=CommandOutput(call_id=call_id, job=self.job, stream=self._name, start=start, end=end),
+            piece=CommandOutput(
+                call_id=self.awaited_by.partition(":")[2], job=self.job, stream=self._name, start=start, end=end
+            ),
             lines=excerpt(output, start, end),
             known_secrets=self._dotenv_files.changes(self._named) if self._dotenv_files else (),
             is_first=not self._sent,

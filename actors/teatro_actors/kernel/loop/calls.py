@@ -191,6 +191,8 @@ def summarise(spec: ToolSpec, call: ToolCall, intent: Intent | None = None, proj
     if intent and intent.sites:
         return f"{' and '.join(intent.sites)} {call.arguments}"
     arguments = _decode_object(call.arguments)
+    if "shell" in spec.traits and arguments.get("job") and not any(map(arguments.get, spec.commands)):
+        return f"job {arguments['job']}: {arguments.get('action') or 'output'}"
     named = [arguments.get(name) for name in (*spec.commands, *spec.urls, *spec.paths)]
     if spec.effect == "read" or "subagent" in spec.traits:
         named[:0] = arguments.get("pattern"), arguments.get("query")

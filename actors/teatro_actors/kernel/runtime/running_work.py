@@ -76,7 +76,11 @@ class RunningWork:
         self._drop_finished_tails(task)
         listed = [e.Jobs(jobs=tuple(job.shown for job in self._jobs.values()))] if self._jobs else []
         numbers = {job.hosted.call: number for number, job in self._jobs.items()}
-        pieces = (replace(piece, job=numbers.get(call, 0)) for call, tail in self._tails.items() for piece in tail)
+        pieces = (
+            replace(piece, call_id="", job=numbers[call]) if call in numbers else piece
+            for call, tail in self._tails.items()
+            for piece in tail
+        )
         return [*listed, *pieces]
 
     def wake_up(self) -> e.WorkOffered | None:
