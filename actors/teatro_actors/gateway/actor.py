@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from teatro_actors.gateway.call import Call, SharedState
 from teatro_actors.gateway.history import History, updated_history
+from teatro_actors.gateway.rate_limit import RateLimits
 from teatro_actors.gateway.thread_pool import ThreadPool
 from teatro_core.messages.base import Role
 from teatro_core.messages.model import AskModel, HistoryNeeded, ModelReplied
@@ -31,12 +32,14 @@ class Gateway(Actor):
         self._sessions: dict[str, Session] = {}
         self._shared = SharedState(self.post)
         self._threads = ThreadPool()
+        self._limits = RateLimits()
 
     def handle(self, sender: str, message: Any) -> None:
         match message:
             case AskModel():
                 self._ask(message)
             case EndTask():
+                self._limits.keep_only(lambda task: task != message.task)
                 session = self._sessions.get(message.session)
                 if session and session.call and session.call.task == message.task:
                     session.call.cancel()
@@ -45,6 +48,7 @@ class Gateway(Actor):
                 if session and session.call:
                     session.call.cancel()
             case LiveTasks():
+                self._limits.keep_only(lambda task: task in message.tasks)
                 for name, session in list(self._sessions.items()):
                     if name not in message.sessions:
                         self.handle(sender, CloseSession(name))
@@ -68,5 +72,5 @@ class Gateway(Actor):
             self.send("kernel", ModelReplied(session=ask.session, request=ask.request, text="", broke_off=True))
             return
         session.requests.append(ask.request)
-        session.history, session.call = history, Call(self._shared, ask, history)
+        session.history, session.call = history, Call(self._shared, ask, history, self._limits.join(ask))
         self._threads.run(session.call.run)

@@ -15,6 +15,7 @@ from teatro_actors.gateway.failures import Failure, http_failure, network_failur
 from teatro_actors.gateway.history import History, Transcript, origin
 from teatro_actors.gateway.output_limit import more_would_help, raised_limit, usual_limit
 from teatro_actors.gateway.protocols.base import Body, Reader
+from teatro_actors.gateway.rate_limit import RateLimit
 from teatro_actors.gateway.reply import Reply, priced, replay_of
 from teatro_actors.gateway.request_fallbacks import (
     ProviderQuirks,
@@ -71,7 +72,7 @@ class _ToolsIgnored(Exception):
 class Call:
     """Runs one request. Its own thread calls `run`, and the actor's thread calls `repeat` and `cancel`."""
 
-    def __init__(self, shared: SharedState, ask: AskModel, history: History) -> None:
+    def __init__(self, shared: SharedState, ask: AskModel, history: History, rate_limit: RateLimit) -> None:
         self.task = ask.task
         self.request = ask.request
         self._session = ask.session
@@ -79,6 +80,8 @@ class Call:
         self._credentials = ask.credentials or Credentials()
         self._shared = shared
         self._history = history
+        self._rate_limit, self._began = rate_limit, rate_limit.clock()
+        self._shares_limit = False
         self._count = len(history.entries)
         self._tokens, self._compact_before = ask.tokens, ask.compact_before
         self._quirks = shared.quirks[origin(ask.model)]
@@ -108,6 +111,7 @@ class Call:
                 self._cancelled.set()
                 if self._connection:
                     self._connection.abort()
+        self._rate_limit.wake()
 
     def run(self) -> None:
         try:
@@ -132,7 +136,11 @@ class Call:
         history = self._history
         first = plan = self._first_plan()
         retries, waited = 0, 0.0
+        if seconds := self._rate_limit.closed_for():
+            self._notify(f"{self._model.base_url} is limiting the rate, so all its tasks wait for {seconds:.1f} s.")
         while True:
+            self._shares_limit |= len(self._rate_limit.tasks) > 1
+            self._rate_limit.take_turn(self._cancelled)
             with history.lock:
                 if self._cancelled.is_set():
                     raise _Cancelled
@@ -150,10 +158,11 @@ class Call:
                 if changed := fallback_for(failure, plan, transcript, history, self._count):
                     plan = changed
                     self._notify(plan.notice)
-                else:
+                elif not self._waits_with_others(failure):
                     retries += 1
                     waited += self._wait_to_retry(failure, retries, waited)
             else:
+                self._rate_limit.note_reply()
                 limit = self._raised_limit(plan)
                 needs_more = bool(limit and more_would_help(replied, plan.model.max_tokens, limit))
                 if limit and needs_more and not replied.calls:  # A reply with calls stands, since they may have run.
@@ -200,6 +209,23 @@ class Call:
         else:
             transcript = history.transcript(self._session, plan.model, plan.omissions)
         return transcript, transcript.body(history.entries, plan.compact_before or self._count)
+
+    def _waits_with_others(self, failure: Failure) -> bool:
+        """Other tasks may have used the limit up, so such a refusal costs this request none of its retries."""
+        limit = self._rate_limit
+        self._shares_limit |= len(limit.tasks) > 1
+        if not (failure.is_rate_limit and failure.retry and self._shares_limit and self._model.retries):
+            return False
+        if (failure.wait or 0) > MAX_WAIT_SECONDS:
+            return False
+        if not (self._model.patience or limit.is_worth_waiting(self._began)):
+            raise failure
+        if self._model.patience and limit.clock() - self._began > self._model.patience:
+            raise failure
+        limit.note_refusal(failure.wait)
+        cause = failure.cause(self._model, self._credentials)
+        self._notify(f"{cause} All its tasks wait for {limit.closed_for():.1f} s, and then go on in turn.")
+        return True
 
     def _wait_to_retry(self, failure: Failure, retry: int, waited: float) -> float:
         """Waits before the next attempt and returns the seconds, or raises `failure` if none is allowed."""

@@ -53,6 +53,7 @@ class Failure(Exception):
         self.body = ""
         self.wait: float | None = None
         self.unreachable = False
+        self.is_rate_limit = False
 
     def mentions(self, pattern: str) -> bool:
         return re.search(pattern, self.body, re.IGNORECASE | re.DOTALL) is not None
@@ -107,6 +108,7 @@ def http_failure(status: int, body: str, headers: Mapping[str, str]) -> Failure:
         failure.advice = "Compact the session, raise the account's limit, or choose another model with -m."
     elif status in (402, 429) or (status in (400, 413) and failure.mentions(_THROTTLED)):
         failure.kind, failure.summary, failure.retry = "outage", "is limiting the rate", True
+        failure.is_rate_limit = True
     elif status in (401, 403) or (status == 400 and failure.mentions(_BAD_KEY)):
         failure.kind, failure.summary = "configuration", "refused access"
     elif status == 413 or failure.mentions(_OVERFLOW):

@@ -95,7 +95,7 @@ class Conversation:
 
     def __init__(self, gateway, provider, protocol="openai", tools=(BASH,), credentials=None, **model):
         self.gateway, self.provider = gateway, provider
-        self.session = f"session-{next(_numbers)}"
+        self.session, self.task = f"session-{next(_numbers)}", "task"
         # The gateway remembers what it learns of an address, and a port may come round again.
         usual = {"name": NAMES.get(protocol, "m"), "base_url": f"{provider.url}/{self.session}"}
         self.model = Model(provider="test", protocol=protocol, **usual | model)
@@ -114,7 +114,7 @@ class Conversation:
         request = f"request-{next(_numbers)}"
         self.last = AskModel(
             session=self.session,
-            task="task",
+            task=self.task,
             request=request,
             model=self.model,
             epoch=self.epoch,
