@@ -57,6 +57,7 @@ SETTINGS = [
     slash("/yolo on", "run unasked"),
     slash("/permissions off", "run unasked"),
     slash("/jobs", "has no jobs"),
+    slash("/stop", "Nothing is running"),
     slash("/agents", "The model can call"),
     slash("/thinking off", "is hidden"),
 ]

@@ -284,8 +284,8 @@ def test_enter_runs_no_command_by_its_description_and_none_that_acts_by_a_part_o
         terminal.await_text(listed)
         terminal.press("Enter")
 
-    enter("/stop", "▸ /yolo")
-    assert "unasked" not in terminal.await_that(lambda text: "no command /stop" in text or "unasked" in text)
+    enter("/doing", "▸ /yolo")
+    assert "unasked" not in terminal.await_that(lambda text: "no command /doing" in text or "unasked" in text)
     terminal.press("C-u")
     enter("/yo", "▸ /yolo")
     terminal.await_text("/yolo [on|off]")

@@ -67,6 +67,22 @@ def test_leaving_says_what_it_would_stop(chat, stage, model, gate):
     eventually(lambda: not processes_with(marker))
 
 
+def test_stop_ends_the_task_and_the_jobs_of_earlier_ones(chat, model):
+    marker = f"601.{os.getpid()}"
+    model.play(call("bash", command=f"sleep {marker}", background=True), "Started.")
+    terminal = chat("teatro chat --yolo go")
+    terminal.await_that(lambda text: "Started." in text and IDLE in text)
+    model.play(bash(f"sleep {marker}1"))
+    terminal.send("go on")
+    eventually(lambda: processes_with(f"{marker}1"))
+    terminal.send("/stop")
+    terminal.await_that(lambda text: "Job 1 was stopped" in text and IDLE in terminal.screen)
+    eventually(lambda: not processes_with(marker))
+    terminal.send("/stop")
+    terminal.await_text("Nothing is running.")
+    assert len(model.requests) == 1
+
+
 def test_the_command_shows_the_latest_lines_on_a_terminal_and_erases_them(tmux, stage, model):
     os.mkfifo(stage.project / "step")
     model.play(bash("seq -f 'unit %g' 60; cat step"), "Built.")

@@ -1,5 +1,6 @@
 """Jobs and subagents: seeing what runs, and stopping it."""
 
+import contextlib
 import time
 
 from teatro.conversation.conversation import Conversation
@@ -41,6 +42,19 @@ async def jobs(conversation: Conversation, text: str) -> None:
             conversation.frontend.say("\n".join([_row(job), *(lines or ["It has printed no line."])]))
         case _:
             raise UsageError(f"Use it like this: /jobs {USAGE}")
+
+
+@command("stop")
+async def stop(conversation: Conversation, _: str) -> None:
+    """Interrupt the task, and end all jobs"""
+    running = conversation.state.work.running_jobs
+    if not (conversation.session and (conversation.busy or running)):
+        return conversation.frontend.say("Nothing is running.", "quiet")
+    await conversation.interrupt()
+    for job in running:
+        with contextlib.suppress(NotFoundError):  # The interrupted task takes its own jobs with it.
+            await conversation.session.stop_job(job.number)
+    return None
 
 
 @command("agents")
