@@ -33,6 +33,7 @@ UNTIMED = {
     "/worktree": "does what `--worktree` does, which is timed",
     "/add-dir": "only reads the settings again, as `/mode` does",
     "/effort": "only reads the settings again, as `/mode` does",
+    "/vim": "does what `config set` does, which is timed",
     "/plan": "does what `/mode plan` does",
     "/resume": "does what `/sessions` does, which is timed",
     "/export": "does what `sessions export` does, which is timed",

@@ -56,7 +56,7 @@ def test_a_hook_runs_once_before_each_compaction_and_its_words_outlast_it():
     for _ in range(4):
         loop.call()
     loop.reply("Done.")
-    loop.begin(direct=COMPACT, hooks=hooked("beforeCompaction"))
+    loop.begin("{}", direct=COMPACT, hooks=hooked("beforeCompaction"))
     assert answer_hook(loop)["case"] == "manual"
     loop.reply("A summary.")
     assert (len(loop.of_type(e.HistoryCompacted)), loop.state.task) == (2, None)
