@@ -3,6 +3,8 @@
 Restrictions ignore letter case, because some file systems do.
 """
 
+import os
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +21,7 @@ CREDENTIAL_STORES = (
     *(".config/google-chrome", ".config/chromium", ".local/share/keyrings", ".cache/huggingface/token"),
     *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".terraform.d/credentials.tfrc.json"),
     *(".claude/.credentials.json", ".codex/auth.json", ".codex/.credentials.json"),
+    *(".claude.json", ".claude.json.backup", ".claude/backups"),  # A sign-in with an API key is kept here.
     *("Library/Keychains", "Library/Cookies", "Library/Application Support/Google/Chrome"),
     "Library/Application Support/Firefox",
 )
@@ -26,12 +29,11 @@ CREDENTIAL_VARIABLES = (
     *("AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG", "GNUPGHOME", "DOCKER_CONFIG"),
     *("GH_CONFIG_DIR", "NETRC"),
 )
-# Each of these variables names a folder, in which the file is a credential store.
-MOVED_STORES = (
-    ("CLAUDE_CONFIG_DIR", ".credentials.json"),
-    ("CODEX_HOME", "auth.json"),
-    ("CODEX_HOME", ".credentials.json"),
-)
+# Each of these variables names a folder, in which these are credential stores.
+MOVED_STORES = {
+    "CLAUDE_CONFIG_DIR": (".credentials.json", ".claude.json", ".claude.json.backup", "backups"),
+    "CODEX_HOME": ("auth.json", ".credentials.json"),
+}
 # These also name registries, which installs need, so the sandbox hides one only if it holds one of the words.
 MIXED_STORES = {".npmrc": ("_auth", "_password"), ".yarnrc.yml": ("npmAuth",), ".m2/settings.xml": ("<password>",)}
 PROJECT_KEYS = "/.teatro/keys.json"
@@ -41,6 +43,16 @@ OTHER_AGENTS_CONTROLS = (
     *("/.claude", "/.claude/settings.json", "/.claude/settings.local.json", "/.claude.json", "/.cursor/mcp.json"),
     *("/.codex", "/.codex/config.toml", "/.codex/hooks.json", "/.codex/rules"),
 )
+
+
+def named_stores(environment: Mapping[str, str], folder: str) -> list[str]:
+    """Lists the credential stores that variables name, for the gate and the sandbox. A task works in `folder`."""
+    lists = (environment.get(name, "").split(":") for name in CREDENTIAL_VARIABLES)
+    stores = [path for paths in lists for path in paths if path.startswith("/")]
+    for name, files in MOVED_STORES.items():
+        if moved := environment.get(name):
+            stores += [os.path.join(folder, moved, file) for file in files]
+    return stores
 
 
 def is_hidden(path: str, options: TaskOptions) -> bool:

@@ -12,7 +12,7 @@ from teatro_core.runtime.errors import UsageError
 from teatro_core.util.values import check_rules
 from teatro_lib.git import git_config
 from teatro_lib.other_agents.homes import agent_homes
-from teatro_lib.policy.paths import CREDENTIAL_STORES, CREDENTIAL_VARIABLES, MOVED_STORES
+from teatro_lib.policy.paths import CREDENTIAL_STORES, named_stores
 from teatro_lib.policy.patterns import REGEX_MARK, PatternError, check_pattern
 from teatro_lib.policy.repository import git_program
 from teatro_lib.settings.fields import ALWAYS, Key, Path, Section, flatten
@@ -206,12 +206,11 @@ def _hook_folders(project: str) -> tuple[str, ...]:
 
 def _private_paths(loaded: Loaded, home: str) -> tuple[str, ...]:
     """Lists Teatro's home, the credential files that variables name, and where linked stores really are."""
-    named = [path for name in CREDENTIAL_VARIABLES for path in loaded.environment.get(name, "").split(":")]
-    named += [f"{folder}/{file}" for name, file in MOVED_STORES if (folder := loaded.environment.get(name))]
-    try:
-        with os.scandir(home) as entries:
-            links = {entry.name for entry in entries if entry.is_symlink()}
-    except OSError:
-        links = set()
-    named += [f"{home}/{store}" for store in CREDENTIAL_STORES if store.partition("/")[0] in links]
-    return (loaded.home.path, *(os.path.realpath(path) for path in named if path.startswith("/")))
+    named = named_stores(loaded.environment, loaded.folder)
+    for store in CREDENTIAL_STORES:
+        path = f"{home}/{store}"
+        if os.path.islink(f"{home}/{store.partition('/')[0]}") or (
+            os.path.lexists(path) and os.path.realpath(path) != path
+        ):
+            named.append(path)
+    return (loaded.home.path, *map(os.path.realpath, named))

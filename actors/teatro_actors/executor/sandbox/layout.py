@@ -15,7 +15,7 @@ from teatro_core.messages.tasks import TaskOptions
 from teatro_core.runtime.home import Home
 from teatro_core.util.project import is_within
 from teatro_lib.git.git_config import read_text
-from teatro_lib.policy.paths import CREDENTIAL_STORES, CREDENTIAL_VARIABLES, MIXED_STORES, is_writable
+from teatro_lib.policy.paths import CREDENTIAL_STORES, MIXED_STORES, is_writable, named_stores
 
 Access = Literal["write", "read", "hidden"]
 Rules = dict[str, Access]
@@ -118,7 +118,8 @@ def plan(home: Home, options: TaskOptions, environment: dict[bytes, bytes], cont
         if access_to(path, rules) == "write":
             rules.setdefault(path, "read")
 
-    stores = [home.path, home.sockets, "/run/secrets", *_credential_stores(user), *named(*CREDENTIAL_VARIABLES)]
+    stores = [home.path, home.sockets, "/run/secrets", *_credential_stores(user)]
+    stores += named_stores({os.fsdecode(key): os.fsdecode(value) for key, value in environment.items()}, options.folder)
     rules |= {real: "hidden" for real in map(real_path, stores) if real not in (project, user, os.devnull)}
     for folder in options.skill_folders:
         is_users_choice = any(is_within(folder, hidden) for hidden in options.sandbox.hidden)
