@@ -33,6 +33,8 @@ SOURCES = {
     "A list of Claude Code's": f"{LIB}.other_agents.claude_settings MAX_RULES "
     f"{LIB}.other_agents.claude_rules MAX_RULE_LENGTH",
     "Hooks in one": f"{LIB}.other_agents.claude_hooks MAX_HOOKS MAX_SECONDS",
+    "A subagent's `hooks`": f"{LIB}.other_agents.subagent_hooks MAX_LENGTH",
+    "A skill's `allowed": f"{LIB}.other_agents.allowed_tools MAX_ITEMS",
     "A skill, role": f"{LIB}.skills.document MAX_DOCUMENT_SIZE",
     "A skill's supporting": f"{EXECUTOR}.skills MAX_SUPPORTING_FILE_SIZE",
     "A skill to install": "teatro.services.skills.sources MAX_SKILL_SIZE MAX_FILES",

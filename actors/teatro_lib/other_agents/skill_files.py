@@ -11,6 +11,7 @@ from teatro_core.messages.tasks import TaskOptions
 from teatro_core.runtime.home import Home
 from teatro_core.util.files import folder_entries
 from teatro_core.util.project import folders_down, is_within
+from teatro_lib.other_agents.homes import agent_homes
 from teatro_lib.skills.library import find_skills
 from teatro_lib.skills.places import MAIN_FILE, MAX_ENTRIES, Entry, Origin, checked_entry
 
@@ -22,20 +23,26 @@ MAX_FOLDERS = 2000
 
 
 class Places(Struct, frozen=True):
-    """A task works in `folder`, which lies in `project`. `user` is the real path of the user's home folder."""
+    """A task works in `folder`, which lies in `project`. `user` is the real path of the user's home folder.
+
+    `agent_homes` are Claude Code's and Codex's own folders.
+    """
 
     home: Home
     project: str
     folder: str
     user: str
+    agent_homes: tuple[str, str]
 
 
 def places_of(home: Home, options: TaskOptions) -> Places:
-    return Places(home, options.project, options.folder, options.policy.home)
+    policy = options.policy
+    return Places(home, options.project, options.folder, policy.home, (policy.claude_home, policy.codex_home))
 
 
 def places_in(home: Home, project: str, folder: str, environment: Mapping[str, str]) -> Places:
-    return Places(home, project, folder, os.path.realpath(environment.get("HOME") or os.path.expanduser("~")))
+    user = os.path.realpath(environment.get("HOME") or os.path.expanduser("~"))
+    return Places(home, project, folder, user, agent_homes(user, environment))
 
 
 def all_skills(places: Places) -> dict[str, Entry]:
@@ -61,9 +68,10 @@ def first_by_name(found: list[Entry]) -> dict[str, Entry]:
 def entries(places: Places, kind: Kind) -> list[Entry]:
     """Lists the entries by rank. As in Claude Code, the user's come before the project's, except for subagents."""
     tops = [top for top in reversed(folders_down(places.project, places.folder)) if top != places.user]
-    of_user = (*FOLDERS, ".codex") if kind == "skills" else FOLDERS
+    claude, codex = places.agent_homes
+    of_user = (places.user and f"{places.user}/.agents", claude, codex if kind == "skills" else "")
     projects: list[tuple[str, Origin]] = [(f"{top}/{name}/{kind}", "project") for top in tops for name in FOLDERS]
-    users: list[tuple[str, Origin]] = [(f"{places.user}/{name}/{kind}", "home") for name in of_user if places.user]
+    users: list[tuple[str, Origin]] = [(f"{folder}/{kind}", "home") for folder in of_user if folder]
     ranked = projects + users if kind == "agents" else users + projects
     found = [entry for folder, origin in ranked for entry in entries_at(folder, kind, origin, places.project)]
     if os.path.isdir(places.home.file("plugins")):

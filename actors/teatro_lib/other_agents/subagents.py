@@ -1,6 +1,7 @@
 """Reads custom subagents. Teatro's own have Claude Code's format, and may name the tools of either."""
 
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from teatro_core.messages.subagents import Subagent
 from teatro_core.runtime.errors import UsageError
 from teatro_lib.other_agents.reading import Skipped
 from teatro_lib.other_agents.skill_files import Places, entries, entries_at
-from teatro_lib.other_agents.tool_names import MCP, SUBAGENT, own_tools, split_rule, subagent_tool
+from teatro_lib.other_agents.tool_names import MAX_NAME_LENGTH, MCP, SUBAGENT, own_tools, split_rule, subagent_tool
 from teatro_lib.skills.document import Document
 from teatro_lib.skills.places import Entry, user_folders
 
@@ -17,7 +18,7 @@ MAX_SUBAGENTS = 100
 MAX_DESCRIPTION_LENGTH = 300
 KNOWN_KEYS = (
     *("name", "description", "tools", "disallowedtools", "model", "permissionmode", "maxturns", "skills"),
-    *("background", "isolation", "color"),
+    *("background", "isolation", "color", "hooks"),
 )
 
 
@@ -37,23 +38,25 @@ def subagent_files(places: Places) -> list[SubagentFile]:
         for origin, folder in user_folders(places.home, places.project, "agents").items()
         for entry in entries_at(folder, "agents", origin, places.project)
     ]
-    files, owners = [], dict[str, str]()
+    files, owners, named = [], dict[str, str](), dict[str, str]()
     for entry in [*own, *entries(places, "agents")]:
         try:
-            file = _read(entry)
+            file = _read(entry, owners)
             assert file.subagent
-            if owner := owners.get(file.subagent.tool):
+            if owner := owners.get(file.subagent.tool) or named.get(file.subagent.name):
                 raise UsageError(f"{owner} has the same name, and ranks higher.")
             if len(owners) == MAX_SUBAGENTS:
                 raise UsageError(f"There are more than {MAX_SUBAGENTS} subagents. Remove some.")
             owners[file.subagent.tool] = entry.location
+            if file.subagent.name:
+                named[file.subagent.name] = entry.location
         except UsageError as error:
             file = SubagentFile(entry, Document({}, ""), None, (Skipped(entry.name, str(error)),))
         files.append(file)
     return files
 
 
-def _read(entry: Entry) -> SubagentFile:
+def _read(entry: Entry, taken: Container[str]) -> SubagentFile:
     document = entry.read()
     if entry.foreign and not document.field("description"):
         raise UsageError("It has no description in its front matter, so it is no subagent.")
@@ -64,9 +67,19 @@ def _read(entry: Entry) -> SubagentFile:
     if mode not in ("", "default", "plan", "dontAsk"):
         skipped.append(Skipped(f"permissionMode: {mode}", "A subagent has no more rights than its parent."))
     listed = document.items("tools")
+    name, tool, description = document.field("name")[:MAX_NAME_LENGTH], subagent_tool(entry.name), document.description
+    if name and entry.origin == "plugin":
+        name = f"{entry.name.partition(':')[0]}:{name}"
+    if name and (tool in taken or tool == SUBAGENT):  # Files in two folders may differ only by their `name`.
+        tool = subagent_tool(name)
+    if tool == SUBAGENT:
+        raise UsageError("Its name has no ASCII letter or digit, so it cannot name a tool. Rename it.")
+    if name and subagent_tool(name) != tool:  # Instructions call it by that name.
+        description = f"({name}) {description}"
     subagent = Subagent(
-        tool=_tool_name(entry, document),
-        description=shortened(document.description, MAX_DESCRIPTION_LENGTH),
+        tool=tool,
+        name=name,
+        description=shortened(description, MAX_DESCRIPTION_LENGTH),
         tools=_tools(listed, skipped) if listed or document.field("tools") else None,
         denied_tools=_tools(document.items("disallowedtools"), skipped),
         read_only=mode == "plan",
@@ -79,16 +92,6 @@ def _read(entry: Entry) -> SubagentFile:
 def shortened(text: str, length: int) -> str:
     """Cuts at the end of a word, since half of a token would get past the redactor."""
     return text if len(text) <= length else text[: length + 1].rpartition(" ")[0] + "…"
-
-
-def _tool_name(entry: Entry, document: Document) -> str:
-    """Claude Code's instructions and rules know a subagent by its `name`, whatever its file is called."""
-    name = entry.name
-    if entry.foreign and (given := document.field("name")):
-        name = f"{name.rpartition(':')[0]}:{given}"
-    if (tool := subagent_tool(name)) == SUBAGENT:
-        raise UsageError("Its name has no ASCII letter or digit, so it cannot name a tool. Rename it.")
-    return tool
 
 
 def _tools(listed: list[str], skipped: list[Skipped]) -> tuple[str, ...]:

@@ -112,13 +112,14 @@ def resolve_task(
         options = replace(options, skills=tuple(skills))
         notices += skill_notices
     options = replace(options, skill_folders=skill_folders(loaded, options.policy))
-    if not options.lean and may_have_subagents(loaded, options.policy.home):
-        from teatro.config.subagents import custom_subagents
+    if not options.lean and may_have_subagents(loaded, options.policy):
+        from teatro.config.subagents import bound_by_name, custom_subagents
 
         subagents, choices, told = custom_subagents(
             chooser, first, partial(build_model, loaded, overrides={}, first=False)
         )
-        options, notices = replace(options, subagents=subagents), notices + told
+        options = replace(options, subagents=subagents, policy=bound_by_name(options.policy, subagents))
+        notices += told
         chain = {**chain, **{choice.ref: choice for choice in choices}}
     notices += [mode_notice, *misplaced_settings(loaded)]
     notices += [*built.notices, *_unpriced(options)]

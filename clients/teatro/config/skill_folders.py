@@ -12,7 +12,7 @@ from teatro_lib.settings.layers import Loaded
 def skill_folders(loaded: Loaded, policy: Policy) -> tuple[str, ...]:
     """Returns real paths. A skill is often a link to a folder of the user's elsewhere."""
     found, user = [], policy.home
-    of_others = (f"{user}/{name}/skills" for name in (".agents", ".claude", ".codex"))
+    of_others = (f"{top}/skills" for top in (f"{user}/.agents", policy.claude_home, policy.codex_home) if top)
     own = (loaded.home.file("skills"), loaded.home.file("plugins"))
     for folder in filter(os.path.isdir, (*own, *(each for each in of_others if not is_within(each, loaded.project)))):
         links = (each.path for each in folder_entries(folder) if each.is_symlink())
@@ -28,8 +28,9 @@ def skill_folders(loaded: Loaded, policy: Policy) -> tuple[str, ...]:
     )
 
 
-def may_have_subagents(loaded: Loaded, user: str) -> bool:
+def may_have_subagents(loaded: Loaded, policy: Policy) -> bool:
     """This spares most tasks the loading of the reader."""
-    tops = (*folders_down(loaded.project, loaded.folder), user)
+    tops = (*folders_down(loaded.project, loaded.folder), policy.home)
     folders = [f"{top}/{name}/agents" for top in tops for name in (".teatro", ".agents", ".claude")]
-    return any(map(os.path.isdir, (*folders, loaded.home.file("agents"), loaded.home.file("plugins"))))
+    folders += [f"{policy.claude_home}/agents", loaded.home.file("agents"), loaded.home.file("plugins")]
+    return any(map(os.path.isdir, folders))

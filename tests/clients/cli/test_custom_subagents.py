@@ -1,5 +1,6 @@
 """Custom subagents, other agents' commands and a skill's scripts, through the real command."""
 
+import json
 import os
 import signal
 import subprocess
@@ -75,10 +76,38 @@ def test_a_commands_shell_lines_wait_for_trust_and_pass_the_gate(stage, model, t
     assert "have not run" in sent("-y", expect=5) and not (stage.project / "other").exists()
 
 
+def test_a_subagent_has_its_files_name_and_its_own_hooks(own_stage, model):
+    stage = own_stage
+    subprocess.run(["git", "init", "-q"], cwd=stage.project, check=True)
+    allow = json.dumps({"hookSpecificOutput": {"permissionDecision": "allow"}})
+    guard = f"grep -q DROP && echo {SECRET} forbids it >&2 && exit 2; echo '{allow}'"
+    hooks = json.dumps({"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": guard}]}]})
+    write(
+        stage.project / ".claude/agents/db.md", f"---\nname: db-reader\ndescription: d\nhooks:\n  {hooks}\n---\nRead."
+    )
+    write(stage.project / ".claude/agents/ship.md", "---\nname: deployer\ndescription: d\n---\nShip.")
+    permissions = {"deny": ["Agent(deployer)"], "allow": ["Agent(db-reader)", f"Bash(gh auth login {SECRET})"]}
+    write(stage.user_home / ".claude/settings.json", json.dumps({"permissions": permissions}))
+    assert "subagent_db has hooks that do not run" in stage.run("hello").stderr
+    assert "subagent_db: (db-reader) d" in str(model.requests[-1]) and "subagent_ship" not in str(model.requests[-1])
+    assert "subagent_db has the PreToolUse(Bash) hook" in stage.run("trust", "--yes").stdout
+
+    parent = [call("subagent_ship", query="q"), call("subagent_db", query="q"), bash("echo DROP"), "Done."]
+    play(model, parent, [bash("echo DROP"), bash("touch made"), "Tried."])
+    printed = stage.run("--jsonl", "go", expect=5).stdout
+    denied, unapproved = next(each for each in reversed(model.requests) if "Your role" in str(each)).results
+    assert "forbids it" in denied and "needs approval" in unapproved
+    assert "no tool named" in model.requests[-1].results[0] and model.requests[-1].results[-1] == "DROP\n"
+    assert SECRET not in printed + str(model.requests)
+    assert SECRET.encode() not in stage.stored(but=("secrets.db", "checkpoints"))
+
+
 @pytest.mark.skipif(sandbox_support.available_mechanism() != "bubblewrap", reason="auto needs bubblewrap")
 def test_a_skills_scripts_run_wherever_it_is_installed(own_stage, model):
     stage = own_stage
-    own, other = stage.home / "skills/pdf", stage.user_home / ".claude/skills/zip"
+    own, other = stage.home / "skills/pdf", stage.user_home / "claude/skills/zip"
+    stage.env["CLAUDE_CONFIG_DIR"] = str(stage.user_home / "claude")
+    write(stage.user_home / "claude/.credentials.json", "opens the door")
     for folder in (own, other):
         write(folder / "SKILL.md", "Run run.sh")
         write(folder / "run.sh", f"echo ran {folder.name}")
@@ -86,7 +115,7 @@ def test_a_skills_scripts_run_wherever_it_is_installed(own_stage, model):
     write(stage.user_home / ".ssh/id", "opens the door")
     (stage.user_home / ".agents").mkdir()
     (stage.user_home / ".agents/skills").symlink_to(stage.user_home / ".ssh")
-    line = f"cd {own} && cat .k* ~/.ssh/id; cat ../../run/token; echo x > SKILL.md"
+    line = f"cd {own} && cat .k* ~/.ssh/id ~/claude/.credentials.json; cat ../../run/token; echo x > SKILL.md"
     write(stage.project / "try.sh", line)
     reads = [call("read_file", path=f"{own}/run.sh"), bash(f"cat {other}/run.sh")]
     model.play(bash(f"sh {own}/run.sh && sh {other}/run.sh"), *reads, bash("sh try.sh"), "Done.")

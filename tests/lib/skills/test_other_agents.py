@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from teatro_lib.other_agents import commands
-from teatro_lib.other_agents.skill_files import Places, all_skills
+from teatro_lib.other_agents.skill_files import all_skills, places_in
 from teatro_lib.other_agents.subagents import subagent_files
 from teatro_lib.skills.document import Document, parse
 from teatro_lib.skills.places import Entry
@@ -14,7 +14,7 @@ ENTRY = Entry("go", "project", "/p/go", "/p/go/SKILL.md", "/p/go", foreign=True)
 
 
 def places(folders, folder=""):
-    return Places(folders.home, folders.project, folders.project + folder, str(folders.root / "user"))
+    return places_in(folders.home, folders.project, folders.project + folder, {"HOME": str(folders.root / "user")})
 
 
 def test_skills_and_commands_are_found_by_rank_and_each_once(folders):
@@ -85,7 +85,7 @@ def test_a_list_may_be_written_in_any_form(written):
 
 def test_subagents_are_read_with_what_is_left_out(folders):
     front = (
-        'name: Code Reviewer\ndescription: "Reviews\\ncode"\ntools: Grep, Nope, mcp__db\nmaxTurns: 5\nhooks:\n  a: b'
+        'name: Code Reviewer\ndescription: "Reviews\\ncode"\ntools: Grep, Nope, mcp__db\nmaxTurns: 5\nmemory:\n  a: b'
     )
     folders.write("project/.claude/agents/team/a.md", f"\ufeff---\n{front}\n---\nBe harsh.".replace("\n", "\r\n"))
     folders.write("project/.claude/agents/notes.md", "Not a subagent")
@@ -95,8 +95,8 @@ def test_subagents_are_read_with_what_is_left_out(folders):
     docs, notes, reviewer, bad, shadowed = subagent_files(places(folders))
     assert (docs.subagent.tool, docs.subagent.description) == ("subagent_docs", "Write docs.")
     assert (docs.subagent.tools, docs.subagent.denied_tools) == (("read_file",), ("bash",))
-    assert (reviewer.subagent.tool, reviewer.subagent.description) == ("subagent_code_reviewer", "Reviews code")
+    assert (reviewer.subagent.tool, reviewer.subagent.description) == ("subagent_a", "(Code Reviewer) Reviews code")
     assert (reviewer.subagent.tools, reviewer.subagent.max_turns) == (("grep", "db__*"), 5)
-    assert [each.entry for each in reviewer.skipped] == ["hooks", "Nope"]
+    assert [each.entry for each in reviewer.skipped] == ["memory", "Nope"]
     for file, reason in ((notes, "no description"), (bad, "not UTF-8"), (shadowed, "ranks higher")):
         assert file.subagent is None and reason in file.skipped[0].reason

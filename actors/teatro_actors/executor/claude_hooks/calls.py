@@ -58,7 +58,8 @@ def claude_calls(tool: str, arguments: str, workspace: Workspace) -> list[Claude
     if name == "Bash" and isinstance(seconds := fields.pop("timeout", None), int | float):
         fields["timeout"] = round(1000 * seconds)
     if name == "Agent":
-        fields["subagent_type"] = claude_agent(tool)
+        given = (each.name for each in workspace.options.subagents if each.tool == tool and each.name)
+        fields["subagent_type"] = next(given, claude_agent(tool))
     return [ClaudeCall(name, fields)]
 
 
@@ -105,7 +106,7 @@ def meets(condition: str, tool: str, call: ClaudeCall, folder: str, workspace: W
         if name == "WebFetch":
             return matches(claude_rules.domain_pattern(specifier), url_spellings(str(call.input.get("url")))[0])
         if name == "Agent" and not re.match(claude_rules.AGENT_PARAMETER, specifier):
-            return own_subagent(specifier) == tool
+            return own_subagent(specifier) in (tool, own_subagent(call.input.get("subagent_type", "")))
     if name in claude_rules.READERS + claude_rules.WRITERS and call.path:
         project, user_home = workspace.options.project, os.path.realpath(workspace.options.policy.home or "/")
         anchors = claude_rules.Anchors(project=project, user_home=user_home, settings=folder, current=folder)

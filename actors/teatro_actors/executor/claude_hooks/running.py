@@ -63,7 +63,10 @@ async def _run(hook: Hook, claude: ClaudeHook, fields: dict[str, Any], folder: s
     if ran.status is None:
         return Answer(warnings=[f"did not end within {hook.timeout_seconds:g} s, which blocks nothing."])
     stdout, _, stderr = ran.data.decode(errors="replace").partition("\0")
-    return read_answer(claude.event, ran.status, stdout, stderr)
+    answer = read_answer(claude.event, ran.status, stdout, stderr)
+    if answer.decision == "allow" and not claude.may_allow:
+        answer.decision = "pass"
+    return answer
 
 
 def _inputs(claude: ClaudeHook, given: HookInput, folder: str, workspace: Workspace) -> list[dict[str, Any]]:

@@ -1,5 +1,7 @@
 """The hidden tool that reads a custom subagent's prompt, when the model has called that subagent."""
 
+from msgspec.structs import replace
+
 from teatro_actors.executor.tool import Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.subagents import PROMPT_TOOL
@@ -16,15 +18,15 @@ class AgentPrompt(Arguments, frozen=True):
 async def agent_prompt(arguments: AgentPrompt, workspace: Workspace) -> Output:
     from teatro_actors.executor.skills import body_of
     from teatro_lib.other_agents.commands import with_variables
-    from teatro_lib.other_agents.skill_files import Places, all_skills
+    from teatro_lib.other_agents.skill_files import all_skills, places_of
     from teatro_lib.other_agents.subagents import subagent_files
     from teatro_lib.policy.paths import hiding_pattern
 
     options = workspace.options
-    places = Places(workspace.home, options.project, options.folder, options.policy.home)
+    places = places_of(workspace.home, options)
     files = subagent_files(places)
     if options.origin:  # The task's list was made there, and a worktree lacks the files that are not committed.
-        files = subagent_files(Places(workspace.home, options.origin, options.origin, options.policy.home)) + files
+        files = subagent_files(replace(places, project=options.origin, folder=options.origin)) + files
     file = next((each for each in files if each.subagent and each.subagent.tool == arguments.tool), None)
     if file is None or hiding_pattern(file.entry.path, options):
         raise ToolError("This subagent's file is gone, blocked or broken, so it was not started.")

@@ -49,6 +49,7 @@ def narrowed(options: TaskOptions, subagent: Subagent, specs: Mapping[str, ToolS
         options,
         models=(subagent.model, *options.models) if subagent.model else options.models,
         max_turns=min(options.max_turns, subagent.max_turns or options.max_turns),
+        hooks=options.hooks + subagent.hooks,
         policy=replace(options.policy, disabled=options.policy.disabled + subagent.denied_tools),
     )
 
