@@ -7,6 +7,8 @@ from teatro_core.messages.tools import Arguments
 
 TOOL = "checkpoints"
 FORGET_TOOL = "forget_checkpoints"
+CHANGES_TOOL = "changed_files"
+LISTED_FILES = 10
 
 OnConflict = Literal["stop", "keep", "overwrite"]
 PathAuthor = Literal["task", "both", "unknown"]
@@ -30,6 +32,28 @@ class ForgetCheckpoints(Arguments, frozen=True):
     """Drop the checkpoints of these sessions, with every copy that only they hold."""
 
     sessions: tuple[str, ...]
+
+
+class ListChanges(Arguments, frozen=True):
+    """List the files that a task changed."""
+
+    task: str
+
+
+class ChangedFile(Record, frozen=True, kw_only=True):
+    """`added` and `removed` count lines. Both are 0 for a binary or large file."""
+
+    path: str
+    kind: Literal["new", "changed", "deleted"] = "changed"
+    added: int = 0
+    removed: int = 0
+
+
+class ChangedFiles(Record, frozen=True, kw_only=True):
+    """`files` are the first few of the `count` that were changed."""
+
+    files: tuple[ChangedFile, ...] = ()
+    count: int = 0
 
 
 class CheckpointInfo(Record, frozen=True, kw_only=True):

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from teatro.chat.widgets import clipped, flat
 from teatro.palette import BOLD, CYAN, DIM
 from teatro.plain_text import printable
-from teatro.render.diff import styled_diff
+from teatro.render.diff import diff_lines
+from teatro.render.numbered_diff import numbered_rows
 from teatro.render.rows import Row, fold
+from teatro.render.tints import current_tints
 from teatro_core.messages.events import ToolResult
 
 
@@ -30,8 +32,10 @@ class Pager:
         summary, result = self._calls[self._index]
         if self._body_of != (self._index, width):
             lines = [*((line, CYAN) for line in printable(summary).split("\n")), ("", "")]
-            lines += styled_diff(result.diff) or [(line, "") for line in printable(result.content).split("\n")]
+            if not result.diff:
+                lines += [(line, "") for line in printable(result.content).split("\n")]
             self._body = [row for text, style in lines for row in fold([(text.expandtabs(4), style)], width)]
+            self._body += numbered_rows(diff_lines(result.diff), width, current_tints(), summary)
             self._body_of = (self._index, width)
         self._page = max(1, height - 2)
         self._top = max(0, min(self._top, len(self._body) - self._page))

@@ -8,22 +8,23 @@ from msgspec.structs import replace
 from rich.cells import cell_len
 
 from teatro.chat.screen import Screen
-from teatro.chat.widgets import MARK, clipped, duration, flat, paragraph, plan_rows
+from teatro.chat.summary import summary_rows
+from teatro.chat.widgets import MARK, clipped, flat, paragraph, plan_rows
 from teatro.conversation.frontend import Tone
 from teatro.palette import BOLD, DIM, GREEN, ITALIC, RED
 from teatro.plain_text import printable
 from teatro.render import events as render
-from teatro.render.diff import colour_diff
+from teatro.render.diff import readable_diff
 from teatro.render.rows import Row, cells, painted
 from teatro.render.transcript import Call, Item, Note, Question, ReplyDropped
 from teatro_core.messages import events as e
+from teatro_core.messages.checkpoints import ChangedFiles
 
 if TYPE_CHECKING:
     from teatro.render.markdown import MarkdownStream
 
 KEPT_CALLS = 200
 MESSAGE_LINES = 40
-TIMED_FROM_MS = 10_000
 _PREVIEW_REST = 8  # times as long as the last preview took, so that previews cost a fixed share at most
 
 
@@ -91,7 +92,7 @@ class Printer:
             self.write("answer", text)
             self._close()
         elif tone == "diff":
-            self._print("", colour_diff(text, self._colour))
+            self._print("", readable_diff(text, self._colour, self._width - 1))
         elif tone == "copyable":
             self._rows("note", [[(printable(text), DIM)]])
         elif tone == "error":
@@ -120,7 +121,7 @@ class Printer:
             self._screen.print(painted([(f"  with {' and '.join(along)}", DIM)], self._colour) + "\n")
 
     def _show_prompt(self, prompt: e.Prompt) -> None:
-        self._print("", render.request(prompt, self._colour, self._width))
+        self._print("", render.request(prompt, self._colour, self._width - 1))
         self._kind = "call"
 
     def _show_answer(self, text: str, failed: bool) -> None:
@@ -146,8 +147,6 @@ class Printer:
         row = [("● ", RED if result.error else GREEN), (flat(result.tool_name, width), BOLD)]
         self._rows("call", [clipped([*row, (" " + flat(summary, width), "")], width - cells(size)) + size])
         if result.error or not (call.approval and result.diff and result.diff == call.approval.diff):
-            # The row above has named the file, so its header is left out.
-            result = replace(result, diff=result.diff.removeprefix(f"--- {summary}\n+++ {summary}\n"))
             self._print("call", render.result_lines(result, call.started, self._colour, width, self._verbose))
 
     def _show_end(self, end: e.TaskTerminated) -> None:
@@ -158,8 +157,9 @@ class Printer:
             self._rows("", paragraph(end.error, DIM, self._width, ("■ ", RED)))
         elif end.status != "done":
             self.say(end.error or f"The task {end.status}.", "error")
-        elif end.elapsed_ms >= TIMED_FROM_MS:
-            self.say(f"Done in {duration(end.elapsed_ms / 1000)}", "quiet")
+
+    def show_summary(self, end: e.TaskTerminated, changed: ChangedFiles) -> None:
+        self._rows("", summary_rows(end, changed, self._width - 1))
 
     def write(self, kind: str, text: str) -> None:
         """Adds streaming text, and prints the rows that can no longer change."""

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from copy import copy
 from typing import NamedTuple
 
-from teatro.palette import BOLD, DIM, MAGENTA
-from teatro.render.highlight import highlight
+from teatro.palette import BOLD, CYAN, DIM, MAGENTA
+from teatro.render.highlight import can_highlight, highlight
 from teatro.render.inline import inline
 from teatro.render.rows import Row, cells, trimmed, wrap
 from teatro.render.table import Table
@@ -19,6 +19,7 @@ MAX_PARAGRAPH_LENGTH = 2000  # characters held back; emphasis cannot span the cu
 MAX_NESTING_DEPTH = 12
 NARROWEST_TEXT = 10
 
+_SHELLS = ("sh", "bash", "zsh", "shell", "console", "fish", "powershell")
 _RULE = r"([-*_])(?: *\1){2,} *"
 
 
@@ -53,7 +54,7 @@ class Blocks:
         self._long_code: list[str] = []
         self._mid_line = False
         self._started = False
-        self._gap = False
+        self._gap = self._ends_with_gap = False
 
     def take(self) -> list[Row]:
         """Returns the rows that have become final since the last call."""
@@ -105,10 +106,13 @@ class Blocks:
             self._close_leaf()
             self._close_containers(matched)
         if self._gap:
-            self._gap = False
-            self._rows.append(trimmed([(each.marker, DIM) for each in self._containers]))
+            self._add_gap()
         self._containers += opened
         self._leaf(text)
+
+    def _add_gap(self) -> None:
+        self._gap, self._ends_with_gap = False, True
+        self._rows.append(trimmed([(each.marker, DIM) for each in self._containers]))
 
     def _match_containers(self, line: str) -> tuple[int, str]:
         """Returns how many open containers the line continues, and the line without their markers."""
@@ -144,7 +148,10 @@ class Blocks:
             self._close_leaf()
             self._show_markers()
             self._fence = Fence(fence[1], _indent(text), fence[2] if self._colour else "")
-            self._flush_left([(bare, DIM)])
+            if not self._colour:  # nothing else would tell the code from prose
+                self._flush_left([(bare, "")])
+            elif self._started and not self._ends_with_gap:
+                self._add_gap()
         elif _indent(text) >= 4 and not self._paragraph:
             self._close_leaf()
             self._show_markers()
@@ -174,7 +181,10 @@ class Blocks:
         bare = text.strip()
         if bare.startswith(fence.marker) and not bare.strip(fence.marker[0]) and _indent(text) < fence.indent + 4:
             self._fence = None
-            self._flush_left([(bare, DIM)])
+            if self._colour:
+                self._gap = self._started and not self._ends_with_gap
+            else:
+                self._flush_left([(bare, "")])
         else:
             self._code(_dedent(text, fence.indent))
 
@@ -183,9 +193,11 @@ class Blocks:
         if self._mid_line:
             return
         line, self._long_code = "".join(self._long_code), []
-        row = [(line, "")]
-        if self._fence:
+        row = [(line, CYAN if self._fence else "")]
+        if self._fence and can_highlight(self._fence.language):
             row, opener = highlight(self._fence.language, self._fence.opener, line)
+            if self._fence.language.lower() in _SHELLS:  # most of a command has no syntax colour
+                row = [(text, style or CYAN) for text, style in row]
             self._fence = self._fence._replace(opener=opener)
         self._flush_left(row)
 
@@ -221,7 +233,7 @@ class Blocks:
     def _flush_left(self, row: Row) -> None:
         """Code goes straight here, with no margin and no wrapping, so that it copies as it was written."""
         self._rows.append(row)
-        self._started = True
+        self._started, self._ends_with_gap = True, False
 
 
 def _open_containers(text: str, most: int) -> tuple[list[Container], str]:

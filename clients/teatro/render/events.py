@@ -1,7 +1,7 @@
 """Writes calls, prompts and usage as lines for a terminal. It knows no tool by name."""
 
 from teatro.plain_text import one_line, paint, printable
-from teatro.render.diff import colour_diff
+from teatro.render.diff import readable_diff
 from teatro.sdk.result import TotalUsage
 from teatro_core.messages import events as e
 
@@ -18,7 +18,8 @@ def start_line(started: e.ToolStarted, colour: bool, width: int, verbose: bool =
 def result_lines(result: e.ToolResult, started: e.ToolStarted | None, colour: bool, width: int, verbose: bool) -> str:
     """Returns a call's diff or the gist of its failure, and with `verbose` all of its output."""
     if result.diff and not result.error:
-        return colour_diff(result.diff, colour, None if verbose else DIFF_LINES)
+        named = started.summary if started else ""
+        return readable_diff(result.diff, colour, width, None if verbose else DIFF_LINES, named)
     if verbose:
         return "".join(f"  {line}\n" for line in printable(result.content).splitlines())
     if not result.error:
@@ -48,7 +49,8 @@ def request(prompt: e.Prompt, colour: bool, width: int = 0) -> str:
 
         reason = fill(reason, width, break_long_words=False, break_on_hyphens=False)
     reason = paint(reason, "dim", colour)
-    return f"{title} {printable(prompt.summary)}\n{colour_diff(prompt.diff, colour) if prompt.diff else ''}{reason}\n"
+    diff = readable_diff(prompt.diff, colour, width, named=prompt.summary)
+    return f"{title} {printable(prompt.summary)}\n{diff}{reason}\n"
 
 
 def usage_line(usage: TotalUsage) -> str:

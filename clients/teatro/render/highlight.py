@@ -1,5 +1,6 @@
 """Syntax colours for code that arrives one line at a time."""
 
+import os
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -53,9 +54,23 @@ def highlight(language: str, opener: str, line: str) -> tuple[Row, str]:
     return row, (opener or f"{line}\n") if still_open else ""
 
 
+def can_highlight(language: str) -> bool:
+    return bool(language) and language.lower() not in ("text", "txt") and _lexer(language) is not None
+
+
+@lru_cache(maxsize=64)
+def language_of(path: str) -> str:
+    """Goes by a file's name. Pygments' own search compiles a pattern for each of its languages, which is slow."""
+    from pygments.lexers import get_all_lexers  # type: ignore[import-untyped]
+
+    name, ending = os.path.basename(path), os.path.splitext(path)[1].lower()
+    found = [names for _, names, files, _ in get_all_lexers(False) if names and {name, f"*{ending}"} & set(files)]
+    return str(min(found, key=lambda names: ending[1:] not in names)[0]) if found else ""
+
+
 @lru_cache(maxsize=64)
 def _lexer(language: str) -> "Lexer | None":
-    from pygments.lexers import get_lexer_by_name  # type: ignore[import-untyped]
+    from pygments.lexers import get_lexer_by_name
     from pygments.util import ClassNotFound  # type: ignore[import-untyped]
 
     try:

@@ -37,13 +37,13 @@ def read_diff(diff: str) -> list[FileDiff[str]]:
             (blocks[-1].old if text[0] == "-" else blocks[-1].new).append(text[1:])
         elif kind == "header" and text.startswith("+++ ") and previous.startswith("--- "):
             blocks.pop()  # the line before is the first half of this header
-            files.append(FileDiff(_path(previous[4:], text[4:])))
+            files.append(FileDiff(path_of(previous[4:], text[4:])))
         else:
             blocks.append(Block("note", new=[text]))
         previous = text if kind == "header" else ""
     return [file for file in files if file.path or file.blocks]
 
 
-def _path(before: str, after: str) -> str:
+def path_of(before: str, after: str) -> str:
     old, new = before.removeprefix("a/"), after.removeprefix("b/")
     return old if new in (old, os.devnull) else new if old == os.devnull else f"{old} → {new}"

@@ -53,6 +53,11 @@ def wrap(runs: Row, width: int) -> list[Row]:
 
 def fold(row: Row, width: int) -> list[Row]:
     """Break anywhere, so that no row is wider than `width`."""
+    return [trimmed(part) for part in split_row(row, width)]
+
+
+def split_row(row: Row, width: int) -> list[Row]:
+    """Break as `fold` does, and keep the spaces at each row's end."""
     rows: list[Row] = [[]]
     used = 0
     for text, style in row:
@@ -64,7 +69,7 @@ def fold(row: Row, width: int) -> list[Row]:
                 used = 0
             rows[-1].append((piece, style))
             used += size
-    return [trimmed(row) for row in rows]
+    return rows
 
 
 # Chinese and Japanese have no spaces: a row may end after any character, with its closing punctuation.

@@ -69,7 +69,12 @@ def test_a_table_too_wide_for_columns_becomes_records():
 def test_code_in_a_list_copies_as_written(length):
     code = ["if true; then", "\techo " + "*a* " * length + "end", "", "fi"]
     source = "1. Run:\n   ```sh\n" + "".join(f"   {line}\n" for line in code) + "   ```\n2. Done"
-    assert unstyled(render(source, colour=True)).split("\n") == ["1. Run:", "```sh", *code, "```", "2. Done", ""]
+    assert unstyled(render(source, colour=True)).split("\n") == ["1. Run:", "", *code, "", "2. Done", ""]
+
+
+def test_a_code_block_has_one_blank_row_in_place_of_each_fence():
+    assert unstyled(render("```\na\n```\n\nb\n\n```py\nc\n```\n```py\nd\n```", colour=True)) == "a\n\nb\n\nc\n\nd\n"
+    assert render("```unheard-of\na\n```", colour=True) == "\x1b[36ma\x1b[0m\n"
 
 
 def test_code_is_final_line_by_line_and_strings_span_lines():
