@@ -133,7 +133,7 @@ def test_a_fix_in_the_chat_asks_nothing_until_the_level_is_lowered(stage, model)
         terminal = tmux.open("teatro")
         terminal.await_that(lambda text: "approvals auto" in text)
         terminal.send("fix it")
-        terminal.await_that(lambda text: "Passed: " in text and "Esc interrupts" not in text)
+        terminal.await_that(lambda text: "✓ make test" in text and "Esc interrupts" not in text)
         assert git(stage.project, "log", "-1", "--format=%s") == "Fix"
         terminal.send("/approvals ask")
         terminal.await_that(lambda text: "ask first" in text)

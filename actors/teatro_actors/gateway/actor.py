@@ -4,13 +4,14 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from teatro_actors.gateway import webhook
 from teatro_actors.gateway.call import Call, SharedState
 from teatro_actors.gateway.history import History, updated_history
 from teatro_actors.gateway.rate_limit import RateLimits
 from teatro_actors.gateway.thread_pool import ThreadPool
 from teatro_core.messages.base import Role
 from teatro_core.messages.model import AskModel, HistoryNeeded, ModelReplied
-from teatro_core.messages.tasks import CloseSession, EndTask, LiveTasks
+from teatro_core.messages.tasks import CloseSession, EndTask, LiveTasks, PostNotice
 from teatro_core.transport.actor import Actor, Boot
 
 
@@ -25,7 +26,7 @@ class Gateway(Actor):
     """Keeps each session's history, and runs its one request on a thread of the pool."""
 
     role: ClassVar[Role] = "gateway"
-    accepts: ClassVar[Mapping[Role, Any]] = {"redactor": AskModel | EndTask | CloseSession | LiveTasks}
+    accepts: ClassVar[Mapping[Role, Any]] = {"redactor": AskModel | EndTask | CloseSession | LiveTasks | PostNotice}
 
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
@@ -38,6 +39,8 @@ class Gateway(Actor):
         match message:
             case AskModel():
                 self._ask(message)
+            case PostNotice():
+                self._threads.run(lambda: webhook.post(message))
             case EndTask():
                 self._limits.keep_only(lambda task: task != message.task)
                 session = self._sessions.get(message.session)

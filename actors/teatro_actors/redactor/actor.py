@@ -45,6 +45,7 @@ class Redactor(Actor):
         | tasks.CloseSession
         | tasks.LiveTasks
         | tasks.Delegate
+        | tasks.Notify
         | hosts.HostAnswer
         | hosts.Sync
         | live.ToCommand,
@@ -140,6 +141,8 @@ class Redactor(Actor):
                 del self._preparing[message.task]
             case tasks.EndTask():
                 self._end(message)
+            case tasks.Notify(task=task) if task in self._tasks and (webhook := self._tasks[task].grant.webhook):
+                self.send("gateway", tasks.PostNotice(webhook=webhook, text=self._scope(task).scrub(message.text)))
             case tasks.CloseSession():
                 self._exports.pop(message.session, None)
                 self._live.close_session(message.session)

@@ -18,6 +18,7 @@ from teatro_core.util.values import (
     check_host_label,
     check_patterns,
     check_rules,
+    check_webhook,
     is_smaller_budget,
     origin_of,
     parse_budget,
@@ -42,6 +43,7 @@ STRICTER_MODE = stricter("agent", "auto", "code", "full", "lean", "plan", "ask",
 SWITCHED_OFF = stricter(True, False)
 STRICTER_SANDBOX = stricter("off", "workspace", "read-only")
 LOWER_LEVEL = Untrusted("only lower, even if trusted", stricter("auto", "edits", "ask").allows, despite_trust=True)
+USER_ONLY = Untrusted("no, even if trusted", NEVER.allows, despite_trust=True)
 
 
 class ToolRules(Section, frozen=True):
@@ -214,6 +216,14 @@ class Cli(Section, frozen=True):
     vim: Annotated[bool, Key("The chat edits a message with Vi's keys.", ALWAYS)] = False
 
 
+class NotifySettings(Section, frozen=True):
+    terminal: Annotated[Literal["auto", "bell", "off"], Key("How the chat calls you when you are away.")] = "auto"
+    title: Annotated[bool, Key("The terminal's title shows the chat's state.")] = True
+    url: Annotated[
+        Word | None, Key("A webhook that hears when a task waits or ends.", USER_ONLY, secret=True, check=check_webhook)
+    ] = None
+
+
 class DaemonSettings(Section, frozen=True):
     host: Annotated[Word, Key("The address at which the console and the HTTP API listen.")] = "127.0.0.1"
     origins: Annotated[Words, Key("Further origins that may use them, such as a TLS proxy's.", NEVER, "union")] = ()
@@ -247,6 +257,7 @@ class Settings(Section, frozen=True):
     environment: Environment = Environment()
     hooks: Hooks = Hooks()
     limits: LimitSettings = LimitSettings()
+    notify: NotifySettings = NotifySettings()
     prompts: Prompts = Prompts()
     quality: Quality = Quality()
     safety: Safety = Safety()

@@ -144,9 +144,10 @@ class ReminderQueued(Journaled, frozen=True, kw_only=True):
 
 
 class SystemNotice(Journaled, frozen=True, kw_only=True):
-    """Teatro's own words to the user, such as a retry."""
+    """Teatro's own words to the user, such as a retry. One that `repeats_checks` says what the task's end lists."""
 
     text: str
+    repeats_checks: bool = False
 
 
 class CallsReceived(Journaled, frozen=True, kw_only=True):
@@ -550,10 +551,14 @@ class JobEnded(Message, frozen=True, kw_only=True):
 
 
 class Attendee(Record, frozen=True, kw_only=True):
-    """A client that follows a session. One that `takes_work` starts the tasks that other sessions hand over."""
+    """A client that follows a session. One that `takes_work` starts the tasks that other sessions hand over.
+
+    While one `is_watching`, a person is at it, so nothing is posted to `notify.url`.
+    """
 
     label: str = ""
     takes_work: bool = False
+    is_watching: bool = False
 
 
 class Presence(Message, frozen=True):

@@ -125,6 +125,13 @@ class TaskOptions(Record, frozen=True, kw_only=True):
         return "bash" if in_bash or self.direct else self.shell
 
 
+class Webhook(Record, frozen=True, kw_only=True):
+    """The address in `notify.url`, with the client's proxy and certificate `variables`."""
+
+    url: str
+    variables: dict[str, str] = {}
+
+
 class Grant(Record, frozen=True, kw_only=True):
     """Holds what a task borrows from its client. It stays in memory, and the kernel never sees it.
 
@@ -141,6 +148,7 @@ class Grant(Record, frozen=True, kw_only=True):
     tool_keys: dict[str, str] = {}
     host_settings: dict[str, bytes] = {}
     host_variables: tuple[tuple[str, str], ...] = ()
+    webhook: Webhook | None = None
 
 
 class SessionChoice(Record, frozen=True, kw_only=True):
@@ -286,6 +294,20 @@ class StartupSnapshot(Message, frozen=True, kw_only=True):
     tools: tuple[ToolSpec, ...]
     sandbox: str
     grants: tuple[GrantHandle, ...]
+
+
+class Notify(Message, frozen=True, kw_only=True):
+    """A task waits or has ended, and nobody watches it. The redactor drops this if its grant has no webhook."""
+
+    task: str
+    text: str
+
+
+class PostNotice(Message, frozen=True, kw_only=True):
+    """`Notify`, redacted, for the gateway to post. Nothing answers it."""
+
+    webhook: Webhook
+    text: str
 
 
 class EndTask(Message, frozen=True, kw_only=True):

@@ -48,6 +48,18 @@ def origin_of(url: str) -> str:
     return f"{scheme}://{'localhost' if name in LOOPBACK_NAMES else host}{'' if is_default_port else f':{int(port)}'}"
 
 
+def check_webhook(url: str) -> None:
+    """A webhook may carry its key as a password or in a query, so the error does not quote it."""
+    scheme, _, rest = url.partition("?")[0].partition("://")
+    try:
+        origin_of(f"{scheme}://{rest.partition('/')[0].rpartition('@')[2]}")
+        is_valid = url.isprintable() and " " not in url
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise ValueError("this is not an address such as https://ntfy.sh/my-topic.")
+
+
 def checked_origin(url: str, source: str) -> str:
     try:
         return origin_of(url)

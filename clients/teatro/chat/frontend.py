@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from teatro.chat import clipboard, programs
+from teatro.chat.attention import Attention
 from teatro.chat.completion import Completion
 from teatro.chat.editor import Editor
 from teatro.chat.follower import Follower
@@ -21,6 +22,7 @@ from teatro.chat.printer import Printer
 from teatro.chat.prompts import Prompts
 from teatro.chat.screen import Screen
 from teatro.chat.status import SPINS_A_SECOND, activity_rows, status_row
+from teatro.chat.summary import Summaries
 from teatro.chat.view import Frame
 from teatro.chat.widgets import flat, paragraph
 from teatro.conversation.conversation import Conversation
@@ -65,13 +67,16 @@ class TerminalFrontend(abc.ABC):
         self.history = InputHistory(os.path.join(operations.home.project_store(operations.project), "history"))
         self.editor = Editor(self.history)
         self.completion = Completion(self.editor, self.conversation)
-        self.keyboard = Keyboard(self.press, self.leave)
+        self._attention = Attention(screen, self.conversation)
+        self.keyboard = Keyboard(self._pressed, self.leave)
+        self.keyboard.reported = self._attention.reported
         self.dialogs: list[Dialog] = []
         self.pager: Follower | None = None
         self.job = self.hint = ""
         self.typed_at = 0.0
         self.left = asyncio.Event()
         self._prompts = Prompts(self.conversation, self.ask)
+        self._summaries = Summaries(self.conversation, self.printer.show_summary)
         self._notes: list[Row] | None = None  # shown while a command has the whole screen
         self._frame: asyncio.TimerHandle | None = None
         self._rested = 0.0
@@ -79,20 +84,30 @@ class TerminalFrontend(abc.ABC):
     @abc.abstractmethod
     def press(self, stroke: Stroke) -> None: ...
 
+    def _pressed(self, stroke: Stroke) -> None:
+        self._attention.pressed()
+        self.press(stroke)
+
     async def show(self, event: e.Event) -> None:
         draft = self.conversation.own_draft
         is_typed = draft and draft.typed and not draft.line
         if isinstance(event, e.UserMessage) and is_typed and not self.conversation.arguments.get("memory"):
             self.history.keep(event.text)  # as it was redacted
+        if isinstance(event, e.SystemNotice) and event.repeats_checks:
+            return
+        self._attention.follow(event)
         for item in self.transcript.take(event):
+            await self._summaries.settle()
             if isinstance(item, Chunk):
                 await self._stream(item)
             else:
                 self.printer.draw(item)
+                self._summaries.follow(item)
         await self._rest()
 
     def begin(self) -> None:
         self.transcript = Transcript()
+        self._summaries.reset()
         self.printer.reset()
         self.changed()
 
@@ -163,6 +178,7 @@ class TerminalFrontend(abc.ABC):
             self.changed(0)
 
     def suspend(self) -> None:
+        self.conversation.set_watching(False)
         with self.screen.lent() if self.screen.is_taken else contextlib.nullcontext(), usual_signals():
             os.kill(0, signal.SIGTSTP)
         self.changed(0)
@@ -203,6 +219,7 @@ class TerminalFrontend(abc.ABC):
         self._frame = None
         if self.left.is_set():
             return
+        self._attention.update()
         frame = Frame(self.screen, self.colour, whole=bool(self.pager) or self._notes is not None)
         if self.pager:
             frame.add(*self.pager.rows(frame.width, frame.height))

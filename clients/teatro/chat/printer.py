@@ -16,6 +16,7 @@ from teatro.plain_text import printable
 from teatro.render import events as render
 from teatro.render.diff import readable_diff
 from teatro.render.rows import Row, cells, painted
+from teatro.render.tints import MESSAGE, current_tints
 from teatro.render.transcript import Call, Item, Note, Question, ReplyDropped
 from teatro_core.messages import events as e
 from teatro_core.messages.checkpoints import ChangedFiles
@@ -103,6 +104,10 @@ class Printer:
     def show_typed(self, text: str, style: str = BOLD) -> None:
         lines = text.strip().split("\n")
         rows = paragraph("\n".join(lines[:MESSAGE_LINES]), style, self._width, MARK)
+        if style == BOLD and (tint := current_tints().get(MESSAGE)):  # a band makes it easy to find in the scrollback
+            band = min(self._width - 1, max(map(cells, rows)) + 1)
+            padded = ([*row, (" " * (band - cells(row)), "")] for row in rows)
+            rows = [[(part, f"{own};{tint.line}".lstrip(";")) for part, own in row] for row in padded]
         more = len(lines) - MESSAGE_LINES
         self._rows("", rows + ([[(f"  … {more:,} more lines", DIM)]] if more > 0 else []))
 

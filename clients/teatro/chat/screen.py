@@ -11,6 +11,9 @@ PROMPT = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT} "
 _PASTE_ON, _PASTE_OFF = "\x1b[?2004h", "\x1b[?2004l"
 # These ask for keys such as Shift+Enter to be told apart: by the kitty protocol, and by xterm's modifyOtherKeys.
 _KEYS_ON, _KEYS_OFF = "\x1b[>5u\x1b[>4;1m", "\x1b[<u\x1b[>4m"
+_FOCUS_ON, _FOCUS_OFF = "\x1b[?1004h", "\x1b[?1004l"
+# A terminal that keeps no stack of titles is left with an empty one, which most take for their default.
+_SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b]0;\x07\x1b[23;0t"
 _HIDE_CURSOR, _SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
 _BEGIN_FRAME, _END_FRAME = "\x1b[?2026h", "\x1b[?2026l"
 _OTHER_SCREEN, _OWN_SCREEN = "\x1b[?1049h\x1b[H", "\x1b[?1049l"
@@ -31,7 +34,8 @@ class Screen:
         self._rows: list[str] = []
         self._cursor: Place | None = None
         self._drawn_at = self.size
-        self.is_taken = self._on_other_screen = False
+        self._title = ""
+        self.is_taken = self._on_other_screen = self._reports_focus = False
 
     @property
     def size(self) -> os.terminal_size:
@@ -54,8 +58,9 @@ class Screen:
         """Leave the terminal as it was found, with all finished text."""
         if self.is_taken:
             self.draw([])
-            self.write(_KEYS_OFF + _PASTE_OFF + _SHOW_CURSOR)
-            self.is_taken = False
+            self.write(_KEYS_OFF + _PASTE_OFF + _FOCUS_OFF + _SHOW_CURSOR)
+            self.set_title("")
+            self.is_taken = self._reports_focus = False
             with contextlib.suppress(termios.error):
                 termios.tcsetattr(0, termios.TCSANOW, self._cooked)
 
@@ -70,6 +75,19 @@ class Screen:
     def print(self, text: str) -> None:
         """Queues whole lines, which go out with the next frame."""
         self._finished.append(text)
+
+    def set_title(self, title: str) -> None:
+        """`title` must hold no control code. An empty one brings back the terminal's own."""
+        if self.is_taken and title != self._title:
+            saving = "" if self._title else _SAVE_TITLE
+            self.write(f"{saving}\x1b]0;{title}\x07" if title else _RESTORE_TITLE)
+            self._title = title
+
+    def report_focus(self) -> None:
+        """Has the terminal say when it gains or loses the focus, until it is released."""
+        if self.is_taken and not self._reports_focus:
+            self._reports_focus = True
+            self.write(_FOCUS_ON)
 
     def clear(self) -> None:
         self.draw([])

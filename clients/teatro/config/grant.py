@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from teatro.config.choice import Choice
 from teatro.config.keys import Keyring, clean_key
 from teatro_core.messages.model import Credentials
-from teatro_core.messages.tasks import Grant
+from teatro_core.messages.tasks import Grant, Webhook
 from teatro_core.util.files import read_text
 from teatro_core.util.network_variables import NETWORK_VARIABLES
 from teatro_core.util.values import names_secret
@@ -49,6 +49,7 @@ def build_grant(choices: Iterable[Choice], keyring: Keyring) -> Grant:
         tool_keys[origin] = clean_key(search_key.value, search_key.source)
     keys = [
         *tool_keys.values(),
+        settings.notify.url or "",
         *(each.api_key for each in credentials.values()),
         *(environment[name].strip() for name in sorted(secret_names) if name in environment),
         *(key.value for key in keyring.saved),
@@ -68,6 +69,12 @@ def build_grant(choices: Iterable[Choice], keyring: Keyring) -> Grant:
     }
     patterns = tuple(item if isinstance(item, str) else item.pattern for item in settings.safety.redact_patterns)
     known = tuple(key for key in dict.fromkeys(keys) if key and key.isprintable())
+    network = {name: text for name in NETWORK_VARIABLES if (text := environment.get(name)) and text.isprintable()}
     return Grant(
-        environment=shared, credentials=credentials, provider_keys=known, redact_patterns=patterns, tool_keys=tool_keys
+        environment=shared,
+        credentials=credentials,
+        provider_keys=known,
+        redact_patterns=patterns,
+        tool_keys=tool_keys,
+        webhook=Webhook(url=settings.notify.url, variables=network) if settings.notify.url else None,
     )

@@ -179,6 +179,12 @@ class Conversation:
         """Change arguments that need no check. `resolve` changes those that do."""
         self.arguments = {**self.arguments, **changes}
 
+    def set_watching(self, is_watching: bool) -> None:
+        """Say whether a person is at this client, who then needs no post to `notify.url`."""
+        self._attendee = replace(self._attendee, is_watching=is_watching)
+        if self.session and self.session.feed.attendee.is_watching != is_watching:
+            self.operations.connection.attend(self.session.feed, self._attendee)
+
     def store_image(self, data: bytes, parent: str | None = None) -> str:
         """Save an image until the conversation closes, since a draft names its attachments by path."""
         self._images = self._images or tempfile.TemporaryDirectory(prefix="teatro-images-", dir=parent)

@@ -1,4 +1,4 @@
-"""Background colours for added and removed lines, which depend on the terminal's own background."""
+"""Background colours for changed lines and for the user's messages, which depend on the terminal's own background."""
 
 import os
 import re
@@ -9,8 +9,11 @@ Rgb = tuple[int, int, int]
 
 BACKGROUND_QUERY = "\x1b]11;?\x07"
 _REPLY = re.compile(r"\x1b\]11;rgba?:([0-9a-f]{1,4})/([0-9a-f]{1,4})/([0-9a-f]{1,4})", re.IGNORECASE)
-_HUES = {"+": (46, 180, 80), "-": (248, 70, 70)}
-_NUMBERED = {("+", False): (22, 28), ("-", False): (52, 88), ("+", True): (194, 157), ("-", True): (224, 217)}
+MESSAGE = ">"
+_HUES = {"+": (46, 180, 80), "-": (248, 70, 70), MESSAGE: (140, 140, 150)}
+# These are among the 256 colours, for a terminal that has no others.
+_ON_DARK = {"+": (22, 28), "-": (52, 88), MESSAGE: (236, 239)}
+_ON_LIGHT = {"+": (194, 157), "-": (224, 217), MESSAGE: (255, 252)}
 
 _reported: Rgb | None = None  # A process draws on one terminal.
 
@@ -42,7 +45,8 @@ def tints_for(background: Rgb | None, environment: Mapping[str, str]) -> dict[st
     is_light = 0.299 * background[0] + 0.587 * background[1] + 0.114 * background[2] > 128
     if environment.get("COLORTERM") in ("truecolor", "24bit"):
         return {sign: Tint(_mixed(background, hue, 0.14), _mixed(background, hue, 0.38)) for sign, hue in _HUES.items()}
-    return {sign: Tint(*(f"48;5;{number}" for number in _NUMBERED[sign, is_light])) for sign in _HUES}
+    numbers = _ON_LIGHT if is_light else _ON_DARK
+    return {sign: Tint(f"48;5;{line}", f"48;5;{word}") for sign, (line, word) in numbers.items()}
 
 
 def _declared(colours: str) -> Rgb | None:

@@ -149,6 +149,11 @@ class Connection:
         if not feed.follow:
             feed.take_page(page)
 
+    def attend(self, feed: Feed, attendee: Attendee) -> None:
+        """Tell the kernel how this client follows a session, and ask for no events."""
+        feed.attendee = attendee
+        self.link.send("kernel", r.Attach(project=feed.project, session=feed.ref, after=2**62, attendee=attendee))
+
     def wait(self, needed: bool = True) -> Operation[None]:
         """Take in one message, waiting a little if none is there. With `needed`, a dead supervisor is replaced."""
         if self._interrupt.received:
@@ -230,9 +235,7 @@ class Connection:
                 self.link.send("redactor", Adopt(task=task, options=options, grant=grant))
             feed.behind = True
             # At once, since a task with no client is soon cancelled, even if nobody is reading this feed now.
-            self.link.send(
-                "kernel", r.Attach(project=feed.project, session=feed.ref, after=2**62, attendee=feed.attendee)
-            )
+            self.attend(feed, feed.attendee)
         for to, message in self._open.values():
             self.link.send(to, message)
 

@@ -25,7 +25,7 @@ def test_a_folder_is_added_between_two_messages(chat, stage, model):
     assert f"{other}/part" in str(model.requests[0]["messages"][-1])
     assert model.requests[0]["messages"][: len(earlier)] == earlier
     terminal.send("/diff")
-    assert "not added" not in terminal.await_text("+edited")
+    assert "not added" not in terminal.await_text("+ edited")
     terminal.send("/undo")
     terminal.await_text("Undid")
     assert (other / "part/a.txt").read_text() == "inside\n"

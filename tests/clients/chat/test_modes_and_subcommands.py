@@ -36,7 +36,7 @@ def test_a_plan_is_listed_discarded_and_ends_plan_mode_once_approved(chat, stage
     terminal = chat("teatro chat --mode plan go")
     assert "new.txt · staged" in terminal.await_text("Allow?")
     ask(terminal, "n", IDLE)
-    assert "+planned" in ask(terminal, "/changes", "No changes.").partition("yet to apply")[2]
+    assert "+ planned" in ask(terminal, "/changes", "No changes.").partition("yet to apply")[2]
     ask(terminal, "/changes discard", "is discarded")
     assert ask(terminal, "/changes", "No changes.").count("yet to apply") == 1
     assert "```" not in ask(terminal, "/diff", "No changes.").rpartition("/diff")[2]

@@ -24,14 +24,14 @@ def test_approvals_show_what_they_allow_and_take_yes_no_and_always(chat, stage, 
     several = call("message", type="ask", text="Where?", options=["top", "middle", "end"], selectionType="multiple")
     model.play(*writes, call("message", type="ask", text="Which?", options=["red", "blue"]), several, "All done.")
     terminal = chat("teatro chat write them")
-    terminal.await_text("+in a.txt")
+    terminal.await_text("+ in a.txt")
     terminal.await_text("A number answers")
     terminal.press("1")
-    terminal.await_text("+in b.txt")
+    terminal.await_text("+ in b.txt")
     terminal.await_text("A number answers")
     terminal.send("4")  # The Enter, typed from habit, must not answer what follows.
     choose(terminal, "instead?", "skip that one")
-    terminal.await_text("+in c.txt")
+    terminal.await_text("+ in c.txt")
     terminal.await_text("Allow?")
     terminal.press("Down", "Enter")
     choose(terminal, "own answer", "2")
@@ -40,7 +40,7 @@ def test_approvals_show_what_they_allow_and_take_yes_no_and_always(chat, stage, 
     assert model.requests[-1].results[5] == "top\nend"
     assert sorted(path.name for path in stage.project.glob("*.txt")) == ["a.txt", "c.txt", "d.txt"]
     assert "skip that one" in model.requests[-1].results[1] and "blue" in model.requests[-1].results[4]
-    assert [text.count(f"+in {name}.txt") for name in "abcd"] == [1, 1, 1, 1]
+    assert [text.count(f"+ in {name}.txt") for name in "abcd"] == [1, 1, 1, 1]
 
 
 def test_a_message_being_typed_does_not_answer_an_approval(chat, stage, model, gate):

@@ -71,7 +71,7 @@ def test_a_terminal_and_the_chat_show_the_diff_and_ask(stage):
         chat = tmux.open("teatro")
         chat.await_text(" · agent")
         chat.send("/refactor rename total sumUp")
-        assert "+export function sumUp" in chat.await_text("Apply this?")
+        assert "+ export function sumUp" in chat.await_text("Apply this?")
         chat.press("Down", "Enter")
         chat.await_text("Applied.")
     assert "function sumUp" in read(stage.project, "src/item.ts")

@@ -98,7 +98,7 @@ def test_the_chat_shows_reviews_and_isolates_changes(stage, model, project):
         terminal.await_text("scripted")
         for line, answer in [
             ("/changes", "M a.txt"),
-            ("/diff", "+uno"),
+            ("/diff", "+ uno"),
             ("/security-review", "a.txt:1: low: Spanish"),
             ("/worktree on", "Working in"),
             ("/changes", "No changes."),

@@ -42,7 +42,7 @@ def advance(task: Task) -> list[e.JournaledEvent]:
         names = ", ".join(outcome.label for outcome in failed)
         reminder = e.SystemReminder(text=_request(task, failed), kind="checks_failed")
         return [e.SystemNotice(text=f"Back to the model, since {names} failed."), reminder]
-    return [e.SystemNotice(text=text) for text in _notices(task, outcomes) if text not in task.notices]
+    return [notice for notice in _notices(task, outcomes) if notice.text not in task.notices]
 
 
 def unmet(task: Task) -> str:
@@ -141,13 +141,18 @@ def _quote(output: str) -> str:
     return f"{output[: MAX_QUOTE_LENGTH // 3]}\n[Cut. Run it to see the rest.]\n{output[-MAX_QUOTE_LENGTH * 2 // 3 :]}"
 
 
-def _notices(task: Task, outcomes: list[Outcome]) -> list[str]:
+def _notices(task: Task, outcomes: list[Outcome]) -> list[e.SystemNotice]:
+    passed = [outcome.label for outcome in outcomes if outcome.status == "passed"]
+    good_news = [e.SystemNotice(text=f"Passed: {', '.join(passed)}.", repeats_checks=True)] if passed else []
+    return [*good_news, *(e.SystemNotice(text=text) for text in _remarks(task, outcomes))]
+
+
+def _remarks(task: Task, outcomes: list[Outcome]) -> list[str]:
     if _listed(task) is None:
         return ["No check was run: " + task.internal_results["checks", ""].content]
     if _must_pass(task) and not outcomes:
         return ["This project has no checks, so only the model says that the goal is met. Set quality.test."]
-    passed = [outcome.label for outcome in outcomes if outcome.status == "passed"]
-    notices = [f"Passed: {', '.join(passed)}."] if passed else []
+    notices = []
     for outcome in outcomes:
         if outcome.status == "skipped":
             notices.append(f"Skipped {outcome.label}: {outcome.remark}")

@@ -30,11 +30,12 @@ from teatro_core.messages.limits import Limits
 from teatro_core.messages.live import HostedJobs, LiveOutput
 from teatro_core.messages.model import AskModel, ModelDelta, ToolCall, Usage
 from teatro_core.messages.requests import Decide, Published
-from teatro_core.messages.tasks import EndTask, GrantHandle, TaskOptions
+from teatro_core.messages.tasks import EndTask, GrantHandle, Notify, TaskOptions
 from teatro_core.messages.tools import InspectCall, RunCall
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.home import Home
 from teatro_core.runtime.log import log_failure
+from teatro_lib.attention import news_of, notice
 from teatro_lib.saved_approvals import SavedApprovals
 from teatro_lib.usage import UsageLedger
 
@@ -182,6 +183,8 @@ class Session:
         for event, _ in recorded:  # This comes first, since a client may read the accounts on hearing of an event.
             self._accounting.record(event, self.catalogue(self._options))
         self.publish(tuple(Raw(body) for _, body in recorded), all(isinstance(x, Routine) for x, _ in recorded))
+        if news := next(filter(None, (news_of(event) for event, _ in reversed(recorded))), ""):
+            self._notify(news)
         if recorded and isinstance(end := recorded[-1][0], e.TaskTerminated):
             kill = end.status in ("cancelled", "interrupted")
             self.release(kill, None if kill else end.ts)  # What is being killed may still write.
@@ -200,6 +203,11 @@ class Session:
         """Only a client can start a task. After one that was interrupted or failed, the next word is the user's."""
         if (work := self.work.wake_up()) and is_welcome:
             self.offer(work)
+
+    def _notify(self, news: str) -> None:
+        options, is_watched = self._options, any(attendee.is_watching for attendee in self.watchers.values())
+        if self.grant and options and not (options.direct or options.parent or is_watched):
+            self._send("redactor", Notify(task=self.grant.task, text=notice(news, self.project, self.ref)))
 
     def _keep_snapshot(self) -> None:
         if self.state.task is None and self.state.seq >= self._snapshot_seq + snapshot.EVERY:
