@@ -4,11 +4,12 @@ import pytest
 
 from teatro_lib import sandbox_support
 from tests.support.model import bash, call
+from tests.support.stage import eventually
 
 SIGN_IN = "opens the door"
+pytestmark = pytest.mark.skipif(sandbox_support.available_mechanism() != "bubblewrap", reason="needs bubblewrap")
 
 
-@pytest.mark.skipif(sandbox_support.available_mechanism() != "bubblewrap", reason="needs bubblewrap")
 def test_no_tool_or_command_reads_another_agents_sign_in(own_stage, model):
     stage, user = own_stage, own_stage.user_home
     stage.env |= {"CLAUDE_CONFIG_DIR": f"{user}/work,old", "CODEX_HOME": "codex"}
@@ -32,3 +33,24 @@ def test_no_tool_or_command_reads_another_agents_sign_in(own_stage, model):
     assert len(results) == len(files) + 3
     assert [result for result in results if SIGN_IN in result] == []
     assert "opens the window" in results[-3] and "opens the window" in results[-1]
+
+
+def test_a_sign_in_that_is_renewed_is_hidden_again_from_a_running_command(own_stage, model):
+    stage = own_stage
+    replaced, made = stage.user_home / ".claude.json", stage.user_home / ".codex/auth.json"
+    replaced.write_text("{}")
+    waits = [f"while cat {file}; do sleep 0.05; done" for file in (replaced, made)]
+    script = ["touch started", "until [ -e renewed ]; do sleep 0.05; done", *waits]
+    (stage.project / "try.sh").write_text("\n".join(script))
+    model.play(bash("export KEPT=yes; sh try.sh >/dev/null"), bash(f"echo $KEPT; cat {replaced}"), "Done.")
+    process = stage.start("--yolo", "keep reading")
+    eventually((stage.project / "started").exists)
+    made.parent.mkdir()
+    for file in (replaced, made):
+        (stage.user_home / "new").write_text(SIGN_IN)
+        (stage.user_home / "new").replace(file)
+    (stage.project / "renewed").touch()
+    stage.finish(process)
+    during, after = model.requests[-1].results
+    assert during.count("Permission denied") == 2
+    assert after.startswith("yes\n") and "Permission denied" in after

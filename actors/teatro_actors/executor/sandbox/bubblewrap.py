@@ -196,6 +196,11 @@ class BwrapSandbox:
         except (OSError, IndexError):
             return False
 
+    def hide_again(self, paths: list[str]) -> None:
+        if self.alive:
+            with contextlib.suppress(OSError, IndexError):
+                self.mounts.hide_again(paths, _children(self._pid)[0])
+
     def has_strays(self) -> bool:
         """Returns whether a process is left that no shell's pipes give away, as a daemon that has closed them."""
         try:

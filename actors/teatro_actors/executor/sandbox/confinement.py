@@ -83,6 +83,9 @@ class Sandbox:
     def forget_lost_mounts(self) -> None:
         """Stops counting on the protection of control files that have been replaced from outside."""
 
+    def hide_again(self) -> None:
+        """Hides from running commands the credential stores that have been made or replaced from outside."""
+
     def kill_group(self, shell: Shell) -> None:
         """Kills the processes that only the sandbox can trace to a shell."""
 
@@ -144,6 +147,8 @@ class _Bubblewrapped(_Confined):
             namespace, self._resolver = connect_sandbox(workspace, environment, self._folder)
             self.layout.stand_ins |= self._resolver
         self._originals = Stamps(self.layout.stand_ins)
+        self._stores = [path for path in self.layout.all_rules() if self.layout.rules.get(path) == "hidden"]
+        self._store_stamps = Stamps(self._stores, folder_times=False)
         configs = self._add_copies(controls)
         self._bwrap = BwrapSandbox(self.layout, self.bash, environment, self._folder, namespace)
         self._bwrap.mount_first(configs)  # If the system refuses, git's config is read-only.
@@ -191,6 +196,11 @@ class _Bubblewrapped(_Confined):
 
     def forget_lost_mounts(self) -> None:
         self._protected = {path for path in self._protected if _inode(path) == self._mounted[path]}
+
+    def hide_again(self) -> None:
+        if self._store_stamps.changed():
+            self._store_stamps = Stamps(self._stores, folder_times=False)
+            self._bwrap.hide_again(self._stores)
 
     def kill_group(self, shell: Shell) -> None:
         self._bwrap.kill_group(shell)

@@ -61,6 +61,11 @@ class LiveMounts:
         else:
             then()
 
+    def hide_again(self, paths: list[str], first_process: int) -> None:
+        present = _mount_points(first_process)
+        exposed = [path for path in paths if path not in present and _is_mountable(path)]
+        self.add_soon(dict.fromkeys(exposed, Mount("hidden")), lambda: None)
+
     def _start_mounter(self, mounts: Mounts) -> int | None:
         arguments = [sys.executable, "-IS", MOUNTER, str(self._bubblewrap)]
         for path, (access, source) in sorted(mounts.items()):

@@ -168,6 +168,8 @@ class Watch:
         self._timer = None
         if self.live_shells:
             self._timer = asyncio.get_running_loop().call_later(CHECK_SECONDS, self._check_again)
+            for sandbox in set(self.live_shells.values()):
+                sandbox.hide_again()
             if not all(sandbox.has_strays() for sandbox in self._lingering):
                 self.check()
             elif (self._submodules.changed() or self._stamps.changed()) and not self._is_checking_out():
