@@ -49,3 +49,7 @@ def test_a_task_that_ended_badly_is_not_called_done():
     assert shown(ChangedFiles(), status="cancelled") == []
     changed = ChangedFiles(files=(ChangedFile(path="a"),), count=1)
     assert shown(changed, status="failed", elapsed_ms=1500)[0] == "Ended after 1.5s · 1 file changed"
+
+
+def test_a_narrow_terminal_cuts_no_hint_in_a_word(chat):
+    assert "Ask anything · / for commands\n" in chat(columns=40).await_text("Ask anything")
