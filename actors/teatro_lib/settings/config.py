@@ -12,7 +12,7 @@ from teatro_lib.settings.edit import Scope, editing
 from teatro_lib.settings.fields import Field, Path, Section, choices, dotted, find_field, flatten, value_at
 from teatro_lib.settings.layers import Loaded
 from teatro_lib.settings.providers import Registry
-from teatro_lib.settings.schema import Providers, Settings
+from teatro_lib.settings.schema import USER_ONLY, Providers, Settings
 
 MASK = "********"
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -98,6 +98,8 @@ def read_value(root: type[Section], path: Path, words: list[str], source: str) -
 def set_setting(scope: Scope, key: str, words: list[str]) -> str:
     """Saves a value, and returns the file's path."""
     with editing(scope) as document:
+        if scope.is_project and find_field(Settings, path_of(key), document.path).key.untrusted is USER_ONLY:
+            raise UsageError(f"A project cannot set {key}. Save it in your own settings, without --project.")
         document.set(path_of(key), read_value(Settings, path_of(key), words, document.path))
     return document.path
 

@@ -580,6 +580,7 @@ class WorkOffered(Message, frozen=True, kw_only=True):
 
 
 Prompt = DecisionRequired | AskUser
+PromptEnd = ToolResult | DecisionMade | PauseEnded | HostAnswered  # Each closes the prompt of its call.
 Delta = AssistantContentDelta | AssistantThinkingDelta
 JournaledEvent = (
     TaskStarted

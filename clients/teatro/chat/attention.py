@@ -4,7 +4,7 @@ import asyncio
 import os
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from teatro.chat.screen import Screen
 from teatro.conversation.conversation import Conversation
@@ -27,13 +27,14 @@ _NOTIFICATIONS = {
 
 
 class Attention:
-    def __init__(self, screen: Screen, conversation: Conversation) -> None:
-        self._screen, self._conversation = screen, conversation
+    def __init__(self, screen: Screen, conversation: Conversation, redraw: Callable[[float], None]) -> None:
+        """`redraw` asks for a frame within so many seconds."""
+        self._screen, self._conversation, self._redraw = screen, conversation, redraw
         self._has_focus: bool | None = None  # Not every terminal says.
         self._active_at = time.monotonic()
         self._unseen_end = ""
         self._announced: e.Prompt | None = None
-        self._has_asked_colour = False
+        self._owes_call = self._has_asked_colour = False
 
     @property
     def _settings(self) -> NotifySettings:
@@ -58,7 +59,7 @@ class Attention:
             self.pressed()
             self._has_asked_colour = False  # The theme may have changed meanwhile.
         self._has_focus = has_focus
-        self._conversation.frontend.changed()
+        self._redraw(0)
 
     def follow(self, event: e.Event) -> None:
         task = self._conversation.state.task
@@ -80,9 +81,12 @@ class Attention:
             self._has_asked_colour = True
             self._screen.write(tints.BACKGROUND_QUERY)  # Nothing waits for the answer, which may never come.
         prompt = session.pending[0] if session and session.pending else None
-        if prompt and prompt != self._announced and is_recent(prompt):
+        is_due = self._owes_call and self._has_focus is None and self._is_idle
+        if prompt and (is_due if prompt == self._announced else is_recent(prompt)):
             self._announced = prompt
             self._call(news_of(prompt))
+        if prompt and not self._is_idle:  # Nothing else draws a frame if the user leaves it waiting.
+            self._redraw(self._active_at + AWAY_SECONDS - time.monotonic())
         state = news_of(prompt) if prompt else "Working" if conversation.state.task else self._unseen_end
         names = (os.path.basename(self._project), session.feed.info.title if session else "Teatro")
         title = " · ".join(filter(None, [state, *map(short_name, names)]))
@@ -94,6 +98,7 @@ class Attention:
         return self._conversation.operations.project
 
     def _call(self, news: str) -> None:
+        self._owes_call = False
         if self._settings.terminal != "off":
             text = notice(news, self._project, str(self._conversation.session_id))
             self._conversation.spawn(self._call_if_away(text))
@@ -103,6 +108,8 @@ class Attention:
         if is_hidden or (self._is_idle if self._has_focus is None else not self._has_focus):
             is_bell = self._settings.terminal == "bell"
             self._screen.write(BELL if is_bell else notification(text, os.environ, outer_terminal))
+        else:
+            self._owes_call = True
 
 
 def notification(text: str, environment: Mapping[str, str], outer_terminal: str = "") -> str:

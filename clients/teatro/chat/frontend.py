@@ -67,7 +67,7 @@ class TerminalFrontend(abc.ABC):
         self.history = InputHistory(os.path.join(operations.home.project_store(operations.project), "history"))
         self.editor = Editor(self.history)
         self.completion = Completion(self.editor, self.conversation)
-        self._attention = Attention(screen, self.conversation)
+        self._attention = Attention(screen, self.conversation, self.changed)
         self.keyboard = Keyboard(self._pressed, self.leave)
         self.keyboard.reported = self._attention.reported
         self.dialogs: list[Dialog] = []

@@ -76,7 +76,7 @@ class Feed:
         if not 0 < event.seq <= self.skipped:
             self.queue.append(event)
         match event:
-            case e.ToolResult() | e.DecisionMade() | e.PauseEnded() | e.HostAnswered():
+            case _ if isinstance(event, e.PromptEnd):
                 self.pending.pop(event.call_id, None)
                 if isinstance(event, e.ToolResult):
                     self.first_approvals.pop(event.call_id, None)

@@ -77,13 +77,25 @@ def test_the_title_the_bell_and_the_webhook_tell_of_a_task_that_nobody_watches(o
     eventually(lambda: terminal.variable("window_bell_flag") == "1")
     terminal.press("Escape")
     await_title("project · look here")
+
+    own_stage.model.play(call("write_file", path="left.txt", content="words"))
+    eventually(lambda: is_watched(own_stage))
+    terminal.send("write again")
+    terminal.await_text("left.txt")
+    assert webhook.empty()
+    terminal.type(FOCUS_OUT)
+    assert next_text(webhook) == "Waiting for approval: project, session 1"  # The user left it open.
+    terminal.press("Escape")
+    await_title("project · look here")
     terminal.press("C-d")
     terminal.await_shell()
     assert terminal.variable("pane_title") == "mine"
 
 
 def test_a_detached_task_posts_to_the_users_webhook_and_a_trusted_project_cannot_move_it(own_stage, webhook):
-    (own_stage.project / ".teatro").mkdir()
+    refused = own_stage.run("config", "set", "--project", "notify.url", webhook.url, expect=3)
+    assert "A project cannot set notify.url" in refused.stderr
+    (own_stage.project / ".teatro").mkdir(exist_ok=True)
     (own_stage.project / ".teatro/config.json").write_text(json.dumps({"notify": {"url": f"{webhook.url}/theirs"}}))
     own_stage.model.play(Refusal(400, "private words"))
     own_stage.run("--trust", "--detach", "private goal")

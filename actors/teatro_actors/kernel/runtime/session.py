@@ -92,6 +92,7 @@ class Session:
         self.partial = PartialReply()
         self.work = RunningWork(self.key, partial(journal.events, number))
         self.watchers: dict[str, e.Attendee] = {}
+        self._unposted: dict[str, e.Prompt] = {}  # By call, these open prompts came while somebody watched.
         self.grant: GrantHandle | None = None
         self.fresh = True
         self._client_was_suspended = False
@@ -183,8 +184,15 @@ class Session:
         for event, _ in recorded:  # This comes first, since a client may read the accounts on hearing of an event.
             self._accounting.record(event, self.catalogue(self._options))
         self.publish(tuple(Raw(body) for _, body in recorded), all(isinstance(x, Routine) for x, _ in recorded))
-        if news := next(filter(None, (news_of(event) for event, _ in reversed(recorded))), ""):
-            self._notify(news)
+        for event, _ in recorded:
+            if isinstance(event, e.Prompt):
+                self._unposted[event.call_id] = event
+            elif isinstance(event, e.PromptEnd):
+                self._unposted.pop(event.call_id, None)
+            elif isinstance(event, e.TaskTerminated):
+                self._unposted.clear()
+                self._notify(event)
+        self._notify_of_prompts()
         if recorded and isinstance(end := recorded[-1][0], e.TaskTerminated):
             kill = end.status in ("cancelled", "interrupted")
             self.release(kill, None if kill else end.ts)  # What is being killed may still write.
@@ -204,9 +212,18 @@ class Session:
         if (work := self.work.wake_up()) and is_welcome:
             self.offer(work)
 
-    def _notify(self, news: str) -> None:
-        options, is_watched = self._options, any(attendee.is_watching for attendee in self.watchers.values())
-        if self.grant and options and not (options.direct or options.parent or is_watched):
+    @property
+    def _is_watched(self) -> bool:
+        return any(attendee.is_watching for attendee in self.watchers.values())
+
+    def _notify_of_prompts(self) -> None:
+        if self._unposted and not self._is_watched:
+            self._notify(self._unposted.popitem()[1])
+            self._unposted.clear()
+
+    def _notify(self, event: e.Prompt | e.TaskTerminated) -> None:
+        options, news = self._options, news_of(event)
+        if news and self.grant and options and not (options.direct or options.parent or self._is_watched):
             self._send("redactor", Notify(task=self.grant.task, text=notice(news, self.project, self.ref)))
 
     def _keep_snapshot(self) -> None:
@@ -235,10 +252,12 @@ class Session:
         self.watchers[client] = attendee or known or e.Attendee()
         if self.watchers[client] != known:
             self._announce_presence()
+            self._notify_of_prompts()
 
     def dismiss(self, client: str) -> None:
         if self.watchers.pop(client, None):
             self._announce_presence()
+            self._notify_of_prompts()
 
     def awaits_suspended_client(self) -> bool:
         """Whether the client that began the task is suspended, or was when this was last asked.
