@@ -85,8 +85,17 @@ def test_stop_ends_the_task_and_the_jobs_of_earlier_ones(chat, model):
 
 def test_the_command_shows_the_latest_lines_on_a_terminal_and_erases_them(tmux, stage, model):
     os.mkfifo(stage.project / "step")
-    model.play(bash("seq -f 'unit %g' 60; cat step"), "Built.")
+    token = github_token()
+    (stage.project / "build").write_text(
+        f"seq -f 'unit %g' 60; printf '{token[:20]}\\033[1m'; cat step\n"
+        f"printf '{token[20:]} \\033]0;taken\\007\\033[2J\\033[?1049hused\\n'; cat step; seq 99\n"
+    )
+    model.play(bash("sh build"), "Built.")
     terminal = tmux.open("teatro --yolo go")
-    assert "unit 55" not in terminal.await_text("unit 60")
+    text = terminal.await_text("unit 60")
+    assert "unit 55" not in text and token[:8] not in text
+    (stage.project / "step").write_text("")
+    assert "unit 60" in terminal.await_text("[REDACTED] used")
+    assert terminal.variable("pane_title") != "taken" and terminal.variable("alternate_on") == "0"
     (stage.project / "step").write_text("")
     assert "unit 60" not in terminal.await_text("Built.")

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 
 import pytest
@@ -6,6 +7,7 @@ from websockets.exceptions import ConnectionClosed
 
 from tests.support.daemon import messages_until
 from tests.support.model import call
+from tests.support.samples import github_token
 from tests.support.stage import PATIENCE, eventually, is_gone
 
 
@@ -117,3 +119,20 @@ def test_a_task_is_undone_and_redone(served):
     served.post("/v1/undo", keep=True, force=True, expect=400)
     assert served.post("/v1/undo", checkpoint=preview["checkpoint"]["id"])["applied"] and not note.exists()
     assert served.post("/v1/redo", keep=True)["applied"] and note.read_text() == "hello\n"
+
+
+def test_the_stream_has_a_running_commands_lines_and_no_half_of_a_secret(served):
+    token, step = github_token(), served.stage.project / "live-step"
+    os.mkfifo(step)
+    script = f"echo one; printf {token[:20]}; cat live-step; echo {token[20:]} used; cat live-step\n"
+    (served.stage.project / "live").write_text(script)
+    served.stage.model.play(call("bash", command="sh live"), "Built.")
+    session = served.post("/v1/tasks", goal="build", approve=True)["sessionId"]
+    with served.socket(f"/v1/sessions/{session}/stream") as stream:
+        seen = []
+        for line in ("one\n", "[REDACTED] used\n"):
+            seen += messages_until(stream, "command_output")
+            assert seen[-1]["text"] == line
+            step.write_text("")
+        seen += messages_until(stream, "task_terminated")
+    assert token[:8] not in str(seen) and token[-8:] not in str(seen)
