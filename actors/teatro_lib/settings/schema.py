@@ -214,6 +214,7 @@ class Cli(Section, frozen=True):
     format: Annotated[Literal["text", "json", "jsonl"], Key("How a run prints its result.", ALWAYS)] = "text"
     verbose: Annotated[bool, Key("Shows each tool call's input and output.", ALWAYS)] = False
     vim: Annotated[bool, Key("The chat edits a message with Vi's keys.", ALWAYS)] = False
+    status_line: Annotated[str | None, Key("A command whose first line shows under the chat.", USER_ONLY)] = None
 
 
 class NotifySettings(Section, frozen=True):

@@ -25,6 +25,7 @@ from teatro.conversation import mentions, registry
 from teatro.conversation.approval_cycle import ApprovalCycle
 from teatro.conversation.conversation import Draft
 from teatro.conversation.frontend import Option
+from teatro.conversation.news import tell_news
 from teatro.conversation.trust import settle_trust
 from teatro.palette import DIM
 from teatro.services.mentions import mentions_in
@@ -39,7 +40,7 @@ Enter      Send, or steer a running task
 Tab        Queue a follow-up to a running task
 Shift+Tab  Ask first, edits, auto, plan mode
 Ctrl+J     New line (or Shift+Enter, Alt+Enter, \\ Enter)
-Esc        Interrupt
+Esc        Interrupt; twice goes back to an earlier message
 ↑ ↓        Earlier messages; Ctrl+R searches
 Ctrl+O     Follow a command; tool calls in full
 Ctrl+B     Send a command to the background
@@ -59,7 +60,7 @@ class Chat(TerminalFrontend):
         self._work: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
         self._cycle = ApprovalCycle(self.conversation)
         self._job: asyncio.Task[None] | None = None
-        self._leaves_until = self._drops_enter_until = 0.0
+        self._leaves_until = self._rewinds_until = self._drops_enter_until = 0.0
         self._images: dict[str, str] = {}  # paths, by the placeholder that names each in a message
         self._fault: BaseException | None = None
         self.conversation.shows_reasoning = options.verbose
@@ -138,6 +139,7 @@ class Chat(TerminalFrontend):
         except UsageError as error:
             self.say(str(error), "error")
         conversation.name_skills()
+        await tell_news(conversation)
         if self._options.setup:
             from teatro.conversation.setup import begin_setup
 
@@ -146,6 +148,9 @@ class Chat(TerminalFrontend):
             from teatro.conversation.worktrees import enter_worktree
 
             await enter_worktree(conversation)
+        elif conversation.arguments.get("resume") == "":
+            conversation.set_arguments(resume=None)
+            await self._do("/resume", registry.run(conversation, "/resume"))
         elif self._options.attach is None:
             await conversation.rejoin()
             conversation.operations.connection  # noqa: B018 (starts Teatro's processes while the user types)
@@ -195,6 +200,8 @@ class Chat(TerminalFrontend):
     def press(self, stroke: Stroke) -> None:
         key, self.hint = name_of(stroke), ""
         drops_enter, self._drops_enter_until = time.monotonic() < self._drops_enter_until, 0
+        if key != "escape":
+            self._rewinds_until = 0
         if key != "s-tab":
             self._cycle = ApprovalCycle(self.conversation)
         if key == "enter" and drops_enter:
@@ -289,7 +296,7 @@ class Chat(TerminalFrontend):
                 cycle = self._cycle
                 self._work.put_nowait(lambda: self._do("Changing approvals", self._advance_cycle(cycle)))
             case "escape":
-                self._interrupt()
+                self._press_escape()
             case "c-c":
                 self._press_control_c()
             case "c-d" if not text:
@@ -338,6 +345,17 @@ class Chat(TerminalFrontend):
             return False
         return True
 
+    def _press_escape(self) -> None:
+        """One that interrupts does not count, so that pressing on until a task stops opens nothing."""
+        is_second, self._rewinds_until = time.monotonic() < self._rewinds_until, 0
+        if self._interrupt() or self.editor.text or not self.conversation.session_id:
+            return
+        if is_second:
+            self._enqueue("/rewind", "/rewind")
+        else:
+            self._rewinds_until = time.monotonic() + TWICE_SECONDS
+            self._hint_briefly("Esc again goes back to an earlier message.")
+
     def _press_control_c(self) -> None:
         if time.monotonic() < self._leaves_until and not self.editor.text:
             return self.leave()
@@ -345,12 +363,14 @@ class Chat(TerminalFrontend):
             self.editor.buffer.append_to_history()
             self.editor.set("")
         self._leaves_until = time.monotonic() + TWICE_SECONDS
-        self.hint = hint = "Ctrl+C again leaves."
+        return self._hint_briefly("Ctrl+C again leaves.")
+
+    def _hint_briefly(self, hint: str) -> None:
+        self.hint = hint
         asyncio.get_running_loop().call_later(TWICE_SECONDS, self._drop_hint, hint)
-        return None
 
     def _drop_hint(self, hint: str) -> None:
-        if self.hint == hint and time.monotonic() >= self._leaves_until:
+        if self.hint == hint and time.monotonic() >= max(self._leaves_until, self._rewinds_until):
             self.hint = ""
             self.changed()
 

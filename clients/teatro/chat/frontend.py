@@ -18,6 +18,7 @@ from teatro.chat.key_decoder import Stroke
 from teatro.chat.keyboard import Keyboard
 from teatro.chat.menu import Dialog
 from teatro.chat.options import ChatOptions
+from teatro.chat.own_status import OwnStatus
 from teatro.chat.printer import Printer
 from teatro.chat.prompts import Prompts
 from teatro.chat.screen import Screen
@@ -77,6 +78,7 @@ class TerminalFrontend(abc.ABC):
         self.left = asyncio.Event()
         self._prompts = Prompts(self.conversation, self.ask)
         self._summaries = Summaries(self.conversation, self.printer.show_summary)
+        self._own_status = OwnStatus(self.conversation)
         self._notes: list[Row] | None = None  # shown while a command has the whole screen
         self._frame: asyncio.TimerHandle | None = None
         self._rested = 0.0
@@ -260,5 +262,6 @@ class TerminalFrontend(abc.ABC):
                 frame.add_hint(hint)
             else:
                 frame.add(status_row(self.conversation, frame.width))
+            frame.add(*self._own_status.rows(frame.width))
         if running or self.job:
             self.changed(1 / SPINS_A_SECOND)

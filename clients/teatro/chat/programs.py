@@ -18,7 +18,7 @@ SHOWN_LINES = 200
 KEPT_CHARACTERS = 1_000_000
 MAX_RC_SECONDS = 5
 _NO_PAGER = {"PAGER": "cat", "GIT_PAGER": "cat"}  # What a pager shows would not reach the model.
-_ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
+ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
 # A full-screen program draws text in pieces, in which the redactor would not know a secret.
 _FULL_SCREEN = r"(?s)\x1b\[(?:\?(?:1049|1047|47)h|[23]?J|[\d;]*H).*"
 # These print a shell's functions and aliases, in a form that it reads again.
@@ -105,7 +105,7 @@ async def run_shell(
 
 def _plain(line: str) -> str:
     """Returns a line without its colours, and of a progress bar only the last drawing."""
-    return re.sub(_ESCAPES, "", line).rstrip("\r").rpartition("\r")[2]
+    return re.sub(ESCAPES, "", line).rstrip("\r").rpartition("\r")[2]
 
 
 def editor_command(path: str) -> tuple[str, ...]:
