@@ -7,6 +7,7 @@ from teatro_lib.other_agents.claude_rules import READERS, Anchors, NotHonouredEr
 from teatro_lib.other_agents.commands import with_variables
 from teatro_lib.other_agents.reading import Skipped
 from teatro_lib.other_agents.skill_files import Places
+from teatro_lib.other_agents.tool_names import NEED_NO_GRANT
 from teatro_lib.skills.document import Document
 from teatro_lib.skills.places import Entry
 
@@ -23,8 +24,8 @@ class Allowed(NamedTuple):
 
 
 def written_items(document: Document) -> list[str]:
-    """Leaves out the readers, which never ask in the project."""
-    return [item for item in dict.fromkeys(document.items(KEY)) if item not in (*READERS, "LS")]
+    """Leaves out the tools that never ask in the project, such as the readers."""
+    return [item for item in dict.fromkeys(document.items(KEY)) if item not in (*READERS, "LS", *NEED_NO_GRANT)]
 
 
 def allowed_tools(entry: Entry, document: Document, places: Places) -> Allowed:

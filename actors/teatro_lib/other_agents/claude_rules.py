@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from teatro_core.messages.policy import COMMAND_TOOLS, EDIT_PATHS, READ_PATHS, Rule
 from teatro_core.util.project import is_within
-from teatro_lib.other_agents.tool_names import MCP, SAME_AS, own_subagent, own_tools, split_rule
+from teatro_lib.other_agents.tool_names import MCP, NEED_NO_GRANT, SAME_AS, own_subagent, own_tools, split_rule
 from teatro_lib.policy.patterns import REGEX_MARK
 
 Action = Literal["deny", "require", "allow"]
@@ -23,7 +23,7 @@ AGENT_PARAMETER = r"(model|isolation|subagent_type|run_in_background|description
 # Teatro has nothing like these, so a rule that denies one holds already.
 ABSENT_TOOLS = (
     r"Cd|Cron\w+|Enter\w+|ExitWorktree|Artifact|Monitor|PushNotification|RemoteTrigger|ScheduleWakeup|SendMessage"
-    r"|SlashCommand|Team\w+|ToolSearch|Workflow"
+    r"|Team\w+|ToolSearch|Workflow"
 )
 # Reading these is denied to save tokens. Builds need them, so the sandbox does not hide them.
 BUILD_FILES = (
@@ -71,6 +71,8 @@ def translate(text: str, action: Action, anchors: Anchors, source: str) -> Trans
         found = [(tool, pattern) for tool in tools for pattern in patterns]
         return Translation([Rule(tool=t, action=action, pattern=p, source=source, confined=True) for t, p in found])
 
+    if action == "allow" and name in NEED_NO_GRANT:
+        return Translation()
     if action == "allow" and name in READERS + WRITERS and specifier in ("", "*"):
         return rules((READ_PATHS if name in READERS else EDIT_PATHS,), ["./**"])
     if specifier in ("", "*") or (name == "Agent" and not re.match(AGENT_PARAMETER, specifier)):
@@ -84,7 +86,7 @@ def translate(text: str, action: Action, anchors: Anchors, source: str) -> Trans
     if name == "WebFetch":
         return rules(own_tools(name), [domain_pattern(specifier)])
     if name == "Skill":
-        skill = _wildcards(re.sub(r"[: ]\*$", "", specifier))
+        skill = _wildcards(re.sub(r"^/|[: ]\*$", "", specifier))
         return rules(own_tools(name), [f"{REGEX_MARK}(?i)^\\s*{skill}\\s*$"])
     if name not in READERS + WRITERS:
         _whole_tools(name, "", action)

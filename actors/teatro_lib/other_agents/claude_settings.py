@@ -32,7 +32,9 @@ READ_KEYS = (
     *("claudeMdExcludes", "disabledMcpjsonServers"),
 )
 SANDBOX_DENIALS = (("filesystem", "denyWrite"), ("network", "deniedDomains"))
+NO_BYPASS = "permissions.disableBypassPermissionsMode"
 REASONS = {
+    NO_BYPASS: "--yolo stays possible, though deny rules hold under it",
     "permissions.defaultMode": "only Teatro's own settings and flags choose the level of approvals",
     "permissions.additionalDirectories": "give --add-dir for that",
     "sandbox": "Teatro's sandbox has its own settings, and takes only filesystem.denyRead",
@@ -171,7 +173,7 @@ class _Reader:
     def _skip_other_keys(self) -> None:
         others = [f"permissions.{key}" for key in self.permissions if key not in ACTIONS]
         for key in others + [key for key in self.document if key not in READ_KEYS]:
-            self._skip(key, REASONS.get(key, "Teatro does not take this setting from Claude Code"))
+            self._skip(key, REASONS.get(key, "Teatro does not take this setting from Claude Code"), key == NO_BYPASS)
         for key in ("deny", "ask"):
             if self.document.get(key):
                 self._skip(f"{key}: {self.document[key]}", "it belongs inside permissions", is_lost=True)

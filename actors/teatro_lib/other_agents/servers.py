@@ -68,7 +68,12 @@ def readings(loaded: Loaded) -> list[Reading]:
     own = {}
     with contextlib.suppress(UsageError):
         own = configured_servers(loaded.layers)
-    return _gather(loaded, own)[1]
+    found = _gather(loaded, own)[1]
+    cursors = os.path.join(loaded.project, ".cursor", "mcp.json")
+    if os.path.lexists(cursors) and cursors != server_files.cursor_file(loaded):
+        reason = "Teatro does not read Cursor's servers in a project. List them in .mcp.json."
+        found.append(Reading(path=cursors, kind="mcp", skipped=(Skipped("the file", reason),)))
+    return found
 
 
 def needing_trust(loaded: Loaded) -> list[NeedsTrust]:

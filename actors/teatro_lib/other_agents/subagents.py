@@ -67,6 +67,7 @@ def _read(entry: Entry, taken: Container[str]) -> SubagentFile:
     if mode not in ("", "default", "plan", "dontAsk"):
         skipped.append(Skipped(f"permissionMode: {mode}", "A subagent has no more rights than its parent."))
     listed = document.items("tools")
+    granted = [item for item in listed if item != "ToolSearch"]  # Every subagent has `toolbox`.
     name, tool, description = document.field("name")[:MAX_NAME_LENGTH], subagent_tool(entry.name), document.description
     if name and entry.origin == "plugin":
         name = f"{entry.name.partition(':')[0]}:{name}"
@@ -80,7 +81,7 @@ def _read(entry: Entry, taken: Container[str]) -> SubagentFile:
         tool=tool,
         name=name,
         description=shortened(description, MAX_DESCRIPTION_LENGTH),
-        tools=_tools(listed, skipped) if listed or document.field("tools") else None,
+        tools=_tools(granted, skipped) if listed or document.field("tools") else None,
         denied_tools=_tools(document.items("disallowedtools"), skipped),
         read_only=mode == "plan",
         background=document.is_set("background"),

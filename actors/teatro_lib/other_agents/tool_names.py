@@ -30,8 +30,13 @@ SAME_AS = {
     "MultiEdit": "Edit",
     "LS": "Glob",
     "NotebookRead": "Read",
+    "SlashCommand": "Skill",
     **dict.fromkeys(("TodoRead", "TaskCreate", "TaskUpdate", "TaskList", "TaskGet"), "TodoWrite"),
 }
+# Teatro has a pair of these for each server, so hooks know them by the names of MCP tools.
+RESOURCE_TOOLS = {"ListMcpResourcesTool": ("*__list_resources",), "ReadMcpResourceTool": ("*__read_resource",)}
+# These jobs are parts of `toolbox`, `message` and `bash` that never ask, so there is nothing to grant.
+NEED_NO_GRANT = ("ToolSearch", "AskUserQuestion", "BashOutput", "KillBash", "KillShell")
 BUILT_IN_AGENTS = {"Explore": "research", "general-purpose": "general"}
 
 
@@ -49,7 +54,7 @@ def own_tools(name: str) -> tuple[str, ...]:
         server, _, tool = name.removeprefix(MCP).partition("__")
         return (f"{server if '*' in server else slug(server)}__{tool or '*'}",)
     if "*" not in name:
-        return TOOLS.get(SAME_AS.get(name, name), ())
+        return RESOURCE_TOOLS.get(name) or TOOLS.get(SAME_AS.get(name, name), ())
     found = tuple(own for known, tools in TOOLS.items() if fnmatchcase(known, name) for own in tools)
     return (*found, "*__*") if name.endswith("*") and fnmatchcase(MCP, name) else found
 

@@ -201,3 +201,9 @@ def test_any_entry_starts_or_is_explained(machine, base, more):
     started, problems = prepare_servers(machine.load(trust=True), disabled_too=True)
     assert started or problems or "a" in machine.skipped(trust=True)
     assert servers.needing_trust(machine.load())[0].subjects[0].startswith("MCP server a:")
+
+
+def test_cursors_servers_in_a_project_are_named_as_left_out(machine):
+    machine.write("project/.cursor/mcp.json", listing("cursor", "a"))
+    assert machine.entries(trust=True) == {}
+    assert "List them in .mcp.json" in machine.skipped(trust=True)["the file"]

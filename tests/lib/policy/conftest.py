@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from teatro.config.policy import build_policy
 from teatro_actors.executor.inspection import resolve_words
 from teatro_actors.executor.shell.bash import Bash
+from teatro_actors.executor.skills import Skills
 from teatro_core.messages.model import ToolCall, ToolDefinition
 from teatro_core.messages.sandbox import Sandbox
 from teatro_core.messages.tasks import TaskOptions
@@ -25,6 +26,7 @@ def spec(name, effect, **marked):
 SPECS = dict(
     [
         ("bash", describe("bash", Bash, "execute", ("shell",))),
+        ("skills", describe("skills", Skills, "read")),
         spec("read_file", "read", paths=("path",)),
         spec("write_file", "write", paths=("path",)),
         spec("delete_file", "write", paths=("path",)),

@@ -177,6 +177,26 @@ def test_domains_servers_subagents_and_whole_tools(gate):
     assert [is_disabled(name, gate.options.policy) for name in names] == [True, True, False]
 
 
+def test_a_rule_for_a_slash_command_binds_the_tool_that_loads_it(gate):
+    settings(gate, False, deny=["SlashCommand(/deploy:*)"])
+    actions = [gate.call("skills", {"name": name}, yolo=True).action for name in ("deploy", "deployed")]
+    assert (actions, gate.built.notices) == (["deny", "allow"], ())
+
+
+def test_a_rule_for_resources_binds_those_of_every_server(gate):
+    settings(gate, False, deny=["ReadMcpResourceTool"])
+    names = ("db__read_resource", "wiki__read_resource", "db__list_resources", "db__query")
+    assert [is_disabled(name, gate.options.policy) for name in names] == [True, True, False, False]
+
+
+def test_allowing_what_never_asks_is_honoured_and_loosens_nothing(gate):
+    settings(gate, allow=["BashOutput", "KillBash", "AskUserQuestion"])
+    trust(gate)
+    (reading,) = readings(load(gate))
+    assert (reading.honoured, reading.skipped, gate.shell("make").action) == (3, (), "ask")
+    assert {gate.call("bash", {"job": 1, "action": action}).action for action in ("output", "kill")} == {"allow"}
+
+
 def test_deny_rules_hold_at_once_and_allow_rules_with_trust_in_that_very_file(gate):
     gate.configure({"hooks": {"taskEnd": ["true"]}})
     grant_trust(Home(str(gate.home)), [layer for layer in load(gate).layers if layer.kind == "project"])
@@ -235,6 +255,7 @@ def test_a_link_out_of_the_project_is_followed_only_with_trust(gate):
         ('{"permissions": {"deny": [{"tool": "\\u001b"}]}}', "a rule is a string"),
         ('{"permissions": ["Bash"]}', "not an object"),
         ('{"deny": ["Bash"]}', "inside permissions"),
+        ('{"permissions": {"disableBypassPermissionsMode": "disable"}}', "--yolo stays possible"),
         ('{"sandbox": {"network": {"deniedDomains": ["a.example"]}}}', "deniedDomains"),
         ('{"sandbox": {"filesystem": {"denyRead": ["data"], "allowRead": ["data/a"]}}}', "exceptions in allowRead"),
         ('{"hooks": {"PreToolUse": [{"hooks": [{"type": "prompt"}]}]}}', "only hooks that are bash commands"),

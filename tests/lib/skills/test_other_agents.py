@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from teatro_lib.other_agents import commands
+from teatro_lib.other_agents.allowed_tools import allowed_tools
 from teatro_lib.other_agents.skill_files import all_skills, places_in
 from teatro_lib.other_agents.subagents import subagent_files
 from teatro_lib.skills.document import Document, parse
@@ -100,3 +101,12 @@ def test_subagents_are_read_with_what_is_left_out(folders):
     assert [each.entry for each in reviewer.skipped] == ["memory", "Nope"]
     for file, reason in ((notes, "no description"), (bad, "not UTF-8"), (shadowed, "ranks higher")):
         assert file.subagent is None and reason in file.skipped[0].reason
+
+
+def test_tools_that_need_no_grant_are_neither_missed_nor_widen_anything(folders):
+    document = parse(b"---\nallowed-tools: BashOutput, AskUserQuestion, Bash(make), Nope\n---\nGo.", "go")
+    allowed = allowed_tools(ENTRY, document, places(folders))
+    assert (allowed.items, [each.entry for each in allowed.skipped]) == (("Bash(make)",), ["allowed-tools: Nope"])
+    folders.write("project/.claude/agents/a.md", "---\ndescription: d\ntools: ToolSearch\n---\nLook.")
+    (file,) = subagent_files(places(folders))
+    assert (file.subagent.tools, file.skipped) == ((), ())
