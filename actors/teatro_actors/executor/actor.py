@@ -27,6 +27,7 @@ from teatro_core.messages.broker import Ready
 from teatro_core.messages.hosts import HostAnswer, HostCall, WorkerParcel
 from teatro_core.messages.live import KillJob, ReleaseCall, ToCommand
 from teatro_core.messages.model import ToolCall
+from teatro_core.messages.requests import CutAttachments
 from teatro_core.messages.tasks import EndTask, Prepare, Prepared, TaskContext
 from teatro_core.messages.tools import (
     Announce,
@@ -62,7 +63,7 @@ NO_CHECKPOINT = Output(
 class Executor(CallRunner):
     role: ClassVar[Role] = "executor"
     accepts: ClassVar[dict[Role, Any]] = {
-        "redactor": ToHost | Prepare | WorkerParcel | HostCall | HostAnswer | ToCommand
+        "redactor": ToHost | Prepare | CutAttachments | WorkerParcel | HostCall | HostAnswer | ToCommand
     }
 
     def __init__(self, boot: Boot, mechanism: Mechanism | None = None) -> None:
@@ -104,6 +105,8 @@ class Executor(CallRunner):
                 self.begin(message.task, self._record(message, self.contexts[message.task]))
             case Prepare() if message.task in self.contexts:
                 self.begin(message.task, self._start(message, self.contexts[message.task]))
+            case CutAttachments(steer=steer) if context := self.contexts.get(steer.task):
+                self.send("redactor", prepare.for_steer(self._spools, context.options, message))
             case EndTask() if context := self.contexts.get(message.task):
                 super().handle(sender, message)
                 if (overview := self._overviews.pop(message.task, None)) and message.session:

@@ -1,15 +1,19 @@
 """What a task starts with: the instruction files, and its attachments cut to size."""
 
+from msgspec.structs import replace
+
 from teatro_actors.executor import instruction_text, skills
 from teatro_actors.executor.excerpts import head_and_tail, shares
 from teatro_actors.executor.spool import Spool, Spools
 from teatro_actors.executor.tool import text
+from teatro_core.messages.requests import CutAttachments
 from teatro_core.messages.tasks import Attachment, TaskOptions
 from teatro_core.messages.tools import Excerpt, Text
 from teatro_core.runtime.home import Home
 from teatro_core.util.project import is_within
 from teatro_lib.other_agents.instructions import Instructions
 from teatro_lib.policy.rules import is_disabled
+from teatro_lib.toolkit.text import explain
 
 MAX_ATTACHMENTS_SIZE = 400_000
 
@@ -41,3 +45,13 @@ def attachments(spools: Spools, options: TaskOptions, given: tuple[Attachment, .
             spool = Spool.holding(spools, options.project, each.data, each.skipped)
             texts.append(head_and_tail(spools, spool, share, each.start, each.end))
     return tuple(texts)
+
+
+def for_steer(spools: Spools, options: TaskOptions, request: CutAttachments) -> CutAttachments:
+    given = request.steer.attachments
+    try:
+        texts = attachments(spools, options, given)
+    except OSError as error:  # A long text could not be kept on the disk.
+        texts = tuple(text(f"[It could not be attached. {explain(error)}]") for _ in given)
+    names = tuple(replace(each, data=b"") for each in given)
+    return replace(request, steer=replace(request.steer, attachments=names), texts=texts)

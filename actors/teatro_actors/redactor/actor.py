@@ -18,8 +18,8 @@ from teatro_core.messages import hosts, live, tasks, tools
 from teatro_core.messages.base import Message, Role
 from teatro_core.messages.broker import Left, Ready, Workers
 from teatro_core.messages.model import AskModel, AssistantEntry, Credentials, ModelFailed, ModelNotice
-from teatro_core.messages.requests import AnyTextRequest, Failed, Relayed, TextRequest
-from teatro_core.runtime.errors import TeatroError
+from teatro_core.messages.requests import AnyTextRequest, CutAttachments, Failed, Relayed, Steer, TextRequest
+from teatro_core.runtime.errors import NotFoundError, TeatroError
 from teatro_core.runtime.log import log_failure
 from teatro_core.transport.actor import Actor, Boot
 from teatro_lib.running_task import RunningTask
@@ -52,6 +52,7 @@ class Redactor(Actor):
         "gateway": ModelNotice | ModelFailed,
         "executor": tools.Announce
         | tasks.Prepared
+        | CutAttachments
         | tools.RawInspection
         | tools.RawResult
         | hosts.WorkerParcel
@@ -179,6 +180,13 @@ class Redactor(Actor):
                 self._callers.returned(sender)
             case Left():
                 self._callers.left(message.client)
+            case Steer() if message.attachments:
+                self._require_running(message.task)
+                self._send_home(message.task, CutAttachments(client=sender, steer=message))
+            case CutAttachments(steer=steer):
+                self._require_running(steer.task)
+                attached = redacted.attachments(steer.attachments, message.texts, self._scope(steer.task))
+                self._relay(message.client, steer, attached)
             case TextRequest():
                 self._relay(sender, message)
             case tools.Announce(host=host, tools=specs, sandbox=sandbox):
@@ -210,7 +218,7 @@ class Redactor(Actor):
         elif isinstance(held, tools.RawResult) and answer.has_ended:
             self.handle(self.role, self._host_calls.pop(answer.task))
 
-    def _send_home(self, task: str, message: hosts.WorkerParcel | hosts.HostCall) -> None:
+    def _send_home(self, task: str, message: hosts.WorkerParcel | hosts.HostCall | CutAttachments) -> None:
         self._ensure_context("executor", task)
         self.send("executor", message)
 
@@ -318,7 +326,13 @@ class Redactor(Actor):
         self._scopes.pop(end.task, None)
         self.send(("gateway", "executor", *(use.address for use in (running.options.hosts if running else ()))), end)
 
-    def _relay(self, client: str, request: Any) -> None:
+    def _require_running(self, task: str) -> None:
+        if task not in self._tasks:
+            raise NotFoundError("The task has ended.")
+
+    def _relay(self, client: str, request: Any, attached: str = "") -> None:
+        if isinstance(request, Steer):
+            request = replace(request, attachments=(), attached=attached)
         if request.task in self._tasks:
             text = self._scope(request.task).redact(request.text)
         else:
@@ -382,7 +396,9 @@ class Redactor(Actor):
                 self._end(tasks.EndTask(session="", task=message.task, stamp=stamp, kill=True))
                 self.send(client, Failed(request=submit.request, exit_code=getattr(error, "exit_code", 1), text=text))
             case TextRequest():
-                self.send(sender, Failed(request=message.request, exit_code=1, text=text))
+                self.send(sender, Failed(request=message.request, exit_code=getattr(error, "exit_code", 1), text=text))
+            case CutAttachments():
+                self._refuse(message.client, message.steer, error)
             case _ if answer := redacted.failure(message, text):
                 self.send("kernel", answer)
 

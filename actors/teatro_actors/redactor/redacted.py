@@ -37,10 +37,7 @@ def start(
     scope.render(tuple(excerpt for text in prepared.overview.values() for excerpt in text if excerpt.source))
     overview = {key: scope.render(text).rstrip("\n") for key, text in prepared.overview.items()}
     instructions = scope.render_many(prepared.instructions)
-    attached = "".join(
-        f"{f'File {scope.redact(given.name)}' if given.name else 'Piped input'}:\n{scope.render(text)}\n---\n"
-        for given, text in zip(submit.attachments, prepared.attachments, strict=True)
-    ).removesuffix("\n")
+    attached = attachments(submit.attachments, prepared.attachments, scope)
     prompt = _redacted_json(submit.prompt, scope) if submit.options.direct else scope.redact(submit.prompt)
     choice = replace(submit.choice, ref=scope.scrub(submit.choice.ref), title=scope.redact(submit.choice.title))
     uses = tuple(replace(use, note=scope.redact(use.note)) for use in submit.options.hosts)
@@ -67,6 +64,13 @@ def start(
         notices=tuple(scope.redact(_dropped(given)) for given in submit.attachments if given.skipped),
         left_out=tuple(map(scope.redact, prepared.notices)),
     )
+
+
+def attachments(given: tuple[tasks.Attachment, ...], texts: tuple[tools.Text, ...], scope: RedactionScope) -> str:
+    return "".join(
+        f"{f'File {scope.redact(each.name)}' if each.name else 'Piped input'}:\n{scope.render(text)}\n---\n"
+        for each, text in zip(given, texts, strict=True)
+    ).removesuffix("\n")
 
 
 def _prompting(given: tasks.Prompting, scope: RedactionScope) -> tasks.Prompting:

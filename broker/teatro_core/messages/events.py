@@ -116,6 +116,18 @@ class InputQueued(Journaled, frozen=True, kw_only=True):
     """The user steered a running task. It becomes a `user_message` once the open calls have their results."""
 
     text: str
+    id: str = ""
+    images: tuple[Image, ...] = ()
+    attached: str = ""
+
+    def as_message(self) -> UserMessage:
+        return UserMessage(text=self.text, images=self.images, attached=self.attached)
+
+
+class InputWithdrawn(Journaled, frozen=True, kw_only=True):
+    """The user took these steers back as they stopped the task. The model never reads them."""
+
+    ids: tuple[str, ...]
 
 
 class SystemReminder(Journaled, frozen=True, kw_only=True):
@@ -588,6 +600,7 @@ JournaledEvent = (
     | EpochStarted
     | UserMessage
     | InputQueued
+    | InputWithdrawn
     | SystemReminder
     | SystemNotice
     | CallsReceived

@@ -4,9 +4,10 @@ from typing import Literal
 
 from teatro_core.messages.base import Message, Record
 from teatro_core.messages.events import Attendee, ChoiceMade, Event, Status
-from teatro_core.messages.model import Model, Usage
+from teatro_core.messages.model import Image, Model, Usage
 from teatro_core.messages.policy import ApprovalLevel, Mode
-from teatro_core.messages.tools import ToolSpec
+from teatro_core.messages.tasks import Attachment
+from teatro_core.messages.tools import Text, ToolSpec
 
 
 class Request(Message, frozen=True, kw_only=True):
@@ -36,7 +37,9 @@ class Leave(Request, frozen=True, kw_only=True):
 
 
 class Cancel(Request, frozen=True, kw_only=True):
-    """Stops the session's task."""
+    """Stops the session's task. Of the steers whose ids are in `withdraws`, those that it has not read are dropped."""
+
+    withdraws: tuple[str, ...] = ()
 
 
 class MoveToBackground(Request, frozen=True, kw_only=True):
@@ -143,7 +146,20 @@ class Answer(PromptReply, frozen=True, kw_only=True):
 
 
 class Steer(TextRequest, frozen=True, kw_only=True):
-    """Adds to a running task."""
+    """Adds to a running task. The redactor turns `attachments` into `attached`. A `Cancel` can name `id`."""
+
+    id: str = ""
+    attachments: tuple[Attachment, ...] = ()
+    images: tuple[Image, ...] = ()
+    attached: str = ""
+
+
+class CutAttachments(Message, frozen=True, kw_only=True):
+    """The redactor asks the executor to cut a steer's attachments to size. It comes back with their `texts`."""
+
+    client: str
+    steer: Steer
+    texts: tuple[Text, ...] = ()
 
 
 class SetGoal(TextRequest, frozen=True, kw_only=True):

@@ -17,7 +17,7 @@ from teatro.config.approvals import Level
 from teatro.config.resolved import Resolved
 from teatro.conversation.frontend import Frontend
 from teatro.conversation.session_state import SessionState
-from teatro.sdk import choices
+from teatro.sdk import choices, inputs
 from teatro.sdk.operations import Ref, TaskArguments
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
@@ -106,6 +106,7 @@ class Conversation:
         self._images: tempfile.TemporaryDirectory[str] | None = None
         self._attendee = e.Attendee(label=label, takes_work=True)
         self._own_tasks: dict[str, Draft] = {}
+        self._steers: dict[str, tuple[Draft, list[str]]] = {}  # by id, each with the data that went with it
         self._preamble = ""
         self._wake_ups = 0
         self._choice = e.ChoiceMade()  # the session's, as of the event `_choice_seq`
@@ -322,12 +323,12 @@ class Conversation:
         self.arguments = {k: v for k, v in self.arguments.items() if k not in _CHOOSES_SESSION} | {"rejoin": False}
 
     async def send(self, draft: Draft, later: bool = False) -> None:
-        """Start a task. If one runs, steer it, or with `later` or more than words to send, wait for its end."""
+        """Start a task. If one runs, steer it, or with `later` or arguments of its own, wait for its end."""
         async with self._starting:
             later = later or bool(self.state.task and self.state.task.options.direct)  # No model would read it.
-            if self.session and self.busy and not (later or draft.attach or draft.arguments or self.data):
+            if self.session and self.busy and not (later or draft.arguments):
                 with self._keeping(draft), contextlib.suppress(NotFoundError):  # it has just ended
-                    return await self.session.steer(draft.text)
+                    return await self._steer(self.session, draft)
             self.queue.append(draft)
             self.frontend.changed()
         return await self._advance()
@@ -349,7 +350,7 @@ class Conversation:
     async def interrupt(self) -> None:
         if self.session:
             with contextlib.suppress(NotFoundError):
-                await self.session.cancel()
+                await self.session.tell(r.Cancel(withdraws=tuple(self._steers)))
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         """Run something beside the conversation. What goes wrong in it is told to the user."""
@@ -378,6 +379,16 @@ class Conversation:
         if not isinstance(error, TeatroError):
             raise error
         self.frontend.say(str(error), "error")
+
+    async def _steer(self, session: AsyncSession, draft: Draft) -> None:
+        data = list(self.data) if draft.typed else []
+        piped, paths = "\n".join(data).encode(errors="replace"), [*self.arguments.get("attach", ()), *draft.attach]
+        attachments, images = await asyncio.to_thread(inputs.gather, piped, paths, self.operations.folder)
+        steer = r.Steer(text=draft.text, id=os.urandom(8).hex(), attachments=attachments, images=images)
+        self._steers[steer.id] = draft, data
+        await session.tell(steer)
+        self.set_arguments(attach=[])
+        del self.data[: len(data)]
 
     async def _advance(self) -> None:
         async with self._starting:
@@ -508,7 +519,12 @@ class Conversation:
                 text = heading_of(event.sender, event.question) + event.text
                 only_reads = event.question and self.mode != "chat"
                 self.spawn(self.send(Draft(text, (), {"mode": "ask"} if only_reads else {}, False), later=True))
+            case e.InputWithdrawn():
+                for withdrawn, data in (self._steers[each] for each in event.ids if each in self._steers):
+                    self.data += data
+                    self._give_back(withdrawn)
             case e.TaskTerminated():
+                self._steers.clear()
                 if event.status != "done":
                     self._give_back_queue()
                 if self.early_goal and self.session and self.session.id:

@@ -1,10 +1,11 @@
 """What the blocking and the asyncio session share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
 from teatro.config.approvals import LEVELS, attainable
+from teatro.sdk import inputs
 from teatro.sdk.connection import Operation
 from teatro.sdk.feed import Feed
 from teatro.sdk.method import method
@@ -68,9 +69,10 @@ class SessionMethods:
         return self._tell(r.Answer(call_id=question.call_id, seq=question.seq, text=text))
 
     @method
-    def steer(self, text: str) -> Operation[None]:
-        """Add words to the running task."""
-        return self._tell(r.Steer(text=text))
+    def steer(self, text: str, attach: Iterable[str] = ()) -> Operation[None]:
+        """Add words to the running task, and with them files, folders or images."""
+        attachments, images = inputs.gather(b"", attach, self._operations.folder)
+        return self._tell(r.Steer(text=text, attachments=attachments, images=images))
 
     @method
     def adjust(

@@ -144,7 +144,9 @@ def _fold_task(task: Task, event: e.JournaledEvent) -> Task:
             return replace(task, final=event.text)
         case e.InputQueued():
             abandoned = task.open_reply.request if task.open_reply else task.abandoned_request
-            return replace(task, queued=(*task.queued, event.text), abandoned_request=abandoned)
+            return replace(task, queued=(*task.queued, event), abandoned_request=abandoned)
+        case e.InputWithdrawn():
+            return replace(task, queued=tuple(each for each in task.queued if each.id not in event.ids))
         case e.UserMessage():
             return replace(task, queued=task.queued[1:], final=None, cut_short=False)
         case e.TaskDetached():

@@ -140,7 +140,7 @@ def release(task: Task) -> Events:
     assert worker.ending
     if worker.site and worker.synced_seq < worker.required_seq:
         return []
-    return [e.UserMessage(text=task.queued[0])] if task.queued and worker.ending.status == "done" else [worker.ending]
+    return [task.queued[0].as_message()] if task.queued and worker.ending.status == "done" else [worker.ending]
 
 
 def _assign(task: Task, site: Site) -> Events:

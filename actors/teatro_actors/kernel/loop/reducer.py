@@ -81,8 +81,8 @@ def step(state: State, stimulus: Stimulus, world: World) -> tuple[State, Events]
             elif isinstance(event, e.TaskTerminated):
                 event = hosting.at_end(state.task, event)
             if isinstance(event, e.TaskTerminated) and state.task:
-                for text in state.task.queued:
-                    state = record(recap.unread_notice(text))
+                for unread in state.task.queued:
+                    state = record(recap.unread_notice(unread.text))
                 for notice in background.abandon(state.task) if state.task else ():
                     state = record(notice)
             state = record(event)
@@ -158,7 +158,9 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
             return _react(state, Stop("failed", stimulus.text), world)
         case ModelFailed():
             return _after_failure(state, task, stimulus, world.now)
-        case r.Steer() | r.HandOver():
+        case r.Steer(text=text, images=images, attached=attached):
+            return [e.InputQueued(text=text, id=stimulus.id, images=images, attached=attached), *replies.cut_off(task)]
+        case r.HandOver():
             return [e.InputQueued(text=stimulus.text), *replies.cut_off(task)]
         case r.Adjust(mode=mode, yolo=yolo):
             changed = prompt.change_mode(mode or task.options.mode, task.options.yolo if yolo is None else yolo)
@@ -171,7 +173,9 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
         case Stop():
             unwritten = [e.SummaryWritten(text="")] if task.summarising else []
             end = ended(task, stimulus.status, world.now, stimulus.reason)
-            return [*unwritten, *replies.cut_off(task), *calls.abandon(task, stimulus.status), end]
+            ids = tuple(each.id for each in task.queued if each.id and each.id in stimulus.withdraws)
+            withdrawn = [e.InputWithdrawn(ids=ids)] if ids else []
+            return [*withdrawn, *unwritten, *replies.cut_off(task), *calls.abandon(task, stimulus.status), end]
     return []
 
 
@@ -213,7 +217,7 @@ def _compact(state: State, task: Task, world: World) -> Events:
 
 def _after_answer(state: State, task: Task, now: float) -> Events:
     if task.queued:
-        return [e.UserMessage(text=task.queued[0])]
+        return [task.queued[0].as_message()]
     if task.cut_short:
         return output_limit.ask_again(task) or [ended(task, "stopped", now, output_limit.reason_to_stop(state))]
     if events := finishing.advance(task):
@@ -232,7 +236,7 @@ def _before_request(state: State, task: Task, world: World) -> Events:
     if task.opening_calls:
         return opening_calls.advance(task)
     if task.queued:
-        return [e.UserMessage(text=task.queued[0])]
+        return [task.queued[0].as_message()]
     if reports := background.deliver(task):
         return reports
     if task.empty_replies > task.options.empty_retries:
@@ -270,7 +274,7 @@ def _begin(state: State, begin: Begin, world: World) -> Events:
     if (options.models[0], prefix) != (state.model, state.prefix):
         events.append(e.EpochStarted(model=options.models[0], prefix=prefix))
     context = prompt.context_for(options, world.date, world.platform, state.goal)
-    events += [e.UserMessage(text=text) for text in state.unread]
+    events += [unread.as_message() for unread in state.unread]
     if told := "\n".join(filter(None, (state.recap, *begin.restored))):
         events.append(e.RecapGiven(text=told))
     known = state.history.overview()

@@ -32,6 +32,7 @@ class Begin(Struct, frozen=True):
 class Stop(Struct, frozen=True):
     status: e.Status
     reason: str
+    withdraws: tuple[str, ...] = ()  # These are the ids of steers.
 
 
 class Resume(Struct, frozen=True):

@@ -160,7 +160,7 @@ class RequestHandler:
             case r.Cancel() | r.Steer() | r.HandOver() if session.state.task is None:
                 raise NotFoundError(f"No task is running in session {session.ref}.")
         if isinstance(request, r.Cancel):
-            self._manager.feed(session, Stop("cancelled", "Cancelled by the user."))
+            self._manager.feed(session, Stop("cancelled", "Cancelled by the user.", request.withdraws))
         elif session.state.task or isinstance(request, r.SetGoal):
             before = session.state.seq
             self._manager.feed(session, request)

@@ -12,7 +12,7 @@ from teatro.conversation.frontend import Frontend, Option, Tone
 from teatro.conversation.trust import settle_trust
 from teatro.plain_text import fenced, printable
 from teatro.render.replies import reply_to
-from teatro.services.mentions import mentioned_files
+from teatro.services.mentions import mentions_in
 from teatro.web.console.protocol import Line, Respond, Upload
 from teatro.web.console.transcript import Kind, PageTranscript
 from teatro.web.daemon import Daemon
@@ -126,8 +126,10 @@ class Tab(Frontend):
         except BaseException:
             self.give_back(line.text)
             raise
-        mentioned = mentioned_files(line.text, self.conversation.operations.folder)
-        await self.conversation.send(Draft(line.text.strip(), (*mentioned, *images)), line.later)
+        mentioned = mentions_in(line.text, self.conversation.operations.folder)
+        if mentioned.missing:
+            self.say(mentioned.notice, "quiet")
+        await self.conversation.send(Draft(line.text.strip(), (*mentioned.found, *images)), line.later)
 
     def _store(self, upload: Upload) -> str:
         if as_image(upload.name, upload.data) is None:
