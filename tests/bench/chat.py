@@ -1,6 +1,7 @@
-"""Times the chat on a pseudo-terminal: `.venv/bin/python -m tests.bench.chat [launch] [echo] [render] [paths] [crowd]`.
+"""Times the chat on a pseudo-terminal: `.venv/bin/python -m tests.bench.chat [PART...]`.
 
-`--beside TEXT COMMAND` also times another program until it shows TEXT. That runs under `unshare --net`.
+The parts are launch, flood, echo, render, paths and crowd. With `--claude PROGRAM` or `--codex PROGRAM`, the first two
+also time that agent. The run then needs root, since it leaves the network behind with `unshare`.
 """
 
 import argparse
@@ -11,12 +12,12 @@ import os
 import pty
 import re
 import select
-import shlex
 import signal
 import statistics
 import struct
 import tempfile
 import termios
+import threading
 import time
 from pathlib import Path
 
@@ -24,10 +25,12 @@ import psutil
 
 import teatro
 from teatro.conversation.path_search import PathIndex, PathSearch
-from tests.support.model import ModelServer, Reply
+from tests.bench import peers
+from tests.support.model import ModelServer, Reply, bash
 from tests.support.stage import PATIENCE, TEATRO, Stage
 
-PROMPT = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"
+FLOOD = "touch started; seq 1 6400000 && touch ended"  # It prints 50 MB.
+HAS_RESULT = threading.Event()
 # What a terminal answers at once, and some programs wait for.
 ANSWERS = {b"\x1b[6n": b"\x1b[1;1R", b"\x1b[c": b"\x1b[?62c", b"\x1b]10;?": b"\x1b]10;rgb:ff/ff/ff\x1b\\"}
 ANSWERS[b"\x1b]11;?"] = b"\x1b]11;rgb:00/00/00\x1b\\"
@@ -84,6 +87,22 @@ class Program:
             self.read(1)
         return 1000 * (time.perf_counter() - self.began)
 
+    def await_file(self, path):
+        deadline = time.monotonic() + PATIENCE
+        while not path.exists():
+            assert time.monotonic() < deadline, f"no {path.name} after {self._seen[-2000:]!r}"
+            self.read(0.001)
+
+    def time_key(self, letter, before=""):
+        """Milliseconds until the letter shows. A short pause follows, as between keys."""
+        sent = 1000 * (time.perf_counter() - self.began)
+        self.type(before + letter)
+        taken = self.await_text(letter) - sent
+        pause = time.monotonic() + 0.005
+        while time.monotonic() < pause:
+            self.read(pause - time.monotonic())
+        return taken
+
 
 def percentile(values, share):
     return sorted(values)[min(len(values) - 1, int(len(values) * share))]
@@ -103,12 +122,31 @@ def time_launch(name, command, prompt, env, folder, before=lambda: None):
 
 def launch(stage, options):
     time_launch("teatro's editor, behind the first prompt", [TEATRO], "Ask anything", stage.env, stage.project)
-    time_launch("teatro, broker down", [TEATRO], PROMPT, stage.env, stage.project, stage.stop)
+    time_launch("teatro, broker down", [TEATRO], peers.ARROW, stage.env, stage.project, stage.stop)
     stage.run("warm up")
-    time_launch("teatro, broker up", [TEATRO], PROMPT, stage.env, stage.project)
-    for prompt, line in options.beside:
-        command = shlex.split(line)
-        time_launch(Path(command[-1]).name, ["unshare", "--net", *command], prompt, dict(os.environ), os.getcwd())
+    time_launch("teatro, broker up", [TEATRO], peers.ARROW, stage.env, stage.project)
+    for peer in options.peers:
+        time_launch(peer.name, peer.command, peer.prompt, peer.env, stage.project)
+
+
+def flood(stage, options):
+    """Keys are typed from the command's start until the model has its result."""
+    stage.model.play(bash(FLOOD), lambda _: HAS_RESULT.set() or "Done.")
+    started, ended = stage.project / "started", stage.project / "ended"
+    for agent in (peers.Agent("teatro", [TEATRO, "chat"], peers.ARROW, stage.env, ["--yolo"]), *options.peers):
+        times = []
+        for _ in range(5):
+            HAS_RESULT.clear()
+            with Program([*agent.command, *agent.approve_all, "go"], agent.env, stage.project) as program:
+                program.await_file(started)
+                letters = map(chr, range(0x4E00, 0x9FFF))
+                while not HAS_RESULT.is_set():
+                    times.append(program.time_key(next(letters)))
+                assert ended.exists(), f"{agent.name} did not let the command end"
+            started.unlink()
+            ended.unlink()
+        figures = f"median {statistics.median(times):.1f} ms, 99th percentile {percentile(times, 0.99):.1f} ms"
+        print(f"{agent.name}, echo while a command prints 50 MB: {figures}, worst of {len(times)} {max(times):.1f} ms")
 
 
 def echo(stage, _):
@@ -119,12 +157,7 @@ def echo(stage, _):
     with Program([TEATRO, "chat", "go"], stage.env, stage.project) as program:
         program.await_text("another item")
         for letter in map(chr, range(0x4E00, 0x4E00 + 100)):
-            sent = 1000 * (time.perf_counter() - program.began)
-            program.type("\x7f" + letter)
-            times.append(program.await_text(letter) - sent)
-            pause = time.monotonic() + 0.005
-            while time.monotonic() < pause:
-                program.read(pause - time.monotonic())
+            times.append(program.time_key(letter, before="\x7f"))
         program.type("")
         program.await_text("another item")  # it was still streaming
     print(f"echo while streaming: median {statistics.median(times):.1f} ms, worst of 100 keys {max(times):.1f} ms")
@@ -196,13 +229,21 @@ def crowd(stage, _):
 
 
 def main():
-    parts = {part.__name__: part for part in (launch, echo, render, paths, crowd)}
+    parts = {part.__name__: part for part in (launch, flood, echo, render, paths, crowd)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--beside", nargs=2, action="append", default=[], metavar=("TEXT", "COMMAND"))
+    parser.add_argument("--claude", metavar="PROGRAM")
+    parser.add_argument("--codex", metavar="PROGRAM")
     options = parser.parse_args()
+    if options.claude or options.codex:
+        peers.isolate()
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(ModelServer()) as model:
         stage = Stage(Path(folder), Path(folder) / "project", model)
+        options.peers = []
+        for set_up, program in ((peers.claude_code, options.claude), (peers.codex, options.codex)):
+            if program:
+                home, url = Path(tempfile.mkdtemp(dir=folder)), peers.PeerModel(FLOOD, HAS_RESULT).url
+                options.peers.append(set_up(program, home, stage.project, url))
         try:
             for name in options.parts:
                 parts[name](stage, options)
