@@ -6,7 +6,8 @@ import os
 import re
 import signal
 import subprocess
-from typing import Any
+import tempfile
+from typing import IO, Any
 
 import msgspec
 
@@ -73,27 +74,33 @@ def _facts(conversation: Conversation) -> dict[str, Any]:
 
 async def _first_line(command: str, facts: dict[str, Any]) -> str:
     """The command has no terminal, so it can neither draw on the chat nor take its keys."""
-    reading, writing = os.pipe()
-    with open(reading, "rb") as given:
-        with open(writing, "wb") as pipe:
-            pipe.write(msgspec.json.encode(facts))
+    reading, writing = os.pipe()  # With asyncio's own pipe, a child that lingers would keep the chat from ending.
+    with open(reading, "rb") as pipe, open(writing, "wb") as output, tempfile.TemporaryFile(buffering=0) as given:
+        given.write(msgspec.json.encode(facts))
+        given.seek(0)
         process = await asyncio.create_subprocess_shell(
-            command,
-            stdin=given,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            cwd=facts["cwd"],
-            start_new_session=True,
+            command, stdin=given, stdout=output, stderr=subprocess.DEVNULL, cwd=facts["cwd"], start_new_session=True
         )
-    assert process.stdout
-    printed = b""
+        try:
+            output.close()
+            printed = await _read(pipe)
+            if not printed and (code := await process.wait()):
+                return f"cli.statusLine ended with exit code {code}."
+            return re.sub(ESCAPES, "", printed.decode(errors="replace")).strip().partition("\n")[0]
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+
+
+async def _read(pipe: IO[bytes]) -> bytes:
+    reader = asyncio.StreamReader()
+    transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(reader), pipe
+    )
     try:
-        while len(printed) < MAX_BYTES and (piece := await process.stdout.read(MAX_BYTES)):
-            printed += piece
-        if not printed and (code := await process.wait()):
-            return f"cli.statusLine ended with exit code {code}."
-        return re.sub(ESCAPES, "", printed.decode(errors="replace")).strip().partition("\n")[0]
+        return await reader.readexactly(MAX_BYTES)
+    except asyncio.IncompleteReadError as short:
+        return short.partial
     finally:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        await process.communicate()
+        transport.close()
