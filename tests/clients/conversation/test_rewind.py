@@ -5,7 +5,7 @@ import pytest
 from teatro.conversation.conversation import Draft
 from teatro_core.runtime.errors import NotFoundError, UsageError
 from tests.support.frontend import open_chat
-from tests.support.model import Reply, bash
+from tests.support.model import Reply, bash, call
 
 LINES = "one\n2\n3\n4\n5\n6\nseven\n"
 
@@ -92,3 +92,12 @@ async def test_a_steer_is_no_point_to_go_back_to_and_stop_ends_the_task(in_stage
         await chat.task("the next wish")
         await chat.command("/rewind", None)
         assert [each.label for each in chat.questions[0].options] == ["the next wish", "the wish"]
+
+
+async def test_rewinding_the_conversation_asks_before_it_stops_a_job(in_stage, model):
+    model.play(call("bash", command="sleep 600", background=True), "Started.")
+    async with open_chat(in_stage, yolo=True) as chat:
+        await chat.task("the wish")
+        assert "Nothing was rewound" in await chat.command("/rewind", "the wish", None)
+        assert "would stop job 1 (sleep 600)" in chat.questions[-1].title
+        assert (chat.conversation.session_id, len(chat.conversation.state.work.running_jobs)) == (1, 1)

@@ -70,7 +70,7 @@ async def _address(conversation: Conversation, text: str, verb: str) -> tuple[r.
     if found:
         raise UsageError(f"Add what to {verb} after {ref}.")
     running = f"These are: {', '.join(map(_name, others))}." if others else "No other session is."
-    raise NotFoundError(f"No session called {ref} is running. {running}")
+    raise NotFoundError(f"No session called {ref} is running. {running} A chat has one after its first message.")
 
 
 def _names(session: r.LiveSession, own_project: str) -> list[str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from teatro.conversation import calls
 from teatro.conversation.conversation import Conversation
 from teatro.conversation.frontend import Option
+from teatro.conversation.leaving import may_leave
 from teatro.conversation.registry import command
 from teatro.plain_text import one_line
 from teatro.render import checkpoints
@@ -39,6 +40,8 @@ async def rewind(conversation: Conversation, _: str) -> None:
     what = await _ask_what(conversation, point) if point else None
     if point is None or what is None:
         return None
+    if what != "files" and not await may_leave(conversation, "Rewinding the conversation"):
+        return frontend.say("Nothing was rewound.", "quiet")
     conversation.require_idle()  # Another terminal may have sent a message meanwhile.
     undone = [] if what == "conversation" else await _restore_files(conversation, point.changes)
     if undone is None:
