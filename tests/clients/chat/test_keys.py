@@ -5,6 +5,8 @@ import base64
 import hashlib
 import os
 
+import pytest
+
 from teatro.chat import menu
 from teatro.conversation.frontend import Option
 from tests.clients.chat.steps import IDLE, PROMPT, said
@@ -84,14 +86,16 @@ def test_a_steer_carries_attachments_and_comes_back_if_it_was_not_read(chat, sta
     assert b"never mind" not in model.requests[2].body
 
 
-def test_keys_typed_while_the_chat_loads_show_once_and_are_all_sent(tmux, model):
+@pytest.mark.parametrize("line", ["teatro", "teatro --yolo", "teatro -c"])
+def test_keys_typed_while_the_chat_loads_show_once_and_are_all_sent(tmux, model, line):
     model.play("Over.")
     terminal = tmux.open()
-    terminal.type("teatro\rbefore ")
+    terminal.type(f"{line}\rbefore ")
     terminal.await_text(f"{PROMPT} before")
     terminal.type("durinX\x7fg 語")
     terminal.await_text(" · agent")
     terminal.send(" after")
     shown = terminal.await_text("Over.")
     assert shown.partition("Teatro")[2].count("before") == 1
+    assert ("rejoins no session" in shown.partition("Teatro")[0]) == (line == "teatro -c")
     assert said(model.requests[0]).endswith("before during 語 after")

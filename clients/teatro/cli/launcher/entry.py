@@ -50,6 +50,8 @@ _NEEDS_NO_BROKER = {
     "worker",
 }
 _OPENS_CHAT: tuple[list[str], ...] = ([], ["chat"], ["attach"], ["-c"], ["--chat"])
+# These open the chat only with no goal. None can be wrong, so no usage error meets a prompt that is drawn already.
+_OPENS_CHAT_ALONE = (["--yolo"], ["--continue"], ["--resume"], ["--new"])
 _FORWARDED = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGQUIT, _signal.SIGWINCH, _signal.SIGCONT)
 
 
@@ -61,8 +63,8 @@ def main() -> None:
     if arguments and arguments[0].partition("=")[0] == "--host":
         _run_elsewhere(arguments)
     # The chat would only be handed back, so it does not wait for the supervisor.
-    chats = arguments[:1] in _OPENS_CHAT and os.isatty(0) and os.isatty(1)
-    if chats and len(arguments) < 2:
+    chats = (arguments[:1] in _OPENS_CHAT or arguments in _OPENS_CHAT_ALONE) and os.isatty(0) and os.isatty(1)
+    if chats and len(arguments) < 2 and arguments != ["-c"]:  # That prints a notice, which must precede the prompt.
         from teatro.chat import launch
 
         if launch.has_terminal():
