@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from teatro.chat.pager import Pager
-from teatro.chat.widgets import clipped, flat
+from teatro.chat.widgets import clipped, flat, hint_row
 from teatro.conversation.running_work import RunningWork
 from teatro.palette import BOLD, DIM
 from teatro.render.output_log import OutputLog
@@ -48,7 +48,7 @@ class Follower:
         state = "ended" if not log.is_running else "following" if self._end is None else "End follows"
         title = [(flat(log.title, width - len(state) - 3), BOLD), (f" · {state}", DIM)]
         hint = f"Esc closes · ←→ other calls · ↑↓ scroll · line {end:,} of {log.count:,}"
-        return [clipped(title, width), *body, *[[]] * (self._page - len(body)), clipped([(hint, DIM)], width)]
+        return [clipped(title, width), *body, *[[]] * (self._page - len(body)), hint_row(hint, width)]
 
     def _scroll(self, key: str, log: OutputLog) -> None:
         page, whole = self._page, log.count

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from teatro.chat.widgets import clipped, flat
+from teatro.chat.widgets import clipped, flat, hint_row
 from teatro.palette import BOLD, CYAN, DIM
 from teatro.plain_text import printable
 from teatro.render.diff import diff_lines
@@ -42,4 +42,4 @@ class Pager:
         body = self._body[self._top : self._top + self._page]
         title = [(flat(result.tool_name, width), BOLD), (f" · call {self._index + 1} of {len(self._calls)}", DIM)]
         hint = f"Esc closes · ←→ other calls · ↑↓ scroll · row {self._top + len(body):,} of {len(self._body):,}"
-        return [clipped(title, width), *body, *[[]] * (self._page - len(body)), clipped([(hint, DIM)], width)]
+        return [clipped(title, width), *body, *[[]] * (self._page - len(body)), hint_row(hint, width)]

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from teatro.chat.screen import Screen
 from teatro.chat.summary import summary_rows
-from teatro.chat.widgets import MARK, clipped, flat, paragraph, plan_rows
+from teatro.chat.widgets import MARK, clipped, flat, labelled_rows, paragraph, plan_rows
 from teatro.conversation.frontend import Tone
 from teatro.palette import BOLD, DIM, GREEN, ITALIC, RED
 from teatro.plain_text import printable
@@ -98,8 +98,10 @@ class Printer:
             self._rows("note", [[(printable(text), DIM)]])
         elif tone == "error":
             self._rows("", paragraph(text, RED, self._width, ("✗ ", RED)))
+        elif text and tone == "quiet":
+            self._rows("note", paragraph(text, DIM, self._width))
         elif text:
-            self._rows("note" if tone == "quiet" else "", paragraph(text, DIM if tone == "quiet" else "", self._width))
+            self._rows("", labelled_rows(text, self._width))
 
     def show_typed(self, text: str, style: str = BOLD) -> None:
         lines = text.strip().split("\n")

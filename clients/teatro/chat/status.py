@@ -4,7 +4,7 @@ import os
 import time
 
 from teatro.chat.printer import summary_of
-from teatro.chat.widgets import clipped, duration, flat, plan_rows
+from teatro.chat.widgets import clipped, duration, flat, hint_row, plan_rows
 from teatro.conversation.conversation import Conversation
 from teatro.palette import BOLD, CYAN, DIM, MAGENTA, RED
 from teatro.render.rows import Row, cells
@@ -32,7 +32,7 @@ def activity_rows(
             rows += [[("  │ ", DIM), (line[:width], DIM)] for line in log.latest(LATEST_LINES // len(listed))]
     if (command := state.work.awaited_command) and now - command.ts > KEYS_AFTER_SECONDS:
         twice = " twice" if "TMUX" in os.environ else ""  # It is tmux's own prefix.
-        rows.append([(f"  Ctrl+O follows it · Ctrl+B{twice} sends it to the background", DIM)])
+        rows.append(hint_row(f"  Ctrl+O follows it · Ctrl+B{twice} sends it to the background", width))
     if job:
         rows.append([spinner, (flat(job, width - 16), ""), (" · Esc stops", DIM)])
     elif state.task:
@@ -60,14 +60,14 @@ def status_row(conversation: Conversation, width: int) -> Row:
         (1, mode, DIM if mode == "agent" else MAGENTA),
         (0, "yolo" if conversation.is_yolo else "", RED),
         (2, "" if conversation.is_yolo or level == "ask" else f"approvals {level}", DIM),
-        (2, f"{state.context_tokens / model.context_window:.0%} of context", DIM),
-        (3, "" if state.cost_usd is None else f"${state.cost_usd:.2f}", DIM),
+        (3, f"{state.context_tokens / model.context_window:.0%} of context", DIM),
+        (4, "" if state.cost_usd is None else f"${state.cost_usd:.2f}", DIM),
         *((1, count, CYAN) for count in state.work.counts()),
-        (4, f"session {session}" if session else "", DIM),
+        (5, f"session {session}" if session else "", DIM),
         (1, flat(f"with {company}", width // 2) if others else "", CYAN),
     ]
     row: Row = []
-    for least in range(4, 0, -1):
+    for least in range(5, 0, -1):
         shown = [(text, style) for rank, text, style in parts if text and rank <= least]
         row = [("  ", ""), *[run for part in shown for run in (part, (" · ", DIM))][:-1]]
         if cells(row) <= width:

@@ -5,8 +5,8 @@ from rich.cells import cell_len
 from teatro.chat.editor import Editor
 from teatro.chat.menu import Dialog, Menu
 from teatro.chat.screen import Place, Screen
-from teatro.chat.widgets import MARK, clipped, paragraph
-from teatro.palette import BOLD, DIM
+from teatro.chat.widgets import MARK, hint_row, paragraph
+from teatro.palette import BOLD
 from teatro.render.rows import Row, cells, fold, painted
 
 MENU_ROWS = 8
@@ -32,7 +32,7 @@ class Frame:
         self._rows += rows[-max(1, self.height // 4) :]
 
     def add_hint(self, text: str) -> None:
-        self.add(_hint(f"  {text}", self.width))
+        self.add(hint_row(f"  {text}", self.width))
 
     def add_menu(self, menu: Menu) -> None:
         room = self.height - len(self._rows) - 3 if self._whole else min(MENU_ROWS, self.height // 2 - 1)
@@ -47,7 +47,7 @@ class Frame:
                 self._cursor = (len(self._rows), 2 + cell_len(text[:index]))
             elif number == cursor_row:
                 text = text[:index] + _REVERSED.format(text[index : index + 1] or " ") + text[index + 1 :]
-            hint = [] if editor.text else _hint(placeholder, self.width - 3)
+            hint = [] if editor.text else hint_row(placeholder, self.width - 3)
             self._rows.append(mark + text + painted(hint, self._colour))
 
     def add_dialog(self, dialog: Dialog, more_hint: str = "") -> None:
@@ -62,10 +62,3 @@ class Frame:
         cut = max(0, len(self._rows) - max(1, self.height - (not self._whole)))
         cursor = (self._cursor[0] - cut, self._cursor[1]) if self._cursor and self._cursor[0] >= cut else None
         self._screen.draw(self._rows[cut:], cursor, self._whole)
-
-
-def _hint(text: str, width: int) -> Row:
-    """A narrow terminal gets fewer of a hint's parts, and gets them whole."""
-    while cell_len(text) > width and " · " in text:
-        text = text.rpartition(" · ")[0]
-    return clipped([(text, DIM)], width)

@@ -1,6 +1,7 @@
 import re
 
 from teatro.chat.summary import summary_rows
+from teatro.chat.widgets import labelled_rows
 from teatro.render.rows import painted
 from teatro_core.messages import events as e
 from teatro_core.messages.checkpoints import ChangedFile, ChangedFiles
@@ -53,3 +54,14 @@ def test_a_task_that_ended_badly_is_not_called_done():
 
 def test_a_narrow_terminal_cuts_no_hint_in_a_word(chat):
     assert "Ask anything · / for commands\n" in chat(columns=40).await_text("Ask anything")
+
+
+def test_a_wrapped_list_keeps_its_columns():
+    rows = labelled_rows("Tab    Queue a follow-up to a task\n\nPlain words wrap to the first column", 24)
+    assert ["".join(text for text, _ in row) for row in rows] == [
+        "Tab    Queue a follow-up",
+        "       to a task",
+        "",
+        "Plain words wrap to the",
+        "first column",
+    ]
