@@ -95,6 +95,7 @@ class Kernel(Actor):
                     if session.state.task and session.state.task.options.peer in peers:
                         self._manager.feed(session, Stop("cancelled", "The machine that began it was revoked."))
             case Left(client=client):
+                self._requests.forget(client)
                 for session in [s for s in self.store.live.values() if client in s.watchers]:
                     session.dismiss(client)
                     self._manager.close_if_idle(session)

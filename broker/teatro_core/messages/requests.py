@@ -3,7 +3,7 @@
 from typing import Literal
 
 from teatro_core.messages.base import Message, Record
-from teatro_core.messages.events import Attendee, ChoiceMade, Event, Status
+from teatro_core.messages.events import Attendee, ChoiceMade, Event, Status, WorkOffered
 from teatro_core.messages.model import Image, Model, Usage
 from teatro_core.messages.policy import ApprovalLevel, Mode
 from teatro_core.messages.tasks import Attachment
@@ -116,6 +116,10 @@ class ListLive(Request, frozen=True, kw_only=True):
     """Asks for the sessions, of any project, that have a task or a client."""
 
 
+class AwaitWork(Request, frozen=True, kw_only=True):
+    """Lets a chat take work while it has no session. Nothing answers it until a `HandOver` names that chat."""
+
+
 class TextRequest(Request, frozen=True, kw_only=True):
     """A request that carries the user's own text, and therefore goes through the redactor."""
 
@@ -167,10 +171,14 @@ class SetGoal(TextRequest, frozen=True, kw_only=True):
 
 
 class HandOver(TextRequest, frozen=True, kw_only=True):
-    """Gives work or a question to a live session: to a client that takes work, else to its running task."""
+    """Gives work or a question to a live session: to a client that takes work, else to its running task.
+
+    With `chat`, it goes to that one of `Live.new_chats` instead.
+    """
 
     sender: str
     question: bool = False
+    chat: str = ""
 
 
 class RenameSession(TextRequest, frozen=True, kw_only=True):
@@ -179,8 +187,10 @@ class RenameSession(TextRequest, frozen=True, kw_only=True):
 
 AnyTextRequest = Decide | Answer | Steer | SetGoal | HandOver | RenameSession
 PlainRequest = (
-    Attach | Leave | Cancel | ListSessions | FindSession | SwitchSession | ForkSession | DeleteSession | MoveSessions
-) | (ListTools | ListLive | Adjust | Choose | Compact | DescribeContext | PrepareDeletion | MoveToBackground | StopJob)
+    (Attach | Leave | Cancel | ListSessions | FindSession | SwitchSession | ForkSession | DeleteSession | MoveSessions)
+    | (ListTools | ListLive | Adjust | Choose | Compact | DescribeContext | PrepareDeletion)
+    | (MoveToBackground | StopJob | AwaitWork)
+)
 
 
 class Relayed(Message, frozen=True, kw_only=True):
@@ -251,11 +261,22 @@ class LiveSession(Record, frozen=True, kw_only=True):
 
 
 class Live(Message, frozen=True, kw_only=True):
-    """The answer to `ListLive`. With `is_idle`, no session is open, not even one in memory, which is never listed."""
+    """The answer to `ListLive`. With `is_idle`, no session is open, not even one in memory, which is never listed.
+
+    `new_chats` has the project of each other client that awaits work and follows no session.
+    """
 
     request: int
     sessions: tuple[LiveSession, ...]
     is_idle: bool = False
+    new_chats: dict[str, str] = {}
+
+
+class WorkGiven(Message, frozen=True, kw_only=True):
+    """The answer to `AwaitWork`."""
+
+    request: int
+    work: WorkOffered
 
 
 class Page(Message, frozen=True, kw_only=True):

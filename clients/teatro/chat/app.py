@@ -153,7 +153,8 @@ class Chat(TerminalFrontend):
             await self._do("/resume", registry.run(conversation, "/resume"))
         elif self._options.attach is None:
             await conversation.rejoin()
-            conversation.operations.connection  # noqa: B018 (starts Teatro's processes while the user types)
+        if not self._options.setup:
+            conversation.spawn(conversation.take_work())  # This also starts Teatro's processes while the user types.
 
     async def _find_model(self) -> None:
         try:

@@ -333,6 +333,12 @@ class Conversation:
             self.frontend.changed()
         return await self._advance()
 
+    async def take_work(self) -> None:
+        """Take what other sessions send while this chat has none of its own."""
+        with contextlib.suppress(TeatroError):  # The next message meets the same fault, and explains it.
+            while True:
+                self._react(await self.client.complete(self.operations.await_work()))
+
     async def summarise(self, ref: str, focus: str = "") -> bool:
         """Start a task that compacts the session with the model's summary, and return whether that was possible."""
         async with self._starting:

@@ -35,7 +35,7 @@ GIVE_WAY_SECONDS = 3
 _ERRORS = {error.exit_code: error for error in (TeatroError, UsageError, NotFoundError)}
 _ACCEPTS = decoders(
     {
-        "kernel": r.Done | r.Failed | r.Tools | r.Live | r.ContextReport | r.Page | r.Published,
+        "kernel": r.Done | r.Failed | r.Tools | r.Live | r.ContextReport | r.Page | r.Published | r.WorkGiven,
         "redactor": r.Failed,
         "scheduler": FromScheduler,
     }
@@ -100,7 +100,7 @@ class Connection:
             while number not in self._replies:
                 if only_leaves and startup.supervisor_pid(self.home) is None:
                     return r.Done(request=number)
-                yield from self.wait(needed=not only_leaves)
+                yield from self.wait(needed=not (only_leaves or isinstance(message, r.AwaitWork)))
         except GeneratorExit:
             if isinstance(message, Submit) and number in self._open:
                 self.withdrawn.add(number)

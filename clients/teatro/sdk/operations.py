@@ -396,6 +396,10 @@ class Operations:
     def live(self) -> Operation[list[r.LiveSession]]:
         return list((yield from self.connection.request("kernel", r.ListLive())).sessions)
 
+    def await_work(self) -> Operation[e.WorkOffered]:
+        given: r.WorkGiven = yield from self.connection.request("kernel", r.AwaitWork(project=self.project))
+        return given.work
+
     def workers(self) -> Operation[WorkerList]:
         return self.connection.request("broker", ListWorkers())
 

@@ -1,9 +1,12 @@
 """Several terminals on one session, and sessions that talk to each other."""
 
+import functools
 import signal
 
+from teatro_core.messages.requests import ListLive
 from tests.clients.chat.steps import IDLE, PROMPT, choose, numbered, numbers_in, said, transcript_of
 from tests.support.model import Reply, bash
+from tests.support.stage import eventually
 from tests.support.terminal import Tmux
 
 
@@ -66,6 +69,24 @@ def test_the_chat_goes_on_after_teatro_was_stopped(own_stage, model):
         terminal.send("second")
         terminal.await_text("Done.", times=2)
     assert [message["role"] for message in model.requests[1]["messages"][1:]] == ["user", "assistant", "user"]
+
+
+def test_work_reaches_a_chat_that_has_had_no_message(chat, stage, model):
+    other = stage.project.parent / "untouched"
+    (other / ".git").mkdir(parents=True)
+    receiver, sender = chat(cwd=other), chat()
+    with stage.client() as client:
+        listing = functools.partial(client.operations.connection.request, "kernel", ListLive())
+        eventually(lambda: str(other) in client.complete(listing()).new_chats.values())
+        sender.send("/ask untouched why?")
+        sender.await_text("A chat that has had no message")
+        sender.press("C-u")
+        model.play("Taken.")
+        sender.send("/send untouched begin")
+        sender.await_text("Handed to untouched#new")
+        assert f"{PROMPT} Work from project:\n  begin" in receiver.await_text("Taken.")
+        assert str(other) not in client.complete(listing()).new_chats.values()
+    assert len(model.requests) == 1
 
 
 def test_work_and_questions_go_to_another_session_under_its_own_rules(chat, stage, model):

@@ -28,8 +28,15 @@ class RequestHandler:
     def __init__(self, manager: SessionManager) -> None:
         self._manager, self.store, self.services, self.send = manager, manager.store, manager.services, manager.send
         self._answers: dict[tuple[str, int], Message] = {}  # The keys are a client and a request.
+        self._awaiting_work: dict[str, r.AwaitWork] = {}  # The keys are clients.
+
+    def forget(self, client: str) -> None:
+        self._awaiting_work.pop(client, None)
 
     def serve(self, client: str, request: Any) -> None:
+        if isinstance(request, r.AwaitWork):
+            self._awaiting_work[client] = request
+            return
         if given := self._answers.get((client, request.request)):
             self.send(client, given)
             return
@@ -120,7 +127,15 @@ class RequestHandler:
                     r.LiveSession(project=s.project, info=self.store.describe(s), attendees=tuple(s.watchers.values()))
                     for s in stored
                 )
-                return r.Live(request=request.request, sessions=tuple(live), is_idle=not self.store.live)
+                taken = {client, *(name for session in self.store.live.values() for name in session.watchers)}
+                chats = {name: each.project for name, each in self._awaiting_work.items() if name not in taken}
+                is_idle = not self.store.live
+                return r.Live(request=request.request, sessions=tuple(live), is_idle=is_idle, new_chats=chats)
+            case r.HandOver() if request.chat:
+                if (awaiting := self._awaiting_work.pop(request.chat, None)) is None:
+                    raise NotFoundError("That chat has just ended, or taken other work. Send it again.")
+                self.send(request.chat, r.WorkGiven(request=awaiting.request, work=_offer_of(request)))
+                return r.Done(request=request.request)
             case r.PrepareDeletion():
                 return self.store.prepare_deletion(request)
             case r.MoveSessions():
@@ -153,9 +168,7 @@ class RequestHandler:
                 return r.Done(request=request.request)
             case r.Leave():
                 session.dismiss(client)
-            case r.HandOver() if session.offer(
-                WorkOffered(text=request.text, sender=request.sender, question=request.question)
-            ):
+            case r.HandOver() if session.offer(_offer_of(request)):
                 return r.Done(request=request.request, sessions=(self.store.describe(session),))
             case r.Cancel() | r.Steer() | r.HandOver() if session.state.task is None:
                 raise NotFoundError(f"No task is running in session {session.ref}.")
@@ -207,6 +220,10 @@ def _stored_page(attach: r.Attach, journal: Journal, info: r.SessionInfo) -> r.P
         events=events,
         more=more,
     )
+
+
+def _offer_of(request: r.HandOver) -> WorkOffered:
+    return WorkOffered(text=request.text, sender=request.sender, question=request.question)
 
 
 def _context_report(request: int, state: State) -> r.ContextReport:

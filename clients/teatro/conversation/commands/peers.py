@@ -1,6 +1,7 @@
 """Hands work or a question to another running session."""
 
 import os
+from typing import NamedTuple
 
 from teatro import AsyncClient
 from teatro.conversation.conversation import Conversation, heading_of
@@ -10,36 +11,58 @@ from teatro_core.messages import requests as r
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 
 
+class _Target(NamedTuple):
+    """A running session, or else a `chat` that has had no message."""
+
+    project: str
+    session: r.LiveSession | None = None
+    chat: str = ""
+
+    @property
+    def number(self) -> int:
+        return (self.session and self.session.info.id) or 0
+
+    @property
+    def name(self) -> str:
+        return f"{os.path.basename(self.project)}#{self.number or 'new'}"
+
+    def names(self, own_project: str) -> list[str]:
+        names = [self.name, os.path.basename(self.project), self.project]
+        if self.session:
+            names += [self.session.info.name, str(self.number) if self.project == own_project else ""]
+        return [name.lower() for name in names]
+
+
 @command("send", "SESSION TASK")
 async def send(conversation: Conversation, text: str) -> None:
     """Hand work to another running session"""
     target, words = await _address(conversation, text, "send")
     async with AsyncClient(target.project, conversation.operations.environment) as client:
-        work = r.HandOver(sender=_own_name(conversation), text=words)
-        await client.complete(client.operations.ask(work, target.info.id or 0))
-    conversation.frontend.say(f"Handed to {_name(target)}, which works under its own rules.", "quiet")
+        work = r.HandOver(sender=_own_name(conversation), text=words, chat=target.chat)
+        await client.complete(client.operations.ask(work, target.number))
+    conversation.frontend.say(f"Handed to {target.name}, which works under its own rules.", "quiet")
 
 
 @command("ask", "SESSION QUESTION")
 async def ask(conversation: Conversation, text: str) -> None:
     """Ask another running session a question"""
     target, words = await _address(conversation, text, "ask")
-    conversation.frontend.say(f"Asked {_name(target)}. Its answer will show here.", "quiet")
+    conversation.frontend.say(f"Asked {target.name}. Its answer will show here.", "quiet")
     conversation.spawn(_await_answer(conversation, target, words))
 
 
-async def _await_answer(conversation: Conversation, target: r.LiveSession, question: str) -> None:
-    sender, name = _own_name(conversation), _name(target)
+async def _await_answer(conversation: Conversation, target: _Target, question: str) -> None:
+    sender, name = _own_name(conversation), target.name
     async with AsyncClient(target.project, conversation.operations.environment) as client:
         client.operations.connection.attendee = e.Attendee(label=f"{sender}, asking")
-        session = await client.attach(target.info.id or 0)
+        session = await client.attach(target.number)
         while session.feed.behind:
             session.feed.queue.clear()
             await client.complete(client.operations.connection.catch_up(session.feed))
         session.feed.queue.clear()
         await session.tell(r.HandOver(sender=sender, question=True, text=question))
         # With no chat there, the question joins the running task at once.
-        heard = not any(attendee.takes_work for attendee in target.attendees)
+        heard = not (target.session and any(attendee.takes_work for attendee in target.session.attendees))
         async for event in session.events(forever=True):
             if isinstance(event, e.UserMessage):
                 heard = heard or event.text.startswith(heading_of(sender, question=True))
@@ -55,31 +78,31 @@ async def _await_answer(conversation: Conversation, target: r.LiveSession, quest
                 return
 
 
-async def _address(conversation: Conversation, text: str, verb: str) -> tuple[r.LiveSession, str]:
+async def _address(conversation: Conversation, text: str, verb: str) -> tuple[_Target, str]:
     """The session that the first word names, by project, number, name or `project#number`, and the other words."""
     ref, *words = text.split(maxsplit=1)
-    own = (conversation.operations.project, conversation.session_id)
-    live = await conversation.client.complete(conversation.operations.live())
-    others = [each for each in live if (each.project, each.info.id) != own]
-    found = [each for each in others if ref.lower() in _names(each, own[0])]
+    project, operations = conversation.operations.project, conversation.operations
+    live: r.Live = await conversation.client.complete(operations.connection.request("kernel", r.ListLive()))
+    others = [
+        _Target(each.project, each)
+        for each in live.sessions
+        if (each.project, each.info.id) != (project, conversation.session_id)
+    ]
+    # Any new chat of a project does as well as another. None has a history that could answer a question.
+    chats = {place: _Target(place, chat=chat) for chat, place in live.new_chats.items() if verb == "send"}
+    found = [each for each in others if ref.lower() in each.names(project)]
+    found = found or [each for each in chats.values() if ref.lower() in each.names(project)]
     if len(found) == 1 and words:
         return found[0], words[0]
     conversation.frontend.give_back(f"/{verb} {text}")
     if len(found) > 1:
-        raise UsageError(f"{ref} could be {' or '.join(map(_name, found))}. Name one.")
+        raise UsageError(f"{ref} could be {' or '.join(each.name for each in found)}. Name one.")
     if found:
         raise UsageError(f"Add what to {verb} after {ref}.")
-    running = f"These are: {', '.join(map(_name, others))}." if others else "No other session is."
-    raise NotFoundError(f"No session called {ref} is running. {running} A chat has one after its first message.")
-
-
-def _names(session: r.LiveSession, own_project: str) -> list[str]:
-    names = [_name(session), os.path.basename(session.project), session.project, session.info.name]
-    return [name.lower() for name in names] + ([str(session.info.id)] if session.project == own_project else [])
-
-
-def _name(session: r.LiveSession) -> str:
-    return f"{os.path.basename(session.project)}#{session.info.id}"
+    names = [each.name for each in (*others, *chats.values())]
+    running = f"These are: {', '.join(names)}." if names else "No other session is."
+    hint = " A chat that has had no message takes only /send." if live.new_chats and not chats else ""
+    raise NotFoundError(f"No session called {ref} is running. {running}{hint}")
 
 
 def _own_name(conversation: Conversation) -> str:
