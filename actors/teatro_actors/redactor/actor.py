@@ -332,7 +332,8 @@ class Redactor(Actor):
 
     def _relay(self, client: str, request: Any, attached: str = "") -> None:
         if isinstance(request, Steer):
-            request = replace(request, attachments=(), attached=attached)
+            files = redacted.file_names(request.attachments, self._scope(request.task)) if attached else ()
+            request = replace(request, attachments=(), attached=attached, attached_files=files)
         if request.task in self._tasks:
             text = self._scope(request.task).redact(request.text)
         else:

@@ -48,6 +48,7 @@ def start(
         grant=handle,
         prompt=prompt,
         attached=attached,
+        attached_files=file_names(submit.attachments, scope),
         overview=overview,
         for_quoted={key: scope.render(text) for key, text in prepared.for_quoted.items()},
         instructions=instructions,
@@ -71,6 +72,10 @@ def attachments(given: tuple[tasks.Attachment, ...], texts: tuple[tools.Text, ..
         f"{f'File {scope.redact(each.name)}' if each.name else 'Piped input'}:\n{scope.render(text)}\n---\n"
         for each, text in zip(given, texts, strict=True)
     ).removesuffix("\n")
+
+
+def file_names(given: tuple[tasks.Attachment, ...], scope: RedactionScope) -> tuple[str, ...]:
+    return tuple(scope.redact(each.name) for each in given if each.name)
 
 
 def _prompting(given: tasks.Prompting, scope: RedactionScope) -> tasks.Prompting:

@@ -108,6 +108,8 @@ class UserMessage(Journaled, frozen=True, kw_only=True):
     images: tuple[Image, ...] = ()
     context: str = ""
     attached: str = ""
+    attached_files: tuple[str, ...] = ()
+    is_wake_up: bool = False  # Nobody typed it: jobs have ended.
     overview: dict[str, str] = {}
     instructions: dict[str, str] = {}  # These hold for the files that the overview quotes.
 
@@ -119,9 +121,12 @@ class InputQueued(Journaled, frozen=True, kw_only=True):
     id: str = ""
     images: tuple[Image, ...] = ()
     attached: str = ""
+    attached_files: tuple[str, ...] = ()
 
     def as_message(self) -> UserMessage:
-        return UserMessage(text=self.text, images=self.images, attached=self.attached)
+        return UserMessage(
+            text=self.text, images=self.images, attached=self.attached, attached_files=self.attached_files
+        )
 
 
 class InputWithdrawn(Journaled, frozen=True, kw_only=True):
@@ -384,6 +389,7 @@ class ToolResult(Journaled, frozen=True, kw_only=True):
     verdict: ToolVerdict | None = None
     denial: Denial | None = None
     skipped: bool = False
+    is_abandoned: bool = False  # Its task ended first.
     instructions: dict[str, str] = {}  # These hold for the call's files, and follow the results as a message.
 
 

@@ -156,6 +156,7 @@ class Steer(TextRequest, frozen=True, kw_only=True):
     attachments: tuple[Attachment, ...] = ()
     images: tuple[Image, ...] = ()
     attached: str = ""
+    attached_files: tuple[str, ...] = ()
 
 
 class CutAttachments(Message, frozen=True, kw_only=True):

@@ -69,6 +69,7 @@ class TaskOptions(Record, frozen=True, kw_only=True):
     saved_approvals: tuple[str, ...] = ()
     origin: str = ""
     trusts_all: bool = False  # The user gave --trust.
+    is_wake_up: bool = False  # The end of a job starts it.
     interactive: bool = True
     detached: bool = False
     memory: bool = False
@@ -270,6 +271,7 @@ class StartTask(Message, frozen=True, kw_only=True):
     grant: GrantHandle
     prompt: str
     attached: str
+    attached_files: tuple[str, ...] = ()
     instructions: str
     choice: SessionChoice
     options: TaskOptions

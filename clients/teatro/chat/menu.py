@@ -56,6 +56,8 @@ class Menu:
         rows = []
         for (number, option), label in zip(shown, labels, strict=True):
             mark, style = ("▸ ", f"{BOLD};{CYAN}") if number == self._index else ("  ", "")
+            if option.detail:
+                label = flat(label, max(column, width - 4 - cell_len(option.detail)))
             detail = " " * (column - cell_len(label)) + "  " + flat(option.detail, width)
             rows.append(clipped([(mark + label, style), (detail, DIM)], width))
         if len(self.options) > most:

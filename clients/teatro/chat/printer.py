@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 KEPT_CALLS = 200
 MESSAGE_LINES = 40
+FAILURE_LINES = 3
 _PREVIEW_REST = 8  # times as long as the last preview took, so that previews cost a fixed share at most
 
 
@@ -123,9 +124,10 @@ class Printer:
         if count:
             along.append("1 image" if count == 1 else f"{count} images")
         if message.attached:
-            along.append("attached text")
+            along.append(", ".join(message.attached_files) or "attached text")
         if along:
-            self._screen.print(painted([(f"  with {' and '.join(along)}", DIM)], self._colour) + "\n")
+            words = flat(f"with {' and '.join(along)}", self._width - 3)
+            self._screen.print(painted([(f"  {words}", DIM)], self._colour) + "\n")
 
     def _show_prompt(self, prompt: e.Prompt) -> None:
         self._print("", render.request(prompt, self._colour, self._width - 1))
@@ -153,6 +155,10 @@ class Printer:
             size = [(" · staged", DIM)]
         row = [("● ", RED if result.error else GREEN), (flat(result.tool_name, width), BOLD)]
         self._rows("call", [clipped([*row, (" " + flat(summary, width), "")], width - cells(size)) + size])
+        if result.error and result.exit_code is not None and not self._verbose:
+            # The row below has the last line and the exit code, and the cause often stands just before them.
+            earlier = [line for line in result.content.strip().split("\n")[:-2] if line.strip()][-FAILURE_LINES:]
+            self._rows("call", [[(f"  │ {flat(line, width - 4)}", DIM)] for line in earlier])
         if result.error or not (call.approval and result.diff and result.diff == call.approval.diff):
             self._print("call", render.result_lines(result, call.started, self._colour, width, self._verbose))
 

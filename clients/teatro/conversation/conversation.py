@@ -53,6 +53,7 @@ class Draft(NamedTuple):
     line: str = ""
     calls: tuple[ToolCall, ...] = ()
     rules: tuple[Rule, ...] = ()
+    is_wake_up: bool = False
 
 
 class Guide(NamedTuple):
@@ -417,6 +418,8 @@ class Conversation:
         arguments, data = {**self.arguments, **draft.arguments}, list(self.data) if draft.typed else []
         if draft.arguments:
             resolved = await asyncio.to_thread(self.operations.resolve, draft.text, arguments)
+        if draft.is_wake_up:
+            resolved = replace(resolved, options=replace(resolved.options, is_wake_up=True))
         if not self.limited:
             resolved = replace(resolved, options=replace(resolved.options, limits=Limits()))
         if self.early_goal:
@@ -520,7 +523,7 @@ class Conversation:
                 self.frontend.say(f"Jobs woke the model {MAX_WAKE_UPS} times in a row, so it waits for you.", "quiet")
             case e.WorkOffered(sender=""):
                 self._wake_ups += 1
-                self.spawn(self.send(Draft(event.text, typed=False, calls=event.calls), later=True))
+                self.spawn(self.send(Draft(event.text, typed=False, calls=event.calls, is_wake_up=True), later=True))
             case e.WorkOffered():
                 text = heading_of(event.sender, event.question) + event.text
                 only_reads = event.question and self.mode != "chat"

@@ -26,7 +26,9 @@ def result_lines(result: e.ToolResult, started: e.ToolStarted | None, colour: bo
         return ""
     text = result.content.strip()
     line = text.partition("\n")[0]
-    if result.exit_code is not None or (started and "shell" in started.traits):  # a command fails at its end
+    if result.is_abandoned:
+        line = "The task ended while it ran." if started else "The task ended before it ran."
+    elif result.exit_code is not None or (started and "shell" in started.traits):  # a command fails at its end
         output, _, ending = text.rpartition("\n")
         line = " ".join((ending, output.rstrip().rpartition("\n")[2])).rstrip()
     return paint(one_line(f"✗ {result.tool_name}: {line}", width), "red", colour) + "\n"

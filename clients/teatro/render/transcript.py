@@ -139,6 +139,8 @@ class Transcript:
             case e.AssistantComplete():
                 yield from self._complete_reply(event)
                 self._completed = {}
+            case e.UserMessage(is_wake_up=True):
+                yield Note(f"{event.text} The model is told.")
             case e.UserMessage():
                 yield from self._drop_reply(retried=False)  # steering cuts off the reply under way
                 yield event

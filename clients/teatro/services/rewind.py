@@ -49,5 +49,5 @@ def _tasks(events: Iterable[e.Event]) -> list[tuple[e.TaskStarted, e.UserMessage
         elif isinstance(event, e.InputQueued | e.AssistantComplete):
             is_opening = False
         elif isinstance(event, e.UserMessage) and is_opening:
-            tasks[-1] = (tasks[-1][0], event)
+            tasks[-1] = (tasks[-1][0], None if event.is_wake_up else event)
     return tasks

@@ -26,7 +26,7 @@ def test_files_images_and_shell_output_go_with_the_message(chat, stage, model):
     terminal.press("Tab")
     terminal.paste(f"'{stage.project}/shot.png'")
     terminal.send("and @nobody")
-    assert "Nothing is attached for @nobody" in terminal.await_text("with 1 image and attached text")
+    assert "Nothing is attached for @nobody" in terminal.await_text("with 1 image and src/my notes.txt")
     model.await_requests(1)
     assert all(part in str(said(model.requests[0])) for part in ("42", "what was noted", PIXEL, "@nobody"))
 

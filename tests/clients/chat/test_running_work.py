@@ -2,7 +2,7 @@
 
 import os
 
-from tests.clients.chat.steps import IDLE, said
+from tests.clients.chat.steps import IDLE, PROMPT, said
 from tests.support.model import Reply, bash, call
 from tests.support.samples import github_token
 from tests.support.stage import eventually, processes_with
@@ -38,6 +38,20 @@ def test_a_command_is_followed_sent_to_the_background_and_wakes_the_model(chat, 
     assert "Job 1 ended with exit code 3: sh build" in text and "· 1 job" not in terminal.screen
     assert "finished\n[Job 1 ended with exit code 3]" in said(model.requests[-1])
     assert token[:8] not in text and token[-8:] not in text
+    assert f"{PROMPT} Job 1" not in text
+    terminal.await_text(IDLE)
+    terminal.send("/rewind")
+    assert "Job 1" not in terminal.await_text("1. go").rpartition("Rewind to before")[2]
+
+
+def test_a_failure_shows_its_last_lines_and_an_interrupted_command_says_so(chat, model):
+    marker = f"602.{os.getpid()}"
+    model.play(bash("seq -f 'unit %g' 9; exit 2"), bash(f"sleep {marker}"))
+    terminal = chat("teatro chat --yolo go")
+    eventually(lambda: processes_with(marker))
+    terminal.press("Escape")
+    text = terminal.await_text("✗ bash: The task ended while it ran.")
+    assert "│ unit 6\n  │ unit 7\n  │ unit 8\n✗ bash: [Exit code 2] unit 9" in text and "unit 5" not in text
 
 
 def test_leaving_says_what_it_would_stop(chat, stage, model, gate):

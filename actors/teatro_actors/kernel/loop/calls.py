@@ -178,10 +178,8 @@ def approval(asked: e.DecisionRequired, answer: Decide, options: TaskOptions) ->
 def abandon(task: Task, status: e.Status) -> Events:
     """Gives each open call a result, so that the history stays whole."""
     ran = f"The task ended as {status} while this call ran. Its outcome is unknown: check before you repeat it."
-    results = [
-        pending.result(ran if pending.started else f"The task ended as {status} before this call ran.")
-        for pending in task.open_calls
-    ]
+    unrun = f"The task ended as {status} before this call ran."
+    results = [replace(each.result(ran if each.started else unrun), is_abandoned=True) for each in task.open_calls]
     delegated = (subagents.delegation(pending, task) for pending in task.open_calls)
     return [*results, *(notice for work in delegated for notice in subagents.unmerged(work, task))]
 

@@ -158,8 +158,9 @@ def _react(state: State, stimulus: Stimulus, world: World) -> Events:
             return _react(state, Stop("failed", stimulus.text), world)
         case ModelFailed():
             return _after_failure(state, task, stimulus, world.now)
-        case r.Steer(text=text, images=images, attached=attached):
-            return [e.InputQueued(text=text, id=stimulus.id, images=images, attached=attached), *replies.cut_off(task)]
+        case r.Steer(text=text, images=images, attached=attached, attached_files=files):
+            queued = e.InputQueued(text=text, id=stimulus.id, images=images, attached=attached, attached_files=files)
+            return [queued, *replies.cut_off(task)]
         case r.HandOver():
             return [e.InputQueued(text=stimulus.text), *replies.cut_off(task)]
         case r.Adjust(mode=mode, yolo=yolo):
@@ -283,6 +284,8 @@ def _begin(state: State, begin: Begin, world: World) -> Events:
         images=begin.images,
         context="" if context == state.context else context,
         attached=begin.attached,
+        attached_files=begin.attached_files,
+        is_wake_up=options.is_wake_up and not options.parent,
         instructions=begin.for_quoted,
         overview={key: text for key, text in begin.overview.items() if known.get(key) != text},
     )

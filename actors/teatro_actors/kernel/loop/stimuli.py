@@ -26,6 +26,7 @@ class Begin(Struct, frozen=True):
     for_quoted: dict[str, str] = {}
     restored: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
+    attached_files: tuple[str, ...] = ()
     opening_calls: tuple[ToolCall, ...] = ()
 
 

@@ -85,6 +85,7 @@ class RequestHandler:
                     fresh=session.fresh,
                     instructions=start.instructions,
                     attached=start.attached,
+                    attached_files=start.attached_files,
                     overview=start.overview,
                     for_quoted=start.for_quoted,
                     images=start.images,
