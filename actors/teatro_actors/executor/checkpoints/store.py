@@ -332,12 +332,11 @@ class Store:
 
     def forget(self, sessions: set[str]) -> None:
         """Drops the checkpoints of these sessions, and leaves no trace on disk of what only they held."""
-        self._database.execute("PRAGMA secure_delete = ON")
         for checkpoint in self.newest_first():
             if checkpoint.session in sessions:
                 self.drop(checkpoint.id)
         self._sweep()
-        self._database.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
     def prune(self, spared: set[str], newest: Checkpoint) -> int:
         """Drops the oldest checkpoints beyond the limits, but not those of the tasks in `spared`. Returns how many."""

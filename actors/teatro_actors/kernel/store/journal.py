@@ -217,7 +217,8 @@ class Journal:
                 column = "id" if table == "sessions" else "session"
                 self._db.execute(f"DELETE FROM {table} WHERE {column} IN ({_FAMILY})", (session,))
             self._add_receipt(session)
-        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        # A page keeps old copies of the rows that were moved off it, which only a rewrite of the file clears.
+        self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _add_receipt(self, session: int) -> None:
         if self._request:

@@ -1,7 +1,10 @@
 """What a journal's file holds."""
 
 import contextlib
+import random
 import sqlite3
+
+import pytest
 
 from teatro_actors.kernel.store.journal import Journal
 from teatro_core.messages.base import encode
@@ -28,3 +31,17 @@ def test_no_word_of_a_deleted_session_stays_in_the_file(tmp_path, monkeypatch):
         stored = b"".join(path.read_bytes() for path in tmp_path.iterdir())
         assert (stored.count(b"walrus"), b"heron" in stored) == (0, True)
         assert [len(journal.sessions(word)) for word in sessions] == [0, 1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_word_stays_in_the_unused_part_of_a_page_whose_rows_were_moved(tmp_path, seed):
+    chance = random.Random(seed)
+    with contextlib.closing(Journal(str(tmp_path))) as journal:
+        sessions = {word: journal.create("", "", 0) for word in ("walrus", "heron", "otter")}
+        for seq in range(1, 400):
+            word = chance.choice(list(sessions))
+            event = UserMessage(text=f"{word} " * chance.randrange(1, 200), seq=seq)
+            journal.append(sessions[word], [event], [encode(event)])
+        for word, session in sessions.items():
+            journal.delete(session)
+            assert not any(word.encode() in path.read_bytes() for path in tmp_path.iterdir())
