@@ -86,7 +86,7 @@ def server():
         ("tools.pinned", ['["a"]'], ["a"]),
         ("tools.shellBlocklist", ["rm -rf", "dd"], ["rm -rf", "dd"]),
         ("safety.toolRules.bash.deny", ["re:a{1,2}"], ["re:a{1,2}"]),
-        ("cli", ['{"verbose": true}'], {"format": "text", "verbose": True, "vim": False}),
+        ("cli", ['{"verbose": true}'], {"format": "text", "verbose": True, "vim": False, "statusLine": None}),
     ],
 )
 def test_a_value_is_read_as_its_settings_type(folders, key, words, value):

@@ -86,12 +86,13 @@ def test_the_environment_of_other_processes_is_unreadable(confined):
 
 
 def test_the_brokers_and_an_agents_sockets_are_out_of_reach(confined):
-    if confined.mechanism == "landlock" and landlock_version() < 9:
-        pytest.skip("this kernel's Landlock does not cover sockets")
+    # An older Landlock refuses every socket as soon as the machine has one that leads out, such as Docker's.
+    tells_sockets_apart = confined.mechanism != "landlock" or landlock_version() >= 9
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as agent:
         agent.bind(path := folder + "/agent")
         agent.listen()
-        assert connects(confined, "AF_UNIX", path)
+        if tells_sockets_apart:
+            assert connects(confined, "AF_UNIX", path)
         confined.environment[b"SSH_AUTH_SOCK"] = path.encode()
         confined.context()
         assert not connects(confined, "AF_UNIX", path)
