@@ -28,7 +28,9 @@ def parts(workspace: Workspace) -> list[Part]:
         folder = pending.popleft()
         folders, files = _entries(folder, workspace)
         line = f"{shown(folder, workspace)}/: {_names(folders, files, MAX_NAMES)}"
-        if (folders or files) and len(line) <= room:
+        if len(line) > room:
+            break  # To judge every name in the other folders would hold up the first request for a line or two.
+        if folders or files:
             lines.append(line)
             room -= len(line)
             if len(folders) <= 2 and len(files) <= 2:  # Such a folder only leads to the code, as `src/` often does.
