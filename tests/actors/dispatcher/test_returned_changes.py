@@ -86,7 +86,8 @@ def test_a_worker_clears_its_disk_and_home_prunes_what_it_has_named(stage, model
     worker = fleet.add("--label", "leaving")
     model.play(bash("echo new > new.txt"), "Done.")
     stage.run("--on", "leaving", "--yolo", "go ahead")
-    assert list(worker.home.rglob("new.txt"))
+    # The task's sandbox removes its folders meanwhile, at which `rglob` would raise.
+    assert any("new.txt" in names for _, _, names in os.walk(worker.home))
     fleet.dismiss([worker])
     assert not [path for path in worker.home.rglob("*") if path.name in ("new.txt", "HEAD", "checkpoints")]
 
