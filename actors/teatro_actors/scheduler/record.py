@@ -10,7 +10,7 @@ from msgspec.structs import astuple, replace
 from teatro_actors.scheduler.firing import MAX_COUNTED, Firing, fire
 from teatro_core.messages.schedules import ReportRun, Run, Timetable
 from teatro_core.runtime.errors import NotFoundError
-from teatro_core.util.database import open_database, transaction
+from teatro_core.util.database import open_database, purge_deleted, transaction
 from teatro_lib.cron import format_time, next_time
 
 FILE_NAME = "schedules.db"
@@ -81,8 +81,8 @@ class FireRecord:
         with transaction(self._db):
             erase = "UPDATE runs SET result = '', note = 'Its session was deleted.' WHERE task = ?"
             is_changed = self._db.executemany(erase, [(task,) for task in tasks]).rowcount > 0
-        if is_changed:  # old copies of the rows remain in free space and in the log until the file is rebuilt
-            self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+        if is_changed:
+            purge_deleted(self._db)
 
     def find(self, task: str) -> Run:
         if found := self._runs("task = :task", task=task):

@@ -54,3 +54,8 @@ def transaction(database: sqlite3.Connection) -> Iterator[None]:
     database.execute("BEGIN IMMEDIATE")
     with database:
         yield
+
+
+def purge_deleted(database: sqlite3.Connection) -> None:
+    """Commits, and rewrites the file and its log. Even with `secure_delete`, a page keeps rows that moved off it."""
+    database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")

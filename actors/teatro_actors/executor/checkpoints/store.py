@@ -14,7 +14,7 @@ from msgspec import Struct, msgpack
 
 from teatro_core.runtime.errors import TeatroError
 from teatro_core.runtime.home import Home
-from teatro_core.util.database import open_database, transaction
+from teatro_core.util.database import open_database, purge_deleted, transaction
 
 MAX_STORE_SIZE = 1_000_000_000
 CHUNK = 2**20
@@ -332,11 +332,12 @@ class Store:
 
     def forget(self, sessions: set[str]) -> None:
         """Drops the checkpoints of these sessions, and leaves no trace on disk of what only they held."""
+        self._database.execute("PRAGMA secure_delete = ON")  # The purge below may fail, as on a full disk.
         for checkpoint in self.newest_first():
             if checkpoint.session in sessions:
                 self.drop(checkpoint.id)
         self._sweep()
-        self._database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+        purge_deleted(self._database)
 
     def prune(self, spared: set[str], newest: Checkpoint) -> int:
         """Drops the oldest checkpoints beyond the limits, but not those of the tasks in `spared`. Returns how many."""

@@ -11,7 +11,7 @@ from teatro_actors.kernel.store import migrations
 from teatro_core.messages import events as e
 from teatro_core.messages.requests import SessionInfo
 from teatro_core.runtime.errors import UsageError
-from teatro_core.util.database import open_database, transaction
+from teatro_core.util.database import open_database, purge_deleted, transaction
 
 FILE_NAME = "journal.db"
 # Entry N takes the format from version N to N + 1. A released entry never changes.
@@ -48,7 +48,7 @@ class Journal:
 
     def __init__(self, store: str | None) -> None:
         self._db = open_database(os.path.join(store, FILE_NAME) if store else ":memory:", MIGRATIONS)
-        # Not only while deleting: a row that is moved or replaced leaves a copy, which would outlast its session.
+        # This leaves little of a deleted session if the purge after its deletion fails, as on a full disk.
         self._db.execute("PRAGMA secure_delete = ON")
         self._request = ""
 
@@ -217,8 +217,7 @@ class Journal:
                 column = "id" if table == "sessions" else "session"
                 self._db.execute(f"DELETE FROM {table} WHERE {column} IN ({_FAMILY})", (session,))
             self._add_receipt(session)
-        # A page keeps old copies of the rows that were moved off it, which only a rewrite of the file clears.
-        self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+        purge_deleted(self._db)
 
     def _add_receipt(self, session: int) -> None:
         if self._request:
