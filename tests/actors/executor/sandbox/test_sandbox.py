@@ -9,6 +9,7 @@ import tempfile
 
 import pytest
 
+from teatro_actors.executor.sandbox.landlock import SOCKETS_VERSION
 from teatro_core.messages.policy import Policy
 from teatro_core.messages.sandbox import Sandbox
 from teatro_lib.sandbox_support import landlock_version
@@ -87,7 +88,7 @@ def test_the_environment_of_other_processes_is_unreadable(confined):
 
 def test_the_brokers_and_an_agents_sockets_are_out_of_reach(confined):
     # An older Landlock refuses every socket as soon as the machine has one that leads out, such as Docker's.
-    tells_sockets_apart = confined.mechanism != "landlock" or landlock_version() >= 9
+    tells_sockets_apart = confined.mechanism != "landlock" or landlock_version() >= SOCKETS_VERSION
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as agent:
         agent.bind(path := folder + "/agent")
         agent.listen()
