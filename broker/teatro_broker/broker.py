@@ -12,7 +12,7 @@ import msgspec
 import zmq
 
 from teatro_broker.router import READABLE, Router
-from teatro_broker.routes import ACTORS, LOCAL_GUESTS, Peer
+from teatro_broker.routes import ACTORS, ALWAYS_THERE, LOCAL_GUESTS, Peer
 from teatro_core.messages import broker as m
 from teatro_core.runtime import startup
 from teatro_core.runtime.log import log
@@ -112,6 +112,9 @@ class Broker(Router):
                 self._admit(route, message)
             case m.Busy(busy=busy) if sender and sender.hello.role == "kernel":
                 self.busy, self.last_needed = busy, time.monotonic()
+                if busy:
+                    pids = {role: self.by_name[role].hello.pid for role in ALWAYS_THERE & self.by_name.keys()}
+                    self.cores.place(pids | {"broker": os.getpid()}, together=not message.several)
             case m.Load() if sender and sender.hello.role == "redactor":
                 self.load = message
             case m.GiveWay() if sender:

@@ -89,6 +89,7 @@ class Busy(Message, frozen=True):
     """The kernel says whether any task runs, which keeps the broker from exiting. Relays get it each second."""
 
     busy: bool
+    several: bool = False
 
 
 class ListProcesses(Message, frozen=True):

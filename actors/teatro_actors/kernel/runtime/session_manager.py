@@ -39,7 +39,7 @@ class SessionManager:
         self.starting: set[str] = set()  # The journal does not know these tasks yet, since their start waits.
         self._deadlines: dict[str, float] = {}
         self._adoption_ends = 0.0
-        self._busy: bool | None = None
+        self._busy: Busy | None = None
 
     def tick(self) -> float | None:
         """Does what is due. Returns the seconds until more is."""
@@ -252,10 +252,11 @@ class SessionManager:
         self._report_busy()
 
     def _report_busy(self) -> None:
-        busy = any(session.grant for session in self.store.live.values())
+        running = sum(bool(session.grant) for session in self.store.live.values())
+        busy = Busy(busy=running > 0, several=running > 1)
         if busy != self._busy:
             self._busy = busy
-            self.send("broker", Busy(busy))
+            self.send("broker", busy)
 
     def explain(self, error: Exception) -> str:
         if isinstance(error, TeatroError):
