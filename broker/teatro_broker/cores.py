@@ -9,8 +9,8 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 
-# The gateway and the executor have long jobs and start programs, so only ZeroMQ's threads move there.
-MOVED_WHOLE = ("broker", "kernel", "redactor")
+# The executor's commands would inherit the core, so there only ZeroMQ's threads move.
+MOVED_WHOLE = ("broker", "kernel", "redactor", "gateway")
 ZEROMQ_THREAD = b"ZMQbg/"
 
 

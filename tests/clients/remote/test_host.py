@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import threading
 
 import pytest
@@ -10,6 +11,8 @@ from tests.clients.remote.machines import pair, workstation_and_laptop
 from tests.support.model import ModelServer, Reply, bash
 from tests.support.stage import eventually, is_gone, processes_with
 from tests.support.terminal import Tmux
+
+COUNT_CORES = "nproc 2>/dev/null || sysctl -n hw.ncpu"
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +36,10 @@ def test_a_task_runs_in_the_workstations_folder_and_login_environment(machines):
     assert model.requests[-1]["model"] == "scripted"
     assert laptop.json("sessions", "list", "--host=Desk") == workstation.json("sessions", "list") != []
     assert laptop.json("sessions", "list") == []
+    # By now the broker keeps to one core, which its next relay must not hand on.
+    model.play(bash(COUNT_CORES), "Done.")
+    laptop.run("--host", "desk", "--yolo", "count the cores")
+    assert model.requests[-1].results == [subprocess.check_output(COUNT_CORES, shell=True, text=True)]
 
 
 def test_piped_input_and_attached_files_cross(machines):
