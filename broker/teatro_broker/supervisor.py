@@ -37,10 +37,10 @@ ACTORS = {
 # These two have the most to load, and do that on another core while the supervisor loads the rest.
 LOAD_THEMSELVES = ("gateway", "executor")
 LOADED_HERE = ("kernel", "redactor", "broker")
-# What those two both need. Loaded before they are forked, it costs its time and its memory once.
+# What one of those two needs, and another process too. Loaded before they are forked, it costs time and memory once.
 SHARED = (
-    *("dataclasses", "hashlib", "logging", "pathlib", "queue", "shutil", "ssl", "subprocess"),
-    *("teatro_core.messages.tasks", "teatro_lib.policy.paths", "teatro_lib.toolkit.spec"),
+    *("dataclasses", "hashlib", "logging", "pathlib", "queue", "shutil", "sqlite3", "ssl", "subprocess"),
+    *("teatro_core.messages.requests", "teatro_lib.policy.paths", "teatro_lib.toolkit.spec"),
 )
 # httpcore loads these for its asynchronous clients, and the gateway has none.
 NOT_NEEDED = {"gateway": ("anyio", "trio")}

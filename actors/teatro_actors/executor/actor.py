@@ -268,6 +268,8 @@ class Executor(CallRunner):
     async def _run(self, request: RunCall, workspace: Workspace, results: Results) -> None:
         exports, place = workspace.exports, self._place(workspace.options)
         workspace.unconfined, workspace.changes_nothing = request.unconfined, request.changes_nothing
+        if dotenv_files := self._dotenv_files.get(request.task):
+            self.loop.call_soon(dotenv_files.nested)  # The first call's result needs it, and it can run meanwhile.
         try:
             await place.ready(workspace)
             if network := self._network(workspace):

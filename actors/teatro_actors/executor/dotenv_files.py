@@ -48,10 +48,14 @@ class DotenvFiles:
 
     def changes(self, named: Iterable[str] = ()) -> Text:
         """Returns the files that are new or changed since the last call, as excerpts that show nothing."""
-        if self._nested is None:  # searched for at the first call, so that no task waits for it to start
-            self._nested = [path for root in self._options.roots for path in islice(_nested_files(root), MAX_FILES)]
         files = islice(dict.fromkeys(named), MAX_FILES)
-        return self.at_start() + self._changed((*self._nested, *files), only_open=True)
+        return self.at_start() + self._changed((*self.nested(), *files), only_open=True)
+
+    def nested(self) -> list[str]:
+        """Searches below the project once, at the first call, so that no task waits for that to start."""
+        if self._nested is None:
+            self._nested = [path for root in self._options.roots for path in islice(_nested_files(root), MAX_FILES)]
+        return self._nested
 
     def _changed(self, paths: Iterable[str], *, only_open: bool = False) -> Text:
         """`only_open` leaves out what the task may not read unasked."""
