@@ -36,6 +36,10 @@ REVOKED = "This machine's access was revoked. It needs a new ticket from `teatro
 _decode = msgspec.msgpack.Decoder(m.Hello | m.Enrol | m.Pong | m.Goodbye | m.OpenRelay).decode
 
 
+class _UnknownKeyError(Exception):
+    """The key was revoked or used up after its connection was admitted."""
+
+
 class Listener:
     def __init__(self, broker: Router) -> None:
         self.broker = broker
@@ -239,6 +243,9 @@ class Listener:
                 self.broker.forward(sender, envelope)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             self.refused += 1
+        except _UnknownKeyError:
+            self.refused += 1
+            self.broker.send(router, route, UNKNOWN_KEY)
         except TeatroError as error:
             self.refused += 1
             self.broker.send(router, route, m.Refused(reason=str(error)))
@@ -263,7 +270,7 @@ class Listener:
 
     def _enrol(self, key: str, request: m.Enrol) -> None:
         if not (entry := self._entry(key)) or not re.fullmatch("[0-9a-f]{64}", request.key):
-            raise TeatroError(UNKNOWN_KEY)
+            raise _UnknownKeyError
         if entry.kind != "peer":
             with peers.editing(self.broker.home) as entries:
                 peers.enrol(entries, key, request.key, request.machine[:64])
@@ -271,7 +278,7 @@ class Listener:
 
     def _admit(self, route: bytes, key: str, hello: m.Hello) -> None:
         if not (entry := self._entry(key)) or entry.kind != "peer":
-            raise TeatroError(UNKNOWN_KEY)
+            raise _UnknownKeyError
         if hello.protocol != m.PROTOCOL_VERSION:
             raise TeatroError("The broker is of another version. Install the same version of Teatro on both machines.")
         if hello.role != WIRE_ROLES[entry.role] or hello.name != peer_name(hello.role, key, hello.token):

@@ -1,6 +1,7 @@
 """Says what came of a step, and how the page stands at the end of a call. Nothing is shown of a site not approved."""
 
 import contextlib
+from enum import Enum
 from typing import NamedTuple
 
 from teatro_actors.browser import logs, reading, responses, wording
@@ -16,14 +17,19 @@ from teatro_lib.toolkit.text import clip, text
 MAX_ERRORS = 4
 MAX_NOTICES = 4
 MAX_CAUSE_LENGTH = 300
-FAILED_REQUEST = "a request failed"
+
+
+class Setback(Enum):
+    """Why later steps should not run, though this one did. Each value is how the model is told."""
+
+    DISMISSED_DIALOG = "a dialog was dismissed"
+    FAILED_REQUEST = "a request failed"
+    HELD_LOAD = "a load was held back"
 
 
 class Effects(NamedTuple):
-    """`setback` says why later steps should not run, though this one did."""
-
     text: Text
-    setback: str = ""
+    setback: Setback | None
 
 
 async def effects_of(doing: Doing, logged: int) -> Effects:
@@ -37,13 +43,13 @@ async def effects_of(doing: Doing, logged: int) -> Effects:
         parts += text(f"The page began a download. {await window.await_download(began)}\n")
     failed = window.logs.entries("network", doing.planned.sites[-1], True, logged)
     parts += await _new_errors(doing)
-    setback = ""
+    setback = None
     if any(dialog["type"] != "alert" and not dialog["accepted"] for dialog in activity.dialogs):
-        setback = "a dialog was dismissed"
+        setback = Setback.DISMISSED_DIALOG
     elif any(entry.request and (entry.request.writes or _is_own_page(entry, doing)) for entry in failed):
-        setback = FAILED_REQUEST
+        setback = Setback.FAILED_REQUEST
     elif notes and not activity.loaded:
-        setback = "a load was held back"
+        setback = Setback.HELD_LOAD
     return Effects(text(*parts), setback)
 
 

@@ -39,10 +39,10 @@ async def perform(call: Call, steps: tuple[Step, ...], is_models: bool = True) -
             async with asyncio.timeout(call.timeout_ms / 1000):
                 setback = await run.step(step, planned, label, is_last=number == len(steps))
             if setback and rest:
-                run.say(f"Stopped here, because {setback}.{rest}")
+                run.say(f"Stopped here, because {setback.value}.{rest}")
                 has_failed = True
-            elif setback == results.FAILED_REQUEST and step.action != "navigate" and is_models:
-                run.say(f"This counts as failed, because {setback}.")
+            elif setback is results.Setback.FAILED_REQUEST and step.action != "navigate" and is_models:
+                run.say(f"This counts as failed, because {setback.value}.")
                 has_failed = True
         except (TeatroError, TimeoutError, OSError) as error:
             cause = too_slow(call.timeout_ms) if isinstance(error, TimeoutError) else str(error)
@@ -76,12 +76,12 @@ class _Run:
         if words:
             self.parts += [*wording.narrow(words, width), "\n"]
 
-    async def step(self, step: Step, planned: Planned, label: str, is_last: bool) -> str:
+    async def step(self, step: Step, planned: Planned, label: str, is_last: bool) -> results.Setback | None:
         """Returns why later steps should not run, if this one ran and they should not."""
         window, self._snapshot = self._window, None
         if step.action == "list_pages":
             self.parts += [label, *await moving.listing(window), "\n"]
-            return ""
+            return None
         if step.action in LEAVING:
             await self._await_saving()
         earlier, logged = window.current, window.logs.count
@@ -91,7 +91,7 @@ class _Run:
             doing = Doing(self._call, step, planned, tab, activity)
             if step.action not in inputs.ACTIONS and step.action not in moving.ACTIONS:
                 self.parts += [label, *await self._read(doing), "\n"]
-                return ""
+                return None
             self._unseen = None if step.action == "navigate" else doing
             try:
                 invalid = await self._act(doing, label)

@@ -42,6 +42,7 @@ class Refused(Message, frozen=True, kw_only=True):
 
     reason: str
     stale: bool = False
+    unknown_key: bool = False
 
 
 class Ready(Message, frozen=True, kw_only=True):

@@ -21,7 +21,10 @@ from teatro_core.transport.tickets import Key, PeerRole, Ticket
 Accepts = Mapping[str, msgspec.msgpack.Decoder[Any]]
 
 WIRE_ROLES: dict[PeerRole, Role] = {"client": "remote", "worker": "worker"}
-UNKNOWN_KEY = "The broker does not know this machine's key, or has revoked it. Get a new ticket with `teatro invite`."
+UNKNOWN_KEY = Refused(
+    reason="The broker does not know this machine's key, or has revoked it. Get a new ticket with `teatro invite`.",
+    unknown_key=True,
+)
 PATIENCE_SECONDS = 10
 GOODBYE_SECONDS = 2
 # A cut link says nothing. These make the system give such a connection up, and ZeroMQ then opens a new one.
@@ -93,7 +96,7 @@ class RemoteLink(Link):
     def receive(self) -> tuple[str, Any] | None:
         if (received := super().receive()) is None and self._is_denied():
             self._denials.recv_multipart()
-            return "broker", Refused(reason=UNKNOWN_KEY)
+            return "broker", UNKNOWN_KEY
         return received
 
     def close(self) -> None:
@@ -123,7 +126,7 @@ def enrol(home: Home, ticket: Ticket, patience: float = PATIENCE_SECONDS) -> Cre
         answer = _ask(msgspec.structs.replace(own, secret=secret), request, patience)
         if isinstance(answer, Enrolled):
             return own
-        if answer.reason != UNKNOWN_KEY:
+        if not answer.unknown_key:
             raise UsageError(answer.reason)
     fate = "has expired" if time.time() >= ticket.expires else "has been used already, or was revoked"
     raise UsageError(f"This ticket {fate}. Make a new one with `teatro invite {ticket.role}`.")

@@ -45,10 +45,12 @@ def numbered_rows(texts: list[str], width: int, tints: Mapping[str, Tint], named
             path = path_of(before.text[4:], line.text[4:])
             syntax = _Syntax(path)
             if path != named or rows or _is_deletion(line):
-                rows += [[]] * bool(rows and _is_code(lines[index - 2]))
+                if rows and _is_code(lines[index - 2]):
+                    rows.append([])
                 rows += split_row([(path, BOLD), (" · deleted" if _is_deletion(line) else "", DIM)], width)
         elif line.text.startswith(("diff --git ", "index ")) and _names_follow(lines[index : index + 5]):
-            rows += [[]] * _is_code(before)
+            if _is_code(before):
+                rows.append([])
         elif not _are_names(line, after):
             rows += split_row([(line.text.expandtabs(4), _COLOURS.get(line.text[:1], DIM))], width)
     return rows

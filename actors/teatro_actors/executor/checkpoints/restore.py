@@ -76,21 +76,21 @@ def _rewind(tree: Tree, path: bytes, history: list[Change]) -> tuple[Step, bool]
     """Takes a path's changes back, the latest first. Also returns whether that overwrites anyone else's."""
     now, collides = tree.look(path), False
     step = Step(path, now, now)
-    notes = []
+    is_merged = False
     for change in reversed(history):
         if step.target in (change.before, change.after):
             step.target = change.before
             continue
         step.author = "both"
         if merged := without_change(tree, step.target, change.before, change.after):
-            step.target = merged
-            notes.append(MERGED)
+            step.target, is_merged = merged, True
         else:
             step.target, collides = change.before, True
+    notes = [MERGED] if is_merged and not collides else []
     if now and step.target and not now.is_folder and (status := tree.status(path)) and status.st_nlink > 1:
         notes.append(UNLINKED)
     if not all(change.is_of_folder for change in history):
-        step.note = "; ".join(note for note in dict.fromkeys(notes) if not (collides and note == MERGED))
+        step.note = "; ".join(notes)
     return step, collides
 
 

@@ -115,7 +115,7 @@ class Copier:
             if item.name.startswith(prefixes) or os.path.realpath(parent) != parent:
                 continue
             if item.kind == "dependencies" or not (is_folder and listing.is_marked_as_build(item.entry.path)):
-                found[item.name + "/" * is_folder] = item
+                found[f"{item.name}/" if is_folder else item.name] = item
         feed = os.fsencode("".join(f"./{name}\0" for name in found))
         ended = git.attempt("check-ignore", "--no-index", "-z", "--stdin", feed=feed)
         if ended.status > 1:
