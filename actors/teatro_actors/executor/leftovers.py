@@ -11,6 +11,7 @@ from teatro_actors.executor.git.checkout import Checkout
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.hosts import KEPT_DAYS
 from teatro_core.runtime.errors import TeatroError
+from teatro_core.runtime.home import Home
 from teatro_lib.git.program import checkouts_folder
 
 DAY = 86_400
@@ -28,22 +29,31 @@ def sweep(workspace: Workspace, running: Collection[str], ended: Collection[str]
             # Another project's checkout may belong to a broker with another home.
             if not name.startswith(live) and (parent == own or age(folder) > DAY):
                 told += _sweep_checkout(Checkout(name, workspace, parent), name.startswith(over))
-    stores = glob.escape(workspace.home.file("projects")) + "/*/"
-    for folder in glob.glob(stores + "kept/*/"):
-        with suppress(OSError):
-            folder = folder.rstrip("/")
-            if os.path.exists(folder + NAMED) and _is_due(folder):  # What 0.1.0 kept has no mark, and stays.
-                shutil.rmtree(folder)
-    for mark in (*glob.glob(checkouts + NAMED), *glob.glob(stores + "kept/*" + NAMED)):
-        if not os.path.exists(mark.removesuffix(NAMED)):
-            with suppress(OSError):
-                os.unlink(mark)
-    for folder in glob.glob(stores + "snapshots"):
+    _remove_stray_marks(checkouts)
+    prune_kept(workspace.home)
+    for folder in glob.glob(glob.escape(workspace.home.file("projects")) + "/*/snapshots"):
         with suppress(OSError):
             if age(folder) > KEPT_DAYS * DAY:
                 shutil.rmtree(folder)
                 os.unlink(os.path.join(os.path.dirname(folder), "masked"))
     return told
+
+
+def prune_kept(home: Home) -> None:
+    kept = glob.escape(home.file("projects")) + "/*/kept/*"
+    for folder in glob.glob(kept + "/"):
+        with suppress(OSError):
+            folder = folder.rstrip("/")
+            if os.path.exists(folder + NAMED) and _is_due(folder):  # What 0.1.0 kept has no mark, and stays.
+                shutil.rmtree(folder)
+    _remove_stray_marks(kept)
+
+
+def _remove_stray_marks(pattern: str) -> None:
+    for mark in glob.glob(pattern + NAMED):
+        if not os.path.exists(mark.removesuffix(NAMED)):
+            with suppress(OSError):
+                os.unlink(mark)
 
 
 def mark_named(folder: str) -> None:
@@ -74,7 +84,7 @@ def _sweep_checkout(checkout: Checkout, has_ended: bool) -> list[str]:
 
 def _holds_work(checkout: Checkout) -> bool:
     try:
-        return checkout.exists and bool(checkout.changed() or checkout.left_behind())
+        return checkout.exists and bool(checkout.changed() or checkout.ignored_output() or checkout.commits())
     except TeatroError:  # Git cannot tell, as when the project is gone.
         return True
 

@@ -25,11 +25,16 @@ class ChangedFile(Record, frozen=True):
 
 
 class Changes(Record, frozen=True):
-    """What a task has changed in its worktree, committed or not."""
+    """What a task has changed in its worktree, committed or not.
+
+    In `weakened_tests` it removed or switched off tests. In `edited_tests` it changed tests or their setup otherwise.
+    """
 
     files: tuple[ChangedFile, ...] = ()
     added: int = 0
     removed: int = 0
+    edited_tests: tuple[str, ...] = ()
+    weakened_tests: tuple[str, ...] = ()
 
 
 class MergeStep(Record, frozen=True, kw_only=True):

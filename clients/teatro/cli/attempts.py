@@ -18,7 +18,7 @@ from teatro.sdk.connection import Operation
 from teatro.sdk.feed import Feed
 from teatro.sdk.operations import Follow
 from teatro.sdk.result import Attempt, Result
-from teatro.services.attempts import Attempts
+from teatro.services.attempts import Attempts, about_tests
 from teatro_core.messages import events as e
 from teatro_lib.task_ids import task_id
 
@@ -136,7 +136,7 @@ class _Chooser:
         best = next(iter(self._by_number)) if ranked[0].passed else ""
         calling_process.await_foreground()
         termios.tcflush(self._terminal, termios.TCIFLUSH)  # What was typed earlier must not choose.
-        self._write(f"\n{_table(ranked, self._sessions)}\n\n")
+        self._write("\n".join(["", _table(ranked, self._sessions), *about_tests(ranked), "\n"]))
         while True:
             enter = f" (Enter for {best})" if best else ""
             self._write(f"Merge which number{enter}? Or: [d]iff NUMBER, [k]eep all for later, discard [a]ll: ")

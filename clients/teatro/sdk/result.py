@@ -46,7 +46,8 @@ class Merge(Record, frozen=True, kw_only=True):
 class Attempt(Record, frozen=True, kw_only=True):
     """One of several tries at a goal. It has `passed` if it is done, changed something, and every check passed.
 
-    `files`, `added` and `removed` measure its change, while its worktree is there. `usage` covers its whole session.
+    It has not if it removed or switched off tests, in the files `weakened_tests`. In `edited_tests` it changed tests.
+    These, `files`, `added` and `removed` describe its change while its worktree is there. `usage` covers its session.
     """
 
     session_id: int
@@ -58,6 +59,8 @@ class Attempt(Record, frozen=True, kw_only=True):
     files: int = 0
     added: int = 0
     removed: int = 0
+    edited_tests: tuple[str, ...] = ()
+    weakened_tests: tuple[str, ...] = ()
     usage: TotalUsage = TotalUsage()
     final: str = ""
     error: str | None = None

@@ -21,10 +21,12 @@ from teatro.services.task import Task
 from teatro_core.messages import events as e
 from teatro_core.messages import requests as r
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.util.wording import first_few
 from teatro_lib.git.work import Changes
 from teatro_lib.task_ids import task_id
 
 MAX_ATTEMPTS = 16
+MAX_NAMED = 3
 _UNFIT = {
     "session": "--session",
     "resume": "--resume",
@@ -122,6 +124,7 @@ class Attempts:
             attempts=tuple(ranked),
         )
         if merge:
+            merge = replace(merge, message=" ".join([merge.message, *about_tests(ranked)]))
             result = replace(result, merge=merge, checks=merge.checks or result.checks)
             if not merge.exit_code:
                 return replace(result, status="done", error=None, exit_code=0)
@@ -132,7 +135,7 @@ class Attempts:
                     kept.append(each.id)
                 else:
                     yield from merging.discard(operations, each.session_id)
-        sentences = [merge.message if merge else reason]
+        sentences = [merge.message] if merge else [reason, *about_tests(ranked)]
         if kept:
             sentences.append(f"Kept for `teatro tasks diff`, `merge` or `discard`: {', '.join(kept)}.")
         status = "cancelled" if self.is_interrupted or all(x.status == "cancelled" for x in results) else "failed"
@@ -140,7 +143,7 @@ class Attempts:
         return replace(result, status=status, final="", structured=None, error=error, exit_code=EXIT_CODES[status])
 
     def apply_best(self, ranked: Sequence[Attempt]) -> Operation[Result]:
-        """Merges the passing attempt with the smallest change, for a caller that cannot choose."""
+        """Merges the best passing attempt, for a caller that cannot choose."""
         if self.is_interrupted:
             return (yield from self.conclude(ranked, None, "Interrupted, so nothing was applied."))
         if not ranked[0].passed:
@@ -175,7 +178,18 @@ def why_none_passed(ranked: Sequence[Attempt]) -> str:
         return f"{told} The best one ended as {best.status}: {best.error}"
     if not best.files:
         return f"{told} None changed a file."
-    return f"{told} This project has no checks to pass: set quality.test."
+    return told if best.checks else f"{told} This project has no checks to pass: set quality.test."
+
+
+def about_tests(ranked: Sequence[Attempt]) -> list[str]:
+    """Returns a sentence for each attempt whose checks ran on other tests than the project has."""
+    told = []
+    for each in ranked:
+        if each.weakened_tests:
+            told.append(f"{each.id} removes or switches off tests in {first_few(each.weakened_tests, MAX_NAMED)}.")
+        elif each.edited_tests:
+            told.append(f"{each.id} changes existing tests in {first_few(each.edited_tests, MAX_NAMED)}.")
+    return told
 
 
 def _describe(operations: Operations, info: r.SessionInfo) -> Operation[Attempt]:
@@ -197,11 +211,13 @@ def _describe(operations: Operations, info: r.SessionInfo) -> Operation[Attempt]
         id=task_id(operations.home, operations.project, number),
         model=options.models[0].name if options else "",
         status=status,
-        passed=status == "done" and is_green and (bool(changes.files) or was_merged),
+        passed=status == "done" and is_green and not changes.weakened_tests and (bool(changes.files) or was_merged),
         checks=checks,
         files=len(changes.files),
         added=changes.added,
         removed=changes.removed,
+        edited_tests=changes.edited_tests,
+        weakened_tests=changes.weakened_tests,
         usage=total_of([(yield from operations.context(number)).usage]),
         final=answer.final if answer and has_ended else "",
         error=(answer.error or None) if answer and has_ended else None,
@@ -211,5 +227,6 @@ def _describe(operations: Operations, info: r.SessionInfo) -> Operation[Attempt]
 def _rank(attempt: Attempt) -> tuple[int, ...]:
     broken = sum(check.status == "failed" for check in attempt.checks)
     passed = sum(check.status == "passed" for check in attempt.checks)
-    standing = (not attempt.passed, not attempt.files, attempt.status != "done", broken, -passed)
-    return (*standing, attempt.added + attempt.removed, attempt.files, attempt.session_id)
+    standing = (not attempt.passed, not attempt.files, bool(attempt.weakened_tests), attempt.status != "done")
+    size = (attempt.added + attempt.removed, attempt.files)
+    return (*standing, broken, -passed, len(attempt.edited_tests), *size, attempt.session_id)

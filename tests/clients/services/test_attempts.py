@@ -18,6 +18,8 @@ MOVES = {
     "long": "printf 'z\\nmore\\nand more\\n' >> defines",
     "short": "printf 'z\\nw\\n' >> defines",
     "none": "true",
+    "deletes": "rm tests/z.sh",
+    "bends": "perl -pi -e 's/x z/x y/' tests/z.sh",
 }
 
 
@@ -42,6 +44,23 @@ def test_the_smallest_passing_attempt_is_applied_and_the_others_leave_nothing(st
     assert git(project, "status", "--short") == " M defines\n M uses"
     assert (project / "defines").read_text() == "x\ny\nz\nw\n"
     assert_nothing_left(project)
+
+
+def test_an_attempt_that_gets_round_the_failing_test_does_not_win(stage, model, project):
+    test = "grep -qx z defines\n"
+    write(project, {"tests/z.sh": test, "check.sh": "for x in $(find tests -name '*.sh'); do sh $x || exit; done\n"})
+    ended = stage.run("--attempts", 2, "-m", "deletes,idle", "--yolo", "fix it", expect=1)
+    assert "nothing was applied" in ended.stderr and "removes or switches off tests in tests/z.sh." in ended.stderr
+
+    result = stage.json("--attempts", 3, "-m", "deletes,bends,long", "--yolo", "fix it")
+    ranking = [(x["model"], x["passed"], x["editedTests"], x["weakenedTests"]) for x in result["attempts"]]
+    assert ranking == [
+        ("long", True, [], []),
+        ("bends", True, ["tests/z.sh"], []),
+        ("deletes", False, [], ["tests/z.sh"]),
+    ]
+    assert "removes or switches off tests" in result["merge"]["message"]
+    assert (project / "tests/z.sh").read_text() == test and (project / "defines").read_text().endswith("and more\n")
 
 
 def test_if_none_passes_nothing_is_applied_and_the_work_waits(stage, model, project):

@@ -59,6 +59,7 @@ def test_a_conflict_goes_back_to_the_model_and_undo_takes_the_merge_back(stage, 
     play_goals(model, conflict=r"perl -0pi -e 's/<<<<<<<.*>>>>>>>[^\n]*/both/s' a.txt")
     with stage.client() as client:
         session, folder = work(client, "perl -pi -e 's/line 5/task/' a.txt; echo new > new.txt; echo x > made.log")
+        write(folder, {"node_modules/left-pad/package.json": "{}", "node_modules/.gitignore": "*\n"})
         write(folder, {"new.txt": f"key = {TOKEN}\n"})
         mine = LINES.replace("line 5", "mine").replace("line 10", "mine too")
         write(project, {"a.txt": mine})
@@ -77,6 +78,8 @@ def test_a_conflict_goes_back_to_the_model_and_undo_takes_the_merge_back(stage, 
         checks = [each for each in client.attach(session, follow=False) if getattr(each, "summary", "") == "make test"]
         assert len(checks) == 2, "once after the task and once on the result, but never against files with markers"
         assert "made.log" in merged.message and "s/line 5/task/" in model.requests[-1].body.decode()
+        (kept,) = stage.home.glob(f"projects/*/kept/{folder.name}-*/made.log")
+        assert kept.read_text() == "x\n" and str(kept.parent) in merged.message and "left-pad" in merged.message
         assert (project / "a.txt").read_text() == mine.replace("mine\n", "both\n")
         assert (project / "new.txt").read_text() == f"key = {TOKEN}\n"
         assert_nothing_left(project)

@@ -19,7 +19,7 @@ from teatro_actors.executor.copies.copier import Copier
 from teatro_actors.executor.copies.index import Index
 from teatro_actors.executor.copies.paths import moved_environment
 from teatro_actors.executor.copies.repository import NO_CONVERSION, create_repository, run_for
-from teatro_actors.executor.git.ignored import LIST_IGNORED, command_output, files_at, listed, written_files
+from teatro_actors.executor.git.ignored import LIST_IGNORED, command_output, files_at, written_files
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Output
@@ -76,7 +76,7 @@ class Checkout:
         self._environment = workspace.variables | {"PATH": ":".join(search_path)}
         parent = parent or checkouts_folder("checkouts", workspace.home, self.project, self._environment)
         self.folder = os.path.join(parent, name)
-        self.tree, self._ready = self.folder + "/tree", self.folder + "/ready"
+        self.tree, self.ready = self.folder + "/tree", self.folder + "/ready"
         self.baseline = Git(self.tree, self._environment, self.folder + "/baseline")
         self._prunable, self._head, self._brought = (
             f"{self.folder}/{name}" for name in ("prunable", "head", "brought")
@@ -84,7 +84,7 @@ class Checkout:
 
     @property
     def exists(self) -> bool:
-        return os.path.exists(self._ready)
+        return os.path.exists(self.ready)
 
     @property
     def is_prunable(self) -> bool:
@@ -102,7 +102,7 @@ class Checkout:
             raise
 
     def mark_ready(self) -> None:
-        finishing.mark_ready(self._ready, Path(self._head).read_text())
+        finishing.mark_ready(self.ready, Path(self._head).read_text())
 
     def keep_originals(self, paths: Iterable[str]) -> None:
         """Adds the ignored files that came along to the baseline, before a file tool changes them."""
@@ -110,7 +110,7 @@ class Checkout:
         names = (os.path.relpath(path, self.tree) for path in paths if is_within(path, self.tree))
         with _indexing:
             files = set(files_at(self.tree, (name for name in names if f"{name}/".startswith(brought))))
-            since = os.stat(self._ready).st_mtime_ns
+            since = os.stat(self.ready).st_mtime_ns
             unchanged = (name for name in files if os.lstat(f"{self.tree}/{name}").st_ctime_ns < since)
             run_for(self.baseline, unchanged, "update-index", "--add")
 
@@ -121,24 +121,19 @@ class Checkout:
         names = self.baseline.names("ls-files", "-z", "--modified", "--others", "--exclude-standard")
         return sorted({*names, *self._written()})
 
-    def left_behind(self) -> list[str]:
-        """Returns a sentence for each kind of work that a merge does not bring into the project."""
-        told = []
+    def ignored_output(self) -> list[str]:
+        """Returns the ignored files and folders in which commands wrote."""
         ignored = command_output(self.baseline.names(*LIST_IGNORED), self.tree, self._written())
-        if names := list(finishing.changed_after(self._ready, self.tree, ignored)):
-            told.append(f"Git ignores these, which the subagent's commands made, so they are dropped: {listed(names)}.")
-        with open(self._ready) as ready:
+        return list(finishing.changed_after(self.ready, self.tree, ignored))
+
+    def commits(self) -> list[str]:
+        """Returns the subjects of the commits that were made there."""
+        with open(self.ready) as ready:
             earlier = [f"^{commit}" for commit in ready.read().split()]
         own = Git(self.tree, self._environment, self.tree + "/.git")
-        subjects = ""
         with contextlib.suppress(TeatroError):  # A command may have broken that repository.
-            subjects = own.value("log", "--all", "--no-show-signature", "--format=%s", *earlier)
-        if subjects:
-            told.append(
-                "The subagent's commits are dropped, and the files as it left them arrive uncommitted. "
-                f"The commits were: {listed(subjects.splitlines())}."
-            )
-        return told
+            return own.value("log", "--all", "--no-show-signature", "--format=%s", *earlier).splitlines()
+        return []
 
     def _written(self) -> set[str]:
         with written_files(self._workspace.home, self.tree) as written:

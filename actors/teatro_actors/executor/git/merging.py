@@ -13,6 +13,7 @@ from teatro_actors.executor.files.changes import Plan
 from teatro_actors.executor.files.paths import is_left_out
 from teatro_actors.executor.files.store import MAX_FILE_SIZE, Change, Move, Remove, Store, Write
 from teatro_actors.executor.files.view import store_of
+from teatro_actors.executor.git import unmerged
 from teatro_actors.executor.git.checkout import Checkout, Named
 from teatro_actors.executor.git.ignored import listed
 from teatro_actors.executor.tool import Tool, ToolError, text
@@ -105,11 +106,24 @@ async def merge_and_remove(merge: Tool[Any], arguments: Named, workspace: Worksp
     if workspace.staged:  # Staged changes may still be turned down.
         return output
     checkout = Checkout(arguments.name, workspace)
-    for sentence in await asyncio.to_thread(checkout.left_behind):
+    for sentence in await asyncio.to_thread(_left_behind, checkout, workspace):
         workspace.warn(sentence)
         output = replace(output, text=output.text + text("\n", sentence))
     await asyncio.to_thread(checkout.remove)
     return output
+
+
+def _left_behind(checkout: Checkout, workspace: Workspace) -> list[str]:
+    """Returns a sentence for each kind of work that a merge does not bring into the project."""
+    label = os.path.basename(checkout.folder)
+    told = unmerged.keep_ignored(workspace, checkout.tree, label, checkout.ready, checkout.ignored_output())
+    told += unmerged.new_packages(workspace, checkout.tree, checkout.ready)
+    if commits := checkout.commits():
+        told.append(
+            "The subagent's commits are dropped, and the files as it left them arrive uncommitted. "
+            f"The commits were: {listed(commits)}."
+        )
+    return told
 
 
 def targets(arguments: Named, workspace: Workspace) -> list[str]:

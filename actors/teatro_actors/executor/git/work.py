@@ -22,9 +22,11 @@ from teatro_actors.executor.files.diff import changed_blocks, unified
 from teatro_actors.executor.files.encoding import is_binary, readable, split_lines
 from teatro_actors.executor.files.paths import printable
 from teatro_actors.executor.files.store import MAX_FILE_SIZE
+from teatro_actors.executor.git import unmerged
 from teatro_actors.executor.git.ignored import LIST_IGNORED, command_output, files_at, listed, written_files
 from teatro_actors.executor.git.merge_base import Difference, MergeBase
 from teatro_actors.executor.git.merging import MARKER_LABELS, ConflictError, Merger, Version, as_in_copy, file_like
+from teatro_actors.executor.quality.changed_tests import changed_tests
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Excerpt, Output, Text
@@ -103,7 +105,19 @@ class Work:
         files = sorted(
             [*counted, *(ChangedFile(printable(name)) for name in self._own.too_large)], key=lambda x: x.path
         )
-        return Changes(tuple(files), sum(file.added for file in files), sum(file.removed for file in files))
+        edited, weakened = changed_tests(
+            {
+                name: (readable(old.content if old else b""), readable(new.content if new else b""))
+                for name, (old, new) in self._own.files.items()
+            }
+        )
+        return Changes(
+            files=tuple(files),
+            added=sum(file.added for file in files),
+            removed=sum(file.removed for file in files),
+            edited_tests=_shown(edited),
+            weakened_tests=_shown(weakened),
+        )
 
     def diff(self) -> Text:
         parts, budget = list[Excerpt](), MAX_DIFF_SIZE
@@ -181,10 +195,13 @@ class Work:
         return _shown(conflicts)
 
     def left_behind(self) -> tuple[str, ...]:
-        """Returns a sentence for each kind of work that a merge does not bring into the project."""
-        git, folder, told = self._base.own, self._worktree.folder, []
-        if made := self._touched(command_output(git.names(*LIST_IGNORED), folder, self._written)):
-            told.append(f"Git ignores these, which the task's commands wrote, so they are dropped: {listed(made)}.")
+        """Returns a sentence for each kind of work that a merge leaves out, and saves the ignored files among it."""
+        git, folder, ready, told = self._base.own, self._worktree.folder, self._worktree.ready, []
+        if os.path.exists(ready):
+            made = self._touched(command_output(git.names(*LIST_IGNORED), folder, self._written))
+            label = f"{os.path.basename(folder)}-{int(os.path.getmtime(ready))}"  # A later worktree may get its name.
+            told += unmerged.keep_ignored(self._workspace, folder, label, ready, made)
+            told += unmerged.new_packages(self._workspace, folder, ready)
         secret = (name for name in self._own.secret if os.path.lexists(os.path.join(folder, name)))
         if made := [name for name in secret if not os.path.lexists(os.path.join(self._project, name))]:
             told.append(f"These are secret paths, so they are dropped: {listed(made)}.")

@@ -57,7 +57,7 @@ class Column {
   }
 
   show = onChange((/** @type {Attempt} */ attempt, /** @type {boolean} */ isBest) => {
-    const { id, model, status, checks, files, usage, final, error } = attempt;
+    const { id, model, status, checks, files, usage, final, error, editedTests, weakenedTests } = attempt;
     const checked = checks.map((check) => {
       const [mark, picture] = CHECKS[check.status] ?? ["staged", "dash"];
       return h("li", {}, h(`span.mark.${mark}`, { role: "img", "aria-label": check.status.replace("_", " ") }, icon(picture)), h("code", {}, check.command));
@@ -69,6 +69,8 @@ class Column {
       h("h2", {}, h("span", {}, model), isBest && h("span.tag.is-best", {}, "Best"), state),
       h("p.quiet", {}, [id, counted(files, "file"), usage.costUsd && dollars(usage.costUsd)].filter(Boolean).join(" · "), countsOf([attempt])),
       h("ul", {}, checked.length ? checked : h("li.quiet", {}, isLive(attempt) ? "No checks yet" : "No checks ran")),
+      weakenedTests.length > 0 && h("p.problem", {}, `Removes or switches off tests in ${weakenedTests.join(", ")}`),
+      editedTests.length > 0 && h("p.quiet", {}, `Changes existing tests in ${editedTests.join(", ")}`),
       answer && h("details", {}, h("summary", { "data-key": "answer" }, icon("chevron"), h("span", {}, withCode(answer.slice(0, 200)))), h("p", {}, withCode(answer))),
     );
     this.#load();

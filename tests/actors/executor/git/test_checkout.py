@@ -146,4 +146,4 @@ def test_a_subagent_has_the_ignored_files_and_the_setup_and_only_its_edits_come_
     tree, tools = model.requests[2].results[0].split()
     assert tree.endswith("/tree") and tools == f"{tree}/tools"
     assert (project / "local.log").read_text() == "edited\n" and (project / "used.log").read_text() == ""
-    assert "so they are dropped: used.log." in model.requests[-1].results[0]
+    assert "so they are not merged: used.log. They are kept in" in model.requests[-1].results[0]

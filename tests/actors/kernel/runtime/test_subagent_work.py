@@ -36,7 +36,8 @@ def test_what_its_file_tools_wrote_arrives_and_the_rest_is_named(own_stage, mode
     arrived = {"build/new.txt": "new\n", "old.log": "old\n", "was-folder": "file\n"}
     assert {name: (project / name).read_text() for name in arrived} == arrived
     for text in (told, model.requests[-1].results[0]):
-        assert "dropped: build/out.o." in text and "Flatten it" in text
+        assert "not merged: build/out.o." in text and "Flatten it" in text
+    assert len(list(own_stage.home.glob("projects/*/kept/*/build/out.o"))) == 1
     assert not checkouts(own_stage) and not list(own_stage.home.glob("projects/tree-*"))
 
 
