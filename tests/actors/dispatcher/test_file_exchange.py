@@ -48,6 +48,16 @@ def second_command_overtaking(stage, model, tmp_path, label, first, second):
     assert "conflict" not in stage.finish(process).stderr
 
 
+def test_an_absolute_link_into_the_project_leads_into_the_copy_and_can_be_removed(stage, model):
+    write(stage.project, {"src/a.txt": "old\n"})
+    for name in ("link", "twin"):
+        (stage.project / name).symlink_to(stage.project / "src")
+    model.play(bash("echo new > src/a.txt; cat link/a.txt; rm twin"), "Done.")
+    stage.run("--on", "pair", "--yolo", "go ahead")
+    assert model.requests[-1].results[0].endswith("new\n") and not (stage.project / "twin").is_symlink()
+    assert (stage.project / "link").readlink() == stage.project / "src"
+
+
 def test_a_round_that_the_redactor_did_not_finish_undoes_no_later_edit(stage, model, tmp_path):
     first, second = (
         "touch scratch; echo trial > old.txt; echo 1 > a.txt",

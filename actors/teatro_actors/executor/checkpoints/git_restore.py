@@ -160,7 +160,7 @@ class GitPlan:
             self._repository.git.run("update-ref", "-m", REFLOG_MESSAGE, "--no-deref", "--stdin", feed=b"".join(lines))
 
     def _update_index(self, steps: list[GitStep]) -> None:
-        removed, added = [], []
+        removed, added, intended = [], [], {}
         flagged: dict[str, list[bytes]] = {"--skip-worktree": [], "--assume-unchanged": []}
         for step in steps:
             path = step.key.removeprefix(INDEX) + b"\0"
@@ -168,6 +168,9 @@ class GitPlan:
                 removed.append(b"0 %b\t%b" % (step.now.split()[2], path))
             for line in step.target.splitlines():
                 flag, _, entry = line.partition(b" ")
+                if flag == repository.INTENT_TO_ADD:
+                    intended[step.key.removeprefix(INDEX)] = int(entry.split()[0], 8)
+                    continue
                 added.append(b"%b\t%b" % (entry, path))
                 if flag.upper() == b"S":
                     flagged["--skip-worktree"].append(path)
@@ -175,6 +178,8 @@ class GitPlan:
                     flagged["--assume-unchanged"].append(path)
         if steps:
             self._repository.git.run("update-index", "-z", "--index-info", feed=b"".join(removed + added))
+        if intended:
+            self._repository.intend_to_add(intended)
         for option, paths in flagged.items():
             if paths:
                 self._repository.git.run("update-index", option, "-z", "--stdin", feed=b"".join(paths))

@@ -4,11 +4,13 @@ The state is a map from keys to values. A branch's or a tag's key is its full na
 """
 
 import os
+import re
 import stat
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import compress
 from typing import IO
 
 from msgspec import msgpack
@@ -32,6 +34,13 @@ OPERATION_FILES = b"""MERGE_HEAD MERGE_MSG MERGE_MODE MERGE_AUTOSTASH SQUASH_MSG
 WATCH_PREFIX = b"/"  # no path of the project starts with it
 SUBMODULE_MODE = b"160000"
 NO_SUCH_SETTING = 5
+INTENT_TO_ADD = b"I"  # This flag is none of git's own.
+PLAIN_INDEX = b"DIRC\0\0\0\2"  # An index that begins so has no extended flags.
+HAS_EXTENDED_FLAGS, INTENT_TO_ADD_BIT = 0x40, 0x20
+EMPTY_BLOBS = (  # These are its ids under SHA-1 and SHA-256.
+    b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
+    b"473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
+)
 
 
 class Repository:
@@ -140,6 +149,23 @@ class Repository:
         for value in values.split(b"\0")[:-1]:
             self.git.run(*config, "--add", "--", os.fsdecode(name), os.fsdecode(value))
 
+    def intend_to_add(self, modes: Mapping[bytes, int]) -> None:
+        """Git needs the files for this, and the project's may not be back yet. So it is shown empty ones elsewhere."""
+        import tempfile
+
+        with tempfile.TemporaryDirectory() as tree:
+            for name, mode in modes.items():
+                if b".." in name.split(b"/") or name.startswith(b"/"):  # A command can write the index.
+                    raise TeatroError(f"Git's index had a path outside the project: {os.fsdecode(name)}.")
+                os.makedirs(os.path.dirname(path := os.fsencode(tree) + b"/" + name), exist_ok=True)
+                if stat.S_ISLNK(mode):
+                    os.symlink(".", path)
+                else:
+                    os.close(os.open(path, os.O_CREAT, stat.S_IMODE(mode)))
+            names = b"".join(b":(literal)%b\0" % name for name in modes)
+            git = Git(tree, self._environment, os.fsdecode(self.folder))
+            git.run("add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul", feed=names)
+
     def _read_settings(self) -> dict[bytes, bytes]:
         path = os.fsdecode(self.common + b"/config")
         if (text := git_config.read_text(path)) != self._settings[0]:
@@ -184,7 +210,8 @@ class Repository:
     def _index_listing(self) -> bytes:
         stamp = [(status.st_ino, status.st_ctime_ns) for _, status in _files([self.folder + b"/index"])]
         if self._index is None or self._index[0] != stamp:
-            self._index = (stamp, self.git.run("ls-files", "--stage", "-v", "-z"))
+            listing = self.git.run("ls-files", "--stage", "-v", "-z")
+            self._index = (stamp, _with_intents(listing, self.folder + b"/index"))
         return self._index[1]
 
     def _run_with(self, files: dict[str, IO[bytes]], *arguments: str, feed: bytes = b"") -> None:
@@ -211,6 +238,28 @@ class Repository:
         except subprocess.TimeoutExpired:
             raise TeatroError(f"git was stopped after {MAX_SECONDS} s.") from None
         return Finished(ended.returncode, ended.stdout or b"", ended.stderr)
+
+
+def _with_intents(listing: bytes, index: bytes) -> bytes:
+    """Flags the entries of `git add --intent-to-add`, which git lists as empty files. Only the index file tells."""
+    try:
+        with open(os.open(index, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            data = b"" if file.read(len(PLAIN_INDEX)) == PLAIN_INDEX else file.read()
+    except OSError:
+        return listing
+    for blob in EMPTY_BLOBS if data else ():
+        # After an entry's id come two bytes of flags, and two more if the first has the bit for that.
+        flags = re.findall(re.escape(bytes.fromhex(blob.decode())) + b"(.).(.)", data, re.DOTALL)
+        intents = [first[0] & HAS_EXTENDED_FLAGS and extended[0] & INTENT_TO_ADD_BIT for first, extended in flags]
+        if not any(intents):
+            continue
+        starts = [found.start() for found in re.finditer(rb"(?<![^\0]). \d+ %b " % blob, listing)]
+        if len(intents) >= len(starts):  # A split or sparse index may have fewer.
+            marked = bytearray(listing)
+            for start in compress(starts, intents):
+                marked[start : start + 1] = INTENT_TO_ADD
+            return bytes(marked)
+    return listing
 
 
 def index_values(lines: Iterable[bytes]) -> dict[bytes, bytes]:

@@ -1,10 +1,13 @@
-"""Notes what file tools write in a copy, and has the leftovers of earlier tasks pruned at a task's first call."""
+"""Notes what file tools write in a copy, keeps its links within it, and has earlier tasks' leftovers pruned."""
 
 import asyncio
 import os
 from collections import deque
 
+from msgspec.structs import replace
+
 from teatro_actors.executor.observers import Observer
+from teatro_actors.executor.tool import text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tasks import EndTask, TaskContext
 from teatro_core.messages.tools import Intent, Output, ToolSpec
@@ -20,8 +23,8 @@ class Copies(Observer):
     async def before_call(self, spec: ToolSpec, intent: Intent | None, workspace: Workspace) -> None:
         # A task on a worker sweeps as it is placed, since this may be the worker's machine.
         if workspace.task not in self._running and not workspace.options.on:
-            for text in await self.sweep(workspace):
-                workspace.warn(text)
+            for sentence in await self.sweep(workspace):
+                workspace.warn(sentence)
         if workspace.options.parent and not workspace.options.on and spec.effect == "write" and intent:
             from teatro_actors.executor.git.checkout import keep_originals
 
@@ -39,6 +42,8 @@ class Copies(Observer):
             from teatro_actors.executor.git.checkout import note_written
 
             await asyncio.to_thread(note_written, workspace, intent.writes)
+        if spec.effect == "execute" and not options.on and options.project != options.owner:
+            return await _with_links_led_into_copy(workspace, output)
         return output
 
     def task_ended(self, home: Home, context: TaskContext, end: EndTask) -> None:
@@ -64,6 +69,22 @@ class Copies(Observer):
 
         running = {task.partition(".")[0] for task in self._running}  # A subagent's id starts with its parent's.
         return await asyncio.to_thread(leftovers.sweep, workspace, running, tuple(self._ended))
+
+
+async def _with_links_led_into_copy(workspace: Workspace, output: Output) -> Output:
+    from teatro_actors.executor.copies.tracked_links import TrackedLinks
+    from teatro_actors.executor.git.ignored import listed
+
+    tracked = workspace.state(TrackedLinks)
+    if not tracked.may_have_changed(workspace.options.project):
+        return output
+    if not (names := await asyncio.to_thread(tracked.lead_into_copy, workspace)):
+        return output
+    note = (
+        f"\n[Git checked out links that led to the original project: {listed(names)}. They lead into this copy now. "
+        "If this command used them, it used the wrong files: run that part again.]"
+    )
+    return replace(output, text=output.text + text(note))
 
 
 OBSERVER = Copies()

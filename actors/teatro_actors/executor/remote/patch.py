@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from teatro_actors.executor.copies.links import portable_target
 from teatro_actors.executor.files.changes import apply_to_disk, locked
 from teatro_actors.executor.files.paths import is_left_out, printable
 from teatro_actors.executor.git.ignored import listed, written_files
@@ -99,10 +100,18 @@ class Patch:
             try:
                 if change.after:
                     self._write(copy, change.after)
-                merger.add(name, _version(change.before), _version(change.after), copy)
+                merger.add(name, self._as_at_home(name, _version(change.before)), _version(change.after), copy)
             except (ConflictError, ToolError, OSError):
                 conflicts.append(name)
         return merger, conflicts
+
+    def _as_at_home(self, name: str, sent: Version | None) -> Version | None:
+        """A snapshot has a link into the project by a relative path."""
+        if sent and sent.mode == LINK and os.path.islink(path := os.path.join(self._project, name)):
+            target = os.readlink(path)
+            if os.fsencode(portable_target(target, name, self._project)) == sent.content:
+                return Version(LINK, os.fsencode(target))
+        return sent
 
     def _note_written(self, names: list[str]) -> None:
         """A file that git ignores goes out with later snapshots, as long as it is what a worker wrote."""

@@ -14,9 +14,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from teatro_actors.executor.copies import links
 from teatro_actors.executor.copies.repository import files_of
 from teatro_actors.executor.files.paths import is_left_out
 from teatro_actors.executor.git.ignored import listed, written_files
+from teatro_actors.executor.git.merging import LINK
 from teatro_actors.executor.remote.masking import masked_tree
 from teatro_actors.executor.remote.objects import Objects, create_store, terminated
 from teatro_actors.executor.sandbox.controls import find_controls
@@ -93,6 +95,7 @@ def _take(workspace: Workspace, request: Merge, store: str) -> tuple[str, list[s
         names, withheld = _names(workspace, store, origin), _withheld(workspace, origin)
         objects = Objects(store, project, index, workspace.variables)
         _record(objects, [name for name in names if name not in withheld])
+        _make_links_portable(objects)
         if workspace.options.features.send_secrets:
             return objects.name("write-tree"), []
         return masked_tree(objects, workspace, origin, request.redact_patterns)
@@ -184,8 +187,8 @@ def _names(workspace: Workspace, store: str, origin: str) -> list[bytes]:
     # A secret file may be an ignored link to an ordinary name.
     entries = (entry for folder in {project, workspace.options.folder} for entry in folder_entries(folder))
     top = (os.path.relpath(entry.path, project) for entry in entries if entry.is_symlink())
-    links = (os.path.join(project, name) for name in (*secret, *filter(is_secret, top)))
-    targets = (path for path in map(os.path.realpath, links) if path != project)
+    secret_links = (os.path.join(project, name) for name in (*secret, *filter(is_secret, top)))
+    targets = (path for path in map(os.path.realpath, secret_links) if path != project)
     hidden = tuple(path + "/" for path in (*_hidden_by_sandbox(workspace), *targets) if is_within(path, project))
     return [
         os.fsencode(name) for name, path in paths.items() if name not in secret and not (path + "/").startswith(hidden)
@@ -210,6 +213,19 @@ def _record(objects: Objects, names: list[bytes]) -> None:
     if gone := set(objects.run("ls-files", "-z").split(b"\0")[:-1]).difference(names):
         objects.run("update-index", "--force-remove", "-z", "--stdin", feed=terminated(gone))
     objects.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=terminated(names))
+
+
+def _make_links_portable(objects: Objects) -> None:
+    """On a worker, a link with the project's absolute path would lead nowhere, or out of the copy."""
+    rows = []
+    for name in links.in_index(objects) if links.may_be_in_index(objects.index) else ():
+        with suppress(OSError):
+            target = os.readlink(os.path.join(objects.root, name))
+            if (portable := links.portable_target(target, name, objects.root)) != target:
+                blob = objects.name("hash-object", "-w", "--stdin", feed=os.fsencode(portable))
+                rows.append(os.fsencode(f"{LINK} {blob}\t{name}"))
+    if rows:
+        objects.run("update-index", "-z", "--index-info", feed=terminated(rows))
 
 
 def _is_stored(name: str, folder: str) -> bool:

@@ -9,6 +9,7 @@ import sys
 
 import msgspec
 
+from teatro_actors.executor.sandbox import placeholders
 from teatro_actors.executor.sandbox.controls import find_controls
 from teatro_actors.executor.sandbox.helper import confined_command
 from teatro_actors.executor.sandbox.holding import cover_missing
@@ -25,7 +26,9 @@ def _become(home_path: str, encoded_options: str, *arguments: str) -> None:
     if mechanism := available_mechanism(home):
         controls = find_controls(options.project, options.folder, user_home(environment))
         if mechanism == "bubblewrap":
-            list(cover_missing(options.project, controls))
+            for path in cover_missing(options.project, controls):
+                if controls.paths[path] == "config":
+                    placeholders.exclude(path)
         workspace = Workspace(home, options, environment, "", "", options.folder, {})
         command, environment = confined_command(mechanism, arguments, environment, workspace, controls)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 from teatro_actors.executor.process.shell import Shell
+from teatro_actors.executor.sandbox import placeholders
 from teatro_actors.executor.sandbox.config_copy import NAMES, ConfigCopy
 from teatro_actors.executor.sandbox.confinement import Sandbox
 from teatro_actors.executor.sandbox.controls import Controls, applies_without_trust, find_controls, is_bytecode
@@ -126,9 +127,7 @@ class Watch:
         for copy in self._configs.values():
             copy.close()
         for path in self._placeholders:
-            with contextlib.suppress(OSError):
-                if os.path.realpath(path) == path and not os.path.getsize(path):
-                    os.unlink(path)
+            placeholders.remove(path)
         if self._history and self._tracked_roots:
             # After a failure the record still names the tips, and the next session goes by them.
             with contextlib.suppress(TeatroError), edit_record(self._home, self._project) as record:
@@ -244,6 +243,7 @@ class Watch:
                 trees[path] = Tree({}, {path: None}, complete=True)  # the next check reads it
                 if self.controls.paths[path] == "config":
                     self._placeholders.append(path)
+                    placeholders.exclude(path)
         return {root: trees[root] for root in self.controls.paths if root in trees}, is_news
 
     def _take_out(self, plans: list[Plan], record: Record) -> None:

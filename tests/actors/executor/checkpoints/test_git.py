@@ -91,6 +91,15 @@ def test_commits_stashes_and_staged_work_outlive_gc(work):
         git(work.project, "fsck", "--connectivity-only")
 
 
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_file_that_was_to_be_added_comes_back_unstaged(work, version):
+    shell(work.project, "touch empty z; echo new | tee 'n*' kept nb; chmod +x kept; git add empty z")
+    shell(work.project, f"git add -N ':(literal)n*' kept; git update-index --index-version {version}")
+    before = git(work.project, "status", "--porcelain=v2")
+    task(work, "rm 'n*'; git add -A")
+    assert work.ask("undo").applied and git(work.project, "status", "--porcelain=v2") == before
+
+
 def test_a_branch_whose_commits_the_same_command_pruned_is_named(work):
     shell(work.project, "git branch work $(git commit-tree -m Work HEAD^{tree})")
     task(work, f"git branch -D work user-old; {GC}")

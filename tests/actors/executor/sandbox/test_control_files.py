@@ -118,8 +118,10 @@ def test_bubblewrap_covers_the_missing_files_that_git_would_read(executor_with):
     assert "are held" in executor.bash("echo '[core] pager = planted' > .git/config.worktree")
     assert executor.as_user("cat missing .git/config.worktree") == ""
     assert executor.bash("echo planted > tools/hooks/update") and executor.as_user("ls tools/hooks") == ""
+    assert executor.bash("echo x > sub/missing; git add -A; git ls-files '*missing'") == "sub/missing\n"
     executor.leave()
     until(lambda: not (executor.project / "missing").exists())
+    until(lambda: "missing" not in (executor.project / ".git/info/exclude").read_text())
 
 
 def test_bubblewrap_lets_nothing_into_settings(executor_with):
