@@ -7,7 +7,7 @@ from teatro_core.messages.base import Record
 UNLIMITED = resource.RLIM_INFINITY
 
 
-class ProcessLimits(Record, frozen=True):
+class ProcessLimits(Record, frozen=True, kw_only=True):
     """`resources` holds each soft and hard limit. `cpus` is a hexadecimal mask, and is empty on a system with none."""
 
     resources: dict[str, tuple[int, int]]

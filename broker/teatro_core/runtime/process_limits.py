@@ -27,9 +27,11 @@ def limits_of(pid: int = 0) -> ProcessLimits:
     """This process's limits or, on Linux alone, another's."""
     nice = os.getpriority(os.PRIO_PROCESS, pid)
     if sys.platform != "linux":
-        return ProcessLimits({name: resource.getrlimit(_number(name)) for name in ULIMIT_FLAGS}, "", nice)
+        resources = {name: resource.getrlimit(_number(name)) for name in ULIMIT_FLAGS}
+        return ProcessLimits(resources=resources, cpus="", nice=nice)
     cpus = f"{sum(1 << cpu for cpu in os.sched_getaffinity(pid)):x}"
-    return ProcessLimits({name: resource.prlimit(pid, _number(name)) for name in ULIMIT_FLAGS}, cpus, nice)
+    resources = {name: resource.prlimit(pid, _number(name)) for name in ULIMIT_FLAGS}
+    return ProcessLimits(resources=resources, cpus=cpus, nice=nice)
 
 
 def take_on(limits: ProcessLimits) -> None:

@@ -55,14 +55,14 @@ def ask_server(chooser: Chooser, provider: Provider, timeout: float = 10) -> dic
     return models
 
 
-def fetch_json(http: httpx.Client, method: str, url: str, **request: Any) -> Any:
-    """An error never repeats the server's words, which may repeat the key."""
+def fetch_json(http: httpx.Client, method: str, url: str, remedy: str = "", **request: Any) -> Any:
+    """An error never repeats the server's words, which may repeat the key. `remedy` replaces the usual advice."""
     body = bytearray()
     try:
         with http.stream(method, url, **request) as response:
             if not response.is_success:
-                remedy = "Check the key." if response.status_code in (401, 403) else "Check the address."
-                raise TeatroError(f"{url} answered {response.status_code}. {remedy}")
+                usual = "Check the key." if response.status_code in (401, 403) else "Check the address."
+                raise TeatroError(f"{url} answered {response.status_code}. {remedy or usual}")
             for chunk in response.iter_bytes():
                 body += chunk
                 if len(body) > MAX_ANSWER_SIZE:

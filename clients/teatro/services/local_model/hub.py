@@ -17,6 +17,7 @@ from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.util.http import client, httpx
 
+CHECK_NAME = "Check its name; a gated model needs HF_TOKEN."
 USUAL_QUANTISATION = "Q4_K_M"
 NAME = r"(\w[\w.-]*/\w[\w.-]*)(?::([\w./-]+))?"
 
@@ -55,11 +56,12 @@ def locate(name: str, home: Home, environment: Mapping[str, str]) -> Download:
     endpoint = (environment.get("HF_ENDPOINT", "").strip() or "https://huggingface.co").rstrip("/")
     try:
         with _client(environment) as http:
-            answer = fetch_json(http, "GET", f"{endpoint}/api/models/{repository}", params={"blobs": "true"})
+            answer = fetch_json(
+                http, "GET", f"{endpoint}/api/models/{repository}", CHECK_NAME, params={"blobs": "true"}
+            )
         listed = msgspec.convert(answer, _Repository)
     except (TeatroError, msgspec.ValidationError) as error:
-        cause = str(error).partition(" Check the")[0]
-        raise TeatroError(f"Cannot list {repository}. {cause} Check its name; a gated model needs HF_TOKEN.") from None
+        raise TeatroError(f"Cannot list {repository}. {error}") from None
     file, blob = _choose(listed, repository, wanted)
     if not re.fullmatch(r"[0-9a-f]{64}", blob.sha256):
         raise TeatroError(f"The hub gives no SHA-256 for {file}, so it cannot be checked.")

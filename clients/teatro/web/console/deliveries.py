@@ -57,7 +57,7 @@ class Deliveries:
         is_returned = not self._store.is_delivered(line)
         if is_returned:
             self._returned.append(line)
-        return p.Receipt(line, is_returned)
+        return p.Receipt(id=line, is_returned=is_returned)
 
     def follow(self, event: e.Event, conversation: Conversation) -> None:
         """A steer is delivered once it is journaled, but can be taken back until the model reads it."""

@@ -17,12 +17,12 @@ TextKind = Literal["note", "error", "output", "drawing", "command"]
 Recovery = Literal["retry", "edit", "remove"]
 
 
-class Upload(Record, frozen=True):
+class Upload(Record, frozen=True, kw_only=True):
     name: str
     data: bytes
 
 
-class Line(Message, frozen=True):
+class Line(Message, frozen=True, kw_only=True):
     """A typed message or slash command. The page keeps it until a `Receipt` names its `id`.
 
     `prompt` is the `seq` of the approval or question that was waiting on the page.
@@ -212,7 +212,7 @@ class ChangesItem(BaseItem, frozen=True, kw_only=True):
 Item = UserItem | AnswerItem | ThoughtItem | CallItem | QuestionItem | TextItem | EndItem | ChangesItem
 
 
-class Choice(Record, frozen=True):
+class Choice(Record, frozen=True, kw_only=True):
     value: str
     label: str
     detail: str = ""
@@ -237,7 +237,7 @@ class WaitingMessage(Record, frozen=True, kw_only=True):
     text: str
 
 
-class JobOutput(Record, frozen=True):
+class JobOutput(Record, frozen=True, kw_only=True):
     """`lines` is empty unless the page watches jobs."""
 
     job: e.Job
@@ -268,14 +268,14 @@ class State(Record, frozen=True, kw_only=True):
     dialog: Dialog | None
 
 
-class Receipt(Record, frozen=True):
+class Receipt(Record, frozen=True, kw_only=True):
     """The page may forget a line, or if it `is_returned` puts it back in the editor."""
 
     id: str
     is_returned: bool
 
 
-class PageAction(Record, frozen=True):
+class PageAction(Record, frozen=True, kw_only=True):
     action: Literal["give_back", "copy", "leave", "show_changes"]
     text: str = ""
     images: tuple[Image, ...] = ()
@@ -303,7 +303,7 @@ class Commands(Message, frozen=True):
     commands: list[SlashCommand]
 
 
-class Completions(Message, frozen=True):
+class Completions(Message, frozen=True, kw_only=True):
     query: str
     paths: list[str]
 

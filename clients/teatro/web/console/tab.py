@@ -247,14 +247,14 @@ class Tab(Frontend):
         if failed is None or failed.started.task != request.task or conversation.busy:
             return  # It was a second tap, or another device was quicker.
         if request.action == "retry":
-            uploads = tuple(p.Upload("An image", image.data) for image in failed.message.images)
-            await self._send(p.Line("", failed.message.text, uploads))
+            uploads = tuple(p.Upload(name="An image", data=image.data) for image in failed.message.images)
+            await self._send(p.Line(id="", text=failed.message.text, images=uploads))
         elif await may_leave(conversation, "Taking the message out"):
             session = conversation.stored_session()
             await restore_conversation(conversation, session, failed.started)
             self.say(f"The message is taken out, and no file is changed back. Session {session} still has it.", "quiet")
             if request.action == "edit":
-                self._ask_page(p.PageAction("give_back", failed.message.text, failed.message.images))
+                self._ask_page(p.PageAction(action="give_back", text=failed.message.text, images=failed.message.images))
 
     async def show(self, event: e.Event) -> None:
         self.transcript.take(event)
@@ -282,14 +282,16 @@ class Tab(Frontend):
         self.update_ready.set()
 
     def give_back(self, text: str) -> None:
-        self._ask_page(p.PageAction("give_back", text))
+        self._ask_page(p.PageAction(action="give_back", text=text))
 
     def settle(self, draft_id: str, has_started: bool) -> None:
         self.deliveries.mark(draft_id, has_started)
         self.deliveries.release(draft_id)
 
     async def pick(self, title: str, options: Sequence[Option], current: str = "") -> str | None:
-        shown = tuple(p.Choice(each.value, printable(each.label), printable(each.detail)) for each in options)
+        shown = tuple(
+            p.Choice(value=each.value, label=printable(each.label), detail=printable(each.detail)) for each in options
+        )
         chosen = await self._ask("pick", title, current, shown)
         return chosen if any(chosen == option.value for option in options) else None
 
@@ -302,12 +304,12 @@ class Tab(Frontend):
             write_text(path, text, private=False)
 
     def copy(self, text: str) -> None:
-        self._ask_page(p.PageAction("copy", text))
+        self._ask_page(p.PageAction(action="copy", text=text))
 
     def show_changes(self, paths: Sequence[str]) -> bool:
         operations = self.conversation.operations
         names = [os.path.relpath(os.path.join(operations.folder, path), operations.project) for path in paths]
-        self._ask_page(p.PageAction("show_changes", "" if os.curdir in names else " ".join(names)))
+        self._ask_page(p.PageAction(action="show_changes", text="" if os.curdir in names else " ".join(names)))
         return True
 
     def clear(self) -> None:
@@ -315,7 +317,7 @@ class Tab(Frontend):
         self.changed()
 
     def leave(self) -> None:
-        self._ask_page(p.PageAction("leave"))
+        self._ask_page(p.PageAction(action="leave"))
 
     async def _ask(
         self,

@@ -101,7 +101,7 @@ class Viewer:
             self._has_query.clear()
             query = self._query
             paths = await asyncio.to_thread(_paths_for, query, index, self._tab)
-            await self._send(p.Completions(query, paths))
+            await self._send(p.Completions(query=query, paths=paths))
             used = time.monotonic()
 
     async def _listen(self) -> None:
@@ -193,7 +193,7 @@ def _state_of(tab: Tab, with_output: bool) -> p.State:
         waiting=tab.deliveries.waiting(conversation),
         others=conversation.others,
         jobs=[
-            p.JobOutput(job, "\n".join(outputs[job.number].latest(JOB_LINES)) if with_output else "")
+            p.JobOutput(job=job, lines="\n".join(outputs[job.number].latest(JOB_LINES)) if with_output else "")
             for job in state.work.jobs.values()
         ],
         subagents=len(state.work.subagents),
