@@ -15,6 +15,7 @@ import msgspec
 from teatro_actors.browser.tab import Json, ProtocolError
 from teatro_actors.browser.tunnel import Tunnel
 from teatro_core.runtime.errors import TeatroError
+from teatro_lib.processes import signal_group
 
 PROGRAMS = (
     *("chromium", "chromium-browser", "google-chrome", "google-chrome-stable"),
@@ -124,7 +125,7 @@ class Chromium:
             if (process := self._process) and self._reading and not (if_unused and self.profiles):
                 self.send_only("Browser.close", {})
                 if not (await asyncio.wait([self._reading], timeout=EXIT_SECONDS))[0]:
-                    os.killpg(process.pid, signal.SIGKILL)
+                    signal_group(process.pid, signal.SIGKILL)
                     await self._reading
                     shutil.rmtree(self._folder, ignore_errors=True)
 

@@ -9,7 +9,7 @@ from teatro_actors.executor.tool import clip, text
 from teatro_core.messages.tasks import TaskOptions
 from teatro_core.messages.tools import Intent, Text
 from teatro_core.runtime.home import Home
-from teatro_lib.other_agents.instruction_places import HOME_VARIABLES
+from teatro_lib.other_agents.homes import HOME_VARIABLES
 from teatro_lib.other_agents.instructions import MAX_SIZE, Instruction, Instructions
 
 MAX_DESCRIPTION_SIZE = 1024

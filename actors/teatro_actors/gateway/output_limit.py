@@ -1,7 +1,7 @@
 """Chooses the limit on a reply's length, where the user has set none."""
 
 from teatro_actors.gateway.model_names import is_claude
-from teatro_core.messages.limits import LONGEST_REPLY, reply_room
+from teatro_core.messages.limits import MAX_REPLY_TOKENS, reply_room
 from teatro_core.messages.model import Model, ModelReplied
 
 MIN_OUTPUT_LIMIT = 1024
@@ -20,7 +20,7 @@ def raised_limit(model: Model, prompt_tokens: int) -> int | None:
     usual = usual_limit(model, prompt_tokens)
     if model.max_tokens or not (usual or model.protocol == "openai"):
         return None
-    wanted = min(2 * usual, LONGEST_REPLY) if usual else reply_room(model.context_window, model.effort)
+    wanted = min(2 * usual, MAX_REPLY_TOKENS) if usual else reply_room(model.context_window, model.effort)
     raised = _within_window(wanted, model, prompt_tokens)
     return raised if raised > (usual or 0) else None
 

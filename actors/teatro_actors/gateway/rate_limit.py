@@ -8,7 +8,7 @@ from collections.abc import Callable
 from teatro_core.messages.model import AskModel, Credentials
 
 FIRST_WAIT_SECONDS = 0.5
-LONGEST_WAIT_SECONDS = 30
+MAX_WAIT_SECONDS = 30
 GAP_SECONDS = 0.5  # Requests leave this far apart after a wait, until replies come again.
 SILENT_SECONDS = 300  # A request gives up if no task has had a reply for this long.
 PATIENCE_SECONDS = 1800  # It also gives up after this long, whatever the others get.
@@ -50,7 +50,7 @@ class RateLimit:
         with self._changed:
             now = self.clock()
             if now >= self._closed_until:
-                self._closed_until = now + min(LONGEST_WAIT_SECONDS, FIRST_WAIT_SECONDS * 2 ** min(self._refusals, 8))
+                self._closed_until = now + min(MAX_WAIT_SECONDS, FIRST_WAIT_SECONDS * 2 ** min(self._refusals, 8))
                 self._refusals += 1
             self._closed_until, self._gap = max(self._closed_until, now + (asked_wait or 0)), GAP_SECONDS
 

@@ -15,6 +15,7 @@ from teatro_core.runtime.errors import UsageError
 from teatro_core.util.files import MAX_DEPTH, read_text
 from teatro_core.util.json_document import parse_document
 from teatro_core.util.project import is_within
+from teatro_core.util.wording import first_few
 from teatro_lib.other_agents.claude_hooks import Entry, entries_of, parse_entries
 from teatro_lib.other_agents.claude_rules import Action, Anchors, NotHonouredError, Translation, hiding_rule, translate
 from teatro_lib.other_agents.reading import Reading, Skipped
@@ -245,5 +246,4 @@ def _describe(restriction: Restriction) -> str:
 
 
 def _some(texts: list[str]) -> str:
-    more = f"; and {len(texts) - MAX_NAMED} more" if len(texts) > MAX_NAMED else ""
-    return "; ".join(texts[:MAX_NAMED]) + more
+    return first_few(texts, MAX_NAMED, "; ")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 
+HOME_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")
 MANAGED_FOLDERS = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")  # An administrator writes these.
 
 

@@ -34,7 +34,6 @@ RULE_ENDINGS: dict[Format, tuple[str, ...]] = {
     "copilot_rule": (".instructions.md",),
     "skill": ("SKILL.md",),
 }
-HOME_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")
 
 
 class Place(NamedTuple):

@@ -17,7 +17,6 @@ from teatro_lib.settings.layers import Loaded
 from teatro_lib.settings.trust import NEVER_TRUSTED, record_trust, trusted_hash
 
 USER_PLACES = (".claude", ".claude.json", ".codex", ".cursor", ".agents")
-USER_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")
 
 
 class NeedsTrust(Struct, frozen=True):
@@ -50,7 +49,11 @@ def is_users_own(loaded: Loaded, path: str) -> bool:
     if is_within(path, loaded.project) or is_within(os.path.realpath(path), loaded.project):
         return False
     user_home = loaded.environment.get("HOME", "")
-    places = [loaded.home.path, *homes.MANAGED_FOLDERS, *(loaded.environment.get(name, "") for name in USER_VARIABLES)]
+    places = [
+        loaded.home.path,
+        *homes.MANAGED_FOLDERS,
+        *(loaded.environment.get(name, "") for name in homes.HOME_VARIABLES),
+    ]
     places += [os.path.join(user_home, name) for name in USER_PLACES]
     return any(
         is_within(path, os.path.normpath(place)) or is_within(path, os.path.realpath(place))

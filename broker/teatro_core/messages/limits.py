@@ -8,7 +8,7 @@ MAX_AUTO_TOKENS = 256_000
 MIN_PRICE_STEP = 64_000  # Staying below an earlier step would leave too little history to work with.
 BELOW_PRICE_STEP = 0.9  # The results that fill the budget also pass it, and the request for a summary holds them.
 REPLY_ROOM = 4_096
-LONG_REPLY, LONGEST_REPLY = 64_000, 128_000
+LONG_REPLY_TOKENS, MAX_REPLY_TOKENS = 64_000, 128_000
 
 
 class Limits(Record, frozen=True, kw_only=True):
@@ -25,7 +25,7 @@ class Limits(Record, frozen=True, kw_only=True):
 
 def reply_room(window: int, effort: Effort | None) -> int:
     """Returns the tokens that a reply may take, thinking included, if the user has set no limit."""
-    return min(LONGEST_REPLY if effort in ("xhigh", "max") else LONG_REPLY, window // 4)
+    return min(MAX_REPLY_TOKENS if effort in ("xhigh", "max") else LONG_REPLY_TOKENS, window // 4)
 
 
 def request_room(window: int, longest_reply: int | None) -> int:

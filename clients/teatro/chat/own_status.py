@@ -1,7 +1,6 @@
 """The user's own status line: the first line that the command in `cli.statusLine` prints."""
 
 import asyncio
-import contextlib
 import os
 import re
 import signal
@@ -17,6 +16,7 @@ from teatro.conversation.conversation import Conversation
 from teatro.palette import DIM
 from teatro.render.rows import Row
 from teatro_core import VERSION
+from teatro_lib.processes import signal_group
 
 TIMEOUT_SECONDS = 5
 REST_SECONDS = 0.3  # A busy task changes the facts at every step.
@@ -88,8 +88,7 @@ async def _first_line(command: str, facts: dict[str, Any]) -> str:
                 return f"cli.statusLine ended with exit code {code}."
             return re.sub(ESCAPES, "", printed.decode(errors="replace")).strip().partition("\n")[0]
         finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            signal_group(process.pid, signal.SIGKILL)
             await process.wait()
 
 

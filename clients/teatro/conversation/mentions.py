@@ -9,11 +9,11 @@ import subprocess
 
 from teatro.conversation.path_search import PathIndex
 from teatro.services.mentions import located
+from teatro_core.util.images import IMAGE_SUFFIXES
 
 MAX_FILES = 500_000
 MAX_SUGGESTIONS = 50
 MAX_ENTRIES_READ = 2_000  # of one folder, at each key
-_IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 def mention(path: str) -> str:
@@ -22,7 +22,7 @@ def mention(path: str) -> str:
 
 def dropped_image(pasted: str, folder: str) -> str | None:
     """Returns the image whose path a terminal pastes when a file is dropped on it."""
-    if pasted.strip().strip("'\"").lower().endswith(_IMAGE_ENDINGS) and "\n" not in pasted.strip():
+    if pasted.strip().strip("'\"").lower().endswith(IMAGE_SUFFIXES) and "\n" not in pasted.strip():
         with contextlib.suppress(ValueError):
             readings = (pasted.strip(), *shlex.split(pasted)[:1])
             is_whole = len(shlex.split(pasted)) == 1

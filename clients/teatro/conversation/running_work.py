@@ -5,6 +5,7 @@ from typing import NamedTuple
 from teatro.plain_text import one_line
 from teatro.render.output_log import OutputLog
 from teatro_core.messages import events as e
+from teatro_core.util.wording import counted
 
 KEPT_LINES = 20_000  # of each command
 NAMED_JOBS = 3
@@ -97,4 +98,4 @@ class RunningWork:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}" if count else ""
+    return counted(count, noun) if count else ""

@@ -9,6 +9,7 @@ import tempfile
 import threading
 
 from teatro_core.runtime.errors import UsageError
+from teatro_lib.processes import signal_group
 
 PATIENCE_SECONDS = 10
 _MARK = "teatro-login-environment"
@@ -44,7 +45,7 @@ def _output(command: list[str], environment: dict[str, str]) -> str:
             command, stdin=null, stdout=file, stderr=null, env=environment, umask=0o022, start_new_session=True
         )
         # With a time limit of its own, `wait` would poll, and add up to 50 ms to every command.
-        limit = threading.Timer(PATIENCE_SECONDS, os.killpg, (shell.pid, signal.SIGKILL))
+        limit = threading.Timer(PATIENCE_SECONDS, signal_group, (shell.pid, signal.SIGKILL))
         limit.start()
         try:
             shell.wait()

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from teatro.render.views import Table
+from teatro_core.util.wording import first_few
 from teatro_lib.git.held import printable
 
 if TYPE_CHECKING:
@@ -35,6 +36,5 @@ def details(row: "PluginRow") -> str:
         lines.append("  It runs nothing by itself.")
     lines += [f"  Not used: {each.entry}. {each.reason}" for each in contents.skipped]
     if row.left_out:
-        more = " and more" if len(row.left_out) > MAX_LEFT_OUT else ""
-        lines.append(f"  Left out, as links or submodules: {', '.join(row.left_out[:MAX_LEFT_OUT])}{more}")
+        lines.append(f"  Left out, as links or submodules: {first_few(row.left_out, MAX_LEFT_OUT)}")
     return "\n".join(map(printable, lines))

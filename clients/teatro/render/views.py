@@ -9,6 +9,7 @@ import msgspec
 from teatro.plain_text import local_time
 from teatro.render.printing import Row, fields_text, print_listing, table_lines
 from teatro.render.reports import REACH_NAMES
+from teatro_core.util.wording import first_few
 from teatro_lib.settings.config import SettingRow, as_text
 
 if TYPE_CHECKING:
@@ -227,8 +228,7 @@ def _skill_change(change: "manage.Change") -> str:
     if change.backup:
         lines.append(f"  Your version is kept in {change.backup}")
     if change.left_out:
-        more = " and more" if len(change.left_out) > 5 else ""
-        lines.append(f"  Left out, as links or hidden files: {', '.join(change.left_out[:5])}{more}")
+        lines.append(f"  Left out, as links or hidden files: {first_few(change.left_out, 5)}")
     return "\n".join(lines)
 
 

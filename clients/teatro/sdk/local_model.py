@@ -19,6 +19,7 @@ from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.util.files import read_text
 from teatro_core.util.json_document import parse_document
+from teatro_lib.processes import signal_group
 
 READY = "ready"
 SET_UP_AGAIN = "`teatro setup --no-chat` sets the local model up again."
@@ -93,8 +94,7 @@ def stop(home: Home) -> bool:
             raise TeatroError(f"The local model did not end. See what holds {_lock_path(home)}, and kill it.")
         if words:
             ran = True
-            with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS refuses to signal a zombie
-                os.killpg(int(words[0]), signal.SIGKILL)
+            signal_group(int(words[0]), signal.SIGKILL)
         time.sleep(0.005)
     return ran
 

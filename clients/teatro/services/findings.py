@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Annotated, Literal, get_args
+from typing import Annotated
 
 import msgspec
 
@@ -10,9 +10,7 @@ from teatro.plain_text import one_line
 from teatro.sdk.result import TotalUsage
 from teatro_core.messages.base import Record
 from teatro_core.runtime.errors import TeatroError
-
-Severity = Literal["low", "medium", "high", "critical"]
-SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+from teatro_lib.browser.findings import SEVERITIES, Severity
 
 
 class Finding(msgspec.Struct, frozen=True):

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -18,6 +17,7 @@ from teatro_actors.executor.shell.bash import commands_of
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Text
 from teatro_core.runtime.home import Home
+from teatro_core.util.files import write_private
 from teatro_core.util.wording import first_few
 from teatro_lib.git.program import CACHES
 
@@ -63,8 +63,7 @@ async def run_setup(workspace: Workspace) -> tuple[str, Text]:
 def mark_ready(path: str, content: str = "") -> None:
     """Writes a file whose time is later than that of all that the copy began with."""
     time.sleep(CLOCK_TICK_SECONDS)
-    Path(path + ".new").write_text(content)
-    os.replace(path + ".new", path)
+    write_private(path, content.encode(), sync=False)
 
 
 def changed_after(mark: str, root: str, names: Iterable[str]) -> Iterator[str]:

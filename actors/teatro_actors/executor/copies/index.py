@@ -9,6 +9,7 @@ from pathlib import Path
 
 from teatro_actors.executor.copies.batch import LINK, STATUS, named, packed
 from teatro_actors.executor.copies.repository import SUBMODULE, hashes_of
+from teatro_core.util.files import replacing
 from teatro_lib.git.program import Git
 
 
@@ -27,8 +28,8 @@ class Index:
     def write(self, path: str = "") -> None:
         """Writes it in git's format 2, as the repository's own unless `path` names another."""
         path, data = path or self._path, struct.pack(">4sII", b"DIRC", 2, len(self.names)) + self.rows
-        Path(path + ".new").write_bytes(data + hashlib.new(self.hashes, data).digest())
-        os.replace(path + ".new", path)
+        with replacing(path, path + ".new"):
+            Path(path + ".new").write_bytes(data + hashlib.new(self.hashes, data).digest())
 
     def take_as_unchanged(self, links: list[str]) -> None:
         """Gives these links' rows their present status. Git then reads none of them until it is changed again."""

@@ -129,11 +129,11 @@ def _beyond_ripgrep(scope: Scope, pattern: Pattern, context: int = 0) -> Iterato
 
 def _scan(scope: Scope, path: str, file: BinaryIO, regex: Any, context: int) -> Iterator[Hit]:
     earlier: deque[Hit] = deque(maxlen=context)
-    number = owed = 0
+    number = context_left = 0
     while chunk := (file.read(1 << 20) + file.readline()).replace(b"\r\n", b"\n"):
         scope.programs.check()
         lines = split_lines(chunk)
-        if not owed and not regex.search(chunk):
+        if not context_left and not regex.search(chunk):
             skipped = max(0, len(lines) - context)
             number, lines = number + skipped, lines[skipped:]
         for line in lines:
@@ -142,10 +142,10 @@ def _scan(scope: Scope, path: str, file: BinaryIO, regex: Any, context: int) -> 
                 yield from earlier
                 earlier.clear()
                 yield _hit(path, number, match.start(), line)
-                owed = context
-            elif owed:
+                context_left = context
+            elif context_left:
                 yield _hit(path, number, None, line)
-                owed -= 1
+                context_left -= 1
             elif context:
                 earlier.append(_hit(path, number, None, line))
 

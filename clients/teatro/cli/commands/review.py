@@ -15,8 +15,9 @@ from teatro.plain_text import printable
 from teatro.render import reports
 from teatro.render.events import usage_line
 from teatro.sdk.signals import cancel_on_signals
-from teatro.services.findings import ReviewReport, Severity
+from teatro.services.findings import ReviewReport
 from teatro_core.runtime.errors import TeatroError, UsageError
+from teatro_lib.browser.findings import Severity
 
 app = typer.Typer(add_completion=False)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import signal
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import TypedDict, TypeVar, Unpack
@@ -19,6 +18,7 @@ from teatro.services.overview.listing import in_order
 from teatro_core.messages.overview import TaskRow
 from teatro_core.messages.policy import ApprovalLevel
 from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_lib.processes import signal_group
 
 LISTING_SECONDS = 5
 LEAVING_SECONDS = 1
@@ -185,7 +185,7 @@ async def _end(process: asyncio.subprocess.Process) -> None:
         try:
             await asyncio.wait_for(process.wait(), LEAVING_SECONDS)
         except TimeoutError:
-            os.killpg(process.pid, signal.SIGKILL)
+            signal_group(process.pid, signal.SIGKILL)
             await process.wait()
 
 

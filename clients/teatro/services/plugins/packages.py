@@ -12,6 +12,7 @@ from teatro.services.skills.sources import File, Package, Tree
 from teatro_core.runtime.errors import NotFoundError, UsageError
 from teatro_core.util.files import MAX_FILE_SIZE
 from teatro_core.util.json_document import parse_document
+from teatro_core.util.wording import first_few
 from teatro_lib.other_agents.plugins import MANIFEST
 
 MARKETPLACE = ".claude-plugin/marketplace.json"
@@ -61,7 +62,7 @@ def _chosen(tree: Tree, base: str, wanted: str) -> tuple[str, dict[str, Any]]:
         if wanted:
             raise UsageError(f"{tree.source} is no marketplace of plugins. Leave out the name {wanted!r}.")
         return base, {}
-    offered = ", ".join(sorted(entries)[:MAX_OFFERED]) + (" and more" if len(entries) > MAX_OFFERED else "")
+    offered = first_few(sorted(entries), MAX_OFFERED)
     if not wanted and len(entries) > 1:
         raise UsageError(f"{tree.source} lists {len(entries)} plugins: {offered}. Choose one with --plugin NAME.")
     if wanted and wanted not in entries:

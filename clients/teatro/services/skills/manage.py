@@ -17,6 +17,7 @@ from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.util.files import read_record, settings_lock, write_text
 from teatro_core.util.project import is_within
+from teatro_core.util.wording import first_few
 from teatro_lib.other_agents.skill_files import all_skills, places_in
 from teatro_lib.skills.library import no_such_skill
 from teatro_lib.skills.places import Entry, Origin, built_in_entries, entries_in, user_entries, user_folders
@@ -211,7 +212,7 @@ def _examined(entry: Entry) -> tuple[str, str]:
 def _choose(found: dict[str, str], names: Sequence[str], every: bool, source: Source) -> dict[str, str]:
     if not found:
         raise NotFoundError(f"{source} holds no skill. A skill is a folder with a SKILL.md, or one Markdown file.")
-    offered = ", ".join(sorted(found)[:50]) + (" and more" if len(found) > 50 else "")
+    offered = first_few(sorted(found), 50)
     aliases = {slug(os.path.basename(os.path.dirname(main))): name for name, main in found.items() if "/" in main}
     aliases |= {name: name for name in found}
     if missing := [name for name in names if slug(name) not in aliases]:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from teatro_core.runtime.errors import TeatroError
+from teatro_lib.processes import signal_group
 
 MAX_DOWNLOAD_SIZE = 200_000_000
 MAX_OUTPUT_SIZE = 64_000_000
@@ -89,7 +90,7 @@ class Repository:
                     raise self._too_much(f"took more than {PATIENCE} seconds")
         finally:
             if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+                signal_group(process.pid, signal.SIGKILL)
                 process.wait()
 
     def _too_much(self, what: str) -> TeatroError:
