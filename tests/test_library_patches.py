@@ -1,4 +1,7 @@
-"""Teatro relies on private parts of these libraries, so they are pinned. A new version must pass here first."""
+"""Teatro relies on private parts of these libraries, so they are pinned. A new version must pass here first.
+
+Ghostty's binding is pinned too. Each test in `clients/web/test_emulator.py` goes through its private parts.
+"""
 
 import importlib.metadata
 

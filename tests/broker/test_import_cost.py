@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from teatro_actors.executor.sandbox.bubblewrap import has_display
+from teatro_core.installation import separate_files
 from teatro_core.runtime import startup
 from teatro_core.runtime.home import Home
 from tests.support.model import Reply, bash
@@ -39,6 +40,7 @@ def is_copy(process, original):
 
 
 def test_a_plain_task_loads_nothing_heavy_and_nothing_large_twice(own_stage, model, tmp_path, monkeypatch):
+    separate_files()  # The first start after an install does this, and loads more for it.
     verbose = tmp_path / "python"
     verbose.write_text(f'#!/bin/sh\nexec "{sys.executable}" -v "$@"\n')
     verbose.chmod(0o700)
