@@ -329,6 +329,7 @@ class Executor(CallRunner):
             shown = with_notes(shown, self._commands.ended_jobs(request.session))
             if network := self._networks.get(request.session):
                 shown = with_notes(shown, network.take_notes())
+                output = replace(output, blocked=network.approvals.take_blocked(output.error))
         if dotenv_files := self._dotenv_files.get(request.task):
             shown = dotenv_files.changes(named if spec and spec.commands else quoted_from(shown)) + shown
         return replace(output, text=shown, diff=diff, notices=output.notices + self._new_warnings(workspace))

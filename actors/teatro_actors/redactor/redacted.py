@@ -117,6 +117,7 @@ def result(raw: tools.RawResult, options: tasks.TaskOptions, scope: RedactionSco
         exit_code=output.exit_code,
         verdict=output.verdict,
         no_checkpoint=output.no_checkpoint,
+        blocked=output.blocked and scope.redact(output.blocked),
         instructions={scope.scrub(key): scope.render(text) for key, text in output.instructions.items()},
         notices=tuple(map(scope.redact, output.notices)),
     )

@@ -105,6 +105,7 @@ class Output(Record, frozen=True, kw_only=True):
     `exit_code` is given when a command ran to its end. `notices` are for the user, and the model does not get them.
     `verdict` is given by a tool that judges something: the user's hooks, or the check of a page or of an edit's syntax.
     With `no_checkpoint`, nothing ran, since the level of approvals counted on a checkpoint that could not be taken.
+    `blocked` says that a command has failed after a connection that nobody was there to approve.
     """
 
     text: Text
@@ -116,6 +117,7 @@ class Output(Record, frozen=True, kw_only=True):
     screened: tuple[Passage, ...] = ()  # The redactor adds a line to `text` for each secret in these.
     verdict: ToolVerdict | None = None
     no_checkpoint: bool = False
+    blocked: str = ""
     instructions: dict[str, Text] = {}  # These hold for the files that the call touched. See `RunCall`.
 
 
@@ -292,6 +294,7 @@ class CallResult(Message, frozen=True, kw_only=True):
     folder: str | None = None
     exported: tuple[str, ...] = ()
     no_checkpoint: bool = False
+    blocked: str = ""
     exit_code: int | None = None
     notices: tuple[str, ...] = ()
     verdict: ToolVerdict | None = None

@@ -11,6 +11,11 @@ from teatro_core.messages.hosts import HostAnswer, HostQuestion
 from teatro_core.messages.sandbox import ConnectionAnswer
 
 REPEAT_SECONDS = 2  # A question or its answer is lost if an actor restarts, and a repeat is harmless.
+BY_SIGNAL = range(129, 193)  # A shell reports these exit codes for a program that a signal ended.
+BLOCKED = (
+    "A command failed after its connection to {} was refused. "
+    "To allow it, approve it for this project on a terminal, or run with --yolo."
+)
 
 
 class Approvals:
@@ -25,6 +30,7 @@ class Approvals:
         self._calls: list[str] = []
         self._granted: set[str] = set()
         self._passing: dict[str, tuple[ConnectionAnswer, list[Shell]]] = {}
+        self._refused: dict[Shell, str] = {}  # Each ran while nobody was there to approve this place.
         self._turn = asyncio.Lock()
         self._changed = asyncio.Event()
         self._answers: dict[str, ConnectionAnswer | None] = {}
@@ -34,6 +40,7 @@ class Approvals:
         if task != self._task:
             self._task, self._granted = task, set(saved)  # The kernel knows what the session was granted.
             self._passing = {scope: entry for scope, entry in self._passing.items() if entry[0] == "once"}
+            self._refused.clear()
         self._calls.append(call_id)
         self._changed.set()
 
@@ -60,7 +67,23 @@ class Approvals:
         async with self._turn:
             pass
 
-    async def decide(self, scope: str, reason: str) -> ConnectionAnswer:
+    def take_blocked(self, call_failed: bool) -> str:
+        """Says which refusals were followed by a command's failure. A job that was told to stop has not failed."""
+        places = []
+        for shell in [shell for shell in self._refused if shell.status is not None]:
+            place = self._refused.pop(shell)
+            if shell.status and (call_failed or (shell.status > 0 and shell.status not in BY_SIGNAL)):
+                places.append(place)
+        return BLOCKED.format(" and ".join(dict.fromkeys(places))) if places else ""
+
+    async def decide(self, scope: str, place: str, reason: str) -> ConnectionAnswer:
+        suspects = self._running()  # Nothing tells which of them connects.
+        answer = await self._decide(scope, reason)
+        if answer == "unattended":
+            self._refused.update(dict.fromkeys(suspects, place))
+        return answer
+
+    async def _decide(self, scope: str, reason: str) -> ConnectionAnswer:
         if known := self._known(scope):
             return known
         async with self._turn:

@@ -119,7 +119,7 @@ class Outbound:
 
     async def _require(self, scope: str, place: str, reason: str) -> None:
         before = self._approvals.seconds_asked()
-        answer = await self._approvals.decide(scope, reason)
+        answer = await self._approvals.decide(scope, place, reason)
         if answer in _REFUSALS:
             raise RefusedError(_REFUSALS[answer].format(place))
         if self._approvals.seconds_asked() - before > LONG_WAIT_SECONDS:

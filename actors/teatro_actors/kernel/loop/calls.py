@@ -138,6 +138,7 @@ def react(task: Task, stimulus: CallResult | Inspection | Decide | Answer, catal
                 exported=r.exported,
                 instructions=r.instructions,
                 exit_code=r.exit_code,
+                blocked=r.blocked,
                 verdict=r.verdict,
             )
             # A restart lost the worker's word that it began.

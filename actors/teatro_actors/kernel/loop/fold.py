@@ -220,15 +220,29 @@ def _add_calls(task: Task, seq: int, calls: tuple[ToolCall, ...]) -> Task:
     return replace(task, open_calls=(*task.open_calls, *opened), call_count=task.call_count + len(calls))
 
 
+def _fold_blocked(task: Task, pending: PendingCall, result: e.ToolResult) -> Task:
+    """A command that later succeeds did not need its refused connection, which may have been a check for updates."""
+    if not (result.blocked or task.blocked_commands):
+        return task
+    command = pending.started.summary if pending.started and pending.has_trait("shell") else ""
+    if result.blocked and result.error and command:
+        return replace(task, blocked_commands=task.blocked_commands | {command: result.blocked})
+    if result.blocked:
+        return replace(task, blocked=(*task.blocked, result.blocked))
+    if result.exit_code == 0:
+        others = {other: reason for other, reason in task.blocked_commands.items() if other != command}
+        return replace(task, blocked_commands=others)
+    return task
+
+
 def _fold_result(task: Task, result: e.ToolResult) -> Task:
     pending = task.open_call(result.call_id)
     if pending is None:
         return task
     failed_tools = frozenset() if result.diff else task.failed_tools - {result.tool_name}
     task = replace(
-        task,
+        _fold_blocked(task, pending, result),
         open_calls=tuple(other for other in task.open_calls if other is not pending),
-        blocked=(*task.blocked, result.blocked) if result.blocked else task.blocked,
         not_started=task.not_started if pending.started else (*task.not_started, result.call_id),
         failed_tools=failed_tools | {result.tool_name} if result.error else failed_tools,
     )

@@ -329,8 +329,8 @@ def _refused(state: State, task: Task, reason: str, now: float) -> Events:
 def _concluded(task: Task, now: float) -> e.TaskTerminated:
     unmet = finishing.unmet(task)
     task = replace(task, final=finishing.final_text(task))
-    if task.blocked:
-        return ended(task, "blocked", now, "\n".join(dict.fromkeys(task.blocked)))
+    if reasons := dict.fromkeys((*task.blocked, *task.blocked_commands.values())):
+        return ended(task, "blocked", now, "\n".join(reasons))
     return ended(task, "failed" if unmet else "done", now, unmet)
 
 

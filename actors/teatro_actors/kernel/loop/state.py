@@ -128,6 +128,7 @@ class Task(Struct, frozen=True):
     last_text: str = ""
     empty_replies: int = 0
     blocked: tuple[str, ...] = ()
+    blocked_commands: dict[str, str] = {}  # By command. Each failed after a refused connection.
     usage: Usage = Usage()
     reply_count: int = 0
     call_count: int = 0

@@ -76,9 +76,21 @@ def test_the_user_decides_on_each_connection_of_a_running_command(stage, model, 
     assert (second, fetched) == (f"hello from {always}\n", "mine")
     assert [entry["outcome"] for entry in stage.json("audit")] == ["ok"] * 5
 
-    model.play(read_from(once), "Done.")
-    stage.run("-y", "--approvals", "auto", "look again")
-    assert "nobody was there" in model.requests[-1].results[-1] and "hello" not in model.requests[-1].results[-1]
+
+def test_unattended_a_refused_connection_blocks_the_task_only_if_its_command_fails(stage, model, ports):
+    fetch = f"cat </dev/tcp/127.0.0.1/{ports[0]}"
+    server = call("bash", command=f"{fetch}; touch tried; sleep 600", background=True)
+    wait, check = bash("until test -e tried; do sleep 0.01; done"), bash(f"{fetch}; test -e fixed")
+    stop = call("bash", job=1, action="kill")
+    model.play(read_from(ports[0]), bash("false"), server, wait, stop, check, bash("touch fixed"), check, "Done.")
+    stage.run("-y", "--approvals", "auto", "look around")
+    assert "nobody was there" in model.requests[-1].results[0] and "hello" not in model.requests[-1].results[0]
+
+    job = call("bash", command=fetch, background=True)
+    for calls in ([bash(fetch), bash("true")], [job, call("bash", job=1, action="wait")]):
+        model.play(*calls, "Done.")
+        said = stage.run("-y", "--new", "--approvals", "auto", "fetch the list", expect=5).stderr
+        assert f"A command failed after its connection to port {ports[0]} of this machine was refused" in said
 
 
 def test_nothing_runs_and_the_probe_says_why_where_the_network_cannot_be_set_up():
