@@ -18,7 +18,8 @@ from teatro_actors.mcp_host.connection import Connection
 from teatro_actors.mcp_host.content import Overflow, ReadMore
 from teatro_actors.mcp_host.pool import Pool
 from teatro_core.messages.base import Role
-from teatro_core.messages.hosts import HostAnswer, HostNotice, OfferTools
+from teatro_core.messages.broker import Ready
+from teatro_core.messages.hosts import HostAnswer, HostNotice, MaskEvent, OfferTools
 from teatro_core.messages.tasks import EndTask, TaskContext
 from teatro_core.messages.tools import Arguments, Output, RunCall
 from teatro_core.runtime.errors import UsageError
@@ -37,14 +38,14 @@ HIDDEN = tuple(replace(describe(name, kind, "read"), hidden=True) for name, kind
 
 class McpHost(ToolHost):
     role = "mcp"
-    accepts: ClassVar[Mapping[Role, Any]] = {"redactor": ToHost | HostAnswer}
+    accepts: ClassVar[Mapping[Role, Any]] = {"redactor": ToHost | HostAnswer | MaskEvent}
 
     def __init__(self, boot: Boot) -> None:
         super().__init__(boot)
         logging.disable()  # the SDK logs what servers send, and the shared log passes no redactor
         warnings.simplefilter("ignore")
         self._pool = Pool(linger_seconds=boot.idle_seconds / 2)
-        self._channels = Channels(self.home)
+        self._channels = Channels(self.home, lambda event: self.send("redactor", event))
         self._overflow = Overflow()
         self._callers: set[Caller] = set()
         self._offers: dict[str, OfferTools] = {}
@@ -59,6 +60,10 @@ class McpHost(ToolHost):
         if isinstance(message, HostAnswer):
             for caller in self._callers:
                 caller.receive_answer(message)
+        elif isinstance(message, MaskEvent):
+            self._channels.store(message)
+        elif isinstance(message, Ready):
+            self._channels.resend()
         super().handle(sender, message)
 
     def task_began(self, context: TaskContext) -> None:

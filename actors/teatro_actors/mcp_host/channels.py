@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from teatro_actors.mcp_host.caller import Caller
 from teatro_actors.mcp_host.connection import CHANNEL_NAMESPACES, Connection
 from teatro_actors.mcp_host.inbox import Inbox, arrival
+from teatro_core.messages.hosts import MaskEvent
 from teatro_core.runtime.home import Home
 from teatro_lib.mcp import control_tools
 from teatro_lib.mcp.config import Entry
@@ -32,8 +33,8 @@ class _Params(BaseModel):
 
 
 class Channels:
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self, home: Home, send: Callable[[MaskEvent], None]) -> None:
+        self._home, self._send = home, send
         self._inboxes: dict[tuple[str, str], Inbox] = {}
         self._replies: dict[tuple[str, str, str, str], _Awaited] = {}
         self._new_events = asyncio.Event()
@@ -41,13 +42,27 @@ class Channels:
     def intercept(self, server: Server, notification: types.JSONRPCNotification) -> bool:
         method, params = notification.method, notification.params or {}
         if method in EVENTS:
-            self._inbox(server).add(params)
+            if event := self._inbox(server).add(params):
+                self._ask_to_mask(server.project, server.name, event)
             self.wake_waiters()
         elif awaited := self._replies.get((server.project, server.name, method, str(params.get("request_id")))):
             reply, counts = awaited
             if not reply.done() and counts(params):
                 reply.set_result(params)
         return method.startswith(EVENTS)
+
+    def store(self, masked: MaskEvent) -> None:
+        if inbox := self._inboxes.get((masked.project, masked.server)):
+            inbox.store(masked.event, masked.params)
+
+    def resend(self) -> None:
+        for (project, server), inbox in self._inboxes.items():
+            for event in inbox.unstored:
+                self._ask_to_mask(project, server, event)
+
+    def _ask_to_mask(self, project: str, server: str, event: str) -> None:
+        params = msgspec.json.encode(self._inboxes[project, server].unstored[event]).decode()
+        self._send(MaskEvent(project=project, server=server, event=event, params=params))
 
     def wake_waiters(self) -> None:
         self._new_events.set()

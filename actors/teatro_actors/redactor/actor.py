@@ -61,7 +61,7 @@ class Redactor(Actor):
         | hosts.HostQuestion
         | FromCommands,
         "worker": tools.RawInspection | tools.RawResult | hosts.WorkerParcel | FromCommands,
-        "mcp": FromHost | tools.RawInspection | tools.RawResult,
+        "mcp": FromHost | tools.RawInspection | tools.RawResult | hosts.MaskEvent,
         "browser": FromHost | tools.RawInspection | tools.RawResult,
     }
 
@@ -79,6 +79,7 @@ class Redactor(Actor):
         self._inspected: dict[str, dict[str, Inspected]] = {}  # The keys are a task and a call.
         self._host_calls: dict[str, tools.RunCall | tools.RawResult] = {}  # By task, each waits for a `HostCall`.
         self._exports: dict[str, Exports] = {}  # By session, its next task inherits these.
+        self._patterns: dict[str, tuple[str, ...]] = {}  # By project, since a channel also sends between tasks.
         self._dispatcher = Dispatcher(self._tasks, self.send, self._send_home, self._redact)
         self._callers = Callers(self.send)
         self._live = LiveRedactor()
@@ -168,6 +169,8 @@ class Redactor(Actor):
                 options = with_real_hooks(message.options, parent.options)
                 lent = tasks.Adopt(task=message.task, options=options, grant=parent.grant)
                 self._adopt(lent, parent.handle.project)
+            case hosts.MaskEvent():
+                self.send(sender, redacted.channel_event(message, self._project_scope(message.project)))
             case hosts.HostAnswer():
                 self.send(message.address, message)
             case _ if isinstance(message, FromHost) and message.task in self._tasks:
@@ -326,6 +329,8 @@ class Redactor(Actor):
             return
         if running and running.exports and end.session:
             self._exports[end.session] = running.exports
+        if running and running.options.hosts:
+            self._patterns[running.options.project] = running.grant.redact_patterns
         if running:  # A restarted executor has a checkpoint to finish.
             self._ensure_context("executor", end.task)
         self._grants.drop(end.task)
@@ -395,6 +400,13 @@ class Redactor(Actor):
             )
             self._scopes[task].learn(running.exports)
         return self._scopes[task]
+
+    def _project_scope(self, project: str) -> RedactionScope:
+        for task, running in self._tasks.items():
+            if running.options.project == project:
+                return self._scope(task)
+        grant = tasks.Grant(environment={}, credentials={}, redact_patterns=self._patterns.get(project, ()))
+        return self._engine.scope(grant, project, project)
 
     def _refuse(self, sender: str, message: Any, error: Exception) -> None:
         """Answer in place of what could not pass, so that nobody waits for it."""

@@ -1,6 +1,7 @@
 """Builds the redacted messages that the kernel gets in place of raw ones."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -158,6 +159,15 @@ def from_host(sender: str, news: FromHost, scope: RedactionScope) -> Message:
     if isinstance(news, hosts.HostQuestion):
         news = replace(news, options=tuple(map(scope.redact, news.options)), scope=scope.redact(news.scope))
     return replace(news, text=scope.redact(news.text))
+
+
+def channel_event(event: hosts.MaskEvent, scope: RedactionScope) -> hosts.MaskEvent:
+    """A key can give its value away, so the JSON is searched whole too: first to learn, and last for what is left."""
+    scope.blank(event.params)
+    params = msgspec.json.encode(_by_value(msgspec.json.decode(event.params), scope.blank)).decode()
+    with suppress(msgspec.DecodeError):
+        params = msgspec.json.encode(msgspec.json.decode(scope.blank(params))).decode()
+    return replace(event, params=params)
 
 
 def failure(message: Any, text: str) -> Message | None:

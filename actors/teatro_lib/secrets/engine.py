@@ -115,6 +115,12 @@ class RedactionScope:
     def redact(self, text: str) -> str:
         return self.render((Excerpt(data=_encode(text)),))
 
+    def blank(self, text: str) -> str:
+        """Masks secrets for good. They get no labels, so no value is stored."""
+        excerpt = Excerpt(data=_encode(text))
+        (found,) = self.find((excerpt,))
+        return show(excerpt, [Mask(each.start, each.end, UNLABELLED) for each in found])
+
     def scrub(self, text: str) -> str:
         """Masks what is left in text that is already redacted, and leaves its placeholders alone."""
         while True:  # a new placeholder can turn what follows it into a word of its own, and so into a secret

@@ -46,6 +46,15 @@ class HostNotice(Message, frozen=True, kw_only=True):
     text: str
 
 
+class MaskEvent(Message, frozen=True, kw_only=True):
+    """A channel's event, as JSON. The redactor sends it back with its secrets masked, and only then is it stored."""
+
+    project: str
+    server: str
+    event: str
+    params: str
+
+
 class HostCall(Message, frozen=True, kw_only=True):
     """Tells the executor that another host's call is about to run or, with `has_ended`, is over.
 

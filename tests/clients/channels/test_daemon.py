@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.mcp_setup import program, set_servers
 from tests.support.model import Reply, bash, call
+from tests.support.samples import github_token
 from tests.support.stage import PATIENCE, eventually
 
 EVENT = "notifications/hooman/channel"
@@ -130,9 +131,11 @@ def test_with_no_relay_a_call_is_denied_and_strangers_are_ignored(stage, model):
 def test_conversations_run_side_by_side_in_order_and_no_stop_loses_a_message(own_stage, model):
     gate = threading.Event()
     model.play(lambda request: Reply("Slow.", pieces=2, gate=gate) if b"apples" in request.body else "Quick.")
-    source = Source(own_stage)
-    for text in ("apples", "pears", "plums"):
-        source.say(text)
+    (own_stage.home / "config.json").write_text(json.dumps({"safety": {"redactPatterns": ["ACME-[0-9]+"]}}))
+    source, token = Source(own_stage), github_token()
+    source.say("apples")
+    source.say(f"pears for ACME-4711\n{token}", event={"password": "Zq8xLm2Vt9Rk"})
+    source.say("plums")
     model.await_requests(1)
     source.say("elsewhere", session="hall")
     source.await_line("talk:chat:hall: done. Quick.")
@@ -142,6 +145,8 @@ def test_conversations_run_side_by_side_in_order_and_no_stop_loses_a_message(own
     source.await_line("talk:chat:porch: cancelled")
     own_stage.run("daemon", "stop", "--all")
     own_stage.finish(source.daemon)
+    kept = own_stage.stored(but=("secrets.db",)).decode(errors="replace")
+    assert "pears for [REDACTED]" in kept and not re.search(f"ACME-4711|Zq8xLm2Vt9Rk|{token}", kept)
     gate.set()
     source = Source(own_stage)
     for _ in range(3):
