@@ -16,9 +16,12 @@ from teatro_core.messages.requests import Steer
 from teatro_core.messages.subagents import Subagent
 from teatro_core.runtime.errors import TeatroError, UsageError
 from teatro_core.util.project import is_within
-from teatro_lib.secrets.engine import RedactionScope
+from teatro_lib.secrets.engine import CutSecretError, RedactionScope
+from teatro_lib.secrets.placeholders import placeholder
 
 FromHost = hosts.OfferTools | hosts.HostNotice | hosts.HostQuestion
+MAX_VAULT_NAMES = 30
+CUTS_SECRET = "Nothing was changed: a line number would cut through a secret of several lines. Use find for it."
 
 
 class Inspected(NamedTuple):
@@ -42,6 +45,8 @@ def start(
     instructions = scope.render_many(prepared.instructions)
     attached = attachments(submit.attachments, prepared.attachments, scope)
     prompt = _redacted_json(submit.prompt, scope) if submit.options.direct else scope.redact(submit.prompt)
+    if scope.vault_names and not (submit.options.direct or submit.options.mode == "chat"):
+        overview["vault"] = _vault_note(scope.vault_names, prompt)
     choice = replace(submit.choice, ref=scope.scrub(submit.choice.ref), title=scope.redact(submit.choice.title))
     uses = tuple(replace(use, note=scope.redact(use.note)) for use in submit.options.hosts)
     options = settings_secrets.withheld(submit.options, scope)
@@ -68,6 +73,14 @@ def start(
         notices=tuple(map(scope.redact, _shortened(submit.attachments, prepared.attachments))),
         left_out=tuple(map(scope.redact, prepared.notices)),
     )
+
+
+def _vault_note(names: list[str], prompt: str) -> str:
+    """Of a large vault, it lists first the entries that the user names."""
+    words = prompt.lower()
+    listed = sorted(names, key=lambda name: name.lower() not in words)[:MAX_VAULT_NAMES]
+    more = f" and {len(names) - len(listed)} more" if len(names) > len(listed) else ""
+    return f"The user's vault, for use only when asked: {', '.join(map(placeholder, sorted(listed)))}{more}."
 
 
 def attachments(given: tuple[tasks.Attachment, ...], texts: tuple[tools.Text, ...], scope: RedactionScope) -> str:
@@ -127,7 +140,10 @@ def result(raw: tools.RawResult, options: tasks.TaskOptions, scope: RedactionSco
 def inspection(
     raw: tools.RawInspection, inspected: Inspected, options: tasks.TaskOptions, scope: RedactionScope
 ) -> tools.Inspection:
-    diff, failure = scope.render(raw.diff), scope.render(raw.failure)  # These come first, as they teach secrets.
+    try:
+        diff, failure = scope.render(raw.diff), scope.render(raw.failure)  # These come first, as they teach secrets.
+    except CutSecretError:
+        diff, failure = "", CUTS_SECRET
     known = sorted(scope.secret_files) if inspected.is_shell else []
     with_secrets = [path for path in known if any(is_within(path, read) for read in raw.intent.reads)]
     reads, writes, secret_files = (

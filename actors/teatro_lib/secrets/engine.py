@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 
@@ -26,6 +27,10 @@ from teatro_lib.secrets.regex import Regex
 from teatro_lib.secrets.vault import Vault
 
 LABELS_PER_TRANSACTION = 250
+
+
+class CutSecretError(Exception):
+    """One of an excerpt's `cuts` lies inside a secret."""
 
 
 class RedactionEngine:
@@ -68,9 +73,16 @@ class RedactionScope:
         self.secret_files: set[str] = set()  # those in which this task has masked something
         self._previewed: set[bytes] = set()
 
+    @property
+    def vault_names(self) -> list[str]:
+        return list(self._secrets.entries)
+
     def render(self, text: Text) -> str:
         """Redacts the excerpts and joins them. A secret that is found in one is masked in all."""
         secrets = self.find(text)
+        for excerpt, found in zip(text, secrets, strict=True):
+            if (cuts := excerpt.cuts) and any(bisect(cuts, x.start) < bisect(cuts, x.end - 1) for x in found):
+                raise CutSecretError
         lookalikes = [_lookalikes(excerpt.data, found) for excerpt, found in zip(text, secrets, strict=True)]
         if not any(secrets) and not any(lookalikes):
             return "".join(show(excerpt, []) for excerpt in text)

@@ -74,6 +74,7 @@ class Excerpt(Record, frozen=True, kw_only=True):
     The rest is a margin, in which the redactor finds secrets that cross a cut; an empty span only teaches it the
     secrets in `data`. After redacting, it cuts lines to `longest_line` characters and numbers them from `first_line`.
     `source` is the real path of the file that the bytes came from.
+    `cuts` are rising offsets at which an edit by line number would split `data`. None may lie inside a secret.
     """
 
     data: bytes
@@ -82,6 +83,7 @@ class Excerpt(Record, frozen=True, kw_only=True):
     first_line: int | None = None
     longest_line: int | None = None
     source: str = ""
+    cuts: tuple[int, ...] = ()
 
 
 Text = tuple[Excerpt, ...]

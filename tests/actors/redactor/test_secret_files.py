@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from teatro_core.runtime.home import Home
+from teatro_lib.secrets.vault import Vault
 from tests.lib.secrets.samples import generate
 from tests.lib.secrets.syntaxes import generated
 from tests.support.model import Reply, bash, call
@@ -165,3 +167,16 @@ def test_a_reason_that_cuts_a_path_short_shows_no_piece_of_its_secret(stage, mod
     run = stage.run("--jsonl", "look at it", cwd=project, expect=None)
     assert "`touch bbb" in model.requests[-1].results[1]
     assert name[:6] not in run.stdout + run.stderr + model.requests[-1].body.decode()
+
+
+def test_the_model_knows_the_vaults_names_and_cuts_no_entry_by_line_number(own_stage, model):
+    value, file = f"{fresh()}\r\n{fresh()}", own_stage.project / "notes"
+    Vault(Home(str(own_stage.home))).add("wiki", value)
+    file.write_bytes(f"top\r\n{value}\r\nend\r\n".encode())
+    places = ({"lines": "2"}, {"after": "2"}, {"lines": "1-2"}, {"lines": "1"}, {"before": "4"})
+    edits = (call("edit_file", path="notes", edits=[place | {"replace": "new"}]) for place in places)
+    model.play(call("read_file", path="notes"), *edits, "Done.")
+    own_stage.run("--yolo", "tidy the notes")
+    assert "[REDACTED:wiki]" in model.requests[0]["messages"][1]["content"]
+    assert ["cut through" in result for result in model.requests[-1].results[1:]] == [True, True, True, False, False]
+    assert file.read_bytes() == f"new\r\n{value}\r\nnew\r\nend\r\n".encode()

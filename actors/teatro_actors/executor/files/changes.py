@@ -33,12 +33,14 @@ class Plan(Struct, frozen=True):
     """What a call would change, and what the model is told once it has. With `is_whole`, it gave all the content.
 
     `splices` say exactly which lines of its one file change. Without them, the model's line numbers are void.
+    `cuts` are the rising offsets in that file at which it named lines by number.
     """
 
     changes: list[Change]
     summary: str
     is_whole: bool = False
     splices: Sequence[Splice] = ()
+    cuts: Sequence[int] = ()
 
 
 def writing_tool(
@@ -64,7 +66,7 @@ def writing_tool(
     def preview(args: A, workspace: Workspace) -> Preview:
         intent, planned = attempt(args, workspace)
         if isinstance(planned, Plan):
-            return Preview(intent, diff_of(planned.changes, workspace))
+            return Preview(intent, diff_of(planned.changes, workspace, cuts=planned.cuts))
         return Preview(intent, failure=planned.text if isinstance(planned, ToolError) else text(str(planned)))
 
     def run(args: A, workspace: Workspace) -> Output:
@@ -119,13 +121,15 @@ def digest_of(changes: Sequence[Change]) -> str:
     return digest.hexdigest()
 
 
-def diff_of(changes: Sequence[Change], workspace: Workspace, budget: int = MAX_DIFF_SIZE) -> Text:
+def diff_of(
+    changes: Sequence[Change], workspace: Workspace, budget: int = MAX_DIFF_SIZE, cuts: Sequence[int] = ()
+) -> Text:
     parts: Text = ()
     for change in changes:
         name = shown(change.path, workspace)
         match change:
             case Write(path, before, after):
-                parts += unified(name, path, before, after, budget // len(changes))
+                parts += unified(name, path, before, after, budget // len(changes), cuts)
             case Move(_, target):
                 parts += text(f"rename from {name}\nrename to {shown(target, workspace)}\n")
             case Remove():

@@ -82,7 +82,9 @@ def _compare(old: Sequence[AnyStr], new: Sequence[AnyStr], block: Block) -> Iter
         yield block
 
 
-def unified(name: str, path: str, before: bytes | None, after: bytes | None, budget: int) -> Text:
+def unified(
+    name: str, path: str, before: bytes | None, after: bytes | None, budget: int, cuts: Sequence[int] = ()
+) -> Text:
     """One file's unified diff, after the hints that let the redactor know a secret's lines behind their prefixes.
 
     Only old content names its source: a secret that a change would put into a file does not come from that file.
@@ -126,7 +128,7 @@ def unified(name: str, path: str, before: bytes | None, after: bytes | None, bud
                 body += sign + line + (b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n")
     if hidden:
         body += b"[%d more changed lines are not shown]\n" % hidden
-    hints = [secret_hint(old_data, *span, path) for span in old_span] + [
+    hints = [secret_hint(old_data, *span, path, cuts) for span in old_span] + [
         secret_hint(new_data, *span) for span in new_span
     ]
     return (*hints, *parts, Excerpt(data=bytes(body)))

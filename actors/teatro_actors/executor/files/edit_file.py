@@ -71,7 +71,7 @@ def plan(args: EditFile, workspace: Workspace) -> Plan:
     splices = document.splices()
     notes += named.warning(splices)
     summary = f"Edited {shown(path, workspace)} in {counted(places, 'place')}.{notes}{stale}"
-    return Plan([Write(path, before, after)], summary, splices=splices)
+    return Plan([Write(path, before, after)], summary, splices=splices, cuts=sorted(named.cuts))
 
 
 def _has_one_place(edit: Edit) -> bool:

@@ -1,6 +1,8 @@
 """Cuts excerpts out of files of any size, with the margins that the redactor needs."""
 
 import io
+from bisect import bisect
+from collections.abc import Sequence
 from typing import BinaryIO
 
 from teatro_actors.executor.files.encoding import readable
@@ -42,6 +44,8 @@ def cut(file: BinaryIO, start: int, end: int, source: str, first_line: int | Non
     )
 
 
-def secret_hint(data: bytes, start: int, end: int, source: str = "") -> Excerpt:
+def secret_hint(data: bytes, start: int, end: int, source: str = "", cuts: Sequence[int] = ()) -> Excerpt:
     """Shows nothing, but teaches the redactor the secrets in and around a span whose lines are about to be quoted."""
-    return Excerpt(data=data[max(0, start - MARGIN) : end + MARGIN], start=0, end=0, source=source)
+    low, high = max(0, start - MARGIN), end + MARGIN
+    inside = tuple(at - low for at in cuts[bisect(cuts, low) : bisect(cuts, high)])
+    return Excerpt(data=data[low:high], start=0, end=0, source=source, cuts=inside)

@@ -22,6 +22,7 @@ class NamedLines:
         self._path, self._data, self._numbering = path, data, numbering
         self._content = readable(data)
         self._known = numbering.as_of(path, data)
+        self.cuts: set[int] = set()  # The redactor checks these for the secrets that only it knows.
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -75,6 +76,7 @@ class NamedLines:
     def _require_cut(self, after_line: int) -> None:
         """A secret of several lines shows as one, and the number of that line names only a part of it."""
         at = self._starts[after_line]
+        self.cuts.add(at)
         start = max(0, at - MARGIN)
         around = self._content[start : at + MARGIN]
         spans = [value.span() for value in re.finditer(_QUOTED_VALUE, around)] if is_dotenv(self._path) else []
