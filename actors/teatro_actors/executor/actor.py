@@ -332,6 +332,8 @@ class Executor(CallRunner):
                 output = replace(output, blocked=network.approvals.take_blocked(output.error))
         if dotenv_files := self._dotenv_files.get(request.task):
             shown = dotenv_files.changes(named if spec and spec.commands else quoted_from(shown)) + shown
+            while dotenv_files.warnings:
+                workspace.warn(dotenv_files.warnings.pop())
         return replace(output, text=shown, diff=diff, notices=output.notices + self._new_warnings(workspace))
 
     def _new_warnings(self, workspace: Workspace) -> tuple[str, ...]:

@@ -25,6 +25,10 @@ MAX_TOTAL_BYTES = 8_000_000
 MAX_DEPTH = 3
 MAX_ENTRIES = 3_000  # looked at in the search below the project
 SKIPPED_FOLDERS = ("node_modules", "vendor", "venv", "target", "dist", "build", "__pycache__")
+TOO_LARGE = (
+    f"{{}} is over {MAX_FILE_SIZE // 10**6} MB, so the secrets past that may not be masked. "
+    "Move them to its start, or add them with `teatro vault add`."
+)
 
 _LINE_WITHOUT_ITS_NAME = rb"(?i)(?:value|default|string)\W{1,4}\S{8}|^\s*\S{8,}\s*$"
 
@@ -36,6 +40,7 @@ class DotenvFiles:
         self._listings: dict[str, tuple[int, list[str]]] = {}
         self._nested: list[str] | None = None
         self._sent: dict[str, tuple[int, int, int]] = {}
+        self.warnings: list[str] = []
 
     def copy(self) -> "DotenvFiles":
         """Returns one for messages that may be lost. What it sends does not count as sent here."""
@@ -75,6 +80,8 @@ class DotenvFiles:
                 if data and (is_dotenv(path) or b"\0" not in data):  # A binary file has no names beside its values.
                     excerpts.append(Excerpt(data=data, end=0, source=real))
                     room -= len(data)
+                if status.st_size > MAX_FILE_SIZE and is_dotenv(path):
+                    self.warnings.append(TOO_LARGE.format(path))
         return tuple(excerpts)
 
     def _paths(self, folder: str) -> list[str]:

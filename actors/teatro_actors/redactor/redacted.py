@@ -71,7 +71,7 @@ def start(
         images=submit.images,
         opening_calls=tuple(replace(x, arguments=_redacted_json(x.arguments, scope)) for x in submit.opening_calls),
         notices=tuple(map(scope.redact, _shortened(submit.attachments, prepared.attachments))),
-        left_out=tuple(map(scope.redact, prepared.notices)),
+        left_out=(*map(scope.redact, prepared.notices), *scope.take_warnings()),
     )
 
 
@@ -133,7 +133,7 @@ def result(raw: tools.RawResult, options: tasks.TaskOptions, scope: RedactionSco
         no_checkpoint=output.no_checkpoint,
         blocked=output.blocked and scope.redact(output.blocked),
         instructions={scope.scrub(key): scope.render(text) for key, text in output.instructions.items()},
-        notices=tuple(map(scope.redact, output.notices)),
+        notices=(*map(scope.redact, output.notices), *scope.take_warnings()),
     )
 
 

@@ -27,6 +27,10 @@ from teatro_lib.secrets.regex import Regex
 from teatro_lib.secrets.vault import Vault
 
 LABELS_PER_TRANSACTION = 250
+TOO_MANY = (
+    f"A text held over {MAX_REMEMBERED:,} new secrets. All were masked there, but the later ones are not remembered, "
+    "and pass where no name or format gives them away."
+)
 
 
 class CutSecretError(Exception):
@@ -72,6 +76,13 @@ class RedactionScope:
         self._store = store
         self.secret_files: set[str] = set()  # those in which this task has masked something
         self._previewed: set[bytes] = set()
+        self._warning: str | None = None  # It is empty once it has been given.
+
+    def take_warnings(self) -> tuple[str, ...]:
+        if not (warning := self._warning):
+            return ()
+        self._warning = ""
+        return (warning,)
 
     @property
     def vault_names(self) -> list[str]:
@@ -179,8 +190,8 @@ class RedactionScope:
             if redacted and found:
                 found = disjoint(excerpt.data, found, learned.origin, _placeholder_spans(excerpt.data))
                 found = [finding for finding in found if finding.end - finding.start == len(finding.secret)]
-            if learns:
-                learned.learn_findings(found, self._project)
+            if learns and learned.learn_findings(found, self._project) and self._warning is None:
+                self._warning = TOO_MANY
             detected.append(found)
         stretches = []
         for excerpt, found in zip(text, detected, strict=True):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from enum import IntEnum
-from itertools import islice
 
 from teatro_core.util.project import is_within
 from teatro_lib.secrets import assignments, heuristics
@@ -128,12 +127,14 @@ class LearnedSecrets:
             self._learn_all(list(assignments.dotenv_secrets(data)), own)
             own.dotenv_files[path] = data
 
-    def learn_findings(self, findings: Iterable[Finding], project: str) -> None:
+    def learn_findings(self, findings: Iterable[Finding], project: str) -> bool:
+        """Returns whether there were more new secrets than it remembers."""
         # A form of a known secret is no secret of its own.
         secrets = (found.secret for found in findings if found.mask_everywhere)
         new = (secret for secret in secrets if secret not in self._known.forms or secret in self._guessable)
-        if chosen := list(islice(dict.fromkeys(new), MAX_REMEMBERED)):
-            self._learn_all(chosen, self._own(project))
+        if distinct := list(dict.fromkeys(new)):
+            self._learn_all(distinct[:MAX_REMEMBERED], self._own(project))
+        return len(distinct) > MAX_REMEMBERED
 
     def find(self, data: bytes, project: str) -> list[Finding]:
         own = self._own(project)
