@@ -17,7 +17,7 @@ from teatro_lib.policy import GIT_ROOT, GIT_ROOT_FOUND, REMOVED, path_rules, pat
 from teatro_lib.policy.commands import OTHER_REPOSITORY, LineCheck
 from teatro_lib.policy.exposure import exposure
 from teatro_lib.policy.rules import ToolRules, is_disabled
-from teatro_lib.policy.verdict import ON_A_TERMINAL, Findings, SessionContext, Verdict, quoted
+from teatro_lib.policy.verdict import ON_A_TERMINAL, WITH_EDITS, WITH_YOLO, Findings, SessionContext, Verdict, quoted
 from teatro_lib.toolkit.spec import BadArgumentsError
 
 __all__ = ["SessionContext", "Verdict", "has_placeholder", "is_disabled", "judge", "url_spellings", "words_to_inspect"]
@@ -300,6 +300,7 @@ class _Check:
         if not allowed:
             allowed = [bool(rules.allowance([text])) for text in list(_strings(self.values)) or [""]]
         scope = " ".join([name, *map(_host_of, urls)])
+        is_edit = spec.effect == "write" or "subagent" in spec.traits
         if all(allowed):
             return
         if "runs_project" in spec.traits and (exposed := exposure(options, self.context)):
@@ -308,7 +309,7 @@ class _Check:
             findings.grounds.append("it is one of the session's own servers")
         elif "runs_project" in spec.traits and self.is_auto:
             findings.grounds.append(unasked.AUTO_GROUND)
-        elif options.approvals != "ask" and not options.yolo and (spec.effect == "write" or "subagent" in spec.traits):
+        elif options.approvals != "ask" and not options.yolo and is_edit:
             if objection := unasked.objection_to_edit(intent, options):
                 findings.ask_unless_granted(self.context, objection, "" if intent.beyond_undo else scope)
             else:
@@ -317,7 +318,8 @@ class _Check:
             reason = "it changes files" if intent.writes else f"{name} is not read-only"
             # A rule for every call would reach too far for a tool that takes paths or addresses.
             rule = "" if intent.reads or intent.writes or urls else rules.suggestion("re:.*")
-            findings.ask_unless_granted(self.context, reason, scope, rule)
+            flag = WITH_EDITS if is_edit and not unasked.objection_to_edit(intent, options) else WITH_YOLO
+            findings.ask_unless_granted(self.context, reason, scope, rule, flag)
 
     def check_path(self, path: str, intent: Intent, rules: ToolRules, fails: bool) -> bool:
         """Returns whether an allow rule covers the path."""

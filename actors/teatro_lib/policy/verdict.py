@@ -7,6 +7,8 @@ from msgspec import Struct
 from teatro_core.messages.base import Record
 
 ON_A_TERMINAL = "approve it on a terminal"
+WITH_YOLO = "run with --yolo"
+WITH_EDITS = "run with --approvals edits"
 
 
 class SessionContext(Record, frozen=True):
@@ -55,16 +57,18 @@ class Findings(Struct):
     def require_approval(self, reason: str, remedy: str = ON_A_TERMINAL) -> None:
         self.mandatory.append(Verdict("ask", reason, remedy=remedy))
 
-    def ask(self, reason: str, scope: str = "", rule: str = "") -> None:
+    def ask(self, reason: str, scope: str = "", rule: str = "", flag: str = WITH_YOLO) -> None:
         """`rule` is the command that adds an allow rule for it."""
-        remedy = f"run with --yolo, or add a rule: {rule}" if rule else "run with --yolo"
+        remedy = f"{flag}, or add a rule: {rule}" if rule else flag
         self.questions.append(Verdict("ask", reason, (scope,) if scope else (), remedy))
 
-    def ask_unless_granted(self, context: SessionContext, reason: str, scope: str = "", rule: str = "") -> None:
+    def ask_unless_granted(
+        self, context: SessionContext, reason: str, scope: str = "", rule: str = "", flag: str = WITH_YOLO
+    ) -> None:
         if scope and scope in context.granted:
             self.grounds.append(f"{quoted(scope)} was approved earlier")
         else:
-            self.ask(reason, scope, rule)
+            self.ask(reason, scope, rule, flag)
 
     def verdict(self, yolo: bool) -> Verdict:
         if self.refusals:
@@ -79,7 +83,7 @@ class Findings(Struct):
         if self.questions:
             first = next((question for question in self.questions if not question.scopes), self.questions[0])
             scopes = tuple(dict.fromkeys(scope for question in self.questions for scope in question.scopes))
-            remedy = first.remedy if len(self.questions) == 1 else "run with --yolo"
+            remedy = first.remedy if len(self.questions) == 1 else WITH_YOLO
             return Verdict("ask", first.reason, scopes if first.scopes else (), remedy, self.unconfined)
         reason = ", and ".join(dict.fromkeys(self.grounds)) or "it only reads"
         return Verdict("allow", reason, unconfined=self.unconfined)

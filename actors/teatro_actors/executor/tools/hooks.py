@@ -18,7 +18,7 @@ Parts = list[str | Excerpt]
 MAX_REMARK_SIZE = 10_000
 MAX_WARNING_LENGTH = 2000
 INPUT_FIELDS = ("event", "tool", "arguments", "text", "cut")
-VERBS = {"stop": "stops the task", "deny": "denies this", "ask": "asks for approval", "allow": "allows this"}
+VERBS = {"stop": "stops the task", "ask": "asks for approval", "allow": "allows this"}
 # An answer after a stray line of output must not pass for plain text: it may be a denial.
 _MEANT_AS_JSON = rb'\A\{|(?m:^[ \t]*\{\s*"(?:decision|reason|context)")'
 
@@ -36,7 +36,8 @@ async def run_hooks(given: HookInput, workspace: Workspace) -> Output:
     results = [await _run(hook, event, workspace) for hook in hooks if not hook.claude]
     others = (_run_claude(hook, hook.claude, given, workspace) for hook in hooks if hook.claude)
     results += [result for several in await asyncio.gather(*others) for result in several]
-    strictest: Outcome = min((outcome for outcome, _ in results), key=get_args(Outcome).index, default="pass")
+    results.sort(key=lambda result: get_args(Outcome).index(result[0]))
+    strictest: Outcome = results[0][0] if results else "pass"
     return Output(text=text(strictest, *(part for _, parts in results for part in parts)), verdict=strictest)
 
 
@@ -56,7 +57,7 @@ async def _run_claude(
         for warning in answer.warnings:  # The redactor finds no secret that is cut, so the cut is between words.
             is_long = len(warning) > MAX_WARNING_LENGTH
             workspace.warn(f"{name} {warning[:MAX_WARNING_LENGTH].rpartition(' ')[0] + ' …' if is_long else warning}")
-        results.append((answer.decision, _said(f"\n{name}", answer.decision, answer.reason, answer.context)))
+        results.append((answer.decision, _said(hook, f"\n{name}", answer.decision, answer.reason, answer.context)))
     return results
 
 
@@ -87,10 +88,12 @@ async def _run(hook: Hook, event: bytes, workspace: Workspace) -> tuple[Outcome,
         answer = msgspec.json.decode(printed, type=_Answer)
     except (msgspec.DecodeError, UnicodeError) as error:
         return "error", [f"{name} must print one JSON object and nothing else: {error}."]
-    return answer.decision or "pass", _said(name, answer.decision or "pass", answer.reason, answer.context)
+    return answer.decision or "pass", _said(hook, name, answer.decision or "pass", answer.reason, answer.context)
 
 
-def _said(name: str, decision: Outcome, reason: str, context: str) -> Parts:
+def _said(hook: Hook, name: str, decision: Outcome, reason: str, context: str) -> Parts:
+    if decision == "deny":  # The reason comes first, since a client shows only the start of the line.
+        return [*_remark(reason.encode() or b"It gave no reason."), f" (`{hook.command}`)", *_remark(context.encode())]
     parts: Parts = []
     if decision != "pass" and (decision != "allow" or reason):
         parts.append(f"{name} {VERBS[decision]}{':' if reason else '.'}")

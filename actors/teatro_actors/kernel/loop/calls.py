@@ -302,8 +302,8 @@ def _pass_gate(pending: PendingCall, spec: ToolSpec, task: Task, place: hosting.
             return hook
         decision, said = hooks.decision_of(answer)
         if decision == "deny":
-            verdict = Verdict("deny", f"the user's hook says: {said.rstrip('.')}")
-        elif decision in ("error", "ask"):
+            return [_refusal(pending, task, f"A hook refused this: {said}")] if words is None else []
+        if decision in ("error", "ask"):
             reason = f"a hook {'failed' if decision == 'error' else 'wants it'}: {said.rstrip('.')}"
             if verdict.action == "ask":
                 reason += f"; and {verdict.reason}"
@@ -318,7 +318,7 @@ def _pass_gate(pending: PendingCall, spec: ToolSpec, task: Task, place: hosting.
         started = _start(pending, spec, task, place, verdict, intent)
         return [speculative_dispatch.offer(started, words, options, context, judged.reason)]
     if verdict.action == "deny":
-        return [pending.result(f"Refused because {verdict.reason}.{_for_model(NO_WAY_AROUND, task)}", denial="refused")]
+        return [_refusal(pending, task, f"Refused because {verdict.reason}.")]
     if verdict.action == "allow":
         return [pending.result(failure) if failure else _start(pending, spec, task, place, verdict, intent)]
     if options.interactive:
@@ -344,6 +344,10 @@ def _pass_gate(pending: PendingCall, spec: ToolSpec, task: Task, place: hosting.
     result = pending.result(f"Not run: it needs {needs}, and nobody is there to give it. Say so in your answer.")
     remedy = verdict.remedy.rstrip(".") or "approve it on a terminal"
     return [replace(result, blocked=f"{call.name} needed {needs}. To allow it, {remedy}.")]
+
+
+def _refusal(pending: PendingCall, task: Task, text: str) -> e.ToolResult:
+    return pending.result(text + _for_model(NO_WAY_AROUND, task), denial="refused")
 
 
 def _start(

@@ -65,11 +65,11 @@ def test_exit_code_2_blocks_with_stderr_and_a_hook_that_fails_does_not(any_execu
     def outcome(**handler):
         return fire(any_executor, table("PreToolUse", **handler), "beforeTool", "bash", command="ls")
 
-    assert outcome(command="echo noise; echo not now >&2; exit 2").endswith("denies this: not now")
+    assert outcome(command="echo noise; echo not now >&2; exit 2").startswith("deny\nnot now (`")
     assert outcome(command="echo noise; ./missing") == "pass"
     assert outcome(command="sleep 600", timeout=0.1) == "pass"
     words = ["-c", 'echo "$@" >&2; exit 2', "-", "${CLAUDE_PLUGIN_ROOT}/x", "$(id) 'a'"]
-    assert outcome(command="sh", args=words).endswith("denies this: /a b/x $(id) 'a'")
+    assert outcome(command="sh", args=words).startswith("deny\n/a b/x $(id) 'a' (`")
 
 
 def test_an_asynchronous_hook_is_not_waited_for(executor):

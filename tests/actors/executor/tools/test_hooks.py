@@ -35,7 +35,7 @@ def test_the_strictest_answer_decides(executor):
     for count, word in enumerate(ladder, 1):
         result = outcome(executor, *reversed(list(ladder.values())[:count]))
         assert result.split("\n")[0] == word
-    assert "denies this: not today\nAsk Monday." in result
+    assert result.startswith(f"deny\nnot today (`{ladder['deny']}`)\nAsk Monday.")
     assert outcome(executor, ladder["deny"], tools=("git_*",)) == "pass"
 
 
