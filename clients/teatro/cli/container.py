@@ -38,8 +38,8 @@ NO_KEYS = "{}\n"
 TERMINAL_VARIABLES = ("TERM", "COLORTERM", "NO_COLOR", "TZ")
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 DESKTOP_HOST = "host.docker.internal"  # Docker Desktop leads this name to the host's loopback address.
-# No mount can guard these: an empty one would break git, and `.git` itself must stay writable.
-WATCHED = (".git", ".git/commondir", ".git/config.worktree")
+# No mount can guard what is missing, and an empty `commondir` would break git.
+WATCHED = (".git", ".git/commondir")
 
 
 class Launch(Struct, frozen=True):
@@ -107,6 +107,8 @@ def plan_launch(words: Sequence[str], home: Home, environment: Mapping[str, str]
     for name, folder in (("TEATRO_HOME", INNER_HOME), ("HOME", INNER_USER_HOME)):
         arguments += ["--tmpfs", f"{folder}:exec,uid={uid},gid={gid},mode=700", "--env", f"{name}={folder}"]
     arguments += _mount(loaded.project, loaded.project, writable=True)
+    if os.path.isdir(dot_git := f"{loaded.project}/.git") and not os.path.islink(dot_git):
+        arguments += _mount(dot_git, dot_git, writable=True)  # A mount point cannot be moved aside and replaced.
     for source, target in mounts:
         arguments += _mount(source, target)
     arguments += [part for name in variables for part in ("--env", name)]
@@ -170,7 +172,7 @@ def _control_paths(project: str) -> list[str]:
     if os.path.isfile(f"{project}/.git"):  # In a linked worktree it names the repository.
         paths.append(f"{project}/.git")
     elif os.path.isdir(f"{project}/.git"):
-        paths += [f"{project}/.git/hooks", f"{project}/.git/config"]
+        paths += [f"{project}/.git/{name}" for name in ("hooks", "config.worktree", "config")]
         entries = git_config.parse(git_config.read_text(paths[-1]))
         for name in git_config.values(entries, "core", "hookspath"):
             folder = os.path.normpath(os.path.join(project, os.path.expanduser(name)))
@@ -179,7 +181,7 @@ def _control_paths(project: str) -> list[str]:
     for path in paths:
         if not os.path.lexists(path) and os.path.realpath(path) == path:
             with suppress(OSError):  # Where the user cannot write, neither can the container.
-                if path.endswith("/config"):
+                if path.endswith(("/config", "/config.worktree")):
                     open(path, "a").close()
                 else:
                     os.makedirs(path)

@@ -41,13 +41,27 @@ def fork_helper(folder: str, relay: ModelRelay | None, watched: list[str]) -> No
                 threading.Thread(target=_serve, args=(server, relay), daemon=True).start()
             os.read(reader, 1)
             shutil.rmtree(folder, ignore_errors=True)
-            if changed := [path for path, was in zip(watched, before, strict=True) if _identity(path) != was]:
+            changed = [path for path, was in zip(watched, before, strict=True) if _identity(path) != was]
+            if changed := [path for path in changed if not _set_aside(path)]:
                 warn(
                     f"These were made or replaced while the container ran: {', '.join(changed)}. "
                     "They can make git or Teatro run a program, so look at them before you use either here."
                 )
         finally:
             os._exit(0)
+
+
+def _set_aside(path: str) -> bool:
+    """Git itself never makes a `.git/commondir`, which would lead it to another config and other hooks."""
+    if not path.endswith("/.git/commondir"):
+        return False
+    aside = f"{path}.held-{os.urandom(4).hex()}"
+    try:
+        os.rename(path, aside)
+    except OSError:
+        return False
+    warn(f"The container made {path}, which can make git run a program. It was renamed to {os.path.basename(aside)}.")
+    return True
 
 
 def _identity(path: str) -> object:

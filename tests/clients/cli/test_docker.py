@@ -85,7 +85,9 @@ def test_the_project_the_user_the_pipe_and_the_exit_code_pass_through(stage):
     assert run.values("--user") == [f"{os.getuid()}:{os.getgid()}"]
     assert run.values("--workdir") == [str(folder / "sub")]
     writable = [mount for mount in run.mounts.values() if "readonly" not in mount]
-    assert writable == [{"type": "bind", "source": str(folder), "target": str(folder)}]
+    assert writable == [
+        {"type": "bind", "source": str(each), "target": str(each)} for each in (folder, folder / ".git")
+    ]
     assert key not in json.dumps([run.arguments, run.variables]) and key in run.files["/teatro/keys.json"]
     assert not run.values("--network") and not os.path.exists(run.mounts["/teatro/keys.json"]["source"])
 
@@ -108,7 +110,8 @@ def test_the_container_gets_the_rules_and_only_the_needed_key(stage, tmp_path):
 
     run = Launched(stage, "--image", "mine:dev", "-m", "house/big", "go on")
     assert run.arguments[-4:] == ["mine:dev", "-m", "house/big", "go on"] and not run.values("--network")
-    guarded = {str(path) for path in (settings, settings / "keys.json", stage.project / ".git/config")}
+    names = (".teatro", ".teatro/keys.json", ".git", ".git/config", ".git/config.worktree")
+    guarded = {f"{stage.project}/{name}" for name in names}
     assert {target for target in run.mounts if target.startswith(f"{stage.project}/")} == guarded
     given = json.dumps([run.arguments, run.variables, run.files])
     assert other not in given and saved not in given
@@ -127,7 +130,8 @@ def test_the_container_gets_the_rules_and_only_the_needed_key(stage, tmp_path):
 
 def test_control_paths_that_are_absent_or_are_links_are_guarded_too(stage):
     run = Launched(stage, "go on")
-    assert all("readonly" in run.mounts[f"{stage.project}/{name}"] for name in (".teatro", ".git/hooks", ".git/config"))
+    for name in (".teatro", ".git/hooks", ".git/config", ".git/config.worktree"):
+        assert "readonly" in run.mounts[f"{stage.project}/{name}"]
     (stage.project / ".git/hooks").rename(stage.project / "hooks")
     (stage.project / ".git/hooks").symlink_to("../hooks")
     (stage.project / ".git/config").write_text("[core]\n\thooksPath = .husky/_\n")
@@ -155,6 +159,7 @@ def test_a_task_inside_reaches_a_local_model_with_its_key_and_redacts_the_vault(
     result = stage.run("docker", "run", "--yolo", "--api-key", key, "--", "read it")
     assert model.requests[-1].results == ["[REDACTED:phrase]"] and key in str(model.requests[-1].headers)
     assert ".git/commondir" in result.stderr and not list((stage.home / "run").glob("docker-*"))
+    assert not (stage.project / ".git/commondir").exists()
 
 
 def test_the_image_has_a_sandbox_and_starts_workers_without_the_ticket_in_their_environment(tmp_path):
