@@ -3,8 +3,11 @@
 import os
 import re
 import socket
+import stat
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 
 Endpoint = tuple[str, int]
 
@@ -16,7 +19,7 @@ _LOOPBACK_INDEX = 1
 _LISTENING = 1 << 10
 _WILDCARDS = {"0.0.0.0": ("127.0.0.1",), "::": ("127.0.0.1", "::1")}
 # The columns are flags, type, state, inode and path. A socket takes data if it listens, or is for datagrams.
-_BOUND = re.compile(rb" (?:00010000 \d{4}|\d{8} 0002) \d\d +(\d+) (/.*)")
+_BOUND = re.compile(rb" (?:00010000 \d{4}|\d{8} 0002) \d\d +(\d+) ([^@\n].*)")
 
 
 def _ask(link: socket.socket, kind: int, flags: int, body: bytes) -> Iterator[bytes]:
@@ -64,4 +67,22 @@ def is_loopback(address: str) -> bool:
 def socket_files() -> set[tuple[bytes, bytes]]:
     """Returns the number and the path of each Unix socket that takes data in this process's network namespace."""
     with open("/proc/net/unix", "rb", buffering=0) as table:
-        return set(_BOUND.findall(table.readall()))
+        bound = set(_BOUND.findall(table.readall()))
+    relative = frozenset(each for each in bound if not each[1].startswith(b"/"))
+    return (bound - relative) | _located(relative) if relative else bound
+
+
+@lru_cache(maxsize=1)
+def _located(relative: frozenset[tuple[bytes, bytes]]) -> set[tuple[bytes, bytes]]:
+    """Linux shows a path as its server gave it, so a relative one is looked for in the folder of each process."""
+    folders = set()
+    for pid in filter(bytes.isdigit, os.listdir(b"/proc")):
+        with suppress(OSError):
+            folders.add(os.readlink(b"/proc/%s/cwd" % pid))
+    found = set()
+    for number, name in relative:
+        for folder in folders:
+            with suppress(OSError):
+                if stat.S_ISSOCK(os.stat(path := os.path.join(folder, name)).st_mode):
+                    found.add((number, os.path.realpath(path)))
+    return found

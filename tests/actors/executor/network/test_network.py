@@ -117,7 +117,7 @@ def test_no_byte_reaches_what_was_not_approved(machine):
     assert machine.succeeds("true")  # The sockets appear while the sandbox runs, and after its idle helper has ended.
     executor = psutil.Process(machine.process.pid)
     until(lambda: set(processes_with(PROGRAM)).isdisjoint(executor.children()))
-    files = f"{machine.root}/stream.sock {machine.project}/datagram.sock"
+    files = f"{machine.root}/stream.sock datagram.sock"  # Linux shows the second without its folder.
     machine.bash(f"{PYTHON} files.py {files} {machine.home.path}/reached.log", unconfined=True, background=True)
     until((machine.project / "datagram.sock").exists)
 
