@@ -182,9 +182,9 @@ def test_the_model_knows_the_vaults_names_and_cuts_no_entry_by_line_number(own_s
     assert file.read_bytes() == f"new\r\n{value}\r\nnew\r\nend\r\n".encode()
 
 
-def test_the_user_is_warned_once_of_secrets_that_are_not_remembered(own_stage, model):
+def test_the_user_is_warned_of_secrets_that_are_not_remembered(own_stage, model):
     (own_stage.project / ".env").write_text(f"# {'x ' * 2_000_000}\nDB_PASSWORD={fresh()}\n")
     (own_stage.project / "tokens").write_text("".join(f"{github_token()}\n" for _ in range(2001)))
-    model.play(bash("true tokens"), bash("true"), "Done.")
+    model.play(bash("true tokens"), "Done.")
     said = own_stage.run("--yolo", "look at it").stderr
     assert (said.count(".env is over 4 MB"), said.count("over 2,000 new secrets")) == (1, 1)

@@ -131,6 +131,7 @@ def test_with_no_relay_a_call_is_denied_and_strangers_are_ignored(stage, model):
 def test_conversations_run_side_by_side_in_order_and_no_stop_loses_a_message(own_stage, model):
     gate = threading.Event()
     model.play(lambda request: Reply("Slow.", pieces=2, gate=gate) if b"apples" in request.body else "Quick.")
+    own_stage.home.mkdir(0o700, exist_ok=True)
     (own_stage.home / "config.json").write_text(json.dumps({"safety": {"redactPatterns": ["ACME-[0-9]+"]}}))
     source, token = Source(own_stage), github_token()
     source.say("apples")

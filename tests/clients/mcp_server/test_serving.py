@@ -116,7 +116,7 @@ def test_a_client_that_cannot_ask_is_told_the_remedy_and_parallel_calls_all_run(
             return await asyncio.gather(write, *(client.call_tool("grep", {"pattern": "needle"}) for _ in range(3)))
 
     refused, *found = asyncio.run(run())
-    assert refused.is_error and "--yolo" in refused.content[0].text
+    assert refused.is_error and "--approvals edits" in refused.content[0].text
     assert not (served.project / "new.txt").exists()
     assert all("seen.txt" in each.content[0].text for each in found)
 

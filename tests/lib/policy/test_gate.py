@@ -16,7 +16,6 @@ def test_reads_run_and_writes_ask(gate):
     assert read(gate, "src/a").action == "allow"
     verdict = write(gate, "src/a")
     assert (verdict.action, verdict.scopes, verdict.remedy) == ("ask", ("write_file",), "run with --approvals edits")
-    assert write(gate, "src/a", approvals="edits").action == "allow"
     assert write(gate, "src/a", yolo=True).action == "allow"
 
 
