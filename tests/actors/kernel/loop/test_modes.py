@@ -112,7 +112,7 @@ def test_a_hook_denies_allows_or_adds_to_a_call(stage, model):
     with_hooks(stage, beforeTool=before, afterTool=["echo Remember to format."])
     model.play(Reply(calls=[*bash("touch denied").calls, *WRITE.calls]), "Done.")
     stage.run("--trust", "-y", "write it")
-    assert "no shells" in model.requests[1].results[0]
+    assert model.requests[1].results[0].startswith("A hook refused this: no shells (`")
     assert not (stage.project / "denied").exists()
     assert (stage.project / "new.txt").exists()
     assert "Remember to format." in model.requests[1]["messages"][-1]["content"]
