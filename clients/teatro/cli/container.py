@@ -24,6 +24,7 @@ from teatro_core.runtime.errors import UsageError
 from teatro_core.runtime.home import Home
 from teatro_core.util.files import settings_lock, write_text
 from teatro_core.util.project import is_within, working_folder
+from teatro_core.util.values import LOOPBACK_NAMES
 from teatro_lib.git import git_config
 from teatro_lib.secrets.vault import Entry, Vault
 from teatro_lib.settings.kept import KEPT_FILE, KeptRules
@@ -36,7 +37,6 @@ INNER_HOME = "/teatro"
 INNER_USER_HOME = "/user"
 NO_KEYS = "{}\n"
 TERMINAL_VARIABLES = ("TERM", "COLORTERM", "NO_COLOR", "TZ")
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 DESKTOP_HOST = "host.docker.internal"  # Docker Desktop leads this name to the host's loopback address.
 # No mount can guard what is missing, and an empty `commondir` would break git.
 WATCHED = (".git", ".git/commondir")
@@ -82,7 +82,7 @@ def plan_launch(words: Sequence[str], home: Home, environment: Mapping[str, str]
         )
 
     address = urlsplit(choice.provider.base_url)
-    if address.hostname in LOOPBACK and sys.platform == "darwin":  # A socket file cannot be mounted there.
+    if address.hostname in LOOPBACK_NAMES and sys.platform == "darwin":  # A socket file cannot be mounted there.
         choice, passed = _at_desktop_host(choice, passed)
     variables = _model_variables(choice, environment)
     variables |= {name: environment[name] for name in TERMINAL_VARIABLES if name in environment}
@@ -95,7 +95,7 @@ def plan_launch(words: Sequence[str], home: Home, environment: Mapping[str, str]
     for name, content in secrets.items():
         write_text(os.path.join(private, name), content, private=True)
         mounts.append((os.path.join(private, name), f"{INNER_HOME}/{name}"))
-    if address.hostname in LOOPBACK and sys.platform != "darwin":
+    if address.hostname in LOOPBACK_NAMES and sys.platform != "darwin":
         port = address.port or (443 if address.scheme == "https" else 80)
         relay = ModelRelay(os.path.join(private, "model"), address.hostname, port)
         mounts.append((relay.path, f"{INNER_HOME}/model"))

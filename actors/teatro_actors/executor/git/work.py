@@ -103,7 +103,7 @@ class Work:
     def changes(self) -> Changes:
         counted = [_counted(name, *versions) for name, versions in self._own.files.items()]
         files = sorted(
-            [*counted, *(ChangedFile(printable(name)) for name in self._own.too_large)], key=lambda x: x.path
+            [*counted, *(ChangedFile(path=printable(name)) for name in self._own.too_large)], key=lambda x: x.path
         )
         edited, weakened = changed_tests(
             {
@@ -253,10 +253,10 @@ def _add_all(
 def _counted(name: str, old: Version | None, new: Version | None) -> ChangedFile:
     before, after = (readable(version.content if version else b"") for version in (old, new))
     if is_binary(before) or is_binary(after):
-        return ChangedFile(printable(name))
+        return ChangedFile(path=printable(name))
     blocks = list(changed_blocks(split_lines(before), split_lines(after)))
     added, removed = sum(x.new_stop - x.new_start for x in blocks), sum(x.stop - x.start for x in blocks)
-    return ChangedFile(printable(name), added, removed)
+    return ChangedFile(path=printable(name), added=added, removed=removed)
 
 
 def _is_same(path: str, other: str) -> bool:
