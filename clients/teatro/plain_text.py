@@ -11,6 +11,8 @@ _STAND_INS = {code: chr(0x2400 + code) for code in range(0x20) if chr(code) not 
 _STAND_INS[0x7F] = "\u2421"
 # C1 controls, and the marks that reorder text and so could disguise a command.
 _STAND_INS |= dict.fromkeys((*range(0x80, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)), "\ufffd")
+# `translate` raises and catches an error for each character that the table lacks, which would be most of its time.
+_STAND_INS = {code: chr(code) for code in range(0x7F)} | _STAND_INS
 _STYLES = {"bold": palette.BOLD, "dim": palette.DIM, "red": palette.RED, "green": palette.GREEN, "cyan": palette.CYAN}
 
 
@@ -28,7 +30,7 @@ def one_line(text: str, width: int) -> str:
 
 def fenced(text: str, language: str = "") -> str:
     """Returns a Markdown code block, whose fence is longer than any run of backticks in the text."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = max(re.findall("`+", text), key=len) + "`" if "```" in text else "```"
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 

@@ -129,16 +129,25 @@ class Transcript:
 
     def take(self, event: e.Event) -> Iterator[Item]:
         """Yields what the event adds or changes. Events come from a `Feed`, so deltas have no gap and no repeat."""
-        if isinstance(event, e.Delta):
+        # Nearly all of a long session is these kinds, and each pattern that is tried costs time.
+        if isinstance(event, e.ToolResult):
+            yield from self._finish_call(event)
+        elif isinstance(event, e.ToolStarted):
+            if event.summary or not event.errand:
+                yield self._announce(event, state="running", started=event, is_internal=event.errand)
+        elif isinstance(event, e.AssistantComplete):
+            yield from self._complete_reply(event)
+            self._completed = {}
+        elif isinstance(event, e.Delta):
             yield from self._take_delta(event)
-            return
+        else:
+            yield from self._take_other(event)
+
+    def _take_other(self, event: e.Event) -> Iterator[Item]:
         match event:
             case e.CallsReceived():
                 part = e.AssistantComplete(text=event.text, reasoning=event.reasoning, calls=event.calls)
                 yield from self._complete_reply(part)
-            case e.AssistantComplete():
-                yield from self._complete_reply(event)
-                self._completed = {}
             case e.UserMessage(is_wake_up=True):
                 yield Note(f"{event.text} The model is told.")
             case e.UserMessage():
@@ -158,8 +167,6 @@ class Transcript:
                 yield self._change(event.call_id, state="approved")  # It goes on even without the connection.
             case e.DecisionMade() if event.call_id in self.calls:
                 yield self._change(event.call_id, state="approved" if event.approved else "declined")
-            case e.ToolStarted() if event.summary or not event.errand:
-                yield self._announce(event, state="running", started=event, is_internal=event.errand)
             case e.SubagentStarted() if event.call_id in self.calls and event.session.isdigit():  # it is stored
                 yield self._change(event.call_id, state="delegated", subagent_session=event.session)
             case e.CommandOutput() if event.call_id in self.calls:
@@ -168,8 +175,6 @@ class Transcript:
                 yield LatestLines(event.call_id, tuple(log.latest(LATEST_LINES)))
             case e.Jobs():
                 self._note_new_jobs(event.jobs)
-            case e.ToolResult():
-                yield from self._finish_call(event)
             case e.TaskTerminated():
                 yield from self._end_task(event)
         if note := note_of(event):

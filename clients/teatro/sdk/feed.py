@@ -58,7 +58,12 @@ class Feed:
 
     def _take(self, events: Iterable[e.Event]) -> None:
         for event in events:
-            if isinstance(event, e.Delta):
+            if isinstance(event, e.Journaled):
+                if event.seq > self.seq + 1:
+                    self.behind = True
+                elif event.seq > self.seq or not event.seq:  # 0 marks an end that the journal could not store
+                    self._take_journaled(event)
+            elif isinstance(event, e.Delta):
                 self._take_delta(event)
             elif isinstance(event, e.CommandOutput):
                 self._take_output(event)
@@ -66,13 +71,9 @@ class Feed:
                 if event.id not in self._offers:
                     self._offers.add(event.id)
                     self.queue.append(event)
-            elif not isinstance(event, e.Journaled):
+            else:
                 self.jobs = event.jobs if isinstance(event, e.Jobs) else self.jobs
                 self.queue.append(event)
-            elif event.seq > self.seq + 1:
-                self.behind = True
-            elif event.seq > self.seq or not event.seq:  # 0 marks an end that the journal could not store
-                self._take_journaled(event)
             if self.behind:
                 return
 
@@ -81,6 +82,8 @@ class Feed:
         if not 0 < event.seq <= self.skipped:
             self.queue.append(event)
         match event:
+            case e.ToolStarted() | e.AssistantComplete():  # These are most events, and need try no other pattern.
+                pass
             case _ if isinstance(event, e.PromptEnd):
                 self.pending.pop(event.call_id, None)
                 if isinstance(event, e.ToolResult):
