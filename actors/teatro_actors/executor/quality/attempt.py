@@ -7,7 +7,7 @@ from teatro_actors.executor.excerpts import strip_escapes
 from teatro_actors.executor.quality import failures
 from teatro_actors.executor.quality.failures import Failure
 from teatro_actors.executor.quality.project_copy import ProjectCopy
-from teatro_actors.executor.quality.snapshot import Rewrite, Snapshot
+from teatro_actors.executor.quality.snapshot import Rewrite, Scan, Snapshot
 from teatro_actors.executor.workspace import Ran, Workspace
 from teatro_lib.checks import Check
 
@@ -58,10 +58,13 @@ def attempts_of(workspace: Workspace) -> Attempts:
 
 
 async def run_in(
-    copy: ProjectCopy, check: Check, workspace: Workspace, import_roots: list[str], original: Snapshot | None = None
+    copy: ProjectCopy, check: Check, workspace: Workspace, import_roots: list[str], original: Scan | None = None
 ) -> Attempt:
-    """`original` is the project's snapshot, if the copy's files are as they were copied."""
-    snapshot = await asyncio.to_thread(Snapshot, copy.root, workspace, original)
+    """`original` is the scan that the copy was made from, if its files are still as they were copied."""
+    if original:
+        snapshot = await asyncio.to_thread(Snapshot, original, workspace, copy.root)
+    else:
+        snapshot = await asyncio.to_thread(lambda: Snapshot(Scan(copy.root, workspace), workspace))
     ran = await copy.run(check, import_roots)
     rewrites = await asyncio.to_thread(snapshot.rewrites)
     return Attempt(copy.root, ran, [each for each in rewrites if each.name not in attempts_of(workspace).outputs])

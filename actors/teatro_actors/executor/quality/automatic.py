@@ -7,13 +7,12 @@ the same change on a copy.
 
 import asyncio
 import os
-import time
 
 from teatro_actors.executor.checkpoints import activity
 from teatro_actors.executor.quality import packages
 from teatro_actors.executor.quality.attempt import Attempt, attempts_of, run_in
 from teatro_actors.executor.quality.project_copy import copy_of, variables_for
-from teatro_actors.executor.quality.snapshot import Rewrite, Snapshot, Stamps, changed_names, put_back, stamps_of
+from teatro_actors.executor.quality.snapshot import OriginalChangedError, Rewrite, Scan, Snapshot, put_back
 from teatro_actors.executor.shell.bash import with_notes
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
@@ -28,17 +27,13 @@ async def run(check: Check, workspace: Workspace) -> Output:
     known = attempts_of(workspace)
     known.failed.pop(check, None)
     project = workspace.options.project
-    began = time.time()
-    snapshot = await asyncio.to_thread(Snapshot, project, workspace)
-    stamps = snapshot.stamps
+    first = await _scan(project, workspace)
     if not _starts_on_copy(check, workspace):
-        attempt, changed = await _run_in_project(check, stamps, snapshot, began, workspace)
-    elif tried := await _try_on_copy(check, snapshot, workspace):
-        attempt, changed = tried, await asyncio.to_thread(changed_names, project, stamps, workspace)
-    else:
-        began = time.time()
-        snapshot = await asyncio.to_thread(Snapshot, project, workspace)  # The user may have saved a file meanwhile.
-        attempt, changed = await _run_in_project(check, stamps, snapshot, began, workspace)
+        attempt, changed = await _run_in_project(check, first, first, workspace)
+    elif tried := await _try_on_copy(check, first, workspace):
+        attempt, changed = tried, await _changed_since(first, workspace)
+    else:  # The user may have saved a file meanwhile.
+        attempt, changed = await _run_in_project(check, first, await _scan(project, workspace), workspace)
     activity.disown(workspace, [f"{project}/{name}" for name in changed - known.outputs])
     status = attempt.ran.status
     notes = [f"Killed after {MAX_SECONDS} s" if status is None else f"Exit code {status}"]
@@ -55,17 +50,27 @@ async def run(check: Check, workspace: Workspace) -> Output:
     return Output(text=with_notes(attempt.ran.text, notes), error=has_failed, exit_code=status)
 
 
+async def _scan(root: str, workspace: Workspace) -> Scan:
+    return await asyncio.to_thread(Scan, root, workspace)
+
+
+async def _changed_since(earlier: Scan, workspace: Workspace) -> set[str]:
+    return await asyncio.to_thread(lambda: Scan(earlier.root, workspace).changed_names(earlier))
+
+
 def _starts_on_copy(check: Check, workspace: Workspace) -> bool:
     lineage = packages.upwards(check.folder, workspace.options.project)
     builds_from_scratch = any(os.path.exists(f"{folder}/Cargo.toml") for folder in lineage)
     return check in attempts_of(workspace).fixers or (check.kind == "lint" and not builds_from_scratch)
 
 
-async def _try_on_copy(check: Check, original: Snapshot, workspace: Workspace) -> Attempt | None:
+async def _try_on_copy(check: Check, original: Scan | None, workspace: Workspace) -> Attempt | None:
     """Returns None if the check must run in the project: the copy may cause a failure, unless a linter made fixes."""
     try:
-        async with copy_of(workspace) as copy:
+        async with copy_of(workspace, items=original.items if original else ()) as copy:
             attempt = await run_in(copy, check, workspace, [], original)
+    except OriginalChangedError:  # The user saved that file meanwhile. This time its contents are kept first.
+        return await _try_on_copy(check, None, workspace)
     except (ToolError, OSError):
         return None
     if attempt.ran.status and not (attempt.rewrites and check.kind == "lint"):
@@ -74,18 +79,18 @@ async def _try_on_copy(check: Check, original: Snapshot, workspace: Workspace) -
     return attempt._replace(ran=attempt.ran._replace(text=shown))
 
 
-async def _run_in_project(
-    check: Check, stamps: Stamps, snapshot: Snapshot, began: float, workspace: Workspace
-) -> tuple[Attempt, set[str]]:
-    """Also returns the names of the files that differ from `stamps` in the end."""
-    project, known = workspace.options.project, attempts_of(workspace)
+async def _run_in_project(check: Check, first: Scan, latest: Scan, workspace: Workspace) -> tuple[Attempt, set[str]]:
+    """Also returns the names of the files that differ from the `first` scan in the end."""
+    project, known, began = workspace.options.project, attempts_of(workspace), latest.began / 10**9
+    snapshot = await asyncio.to_thread(Snapshot, latest, workspace)
     ran = await workspace.run_command(
         check.command, folder=check.folder, timeout=MAX_SECONDS, environment=variables_for(workspace)
     )
-    changes = [each for each in await asyncio.to_thread(snapshot.rewrites) if each.name not in known.outputs]
+    after = await _scan(project, workspace)
+    changes = await asyncio.to_thread(lambda: snapshot.rewrites(after.differences(latest) - known.outputs))
     left = await asyncio.to_thread(snapshot.changed_without_copy)
-    changed = await asyncio.to_thread(changed_names, project, stamps, workspace)
-    created = changed - stamps.keys() - known.outputs
+    changed = await asyncio.to_thread(after.changed_names, first)
+    created = changed - first.stamps.keys() - known.outputs
     known.outputs.update(left)
     repeated, made = await _repeat(check, changes, created, began, workspace) if changes or created else ({}, created)
     known.outputs |= made if made <= created else created  # the names of its files may differ from run to run
@@ -100,7 +105,7 @@ async def _run_in_project(
     if left:
         workspace.warn(f"Changed while {check.label(project)} ran, by you or by it, and left so: {_listed(left)}.")
     if changes or created:
-        changed = await asyncio.to_thread(changed_names, project, stamps, workspace)
+        changed = await _changed_since(first, workspace)
     return Attempt(project, ran, rewrites), changed
 
 
@@ -116,9 +121,9 @@ async def _repeat(
                 if not copy.is_hidden(f"{workspace.options.project}/{change.name}"):
                     copy.clear(change.name)
                     put_back(change._replace(after=None), copy.root)
-            stamps = await asyncio.to_thread(stamps_of, copy.root, workspace)
+            before = await _scan(copy.root, workspace)
             rewrites = (await run_in(copy, check, workspace, [])).rewrites
-            made = await asyncio.to_thread(changed_names, copy.root, stamps, workspace) - stamps.keys()
+            made = await _changed_since(before, workspace) - before.stamps.keys()
             return {each.name: each for each in rewrites}, made
     except (ToolError, OSError):
         return {}, created

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -37,10 +37,10 @@ class ProjectCopy(Copier):
         self._may_link = _is_protected(workspace)
         self.is_secret = lambda path: path.endswith(PROJECT_KEYS)  # A check reads what it could read in the project.
 
-    def fill(self, since: float) -> None:
+    def fill(self, items: Iterable[listing.Item], since: float) -> None:
         """Ignored files that changed after the time `since` are left out."""
         os.mkdir(self.root)
-        self.add_items(listing.items(self.project, self.workspace), "link" if self._may_link else "copy", since)
+        self.add_items(items, "link" if self._may_link else "copy", since)
         self._add_repository()
         for neighbour in folder_entries(os.path.dirname(self.project))[:MAX_NEIGHBOURS]:  # for `../library`
             if neighbour.path != self.project:
@@ -126,10 +126,14 @@ def _is_protected(workspace: Workspace) -> bool:
 
 
 @contextlib.asynccontextmanager
-async def copy_of(workspace: Workspace, since: float = float("inf")) -> AsyncIterator[ProjectCopy]:
+async def copy_of(
+    workspace: Workspace, since: float = float("inf"), items: Iterable[listing.Item] = ()
+) -> AsyncIterator[ProjectCopy]:
+    """`items` are the project's, if the caller has just listed them."""
     scratch = Scratch(workspace.home, "copy")
     copy = ProjectCopy(scratch.path, workspace)
-    filling = asyncio.ensure_future(asyncio.to_thread(copy.fill, since))
+    items = items or listing.items(copy.project, workspace)
+    filling = asyncio.ensure_future(asyncio.to_thread(copy.fill, items, since))
     try:
         try:
             await asyncio.shield(filling)

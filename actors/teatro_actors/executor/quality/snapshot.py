@@ -1,6 +1,5 @@
 """Keeps a project's files while a check runs, to see which it rewrites and to put those back."""
 
-import contextlib
 import difflib
 import os
 import stat
@@ -8,7 +7,7 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from teatro_actors.executor.copies import listing
@@ -37,7 +36,6 @@ OUTPUTS = (
 PROGRAM_MARKS = (b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
 Stamp = tuple[int, int, int]
-Stamps = dict[str, Stamp]
 Place = tuple[int, int]  # This is an offset and a size.
 
 
@@ -69,24 +67,32 @@ def _lines(data: bytes) -> list[str]:
     return [steady(line) for line in data.decode(errors="surrogateescape").split("\n")]
 
 
-def _files(root: str, workspace: Workspace) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    for name, entry, kind in listing.items(root, workspace):
-        if kind == "file" and entry.is_file(follow_symlinks=False) and not name.endswith(OUTPUTS):
-            yield name, entry
+class Scan:
+    """Lists `root` once, for all that need it. `statuses` are those of the files that git does not ignore."""
+
+    def __init__(self, root: str, workspace: Workspace) -> None:
+        self.root, self.began = root, time.time_ns()
+        self.items = list(listing.items(root, workspace))
+        self.statuses: dict[str, os.stat_result] = {}
+        for name, entry, kind in self.items:
+            if kind == "file" and entry.is_file(follow_symlinks=False) and not name.endswith(OUTPUTS):
+                try:
+                    self.statuses[name] = entry.stat(follow_symlinks=False)
+                except OSError:
+                    continue
+        self.stamps = {name: _stamp(status) for name, status in self.statuses.items()}
+
+    def differences(self, earlier: "Scan") -> set[str]:
+        """Returns the files that were created, written or removed since an earlier scan."""
+        return {name for name, _ in self.stamps.items() ^ earlier.stamps.items()}
+
+    def changed_names(self, earlier: "Scan") -> set[str]:
+        """Returns the differences but for compiled programs."""
+        return {name for name in self.differences(earlier) if not _is_program(_read(f"{self.root}/{name}", 4))}
 
 
-def stamps_of(root: str, workspace: Workspace) -> Stamps:
-    stamps = {}
-    for name, entry in _files(root, workspace):
-        with contextlib.suppress(OSError):
-            stamps[name] = _stamp(entry.stat(follow_symlinks=False))
-    return stamps
-
-
-def changed_names(root: str, stamps: Stamps, workspace: Workspace) -> set[str]:
-    """The files that were created, written or removed since `stamps` were taken, but for compiled programs."""
-    names = {name for name, _ in stamps_of(root, workspace).items() ^ stamps.items()}
-    return {name for name in names if not (_read(f"{root}/{name}", 4) or b"").startswith(PROGRAM_MARKS)}
+def _is_program(data: bytes | None) -> bool:
+    return data is not None and data.startswith(PROGRAM_MARKS)
 
 
 def _stamp(status: os.stat_result) -> Stamp:
@@ -106,7 +112,7 @@ class Contents:
     def add(self, path: str) -> Place | None:
         """Returns None for a compiled program, and for what cannot be read."""
         data = _read(path)
-        if data is None or data.startswith(PROGRAM_MARKS):
+        if data is None or _is_program(data):
             return None
         with self._lock:
             self.size += self._file.write(data)
@@ -133,58 +139,78 @@ def _contents_for(root: str, workspace: Workspace) -> Contents:
     return kept.contents
 
 
+class OriginalChangedError(Exception):
+    """A check wrote a file of a copy, and the project no longer has that file as it was copied."""
+
+
 class Snapshot:
-    """The files below `root` that git does not ignore. For a fresh copy, `original` is the project's snapshot."""
+    """Knows what the files of `scan` hold.
 
-    def __init__(self, root: str, workspace: Workspace, original: "Snapshot | None" = None) -> None:
-        self._root = root
-        self.stamps: Stamps = {}
-        self._kept: dict[str, tuple[os.stat_result, Place]] = {}
+    With `copy`, it is of a fresh copy of them in that folder. The originals then tell what its files held, so none
+    is read before a check has written it.
+    """
+
+    def __init__(self, scan: Scan, workspace: Workspace, copy: str = "") -> None:
+        self._root, self._scan = copy or scan.root, scan
+        self._kept: dict[str, tuple[os.stat_result, Place | None]] = {}
         self._too_large: dict[str, os.stat_result] = {}
-        self._contents: Contents = original._contents if original else _contents_for(root, workspace)
-        began = time.time_ns()
-        for name, entry in _files(root, workspace):
-            with contextlib.suppress(FileNotFoundError, PermissionError):
-                status = entry.stat(follow_symlinks=False)
-                stamp = self.stamps[name] = _stamp(status)
-                place = original._place_of_copied(name, status) if original else self._place_of(name, stamp)
-                if not place and (status.st_size > MAX_FILE_BYTES or self._contents.size > MAX_TOTAL_BYTES):
-                    self._too_large[name] = status
-                elif place := place or self._contents.add(entry.path):
-                    self._kept[name] = status, place
-                    if not original and is_settled(status.st_ctime_ns, began):
-                        self._contents.places[name] = stamp, place
+        self._contents = _contents_for(self._root, workspace)
+        for name, listed in scan.statuses.items():
+            status = _status(f"{copy}/{name}") if copy else listed
+            if status is None or not stat.S_ISREG(status.st_mode):
+                continue
+            if status.st_size > MAX_FILE_BYTES:
+                self._too_large[name] = status
+            elif copy and status.st_mtime_ns == listed.st_mtime_ns and status.st_size == listed.st_size:
+                self._kept[name] = status, None
+            else:
+                self._keep(name, status)
 
-    def _place_of(self, name: str, stamp: Stamp) -> Place | None:
-        known = self._contents.places.get(name)
-        return known[1] if known and known[0] == stamp else None
+    def _keep(self, name: str, status: os.stat_result) -> None:
+        stamp, known = _stamp(status), self._contents.places.get(name)
+        if known and known[0] == stamp:
+            self._kept[name] = status, known[1]
+        elif self._contents.size > MAX_TOTAL_BYTES:
+            self._too_large[name] = status
+        elif place := self._contents.add(f"{self._root}/{name}"):
+            self._kept[name] = status, place
+            if is_settled(status.st_ctime_ns, self._scan.began):
+                self._contents.places[name] = stamp, place
 
-    def _place_of_copied(self, name: str, copied: os.stat_result) -> Place | None:
-        if known := self._kept.get(name):
-            status, place = known
-            if (status.st_mtime_ns, status.st_size) == (copied.st_mtime_ns, copied.st_size):
-                return place
-        return None
-
-    def rewrites(self) -> list[Rewrite]:
+    def rewrites(self, suspects: Iterable[str] | None = None) -> list[Rewrite]:
+        """`suspects` are the only files that may have changed, if a later scan has shown that."""
         found = []
-        for name, (status, place) in sorted(self._kept.items()):
-            if self._has_changed(name, status):
-                before, path = self._contents.read(place), f"{self._root}/{name}"
+        for name in self._kept if suspects is None else self._kept.keys() & suspects:
+            (status, place), path = self._kept[name], f"{self._root}/{name}"
+            if _has_changed(path, status):
+                before = self._contents.read(place) if place else self._original(name)
                 # A check could leave a link to a file that it may not read itself.
                 after = _read(path) if os.path.realpath(path) == path else None
-                if before != after:
+                if before != after and not _is_program(before):
                     found.append(Rewrite(name, status, before, after))
-        return found
+        return sorted(found, key=lambda rewrite: rewrite.name)
+
+    def _original(self, name: str) -> bytes:
+        path = f"{self._scan.root}/{name}"
+        data = _read(path)
+        if data is None or _has_changed(path, self._scan.statuses[name]):
+            raise OriginalChangedError
+        return data
 
     def changed_without_copy(self) -> list[str]:
-        return [name for name, status in self._too_large.items() if self._has_changed(name, status)]
+        return [name for name, status in self._too_large.items() if _has_changed(f"{self._root}/{name}", status)]
 
-    def _has_changed(self, name: str, then: os.stat_result) -> bool:
-        try:
-            return _stamp(os.lstat(f"{self._root}/{name}")) != _stamp(then)
-        except OSError:
-            return True
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None
+
+
+def _has_changed(path: str, then: os.stat_result) -> bool:
+    now = _status(path)
+    return now is None or _stamp(now) != _stamp(then)
 
 
 def put_back(rewrite: Rewrite, root: str) -> bool:

@@ -209,6 +209,21 @@ def test_the_users_edit_during_a_check_stays(stage, model, tmp_path_factory):
     assert (stage.project / "notes.txt").read_text() == "mine\n"
 
 
+def test_a_file_that_the_user_saves_while_a_linter_writes_its_copy_is_linted_again(stage, model, tmp_path_factory):
+    signals = tmp_path_factory.mktemp("signals")
+    script = f"touch mine.js; cat mine.js >> {signals}/seen; until [ -e {signals}/go-on ]; do sleep 0.01; done\n"
+    put(stage.project, {"Makefile": "lint:\n\t@sh run.sh\n", "run.sh": script, "mine.js": "old\n"})
+    model.play(write("a.c", "int a;\n"), "Done.")
+    process = stage.start("--yolo", "--json", "go")
+    eventually(lambda: (signals / "seen").exists() and (signals / "seen").read_text())
+    put(stage.project, {"mine.js": "newer\n"})
+    saved = (stage.project / "mine.js").stat().st_mtime_ns
+    (signals / "go-on").touch()
+    assert statuses(json.loads(stage.finish(process).stdout)) == ["passed"]
+    assert (signals / "seen").read_text() == "old\nnewer\n"
+    assert (stage.project / "mine.js").stat().st_mtime_ns == saved
+
+
 FAILING = ("bash", {"command": "false"})
 ANSWER = ("message", {"type": "result", "text": "All tests pass."})
 
