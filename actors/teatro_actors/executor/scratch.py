@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import os
-import shutil
+import subprocess
 import tempfile
 
 from teatro_core.runtime.home import Home
+
+REMOVE = 'rm -rf "$@" || { chmod -R u+rwX "$@"; rm -rf "$@"; }'  # Go, for one, makes folders read-only.
 
 _being_removed: set[str] = set()
 
@@ -43,11 +45,8 @@ def remove_leftovers(links: list[str]) -> None:
 def _remove(link: str) -> None:
     with contextlib.suppress(OSError):
         path = os.readlink(link)
-        shutil.rmtree(path, ignore_errors=True)
-        for folder, inner, _ in os.walk(path) if not os.path.islink(path) else ():  # what is left is read-only
-            for each in (folder, *(os.path.join(folder, name) for name in inner)):
-                if not os.path.islink(each):
-                    os.chmod(each, 0o700)
-        shutil.rmtree(path, ignore_errors=True)
+        # In a thread of this process, each of a large folder's files would hold up the other threads.
+        command, quiet = ["/bin/sh", "-c", REMOVE, "sh", path], subprocess.DEVNULL
+        subprocess.run(command, env={"PATH": os.defpath}, stdin=quiet, stdout=quiet, stderr=quiet, check=False)
         if not os.path.lexists(path):
             os.unlink(link)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from teatro_actors.executor.copies import listing
 from teatro_actors.executor.copies.copier import BUILD_FOLDER, Copier
 from teatro_actors.executor.files.paths import printable
+from teatro_actors.executor.scratch import REMOVE
 from teatro_actors.executor.shell.bash import commands_of
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Text
@@ -25,7 +26,6 @@ SETUP_SECONDS = 1800
 MAX_NAMED = 5
 CLOCK_TICK_SECONDS = 0.011  # Files' times advance in steps of up to this.
 REMOVAL_SECONDS = 0.2  # A removal that takes longer goes on in the background.
-REMOVE = 'rm -rf "$@" || { chmod -R u+rwX "$@"; rm -rf "$@"; }'  # Go, for one, makes folders read-only.
 
 
 def what_is_missing(copier: Copier) -> str:
