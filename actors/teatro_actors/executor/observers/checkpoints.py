@@ -18,11 +18,11 @@ class Checkpoints(Observer):
         activity.prepare(workspace_for(home, context))
 
     async def before_call(self, spec: ToolSpec, intent: Intent | None, workspace: Workspace) -> None:
-        if _can_change_files(spec, workspace):
+        if _can_change_files(spec, intent, workspace):
             await activity.before_change(workspace, _written(spec, intent))
 
     async def after_call(self, spec: ToolSpec, intent: Intent | None, workspace: Workspace, output: Output) -> Output:
-        if _can_change_files(spec, workspace):
+        if _can_change_files(spec, intent, workspace):
             await activity.after_change(workspace, _written(spec, intent))
             if spec.commands and workspace.unconfined and activity.is_enabled(workspace.options):
                 workspace.warn(_UNCONFINED)
@@ -45,9 +45,11 @@ def _written(spec: ToolSpec, intent: Intent | None) -> tuple[str, ...]:
     return intent.writes if intent and spec.effect == "write" else ()
 
 
-def _can_change_files(spec: ToolSpec, workspace: Workspace) -> bool:
+def _can_change_files(spec: ToolSpec, intent: Intent | None, workspace: Workspace) -> bool:
     if spec.effect in ("none", "read") or workspace.changes_nothing or "no_checkpoint" in spec.traits:
         return False
+    if spec.effect == "write" and intent and intent.digest and not intent.writes:
+        return False  # Its changes were planned, and there are none, as after a subagent that only looked.
     if spec.hidden:  # the checks that follow a task have nothing to do if it changed nothing
         return spec.effect == "write" or bool(workspace.options.direct) or activity.may_have_changed(workspace.task)
     only_fetches = "fetches" in spec.traits or (bool(spec.urls) and not (spec.paths or spec.commands))
