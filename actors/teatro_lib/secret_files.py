@@ -1,5 +1,7 @@
 """Recognises by their names the files that usually hold secrets."""
 
+import re
+
 from teatro_lib.policy.paths import CREDENTIAL_STORES, MIXED_STORES
 from teatro_lib.secrets.file_names import is_dotenv
 
@@ -10,13 +12,13 @@ SECRET_ENDINGS = (
 SECRET_NAMES = ("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "credentials.json")
 # The credential stores of a user's folder, at any depth. In a project, three of their names hold ordinary files too.
 _STORES = {*CREDENTIAL_STORES, *MIXED_STORES, ".docker/config.json"} - {".teatro", ".docker", ".yarnrc.yml"}
-SECRET_PLACES = tuple(f"/{store.lower()}/" for store in _STORES)
+SECRET_PLACES = f"/(?:{'|'.join(re.escape(store.lower()) for store in sorted(_STORES))})/"
 
 
 def is_secret(name: str) -> bool:
     """Judges a file by its path in the project. Teatro's settings count, since they may hold keys."""
-    *folders, last = name.lower().split("/")
-    whole = f"/{name.lower()}/"
-    if is_dotenv(last) or any(place in whole for place in SECRET_PLACES):
+    whole = f"/{name.lower()}"
+    folder, _, last = whole.rpartition("/")
+    if is_dotenv(last) or re.search(SECRET_PLACES, whole + "/"):
         return True
-    return (folders[-1:] == [".teatro"] and ".json" in last) or last in SECRET_NAMES or last.endswith(SECRET_ENDINGS)
+    return (folder.endswith("/.teatro") and ".json" in last) or last in SECRET_NAMES or last.endswith(SECRET_ENDINGS)

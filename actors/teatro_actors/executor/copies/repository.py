@@ -9,6 +9,7 @@ from pathlib import Path
 
 from teatro_actors.executor.files.paths import is_left_out
 from teatro_actors.executor.workspace import Workspace
+from teatro_core.util.files import folder_entries
 from teatro_core.util.project import is_within
 from teatro_lib.git.program import Git
 from teatro_lib.policy.paths import PROJECT_KEYS
@@ -35,18 +36,25 @@ def files_of(source: Git, workspace: Workspace, unchecked: Container[str] = ()) 
     Those in `unchecked` come whenever git lists them, since the caller looks at them in any case.
     """
     is_real, is_secret = cache(lambda folder: os.path.realpath(folder) == folder), secret_test(workspace)
+    files_in = cache(_plain_files)
     start = workspace.options.project.rstrip("/") + "/"
     for name in dict.fromkeys(source.names("ls-files", "-z", "--cached", "--others", "--exclude-standard")):
         if name in unchecked:
             yield name
             continue
         path = os.path.normpath(f"{source.root.rstrip('/')}/{name}")
-        if not path.startswith(start) or is_secret(path) or not is_real(path.rpartition("/")[0] or "/"):
+        folder, _, last = path.rpartition("/")
+        if not path.startswith(start) or is_secret(path) or not is_real(folder or "/"):
             continue
-        if os.path.isfile(path) or os.path.islink(path):
+        if last in files_in(folder or "/") or os.path.isfile(path) or os.path.islink(path):
             yield path.removeprefix(start)
         elif os.path.exists(path + "/.git"):  # a submodule's files come as plain ones
             yield from files_of(Git(path, workspace.variables), workspace)
+
+
+def _plain_files(folder: str) -> set[str]:
+    """One look at a folder spares a system call for each file in it."""
+    return {entry.name for entry in folder_entries(folder) if entry.is_file(follow_symlinks=False)}
 
 
 def create_repository(git: Git, source: Git | None) -> None:

@@ -182,7 +182,8 @@ def _names(workspace: Workspace, store: str, origin: str) -> list[bytes]:
     source = Git(project, environment, "" if _is_repository(project) else store)
     names = set(files_of(source, workspace))
     names.update(_as_a_worker_wrote(workspace, origin, names))
-    paths = {name: os.path.join(project, name) for name in sorted(names)}
+    start = os.path.join(project, "")
+    paths = {name: start + name for name in sorted(names)}
     secret = {name for name, path in paths.items() if is_secret(name) or _holds_a_token(path)}
     # A secret file may be an ignored link to an ordinary name.
     entries = (entry for folder in {project, workspace.options.folder} for entry in folder_entries(folder))
@@ -196,7 +197,7 @@ def _names(workspace: Workspace, store: str, origin: str) -> list[bytes]:
 
 
 def _holds_a_token(path: str) -> bool:
-    words = MIXED_STORES.get(os.path.basename(path), ())
+    words = MIXED_STORES.get(path.rpartition("/")[2], ())
     return bool(words) and any(word in read_text(path) for word in words)
 
 
