@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import socket
 import ssl
+import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from typing import Any
 
@@ -15,6 +17,13 @@ from teatro_core.util.json_lines import MAX_MESSAGE_SIZE, PAST_THE_LIMIT
 from teatro_lib.mcp.config import Entry
 
 REOPEN_SECONDS = 2  # The SDK tries a stream again after one, and gives up after two failures.
+# A channel's stream may be idle for days. With these, one that died in silence fails within a minute.
+KEEPALIVE = (
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    (socket.IPPROTO_TCP, getattr(socket, "TCP_KEEPALIVE" if sys.platform == "darwin" else "TCP_KEEPIDLE"), 30),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 5),
+)
 
 
 class _BoundedResponse(httpx2.Response):
@@ -100,7 +109,7 @@ class HttpTransport(httpx2.AsyncBaseTransport):
             proxy = httpx2.Proxy(
                 address, ssl_context=trusted_roots(variables) if address.startswith("https:") else None
             )
-        return httpx2.AsyncHTTPTransport(context, proxy=proxy)
+        return httpx2.AsyncHTTPTransport(context, proxy=proxy, socket_options=KEEPALIVE)
 
 
 def http_client(route: HttpTransport) -> httpx2.AsyncClient:
