@@ -13,7 +13,7 @@ from teatro_actors.executor.files import replaced, staging
 from teatro_actors.executor.files.broken_syntax import broken_syntax
 from teatro_actors.executor.files.diff import unified
 from teatro_actors.executor.files.numbering import Numbering, Splice
-from teatro_actors.executor.files.paths import shown
+from teatro_actors.executor.files.paths import printable, shown
 from teatro_actors.executor.files.seen import Seen
 from teatro_actors.executor.files.store import Change, Move, Remove, Write
 from teatro_actors.executor.tool import Preview, Tool, ToolError, require_approved, text
@@ -60,7 +60,7 @@ def writing_tool(
             planned = plan(args, workspace)
         except (ToolError, OSError) as error:
             return Intent(reads=reads, writes=tuple(dict.fromkeys(paths))), error
-        writes = tuple(dict.fromkeys(paths + [change.path for change in planned.changes]))
+        writes = tuple(dict.fromkeys(paths + [_changed_path(change) for change in planned.changes]))
         return Intent(reads=reads, writes=writes, digest=digest_of(planned.changes)), planned
 
     def preview(args: A, workspace: Workspace) -> Preview:
@@ -111,10 +111,16 @@ def apply_to_disk(changes: Sequence[Change], workspace: Workspace) -> str:
     return note
 
 
+def _changed_path(change: Change) -> str:
+    return change.target if isinstance(change, Move) and change.new_link else change.path
+
+
 def digest_of(changes: Sequence[Change]) -> str:
     digest = hashlib.sha256()
     for change in changes:
-        digest.update(os.fsencode(change.path) + b"\0")
+        digest.update(os.fsencode(_changed_path(change)) + b"\0")
+        if isinstance(change, Move) and change.new_link:
+            digest.update(os.fsencode(change.new_link) + b"\0")
         if isinstance(change, Write):
             for data in (change.before, change.after):
                 digest.update(b"-" if data is None else b"+" + hashlib.sha256(data).digest())
@@ -126,10 +132,12 @@ def diff_of(
 ) -> Text:
     parts: Text = ()
     for change in changes:
-        name = shown(change.path, workspace)
+        name = shown(_changed_path(change), workspace)
         match change:
             case Write(path, before, after):
                 parts += unified(name, path, before, after, budget // len(changes), cuts)
+            case Move(_, _, new_link) if new_link:
+                parts += text(f"link {name} to {printable(new_link)}\n")
             case Move(_, target):
                 parts += text(f"rename from {name}\nrename to {shown(target, workspace)}\n")
             case Remove():

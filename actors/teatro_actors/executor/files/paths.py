@@ -1,12 +1,15 @@
 """Paths as tools take and show them."""
 
 import os
+import re
 
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.util.project import is_within
 from teatro_lib.policy.path_rules import is_unreadable
 from teatro_lib.policy.paths import is_hidden
+
+_TEST_PATH = r"(^|/)(tests?|specs?|__tests__)(/|$)|(^|/)test[_-][^/]*$|([._-](tests?|spec)|[a-z]Tests?|/tests?)\.\w+$"
 
 
 def real(path: str, workspace: Workspace) -> str:
@@ -39,3 +42,8 @@ def is_left_out(path: str, workspace: Workspace) -> bool:
     if is_within(path, home) and not (project != home and is_within(project, home) and is_within(path, project)):
         return True
     return is_hidden(path, workspace.options) or is_unreadable(path, workspace.options)
+
+
+def is_test_path(path: str) -> bool:
+    """Judges a path within the project by the names that the common test runners look for."""
+    return re.search(_TEST_PATH, path) is not None

@@ -29,10 +29,14 @@ class Write(Struct, frozen=True):
 
 
 class Move(Struct, frozen=True):
-    """Moves a file, link or folder to a path that is free."""
+    """Moves a file, link or folder to a path that is free.
+
+    With `new_link`, which is where that leads, `path` is only Teatro's own draft of a link that is made at `target`.
+    """
 
     path: str
     target: str
+    new_link: str = ""
 
 
 class Remove(Struct, frozen=True):

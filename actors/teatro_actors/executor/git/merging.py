@@ -268,6 +268,8 @@ def _changes(path: str, copy: str, old: Version | None, new: Version | None) -> 
     changes: list[Change] = []
     if old:
         changes.append(Remove(path) if old.mode == LINK else Write(path, old.content, None, keep=new is None))
-    if new:
-        changes.append(Move(copy, path) if new.mode == LINK else Write(path, None, new.content, like=copy))
+    if new and new.mode == LINK:
+        changes.append(Move(copy, path, new_link=os.fsdecode(new.content)))
+    elif new:
+        changes.append(Write(path, None, new.content, like=copy))
     return changes

@@ -5,11 +5,11 @@ import os
 import shutil
 from collections.abc import Iterator
 
-from teatro_actors.executor import leftovers
 from teatro_actors.executor.copies import listing
 from teatro_actors.executor.copies.finishing import changed_after
 from teatro_actors.executor.copies.paths import SITE_PACKAGES
 from teatro_actors.executor.git.ignored import files_at, listed
+from teatro_actors.executor.kept import mark_named, prune_kept
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.hosts import KEPT_DAYS
 from teatro_core.util.files import read_start
@@ -23,7 +23,7 @@ def keep_ignored(workspace: Workspace, copy: str, label: str, ready: str, names:
     """Saves what was written in the ignored `names` since the mark `ready`, and says so. It is safe to repeat."""
     if not names:
         return []
-    leftovers.prune_kept(workspace.home)
+    prune_kept(workspace.home)
     folder = os.path.join(workspace.home.project_store(workspace.options.owner), "kept", label)
     written = {name: list(changed_after(ready, copy, files_at(copy, [name]))) for name in names}
     sizes = {name: sum(os.lstat(f"{copy}/{file}").st_size for file in files) for name, files in written.items()}
@@ -35,7 +35,7 @@ def keep_ignored(workspace: Workspace, copy: str, label: str, ready: str, names:
             size, count = size + sizes[name], count + len(written[name])
     told = []
     if os.path.isdir(folder):
-        leftovers.mark_named(folder)
+        mark_named(folder)
     if kept:
         told.append(
             f"Git ignores these, which commands wrote, so they are not merged: {listed(sorted(kept))}. "

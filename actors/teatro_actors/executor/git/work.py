@@ -23,10 +23,10 @@ from teatro_actors.executor.files.encoding import is_binary, readable, split_lin
 from teatro_actors.executor.files.paths import printable
 from teatro_actors.executor.files.store import MAX_FILE_SIZE
 from teatro_actors.executor.git import unmerged
+from teatro_actors.executor.git.changed_tests import changed_tests
 from teatro_actors.executor.git.ignored import LIST_IGNORED, command_output, files_at, listed, written_files
 from teatro_actors.executor.git.merge_base import Difference, MergeBase
 from teatro_actors.executor.git.merging import MARKER_LABELS, ConflictError, Merger, Version, as_in_copy, file_like
-from teatro_actors.executor.quality.changed_tests import changed_tests
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Excerpt, Output, Text

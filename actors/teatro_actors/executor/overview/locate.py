@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from teatro_actors.executor.files.encoding import is_binary, is_utf8, readable, split_lines
 from teatro_actors.executor.files.hits import Hit, Pattern, matching_lines
-from teatro_actors.executor.files.paths import is_left_out
+from teatro_actors.executor.files.paths import is_left_out, is_test_path
 from teatro_actors.executor.files.programs import Programs
 from teatro_actors.executor.files.scope import Scope
-from teatro_actors.executor.quality.packages import NOT_OURS, is_test_path
+from teatro_actors.executor.quality.packages import NOT_OURS
 from teatro_actors.executor.syntax import Definition, definitions, language_of
 from teatro_actors.executor.syntax.languages import LANGUAGES
 from teatro_actors.executor.workspace import Workspace

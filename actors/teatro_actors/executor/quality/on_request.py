@@ -6,10 +6,10 @@ import time
 
 from msgspec.structs import replace
 
+from teatro_actors.executor.files.paths import is_test_path
 from teatro_actors.executor.inspection import resolve_words
 from teatro_actors.executor.quality.choice import Chooser
 from teatro_actors.executor.quality.ecosystems import native_commands
-from teatro_actors.executor.quality.packages import is_test_path
 from teatro_actors.executor.quality.selection import narrowed
 from teatro_actors.executor.shell.bash import commands_of, with_notes
 from teatro_actors.executor.tool import Preview, ToolError, text

@@ -1,7 +1,6 @@
 """Where a project's packages are. Most tasks load this, so it is small and looks at little."""
 
 import os
-import re
 from collections import deque
 from collections.abc import Iterator
 from operator import attrgetter
@@ -17,13 +16,6 @@ NOT_OURS = frozenset(
 )
 MAX_DEPTH = 3
 MAX_ENTRIES = 20_000
-
-_TEST_PATH = r"(^|/)(tests?|specs?|__tests__)(/|$)|(^|/)test[_-][^/]*$|([._-](tests?|spec)|[a-z]Tests?|/tests?)\.\w+$"
-
-
-def is_test_path(path: str) -> bool:
-    """Judges a path within the project by the names that the common test runners look for."""
-    return re.search(_TEST_PATH, path) is not None
 
 
 def below(top: str) -> Iterator[str]:

@@ -13,7 +13,7 @@ from teatro_actors.executor.files.changes import apply_to_disk, locked
 from teatro_actors.executor.files.paths import is_left_out, printable
 from teatro_actors.executor.git.ignored import listed, written_files
 from teatro_actors.executor.git.merging import EXECUTABLE, LINK, ConflictError, Merger, Version
-from teatro_actors.executor.leftovers import mark_named
+from teatro_actors.executor.kept import mark_named
 from teatro_actors.executor.remote.masking import is_damaged, unmasked
 from teatro_actors.executor.remote.objects import Objects, create_store
 from teatro_actors.executor.remote.snapshot import withhold_ignored

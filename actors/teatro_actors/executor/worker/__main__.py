@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import msgspec
 
-from teatro_actors.executor.leftovers import DAY, age
+from teatro_actors.executor.kept import DAY, age
 from teatro_actors.executor.worker.actor import Worker
 from teatro_actors.executor.worker.copies import Copies, clear
 from teatro_core.installation import separate_files

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from teatro_actors.executor.git.ignored import LIST_IGNORED, command_output, files_at, listed
 from teatro_actors.executor.git.merging import EXECUTABLE, LINK, PLAIN
-from teatro_actors.executor.leftovers import DAY, age
+from teatro_actors.executor.kept import DAY, age
 from teatro_actors.executor.remote.masking import STAND_IN
 from teatro_actors.executor.remote.objects import Objects, create_store, lay_out, terminated
 from teatro_actors.executor.remote.snapshot import STORE_SECONDS

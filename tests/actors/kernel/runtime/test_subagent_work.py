@@ -24,7 +24,7 @@ def checkouts(stage):
 
 def test_what_its_file_tools_wrote_arrives_and_the_rest_is_named(own_stage, model):
     project = start_repository(own_stage, FILES)
-    line = "rm -r was-folder; echo file > was-folder; touch build/out.o; git add -A"
+    line = "rm -r was-folder; echo file > was-folder; touch build/out.o; ln -s was-folder link; git add -A"
     calls = [
         ("write_file", {"path": "build/new.txt", "content": "new\n"}),
         ("move_file", {"source": "old.txt", "target": "old.log"}),
@@ -33,7 +33,7 @@ def test_what_its_file_tools_wrote_arrives_and_the_rest_is_named(own_stage, mode
     ]
     play(model, DELEGATE, [Reply(calls=calls), "Changed."])
     told = own_stage.run("--yolo", "go ahead").stderr
-    arrived = {"build/new.txt": "new\n", "old.log": "old\n", "was-folder": "file\n"}
+    arrived = {"build/new.txt": "new\n", "old.log": "old\n", "was-folder": "file\n", "link": "file\n"}
     assert {name: (project / name).read_text() for name in arrived} == arrived
     for text in (told, model.requests[-1].results[0]):
         assert "not merged: build/out.o." in text and "Flatten it" in text

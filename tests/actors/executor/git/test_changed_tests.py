@@ -1,6 +1,6 @@
 import pytest
 
-from teatro_actors.executor.quality.changed_tests import changed_tests
+from teatro_actors.executor.git.changed_tests import changed_tests
 
 PYTHON = (
     "import cart\n\ndef test_total():\n    assert cart.total([1, 2]) == 3\n\ndef test_none():\n    assert cart.ok\n"

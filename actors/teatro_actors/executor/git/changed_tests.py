@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from teatro_actors.executor.quality.packages import is_test_path
+from teatro_actors.executor.files.paths import is_test_path
 
 _SETUP_FILE = re.compile(
     r"(^|/)([Mm]akefile|[Jj]ustfile|conftest\.py|noxfile\.py|pytest\.ini|tox\.ini|(jest|vitest)\.config\.\w+)$"
