@@ -173,54 +173,26 @@ class Executor(CallRunner):
         if request.task not in self.contexts:
             return
         origin = place.instructed_by(context.options)
-        prepared = self._prepare(request, origin, has_files=stage != "empty")
-        files = self._instructions.get(request.task)
+        workspace = replace(workspace_for(self.home, context), commands=self._commands)
+        dotenv_files = self._dotenv_files[request.task]
+        prepared, files = prepare.for_task(request, workspace, origin, dotenv_files, self._spools, stage != "empty")
+        if origin is context.options:  # Otherwise they are the project's. A worktree's own come with its files.
+            self._instructions[request.task] = files
         if prepare.wants_overview(context.options) and not prepared.failure:
             parts = await place.overview(request, workspace_for(self.home, context), stage)
             if request.task not in self.contexts:
                 return
-            prepared = replace(prepared, overview={part.key: part.text for part in parts})
+            prepared = prepare.with_overview(prepared, parts, files, dotenv_files, context.options)
             if quoting := [part for part in parts if part.quote]:
                 self._overviews[request.task] = quoting
-                nested = self._dotenv_files[request.task].changes()  # The code may hold a value of theirs.
-                prepared = replace(prepared, known_secrets=prepared.known_secrets + nested)
-                if files:  # The model may edit what the overview quotes, without reading it first.
-                    paths = [part.quote.path for part in quoting if part.quote]
-                    prepared = replace(prepared, for_quoted=instruction_text.for_files(paths, files, context.options))
         if files:
             prepared = replace(prepared, notices=tuple(dict.fromkeys(files.warnings))[:MAX_WARNINGS])
-        if origin is not context.options:  # Those were the project's. The worktree's own come with its files.
-            self._instructions.pop(request.task, None)
         if not context.options.direct:
             prepared = replace(prepared, notices=(*prepared.notices, *self._catalogue.problems))
         self.send("redactor", prepared)
         load_profile(workspace_for(self.home, context), self._launcher.mechanism)
         for observer in self._observers:
             observer.task_prepared(self.home, context)
-
-    def _prepare(self, request: Prepare, origin: TaskOptions, has_files: bool) -> Prepared:
-        """The task starts with the instructions and secrets of `origin`, which need no copy."""
-        from teatro_actors.executor import availability
-
-        context = self.contexts[request.task]
-        options = context.options
-        dotenv_files = [self._dotenv_files[request.task]]
-        if origin is not options:
-            dotenv_files.append(DotenvFiles(origin))
-        with_skills = options if has_files else origin
-        workspace = replace(workspace_for(self.home, context), options=origin, commands=self._commands)
-        try:
-            files = instruction_text.read(self.home, origin, context.environment)
-            self._instructions[request.task] = files
-            return Prepared(
-                task=request.task,
-                instructions=prepare.system_instructions(self.home, with_skills, files) if files else (),
-                attachments=prepare.attachments(self._spools, options, request.attachments),
-                known_secrets=tuple(excerpt for each in dotenv_files for excerpt in each.at_start()),
-                missing=() if options.direct else availability.missing(workspace),
-            )
-        except Exception as error:
-            return Prepared(task=request.task, failure=explain(error))
 
     def _place(self, options: TaskOptions) -> InPlace:
         """A worker's files are sent to it, so it never makes a copy of this kind."""
