@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -19,7 +19,11 @@ from teatro_core.messages.tasks import SessionChoice, Submit
 from teatro_core.runtime.errors import NotFoundError, TeatroError
 from teatro_lib.cron import GRACE_SECONDS, format_time
 
+T = TypeVar("T")
+
 RELOAD_SECONDS = 0.5
+RETRY_SECONDS = 0.5
+MAX_TRIES = 60  # After these, the runner starts anew, on a new connection.
 ALWAYS_OFFERED = ("message", "plan", "toolbox", "recall")  # they reach nothing outside the task
 
 
@@ -48,7 +52,7 @@ class Runner:
             for run in await self._client.complete(self._schedules.runs("", 0)):
                 await self._recover(run)
             while True:
-                due = await self._await_due()
+                due = await _retried(self._await_due)
                 for run in due.runs:
                     await self._start(run, due.previous.get(run.schedule))
 
@@ -105,8 +109,8 @@ class Runner:
         except TeatroError as error:
             await self._report(run, "failed", note=str(error))
         else:
-            await self._report(run, "running")
             self._following.create_task(self._follow(run, page.session, page.after))
+            await self._report(run, "running")
 
     def _submit(self, run: s.Run, schedule: Schedule, previous: s.Run | None) -> Operation[Page]:
         operations = self._client.operations
@@ -141,7 +145,19 @@ class Runner:
                     break
 
     async def _report(self, run: s.Run, status: s.RunStatus, result: str = "", note: str = "") -> None:
-        await self._client.complete(self._schedules.report(run, status, result, note))
+        await _retried(lambda: self._client.complete(self._schedules.report(run, status, result, note)))
+
+
+async def _retried(ask: Callable[[], Awaitable[T]]) -> T:
+    """Waits out a full disk. A new runner would not know why a run failed to start, nor follow the others meanwhile."""
+    for _ in range(MAX_TRIES - 1):
+        try:
+            return await ask()
+        except NotFoundError:
+            raise
+        except TeatroError:
+            await asyncio.sleep(RETRY_SECONDS)
+    return await ask()
 
 
 def _goal(run: s.Run, schedule: Schedule, previous: s.Run | None) -> str:

@@ -1,6 +1,7 @@
 import contextlib
 import os
 import signal
+import sqlite3
 import threading
 import time
 from datetime import UTC, datetime
@@ -8,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
-from teatro_actors.scheduler.record import FireRecord
+from teatro_actors.scheduler.record import FILE_NAME, FireRecord
 from teatro_core.messages.events import Attendee
 from teatro_core.messages.schedules import RunNow, Timetable
 from teatro_core.messages.tasks import SessionChoice, Submit
@@ -215,6 +216,27 @@ def test_a_run_that_cannot_start_says_why(stage, serve):
     daemon = serve(stage)
     assert "model" in stage.run("schedule", "run", "brief", expect=1).stderr
     assert statuses(daemon) == ["failed"]
+
+
+def test_why_a_run_did_not_start_is_recorded_once_the_disk_has_room(own_stage, model, serve):
+    stage = own_stage
+    stage.run("schedule", "add", "brief", "Go.", "--cron", SELDOM)
+    daemon = serve(stage)
+    stage.run("schedule", "run", "brief", "--wait")
+    store = Home(str(stage.home)).project_store(str(stage.project))
+    refusal = "BEGIN SELECT raise(FAIL, 'the disk is full'); END"
+    with (
+        contextlib.closing(sqlite3.connect(f"{store}/journal.db")) as journal,
+        contextlib.closing(sqlite3.connect(f"{store}/{FILE_NAME}")) as record,
+    ):
+        journal.execute(f"CREATE TRIGGER refuse BEFORE INSERT ON events {refusal}")
+        record.execute(f"CREATE TRIGGER refuse BEFORE UPDATE ON runs {refusal}")
+        asking = stage.start("schedule", "run", "brief")
+        eventually(lambda: any("record.update" in log.read_text() for log in stage.home.glob("logs/*")))
+        for database in (journal, record):
+            database.execute("DROP TRIGGER refuse")
+    assert "the disk is full" in stage.finish(asking, expect=1).stderr
+    assert (statuses(daemon), len(model.requests)) == (["done", "failed"], 1)
 
 
 def test_trusting_the_project_covers_its_schedules_and_a_run_leaves_the_active_session_alone(stage, serve):
