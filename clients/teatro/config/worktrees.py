@@ -62,10 +62,12 @@ def reserve(
             # A name stays taken after its worktree has gone, or an old session would take a new worktree for its own.
             is_taken = os.path.exists(_record_path(home, worktree.folder)) and not (earlier and name == stem)
             if not is_taken and worktree.branch not in branches:
-                with suppress(FileExistsError):
+                try:
                     os.mkdir(worktree.folder)
-                    _mark_as_new(home, root, worktree)
-                    break
+                except FileExistsError:
+                    continue
+                _mark_as_new(home, root, worktree)
+                break
     except OSError as error:
         raise TeatroError(f"Cannot make a worktree in {parent}: {error.strerror}. XDG_DATA_HOME moves them.") from None
     return worktree
@@ -105,7 +107,11 @@ def _mark_as_new(home: Home, origin: str, worktree: Worktree) -> None:
     os.mkdir(worktree.private, 0o700)
     Path(worktree.unfilled).touch()
     Path(worktree.unprepared).touch()
-    _write_record(home, origin, worktree)
+    try:
+        _write_record(home, origin, worktree)
+    except OSError:  # Without its record, nothing would ever clear it.
+        release(home, worktree)
+        raise
 
 
 def _write_record(home: Home, origin: str, worktree: Worktree) -> None:
@@ -122,9 +128,10 @@ def release(home: Home, worktree: Worktree) -> bool:
     except OSError:
         return False
     with suppress(OSError):
-        for path in (worktree.unfilled, worktree.unprepared, _record_path(home, worktree.folder)):
+        for path in (worktree.unfilled, worktree.unprepared):
             os.unlink(path)
         os.rmdir(worktree.private)
+        os.unlink(_record_path(home, worktree.folder))
     return True
 
 

@@ -2,6 +2,7 @@ import asyncio
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,8 @@ import pytest
 
 import teatro
 from teatro.services.worktree import reserve
-from teatro_core.runtime.errors import UsageError
+from teatro_core.runtime.errors import TeatroError, UsageError
+from teatro_core.runtime.home import Home
 from tests.support.fleet import Fleet
 from tests.support.model import bash, call
 from tests.support.repository import git, plant_programs, start_repository, write
@@ -153,6 +155,27 @@ def test_the_list_of_tasks_clears_what_a_killed_client_or_removal_left_but_no_wo
     assert sorted(path.name for path in parent.iterdir() if not path.suffix) == ["about-to-start", "edited"]
     branches = git(project, "branch", "--format=%(refname:short)").split()
     assert branches == ["main", "teatro/by-hand", "teatro/edited"] and not (parent / "half.private").exists()
+
+
+def test_a_worktree_that_cannot_be_recorded_or_whose_removal_is_killed_leaves_nothing(stage, project, tmp_path):
+    store = Path(Home(str(stage.home)).project_store(str(project)))
+    write(store, {"worktrees": "This file is in the way of the records, as a full disk would be."})
+    with stage.client() as client, pytest.raises(TeatroError, match="Cannot make a worktree"):
+        reserve(client.operations, "unrecorded")
+    assert not list(project.parent.glob("data/teatro/worktrees/*/*"))
+    (store / "worktrees").unlink()
+
+    subprocess.run([sys.executable, "-c", ABANDONING, "empty"], cwd=project, env=stage.env, check=True)
+    dying = f'#!/bin/sh\ncase "$*" in *"branch --delete"*) kill -9 $$;; esac\nexec {shutil.which("git")} "$@"\n'
+    write(tmp_path, {"dying/git": dying})
+    (tmp_path / "dying/git").chmod(0o755)
+    path = stage.env["PATH"]
+    stage.env["PATH"] = f"{tmp_path}/dying:{path}"
+    assert "git branch was killed" in stage.run("tasks").stderr
+    stage.env["PATH"] = path
+    stage.run("tasks")
+    assert git(project, "branch", "--format=%(refname:short)") == "main"
+    assert not list(project.parent.glob("data/teatro/worktrees/[!.]*/*"))
 
 
 def test_a_task_in_a_worktree_runs_on_a_worker_and_is_merged(own_stage, model, tmp_path):

@@ -205,11 +205,16 @@ async def remove(worktree: Worktree, workspace: Workspace) -> None:
     def work() -> None:
         source = Git(workspace.options.project, workspace.variables)
         _mark_as_closing(worktree)
+        commands: list[tuple[str, ...]] = [
+            ("worktree", "remove", "--force", "--force", worktree.folder),
+            ("branch", "--delete", "--force", worktree.branch),  # It stays if the user has it out.
+        ]
+        if worktree.with_changes:
+            commands.append(("update-ref", "-d", worktree.start))
         with _listing:
-            source.attempt("worktree", "remove", "--force", "--force", worktree.folder)
-            source.attempt("branch", "--delete", "--force", worktree.branch)  # It stays if the user has it out.
-            if worktree.with_changes:
-                source.attempt("update-ref", "-d", worktree.start)
+            for command in commands:
+                if source.attempt(*command).status < 0:  # The mark stays, so `teatro tasks` finishes the removal.
+                    raise ToolError(f"git {command[0]} was killed while it removed {worktree.folder}. Try again.")
         finishing.remove_store(workspace.home, worktree.folder)
         finishing.throw_away([worktree.private], _copies(worktree))
 
