@@ -87,9 +87,10 @@ class Exchange:
         request = self.request
         if request.place:
             return Synced(task=request.task, mark=request.mark, failure=f"The worker could not take the task. {reason}")
-        return Synced(
-            task=request.task, mark=request.mark, trouble=f"Files could not be exchanged with the worker. {reason}"
-        )
+        trouble = f"Files could not be exchanged with the worker. {reason}"
+        if self._collects:
+            trouble += " The worker keeps its changes for the session's next exchange there, also in a later task."
+        return Synced(task=request.task, mark=request.mark, trouble=trouble)
 
     def _after_gathering(self, gathered: w.Gathered) -> None:
         request = self.request

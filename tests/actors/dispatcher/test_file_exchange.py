@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -121,6 +122,26 @@ def test_what_a_job_writes_outlasts_its_chat_other_sessions_and_a_restart(stage,
     fleet.add("--label", "restarted", HOME=str(worker.home))
     stage.run("--on", "restarted", "go ahead")
     assert second.read_text() == "job\n" and not (stage.project / "second").exists()
+
+
+def test_changes_that_a_full_disk_kept_from_coming_home_outlast_other_sessions(stage, model, fleet, tmp_path):
+    fleet.add("--label", "full")
+    last = f"echo last > last.txt; touch {tmp_path}/written; until [ -e {tmp_path}/open ]; do sleep 0.02; done"
+    model.play(bash("echo first > first.txt"), bash(last), "Done.")
+    process = stage.start("--on", "full", "--yolo", "--session", "cut", "go ahead")
+    eventually(lambda: (tmp_path / "written").exists() and (stage.project / "first.txt").exists())
+    store = Home(str(stage.home)).project_store(str(stage.project))
+    with contextlib.closing(sqlite3.connect(f"{store}/journal.db")) as journal:
+        journal.execute("CREATE TRIGGER refuse BEFORE INSERT ON events BEGIN SELECT raise(FAIL, 'no room'); END")
+        (tmp_path / "open").touch()
+        told = stage.finish(process, expect=1).stderr
+        journal.execute("DROP TRIGGER refuse")
+    kept = Path(told.partition("it keeps them in ")[2].partition(" for this session")[0], "last.txt")
+    model.play("Done.")
+    stage.run("--on", "full", "--session", "other", "use the worker")
+    assert kept.read_text() == "last\n" and not (stage.project / "last.txt").exists()
+    stage.run("--session", "cut", "go on")
+    assert (stage.project / "last.txt").read_text() == "last\n"
 
 
 def test_a_snapshot_in_mid_task_leaves_what_a_job_wrote_since_the_files_were_read(tmp_path):

@@ -107,6 +107,8 @@ class Worker(Executor):
                     self._shell_exports[message.session] = exports
                 if copy := self._copy_of.pop(message.task, None):
                     copy.set_probe()
+                    if message.task in self._unfetched | self._unsettled:  # Home could not take its last changes.
+                        self._keep_for(copy.session, copy)
                 self._arriving.pop(message.task, None)
                 self._returned.pop(message.task, None)
                 self._named.pop(message.task, None)
@@ -118,14 +120,19 @@ class Worker(Executor):
                 super().handle(sender, message)
                 self._shell_exports.pop(message.session, None)
                 for copy in self._copies.release(message.session):
-                    if had_jobs and copy.takes_snapshots and copy.settled and not copy.has_unsent:
-                        copy.owed_to = message.session
-                        copy.set_unsent(True)
-                        self.begin(UNCANCELLED, copy.free_if_unchanged())
+                    if had_jobs:
+                        self._keep_for(message.session, copy)
             case OfferCall() if (message.turn, message.call.id) in self._returned.get(message.task, ()):
                 self.begin(message.task, self._return_again(message, self._workspace(message)))
             case RunCall() | InspectCall() | ReleaseCall() | KillJob():
                 super().handle(sender, message)
+
+    def _keep_for(self, session: str, copy: Copy) -> None:
+        """Keeps a copy from other sessions and through a restart, if it has changes for this one's next task."""
+        if session and copy.takes_snapshots and copy.settled and not copy.has_unsent:
+            copy.owed_to = session
+            copy.set_unsent(True)
+            self.begin(UNCANCELLED, copy.free_if_unchanged())
 
     async def _run(self, request: RunCall, workspace: Workspace, results: Results) -> None:
         if isinstance(request, OfferCall):

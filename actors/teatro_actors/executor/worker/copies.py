@@ -74,7 +74,7 @@ class Copy:
     One that `takes_snapshots` is Teatro's own; any other is the folder given as `--root`, which `is_shared` if
     it is the project itself. `offered` is the tree of a round that is not settled, and `settled` that of the last one
     that was, while the session lasts. `written` are the names that file tools wrote since the last scan.
-    `owed_to` is the closed session whose jobs wrote here after its last task.
+    `owed_to` is the session whose last changes are still here: its jobs wrote late, or home could not take them.
     """
 
     def __init__(self, objects: Objects, store: Store, takes_snapshots: bool) -> None:
@@ -105,7 +105,7 @@ class Copy:
         self.has_unsent = has_unsent
 
     async def free_if_unchanged(self) -> None:
-        """Otherwise the copy waits for the next task of `owed_to`, which takes home what the jobs wrote."""
+        """Otherwise the copy waits for the next task of `owed_to`, which takes home what is here."""
         async with self.index_lock, self.lock:
             if await asyncio.to_thread(self.scan) == self.settled and self.owed_to:
                 self.owed_to = ""
@@ -212,7 +212,7 @@ class Copy:
         troubles = [f"Some files could not be read: {self._complaint}"] if self._complaint else []
         if left_out:
             troubles.append(f"These are too large to bring home: {listed(list(map(os.fsdecode, left_out)))}.")
-        self.set_unsent(bool(troubles))
+        self.set_unsent(bool(troubles or self.owed_to))
         changes = tuple(
             FileChange(path=each.path, before=version(each.before), after=version(each.after)) for each in taken
         )

@@ -96,7 +96,7 @@ def at_end(task: Task | None, end: e.TaskTerminated, may_wait: bool) -> e.TaskTe
         return end
     from teatro_actors.kernel.loop import placement
 
-    return placement.at_end(task.worker, end, may_wait)
+    return placement.at_end(task, end, may_wait)
 
 
 def release(task: Task) -> list[e.JournaledEvent]:

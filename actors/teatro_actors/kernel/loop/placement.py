@@ -16,6 +16,7 @@ UNKNOWN = (
     "Check what happened before you repeat it."
 )
 MAY_BE_MISSING = "The last changes made there may not have come home."
+KEPT = "Unless the worker has ended, it keeps them in {} for this session's next task there."
 STAGED_LOST = "The changes that were staged there are lost."
 REPLACED = "It replaces one that was lost, with its shell, jobs and staged edits: check that your changes are there."
 Events = list[e.JournaledEvent]
@@ -127,11 +128,18 @@ def react(task: Task, news: Synced | WorkerGone) -> Events:
     return [synced, e.SystemNotice(text=news.trouble)] if is_news else [synced]
 
 
-def at_end(worker: WorkerState, end: e.TaskTerminated, may_wait: bool) -> e.TaskTerminated | e.EndDeferred:
+def at_end(task: Task, end: e.TaskTerminated, may_wait: bool) -> e.TaskTerminated | e.EndDeferred:
     """Defers the end, once, for the worker's last changes. A task whose work did not all arrive has failed."""
+    worker = task.worker
     if may_wait and worker.changed_seq and worker.ending is None and end.status != "interrupted":
         return e.EndDeferred(end=end)
-    unsent = f"The task ended without waiting for its worker. {MAY_BE_MISSING}" if _has_unsent(worker) else ""
+    # Calls are still open only if their results could not be journaled.
+    is_changing = any(
+        _is_at(pending, worker.site) and _may_change_files(pending.started) for pending in task.open_calls
+    )
+    unsent = ""
+    if worker.site and (_has_unsent(worker) or is_changing):
+        unsent = f"The task ended without waiting for its worker. {MAY_BE_MISSING} {KEPT.format(worker.site.project)}"
     if troubles := list(filter(None, (*worker.lost_troubles, worker.unreported_trouble, worker.trouble, unsent))):
         status = "failed" if end.status == "done" else end.status
         return replace(end, status=status, error="\n".join(filter(None, (end.error, *troubles))))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Literal
 
-from teatro_actors.kernel.loop import reducer
+from teatro_actors.kernel.loop import hosting, reducer
 from teatro_actors.kernel.loop.calls import RecallHistory
 from teatro_actors.kernel.loop.stimuli import Resume, Stop, SubagentEnded, SubagentOpened
 from teatro_actors.kernel.loop.subagents import CancelSubagents, ReportToParent, StartSubagent
@@ -222,9 +222,10 @@ class SessionManager:
         try:
             session.feed(Stop(status, reason))
         except Exception:
-            if session.state.task:
-                self.services.memory.add_failure(session.state.task)
-                session.publish((reducer.ended(session.state.task, status, time.time(), reason),))
+            if task := session.state.task:
+                self.services.memory.add_failure(task)
+                end = reducer.ended(task, status, time.time(), reason)
+                session.publish((hosting.at_end(task, end, may_wait=False),))
             session.release(kill=True)
             self.store.live.pop(session.key, None)
             self._deadlines.pop(session.key, None)
