@@ -63,6 +63,8 @@ def report(record):
     print("\n| Fault | Times |\n|---|---|")
     for kind, count in sorted(Counter(fault.kind for fault in record.faults).items()):
         print(f"| {kind} | {count} |")
+    if record.replaced:
+        print(f"\nThese found no moment to strike, so others took their places: {', '.join(record.replaced)}.")
     breaches = {check.__name__.replace("_", " "): list(check(record)) for check in CHECKS}
     print("\n| Check | Breaches |\n|---|---|")
     for name, lines in breaches.items():

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import threading
 import time
 from functools import partial
@@ -18,6 +19,7 @@ from tests.chaos.record import LEASE_SECONDS, NEVER, Cancellation, Fault
 RESTARTED = ("kernel", "redactor", "gateway", "executor", "broker")
 PAUSE_SECONDS = (0.02, 0.4)
 LONG_PAUSE_SECONDS = 6  # more than a task waits for a client that has gone
+AIMED = re.compile("after an early call|during a")  # The moment for these may not come, though all is well.
 RELAY = "teatro.remote.relay"
 
 

@@ -118,12 +118,14 @@ class Record:
 
     dye: str
     faults: list = field(default_factory=list)
+    replaced: list = field(default_factory=list)  # the aimed faults whose moment did not come
     witnesses: list = field(default_factory=list)
     sessions: list = field(default_factory=list)
     requests: list = field(default_factory=list)
     effects: dict = field(default_factory=dict)
     files: dict = field(default_factory=dict)
     kept: dict = field(default_factory=dict)
+    kept_on_workers: set = field(default_factory=set)  # the marks in copies that are kept as unsent
     kinds: dict = field(default_factory=dict)  # the kind of each goal's lane
     first_lines: dict = field(default_factory=dict)  # what each goal's notes began with, which holds a secret
     last_first_lines: dict = field(default_factory=dict)  # what they begin with at the end

@@ -15,7 +15,7 @@ from teatro_core.messages.events import HistoryCompacted, HistoryMasked
 from teatro_core.runtime.home import Home
 from teatro_core.runtime.startup import stop_all
 from tests.chaos import evidence, machine
-from tests.chaos.faults import RELAY, FaultInjector
+from tests.chaos.faults import AIMED, RELAY, FaultInjector
 from tests.chaos.lanes import Lanes
 from tests.chaos.projects import MCP_SERVER, Projects
 from tests.chaos.random_model import STUCK, RandomModel
@@ -26,6 +26,7 @@ from tests.support.stage import Stage
 PATIENCE = 60
 MAX_REQUESTS_BETWEEN_FAULTS = 4
 LOOKAHEAD = 8  # A fault that has nothing to strike yet lets those behind it go first.
+AIM_SECONDS = 20  # A fault that waits for a rare moment then gives its place to another.
 CALM_EVERY = 50  # faults. Any restart makes everyone repeat their requests, which would hide a task that hangs.
 NOTE_RUNS_EVERY = 17  # faults
 EVENTS_IN_A_STEP = 3
@@ -93,8 +94,13 @@ class Run:
                 plan.remove(kind)
             return kind
 
+        unaimed = [kind for kind in kinds if not AIMED.search(kind)]
         for count in range(1, faults + 1):
-            self._await(f"a chance to {plan[0]}", strike_next)
+            if not _comes_true(strike_next, AIM_SECONDS):
+                if unaimed and AIMED.search(plan[0]):
+                    self.record.replaced.append(plan[0])
+                    plan[0] = dice.choice(unaimed)
+                self._await(f"a chance to {plan[0]}", strike_next)
             due = len(self.record.requests) + max(0, order.randint(-4, MAX_REQUESTS_BETWEEN_FAULTS))
             self._await("the model to be asked again", lambda due=due: len(self.record.requests) >= due)
             if count % NOTE_RUNS_EVERY == 0:
@@ -226,11 +232,11 @@ class Run:
         return came
 
 
-def _comes_true(condition):
+def _comes_true(condition, patience=PATIENCE):
     """Time in which a busy machine did not run this process does not count, since Teatro did not run then either."""
     waited, last = 0, time.monotonic()
     while not condition():
-        if waited > PATIENCE:
+        if waited > patience:
             return False
         time.sleep(min(0.02 + waited / 20, 0.25))
         waited, last = waited + min(time.monotonic() - last, 1), time.monotonic()

@@ -9,7 +9,9 @@ import time
 
 import teatro
 from teatro.services.schedules.service import ScheduleService
+from teatro_actors.executor.worker.copies import UNSENT
 from tests.chaos import machine
+from tests.chaos.evidence import marks_below
 from tests.chaos.record import SCHEDULE_SECONDS, WorkerLife
 from tests.support.link import Link
 from tests.support.stage import PLAIN_PATH, TEATRO, Stage
@@ -120,7 +122,9 @@ class Servers:
         self.search_worker(number)  # Its next start removes its copies.
 
     def search_worker(self, number):
-        """Notes each file on a worker's machine that holds a secret."""
+        """Notes each file on a worker's machine that holds a secret, and the work that it keeps."""
+        for unsent in (self._folder / f"worker{number}").glob(f".local/share/teatro/workers/*/*/{UNSENT}"):
+            self._record.kept_on_workers.update(*marks_below(unsent.parent).values())
         for path, data in machine.files_below(self._folder / f"worker{number}"):
             if self._record.dye.encode() in data:
                 self._record.written[path] = data
