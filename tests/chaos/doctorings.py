@@ -41,6 +41,14 @@ def remove_marks(record, task):
     record.files = {path: [mark for mark in marks if mark not in gone] for path, marks in record.files.items()}
 
 
+def drop_what_a_worker_should_keep(record):
+    task = task_of(record, "worker")
+    remove_marks(record, task)
+    for synced in of_type(task, "worker_synced"):
+        synced["mark"] = 0
+    end_of(task)["error"] = "The last changes made there may not have come home."
+
+
 def merge_both_attempts(record):
     record.files["both"] = [mark for _, task in first_tasks(record, "attempts") for mark, _ in successes(task)]
 
@@ -117,6 +125,7 @@ DOCTORINGS = {
     work.no_work_is_lost: [
         lambda r, s, w: remove_marks(r, s.events),
         lambda r, s, w: remove_marks(r, task_of(r, "worker")),
+        lambda r, s, w: drop_what_a_worker_should_keep(r),
         lambda r, s, w: [remove_marks(r, task) for _, task in first_tasks(r, "subagents", are_subagents=True)],
         lambda r, s, w: [r.kept.clear(), *(remove_marks(r, task) for _, task in first_tasks(r, "attempts"))],
     ],

@@ -20,7 +20,7 @@ from teatro_core.runtime.home import Home
 from teatro_lib.running_task import RunningTask
 from tests.support.model import Reply, bash, call
 from tests.support.repository import write
-from tests.support.stage import eventually
+from tests.support.stage import eventually, is_gone
 
 TASK = RunningTask(
     GrantHandle(task="t", project="/p", stamp=""),
@@ -140,6 +140,19 @@ def test_changes_that_a_full_disk_kept_from_coming_home_outlast_other_sessions(s
     model.play("Done.")
     stage.run("--on", "full", "--session", "other", "use the worker")
     assert kept.read_text() == "last\n" and not (stage.project / "last.txt").exists()
+    stage.run("--session", "cut", "go on")
+    assert (stage.project / "last.txt").read_text() == "last\n"
+
+
+def test_a_session_that_goes_on_at_once_after_a_crash_gets_its_last_changes(stage, model, fleet, tmp_path):
+    model.play(bash(f"echo last > last.txt; touch {tmp_path}/written; sleep 600"))
+    stage.run("--on", "pair", "--yolo", "--detach", "--session", "cut", "go ahead")
+    eventually((tmp_path / "written").exists)
+    pids = stage.pids()
+    os.kill(pids["supervisor"], signal.SIGKILL)
+    eventually(lambda: is_gone(pids["broker"]))
+    eventually(lambda: len(stage.json("workers")) == 2)
+    model.play("Done.")
     stage.run("--session", "cut", "go on")
     assert (stage.project / "last.txt").read_text() == "last\n"
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from tests.chaos.checks.reading import FULL_DISK, end_of, goal_of, marks_of, of_type, own_tasks, successes
+from tests.chaos.record import LEASE_SECONDS
 
 
 def no_work_is_lost(record):
@@ -16,8 +17,12 @@ def no_work_is_lost(record):
             continue
         for mark, result in successes(task):
             may_be_kept = is_attempt or (parent and _was_told_of_unmerged_work(parent))
-            if mark not in arrived and not (may_be_kept and mark in kept) and not _was_told_of_loss(task, result):
+            if mark in arrived or (may_be_kept and mark in kept):
+                continue
+            if not _was_told_of_loss(task, result):
                 yield f"{session.label}: {mark} was made, and is not in the project"
+            elif mark not in record.kept_on_workers and not _lost_its_worker(record, task, result):
+                yield f"{session.label}: {mark} did not come home, and its worker did not keep it"
 
 
 def one_attempt_is_merged_whole_or_none(record):
@@ -88,6 +93,17 @@ def _attempts(record):
 def _was_told_of_unmerged_work(task):
     told = any("was not merged" in notice["text"] for notice in of_type(task, "system_notice"))
     return told or bool(FULL_DISK.search(end_of(task)["error"]))
+
+
+def _lost_its_worker(record, task, result):
+    """A worker that ends before it hears of its task's end cannot keep anything."""
+    if any(lost["seq"] > result["seq"] for lost in of_type(task, "worker_lost")):
+        return True
+    ids = {x["site"]["worker"].removeprefix("worker:")[:8] for x in of_type(task, "worker_assigned")}
+    deadline = end_of(task)["ts"] + 2 * LEASE_SECONDS
+    return any(
+        life.id in ids and life.code == -9 and result["ts"] - 1 < life.ended < deadline for life in record.workers
+    )
 
 
 def _was_told_of_loss(task, result):

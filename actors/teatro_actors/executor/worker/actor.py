@@ -108,7 +108,7 @@ class Worker(Executor):
                 if copy := self._copy_of.pop(message.task, None):
                     copy.set_probe()
                     if message.task in self._unfetched | self._unsettled:  # Home could not take its last changes.
-                        self._keep_for(copy.session, copy)
+                        self._keep_for(copy.last_session, copy)
                 self._arriving.pop(message.task, None)
                 self._returned.pop(message.task, None)
                 self._named.pop(message.task, None)
@@ -129,7 +129,7 @@ class Worker(Executor):
 
     def _keep_for(self, session: str, copy: Copy) -> None:
         """Keeps a copy from other sessions and through a restart, if it has changes for this one's next task."""
-        if session and copy.takes_snapshots and copy.settled and not copy.has_unsent:
+        if copy.takes_snapshots and copy.settled and not copy.has_unsent:
             copy.owed_to = session
             copy.set_unsent(True)
             self.begin(UNCANCELLED, copy.free_if_unchanged())
@@ -247,6 +247,9 @@ class Worker(Executor):
         return await self._collect(request, self._copy(request.task))
 
     async def _take_on(self, request: w.Gather, options: TaskOptions) -> w.Gathered:
+        for task, (session, _) in list(self._arriving.items()):
+            if session == request.session and task != request.task:  # Home crashed before it could end that one.
+                self.handle("redactor", EndTask(session=session, task=task, stamp="", kill=True))
         self.forget_results(request.session)  # of calls that were ended when this worker was given up
         self._arriving[request.task] = (request.session, options)
         copy = self._assign_copy(request, options)
