@@ -29,6 +29,7 @@ FIX = call("edit_file", path="cart.py", edits=[{"find": "prices[1:]", "replace":
 FIRST, LAST = "merging.md", "hooks.md"
 # For a command that takes the terminal: what it shows once it is ready, and the key that leaves it.
 SCREENS = {"teatro": (" · agent", "C-d"), "teatro tasks": ("q leave", "q")}
+EXIT_CODES = {"Nothing was run": "3", "nobody approved it": "5"}  # by what an example shows first
 PARTS = 3  # These can run side by side.
 
 
@@ -53,7 +54,7 @@ def enter(terminal, line, shown=(), meanwhile=lambda: None):
     meanwhile()
     text = terminal.await_that(lambda text: text.count(SHELL_PROMPT) > seen, f"the end of {line}")
     output, _, code = text.split(SHELL_PROMPT)[seen].strip().rpartition("\n")
-    assert code == ("3" if shown and "Nothing was run" in shown[0] else "0"), output
+    assert code == next((code for words, code in EXIT_CODES.items() if shown and words in shown[0]), "0"), output
     printed = (row.split() for row in output.splitlines())
     assert [row for row in shown if row.split() not in printed] == [], output
 
