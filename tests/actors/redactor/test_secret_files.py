@@ -183,7 +183,7 @@ def test_the_model_knows_the_vaults_names_and_cuts_no_entry_by_line_number(own_s
 
 
 def test_the_user_is_warned_of_secrets_that_are_not_remembered(own_stage, model):
-    (own_stage.project / ".env").write_text(f"# {'x ' * 2_000_000}\nDB_PASSWORD={fresh()}\n")
+    (own_stage.project / ".env").write_text(f"# {'-' * 4_000_000}\nDB_PASSWORD={fresh()}\n")
     (own_stage.project / "tokens").write_text("".join(f"{github_token()}\n" for _ in range(2001)))
     model.play(bash("true tokens"), "Done.")
     said = own_stage.run("--yolo", "look at it").stderr

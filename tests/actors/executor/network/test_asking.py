@@ -1,6 +1,7 @@
 """A connection's question on its whole way, from a command to a client and back."""
 
 import contextlib
+import re
 import socket
 import subprocess
 import sys
@@ -82,15 +83,13 @@ def test_unattended_a_refused_connection_blocks_the_task_only_if_its_command_fai
     server = call("bash", command=f"{fetch}; touch tried; sleep 600", background=True)
     wait, check = bash("until test -e tried; do sleep 0.01; done"), bash(f"{fetch}; test -e fixed")
     stop = call("bash", job=1, action="kill")
-    model.play(read_from(ports[0]), bash("false"), server, wait, stop, check, bash("touch fixed"), check, "Done.")
-    stage.run("-y", "--approvals", "auto", "look around")
+    failing = bash(f"cat </dev/tcp/127.0.0.1/{ports[1]}")
+    job = call("bash", command=f"cat </dev/tcp/127.0.0.1/{ports[2]}", background=True)
+    harmless = read_from(ports[0]), server, wait, stop, check, bash("touch fixed"), check
+    model.play(*harmless, failing, job, call("bash", job=2, action="wait"), "Done.")
+    said = stage.run("-y", "--approvals", "auto", "look around", expect=5).stderr
+    assert re.findall(r"A command failed after its connection to port (\d+)", said) == list(map(str, ports[1:]))
     assert "nobody was there" in model.requests[-1].results[0] and "hello" not in model.requests[-1].results[0]
-
-    job = call("bash", command=fetch, background=True)
-    for calls in ([bash(fetch), bash("true")], [job, call("bash", job=1, action="wait")]):
-        model.play(*calls, "Done.")
-        said = stage.run("-y", "--new", "--approvals", "auto", "fetch the list", expect=5).stderr
-        assert f"A command failed after its connection to port {ports[0]} of this machine was refused" in said
 
 
 def test_nothing_runs_and_the_probe_says_why_where_the_network_cannot_be_set_up():
