@@ -17,6 +17,7 @@ from teatro_actors.executor.shell.bash import with_notes
 from teatro_actors.executor.tool import ToolError
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Output
+from teatro_core.util.wording import first_few
 from teatro_lib.checks import MAX_SECONDS, Check
 
 MAX_NAMES = 10
@@ -130,5 +131,4 @@ async def _repeat(
 
 
 def _listed(names: list[str]) -> str:
-    more = [f"{len(names) - MAX_NAMES} more"] if len(names) > MAX_NAMES else []
-    return ", ".join(names[:MAX_NAMES] + more)
+    return first_few(names, MAX_NAMES)
