@@ -71,6 +71,7 @@ class Run:
                 self._await("the last scheduled run to end", lambda: not self._servers.note_scheduled_runs())
             self._servers.close()
             if self.record.stalls:  # what the journals hold may tell why
+                self._servers.note_scheduled_runs()
                 self.record.faults.append(Fault("kill everything", time.time()))
                 machine.kill_descendants()
             self._gather()

@@ -66,7 +66,10 @@ def no_copy_is_left_behind(record):
     yield from record.litter
     tasks = {task[0]["task"]: task for _, task in own_tasks(record)}
     for folder in record.checkouts:
-        parent = tasks[folder.rpartition("/")[2].partition("-")[0]]
+        parent = tasks.get(folder.rpartition("/")[2].partition("-")[0])
+        if parent is None:
+            yield folder
+            continue
         is_told = any(folder in notice["text"] for notice in of_type(parent, "system_notice"))
         if end_of(parent)["status"] == "done" and not is_told:
             yield folder

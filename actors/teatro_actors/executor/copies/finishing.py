@@ -1,12 +1,13 @@
 """The last steps in making a copy to work in, and its removal."""
 
+import fcntl
 import os
 import subprocess
 import tempfile
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from msgspec.structs import replace
 
@@ -86,24 +87,45 @@ def throw_away(paths: Iterable[str], copies: str) -> None:
     if not paths:
         return
     os.makedirs(trash, 0o700, exist_ok=True)
-    stale = [entry.path for entry in os.scandir(trash) if _is_stale(entry)]
-    folder = tempfile.mkdtemp(dir=trash)
-    for number, path in enumerate(paths):
-        with suppress(FileNotFoundError):
-            os.rename(path, f"{folder}/{number}")
-    command, environment = ["/bin/sh", "-c", REMOVE, "sh", folder, *stale], {"PATH": os.defpath}
-    quiet = subprocess.DEVNULL
-    process = subprocess.Popen(
-        command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
-    )
+    with ExitStack() as stack:
+        with _locked(trash):  # No other call may see the new folder before it is locked.
+            stale = [entry.path for entry in os.scandir(trash) if _is_abandoned(entry.path)]
+            folder = tempfile.mkdtemp(dir=trash)
+            lock = stack.enter_context(_locked(folder))
+        for number, path in enumerate(paths):
+            with suppress(FileNotFoundError):
+                os.rename(path, f"{folder}/{number}")
+        command, environment = ["/bin/sh", "-c", REMOVE, "sh", folder, *stale], {"PATH": os.defpath}
+        quiet = subprocess.DEVNULL
+        process = subprocess.Popen(
+            command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True, pass_fds=[lock]
+        )
     waiting = threading.Thread(target=process.wait, daemon=True)
     waiting.start()
     waiting.join(REMOVAL_SECONDS)
 
 
-def _is_stale(entry: os.DirEntry[str]) -> bool:
+@contextmanager
+def _locked(folder: str, flags: int = 0) -> Iterator[int]:
+    """A process that inherits the descriptor holds the lock until it ends."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
+        except OSError:
+            if flags:  # Otherwise the file system cannot lock a folder, as NFS cannot, and the removal goes on.
+                raise
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _is_abandoned(folder: str) -> bool:
+    """Whether the process that was to remove it has ended. Where there are no locks, its age tells."""
+    with suppress(OSError), _locked(folder, fcntl.LOCK_NB):
+        return True
     with suppress(FileNotFoundError):
-        return time.time() - entry.stat(follow_symlinks=False).st_mtime > 3600
+        return time.time() - os.lstat(folder).st_mtime > 3600
     return False
 
 
