@@ -230,6 +230,20 @@ def test_a_task_that_failed_for_want_of_a_journal_stays_failed(own_stage, model)
     assert not (own_stage.project / "ran").exists()
 
 
+def test_a_steer_that_the_journal_refuses_finds_its_task_ended(stage, model):
+    model.play(Reply("ab", pieces=2, gate=(gate := threading.Event())))
+    path = f"{Home(str(stage.home)).project_store(str(stage.project))}/journal.db"
+    with stage.client() as client:
+        session = client.start("say it")
+        model.await_requests(1)
+        with contextlib.closing(sqlite3.connect(path)) as journal:
+            journal.execute("CREATE TRIGGER refuse BEFORE INSERT ON events BEGIN SELECT RAISE(FAIL, 'no room'); END")
+            with pytest.raises(teatro.NotFoundError, match="ended before it could take this"):
+                session.steer("and more")
+            journal.execute("DROP TRIGGER refuse")
+    gate.set()
+
+
 def test_a_job_ends_with_its_session_even_if_word_of_that_is_lost(own_stage, model):
     marker = f"600.{os.getpid()}3"
     model.play(call("bash", command=f"sleep {marker}", background=True), "Done.")

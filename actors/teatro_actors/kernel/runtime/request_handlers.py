@@ -22,7 +22,7 @@ from teatro_core.messages.base import Message
 from teatro_core.messages.events import Attendee, Presence, WorkOffered
 from teatro_core.messages.overview import JournalLocked
 from teatro_core.messages.tasks import CloseSession, StartTask
-from teatro_core.runtime.errors import NotFoundError, TeatroError, UsageError
+from teatro_core.runtime.errors import NotFoundError, UsageError
 from teatro_core.runtime.log import log
 
 ANSWERS_KEPT = 256
@@ -271,7 +271,7 @@ class RequestHandler:
             before = session.state.seq
             self._manager.feed(session, request)
             if isinstance(request, r.Steer | r.HandOver) and (session.state.seq == before or not session.state.task):
-                raise TeatroError("The task ended before it could take this. Send it as a new message.")
+                raise NotFoundError("The task ended before it could take this. Send it as a new message.")
         return r.Done(request=request.request, sessions=(self.store.describe(session),))
 
     def _taker(self, client: str, request: r.HandOver, session: Session | None = None) -> Taker | None:
