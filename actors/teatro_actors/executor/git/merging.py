@@ -4,19 +4,20 @@ import asyncio
 import os
 import tempfile
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from teatro_actors.executor.copies import links
-from teatro_actors.executor.files.changes import Plan
+from teatro_actors.executor.files.changes import Plan, writing_tool
 from teatro_actors.executor.files.paths import is_left_out
 from teatro_actors.executor.files.store import MAX_FILE_SIZE, Change, Move, Remove, Store, Write
 from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.git import unmerged
 from teatro_actors.executor.git.checkout import Checkout, Named
 from teatro_actors.executor.git.ignored import listed
-from teatro_actors.executor.tool import Tool, ToolError, text
+from teatro_actors.executor.tool import Preview, Tool, ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Output
 from teatro_lib.git.program import Finished
@@ -101,11 +102,17 @@ class Merger:
         return [*changes, Remove(folder)]
 
 
-async def merge_and_remove(merge: Tool[Any], arguments: Named, workspace: Workspace) -> Output:
-    output = await merge.run(arguments, workspace)
+async def preview(arguments: Named, workspace: Workspace) -> Preview:
+    merge = _merge_of(Checkout(arguments.name, workspace), arguments)
+    assert merge.preview
+    return await merge.preview(arguments, workspace)
+
+
+async def merge_and_remove(arguments: Named, workspace: Workspace) -> Output:
+    checkout = Checkout(arguments.name, workspace)
+    output = await _merge_of(checkout, arguments).run(arguments, workspace)
     if workspace.staged:  # Staged changes may still be turned down.
         return output
-    checkout = Checkout(arguments.name, workspace)
     for sentence in await asyncio.to_thread(_left_behind, checkout, workspace):
         workspace.warn(sentence)
         output = replace(output, text=output.text + text("\n", sentence))
@@ -126,14 +133,18 @@ def _left_behind(checkout: Checkout, workspace: Workspace) -> list[str]:
     return told
 
 
-def targets(arguments: Named, workspace: Workspace) -> list[str]:
-    checkout = Checkout(arguments.name, workspace)
-    return [os.path.join(checkout.project, name.rstrip("/")) for name in checkout.changed()]
+def _merge_of(checkout: Checkout, arguments: Any) -> Tool[Any]:
+    """Serves one call, which then looks at all of the checkout's files only once."""
+    changed = cache(checkout.changed)
+    return writing_tool(
+        "merge_checkout",
+        type(arguments),
+        lambda *_: [os.path.join(checkout.project, name.rstrip("/")) for name in changed()],
+        lambda _, workspace: _plan(checkout, changed(), workspace),
+    )
 
 
-def plan(arguments: Named, workspace: Workspace) -> Plan:
-    checkout = Checkout(arguments.name, workspace)
-    names = checkout.changed()
+def _plan(checkout: Checkout, names: list[str], workspace: Workspace) -> Plan:
     rows = (row.partition("\t") for row in checkout.baseline.names("ls-files", "-z", "--stage"))
     index = {name: facts.split() for facts, _, name in rows}
     merger, conflicts = Merger(workspace, checkout.baseline.attempt, checkout.folder), []

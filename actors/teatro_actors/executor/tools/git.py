@@ -5,7 +5,6 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import replace
 
-from teatro_actors.executor.files.changes import writing_tool
 from teatro_actors.executor.tool import Tool, lazy
 from teatro_core.messages.tools import Arguments, Need
 from teatro_lib.git import queries
@@ -18,8 +17,6 @@ class CheckoutName(Arguments, frozen=True):
     name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][\w.-]{0,99}$")]
 
 
-_merge = writing_tool("merge_checkout", CheckoutName, lazy("git.merging", "targets"), lazy("git.merging", "plan"))
-_merge_and_remove = lazy("git.merging", "merge_and_remove")
 _PREVIEWS = {
     "git_push": lazy("git.publishing", "preview_push"),
     "git_create_pr": lazy("git.publishing", "preview_pull_request"),
@@ -35,8 +32,15 @@ _TOOLS: tuple[Tool[Any], ...] = (
     *(Tool(name, kind, "execute", lazy("git.acting", "act"), _PREVIEWS.get(name)) for name, kind in ACTING.items()),
     *(Tool(name, kind, "read", lazy("git.queries", "answer"), hidden=True) for name, kind in _QUERIES.items()),
     Tool("open_checkout", CheckoutName, "read", lazy("git.checkout", "open_checkout"), hidden=True),
-    replace(
-        _merge, run=lambda args, workspace: _merge_and_remove(_merge, args, workspace), hidden=True, traits=("gated",)
+    Tool(
+        "merge_checkout",
+        CheckoutName,
+        "write",
+        lazy("git.merging", "merge_and_remove"),
+        lazy("git.merging", "preview"),
+        hidden=True,
+        traits=("gated",),
+        checks_intent=True,
     ),
 )
 

@@ -131,6 +131,17 @@ def test_an_editing_subagent_works_in_a_checkout_and_its_changes_come_back(stage
     assert tree.name == "tree" and not tree.exists()
 
 
+def test_a_subagent_that_changes_nothing_has_no_checkpoint_taken(stage, model, project):
+    def opening(request):
+        is_subagent = "look at it" in request["messages"][-1]["content"]
+        return "Seen." if is_subagent else call("subagent_general", query="look at it")
+
+    model.play(opening, "Done.")
+    stage.run("--yolo", "go")
+    assert "Seen." in model.requests[-1].results[0]
+    assert not os.path.exists(Home(str(stage.home)).project_store(str(project)) + "/checkpoints")
+
+
 def test_a_subagent_has_the_ignored_files_and_the_setup_and_only_its_edits_come_back(stage, model, project):
     def act(request):
         if "You are a subagent" not in str(request["messages"]):
