@@ -4,6 +4,7 @@ The model answers at once and each check is an `echo`, so all of the time is Tea
 """
 
 import argparse
+import contextlib
 import json
 import statistics
 import tempfile
@@ -85,22 +86,19 @@ def main():
     given = parser.parse_args()
     stages.TEATRO, project = given.teatro, given.folder.resolve() / "wide-repository"
     make_repository(project, *SHAPE)
-    with tempfile.TemporaryDirectory(dir=given.folder.resolve()) as home:
-        stage, fleet = stages.Stage(Path(home, "user"), project, ModelServer()), None
+    with tempfile.TemporaryDirectory(dir=given.folder.resolve()) as home, contextlib.ExitStack() as stack:
+        stack.callback(git, project, "checkout", "--", CHANGED)
+        stage = stages.Stage(Path(home, "user"), project, ModelServer())
+        stack.callback(stage.stop)
         del stage.env["TEATRO_DEBUG"]
-        try:
-            stage.model.play(bash("touch build/mark"), "Done.")
-            stage.run("--yolo", "Take the project's first checkpoint")
-            for kind in [given.only] if given.only else KINDS:
-                if kind == "fanout":  # Its first round also sends the project to the worker.
-                    fleet = Fleet(stage, Path(home, "workers"))
-                    fleet.add()
-                measure(stage, kind, given.rounds)
-        finally:
-            if fleet:
-                fleet.dismiss(fleet.processes)
-            stage.stop()
-            git(project, "checkout", "--", CHANGED)
+        stage.model.play(bash("touch build/mark"), "Done.")
+        stage.run("--yolo", "Take the project's first checkpoint")
+        for kind in [given.only] if given.only else KINDS:
+            if kind == "fanout":  # Its first round also sends the project to the worker.
+                fleet = Fleet(stage, Path(home, "workers"))
+                stack.callback(fleet.dismiss, fleet.processes)
+                fleet.add()
+            measure(stage, kind, given.rounds)
 
 
 if __name__ == "__main__":

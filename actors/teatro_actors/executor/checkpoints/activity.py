@@ -236,6 +236,16 @@ def disown(workspace: Workspace, paths: Iterable[str]) -> None:
         activity.disowned = set(paths)
 
 
+def is_untouched(workspace: Workspace) -> bool:
+    """Returns whether the project is watched, and nothing in it was touched since the task's checkpoint last looked."""
+    activity = active.get(workspace.task)
+    return activity is not None and is_enabled(workspace.options) and _is_quiet(activity)
+
+
+def _is_quiet(activity: Activity) -> bool:
+    return not activity.looks_running and activity.recorder.is_quiet()
+
+
 async def share(workspace: Workspace) -> None:
     """Notes that a worker is about to work in this very folder, since its calls do not pass through here."""
     await before_change(workspace, ())
@@ -252,7 +262,7 @@ def _activity_of(workspace: Workspace) -> Activity:
 async def _record(
     activity: Activity, workspace: Workspace, paths: tuple[str, ...], job: "Callable[[], Report]"
 ) -> None:
-    if not paths and not activity.looks_running and activity.recorder.is_quiet():
+    if not paths and _is_quiet(activity):
         return
     try:
         failure, warnings = await _look(activity, job)

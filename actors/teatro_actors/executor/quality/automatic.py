@@ -32,7 +32,7 @@ async def run(check: Check, workspace: Workspace) -> Output:
     if not _starts_on_copy(check, workspace):
         attempt, changed = await _run_in_project(check, first, first, workspace)
     elif tried := await _try_on_copy(check, first, workspace):
-        attempt, changed = tried, await _changed_since(first, workspace)
+        attempt, changed = tried, set() if activity.is_untouched(workspace) else await _changed_since(first, workspace)
     else:  # The user may have saved a file meanwhile.
         attempt, changed = await _run_in_project(check, first, await _scan(project, workspace), workspace)
     activity.disown(workspace, [f"{project}/{name}" for name in changed - known.outputs])

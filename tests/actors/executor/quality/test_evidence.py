@@ -222,6 +222,8 @@ def test_a_file_that_the_user_saves_while_a_linter_writes_its_copy_is_linted_aga
     assert statuses(json.loads(stage.finish(process).stdout)) == ["passed"]
     assert (signals / "seen").read_text() == "old\nnewer\n"
     assert (stage.project / "mine.js").stat().st_mtime_ns == saved
+    stage.run("undo")
+    assert ((stage.project / "a.c").exists(), (stage.project / "mine.js").read_text()) == (False, "newer\n")
 
 
 FAILING = ("bash", {"command": "false"})
