@@ -13,6 +13,7 @@ import zmq
 
 from teatro_broker.router import READABLE, Router
 from teatro_broker.routes import ACTORS, ALWAYS_THERE, LOCAL_GUESTS, Peer
+from teatro_broker.shared_core import SharedCore
 from teatro_core.messages import broker as m
 from teatro_core.runtime import startup
 from teatro_core.runtime.log import log
@@ -43,6 +44,7 @@ class Broker(Router):
         self.first_peak = _peak_memory()  # It may be inherited from a larger process.
         self.busy = True  # until the kernel says otherwise
         self.giving_way = False
+        self.shared_core = SharedCore()
         self.last_ping = time.monotonic()
         self.listener: Listener | None = None
         self.socket = self.new_socket()
@@ -112,9 +114,10 @@ class Broker(Router):
                 self._admit(route, message)
             case m.Busy(busy=busy) if sender and sender.hello.role == "kernel":
                 self.busy, self.last_needed = busy, time.monotonic()
-                if busy:
-                    pids = {role: self.by_name[role].hello.pid for role in ALWAYS_THERE & self.by_name.keys()}
-                    self.cores.place(pids | {"broker": os.getpid()}, together=not message.several)
+                if message.several:
+                    self.shared_core.release(self._actor_pids())
+                elif busy:
+                    self.shared_core.gather(self._actor_pids())
             case m.Load() if sender and sender.hello.role == "redactor":
                 self.load = message
             case m.GiveWay() if sender:
@@ -130,6 +133,10 @@ class Broker(Router):
                 self._tell(sender, self._reload().report(request))
             case m.OpenRelay() if sender:
                 self.open_relay(sender)
+
+    def _actor_pids(self) -> dict[str, int]:
+        others = {role: self.by_name[role].hello.pid for role in ALWAYS_THERE & self.by_name.keys()}
+        return others | {"broker": os.getpid()}
 
     def _admit(self, route: bytes, hello: m.Hello) -> None:
         is_guest = hello.role in LOCAL_GUESTS
@@ -186,6 +193,8 @@ class Broker(Router):
         if self.listener:
             self.listener.tick(now)
         self.relays.reap()
+        if pinging and not self.busy:  # This waits for a tick, since a script's next task often follows at once.
+            self.shared_core.release(self._actor_pids())
         if 0 < self.workers_due <= now:
             self.workers_due = 0
             self._report_workers()

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 
+from teatro_core.runtime import cores
 from teatro_core.runtime.log import log
 from teatro_core.runtime.system import spawn
 
@@ -46,7 +47,8 @@ class Relays:
 def _spawn() -> tuple[int, int]:
     reader, writer = os.pipe()
     try:
-        return spawn(COMMAND, os.environ, {0: reader}), writer
+        with cores.all_for_children():
+            return spawn(COMMAND, os.environ, {0: reader}), writer
     except OSError:
         os.close(writer)
         raise

@@ -7,7 +7,6 @@ from typing import Any
 
 import zmq
 
-from teatro_broker.cores import Cores
 from teatro_broker.relays import Relays
 from teatro_broker.routes import ACTORS, ALWAYS_THERE, PAIRED, ROUTES, Peer
 from teatro_core.messages import broker as m
@@ -32,7 +31,6 @@ class Router:
         self.last_needed = time.monotonic()
         self.load = m.Load()
         self.routed = 0
-        self.cores = Cores()
         self.relays = Relays()
         self.workers_due = 0.0
         self.context = zmq.Context()
@@ -143,8 +141,7 @@ class Router:
 
     def open_relay(self, remote: Peer, peer_id: str = "") -> None:
         if remote.hello.role == "remote" and _partner(remote) not in self.by_name:
-            with self.cores.all_for_children():
-                self.relays.start(remote.id, peer_id)
+            self.relays.start(remote.id, peer_id)
 
     def _tell(self, peer: Peer, message: Message) -> None:
         self._deliver(peer, seal(("broker",), message))

@@ -12,6 +12,7 @@ from urllib.parse import quote
 import msgspec
 
 from teatro_actors.gateway.connections import parse_url
+from teatro_core.runtime import cores
 from teatro_core.runtime.errors import UsageError
 
 CHAIN_SECONDS = 60
@@ -46,9 +47,10 @@ def _ask_chain(variables: Mapping[str, str]) -> Identity:
 
     command = [sys.executable, "-P", "-m", "teatro_actors.gateway.aws_chain"]
     try:
-        child = subprocess.run(
-            command, env={**os.environ, **variables}, input=b"", capture_output=True, timeout=CHAIN_SECONDS
-        )
+        with cores.all_for_children():
+            child = subprocess.run(
+                command, env={**os.environ, **variables}, input=b"", capture_output=True, timeout=CHAIN_SECONDS
+            )
         found: Identity | str = msgspec.json.decode(child.stdout, type=Identity | str)
     except (subprocess.TimeoutExpired, msgspec.DecodeError):
         found = "The search for AWS credentials did not finish."

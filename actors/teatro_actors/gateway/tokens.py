@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from teatro_actors.gateway.failures import transient
 from teatro_core.messages.model import Credentials
+from teatro_core.runtime import cores
 from teatro_core.runtime.errors import UsageError
 from teatro_core.util.values import origin_of
 
@@ -87,6 +88,7 @@ def _run(command: list[str], variables: Mapping[str, str]) -> subprocess.Complet
     roots = {"REQUESTS_CA_BUNDLE": variables["SSL_CERT_FILE"]} if variables.get("SSL_CERT_FILE") else {}
     environment = {**os.environ, **roots, **variables}
     try:
-        return subprocess.run(command, env=environment, input=b"", capture_output=True, timeout=PROGRAM_SECONDS)
+        with cores.all_for_children():
+            return subprocess.run(command, env=environment, input=b"", capture_output=True, timeout=PROGRAM_SECONDS)
     except subprocess.TimeoutExpired:
         raise transient(f"was not asked, since no token came within {PROGRAM_SECONDS} s") from None

@@ -36,3 +36,4 @@ def test_one_task_has_one_core_two_have_all_and_commands_always_have_all(own_sta
     eventually(lambda: [len(cores) for cores in cores_of(moved)] == [1], "the actors to share one core again")
     second_gate.set()
     own_stage.finish(second)
+    eventually(lambda: cores_of(moved) == {frozenset(ALL)}, "the idle actors to get every core")
