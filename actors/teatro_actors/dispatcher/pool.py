@@ -148,6 +148,10 @@ class Pool:
             self._ask(place)
 
     def locate(self, task: str, worker: str) -> str | None:
+        """A call shows that an earlier process has placed the task. Placing it again would undo the call's work."""
+        self._unplaced.pop(task, None)
+        if (place := self._placements.get(task)) and place.exchange and place.exchange.request.place:
+            del self._placements[task]
         place = self._placement(task, worker)
         return place.project if place else None
 

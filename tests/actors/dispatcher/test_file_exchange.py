@@ -222,3 +222,20 @@ def test_a_request_that_crossed_its_answer_does_not_reset_the_copy_under_a_call(
     sent.clear()
     pool.sync(request)
     assert sent == [answer]
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_a_request_that_crossed_a_crash_does_not_reset_the_copy_either(is_listed):
+    sent, name = [], "worker:1"
+    pool = Pool({"t": TASK}, lambda *each: sent.append(each), lambda _, parcel: sent.append(("executor", parcel)), None)
+    listed = Workers(workers=(WorkerInfo(name=name, labels=("x",), capacity=1, admitted=1),), complete=False)
+    if is_listed:
+        pool.update(listed)
+    pool.sync(Sync(session="s", task="t", mark=1, worker="", place=True, label="x"))
+    asked = sent[-1:]
+    pool.locate("t", name)
+    sent.clear()
+    pool.update(listed)
+    for _, parcel in asked:
+        pool.take(name, w.to_parcel(w.Gathered(task="t", round=w.from_parcel(parcel).round, trees=())))
+    assert [w.from_parcel(parcel) for _, parcel in sent] == ([] if is_listed else [w.StatusRequest()])
