@@ -73,6 +73,7 @@ class Lanes:
             self._record.witnesses.append(owner)
             self.running[lane] = (owner, None)
             WebClient(self._servers, owner, partial(self._take, lane, owner)).see_through(goal, secret)
+            owner.ended = time.time()
             del self.running[lane]
         elif kind in ("sdk", "cancelling"):
             place = "pool" if kind == "cancelling" and on_worker else ""

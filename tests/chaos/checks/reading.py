@@ -45,5 +45,11 @@ def own_tasks(record):
     return [(session, task) for session in record.sessions if not session.is_fork for task in session.tasks]
 
 
+def withdrawn_goals(record):
+    """If a full disk keeps one attempt from starting, the command discards the others and fails, with no event."""
+    owners = (x for x in record.witnesses if record.kinds.get(x.goal) == "attempts")
+    return {x.goal for x in owners if x.code == 1 and not x.attempts and FULL_DISK.search(x.stderr)}
+
+
 def struck(faults, kinds, began, ended):
     return any(fault.kind in kinds and fault.began <= ended and fault.ended >= began - 1 for fault in faults)

@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 
-from tests.chaos.checks.reading import FULL_DISK, end_of, goal_of, of_type, own_tasks, struck
+from teatro.web.app import STOPPING
+from tests.chaos.checks.reading import FULL_DISK, end_of, goal_of, of_type, own_tasks, struck, withdrawn_goals
 from tests.chaos.checks.workers import is_explained_by_workers
 
 EXIT_CODES = {"done": 0, "failed": 1, "interrupted": 1, "cancelled": 130}
@@ -48,6 +49,8 @@ def every_client_reports_its_outcome(record):
             yield f"{witness.session}: {witness.stderr[-1500:]}"
         elif kind == "web":
             errors = [text for status, text in witness.refusals if status >= 500 and not FULL_DISK.search(text)]
+            if struck(record.faults, ["stop the daemon"], witness.began - GRACE_SECONDS, witness.ended):
+                errors = [text for text in errors if STOPPING not in text]
             if errors or (witness.number and not ends):
                 yield f"{witness.session}: a web client got {errors}, and the ends {ends}"
         elif kind and not witness.killed and not _met_a_stated_limit(record, witness):
@@ -70,7 +73,7 @@ def _has_cause(record, session, task, owner):
     if struck(record.faults, ["fill the disk"], *span) and FULL_DISK.search(errors):
         return True
     if end["status"] == "cancelled" and "by the user" in end["error"]:
-        return _was_asked_to_cancel(record, session, *span)
+        return _was_asked_to_cancel(record, session, *span) or goal_of(task) in withdrawn_goals(record)
     if end["status"] == "failed":
         return is_explained_by_workers(record, task) or _lost_a_check(record, task)
     if kind in ("web", "schedule"):  # These go on with no client, but only the daemon can lend them their keys anew.

@@ -2,7 +2,16 @@
 
 from collections import Counter, defaultdict
 
-from tests.chaos.checks.reading import FULL_DISK, end_of, goal_of, marks_of, of_type, own_tasks, successes
+from tests.chaos.checks.reading import (
+    FULL_DISK,
+    end_of,
+    goal_of,
+    marks_of,
+    of_type,
+    own_tasks,
+    successes,
+    withdrawn_goals,
+)
 from tests.chaos.record import LEASE_SECONDS
 
 
@@ -10,10 +19,11 @@ def no_work_is_lost(record):
     """A mark that a call reported is in the project. Work that was not merged is kept, and any loss is told."""
     arrived, kept = _all_marks(record.files), _all_marks(record.kept)
     merged_goals = {goal for goal, tries in _attempts(record).items() if any(_is_merged(x, arrived) for x, _ in tries)}
+    discarded_goals = merged_goals | withdrawn_goals(record)
     tasks = {task[0]["task"]: task for _, task in own_tasks(record)}
     for session, task in own_tasks(record):
         parent, is_attempt = tasks.get(task[0]["options"]["parent"]), bool(task[0]["options"]["worktree"])
-        if is_attempt and goal_of(task) in merged_goals:
+        if is_attempt and goal_of(task) in discarded_goals:
             continue
         for mark, result in successes(task):
             may_be_kept = is_attempt or (parent and _was_told_of_unmerged_work(parent))
