@@ -20,6 +20,7 @@ import teatro
 from teatro_actors.kernel.runtime.session_manager import ADOPTION_SECONDS
 from teatro_core.messages import requests
 from teatro_core.messages.events import Attendee, InputQueued, WorkOffered
+from teatro_core.messages.tasks import SessionChoice, Submit
 from teatro_core.runtime.home import Home
 from teatro_core.runtime.startup import supervisor_pid
 from teatro_lib.audit import timestamp
@@ -242,6 +243,40 @@ def test_a_steer_that_the_journal_refuses_finds_its_task_ended(stage, model):
                 session.steer("and more")
             journal.execute("DROP TRIGGER refuse")
     gate.set()
+
+
+def submission(client, choice, **changes):
+    resolved = client.operations.resolve("say it", {})
+    options, task = replace(resolved.options, detached=True), os.urandom(8).hex()
+    return Submit(task=task, prompt="say it", choice=choice, options=options, grant=resolved.grant, **changes)
+
+
+def test_a_start_that_was_refused_stays_refused_when_its_repeat_arrives(stage, model):
+    with stage.client() as client:
+        client.sessions()
+        link = client.operations.connection.link
+        submit = submission(client, SessionChoice(ref="later", must_exist=True), request=10**6)
+
+        def answer():
+            link.send("redactor", submit)
+            eventually(link.has_message)
+            return link.receive()[1]
+
+        assert isinstance(refusal := answer(), requests.Failed)
+        stage.run("--session", "later", "make the session")
+        assert answer() == refusal
+    assert len(model.requests) == 1
+
+
+def test_a_client_that_follows_its_detached_task_from_the_start_lends_it_a_new_grant(own_stage, model):
+    model.play(Reply("ab", pieces=2, gate=(gate := threading.Event())))
+    with own_stage.client() as client:
+        connection, submit = client.operations.connection, submission(client, SessionChoice(), request=0, follow=True)
+        page = client.complete(connection.request("redactor", submit))
+        os.kill(own_stage.pids()["supervisor"], signal.SIGKILL)
+        gate.set()
+        feed = connection.feeds[page.project, page.session]
+        assert client.complete(client.operations.result(feed, submit.task)).status == "done"
 
 
 def test_a_job_ends_with_its_session_even_if_word_of_that_is_lost(own_stage, model):

@@ -69,6 +69,7 @@ def start(
             prompting=_prompting(submit.options.prompting, scope),
         ),
         images=submit.images,
+        follow=submit.follow,
         opening_calls=tuple(replace(x, arguments=_redacted_json(x.arguments, scope)) for x in submit.opening_calls),
         notices=tuple(map(scope.redact, _shortened(submit.attachments, prepared.attachments))),
         left_out=(*map(scope.redact, prepared.notices), *scope.take_warnings()),

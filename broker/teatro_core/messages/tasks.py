@@ -201,7 +201,10 @@ class Attachment(Record, frozen=True, kw_only=True):
 
 
 class Submit(Message, frozen=True, kw_only=True):
-    """A client starts a task. It chooses the `task` id, so a repeat starts nothing twice."""
+    """A client starts a task. It chooses the `task` id, so a repeat starts nothing twice.
+
+    With `follow`, it gets the events of a detached task too, from the first.
+    """
 
     request: int
     task: str
@@ -212,6 +215,7 @@ class Submit(Message, frozen=True, kw_only=True):
     attachments: tuple[Attachment, ...] = ()
     images: tuple[Image, ...] = ()
     opening_calls: tuple[ToolCall, ...] = ()
+    follow: bool = False
 
 
 class Adopt(Message, frozen=True, kw_only=True):
@@ -295,6 +299,7 @@ class StartTask(Message, frozen=True, kw_only=True):
     opening_calls: tuple[ToolCall, ...] = ()
     for_quoted: dict[str, str] = {}
     left_out: tuple[str, ...] = ()  # These notices are not repeated while the session stays open.
+    follow: bool = False
 
 
 class Granted(Message, frozen=True):

@@ -274,5 +274,5 @@ def _follows(request: Message) -> bool:
     return (
         request.follow
         if isinstance(request, r.Attach | r.ListTasks)
-        else isinstance(request, Submit) and not request.options.detached
+        else isinstance(request, Submit) and (request.follow or not request.options.detached)
     )

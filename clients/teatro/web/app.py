@@ -25,6 +25,7 @@ from teatro_core.runtime.log import log_failure
 MAX_BODY_SIZE = 32 * 2**20
 MAX_PUBLIC_BODY_SIZE = 4096
 PROTOCOL = "teatro"
+STOPPING = "The daemon stopped during this request, which may have taken effect. Check that before you repeat it."
 RECHECK_SECONDS = 0.25  # how long an open socket outlives its token
 CLOSING_CODES = 4000  # a socket closes with this plus the HTTP status of its error
 
@@ -70,7 +71,7 @@ async def _send_file(path: str, media_type: str, _: Request) -> Response:
 
 
 async def _serve(daemon: Daemon, by_method: dict[str, Endpoint], request: Request) -> Response:
-    endpoint = by_method["GET" if request.method == "HEAD" else request.method]
+    endpoint, is_stopping = by_method["GET" if request.method == "HEAD" else request.method], daemon.stopping.is_set
     try:
         daemon = daemon if endpoint.public else _admit(daemon, endpoint, request)
         arguments = _arguments(endpoint, request)
@@ -80,6 +81,10 @@ async def _serve(daemon: Daemon, by_method: dict[str, Endpoint], request: Reques
         result = await endpoint.handler(daemon, **arguments)
     except ClientDisconnect:
         return problem(400, "The request was cut short.")
+    except asyncio.CancelledError:
+        if not is_stopping():
+            raise
+        return problem(503, STOPPING)
     except Exception as error:
         return problem(*_explain(error))
     return Response(msgspec.json.encode(result), media_type="application/json")

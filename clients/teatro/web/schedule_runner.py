@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from teatro import AsyncClient
 from teatro.sdk.connection import Operation
+from teatro.sdk.feed import Feed
+from teatro.sdk.operations import Operations
 from teatro.services.schedules.format import Schedule
 from teatro.services.schedules.service import ScheduleService, as_ended, session_name
 from teatro_core.messages import events as e
@@ -99,24 +101,29 @@ class Runner:
             await self._follow(run, feed.ref, after)
 
     async def _start(self, run: s.Run, previous: s.Run | None) -> None:
+        """The client that submits the task follows it, so that it is never without one to lend it a new grant."""
         await self._client.complete(self._client.operations.connection.await_current_broker())
-        try:
-            schedule = self._schedules.folder.find(run.schedule).runnable()
-            if not schedule.enabled and run.trigger != "manual":
-                await self._report(run, "skipped", note="The schedule was disabled.")
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                schedule = self._schedules.folder.find(run.schedule).runnable()
+                if not schedule.enabled and run.trigger != "manual":
+                    await self._report(run, "skipped", note="The schedule was disabled.")
+                    return
+                client = await stack.enter_async_context(self._connect())
+                page = await client.complete(self._submit(client.operations, run, schedule, previous))
+            except TeatroError as error:
+                await self._report(run, "failed", note=str(error))
                 return
-            page = await self._client.complete(self._submit(run, schedule, previous))
-        except TeatroError as error:
-            await self._report(run, "failed", note=str(error))
-        else:
-            self._following.create_task(self._follow(run, page.session, page.after))
-            await self._report(run, "running")
+            feed = client.operations.connection.feeds[page.project, page.session]
+            self._following.create_task(self._see_through(run, client, feed, stack.pop_all()))
+        await self._report(run, "running")
 
-    def _submit(self, run: s.Run, schedule: Schedule, previous: s.Run | None) -> Operation[Page]:
-        operations = self._client.operations
+    def _submit(
+        self, operations: Operations, run: s.Run, schedule: Schedule, previous: s.Run | None
+    ) -> Operation[Page]:
         resolved = operations.resolve(schedule.duty, self._arguments)
         if schedule.tools:
-            yield from self._schedules.check_tools(schedule.tools)
+            yield from ScheduleService(operations).check_tools(schedule.tools)
         options = replace(
             resolved.options,
             interactive=False,
@@ -132,13 +139,21 @@ class Runner:
             choice=choice,
             options=options,
             grant=resolved.grant,
+            follow=True,
         )
         return (yield from operations.submit(submit, resolved))
 
     async def _follow(self, run: s.Run, session: str, after: int) -> None:
         """As a client of the task, it also lends it a new grant if the supervisor is killed."""
-        async with self._connect() as client:
-            async for event in (await client.attach(session, after)).events(forever=True):
+        async with contextlib.AsyncExitStack() as stack:
+            client = await stack.enter_async_context(self._connect())
+            await self._see_through(run, client, (await client.attach(session, after)).feed, stack.pop_all())
+
+    async def _see_through(
+        self, run: s.Run, client: AsyncClient, feed: Feed, closing: contextlib.AsyncExitStack
+    ) -> None:
+        async with closing:
+            while event := await client.complete(client.operations.next_event(feed, forever=True)):
                 if isinstance(event, e.TaskTerminated) and event.task == run.task:
                     ended = as_ended(run, event)
                     await self._report(run, ended.status, ended.result, ended.note)

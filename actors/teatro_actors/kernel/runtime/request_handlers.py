@@ -82,6 +82,9 @@ class RequestHandler:
     def _reply(self, client: str, request: Any, answer: Callable[[], Message | None]) -> None:
         """`answer` returns nothing if a thread has taken the request over."""
         if given := self._answers.get((client, request.request)):
+            if isinstance(request, StartTask):  # Its client was told that it failed, so a repeat must not start it.
+                self.services.end_task(request.grant)
+                self._manager.starting.discard(request.grant.task)
             self.send(client, given)
             return
         try:
@@ -97,7 +100,8 @@ class RequestHandler:
             self._manager.starting.discard(request.grant.task)
         # An offer is sent again with each repeat, since it may have been lost along with the answer.
         is_offer = isinstance(request, r.HandOver) and self.services.memory.taker(_receipt(client, request))
-        if request.request and isinstance(request, Unrepeatable) and not is_offer:
+        is_refused_start = isinstance(request, StartTask) and isinstance(reply, r.Failed)
+        if request.request and (is_refused_start or (isinstance(request, Unrepeatable) and not is_offer)):
             self._answers[client, request.request] = reply
             if len(self._answers) > ANSWERS_KEPT:
                 del self._answers[next(iter(self._answers))]
@@ -107,9 +111,10 @@ class RequestHandler:
 
     def _start(self, start: StartTask) -> r.Page:
         options = start.options
+        follows = start.follow or not options.detached
         if found := self.store.find_task(options.owner, start.grant.task):  # The client has asked again.
             with self._manager.using(found[0]):
-                page = self._page(start.client, start.request, found[0], found[1] - 1, not options.detached)
+                page = self._page(start.client, start.request, found[0], found[1] - 1, follows)
                 self._manager.resume(start.grant)
             return page
         if start.choice.beside:
@@ -157,7 +162,7 @@ class RequestHandler:
             if not (options.detached or options.direct):
                 self.services.memory.add_follower(session.key, start.client, options.client_pid)
             log("kernel", f"session {session.ref} began task {start.grant.task}")
-            return self._page(start.client, start.request, session, after, not options.detached)
+            return self._page(start.client, start.request, session, after, follows)
 
     def _answer_once(self, client: str, request: Any) -> Message | None:
         """An earlier kernel may have been killed between acting on this request and answering it."""

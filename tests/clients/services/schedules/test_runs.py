@@ -4,6 +4,7 @@ import signal
 import sqlite3
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -260,6 +261,16 @@ def test_waiting_for_a_run_gives_its_whole_answer_though_the_daemon_stops(stage,
     gate.set()
     assert (waiting.communicate(timeout=PATIENCE)[0], waiting.returncode) == (f"{answer}\n", 0)
     assert [run["status"] for run in stage.json("schedule", "runs")] == ["done"]
+
+
+def test_a_request_that_the_daemons_stop_cuts_off_is_told_so(stage, model, serve, gate):
+    stage.run("schedule", "add", "brief", "Go.", "--cron", SELDOM)
+    daemon = serve(stage)
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(daemon.post, "/v1/schedules/brief/runs?wait=true", expect=503)
+        model.await_requests(1)
+        os.kill(daemon.pid, signal.SIGTERM)
+        assert "may have taken effect" in waiting.result()["error"]
 
 
 def test_waiting_for_a_run_does_not_undo_stopping_everything(own_stage, model, serve, gate):
