@@ -11,6 +11,7 @@ from websockets.sync.client import connect
 
 LOST = (httpx.TransportError, WebSocketException, OSError)
 PATIENCE = 120
+START_SECONDS = 20
 
 
 class WebClient:
@@ -30,10 +31,19 @@ class WebClient:
                 witness.number = self._ask("POST", "/v1/tasks", {"goal": goal, "title": witness.session})["sessionId"]
             except LOST:
                 witness.killed = True
-                rows = self._again(lambda: self._ask("GET", "/v1/sessions"))
-                witness.number = next((row["id"] for row in rows if row["title"] == witness.session), None)
+                witness.number = self._look_for(witness.session)
             if witness.number:
                 self._again(lambda: self._follow(dice, secret))
+
+    def _look_for(self, title):
+        """The daemon may still be starting the task, and nothing announces that it is not."""
+        deadline = time.monotonic() + START_SECONDS
+        while time.monotonic() < deadline:
+            for row in self._again(lambda: self._ask("GET", "/v1/sessions")):
+                if row["title"] == title:
+                    return row["id"]
+            time.sleep(0.5)
+        return None
 
     def _follow(self, dice, secret):
         path = f"/v1/sessions/{self._witness.number}"
