@@ -141,12 +141,13 @@ class Operations(TaskResolver):
             attachments=attachments,
             images=images,
             opening_calls=calls,
+            follow=not options.detached,
         )
         if functions := given.get("tools"):
             from teatro.sdk.function_tools import with_functions
 
             submission = yield from with_functions(submission, functions, self.connection, self._first.is_async)
-        feed = self._feed((yield from self.submit(submission, resolved)), follow=not options.detached)
+        feed = self._feed((yield from self.submit(submission, resolved)), submission.follow)
         feed.grants[task], feed.boot = resolved.grant, self.connection.boot
         feed.output_schemas[task] = given.get("output_schema")
         return feed, task

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import os
 
+from msgspec.structs import replace
+
 from teatro import AsyncClient, AsyncSession
 from teatro.sdk.result import Result
 from teatro.web.daemon import Daemon
@@ -29,11 +31,16 @@ async def detach(session: AsyncSession) -> None:
         await session.tell(Detach())
 
 
+def detach_from_start(client: AsyncClient) -> None:
+    """The client follows its tasks as usual, but at no moment would its end cancel them."""
+    confine = client.operations.confine
+    client.operations.confine = lambda options: replace(confine(options), detached=True)
+
+
 async def wait_for_task(client: AsyncClient, session: AsyncSession) -> Result:
     """Waits for the task's end, and closes `client`. If the daemon ends first, the task goes on."""
     async with client:
         try:
-            await detach(session)
             return await session.result()
         except asyncio.CancelledError:
             with contextlib.suppress(TeatroError, TimeoutError):

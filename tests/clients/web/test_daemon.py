@@ -93,8 +93,8 @@ def test_a_task_outlasts_its_supervisor_and_its_daemon(user):
 
     session = daemon.post("/v1/tasks", goal="write")["sessionId"]
     with daemon.socket(f"/v1/sessions/{session}/stream") as stream:
-        asked = messages_until(stream, "decision_required")[-1]
-    daemon.await_event(session, "task_detached")
+        *earlier, asked = messages_until(stream, "decision_required")
+    assert [event["options"]["detached"] for event in earlier if event["type"] == "task_started"] == [True]
     os.kill(daemon.pid, signal.SIGKILL)
     with user.client() as client:
         followed = client.attach(session)

@@ -9,7 +9,7 @@ from msgspec import Meta
 from teatro.config.resolve import TaskMode
 from teatro.sdk.result import Result
 from teatro.web.daemon import Daemon
-from teatro.web.following import folder_within, wait_for_task
+from teatro.web.following import detach_from_start, folder_within, wait_for_task
 from teatro.web.registry import Body, route
 from teatro.web.routes.sessions import Number
 from teatro_core.messages.base import Record
@@ -56,6 +56,7 @@ class ShellCommand(Body, frozen=True):
 async def start_task(daemon: Daemon, caller: str, body: NewTask) -> StartedTask:
     """Start a task. It goes on with no client, and waits at its approvals."""
     client = daemon.connect_as(caller)
+    detach_from_start(client)
     try:
         session = await client.start(
             body.goal,
