@@ -5,10 +5,15 @@ import stat
 import subprocess
 
 
-def state_of(root, times=False):
-    """Each path's mode, and its bytes or its target. With `times`, also when it was last touched."""
+def state_of(root, times=False, but=()):
+    """Each path's mode, and its bytes or its target. With `times`, also when it was last touched.
+
+    It does not enter the folders at the top that `but` names.
+    """
     found = {}
     for folder, folders, files in os.walk(root):
+        if folder == str(root):
+            folders[:] = [name for name in folders if name not in but]
         for path in (os.path.join(folder, name) for name in folders + files):
             status, content = os.lstat(path), None
             if stat.S_ISLNK(status.st_mode):

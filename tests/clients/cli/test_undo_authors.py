@@ -32,7 +32,8 @@ def thinking(action, move):
 
 
 def contents(project):
-    return {path: state[1] for path, state in state_of(project).items() if state[1] is not None and ".git" not in path}
+    states = state_of(project, but=[".git"])
+    return {path: state[1] for path, state in states.items() if state[1] is not None and ".git" not in path}
 
 
 def remarks(restoration):

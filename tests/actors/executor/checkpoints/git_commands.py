@@ -29,8 +29,8 @@ def make_repository(folder):
 
 
 def everything(project):
-    files = {path: state for path, state in state_of(project).items() if path.split("/")[0] != ".git"}
-    return files, repository_state(project)
+    """An ended task's sandbox may still be taking its mount point out of `.git`."""
+    return state_of(project, but=[".git"]), repository_state(project)
 
 
 # Each side has its own files, branches, tags and stashes, and its own end of the file `shared`.
