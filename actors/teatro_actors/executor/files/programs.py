@@ -20,6 +20,10 @@ class ProgramError(Exception):
     """A program ended with a status that means an error. The message is the end of its complaints."""
 
 
+class KilledError(ProgramError):
+    """A signal from outside ended the program, so nothing was wrong with what it was asked."""
+
+
 class Programs:
     """Used from the call's thread; only `stop` comes from outside."""
 
@@ -68,6 +72,8 @@ class Programs:
             finally:
                 process.kill()
         self.check()
+        if process.returncode < 0:
+            raise KilledError(f"{os.path.basename(command[0])} was killed by signal {-process.returncode}")
         if process.returncode not in (0, 1):
             raise ProgramError(complaints.decode(errors="replace").strip())
 

@@ -16,11 +16,12 @@ from teatro_actors.executor.files.ignores import Ignores
 from teatro_actors.executor.files.overflow import overflow_note
 from teatro_actors.executor.files.paths import is_left_out, real, shown
 from teatro_actors.executor.files.patterns import PathGlob, escaped, folder_filter, name_filter, suffixes_of
-from teatro_actors.executor.files.programs import ProgramError, Programs
+from teatro_actors.executor.files.programs import KilledError, ProgramError, Programs
 from teatro_actors.executor.files.view import store_of
 from teatro_actors.executor.tool import ToolError, text
 from teatro_actors.executor.workspace import Workspace
 from teatro_core.messages.tools import Output
+from teatro_core.runtime.errors import TeatroError
 from teatro_core.util.project import folders_down
 from teatro_lib.policy.path_rules import asks_before_reading
 
@@ -210,6 +211,8 @@ class Scope:
         command = [self.ripgrep, *_RIPGREP_FLAGS, *arguments]
         try:
             yield from self.programs.output(command, self.folder, {}, self._folders.encode())
+        except KilledError as error:
+            raise TeatroError(f"The search did not finish, since {error}. Search again.") from None
         except ProgramError as error:
             if "(os error" not in str(error):
                 # Its other lines quote the pattern, in which part of a secret would go unrecognised.

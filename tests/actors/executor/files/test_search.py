@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from teatro_core.messages.policy import READ_PATHS, Policy, Rule
+from teatro_core.runtime.errors import TeatroError
 from teatro_core.util.linear_regex import BadRegexError, compile_linear
 from tests.actors.executor.files.file_tools import FileTools
 from tests.support.fuzzing import quick
@@ -146,6 +147,13 @@ def test_a_ripgrep_in_the_project_is_never_run(tmp_path):
     tools.put("bin/rg", f"#!/bin/sh\n: > {tmp_path}/ran\n").chmod(0o755)
     assert tools.call("glob", pattern="*") == "bin/rg\n"
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_killed_ripgrep_is_not_blamed_on_the_pattern(tmp_path):
+    tools = FileTools(tmp_path, path=tmp_path)
+    tools.put("../rg", "#!/bin/sh\nkill -KILL $$\n").chmod(0o755)
+    with pytest.raises(TeatroError, match="rg was killed by signal 9"):
+        tools.call("grep", pattern="needle")
 
 
 def test_cancelling_a_search_kills_its_program(tmp_path):
