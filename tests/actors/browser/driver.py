@@ -2,7 +2,6 @@
 
 import json
 import re
-import socket
 
 from playwright.sync_api import expect
 
@@ -13,12 +12,12 @@ from teatro_core.messages.events import DecisionRequired, ToolResult
 from teatro_lib.browser.pairing import extension_folder
 from teatro_lib.secrets.excerpts import show
 from tests.support.console import CHROMIUM, LIGHT
+from tests.support.ports import free_port
 from tests.support.stage import PATIENCE
 
 
 def choose_port(stage):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     stage.home.mkdir(exist_ok=True)
     (stage.home / "config.json").write_text(json.dumps({"tools": {"browser": {"wsPort": port}}}))
     return port

@@ -2,7 +2,6 @@
 
 import contextlib
 import shutil
-import socket
 import subprocess
 import sys
 
@@ -13,6 +12,7 @@ from teatro_core.messages import events as e
 from teatro_lib.mcp.control_tools import GetPrompt
 from tests.support.mcp_setup import ON_LOOPBACK, set_servers
 from tests.support.model import call
+from tests.support.ports import free_port
 from tests.support.stage import eventually
 
 EVERYTHING = shutil.which("mcp-server-everything")
@@ -47,11 +47,6 @@ async def learn(context: Context) -> str:
 
 server.run()
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @contextlib.contextmanager
