@@ -9,7 +9,6 @@ Run: .venv/bin/python -m tests.deploy.check_kubernetes
 import contextlib
 import json
 import os
-import socket
 import ssl
 import subprocess
 import sys
@@ -22,15 +21,11 @@ from pathlib import Path
 
 from tests.support.fleet import Fleet
 from tests.support.model import ModelServer
+from tests.support.ports import free_port
 from tests.support.stage import Stage, eventually
 
 MANIFESTS = Path(__file__).parents[2] / "deploy" / "kubernetes"
 METRICS_API = "external.metrics.k8s.io/v1beta1"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @contextlib.contextmanager
